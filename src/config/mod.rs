@@ -1,0 +1,210 @@
+//! The one description of an encoder, and the options that override it.
+
+mod kinds;
+mod validate;
+
+pub(crate) use kinds::choice;
+pub use kinds::*;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+
+/// Declares [`Config`] and its all-optional twin [`Options`] from one list of fields.
+macro_rules! fields {
+    ($($(#[$doc:meta])* $field:ident: $type:ty = $default:expr,)+) => {
+        /// Everything that decides what an encoder computes, but its weights.
+        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+        #[cfg_attr(feature = "js", derive(tsify::Tsify))]
+        #[serde(rename_all = "camelCase")]
+        #[non_exhaustive]
+        pub struct Config {
+            $($(#[$doc])* pub $field: $type,)+
+            #[doc(hidden)]
+            #[cfg_attr(feature = "js", tsify(type = "unknown"))]
+            pub extras: Extras,
+        }
+
+        impl Default for Config {
+            fn default() -> Self {
+                Self { $($field: $default,)+ extras: Extras::default() }
+            }
+        }
+
+        /// Config fields to set. Those left out come from the preset, or from the files being loaded.
+        ///
+        /// Later releases may add fields, so end a literal with `..Default::default()`.
+        #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+        #[cfg_attr(feature = "js", derive(tsify::Tsify))]
+        #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+        pub struct Options {
+            /// Where the fields that are left out come from.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub preset: Option<Preset>,
+            $($(#[$doc])* #[serde(skip_serializing_if = "Option::is_none")] pub $field: Option<$type>,)+
+        }
+
+        impl Options {
+            /// `base` with every field that is set here replaced. The result is not validated.
+            pub(crate) fn over(&self, mut base: Config) -> Config {
+                $(if let Some(value) = &self.$field {
+                    base.$field.clone_from(value);
+                })+
+                base
+            }
+        }
+    };
+}
+
+fields! {
+    /// The width of each token's state.
+    d_model: usize = 64,
+    /// Attention heads in each layer. Must divide the width.
+    heads: usize = 8,
+    layers: usize = 3,
+    /// The feed-forward network's hidden width.
+    d_ff: usize = 256,
+    seed: u64 = 1,
+    /// Rows of the embedding table; 0 for an encoder that has none.
+    vocab_size: usize = 4096,
+    /// Text is cut to this many tokens.
+    max_tokens: usize = 4096,
+    norm: Norm = Norm::Post,
+    norm_style: NormStyle = NormStyle::Standard,
+    /// A LayerNorm after the last layer.
+    final_norm: bool = false,
+    eps: f64 = 1e-5,
+    activation: Activation = Activation::Relu,
+    positions: Positions = Positions::Sinusoidal,
+    init: Init = Init::Torch,
+    /// All four attention projections, and all layers, start as copies of one.
+    cloned: bool = false,
+    embedding_init: EmbeddingInit = EmbeddingInit::Scaled,
+    /// Multiply embeddings by √dModel.
+    scale_embedding: bool = true,
+    attention_bias: bool = true,
+    /// Acts only in training.
+    dropout: f64 = 0.0,
+    /// Hide later tokens from each query.
+    causal: bool = false,
+    residual_scale: ResidualScale = ResidualScale::None,
+    attention: Attention = Attention::Full {},
+}
+
+/// The parts of a config that checkpoints and training set, and users do not.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Extras {
+    /// A LayerNorm on the summed embeddings.
+    pub embedding_norm: bool,
+    /// Rows of the table that tells sentence A from sentence B.
+    pub token_types: usize,
+    pub image: Option<ImageConfig>,
+    /// Whether there is a log-mel stem.
+    pub audio: Option<AudioConfig>,
+    /// Whether text can share a sequence with an image or sound.
+    pub fusion: bool,
+    pub training: Option<TrainingRecord>,
+}
+
+/// How a picture becomes patches.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ImageConfig {
+    pub size: usize,
+    pub patch: usize,
+    pub mean: [f32; 3],
+    pub std: [f32; 3],
+}
+
+impl ImageConfig {
+    pub fn new(size: usize, patch: usize) -> Self {
+        Self { size, patch, mean: [0.5; 3], std: [0.5; 3] }
+    }
+
+    /// Patches along one edge.
+    pub fn side(&self) -> usize {
+        self.size / self.patch
+    }
+}
+
+/// How sound becomes frames.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AudioConfig {
+    pub bands: usize,
+}
+
+impl AudioConfig {
+    /// 30 seconds, at 50 positions a second.
+    pub const POSITIONS: usize = 1500;
+}
+
+/// What a model was trained on here. It is saved with the model, because the diagnosis depends on it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TrainingRecord {
+    pub task: Task,
+    /// The token for each id. The last one stands for anything else.
+    pub vocabulary: Vec<String>,
+    pub steps: usize,
+    /// Whether the loss has left the level of guessing.
+    pub learning: bool,
+}
+
+impl Config {
+    /// The config of a fresh model.
+    pub(crate) fn fresh(options: &Options) -> Result<Self> {
+        let preset = options.preset.unwrap_or(Preset::Default);
+        let mut config = options.over(preset.config());
+        if preset == Preset::Default && options.d_ff.is_none() {
+            config.d_ff = config.d_model.saturating_mul(4);
+        }
+        config.extras = Extras {
+            image: Some(ImageConfig::new(224, 16)),
+            audio: Some(AudioConfig { bands: 80 }),
+            fusion: true,
+            ..Extras::default()
+        };
+        config.validate()?;
+        Ok(config)
+    }
+
+    /// The width of one head, d_k.
+    pub fn head_width(&self) -> usize {
+        self.d_model / self.heads
+    }
+}
+
+impl Preset {
+    /// The fields that this preset stands for.
+    pub fn config(self) -> Config {
+        let bare = Config { attention_bias: false, scale_embedding: false, ..Config::default() };
+        match self {
+            Self::Default => Config::default(),
+            Self::Javascript => {
+                Config { init: Init::Uniform, embedding_init: EmbeddingInit::Uniform, eps: 1e-6, ..bare }
+            }
+            Self::Numpy => {
+                Config { init: Init::Normal, embedding_init: EmbeddingInit::Unit, positions: Positions::None, ..bare }
+            }
+            Self::Pytorch => Config {
+                d_model: 512,
+                d_ff: 2048,
+                layers: 6,
+                cloned: true,
+                embedding_init: EmbeddingInit::Unit,
+                final_norm: true,
+                dropout: 0.1,
+                ..Config::default()
+            },
+        }
+    }
+}
+
+/// Reads any set of options from JSON. A failure names the field, and is wrapped by `kind`.
+pub fn parse<T: DeserializeOwned>(value: serde_json::Value, kind: fn(String) -> Error) -> Result<T> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let (path, cause) = (error.path().to_string(), error.inner().to_string());
+        let cause = cause.replace("usize", "a whole number, 0 or more").replace("u64", "a whole number, 0 or more");
+        kind(if path == "." || cause.starts_with("unknown field") { cause } else { format!("{path}: {cause}") })
+    })
+}

@@ -1,0 +1,3 @@
+//! Looking at attention.
+mod finding;
+pub use finding::{Finding, Rule, Severity};

@@ -1,0 +1,50 @@
+//! ReLU and the two GELUs, with their derivatives.
+//!
+//! Both GELUs are x·P(x) for a symmetric distribution P, so both equal max(x, 0) − |x|·P(−|x|).
+
+use std::f32::consts::LOG2_E;
+
+use super::math::{exp2, normal_tail};
+use super::simd::{F32x4, combine};
+use crate::config::Activation;
+
+/// √(2/π) and the cubic's weight in the tanh form (Hendrycks and Gimpel 2016).
+const ROOT_2_OVER_PI: f32 = 0.797_884_6;
+const CUBIC: f32 = 0.044_715;
+
+/// ½(1 + tanh(−u)) with u = √(2/π)·(a + 0.044715·a³).
+#[inline(always)]
+fn tanh_tail(a: F32x4) -> F32x4 {
+    const FACTOR: f32 = -2.0 * ROOT_2_OVER_PI * LOG2_E;
+    let e = exp2(a * (a * a).polynomial([FACTOR * CUBIC, FACTOR]));
+    e / (e + F32x4::splat(1.0))
+}
+
+/// Writes the activation of `inputs` to `outputs`. NaN stays NaN.
+pub fn activate(kind: Activation, inputs: &[f32], outputs: &mut [f32]) {
+    let relu = |x: F32x4| x.max(F32x4::zero());
+    match kind {
+        Activation::Relu => combine(outputs, inputs, |_, x| relu(x)),
+        Activation::Gelu => combine(outputs, inputs, |_, x| relu(x) - x.abs() * normal_tail(x.abs())),
+        Activation::GeluTanh => combine(outputs, inputs, |_, x| relu(x) - x.abs() * tanh_tail(x.abs())),
+    }
+}
+
+/// Multiplies each gradient by the activation's derivative at its input.
+pub fn multiply_by_slope(kind: Activation, inputs: &[f32], gradients: &mut [f32]) {
+    let one = F32x4::splat(1.0);
+    // Given the slope at −|x|, the slope at |x| is one minus it.
+    let mirror = |x: F32x4, left: F32x4| left + (one - left - left).and(F32x4::zero().less(x));
+    match kind {
+        Activation::Relu => combine(gradients, inputs, |gradient, x| gradient.and(F32x4::zero().less(x))),
+        Activation::Gelu => combine(gradients, inputs, |gradient, x| {
+            let density = exp2(x * x * F32x4::splat(-0.5 * LOG2_E)) * F32x4::splat(0.5 * ROOT_2_OVER_PI);
+            gradient * mirror(x, normal_tail(x.abs()) - x.abs() * density)
+        }),
+        Activation::GeluTanh => combine(gradients, inputs, |gradient, x| {
+            let tail = tanh_tail(x.abs());
+            let inner = (x * x).polynomial([6.0 * ROOT_2_OVER_PI * CUBIC, 2.0 * ROOT_2_OVER_PI]);
+            gradient * mirror(x, tail - x.abs() * tail * (one - tail) * inner)
+        }),
+    }
+}

@@ -1,0 +1,19 @@
+//! Matrix multiplication and vector arithmetic. All SIMD and all `unsafe` is in this module.
+#![allow(unsafe_code)]
+
+mod activation;
+mod math;
+mod matrix;
+mod multiply;
+mod packed;
+pub mod parallel;
+mod rows;
+mod simd;
+#[cfg(test)]
+mod tests;
+
+pub use activation::{activate, multiply_by_slope};
+pub use matrix::{Matrix, View};
+pub use multiply::{Start, Target, multiply, product};
+pub use packed::Packed;
+pub use rows::{RowSummary, add_scaled, dot, mean_and_spread, normalize, softmax, summarize};

@@ -1,0 +1,111 @@
+//! Each fast kernel against the plain way to compute the same thing.
+
+#[cfg(target_arch = "wasm32")]
+use wasm_bindgen_test::wasm_bindgen_test as test;
+
+use super::*;
+use crate::config::Activation;
+
+fn pattern(rows: usize, cols: usize, seed: usize) -> Matrix {
+    Matrix::from_fn(rows, cols, |row, col| ((row * 31 + col * 17 + seed * 7) % 23) as f32 - 11.0)
+}
+
+fn plain_product(a: View, b: View) -> Matrix {
+    Matrix::from_fn(a.rows, b.cols, |row, col| (0..a.cols).map(|k| a.get(row, k) * b.get(k, col)).sum())
+}
+
+// Small whole numbers add exactly in f32, so these products must be equal, not merely close.
+#[test]
+fn products_match_three_loops_for_every_edge() {
+    for (rows, depth, cols) in [(1, 1, 1), (3, 5, 7), (4, 8, 8), (5, 0, 3), (9, 13, 17), (33, 4, 24), (70, 900, 19)] {
+        let (a, b) = (pattern(rows, depth, 1), pattern(depth, cols, 2));
+        let (a_t, b_t) = (pattern(depth, rows, 3), pattern(cols, depth, 4));
+        for a in [a.view(), a_t.view().transpose()] {
+            for b in [b.view(), b_t.view().transpose()] {
+                assert_eq!(product(a, &Packed::new(b), Start::Zero), plain_product(a, b), "{rows}×{depth}×{cols}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_product_starts_from_its_bias_or_its_target() {
+    let (a, b, bias) = (pattern(9, 5, 1), pattern(5, 11, 2), pattern(1, 11, 3));
+    let plain = plain_product(a.view(), b.view());
+    let mut out = product(a.view(), &Packed::new(b.view()), Start::Bias(&bias.data));
+    multiply(a.view(), &Packed::new(b.view()), Start::Existing, Target::rows(&mut out.data, 9, 11));
+    assert_eq!(out, Matrix::from_fn(9, 11, |row, col| 2.0 * plain.row(row)[col] + bias.data[col]));
+}
+
+#[test]
+fn packed_targets_and_transposes_have_the_packed_layout() {
+    let (a, b) = (pattern(19, 5, 1), pattern(5, 11, 2));
+    let plain = plain_product(a.view(), b.view());
+    let mut out = vec![0.0; Packed::len(19, 11)];
+    multiply(a.view(), &Packed::new(b.view()), Start::Existing, Target::packed(&mut out, 19, 11));
+    assert_eq!(out, *Packed::new(plain.view()).data);
+    assert_eq!(out[Packed::index(19, 13, 9)], plain.row(13)[9]);
+    assert_eq!(Packed::borrow(&out, 19, 11).transpose().data, Packed::new(plain.view().transpose()).data);
+}
+
+#[test]
+fn softmax_and_its_summary_match_f64() {
+    for length in [1, 2, 7, 64, 131] {
+        let scores = pattern(1, length, 5).data;
+        let total: f64 = scores.iter().map(|&score| (0.75 * score as f64).exp()).sum();
+        let plain: Vec<f64> = scores.iter().map(|&score| (0.75 * score as f64).exp() / total).collect();
+        let mut row = scores;
+        softmax(&mut row, 0.75);
+        assert!(row.iter().zip(&plain).all(|(&fast, plain)| (fast as f64 / plain - 1.0).abs() < 3e-6));
+
+        let summary = summarize(&row, 1);
+        let entropy: f64 = plain.iter().map(|weight| -weight * weight.ln()).sum();
+        let distance: f64 = plain.iter().enumerate().map(|(key, weight)| weight * key.abs_diff(1) as f64).sum();
+        assert!((summary.entropy as f64 - entropy).abs() < 1e-5 && (summary.distance as f64 - distance).abs() < 1e-4);
+        assert_eq!((summary.zeros, summary.most), (0, row.iter().copied().fold(0.0, f32::max)));
+    }
+}
+
+#[test]
+fn softmax_handles_masks_huge_scores_and_nan() {
+    let of = |mut row: [f32; 3]| {
+        softmax(&mut row, 1.0);
+        row
+    };
+    const MASKED: f32 = f32::NEG_INFINITY;
+    assert_eq!(of([1e30, MASKED, -1e30]), [1.0, 0.0, 0.0]);
+    assert_eq!(of([MASKED; 3]), [0.0; 3]);
+    for row in [[f32::NAN; 3], [0.0, f32::NAN, 1.0], [f32::INFINITY, 0.0, 0.0]] {
+        assert!(of(row).iter().all(|weight| weight.is_nan()));
+    }
+}
+
+/// Φ by Simpson's rule, which shares nothing with the fitted polynomial.
+fn normal_cdf(x: f64) -> f64 {
+    let (density, step) = (|t: f64| (-t * t / 2.0).exp() / std::f64::consts::TAU.sqrt(), x / 400.0);
+    let panel = |t: f64| density(t) + 4.0 * density(t + step / 2.0) + density(t + step);
+    0.5 + (0..400).map(|i| panel(i as f64 * step)).sum::<f64>() * step / 6.0
+}
+
+#[test]
+fn activations_and_slopes_match_their_definitions() {
+    let inputs: Vec<f32> = (-300..301).map(|i| i as f32 / 25.0 + 0.01).collect();
+    for &kind in Activation::ALL {
+        let plain = |x: f64| match kind {
+            Activation::Relu => x.max(0.0),
+            Activation::Gelu => x * normal_cdf(x),
+            Activation::GeluTanh => 0.5 * x * (1.0 + (0.797_884_560_8 * (x + 0.044715 * x.powi(3))).tanh()),
+        };
+        let (mut outputs, mut slopes) = (inputs.clone(), vec![1.0; inputs.len()]);
+        activate(kind, &inputs, &mut outputs);
+        multiply_by_slope(kind, &inputs, &mut slopes);
+        for ((&x, output), slope) in inputs.iter().zip(outputs).zip(slopes) {
+            let x = x as f64;
+            assert!((output as f64 - plain(x)).abs() < 1e-6, "{kind}({x})");
+            assert!((slope as f64 - (plain(x + 1e-4) - plain(x - 1e-4)) / 2e-4).abs() < 2e-6, "{kind}′({x})");
+        }
+        let mut extremes = [0.0; 3];
+        activate(kind, &[1e20, -1e20, f32::NAN], &mut extremes);
+        assert!(extremes[..2] == [1e20, 0.0] && extremes[2].is_nan(), "{kind}: {extremes:?}");
+    }
+}

@@ -1,0 +1,60 @@
+//! y = xW + b
+
+use super::{Gradients, Id, Layout, Role, Weights};
+use crate::kernel::{Matrix, Packed, Start, Target, add_scaled, multiply, product};
+
+#[derive(Debug)]
+pub struct Linear {
+    weight: Id,
+    bias: Option<Id>,
+    inputs: usize,
+    outputs: usize,
+}
+
+impl Linear {
+    pub fn new(layout: &mut Layout, name: &str, inputs: usize, outputs: usize) -> Self {
+        Self::fused(layout, &[name.to_owned()], inputs, outputs, true)
+    }
+
+    /// Several layers that read the same input, computed as one product with their outputs side by side.
+    pub fn fused(layout: &mut Layout, names: &[String], inputs: usize, outputs: usize, bias: bool) -> Self {
+        let named = |part: &'static str| names.iter().map(move |name| format!("{name}.{part}"));
+        Self {
+            weight: layout.add_stacked(named("weight"), Role::Weight, outputs, inputs),
+            bias: bias.then(|| layout.add_stacked(named("bias"), Role::Bias { inputs }, outputs, 1)),
+            inputs,
+            outputs: outputs * names.len(),
+        }
+    }
+
+    fn matrix<'a>(&self, weights: &'a Weights) -> Packed<'a> {
+        Packed::borrow(&weights[self.weight], self.inputs, self.outputs)
+    }
+
+    /// The rows of W that some of the inputs meet.
+    pub fn rows(&self, weights: &Weights, inputs: std::ops::Range<usize>) -> Matrix {
+        let cell = |row, col| weights[self.weight][Packed::index(self.inputs, inputs.start + row, col)];
+        Matrix::from_fn(inputs.len(), self.outputs, cell)
+    }
+
+    /// [n, inputs] → [n, outputs]
+    pub fn forward(&self, x: &Matrix, weights: &Weights) -> Matrix {
+        product(x.view(), &self.matrix(weights), self.bias.map_or(Start::Zero, |bias| Start::Bias(&weights[bias])))
+    }
+
+    /// dW += xᵀ·dy and db += Σ dy
+    pub fn accumulate(&self, x: &Matrix, dy: &Matrix, weights: &Weights, gradients: &mut Gradients) {
+        let target = Target::packed(gradients.of(self.weight, weights), self.inputs, self.outputs);
+        multiply(x.view().transpose(), &Packed::new(dy.view()), Start::Existing, target);
+        if let Some(bias) = self.bias {
+            let sum = gradients.of(bias, weights);
+            (0..dy.rows).for_each(|row| add_scaled(sum, 1.0, dy.row(row)));
+        }
+    }
+
+    /// Accumulates the parameters' gradients, and returns dx = dy·Wᵀ.
+    pub fn backward(&self, x: &Matrix, dy: &Matrix, weights: &Weights, gradients: &mut Gradients) -> Matrix {
+        self.accumulate(x, dy, weights, gradients);
+        product(dy.view(), &self.matrix(weights).transpose(), Start::Zero)
+    }
+}

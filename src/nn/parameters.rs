@@ -1,0 +1,171 @@
+//! Named parameters. Layers hold ids; the values live in one store, and gradients in another like it.
+
+use crate::kernel::Packed;
+use crate::limits;
+
+/// One array in the store.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Id(usize);
+
+/// What a parameter is for, which decides how it starts and how it is stored.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// A linear layer's matrix. The only role that is stored packed.
+    Weight,
+    Bias {
+        inputs: usize,
+    },
+    Gain,
+    Shift,
+    Embedding,
+    /// Other looked-up rows: positions, token types, the class token.
+    Table,
+    /// Linformer's projection along the sequence.
+    Projection,
+}
+
+/// A parameter as files know it: `rows` × `cols`, a weight being outputs × inputs as in PyTorch.
+///
+/// Several slots can be bands of one array, as query, key and value are.
+#[derive(Debug, Clone)]
+pub struct Slot {
+    pub name: String,
+    pub role: Role,
+    pub rows: usize,
+    pub cols: usize,
+    pub id: Id,
+    first_row: usize,
+}
+
+impl Slot {
+    pub fn len(&self) -> usize {
+        self.rows * self.cols
+    }
+
+    /// `[rows]` for a vector, else `[rows, cols]`.
+    pub fn shape(&self) -> Vec<usize> {
+        match self.role {
+            Role::Bias { .. } | Role::Gain | Role::Shift => vec![self.rows],
+            _ => vec![self.rows, self.cols],
+        }
+    }
+
+    /// The layer that it belongs to, if any.
+    pub fn layer(&self) -> Option<usize> {
+        self.name.strip_prefix("layers.")?.split('.').next()?.parse().ok()
+    }
+
+    /// This slot and the `count` − 1 after it in the same array, as one.
+    pub fn stacked(&self, count: usize) -> Self {
+        Self { rows: self.rows * count, ..self.clone() }
+    }
+
+    #[inline]
+    fn index(&self, row: usize, col: usize) -> usize {
+        match self.role {
+            Role::Weight => Packed::index(self.cols, col, self.first_row + row),
+            _ => (self.first_row + row) * self.cols + col,
+        }
+    }
+}
+
+/// The names and shapes of a model's parameters. Building it allocates none of them.
+#[derive(Debug, Default)]
+pub struct Layout {
+    pub slots: Vec<Slot>,
+    /// Each array's role, rows and columns.
+    arrays: Vec<(Role, usize, usize)>,
+}
+
+impl Layout {
+    pub fn add(&mut self, name: String, role: Role, rows: usize, cols: usize) -> Id {
+        self.add_stacked([name], role, rows, cols)
+    }
+
+    /// One array that holds a band of `rows` rows under each name.
+    pub fn add_stacked(&mut self, names: impl IntoIterator<Item = String>, role: Role, rows: usize, cols: usize) -> Id {
+        let id = Id(self.arrays.len());
+        let mut first_row = 0;
+        for name in names {
+            self.slots.push(Slot { name, role, rows, cols, id, first_row });
+            first_row += rows;
+        }
+        self.arrays.push((role, first_row, cols));
+        id
+    }
+
+    pub fn slot(&self, name: &str) -> Option<&Slot> {
+        self.slots.iter().find(|slot| slot.name == name)
+    }
+
+    /// The number of parameters in the slots that pass `filter`.
+    pub fn count(&self, filter: impl Fn(&Slot) -> bool) -> u64 {
+        let sizes = self.slots.iter().filter(|slot| filter(slot)).map(|slot| limits::product(&[slot.rows, slot.cols]));
+        sizes.fold(0, u64::saturating_add)
+    }
+
+    /// A store of zeros.
+    pub fn allocate(&self) -> Weights {
+        let len = |role, rows, cols| if role == Role::Weight { Packed::len(cols, rows) } else { rows * cols };
+        Weights(self.arrays.iter().map(|&(role, rows, cols)| vec![0.0; len(role, rows, cols)]).collect())
+    }
+}
+
+/// A value for each parameter.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Weights(pub Vec<Vec<f32>>);
+
+impl std::ops::Index<Id> for Weights {
+    type Output = [f32];
+
+    fn index(&self, id: Id) -> &[f32] {
+        &self.0[id.0]
+    }
+}
+
+impl Weights {
+    /// A slot's values, row by row.
+    pub fn read(&self, slot: &Slot) -> Vec<f32> {
+        let array = &self[slot.id];
+        (0..slot.rows).flat_map(|row| (0..slot.cols).map(move |col| array[slot.index(row, col)])).collect()
+    }
+
+    /// Writes part of a slot from its `start`-th value on, counting row by row, or column by column if `transposed`.
+    pub fn write(&mut self, slot: &Slot, mut start: usize, mut values: &[f32], transposed: bool) {
+        let array = &mut self.0[slot.id.0];
+        if slot.role != Role::Weight && !transposed {
+            return array[slot.index(0, 0) + start..][..values.len()].copy_from_slice(values);
+        }
+        let line_length = if transposed { slot.rows } else { slot.cols };
+        while !values.is_empty() {
+            let (line, offset) = (start / line_length, start % line_length);
+            let (now, later) = values.split_at(values.len().min(line_length - offset));
+            for (at, &value) in (offset..).zip(now) {
+                array[if transposed { slot.index(at, line) } else { slot.index(line, at) }] = value;
+            }
+            (start, values) = (start + now.len(), later);
+        }
+    }
+}
+
+/// The loss's derivative by each parameter. An array is allocated when it is first touched.
+#[derive(Debug)]
+pub struct Gradients(pub Weights);
+
+impl Gradients {
+    pub fn new(weights: &Weights) -> Self {
+        Self(Weights(vec![Vec::new(); weights.0.len()]))
+    }
+
+    pub fn of(&mut self, id: Id, weights: &Weights) -> &mut [f32] {
+        let array = &mut self.0.0[id.0];
+        array.resize(weights[id].len(), 0.0);
+        array
+    }
+
+    /// The sum of squares over one layer's parameters, or with `None` over those outside the layers.
+    pub fn squared_norm(&self, layout: &Layout, layer: Option<usize>) -> f64 {
+        let arrays = layout.slots.iter().filter(|slot| slot.first_row == 0 && slot.layer() == layer);
+        arrays.flat_map(|slot| &self.0[slot.id]).map(|&value| f64::from(value).powi(2)).sum()
+    }
+}

@@ -1,0 +1,75 @@
+//! Which keys each query may see under a sparse pattern.
+
+use super::lsh::Hashing;
+use crate::config::Attention;
+
+/// Lists the keys of a query, so that only those pairs are computed.
+#[derive(Debug)]
+pub enum Pattern<'a> {
+    Local { radius: usize, global: &'a [usize], grid: Option<usize> },
+    Strided { stride: usize },
+    Hashed(Hashing),
+}
+
+impl<'a> Pattern<'a> {
+    /// The pattern of a kind that depends on positions alone.
+    pub fn fixed(attention: &'a Attention, grid: Option<usize>) -> Option<Self> {
+        match *attention {
+            Attention::Local { radius } => Some(Self::Local { radius, global: &[], grid }),
+            Attention::GlobalLocal { radius, ref global } => Some(Self::Local { radius, global, grid }),
+            Attention::Strided { stride } => Some(Self::Strided { stride }),
+            _ => None,
+        }
+    }
+
+    /// Replaces `keys` by those that `query` may see among `tokens`, in ascending order.
+    pub fn list(&self, query: usize, tokens: usize, causal: bool, keys: &mut Vec<usize>) {
+        keys.clear();
+        match *self {
+            Self::Local { global, .. } if global.contains(&query) => keys.extend(0..tokens),
+            Self::Local { radius, global, grid } => {
+                match grid {
+                    Some(side) => neighbourhood(query, radius, side, tokens, keys),
+                    None => keys.extend(window(query, radius, tokens)),
+                }
+                if !global.is_empty() {
+                    keys.extend(global);
+                    keys.sort_unstable();
+                    keys.dedup();
+                }
+            }
+            Self::Strided { stride } => {
+                let near = window(query, stride - 1, tokens);
+                keys.extend((query % stride..near.start).step_by(stride));
+                keys.extend(near);
+                keys.extend((query.saturating_add(stride)..tokens).step_by(stride));
+            }
+            Self::Hashed(ref hashing) => hashing.list(query, causal, keys),
+        }
+        if causal {
+            keys.truncate(keys.partition_point(|&key| key <= query));
+        }
+    }
+}
+
+fn window(centre: usize, radius: usize, count: usize) -> std::ops::Range<usize> {
+    centre.saturating_sub(radius)..centre.saturating_add(radius).min(count - 1) + 1
+}
+
+/// Local attention over a class token, a square of patches and perhaps text after them.
+///
+/// Patches see a square around them, and words a window of words. The class token sees and is seen
+/// by all, since it has no place in the picture and is the only bridge to the text.
+fn neighbourhood(query: usize, radius: usize, side: usize, tokens: usize, keys: &mut Vec<usize>) {
+    let text = 1 + side * side;
+    keys.push(0);
+    if query == 0 {
+        keys.extend(1..tokens);
+    } else if query < text {
+        for row in window((query - 1) / side, radius, side) {
+            keys.extend(window((query - 1) % side, radius, side).map(|col| 1 + row * side + col));
+        }
+    } else {
+        keys.extend(window(query - text, radius, tokens - text).map(|word| text + word));
+    }
+}
