@@ -1,8 +1,31 @@
+//! A Transformer encoder that shows every layer's and head's attention, and says whether it is healthy.
+//!
+//! ```
+//! use attnscope::{Input, Model, Options, RunOptions};
+//!
+//! let model = Model::random(&Options { heads: Some(4), ..Default::default() })?;
+//! let trace = model.run(&Input::text("The cat sat on the mat"), &RunOptions::default())?;
+//! assert_eq!(trace.attention(0, 3, 0)?.len(), 6 * 6);
+//! println!("{}", trace.report().verdict);
+//! # Ok::<(), attnscope::Error>(())
+//! ```
 #![allow(dead_code, unused_imports)]
+
+mod api;
 mod config;
 mod error;
+mod input;
 mod inspect;
 mod kernel;
 mod limits;
 mod model;
 mod nn;
+
+pub use api::Model;
+pub use config::{
+    Activation, Attention, Bug, Config, EmbeddingInit, Init, Norm, NormStyle, Options, Positions, Preset,
+    ResidualScale, Task,
+};
+pub use error::{Error, Result};
+pub use input::{Image, Input};
+pub use inspect::{Finding, HeadStats, Label, LayerStats, Report, Rule, RunOptions, Severity, Trace};

@@ -1,0 +1,43 @@
+//! The public face: a model, and what can be done with one.
+
+use crate::config::{Config, Options};
+use crate::error::Result;
+use crate::input::{Input, Tokenizer, prepare};
+use crate::inspect::{RunOptions, Trace};
+use crate::model::Encoder;
+
+/// An encoder with its weights and its tokenizer. Cloning one is cheap.
+#[derive(Debug, Clone)]
+pub struct Model {
+    pub(crate) encoder: Encoder,
+    pub(crate) tokenizer: Tokenizer,
+}
+
+impl Model {
+    /// An untrained model. The same options always give the same weights.
+    pub fn random(options: &Options) -> Result<Self> {
+        Ok(Self::made_here(Encoder::random(Config::fresh(options)?)?))
+    }
+
+    /// A fresh or trained encoder, with the tokenizer that its config implies.
+    pub(crate) fn made_here(encoder: Encoder) -> Self {
+        Self { tokenizer: Tokenizer::for_config(&encoder.config), encoder }
+    }
+
+    /// What the model computes, with every default filled in.
+    pub fn config(&self) -> &Config {
+        &self.encoder.config
+    }
+
+    /// Runs an input through every layer.
+    pub fn run(&self, input: &Input, options: &RunOptions) -> Result<Trace> {
+        let mut trace = self.start(input, options)?;
+        while trace.advance() {}
+        Ok(trace)
+    }
+
+    /// A run with no layer done yet.
+    pub(crate) fn start(&self, input: &Input, options: &RunOptions) -> Result<Trace> {
+        Trace::start(&self.encoder, prepare(input, &self.encoder, &self.tokenizer)?, options)
+    }
+}

@@ -1,0 +1,77 @@
+//! What users give a model, turned into what its stems take.
+
+pub mod audio;
+mod image;
+mod prepare;
+mod text;
+pub mod token;
+
+pub use image::{Image, patches};
+pub use prepare::{Prepared, prepare};
+pub use text::{Tokenizer, words};
+
+/// What to run through a model. Text may share it with a picture or a sound.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Input {
+    pub(crate) text: Option<String>,
+    pub(crate) pair: Option<String>,
+    pub(crate) pad_to: Option<usize>,
+    /// One list for each item of the batch.
+    pub(crate) ids: Option<Vec<Vec<u32>>>,
+    pub(crate) vectors: Option<(Vec<f32>, [usize; 3])>,
+    pub(crate) lengths: Option<Vec<usize>>,
+    pub(crate) image: Option<Image>,
+    pub(crate) audio: Option<audio::Audio>,
+}
+
+impl Input {
+    /// A text, for the model's tokenizer.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::default().with_text(text)
+    }
+
+    /// One sequence of token ids.
+    pub fn ids(ids: impl Into<Vec<u32>>) -> Self {
+        Self::batch(vec![ids.into()])
+    }
+
+    /// Several sequences of token ids. The shorter ones are padded.
+    pub fn batch(ids: Vec<Vec<u32>>) -> Self {
+        Self { ids: Some(ids), ..Self::default() }
+    }
+
+    /// Vectors of shape `[batch, tokens, d_model]`. They go straight into layer 0, with no positions.
+    pub fn vectors(values: impl Into<Vec<f32>>, shape: [usize; 3]) -> Self {
+        Self { vectors: Some((values.into(), shape)), ..Self::default() }
+    }
+
+    /// A picture of any size.
+    pub fn image(image: Image) -> Self {
+        Self { image: Some(image), ..Self::default() }
+    }
+
+    /// Up to 30 seconds of mono sound.
+    pub fn audio(samples: impl Into<Vec<f32>>, sample_rate: usize) -> Self {
+        Self { audio: Some(audio::Audio { samples: samples.into(), rate: sample_rate }), ..Self::default() }
+    }
+
+    /// Puts a text after the picture or the sound, in the same sequence.
+    pub fn with_text(self, text: impl Into<String>) -> Self {
+        Self { text: Some(text.into()), ..self }
+    }
+
+    /// Adds sentence B.
+    pub fn with_pair(self, pair: impl Into<String>) -> Self {
+        Self { pair: Some(pair.into()), ..self }
+    }
+
+    /// Pads text or ids to at least this many tokens.
+    pub fn padded_to(self, tokens: usize) -> Self {
+        Self { pad_to: Some(tokens), ..self }
+    }
+
+    /// Says how many tokens of each item are real. The rest are padding.
+    pub fn with_lengths(self, lengths: impl Into<Vec<usize>>) -> Self {
+        Self { lengths: Some(lengths.into()), ..self }
+    }
+}
