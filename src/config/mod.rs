@@ -204,7 +204,17 @@ impl Preset {
 pub fn parse<T: DeserializeOwned>(value: serde_json::Value, kind: fn(String) -> Error) -> Result<T> {
     serde_path_to_error::deserialize(value).map_err(|error| {
         let (path, cause) = (error.path().to_string(), error.inner().to_string());
-        let cause = cause.replace("usize", "a whole number, 0 or more").replace("u64", "a whole number, 0 or more");
+        // Only a count too large for its type is a whole number that is refused and has no sign.
+        if cause.starts_with("invalid value: integer")
+            && !cause.contains("`-")
+            && kind(String::new()).code() == "invalid-config"
+        {
+            return Error::TooLarge(format!("{path} is far past its limit."));
+        }
+        let cause = cause
+            .replace("usize", "a whole number, 0 or more")
+            .replace("u64", "a whole number, 0 or more")
+            .replace("u32", "a whole number, 0 or more");
         kind(if path == "." || cause.starts_with("unknown field") { cause } else { format!("{path}: {cause}") })
     })
 }

@@ -16,6 +16,8 @@ pub struct Input {
     pub(crate) text: Option<String>,
     pub(crate) pair: Option<String>,
     pub(crate) pad_to: Option<usize>,
+    /// Padding to add to text or ids, whatever their length and as far as the model has room.
+    pub(crate) extra_padding: usize,
     /// One list for each item of the batch.
     pub(crate) ids: Option<Vec<Vec<u32>>>,
     pub(crate) vectors: Option<(Vec<f32>, [usize; 3])>,

@@ -95,7 +95,8 @@ fn of_sequences(input: &Input, config: &Config, tokenizer: &Tokenizer) -> Result
             "A picture or a sound goes with one sequence of ids, not with a batch."
         );
     }
-    let words = longest.max(input.pad_to.unwrap_or(0));
+    let extra = if longest > 0 { input.extra_padding.min(config.max_tokens.saturating_sub(longest)) } else { 0 };
+    let words = (longest + extra).max(input.pad_to.unwrap_or(0));
     ensure!(
         words <= config.max_tokens,
         TooLarge,

@@ -1,15 +1,22 @@
 //! Looking at attention: traces, their statistics and diagnosis, and the figures made from them.
 
+pub mod ablation;
+mod compare;
 mod diagnosis;
+pub mod export;
+pub mod figure;
 mod finding;
 mod flow;
+pub mod query;
 mod rounding;
 mod run;
 mod stats;
+mod summary;
 mod survey;
-mod thumbnail;
+pub mod thumbnail;
 mod trace;
 
+pub use compare::{Comparison, KnownBug};
 pub use diagnosis::Report;
 pub use finding::{Finding, Rule, Severity};
 pub use run::RunOptions;

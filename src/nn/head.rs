@@ -114,6 +114,28 @@ impl Head<'_> {
         }
     }
 
+    /// Whether the masks set this pair's score to −∞.
+    pub fn hides(&self, query: usize, key: usize) -> bool {
+        let as_padding = match self.wiring.padding {
+            PaddingMask::Applied => key >= self.real_keys,
+            PaddingMask::Unguarded => key >= self.real_keys || query >= self.real_queries,
+            PaddingMask::Inverted => key < self.real_keys,
+            PaddingMask::Forgotten => false,
+        };
+        as_padding || (self.wiring.causal && key > query)
+    }
+
+    /// Full attention of the same size, to time a variant against.
+    pub fn dense_twin(&self) -> Self {
+        let (q, k, v) = (self.q.clone(), self.q.clone(), self.q.clone());
+        Self { q, k, v, pattern: None, real_keys: self.real_queries, k_transposed: OnceCell::new(), ..*self }
+    }
+
+    /// Under LSH, each real token's bucket in each round.
+    pub fn buckets(&self) -> Vec<Vec<usize>> {
+        if let Some(Pattern::Hashed(hashing)) = &self.pattern { hashing.buckets() } else { Vec::new() }
+    }
+
     /// Calls `visit` with the weights of each of `queries`, in order.
     pub fn for_each_row(&self, queries: Range<usize>, visit: &mut dyn FnMut(Row)) {
         let mut block = Block::default();

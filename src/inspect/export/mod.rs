@@ -1,0 +1,20 @@
+//! Figures, values and reports as files. Tokens are the user's text, and stay text in each of them.
+
+mod markdown;
+pub mod svg;
+mod values;
+
+pub use markdown::markdown;
+pub use values::csv;
+
+use super::Trace;
+use super::figure::FigureSpec;
+use super::figure::palette::Scale;
+use crate::error::Result;
+
+impl Trace {
+    /// One head of the first item as a labelled heatmap, with its legend.
+    pub fn svg(&self, layer: usize, head: usize) -> Result<String> {
+        Ok(svg::heatmaps(&[self.figure(&FigureSpec::of_head(layer, head))?], Scale::Head))
+    }
+}

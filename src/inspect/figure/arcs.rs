@@ -1,0 +1,75 @@
+//! Which pairs to draw as arcs.
+
+use super::Figure;
+use crate::config::choice;
+
+choice! {
+    /// Which sentence's queries and keys the arcs join.
+    Sentences {
+        All = "all",
+        AToA = "a-a",
+        AToB = "a-b",
+        BToA = "b-a",
+        BToB = "b-b",
+    }
+}
+
+/// Weaker arcs cannot be seen.
+const FAINTEST: f32 = 0.01;
+/// More than this is a grey fog, and slow to draw.
+const MOST_ARCS: usize = 1500;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Arc {
+    /// Which of the figures it is from.
+    pub series: usize,
+    /// Its ends, as places in the two columns.
+    pub from: usize,
+    pub to: usize,
+    pub weight: f32,
+}
+
+/// Two columns of tokens from figures that share their axes.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Columns {
+    /// The figures' rows that are shown, and their columns.
+    pub queries: Vec<usize>,
+    pub keys: Vec<usize>,
+}
+
+impl Columns {
+    pub fn new(figure: &Figure, sentences: Sentences) -> Self {
+        let (from, to) = match sentences {
+            Sentences::All => (None, None),
+            Sentences::AToA => (Some(0), Some(0)),
+            Sentences::AToB => (Some(0), Some(1)),
+            Sentences::BToA => (Some(1), Some(0)),
+            Sentences::BToB => (Some(1), Some(1)),
+        };
+        let within = |lines: &[super::Line], segment: Option<u32>| {
+            (0..lines.len())
+                .filter(|&line| segment.is_none_or(|segment| lines[line].token.segment == segment))
+                .collect()
+        };
+        Self { queries: within(&figure.queries, from), keys: within(&figure.keys, to) }
+    }
+
+    /// The strongest arcs that start at some places of the left column.
+    pub fn arcs(&self, figures: &[Figure], places: std::ops::Range<usize>) -> Vec<Arc> {
+        let mut arcs = Vec::new();
+        for (series, figure) in figures.iter().enumerate() {
+            // A broad row over hundreds of keys has no weight as high as the usual floor.
+            let floor = FAINTEST.min(figure.most / 4.0);
+            for from in places.clone() {
+                let row = figure.row(self.queries[from]);
+                let strong = self.keys.iter().enumerate().filter(|&(_, &key)| row[key] > floor);
+                arcs.extend(strong.map(|(to, &key)| Arc { series, from, to, weight: row[key] }));
+            }
+        }
+        if arcs.len() > MOST_ARCS {
+            arcs.select_nth_unstable_by(MOST_ARCS, |a, b| b.weight.total_cmp(&a.weight));
+            arcs.truncate(MOST_ARCS);
+        }
+        arcs
+    }
+}

@@ -1,0 +1,231 @@
+//! A map ready to draw: its cells, its labels, and a statement of what was done to it.
+
+pub mod arcs;
+mod axis;
+pub mod palette;
+
+use serde::{Deserialize, Serialize};
+
+pub use super::thumbnail::{MASKED, larger};
+use super::{Rule, Trace};
+use crate::config::choice;
+use crate::error::Result;
+use crate::input::token::{Kind, Token};
+use crate::kernel::summarize;
+use axis::Axis;
+
+choice! {
+    /// What a figure's cells hold.
+    Measure {
+        Attention = "attention",
+        NormWeighted = "norm-weighted",
+        Rollout = "rollout",
+    }
+}
+
+choice! {
+    /// Which heads a figure shows, and how they are joined.
+    Pool {
+        Head = "head",
+        LayerMean = "layer-mean",
+        LayerMax = "layer-max",
+        ModelMean = "model-mean",
+        ModelMax = "model-max",
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct FigureSpec {
+    pub item: usize,
+    pub layer: usize,
+    pub head: usize,
+    pub measure: Measure,
+    pub pool: Pool,
+    pub hide_special: bool,
+    pub merge_pieces: bool,
+}
+
+impl FigureSpec {
+    /// One head's attention, as it is.
+    pub fn of_head(layer: usize, head: usize) -> Self {
+        Self {
+            item: 0,
+            layer,
+            head,
+            measure: Measure::Attention,
+            pool: Pool::Head,
+            hide_special: false,
+            merge_pieces: false,
+        }
+    }
+
+    fn is_one_head(&self) -> bool {
+        self.pool == Pool::Head && self.measure != Measure::Rollout
+    }
+}
+
+/// A row or a column.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Line {
+    pub token: Token,
+    /// The position in the sequence; of the first piece, if several were merged.
+    pub index: usize,
+    /// A row's normalised entropy.
+    pub entropy: Option<f32>,
+    pub fault: Option<Rule>,
+    /// Under LSH, the token's bucket in each round.
+    pub buckets: Vec<usize>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Figure {
+    pub title: String,
+    /// What was hidden, merged or cropped.
+    pub notes: Vec<String>,
+    pub queries: Vec<Line>,
+    pub keys: Vec<Line>,
+    /// Whether the cells are differences, which can have either sign.
+    pub signed: bool,
+    /// The largest finite size of a cell.
+    pub most: f32,
+    /// Row by row, with [`MASKED`] where nothing may be. They travel to the page apart from the rest.
+    #[serde(skip)]
+    pub cells: Vec<f32>,
+}
+
+/// The largest finite magnitude.
+pub fn extent(cells: &[f32]) -> f32 {
+    cells
+        .iter()
+        .map(|cell| cell.abs())
+        .fold(0.0, |most, size| if size > most && size < f32::INFINITY { size } else { most })
+}
+
+impl Figure {
+    pub fn row(&self, row: usize) -> &[f32] {
+        &self.cells[row * self.keys.len()..][..self.keys.len()]
+    }
+
+    /// This figure minus another, if their cells line up.
+    pub fn minus(&self, other: &Self) -> Option<Self> {
+        let same = |a: &[Line], b: &[Line]| a.iter().map(|line| line.index).eq(b.iter().map(|line| line.index));
+        (same(&self.queries, &other.queries) && same(&self.keys, &other.keys)).then(|| {
+            let weight = |cell: f32| if cell == MASKED { 0.0 } else { cell };
+            let subtract =
+                |(&a, &b): (&f32, &f32)| if a == MASKED && b == MASKED { MASKED } else { weight(a) - weight(b) };
+            let cells: Vec<f32> = self.cells.iter().zip(&other.cells).map(subtract).collect();
+            let queries = self.queries.iter().map(|line| Line { entropy: None, fault: None, ..line.clone() }).collect();
+            let (title, notes, keys) = ("Difference".to_owned(), self.notes.clone(), self.keys.clone());
+            Self { title, notes, queries, keys, signed: true, most: extent(&cells), cells }
+        })
+    }
+}
+
+impl Trace {
+    pub(crate) fn figure(&self, spec: &FigureSpec) -> Result<Figure> {
+        self.check(spec.layer, spec.head, spec.item)?;
+        self.reserve_maps(3)?;
+        let (queries, keys) = (Axis::new(self.queries_of(spec.item), spec), Axis::new(self.keys_of(spec.item), spec));
+        let mut map = self.pooled(spec)?;
+        self.mark_masked(&mut map, spec);
+        let cells = axis::regroup(map, &queries, &keys);
+        let (mut rows, columns) = (queries.lines(), keys.lines());
+        for (line, cells) in rows.iter_mut().zip(cells.chunks_exact(columns.len())) {
+            line.entropy = entropy(cells);
+        }
+        if spec.is_one_head() {
+            let measures = &self.survey(spec.layer)[spec.head].rows[spec.item * self.shape.queries..];
+            let buckets =
+                self.record().map(|record| record.head(spec.layer, spec.head, spec.item, &record.wiring).buckets());
+            for (line, group) in rows.iter_mut().zip(&queries.groups) {
+                line.fault = measures[group.clone()].iter().filter_map(|row| row.fault).min();
+                line.buckets = buckets.iter().flatten().filter_map(|round| round.get(line.index).copied()).collect();
+            }
+        }
+        let notes = [
+            (spec.hide_special, "Special tokens hidden, so rows sum to less than 1"),
+            (spec.merge_pieces, "Word pieces merged: summed over keys, averaged over queries"),
+            (
+                self.queries_of(spec.item).iter().any(|token| token.kind == Kind::Silence),
+                "Cropped to the clip: the rest of each row is on the silence after it",
+            ),
+            (self.record().is_some() && !self.is_square(), "Columns are Linformer's slots, each a mix of all tokens"),
+        ];
+        let notes = notes.iter().filter(|note| note.0).map(|note| note.1.to_owned()).collect();
+        Ok(Figure {
+            title: title(spec),
+            notes,
+            queries: rows,
+            keys: columns,
+            signed: false,
+            most: extent(&cells),
+            cells,
+        })
+    }
+
+    fn pooled(&self, spec: &FigureSpec) -> Result<Vec<f32>> {
+        let one = |layer, head| match spec.measure {
+            Measure::Attention => self.attention(layer, head, spec.item),
+            Measure::NormWeighted => self.norm_weighted(layer, head, spec.item),
+            Measure::Rollout => self.rollout_through(layer, spec.item),
+        };
+        if spec.pool == Pool::Head || spec.measure == Measure::Rollout {
+            return one(spec.layer, spec.head);
+        }
+        let whole_model = matches!(spec.pool, Pool::ModelMean | Pool::ModelMax);
+        let layers = if whole_model { 0..self.shape.layers } else { spec.layer..spec.layer + 1 };
+        let share = 1.0 / (layers.len() * self.shape.heads) as f32;
+        let mut pooled = vec![0.0; self.shape.queries * self.shape.keys];
+        for (layer, head) in layers.flat_map(|layer| (0..self.shape.heads).map(move |head| (layer, head))) {
+            let cells = pooled.iter_mut().zip(one(layer, head)?);
+            match spec.pool {
+                Pool::LayerMean | Pool::ModelMean => cells.for_each(|(sum, weight)| *sum += share * weight),
+                _ => cells.for_each(|(most, weight)| *most = larger(*most, weight)),
+            }
+        }
+        Ok(pooled)
+    }
+
+    /// Tells zeros that a mask or a pattern demands from zeros that the head chose.
+    fn mark_masked(&self, map: &mut [f32], spec: &FigureSpec) {
+        let (tokens, keys) = (self.keys_of(spec.item), self.shape.keys);
+        let mut mark = |query: usize, listed: Option<&[usize]>| {
+            let (horizon, mut listed) = (self.horizon(query), listed.map(|keys| keys.iter().peekable()));
+            for (key, cell) in map[query * keys..][..keys].iter_mut().enumerate() {
+                let computed = listed.as_mut().is_none_or(|listed| listed.next_if_eq(&&key).is_some());
+                if *cell == 0.0 && !(computed && key < horizon && tokens[key].is_real()) {
+                    *cell = MASKED;
+                }
+            }
+        };
+        match self.has_pattern() {
+            true => {
+                self.rows(spec.layer, spec.head, spec.item, 0..self.shape.queries, &mut |row| mark(row.query, row.keys))
+            }
+            false => (0..self.shape.queries).for_each(|query| mark(query, None)),
+        }
+    }
+}
+
+/// The normalised entropy of a row as it is shown. With s its sum, H(w/s) = H(w)/s + ln s.
+fn entropy(cells: &[f32]) -> Option<f32> {
+    let shown: Vec<f32> = cells.iter().copied().filter(|&cell| cell != MASKED).collect();
+    let summary = summarize(&shown, 0);
+    let entropy = (summary.entropy / summary.sum + summary.sum.ln()) / (shown.len() as f32).ln();
+    (entropy.is_finite() && summary.least >= 0.0).then(|| entropy.clamp(0.0, 1.0))
+}
+
+fn title(&FigureSpec { layer, head, measure, pool, .. }: &FigureSpec) -> String {
+    let heads = match pool {
+        Pool::Head => format!("Layer {layer}, head {head}"),
+        Pool::LayerMean => format!("Layer {layer}, mean over heads"),
+        Pool::LayerMax => format!("Layer {layer}, maximum over heads"),
+        Pool::ModelMean => "Mean over all layers and heads".to_owned(),
+        Pool::ModelMax => "Maximum over all layers and heads".to_owned(),
+    };
+    match measure {
+        Measure::Attention => heads,
+        Measure::NormWeighted => format!("{heads}, norm-weighted"),
+        Measure::Rollout => format!("Rollout through layer {layer}"),
+    }
+}

@@ -1,0 +1,9 @@
+//! The engine as JavaScript sees it: the calls behind www/api.js, and the page's worker.
+
+mod cache;
+mod convert;
+mod exports;
+mod host;
+mod hub;
+mod local;
+mod worker;

@@ -1,0 +1,132 @@
+//! The page's worker: messages in, the session stepped between breaths, replies out.
+//!
+//! A request is `{ id, request, bytes?, floats?, files? }`, and a reply `{ reply, arrays, bytes }`.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use js_sys::{Array, Float32Array, Object, Reflect, Uint8Array};
+use wasm_bindgen::prelude::*;
+use wasm_bindgen_futures::spawn_local;
+use web_sys::{AbortController, DedicatedWorkerGlobalScope, MessageEvent};
+
+use super::cache::Cache;
+use super::convert::to_js;
+use super::host::{self, field};
+use super::hub::{Download, Progress};
+use super::local::{self, Local};
+use crate::config::Options;
+use crate::error::{Error, Result};
+use crate::worker::events::{Event, Outcome, Reply};
+use crate::worker::requests::{Request, Shelf};
+use crate::worker::{HubAddress, Parcel, Session};
+
+/// Short steps are done in a row for this long, since a breath costs about as much as a small layer.
+const BREATH_MILLISECONDS: f64 = 4.0;
+const PROGRESS_MILLISECONDS: f64 = 50.0;
+
+struct Worker {
+    session: RefCell<Session>,
+    pumping: Cell<bool>,
+    download: RefCell<Option<(u32, AbortController)>>,
+}
+
+fn scope() -> DedicatedWorkerGlobalScope {
+    js_sys::global().unchecked_into()
+}
+
+fn post(reply: &Reply) {
+    let arrays: Array = reply.arrays.iter().map(|array| Float32Array::from(array.as_slice())).collect();
+    let bytes = Uint8Array::from(reply.bytes.as_slice());
+    let buffers: Array = arrays.iter().chain([bytes.clone().into()]).map(|array| field(&array, "buffer")).collect();
+    let message = Object::new();
+    for (name, value) in [("reply", to_js(reply)), ("arrays", arrays.into()), ("bytes", bytes.into())] {
+        let _ = Reflect::set(&message, &name.into(), &value);
+    }
+    let _ = scope().post_message_with_transfer(&message, &buffers);
+}
+
+/// Starts serving the page's requests in this worker.
+#[wasm_bindgen]
+pub fn serve() {
+    let worker = Rc::new(Worker { session: RefCell::new(Session::new(host::clock)), pumping: Cell::new(false), download: RefCell::new(None) });
+    let listener = Closure::<dyn Fn(MessageEvent)>::new(move |event: MessageEvent| {
+        let (worker, message) = (worker.clone(), event.data());
+        spawn_local(async move {
+            let id = field(&message, "id").as_f64().unwrap_or_default() as u32;
+            match worker.receive(id, &message).await {
+                Ok(Some(event)) => post(&Reply::new(id, Outcome::Done(event))),
+                Ok(None) => worker.pump().await,
+                Err(error) => post(&Reply::failed(id, &error)),
+            }
+        });
+    });
+    scope().set_onmessage(Some(listener.into_js_value().unchecked_ref()));
+}
+
+impl Worker {
+    /// Answers a request that needs the browser, and hands any other to the session.
+    async fn receive(&self, id: u32, message: &JsValue) -> Result<Option<Event>> {
+        let request = serde_wasm_bindgen::from_value(field(message, "request")).map_err(|error| Error::InvalidConfig(error.to_string()))?;
+        let mut parcel = Parcel::default();
+        match &request {
+            Request::Download(address) => return self.download(id, address).await.map(Some),
+            Request::Cached { remove } => {
+                let cache = Cache::open().await;
+                if let Some(prefix) = remove {
+                    cache.remove(prefix).await;
+                }
+                return Ok(Some(Event::Cached(cache.models().await)));
+            }
+            Request::Cancel(other) => self.download.borrow().iter().filter(|download| download.0 == *other).for_each(|download| download.1.abort()),
+            Request::Open(shelf) => {
+                let locals = Local::all(&field(message, "files"))?;
+                if shelf.is_none_or(|shelf| shelf == Shelf::Weights)
+                    && let Some(model) = local::stream_checkpoint(&locals, &Options::default()).await?
+                {
+                    let name = locals[0].name.split_once('/').map_or("Checkpoint", |(folder, _)| folder);
+                    return Ok(Some(self.session.borrow_mut().put_weights(name.to_owned(), model)));
+                }
+                parcel.files = local::read_whole(&locals).await?;
+            }
+            Request::Picture { .. } => parcel.bytes = Uint8Array::new(&field(message, "bytes")).to_vec(),
+            Request::Sound { .. } => parcel.floats = Float32Array::new(&field(message, "floats")).to_vec(),
+            _ => {}
+        }
+        self.session.borrow_mut().submit(id, request, parcel);
+        Ok(None)
+    }
+
+    /// A new download stops the one before it.
+    async fn download(&self, id: u32, address: &HubAddress) -> Result<Event> {
+        let controller = AbortController::new().map_err(|thrown| Error::Network(host::reason(&thrown)))?;
+        let signal = Some(controller.signal());
+        if let Some((_, earlier)) = self.download.replace(Some((id, controller))) {
+            earlier.abort();
+        }
+        let told = Cell::new(f64::MIN);
+        let on_progress = |Progress { file, loaded, total }| {
+            if host::clock() - told.get() > PROGRESS_MILLISECONDS {
+                told.set(host::clock());
+                post(&Reply::new(id, Outcome::Progress(Event::Downloading { file, loaded, total })));
+            }
+        };
+        let model = Download { address, signal, on_progress: &on_progress }.run(Options::default()).await?;
+        Ok(self.session.borrow_mut().put_pretrained(model))
+    }
+
+    async fn pump(&self) {
+        if self.pumping.replace(true) {
+            return;
+        }
+        let mut breathed = host::clock();
+        while self.session.borrow().is_busy() {
+            self.session.borrow_mut().step().iter().for_each(post);
+            if host::clock() - breathed > BREATH_MILLISECONDS {
+                host::breathe().await;
+                breathed = host::clock();
+            }
+        }
+        self.pumping.set(false);
+    }
+}

@@ -1,0 +1,15 @@
+//! The page's engine, driven by messages. It knows no browser, so tests drive it directly.
+
+mod address;
+pub mod events;
+mod overview;
+pub mod requests;
+mod session;
+mod shelves;
+mod show;
+#[cfg(test)]
+mod tests;
+mod training;
+
+pub use address::{HubAddress, DEFAULT_ENDPOINT};
+pub use session::{Parcel, Session};

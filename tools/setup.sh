@@ -1,0 +1,127 @@
+# shellcheck shell=bash
+# Installs what ./dev needs. Everything goes into one folder outside the checkout, so that a fresh clone reuses it.
+
+CACHE=${ATTNSCOPE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/attnscope}
+TOOLS=$CACHE/toolchain
+export ATTNSCOPE_MODELS=${ATTNSCOPE_MODELS:-$CACHE/models}
+export PATH=$TOOLS/bin:$CACHE/browsers/bin:$PATH:$CACHE/linters/bin:$CACHE/node/bin
+# Trunk accepts only "true" and "false" here.
+unset NO_COLOR
+
+RUST=1.96.0
+TRUNK=0.21.14
+WASM_PACK=0.14.0
+# The command must be the very version of the crate.
+WASM_BINDGEN=$(sed -n 's/^wasm-bindgen = { version = "=\([0-9.]*\)".*/\1/p' Cargo.toml)
+
+has() { command -v "$1" >/dev/null; }
+
+stop() {
+  echo "attnscope: $*" >&2
+  exit 1
+}
+
+CONDA=$(command -v micromamba || command -v mamba || command -v conda || true)
+
+# conda_create FOLDER PACKAGE...
+conda_create() {
+  echo "Installing ${*:2} into $1" >&2
+  "$CONDA" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}"
+}
+
+# Installs Debian packages where that needs no password, and otherwise fails.
+apt_install() {
+  has apt-get || return 1
+  local as_root=()
+  [ "$(id -u)" = 0 ] || as_root=(sudo --non-interactive)
+  "${as_root[@]}" apt-get update -qq && "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@" >/dev/null
+}
+
+# cargo_install CRATE VERSION [OPTION...]. These tools run for seconds, so a quick build matters more than a fast one.
+cargo_install() {
+  echo "Building $1 $2, which takes a few minutes" >&2
+  CARGO_PROFILE_RELEASE_OPT_LEVEL=1 env -u CARGO_TARGET_DIR cargo install --quiet --force --root "$TOOLS" "$1" --version "$2" "${@:3}"
+}
+
+need_rust() {
+  if [ -x "$TOOLS/bin/rustc" ] && [ -x "$TOOLS/bin/trunk" ]; then
+    :
+  elif [ -n "$CONDA" ]; then
+    rm -rf "$TOOLS"
+    conda_create "$TOOLS" "rust=$RUST" "rust-std-wasm32-unknown-unknown=$RUST" "rust-src=$RUST" \
+      "trunk=$TRUNK" "wasm-pack=$WASM_PACK" binaryen=121
+  elif has rustup; then
+    rustup target add wasm32-unknown-unknown && rustup component add rust-src rustfmt clippy ||
+      stop "rustup could not add the wasm32 target. Install micromamba (https://mamba.readthedocs.io) and run this again."
+    has trunk || cargo_install trunk "$TRUNK" --locked
+    has wasm-pack || cargo_install wasm-pack "$WASM_PACK" --locked
+  else
+    stop "Install micromamba (https://mamba.readthedocs.io) or rustup (https://rustup.rs), and run this again."
+  fi
+  hash -r
+  [ "$(wasm-bindgen --version 2>/dev/null)" = "wasm-bindgen $WASM_BINDGEN" ] || cargo_install wasm-bindgen-cli "$WASM_BINDGEN"
+}
+
+# Installs the current folder's npm packages, unless its lock file is as it was last time.
+install_packages() {
+  cmp -s package-lock.json node_modules/.installed && return
+  npm ci --no-audit --no-fund --loglevel=error
+  cp package-lock.json node_modules/.installed
+}
+
+need_node() {
+  if ! has npm; then
+    [ -n "$CONDA" ] || stop "Install Node.js 20 or later (https://nodejs.org), and run this again."
+    conda_create "$CACHE/node" 'nodejs=22'
+  fi
+  install_packages
+}
+
+need_browsers() {
+  { has chromedriver && { has chromium || has google-chrome || [ -n "${CHROME:-}" ]; }; } ||
+    apt_install chromium chromium-driver fonts-noto-cjk fonts-noto-color-emoji ||
+    stop "Install Chromium and ChromeDriver (on Debian: chromium chromium-driver). Set CHROME if the browser is not on PATH."
+  if ! has geckodriver || ! has firefox; then
+    [ -n "$CONDA" ] || stop "Install Firefox and geckodriver, and run this again."
+    conda_create "$CACHE/browsers" firefox geckodriver
+  fi
+  # WebKit can be driven like this only on Linux.
+  [ "$(uname)" != Linux ] || { has WebKitWebDriver && has xvfb-run; } || apt_install webkit2gtk-driver xvfb xauth ||
+    stop "Install WebKitGTK's driver and Xvfb (on Debian: webkit2gtk-driver xvfb xauth)."
+}
+
+# need_models small|large
+need_models() {
+  local size repository files file target
+  while read -r size repository files; do
+    [ "$size" = small ] || [ "$size" = "$1" ] || continue
+    for file in $files; do
+      target=$ATTNSCOPE_MODELS/$repository/$file
+      [ ! -f "$target" ] || continue
+      echo "Downloading $repository/$file" >&2
+      curl --fail --silent --show-error --location --retry 3 --create-dirs --output "$target.part" \
+        "${HF_ENDPOINT:-https://huggingface.co}/$repository/resolve/main/$file" || stop "$repository/$file could not be downloaded."
+      mv "$target.part" "$target"
+    done
+  done <tests/models.txt
+}
+
+need_python_linters() {
+  [ ! -x "$CACHE/linters/bin/mypy" ] || return 0
+  has python3 || stop "Install Python 3, and run this again."
+  python3 -m venv "$CACHE/linters"
+  "$CACHE/linters/bin/pip" install --quiet --disable-pip-version-check ruff==0.17.8 mypy==2.5.0
+}
+
+# For the benchmark's comparison, and for making the test fixtures again.
+need_pytorch() {
+  export ATTNSCOPE_PYTHON=${ATTNSCOPE_PYTHON:-$CACHE/reference/bin/python}
+  [ ! -x "$ATTNSCOPE_PYTHON" ] || return 0
+  [ -n "$CONDA" ] || stop "Set ATTNSCOPE_PYTHON to a Python that has PyTorch, or install micromamba."
+  conda_create "$CACHE/reference" python=3.12 pytorch-cpu pip
+  "$CACHE/reference/bin/pip" install --quiet transformers safetensors pillow
+}
+
+need_fuzzer() {
+  has cargo-fuzz || cargo_install cargo-fuzz 0.13.2
+}
