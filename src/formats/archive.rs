@@ -1,0 +1,54 @@
+//! The zip around a .npz or a file from torch.save.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::io::{Cursor, Read};
+use std::rc::Rc;
+
+use zip::{CompressionMethod, ZipArchive};
+
+use super::tensor::Bytes;
+use crate::error::{Error, Result, ensure};
+use crate::limits;
+
+pub const MAGIC: &[u8] = b"PK\x03\x04";
+
+pub type Entries<'a> = BTreeMap<String, Bytes<'a>>;
+
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::BadFile(format!("the zip is cut off or damaged: {cause}."))
+}
+
+/// Every entry by name. Stored ones, which is all that PyTorch writes, are not copied.
+pub fn entries(bytes: &[u8]) -> Result<Entries<'_>> {
+    let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?;
+    ensure!(archive.len() <= limits::ENTRIES, TooLarge, "it holds more than {} arrays.", limits::ENTRIES);
+    let mut expanded = 0_u64;
+    for index in 0..archive.len() {
+        let entry = archive.by_index_raw(index).map_err(damaged)?;
+        if entry.compression() != CompressionMethod::Stored {
+            expanded = expanded.saturating_add(entry.size());
+        }
+    }
+    limits::reserve("Unzipping it", expanded, limits::FILE_BYTES)?;
+
+    let mut entries = Entries::new();
+    for index in 0..archive.len() {
+        let mut entry = archive.by_index(index).map_err(damaged)?;
+        let (name, size) = (entry.name().map_err(damaged)?.into_owned(), entry.size());
+        let data = if entry.compression() == CompressionMethod::Stored {
+            let within = |start: u64| bytes.get(usize::try_from(start).ok()?..)?.get(..usize::try_from(size).ok()?);
+            Cow::Borrowed(entry.data_start().and_then(within).ok_or_else(|| damaged(format!("{name} is short")))?)
+        } else {
+            let mut data = vec![0; size as usize];
+            entry.read_exact(&mut data).map_err(damaged)?;
+            // The checksum is compared when the end is read.
+            if entry.read(&mut [0]).map_err(damaged)? > 0 {
+                return Err(damaged(format!("{name} is longer than it says")));
+            }
+            Cow::Owned(data)
+        };
+        entries.insert(name, Rc::new(data));
+    }
+    Ok(entries)
+}
