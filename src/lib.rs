@@ -12,8 +12,10 @@
 #![allow(dead_code, unused_imports)]
 
 mod api;
+mod checkpoint;
 mod config;
 mod error;
+mod formats;
 mod input;
 mod inspect;
 mod kernel;
@@ -21,11 +23,13 @@ mod limits;
 mod model;
 mod nn;
 
-pub use api::Model;
+pub use api::{Model, import_attention};
 pub use config::{
     Activation, Attention, Bug, Config, EmbeddingInit, Init, Norm, NormStyle, Options, Positions, Preset,
     ResidualScale, Task,
 };
 pub use error::{Error, Result};
+pub use formats::File;
 pub use input::{Image, Input};
+pub use inspect::import::ImportOptions;
 pub use inspect::{Finding, HeadStats, Label, LayerStats, Report, Rule, RunOptions, Severity, Trace};

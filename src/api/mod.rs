@@ -1,5 +1,9 @@
 //! The public face: a model, and what can be done with one.
 
+mod files;
+
+pub use files::import_attention;
+
 use crate::config::{Config, Options};
 use crate::error::Result;
 use crate::input::{Input, Tokenizer, prepare};

@@ -7,6 +7,7 @@ pub mod export;
 pub mod figure;
 mod finding;
 mod flow;
+pub mod import;
 pub mod query;
 mod rounding;
 mod run;

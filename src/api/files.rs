@@ -1,0 +1,29 @@
+//! Models and attention, from files and to them.
+
+use super::Model;
+use crate::checkpoint::{self, Checkpoint};
+use crate::config::Options;
+use crate::error::Result;
+use crate::formats::File;
+use crate::inspect::Trace;
+use crate::inspect::import::{ImportOptions, read_maps};
+
+impl Model {
+    /// Opens a Hugging Face checkpoint, a model that was [saved](Self::save) here, or your own encoder's weights.
+    ///
+    /// The options give what the files cannot say, such as `heads`, and may change anything but the weights' shapes.
+    pub fn load(files: &[File], options: &Options) -> Result<Self> {
+        let Checkpoint { encoder, tokenizer, .. } = checkpoint::load(files, options, None)?;
+        Ok(Self { encoder, tokenizer })
+    }
+
+    /// The files that [`load`](Self::load) makes the same model from.
+    pub fn save(&self) -> Result<Vec<File>> {
+        checkpoint::save(&self.encoder, &self.tokenizer)
+    }
+}
+
+/// A trace of attention that was computed elsewhere: one file, or one for each layer.
+pub fn import_attention(files: &[File], options: &ImportOptions) -> Result<Trace> {
+    read_maps(files, options).map(Trace::imported)
+}
