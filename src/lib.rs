@@ -22,6 +22,7 @@ mod kernel;
 mod limits;
 mod model;
 mod nn;
+mod train;
 
 pub use api::{Model, import_attention};
 pub use config::{
@@ -33,3 +34,4 @@ pub use formats::File;
 pub use input::{Image, Input};
 pub use inspect::import::ImportOptions;
 pub use inspect::{Finding, HeadStats, Label, LayerStats, Report, Rule, RunOptions, Severity, Trace};
+pub use train::{GradientFlow, HeldOut, Optimizer, Precision, Step, TrainOptions, Trained, train};

@@ -1,0 +1,114 @@
+//! Runs that fail in a known way, each with the change that cures it.
+
+use super::options::{Optimizer, TrainOptions};
+use crate::config::{EmbeddingInit, Norm, Options, ResidualScale, Task, choice};
+
+choice! {
+    /// A way for training to go wrong.
+    Experiment {
+        RateTooLow = "rate-too-low",
+        RateTooHigh = "rate-too-high",
+        LargeEmbeddings = "large-embeddings",
+        NoWarmup = "no-warmup",
+        VanishingGradients = "vanishing-gradients",
+        ExplodingGradients = "exploding-gradients",
+        Overfitting = "overfitting",
+        DeepStack = "deep-stack",
+    }
+}
+
+impl Experiment {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::RateTooLow => "Learning rate too low",
+            Self::RateTooHigh => "Learning rate too high",
+            Self::LargeEmbeddings => "Embeddings too large",
+            Self::NoWarmup => "No warm-up",
+            Self::VanishingGradients => "Vanishing gradients",
+            Self::ExplodingGradients => "Exploding gradients",
+            Self::Overfitting => "Overfitting",
+            Self::DeepStack => "24 layers",
+        }
+    }
+
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Self::RateTooLow => "At a constant rate of 0.00001 the weights barely move, and the loss stays flat.",
+            Self::RateTooHigh => "At a constant rate of 0.3 each step overshoots, and the loss never settles.",
+            Self::LargeEmbeddings => {
+                "N(0,1) embeddings times √dModel drown the positions, so the model cannot tell where a token is."
+            }
+            Self::NoWarmup => {
+                "Six Post-LN layers start at the full rate. The first steps make all tokens look alike, and the model never recovers."
+            }
+            Self::VanishingGradients => {
+                "The schedule starts at its peak. Six Post-LN layers collapse, and almost no gradient reaches the first ones."
+            }
+            Self::ExplodingGradients => {
+                "With no LayerNorm and no clipping, each SGD step makes the next gradient larger, until the loss is NaN."
+            }
+            Self::Overfitting => {
+                "With only 8 training sequences the model memorises them. The training loss falls while the held-out loss rises."
+            }
+            Self::DeepStack => {
+                "24 Post-LN layers magnify every update, and the loss stays at guessing. DeepNorm strengthens the residual path."
+            }
+        }
+    }
+
+    /// The label of the button that applies the cure.
+    pub fn cure(self) -> &'static str {
+        match self {
+            Self::RateTooLow | Self::RateTooHigh => "Use the warm-up schedule",
+            Self::LargeEmbeddings => "Use scaled embeddings",
+            Self::NoWarmup | Self::VanishingGradients => "Warm up over 200 steps",
+            Self::ExplodingGradients => "Clip gradients at 1",
+            Self::Overfitting => "Train on 256 sequences",
+            Self::DeepStack => "Use DeepNorm",
+        }
+    }
+
+    pub fn broken(self) -> TrainOptions {
+        let base = TrainOptions { task: Some(Task::Reverse), steps: Some(200), ..TrainOptions::default() };
+        let small =
+            Options { d_model: Some(16), heads: Some(1), layers: Some(1), d_ff: Some(32), ..Options::default() };
+        let stack = |layers| TrainOptions {
+            model: Some(Options { layers: Some(layers), heads: Some(2), ..small.clone() }),
+            batch: Some(16),
+            steps: Some(300),
+            ..base.clone()
+        };
+        match self {
+            Self::RateTooLow => TrainOptions { learning_rate: Some(1e-5), ..base },
+            Self::RateTooHigh => TrainOptions { learning_rate: Some(0.3), ..base },
+            Self::LargeEmbeddings => {
+                TrainOptions { model: Some(Options { embedding_init: Some(EmbeddingInit::Unit), ..small }), ..base }
+            }
+            Self::NoWarmup => TrainOptions { learning_rate: Some(0.02), ..stack(6) },
+            Self::VanishingGradients => TrainOptions { rate_scale: Some(0.5), warmup: Some(1), ..stack(6) },
+            Self::ExplodingGradients => TrainOptions {
+                model: Some(Options { layers: Some(4), norm: Some(Norm::None), ..small }),
+                optimizer: Some(Optimizer::Sgd),
+                learning_rate: Some(1.0),
+                clip: Some(0.0),
+                ..base
+            },
+            Self::Overfitting => TrainOptions { training_size: Some(8), ..base },
+            Self::DeepStack => TrainOptions { rate_scale: Some(0.5), steps: Some(200), ..stack(24) },
+        }
+    }
+
+    /// The broken run with one setting changed.
+    pub fn cured(self) -> TrainOptions {
+        let mut options = self.broken();
+        match self {
+            Self::RateTooLow | Self::RateTooHigh => options.learning_rate = None,
+            Self::LargeEmbeddings => options.model.get_or_insert_default().embedding_init = Some(EmbeddingInit::Scaled),
+            Self::NoWarmup | Self::VanishingGradients => options.warmup = Some(200),
+            Self::ExplodingGradients => options.clip = Some(1.0),
+            Self::Overfitting => options.training_size = Some(256),
+            Self::DeepStack => options.model.get_or_insert_default().residual_scale = Some(ResidualScale::Deepnorm),
+        }
+        options
+    }
+}

@@ -1,0 +1,65 @@
+//! The two losses, each with its gradient.
+
+use crate::kernel::{Matrix, softmax};
+use crate::nn::Sequences;
+
+/// Sums over the positions that were asked.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Score {
+    loss: f64,
+    right: usize,
+    asked: usize,
+}
+
+impl Score {
+    pub fn loss(&self) -> f32 {
+        (self.loss / self.asked as f64) as f32
+    }
+
+    pub fn accuracy(&self) -> f32 {
+        self.right as f32 / self.asked as f32
+    }
+
+    pub fn add(&mut self, other: Self) {
+        *self = Self { loss: self.loss + other.loss, right: self.right + other.right, asked: self.asked + other.asked };
+    }
+}
+
+/// The place of the first largest value.
+pub fn argmax(values: &[f32]) -> usize {
+    (0..values.len()).reduce(|best, index| if values[index] > values[best] { index } else { best }).unwrap_or(0)
+}
+
+/// The mean of −ln softmax(scores)[answer] over the rows that have an answer.
+/// Turns `scores` into the gradient of `factor` times that mean.
+pub fn cross_entropy(scores: &mut Matrix, answers: &[Option<u32>], factor: f32) -> Score {
+    let mut score = Score { asked: answers.iter().flatten().count(), ..Score::default() };
+    let share = factor / score.asked as f32;
+    for (row, answer) in scores.data.chunks_exact_mut(scores.cols).zip(answers) {
+        let Some(answer) = answer.map(|id| id as usize) else {
+            row.fill(0.0);
+            continue;
+        };
+        let best = argmax(row);
+        let gap = row[best] - row[answer];
+        softmax(row, 1.0);
+        // By way of the best token, since the answer's own probability can underflow to 0.
+        score.loss += f64::from(gap - row[best].ln());
+        score.right += usize::from(best == answer);
+        row[answer] -= 1.0;
+        row.iter_mut().for_each(|value| *value *= share);
+    }
+    score
+}
+
+/// The mean of (output − target)² over real tokens, and its gradient.
+pub fn squared_error(output: &Matrix, target: &[f32], sequences: &Sequences) -> (f32, Matrix) {
+    let count = (sequences.all_real().count() * output.cols) as f32;
+    let (mut sum, mut gradient) = (0.0, Matrix::zeros(output.rows, output.cols));
+    for index in sequences.all_real().flat_map(|row| row * output.cols..(row + 1) * output.cols) {
+        let error = output.data[index] - target[index];
+        sum += f64::from(error).powi(2);
+        gradient.data[index] = 2.0 * error / count;
+    }
+    ((sum / f64::from(count)) as f32, gradient)
+}

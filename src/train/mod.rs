@@ -1,0 +1,28 @@
+//! Training on small tasks, the report on a run, and the gradient probe.
+
+mod answer;
+mod api;
+mod evaluate;
+mod experiments;
+mod loss;
+mod optimizer;
+mod options;
+mod precision;
+mod probe;
+mod recipe;
+mod report;
+mod tape;
+mod tasks;
+#[cfg(test)]
+mod tests;
+mod trainer;
+
+pub use answer::{Answer, answer};
+pub use api::{Trained, train};
+pub use evaluate::HeldOut;
+pub use experiments::Experiment;
+pub use options::{Optimizer, Precision, TrainOptions};
+pub use probe::{GradientFlow, probe};
+pub use tape::Memory;
+pub use tasks::Example;
+pub use trainer::{Step, Timing, Trainer};

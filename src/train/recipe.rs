@@ -1,0 +1,191 @@
+//! From a caller's options to the checked settings of a run.
+
+use super::options::{Optimizer, Precision, TrainOptions};
+use super::tape::Storage;
+use super::tasks::Data;
+use crate::config::{Attention, Config, Extras, Options, Task, TrainingRecord};
+use crate::error::{Error, Result, ensure};
+use crate::limits;
+use crate::nn::Dropout;
+
+/// Leaves room to type more than a task's length, and keeps learned positions and Linformer's projections small.
+const TYPED_TOKENS: usize = 64;
+
+/// What is known to solve a task.
+struct Base {
+    d_model: usize,
+    heads: usize,
+    layers: usize,
+    steps: usize,
+    rate_scale: f64,
+}
+
+fn base(task: Task) -> Base {
+    let small = Base { d_model: 16, heads: 1, layers: 1, steps: 300, rate_scale: 1.0 };
+    match task {
+        Task::Reverse | Task::Lookup => small,
+        Task::Pointer => Base { rate_scale: 0.5, ..small },
+        Task::Sort => Base { d_model: 32, heads: 2, layers: 2, steps: 500, rate_scale: 0.5 },
+        Task::Masked => Base { d_model: 32, heads: 2, layers: 2, steps: 400, rate_scale: 0.5 },
+        Task::Fusion => Base { d_model: 32, rate_scale: 0.5, ..small },
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Recipe {
+    pub task: Task,
+    pub config: Config,
+    pub steps: usize,
+    pub seed: u64,
+    pub batch: usize,
+    /// Positions in a sequence, patches included.
+    pub tokens: usize,
+    pub warmup: usize,
+    pub constant_rate: Option<f64>,
+    pub rate_scale: f64,
+    pub optimizer: Optimizer,
+    pub clip: Option<f32>,
+    pub weight_decay: f32,
+    pub training_size: Option<usize>,
+    pub storage: Storage,
+}
+
+impl Recipe {
+    /// The settings, and the data that they describe.
+    pub fn new(options: &TrainOptions) -> Result<(Self, Data)> {
+        validate(options)?;
+        let task = options.task.unwrap_or(Task::Reverse);
+        let model = options.model.clone().unwrap_or_default();
+        let seed = options.seed.or(model.seed).unwrap_or(1);
+        let data = Data::new(task, options.length.unwrap_or(8), options.text.as_deref(), seed)?;
+        let config = config(model, task, seed, &data)?;
+        let recipe = Self {
+            task,
+            steps: options.steps.unwrap_or(base(task).steps),
+            seed,
+            batch: options.batch.unwrap_or(32),
+            tokens: data.sequences(1).tokens,
+            warmup: options.warmup.unwrap_or(if options.learning_rate.is_some() { 0 } else { 100 }),
+            constant_rate: options.learning_rate,
+            rate_scale: options.rate_scale.unwrap_or(usual_rate_scale(task, &config)),
+            optimizer: options.optimizer.unwrap_or(Optimizer::Adam),
+            clip: Some(options.clip.unwrap_or(1.0) as f32).filter(|&clip| clip > 0.0),
+            weight_decay: options.weight_decay.unwrap_or(0.0) as f32,
+            training_size: options.training_size,
+            storage: Storage {
+                checkpointing: options.checkpointing.unwrap_or(false),
+                precision: options.precision.unwrap_or(Precision::F32),
+            },
+            config,
+        };
+        limits::reserve("Training this model with this batch", recipe.bytes(), limits::WORKING_BYTES)?;
+        Ok((recipe, data))
+    }
+
+    /// The learning rate at a step, counted from 1.
+    pub fn rate(&self, step: usize) -> f64 {
+        match self.constant_rate {
+            Some(rate) => rate * (step as f64 / self.warmup.max(1) as f64).min(1.0),
+            None => self.rate_scale * schedule(self.config.d_model, self.warmup, step),
+        }
+    }
+
+    /// The highest rate that the default settings would use on this model.
+    pub fn usual_rate(&self) -> f64 {
+        usual_rate_scale(self.task, &self.config) * schedule(self.config.d_model, 100, 100)
+    }
+
+    pub fn dropout(&self, step: usize) -> Option<Dropout> {
+        (self.config.dropout > 0.0).then_some(Dropout { rate: self.config.dropout as f32, seed: self.seed, step })
+    }
+
+    /// An estimate of the most that a step holds, made before anything is allocated.
+    fn bytes(&self) -> u64 {
+        let Config { d_model, d_ff, layers, vocab_size, max_tokens, .. } = self.config;
+        let slots = if let Attention::Linformer { k, .. } = self.config.attention { k } else { 0 };
+        let rows = limits::product(&[self.batch, self.tokens]);
+        // Beside the weights: their gradients, Adam's two moments, the last finite ones and a snapshot.
+        let copies = 5 * size_of::<f32>();
+        [
+            limits::product(&[copies, layers, d_model, 4 * d_model + 2 * d_ff]),
+            limits::product(&[copies, layers, 2 * slots, max_tokens]),
+            limits::product(&[copies, d_model, 2 * vocab_size + max_tokens]),
+            self.storage.bytes(&self.config, rows),
+            // The scores, their gradient and its packed copy, and the samples themselves.
+            rows.saturating_mul(12 * vocab_size as u64 + 256),
+        ]
+        .into_iter()
+        .fold(0, u64::saturating_add)
+    }
+}
+
+/// dModel^−0.5 · min(step^−0.5, step · warmup^−1.5)
+fn schedule(d_model: usize, warmup: usize, step: usize) -> f64 {
+    let step = step as f64;
+    (d_model as f64).powf(-0.5) * step.powf(-0.5).min(step * (warmup.max(1) as f64).powf(-1.5))
+}
+
+/// The schedule suits a task's own small model. Wider and deeper ones need less of it.
+fn usual_rate_scale(task: Task, config: &Config) -> f64 {
+    let (for_width, for_depth) = (4.0 / (config.d_model as f64).sqrt(), 1.5 / config.layers as f64);
+    base(task).rate_scale.min(for_width).min(for_depth)
+}
+
+fn validate(options: &TrainOptions) -> Result<()> {
+    for (name, count) in [("steps", options.steps), ("batch", options.batch), ("trainingSize", options.training_size)] {
+        ensure!(count != Some(0), InvalidConfig, "{name} must be at least 1, not 0.");
+    }
+    for (name, count) in [("steps", options.steps), ("warmup", options.warmup)] {
+        let most = limits::TRAINING_STEPS;
+        ensure!(count.unwrap_or(0) <= most, TooLarge, "{name} is past the limit of {most}.");
+    }
+    for (name, value) in [
+        ("learningRate", options.learning_rate),
+        ("rateScale", options.rate_scale),
+        ("clip", options.clip),
+        ("weightDecay", options.weight_decay),
+    ] {
+        let value = value.unwrap_or(0.0);
+        let possible = value >= 0.0 && (value as f32).is_finite();
+        ensure!(possible, InvalidConfig, "{name} must be a finite number, 0 or more, not {value:?}.");
+    }
+    Ok(())
+}
+
+/// The caller's model, with only the stems and the vocabulary that the task uses.
+fn config(mut model: Options, task: Task, seed: u64, data: &Data) -> Result<Config> {
+    if model.preset.is_none() {
+        let base = base(task);
+        let d_model = *model.d_model.get_or_insert(base.d_model);
+        model.heads.get_or_insert(if d_model.is_multiple_of(base.heads) { base.heads } else { 1 });
+        model.layers.get_or_insert(base.layers);
+        model.d_ff.get_or_insert(d_model.saturating_mul(2));
+    }
+    model.seed.get_or_insert(seed);
+    let mut config = Config::fresh(&model)?;
+
+    let tokens = data.sequences(1).tokens;
+    let fit = |name: &str, most: &mut usize| -> Result<()> {
+        ensure!(tokens <= *most, InvalidConfig, "{name} is {most}, and this task's sequences have {tokens} tokens.");
+        *most = tokens.max(TYPED_TOKENS).min(*most);
+        Ok(())
+    };
+    fit("maxTokens", &mut config.max_tokens)?;
+    match &mut config.attention {
+        Attention::Linformer { max_tokens, .. } => fit("attention.maxTokens", max_tokens)?,
+        Attention::GlobalLocal { global, .. } => {
+            if let Some(index) = global.iter().find(|&&index| index >= tokens) {
+                return Err(Error::InvalidConfig(format!(
+                    "Global position {index} is past the end: this task's sequences have {tokens} tokens, counted from 0."
+                )));
+            }
+        }
+        _ => {}
+    }
+
+    config.vocab_size = data.vocabulary.len();
+    let training = TrainingRecord { task, vocabulary: data.vocabulary.clone(), steps: 0, learning: false };
+    let image = data.image_config();
+    config.extras = Extras { fusion: image.is_some(), image, training: Some(training), ..Extras::default() };
+    Ok(config)
+}

@@ -1,0 +1,132 @@
+//! A forward pass through the layers that keeps what the backward pass needs, and that backward pass.
+
+use std::mem::take;
+
+use serde::{Deserialize, Serialize};
+
+use super::options::Precision;
+use super::precision::{Stored, round};
+use crate::config::Config;
+use crate::kernel::Matrix;
+use crate::model::{Activations, Encoder};
+use crate::nn::{Gradients, Pass};
+
+/// How activations wait for the backward pass.
+#[derive(Debug, Clone, Copy)]
+pub struct Storage {
+    pub checkpointing: bool,
+    pub precision: Precision,
+}
+
+impl Storage {
+    /// An estimate of the most that both passes hold for this many tokens.
+    pub fn bytes(self, config: &Config, rows: u64) -> u64 {
+        let (d_model, d_ff) = (config.d_model as u64, config.d_ff as u64);
+        let each_layer = if self.checkpointing { d_model } else { 8 * d_model + d_ff };
+        let value = if self.precision == Precision::F32 { 4 } else { 2 };
+        let one_backward = 4 * (24 * d_model + 4 * d_ff);
+        rows.saturating_mul(config.layers as u64 * each_layer * value + one_backward)
+    }
+}
+
+/// The bytes of activations in one step, measured.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Memory {
+    /// The peak, which includes the one layer that is recomputed or widened to f32.
+    pub kept: u64,
+    /// The same in f32 with no checkpointing.
+    pub plain: u64,
+}
+
+/// What is kept of one layer.
+enum Entry {
+    Input(Stored),
+    /// The values of [`matrices`], and the emptied struct that they go back into.
+    Everything(Vec<Stored>, Box<Activations>),
+}
+
+/// The activations that a block's backward pass reads.
+fn matrices(activations: &mut Activations) -> impl Iterator<Item = &mut Matrix> {
+    let both = [&mut activations.attention, &mut activations.feed_forward];
+    both.into_iter().flat_map(|kept| [&mut kept.input, &mut kept.at_norm].into_iter().chain(&mut kept.inner))
+}
+
+impl Entry {
+    fn everything(mut activations: Activations, precision: Precision) -> Self {
+        (activations.attention.branch, activations.feed_forward.branch) = Default::default();
+        let stored = matrices(&mut activations).map(|matrix| Stored::new(take(matrix), precision)).collect();
+        Self::Everything(stored, Box::new(activations))
+    }
+
+    fn bytes(&self) -> u64 {
+        match self {
+            Self::Input(input) => input.bytes(),
+            Self::Everything(stored, _) => stored.iter().map(Stored::bytes).sum(),
+        }
+    }
+}
+
+pub struct Tape<'a> {
+    encoder: &'a Encoder,
+    pass: &'a Pass<'a>,
+    precision: Precision,
+    entries: Vec<Entry>,
+    /// The last layer's output, before any final norm.
+    last: Matrix,
+}
+
+impl<'a> Tape<'a> {
+    /// From layer 0's input to the encoder's output.
+    pub fn forward(encoder: &'a Encoder, x: Matrix, pass: &'a Pass<'a>, storage: Storage) -> (Matrix, Self) {
+        let Storage { checkpointing, precision } = storage;
+        let mut entries = Vec::new();
+        // Rounding each layer's input makes what is stored exactly what was used, so recomputing repeats the pass.
+        let mut x = round(x, precision);
+        for block in &encoder.parts.blocks {
+            let (y, activations) = block.forward(x, pass);
+            entries.push(match checkpointing {
+                true => Entry::Input(Stored::new(activations.attention.input, precision)),
+                false => Entry::everything(activations, precision),
+            });
+            x = round(y, precision);
+        }
+        (encoder.finish(&x, pass), Self { encoder, pass, precision, entries, last: x })
+    }
+
+    /// From the gradient of the encoder's output to that of layer 0's input.
+    /// `after_layer` is called as soon as a layer's gradients are complete.
+    pub fn backward(
+        mut self,
+        dy: Matrix,
+        gradients: &mut Gradients,
+        mut after_layer: impl FnMut(usize, &mut Gradients),
+    ) -> (Matrix, Memory) {
+        let mut d = self.encoder.finish_backward(&self.last, dy, self.pass, gradients);
+        let mut memory = Memory::default();
+        while let Some(entry) = self.entries.pop() {
+            let layer = self.entries.len();
+            let mut activations = self.restore(layer, entry);
+            let in_use: u64 = matrices(&mut activations).map(|matrix| size_of_val(&matrix.data[..]) as u64).sum();
+            memory.kept = memory.kept.max(in_use + self.entries.iter().map(Entry::bytes).sum::<u64>());
+            memory.plain += in_use;
+            d = self.encoder.parts.blocks[layer].backward(&activations, round(d, self.precision), self.pass, gradients);
+            after_layer(layer, gradients);
+        }
+        (round(d, self.precision), memory)
+    }
+
+    fn restore(&self, layer: usize, entry: Entry) -> Activations {
+        match entry {
+            Entry::Input(input) => {
+                let (_, activations) = self.encoder.parts.blocks[layer].forward(input.widen(), self.pass);
+                // Through the same rounding as if they had been kept, so checkpointing changes no result.
+                self.restore(layer, Entry::everything(activations, self.precision))
+            }
+            Entry::Everything(stored, mut activations) => {
+                matrices(&mut activations).zip(stored).for_each(|(matrix, stored)| *matrix = stored.widen());
+                *activations
+            }
+        }
+    }
+}

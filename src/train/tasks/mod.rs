@@ -1,0 +1,180 @@
+//! The data of each task: samples, their answers, and the split between training and held-out ones.
+
+mod digits;
+mod fusion;
+mod lookup;
+mod masked;
+
+use rand::RngExt;
+use serde::{Deserialize, Serialize};
+
+use crate::config::{ImageConfig, Task};
+use crate::error::{Result, ensure};
+use crate::input::Image;
+use crate::limits;
+use crate::model::{Batch, Media};
+use crate::nn::Sequences;
+use crate::nn::random::{Generator, keyed};
+
+/// The last entry of every vocabulary.
+const UNKNOWN: &str = "[UNK]";
+/// Shorter sequences are too few to hold some out.
+const SHORTEST: usize = 4;
+
+/// A held-out sample, as a user would enter it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Example {
+    pub text: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<Image>,
+}
+
+/// What the model should say at one position, as far as it is known.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Question {
+    pub answer: Option<u32>,
+    /// The position that holds the answer.
+    pub right_key: Option<usize>,
+}
+
+impl Question {
+    fn at(right_key: usize, answer: u32) -> Self {
+        Self { answer: Some(answer), right_key: Some(right_key) }
+    }
+}
+
+/// One for each position; `None` where nothing is asked.
+pub type Questions = Vec<Option<Question>>;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Sample {
+    pub ids: Vec<u32>,
+    /// The colour of each patch, if there is a picture.
+    pub picture: Vec<u32>,
+    pub questions: Questions,
+}
+
+impl Sample {
+    /// One in eight generated samples is held out. Their content decides which, so none can be on both sides.
+    fn is_held_out(&self) -> bool {
+        let mix =
+            |hash: u64, &value: &u32| (hash ^ u64::from(value)).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
+        self.ids.iter().chain(&self.picture).fold(1, mix).is_multiple_of(8)
+    }
+}
+
+#[derive(Debug)]
+enum Source {
+    Digits(Task),
+    Lookup,
+    Masked(masked::Corpus),
+    Fusion(fusion::Palette),
+}
+
+#[derive(Debug)]
+pub struct Data {
+    pub vocabulary: Vec<String>,
+    /// How many different answers there are.
+    answers: usize,
+    source: Source,
+    length: usize,
+    seed: u64,
+}
+
+impl Data {
+    pub fn new(task: Task, length: usize, text: Option<&str>, seed: u64) -> Result<Self> {
+        ensure!(length >= SHORTEST, InvalidConfig, "length must be at least {SHORTEST}, not {length}.");
+        ensure!(length <= limits::TOKENS, TooLarge, "length is past the limit of {}.", limits::TOKENS);
+        let (mut vocabulary, answers, source) = match task {
+            Task::Reverse | Task::Pointer | Task::Sort => {
+                (digits::vocabulary(), digits::in_use(task, length)?, Source::Digits(task))
+            }
+            Task::Lookup => (lookup::vocabulary(length)?, lookup::VALUES, Source::Lookup),
+            Task::Masked => {
+                let (vocabulary, corpus) = masked::Corpus::new(text.unwrap_or_default(), length)?;
+                let words = vocabulary.len() - 1;
+                (vocabulary, words, Source::Masked(corpus))
+            }
+            Task::Fusion => (fusion::vocabulary(), fusion::COLOURS.len(), Source::Fusion(fusion::Palette::new()?)),
+        };
+        vocabulary.push(UNKNOWN.into());
+        Ok(Self { vocabulary, answers, source, length, seed })
+    }
+
+    /// The loss of an even guess among the possible answers.
+    pub fn guessing_loss(&self) -> f32 {
+        (self.answers as f32).ln()
+    }
+
+    pub fn image_config(&self) -> Option<ImageConfig> {
+        matches!(self.source, Source::Fusion(_)).then(fusion::image_config)
+    }
+
+    pub fn sequences(&self, items: usize) -> Sequences {
+        match self.source {
+            Source::Fusion(_) => fusion::sequences(items),
+            _ => Sequences::full(items, self.length),
+        }
+    }
+
+    fn draw(&self, generator: &mut Generator, held_out: bool) -> Sample {
+        loop {
+            let sample = match &self.source {
+                Source::Digits(task) => digits::draw(*task, self.length, self.answers, generator),
+                Source::Lookup => lookup::draw(self.length, generator),
+                Source::Fusion(_) => fusion::draw(generator),
+                Source::Masked(corpus) => return corpus.draw(generator, held_out),
+            };
+            if sample.is_held_out() == held_out {
+                return sample;
+            }
+        }
+    }
+
+    pub fn held_out(&self, index: usize) -> Sample {
+        self.draw(&mut keyed(self.seed, &format!("held out {index}")), true)
+    }
+
+    /// The samples of one step: new ones, or some of a fixed set of `size`.
+    pub fn training(&self, step: usize, batch: usize, size: Option<usize>) -> Vec<Sample> {
+        let mut generator = keyed(self.seed, &format!("batch {step}"));
+        let sample = |_| match size {
+            Some(size) => {
+                let index = generator.random_range(0..size as u64);
+                self.draw(&mut keyed(self.seed, &format!("training {index}")), false)
+            }
+            None => self.draw(&mut generator, false),
+        };
+        (0..batch).map(sample).collect()
+    }
+
+    /// Samples as the encoder takes them, with the answer for each row.
+    pub fn batch(&self, samples: &[Sample]) -> (Batch, Vec<Option<u32>>) {
+        let ids = samples.iter().flat_map(|sample| &sample.ids).copied().collect();
+        let mut batch = Batch::of_ids(ids, self.sequences(samples.len()));
+        if let Source::Fusion(palette) = &self.source {
+            batch.media = Some(Media::Patches(palette.patches(samples)));
+        }
+        (batch, samples.iter().flat_map(|sample| &sample.questions).map(|question| (*question)?.answer).collect())
+    }
+
+    pub fn example(&self, index: usize) -> Example {
+        let sample = self.held_out(index);
+        let words: Vec<&str> = sample.ids.iter().map(|&id| self.vocabulary[id as usize].as_str()).collect();
+        Example { text: words.join(" "), image: (!sample.picture.is_empty()).then(|| fusion::paint(&sample.picture)) }
+    }
+}
+
+/// What a task asks at each real position of a user's first item.
+pub fn questions(task: Task, vocabulary: &[String], batch: &Batch) -> Questions {
+    let (media, length) = (batch.media_tokens(), batch.sequences.lengths[0]);
+    let ids = &batch.ids[..length.saturating_sub(media)];
+    match (task, &batch.media) {
+        (Task::Fusion, Some(Media::Patches(patches))) => fusion::read(patches, ids, media),
+        (Task::Fusion, _) | (_, Some(_)) => Vec::new(),
+        (Task::Reverse | Task::Pointer | Task::Sort, None) => digits::solve(task, ids),
+        (Task::Lookup, None) => lookup::solve(ids, vocabulary.len()),
+        (Task::Masked, None) => masked::blanks(ids, vocabulary),
+    }
+}
