@@ -6,7 +6,13 @@ use crate::nn::{Gradients, Id, Layout, Pass, Role, Weights};
 
 /// PE(p, 2i) = sin(p / 10000^(2i/d)) and PE(p, 2i + 1) = cos(p / 10000^(2i/d))
 pub fn sinusoidal(count: usize, width: usize) -> Matrix {
-    let rates: Vec<f64> = (0..width).map(|col| 10_000_f64.powf(-((col / 2 * 2) as f64) / width as f64)).collect();
+    waves(count, width, 1.0, 10_000.0)
+}
+
+/// Sines and cosines whose rates fall geometrically from `fastest` towards `fastest / range`.
+fn waves(count: usize, width: usize, fastest: f64, range: f64) -> Matrix {
+    let rate = |col: usize| fastest * range.powf(-((col / 2 * 2) as f64) / width as f64);
+    let rates: Vec<f64> = (0..width).map(rate).collect();
     Matrix::from_fn(count, width, |position, col| {
         let angle = position as f64 * rates[col];
         (if col % 2 == 0 { angle.sin() } else { angle.cos() }) as f32
@@ -15,7 +21,8 @@ pub fn sinusoidal(count: usize, width: usize) -> Matrix {
 
 /// For a class token and a square of patches: half the dimensions encode the row, and the others the column.
 fn sinusoidal_grid(side: usize, width: usize) -> Matrix {
-    let (of_row, of_col) = (sinusoidal(side, width / 2), sinusoidal(side, width - width / 2));
+    // Text's rates suit thousands of places. Across a few patches most of them would hardly change.
+    let [of_row, of_col] = [width / 2, width - width / 2].map(|width| waves(side, width, 2.0, 2.0 * side as f64));
     Matrix::from_fn(1 + side * side, width, |token, col| match token.checked_sub(1) {
         None => 0.0,
         Some(patch) if col < of_row.cols => of_row.row(patch / side)[col],

@@ -23,9 +23,9 @@ class Batch:
     patches: Tensor | None = None
 
 
-def sinusoids(count: int, width: int) -> Tensor:
-    position = torch.arange(count, dtype=torch.float64)[:, None]
-    angle = position / 10000 ** (torch.arange(0, width, 2, dtype=torch.float64) / width)
+def sinusoids(count: int, width: int, base: float = 10000, stretch: float = 1) -> Tensor:
+    position = stretch * torch.arange(count, dtype=torch.float64)[:, None]
+    angle = position / base ** (torch.arange(0, width, 2, dtype=torch.float64) / width)
     return torch.stack([angle.sin(), angle.cos()], dim=-1).flatten(1)[:, :width]
 
 
@@ -83,7 +83,7 @@ class Encoder:
         gain = self.parameter(f"{name}.weight", width, sigma=0.2, mean=1.0)
         shift = self.parameter(f"{name}.bias", width, sigma=0.2)
         if self.config.get("normStyle") == "annotated":
-            return gain * (x - x.mean(-1, keepdim=True)) / (x.std(-1, keepdim=True) + eps) + shift
+            return gain * (x - x.mean(-1, keepdim=True)) / x.std(-1, keepdim=True).add(eps) + shift
         return functional.layer_norm(x, [width], gain, shift, eps)
 
     def side(self) -> int | None:
@@ -111,8 +111,8 @@ class Encoder:
         x = torch.cat([first, self.linear("image.projection", patches.double(), width)], dim=1)
         if self.config.get("positions") == "learned":
             return x + self.parameter("image.positions", 1 + side * side, width)
-        rows = sinusoids(side, width // 2).repeat_interleave(side, dim=0)
-        cols = sinusoids(side, width - width // 2).repeat(side, 1)
+        rows = sinusoids(side, width // 2, 2 * side, 2).repeat_interleave(side, dim=0)
+        cols = sinusoids(side, width - width // 2, 2 * side, 2).repeat(side, 1)
         return x + functional.pad(torch.cat([rows, cols], dim=1), (0, 0, 1, 0))
 
     def embed(self, batch: Batch) -> Tensor:

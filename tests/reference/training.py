@@ -67,7 +67,8 @@ def padded_batch(config: Config, long: bool) -> Batch:
 
 def write_passes() -> None:
     rotations = torch.tensor(json.loads((FIXTURES / "rotations.json").read_text()), dtype=torch.float64)
-    tensors, cases = {}, {}
+    tensors: dict[str, Tensor] = {}
+    cases = {}
     for seed, (name, changes) in enumerate(CASES.items()):
         torch.manual_seed(seed)
         config: Config = {**SIZES, "extras": EXTRAS, **changes}
@@ -95,7 +96,7 @@ def rate(options: dict[str, Any], step: int) -> float:
 
 
 def write_runs() -> None:
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for name, options in RUNS.items():
         torch.manual_seed(0)
         ids = torch.randint(10, (20, 4, 8))

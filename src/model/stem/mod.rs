@@ -68,7 +68,8 @@ impl Stems {
             tokens: (config.vocab_size > 0).then(|| tokens::TokenStem::new(layout, config)),
             patches: extras.image.as_ref().map(|image| patches::PatchStem::new(layout, config, image)),
             audio: extras.audio.as_ref().map(|audio| audio::AudioStem::new(layout, config, audio)),
-            modalities: extras.fusion.then(|| layout.add("modalities".into(), Role::Table, 3, config.d_model)),
+            // Small at first: a large vector shared by all words makes their queries alike, and fusion stalls.
+            modalities: extras.fusion.then(|| layout.add("modalities".into(), Role::Embedding, 3, config.d_model)),
         }
     }
 
