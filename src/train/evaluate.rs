@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::loss::{Score, argmax, cross_entropy};
 use super::tasks::{Data, Sample};
 use crate::config::Attention;
-use crate::kernel::{Matrix, summarize};
+use crate::kernel::summarize;
 use crate::model::Encoder;
 use crate::nn::{Head, Linear, Wiring};
 
@@ -68,7 +68,7 @@ pub fn evaluate(encoder: &Encoder, data: &Data, count: usize, batch: usize) -> H
         let samples: Vec<Sample> = (first..count).take(batch).map(|index| data.held_out(index)).collect();
         let (batch, answers) = data.batch(&samples);
         let pass = encoder.pass(&wiring, &batch.sequences);
-        let mut x: Matrix = encoder.parts.stems.forward(&batch, &pass);
+        let mut x = encoder.parts.stems.forward(&batch, &pass);
         for (block, tallies) in encoder.parts.blocks.iter().zip(tallies.chunks_mut(config.heads)) {
             let (y, activations) = block.forward(x, &pass);
             for (item, sample) in samples.iter().enumerate() {

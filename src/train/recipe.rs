@@ -17,17 +17,22 @@ struct Base {
     heads: usize,
     layers: usize,
     steps: usize,
+    batch: usize,
     rate_scale: f64,
+    weight_decay: f64,
 }
 
 fn base(task: Task) -> Base {
-    let small = Base { d_model: 16, heads: 1, layers: 1, steps: 300, rate_scale: 1.0 };
+    let small = Base { d_model: 16, heads: 1, layers: 1, steps: 300, batch: 32, rate_scale: 1.0, weight_decay: 0.0 };
+    let larger = Base { d_model: 32, heads: 2, layers: 2, steps: 400, ..small };
     match task {
-        Task::Reverse | Task::Lookup => small,
+        Task::Reverse => small,
         Task::Pointer => Base { rate_scale: 0.5, ..small },
-        Task::Sort => Base { d_model: 32, heads: 2, layers: 2, steps: 500, rate_scale: 0.5 },
-        Task::Masked => Base { d_model: 32, heads: 2, layers: 2, steps: 400, rate_scale: 0.5 },
-        Task::Fusion => Base { d_model: 32, rate_scale: 0.5, ..small },
+        // In lookup and fusion a head can saturate on the wrong key, where it gets no gradient. The decay frees it.
+        Task::Lookup => Base { steps: 400, weight_decay: 0.2, ..small },
+        Task::Fusion => Base { heads: 4, layers: 1, batch: 16, rate_scale: 0.4, weight_decay: 0.1, ..larger },
+        Task::Sort => Base { steps: 500, batch: 64, rate_scale: 0.2, ..larger },
+        Task::Masked => Base { rate_scale: 0.5, ..larger },
     }
 }
 
@@ -63,14 +68,14 @@ impl Recipe {
             task,
             steps: options.steps.unwrap_or(base(task).steps),
             seed,
-            batch: options.batch.unwrap_or(32),
+            batch: options.batch.unwrap_or(base(task).batch),
             tokens: data.sequences(1).tokens,
             warmup: options.warmup.unwrap_or(if options.learning_rate.is_some() { 0 } else { 100 }),
             constant_rate: options.learning_rate,
             rate_scale: options.rate_scale.unwrap_or(usual_rate_scale(task, &config)),
             optimizer: options.optimizer.unwrap_or(Optimizer::Adam),
             clip: Some(options.clip.unwrap_or(1.0) as f32).filter(|&clip| clip > 0.0),
-            weight_decay: options.weight_decay.unwrap_or(0.0) as f32,
+            weight_decay: options.weight_decay.unwrap_or(base(task).weight_decay) as f32,
             training_size: options.training_size,
             storage: Storage {
                 checkpointing: options.checkpointing.unwrap_or(false),

@@ -10,6 +10,8 @@ use crate::inspect::{Finding, Rule};
 const UNEVEN_GRADIENTS: f32 = 1e3;
 /// A loss above this share of guessing's has not begun to fall.
 const STALLED: f32 = 0.8;
+/// Much of a text cannot be predicted, so a healthy loss stays closer to guessing.
+const STALLED_ON_TEXT: f32 = 0.9;
 /// Steps past the warm-up that a run gets before it is called stalled.
 const PATIENCE: usize = 100;
 /// One batch is noisy, so rules look at this many steps.
@@ -55,7 +57,8 @@ fn recent_loss(history: &[Step]) -> f32 {
 
 impl Run<'_> {
     pub fn is_learning(&self) -> bool {
-        recent_loss(self.history) <= STALLED * self.guessing_loss
+        let share = if self.recipe.task == Task::Masked { STALLED_ON_TEXT } else { STALLED };
+        recent_loss(self.history) <= share * self.guessing_loss
     }
 
     pub fn findings(&self) -> Vec<Finding> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::evaluate::{HeldOut, evaluate, readout};
-use super::loss::{Score, cross_entropy};
+use super::loss::cross_entropy;
 use super::optimizer::{Descent, Update};
 use super::options::{Precision, TrainOptions};
 use super::precision::LossScale;
@@ -147,7 +147,7 @@ impl Trainer {
         let (output, tape) =
             Tape::forward(encoder, encoder.parts.stems.forward(batch, &pass), &pass, self.recipe.storage);
         let mut scores = readout(encoder).forward(&output, pass.weights);
-        let score: Score = cross_entropy(&mut scores, answers, scale);
+        let score = cross_entropy(&mut scores, answers, scale);
         let turn = (self.clock)();
 
         let mut gradients = Gradients::new(pass.weights);

@@ -1,4 +1,4 @@
-//! "colours at b3 a1 d2", beside a grid of coloured squares. Each place's word must answer with that square's colour.
+//! "where are blue red green", beside a grid with three coloured squares. Each colour's word must name its place.
 //!
 //! Places are named as in a spreadsheet: a1 is the top left and d1 the top right.
 //! Ids are the places, the colours, and then the question's other words.
@@ -15,22 +15,16 @@ use crate::nn::Sequences;
 use crate::nn::random::Generator;
 
 const SIDE: usize = 4;
-const PATCHES: usize = SIDE * SIDE;
+pub const PATCHES: usize = SIDE * SIDE;
 /// Pixels along a patch's edge.
 const PATCH: usize = 4;
-pub const COLOURS: [(&str, [u8; 3]); 6] = [
-    ("red", [220, 40, 40]),
-    ("green", [40, 180, 60]),
-    ("blue", [40, 80, 220]),
-    ("yellow", [240, 210, 40]),
-    ("white", [245, 245, 245]),
-    ("black", [20, 20, 20]),
-];
-const OPENING: [&str; 2] = ["colours", "at"];
-/// Places in one question. With only one, a batch holds too few answers to learn from in a few hundred steps.
-const ASKED: usize = 3;
-/// The mean squared distance, in normalised pixels, within which a user's patch counts as a colour.
-const ALIKE: f32 = 0.1;
+const COLOURS: [(&str, [u8; 3]); 3] = [("red", [230, 30, 30]), ("green", [30, 200, 30]), ("blue", [30, 60, 230])];
+/// Mid-grey is 0 once normalised, so an empty patch is only its position.
+const BACKGROUND: [u8; 3] = [128; 3];
+const EMPTY: u32 = COLOURS.len() as u32;
+const OPENING: [&str; 2] = ["where", "are"];
+/// The share of a colour's distance from the background within which a user's patch counts as that colour.
+const ALIKE: f32 = 0.4;
 
 pub fn vocabulary() -> Vec<String> {
     let places = (1..=SIDE).flat_map(|row| ('a'..='z').take(SIDE).map(move |col| format!("{col}{row}")));
@@ -38,42 +32,46 @@ pub fn vocabulary() -> Vec<String> {
 }
 
 pub fn image_config() -> ImageConfig {
-    ImageConfig::new(SIDE * PATCH, PATCH)
+    // Half of ViT's σ, so that a fresh projection makes a colour about as large as a position.
+    ImageConfig { std: [0.25; 3], ..ImageConfig::new(SIDE * PATCH, PATCH) }
 }
 
 pub fn sequences(items: usize) -> Sequences {
-    Sequences { grid: Some(SIDE), ..Sequences::full(items, 1 + PATCHES + OPENING.len() + ASKED) }
+    Sequences { grid: Some(SIDE), ..Sequences::full(items, 1 + PATCHES + OPENING.len() + COLOURS.len()) }
 }
 
+/// Asks for every colour: with one answer in each sample, a few hundred steps are often too few.
 pub fn draw(generator: &mut Generator) -> Sample {
-    let picture: Vec<u32> = (0..PATCHES).map(|_| generator.random_range(0..COLOURS.len() as u32)).collect();
-    let mut places: Vec<u32> = (0..PATCHES as u32).collect();
-    places.shuffle(generator);
-    let opening = ((PATCHES + COLOURS.len()) as u32..).take(OPENING.len());
-    let ids: Vec<u32> = opening.chain(places.into_iter().take(ASKED)).collect();
-    Sample { questions: solve(&ids, |patch| Some(picture[patch])), ids, picture }
+    let mut picture: Vec<u32> = (0..PATCHES as u32).map(|patch| patch.min(EMPTY)).collect();
+    picture.shuffle(generator);
+    let opening = (PATCHES as u32 + EMPTY..).take(OPENING.len());
+    let mut ids: Vec<u32> = opening.chain((PATCHES as u32..).take(COLOURS.len())).collect();
+    ids[OPENING.len()..].shuffle(generator);
+    Sample { questions: solve(&picture, &ids), ids, picture }
 }
 
-fn solve(ids: &[u32], colour_of: impl Fn(usize) -> Option<u32>) -> Questions {
-    let ask = |&id: &u32| {
-        let patch = Some(id as usize).filter(|&patch| patch < PATCHES)?;
-        Some(Question { answer: colour_of(patch).map(|colour| PATCHES as u32 + colour), right_key: Some(1 + patch) })
+fn solve(picture: &[u32], ids: &[u32]) -> Questions {
+    let ask = |id: &u32| {
+        let colour = id.checked_sub(PATCHES as u32).filter(|&colour| colour < EMPTY)?;
+        let mut places = (0..picture.len()).filter(|&patch| picture[patch] == colour);
+        let only = places.next().filter(|_| places.next().is_none());
+        Some(only.map(|patch| Question::at(1 + patch, patch as u32)).unwrap_or_default())
     };
-    std::iter::repeat_n(None, 1 + PATCHES).chain(ids.iter().map(ask)).collect()
+    std::iter::repeat_n(None, 1 + picture.len()).chain(ids.iter().map(ask)).collect()
 }
 
 /// The questions about a picture that a user gave.
 pub fn read(patches: &Matrix, ids: &[u32], media_tokens: usize) -> Questions {
     let fits = |palette: &Palette| media_tokens == 1 + PATCHES && patches.cols == palette.0.cols;
     let Some(palette) = Palette::new().ok().filter(fits) else { return Vec::new() };
-    solve(ids, |patch| palette.colour_of(patches.row(patch)))
+    solve(&(0..PATCHES).map(|patch| palette.colour_of(patches.row(patch))).collect::<Vec<_>>(), ids)
 }
 
 pub fn paint(picture: &[u32]) -> Image {
     let size = SIDE * PATCH;
     let pixel = |index: usize| {
         let colour = picture[index / size / PATCH * SIDE + index % size / PATCH];
-        let [red, green, blue] = COLOURS[colour as usize].1;
+        let [red, green, blue] = COLOURS.get(colour as usize).map_or(BACKGROUND, |colour| colour.1);
         [red, green, blue, u8::MAX]
     };
     Image { data: (0..size * size).flat_map(pixel).collect(), width: size, height: size }
@@ -85,7 +83,7 @@ pub struct Palette(Matrix);
 
 impl Palette {
     pub fn new() -> Result<Self> {
-        let picture: Vec<u32> = (0..COLOURS.len() as u32).cycle().take(PATCHES).collect();
+        let picture: Vec<u32> = (0..PATCHES as u32).collect();
         input::patches(&paint(&picture), &image_config()).map(Self)
     }
 
@@ -97,9 +95,11 @@ impl Palette {
         Matrix::new(samples.len() * PATCHES, self.0.cols, data)
     }
 
-    fn colour_of(&self, patch: &[f32]) -> Option<u32> {
-        let distance =
-            |colour: u32| self.0.row(colour as usize).iter().zip(patch).map(|(a, b)| (a - b).powi(2)).sum::<f32>();
-        (0..COLOURS.len() as u32).find(|&colour| distance(colour) < ALIKE * patch.len() as f32)
+    fn colour_of(&self, patch: &[f32]) -> u32 {
+        let distance = |colour: u32, other: &[f32]| {
+            self.0.row(colour as usize).iter().zip(other).map(|(a, b)| (a - b).powi(2)).sum::<f32>().sqrt()
+        };
+        let alike = |&colour: &u32| distance(colour, patch) < ALIKE * distance(colour, self.0.row(EMPTY as usize));
+        (0..EMPTY).find(alike).unwrap_or(EMPTY)
     }
 }

@@ -13,7 +13,7 @@ use crate::{input, limits};
 const MASK: &str = "[MASK]";
 /// Rarer words are unknown. Scoring every word at every position would otherwise cost more than the encoder.
 const MOST_WORDS: usize = 500;
-/// As in BERT.
+/// As in BERT. It rounds to at least one word at every allowed length.
 const MASKED_SHARE: f32 = 0.15;
 /// The last fifth of the text is held out.
 const PARTS: usize = 5;
@@ -75,7 +75,7 @@ impl Corpus {
         let mut known: Vec<usize> = (0..self.length).filter(|&position| ids[position] < self.mask).collect();
         known.shuffle(generator);
         let mut questions = vec![None; self.length];
-        for position in known.into_iter().take((self.length as f32 * MASKED_SHARE).ceil() as usize) {
+        for position in known.into_iter().take((self.length as f32 * MASKED_SHARE).round() as usize) {
             questions[position] = Some(Question { answer: Some(ids[position]), right_key: None });
             ids[position] = self.mask;
         }

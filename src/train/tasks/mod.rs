@@ -96,7 +96,7 @@ impl Data {
                 let words = vocabulary.len() - 1;
                 (vocabulary, words, Source::Masked(corpus))
             }
-            Task::Fusion => (fusion::vocabulary(), fusion::COLOURS.len(), Source::Fusion(fusion::Palette::new()?)),
+            Task::Fusion => (fusion::vocabulary(), fusion::PATCHES, Source::Fusion(fusion::Palette::new()?)),
         };
         vocabulary.push(UNKNOWN.into());
         Ok(Self { vocabulary, answers, source, length, seed })

@@ -1,5 +1,7 @@
 //! Tests that need the internals. Whole runs through the public API are in tests/training.rs.
 
+#[cfg(not(target_arch = "wasm32"))]
+mod experiments;
 mod fixture;
 mod parity;
 mod storage;

@@ -91,5 +91,5 @@ fn an_example_entered_by_a_user_asks_what_training_asked() {
 
 #[test]
 fn a_question_with_no_picture_has_no_answer() {
-    assert_eq!(ask(&trainer(json!({ "task": "fusion" })), &Input::text("colours at a1")).predicted, [None, None, None]);
+    assert_eq!(ask(&trainer(json!({ "task": "fusion" })), &Input::text("where is red")).predicted, [None, None, None]);
 }
