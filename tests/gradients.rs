@@ -1,11 +1,52 @@
 //! The gradient probe.
-#![cfg(not(target_arch = "wasm32"))]
 
-use attnscope::{Image, Input, Model, Rule};
-use serde_json::{Value, json};
+use attnscope::{File, Image, Input, Model, Rule};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, from_value, json};
+#[cfg(target_arch = "wasm32")]
+use wasm_bindgen_test::wasm_bindgen_test as test;
+
+/// Compiled in, since wasm has no file system.
+macro_rules! files {
+    ($($name:literal),+) => {
+        [$(File::new($name, include_bytes!(concat!("fixtures/encoders/", $name)))),+]
+    };
+}
+
+fn floats(encoded: &Value) -> Vec<f32> {
+    let bytes = BASE64_STANDARD.decode(encoded.as_str().unwrap()).unwrap();
+    bytes.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect()
+}
 
 fn random(options: Value) -> Model {
-    Model::random(&serde_json::from_value(options).unwrap()).unwrap()
+    Model::random(&from_value(options).unwrap()).unwrap()
+}
+
+#[test]
+fn losses_and_norms_match_pytorch_s_own_encoder() {
+    let files = files![
+        "post_relu.safetensors",
+        "pre_gelu_final_norm.pt",
+        "causal_checkpoint.pth",
+        "local.safetensors",
+        "strided.safetensors",
+        "global_local.safetensors"
+    ];
+    let cases: Vec<Value> = serde_json::from_str(include_str!("fixtures/encoders/cases.json")).unwrap();
+    assert_eq!(cases.len(), files.len());
+    for case in cases {
+        let file = files.iter().find(|file| case["file"] == file.name).unwrap();
+        let model = Model::load(std::slice::from_ref(file), &from_value(case["options"].clone()).unwrap()).unwrap();
+        let input = Input::vectors(floats(&case["vectors"]), from_value(case["shape"].clone()).unwrap())
+            .with_lengths(from_value::<Vec<usize>>(case["lengths"].clone()).unwrap());
+        let flow = model.gradients(&input, Some(&floats(&case["target"]))).unwrap();
+        let norms: Vec<f32> = from_value(case["gradientNorms"].clone()).unwrap();
+        assert_eq!(flow.norms.len(), norms.len());
+        let loss = (flow.loss, case["loss"].as_f64().unwrap() as f32);
+        for (actual, expected) in flow.norms.into_iter().zip(norms).chain([loss]) {
+            assert!((actual / expected - 1.0).abs() < 1e-5, "{}: {actual}, not {expected}", file.name);
+        }
+    }
 }
 
 #[test]

@@ -3,7 +3,7 @@
 
 use std::ops::ControlFlow;
 
-use attnscope::{HeldOut, Input, Model, Rule, RunOptions, Severity, Trained, train};
+use attnscope::{HeldOut, Image, Input, Model, Rule, RunOptions, Severity, Trained, train};
 use serde_json::{Value, json};
 
 fn try_run(options: &Value) -> attnscope::Result<Trained> {
@@ -59,7 +59,9 @@ fn reverse_is_learned_on_ten_seeds_with_no_false_alarm() {
 
         let map = healthy_map(&trained.model, "3 1 4 1 5 9 2 6");
         assert!((0..8).map(|query| map[query * 8 + 7 - query]).sum::<f32>() / 8.0 > 0.7, "seed {seed}");
-        //REOPEN
+        let reopened = Model::load(&trained.model.save().unwrap(), &Default::default()).unwrap();
+        assert_eq!(reopened.config(), trained.model.config());
+        assert_eq!(healthy_map(&reopened, "3 1 4 1 5 9 2 6"), map);
     }
 }
 
@@ -82,15 +84,29 @@ fn sort_is_learned_with_no_right_key() {
     assert_eq!(held_out(&learns(json!({ "task": "sort" }), 0.99)).right_key_mass, None);
 }
 
+// The best possible is about 0.94: at either end of a window, the masked word can be all there is of its sentence.
 #[test]
 fn masked_words_are_learned() {
-    let trained = learns(json!({ "task": "masked", "text": text() }), 0.95);
+    let trained = learns(json!({ "task": "masked", "text": text() }), 0.9);
     healthy_map(&trained.model, "Cats [MASK] mice. Bees make honey.");
 }
 
 #[test]
 fn a_word_learns_to_look_at_its_patch() {
-    assert_looks_at_the_right_key(&learns(json!({ "task": "fusion" }), 0.95));
+    let trained = learns(json!({ "task": "fusion" }), 0.95);
+    assert_looks_at_the_right_key(&trained);
+
+    // A user's own picture, at another size: one square of each colour along the diagonal.
+    let colours = [[255, 0, 0, 255], [0, 200, 0, 255], [0, 50, 255, 255]];
+    let pixel = |row: usize, col: usize| *colours.get(row).filter(|_| row == col).unwrap_or(&[128, 128, 128, 255]);
+    let data = (0..64 * 64).flat_map(|index| pixel(index / 64 / 16, index % 64 / 16)).collect();
+    let input = Input::image(Image { data, width: 64, height: 64 }).with_text("where are red blue green");
+    let reopened = Model::load(&trained.model.save().unwrap(), &Default::default()).unwrap();
+    let trace = reopened.run(&input, &RunOptions::default()).unwrap();
+    assert!(trace.report().findings.iter().all(|finding| finding.severity == Severity::Note));
+    let (layer, head) = held_out(&trained).best_head;
+    let (green_word, green_patch) = (21, 1 + 5);
+    assert!(trace.attention(layer, head, 0).unwrap()[green_word * 22 + green_patch] > 0.7);
 }
 
 #[test]
