@@ -9,7 +9,6 @@
 //! println!("{}", trace.report().verdict);
 //! # Ok::<(), attnscope::Error>(())
 //! ```
-#![allow(dead_code, unused_imports)]
 
 mod api;
 mod checkpoint;
@@ -18,11 +17,14 @@ mod error;
 mod formats;
 mod input;
 mod inspect;
+#[cfg(feature = "js")]
+mod js;
 mod kernel;
 mod limits;
 mod model;
 mod nn;
 mod train;
+mod worker;
 
 pub use api::{Model, import_attention};
 pub use config::{
@@ -32,6 +34,21 @@ pub use config::{
 pub use error::{Error, Result};
 pub use formats::File;
 pub use input::{Image, Input};
-pub use inspect::import::ImportOptions;
-pub use inspect::{Finding, HeadStats, Label, LayerStats, Report, Rule, RunOptions, Severity, Trace};
+pub use inspect::{
+    Comparison, Finding, HeadStats, ImportOptions, KnownBug, Label, LayerStats, Report, Rule, RunOptions, Severity,
+    Trace,
+};
 pub use train::{GradientFlow, HeldOut, Optimizer, Precision, Step, TrainOptions, Trained, train};
+
+/// For the page and the fuzzer, which are separate binaries. None of it is public API: any release may change it.
+#[doc(hidden)]
+pub mod internal {
+    macro_rules! open {
+        ($($module:ident)+) => {$(
+            pub mod $module {
+                pub use crate::$module::*;
+            }
+        )+};
+    }
+    open!(checkpoint config formats input inspect limits train worker);
+}

@@ -8,13 +8,18 @@ use crate::formats::File;
 use crate::inspect::Trace;
 use crate::inspect::import::{ImportOptions, read_maps};
 
+impl From<Checkpoint> for Model {
+    fn from(Checkpoint { encoder, tokenizer, .. }: Checkpoint) -> Self {
+        Self { encoder, tokenizer }
+    }
+}
+
 impl Model {
     /// Opens a Hugging Face checkpoint, a model that was [saved](Self::save) here, or your own encoder's weights.
     ///
     /// The options give what the files cannot say, such as `heads`, and may change anything but the weights' shapes.
     pub fn load(files: &[File], options: &Options) -> Result<Self> {
-        let Checkpoint { encoder, tokenizer, .. } = checkpoint::load(files, options, None)?;
-        Ok(Self { encoder, tokenizer })
+        checkpoint::load(files, options, None).map(Self::from)
     }
 
     /// The files that [`load`](Self::load) makes the same model from.

@@ -40,7 +40,7 @@ fn names(files: &[File]) -> Vec<String> {
 }
 
 /// Whether the files have a Hugging Face config.json. Users' own training scripts write that name too.
-fn has_family_config(files: &[File]) -> bool {
+pub fn has_family_config(files: &[File]) -> bool {
     locate("config.json", &names(files)).is_some_and(|index| !family::is_private_config(&files[index].bytes))
 }
 

@@ -47,7 +47,8 @@ macro_rules! fields {
 
         impl Options {
             /// `base` with every field that is set here replaced. The result is not validated.
-            pub(crate) fn over(&self, mut base: Config) -> Config {
+            #[doc(hidden)]
+            pub fn over(&self, mut base: Config) -> Config {
                 $(if let Some(value) = &self.$field {
                     base.$field.clone_from(value);
                 })+

@@ -20,6 +20,7 @@ mod trace;
 pub use compare::{Comparison, KnownBug};
 pub use diagnosis::Report;
 pub use finding::{Finding, Rule, Severity};
+pub use import::ImportOptions;
 pub use run::RunOptions;
 pub use stats::{HeadStats, Label, LayerStats};
 pub use trace::{Maps, Shape, Trace};

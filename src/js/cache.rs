@@ -30,7 +30,11 @@ pub struct Entry {
 impl Cache {
     pub async fn open() -> Self {
         let storage = field(&js_sys::global(), "caches");
-        let opened = if storage.is_undefined() { None } else { settle(storage.unchecked_into::<CacheStorage>().open(NAME)).await };
+        let opened = if storage.is_undefined() {
+            None
+        } else {
+            settle(storage.unchecked_into::<CacheStorage>().open(NAME)).await
+        };
         Self(opened.map(JsCast::unchecked_into))
     }
 
@@ -49,12 +53,16 @@ impl Cache {
     pub async fn put_absent(&self, url: &str) -> Option<()> {
         let status = ResponseInit::new();
         status.set_status(404);
-        settle(self.0.as_ref()?.put_with_str(url, &Response::new_with_opt_str_and_init(None, &status).ok()?)).await.map(drop)
+        settle(self.0.as_ref()?.put_with_str(url, &Response::new_with_opt_str_and_init(None, &status).ok()?))
+            .await
+            .map(drop)
     }
 
     async fn urls(&self) -> Vec<String> {
         let keys = if let Some(cache) = &self.0 { settle(cache.keys()).await } else { None };
-        keys.map_or(Vec::new(), |keys| Array::from(&keys).iter().map(|key| key.unchecked_into::<Request>().url()).collect())
+        keys.map_or(Vec::new(), |keys| {
+            Array::from(&keys).iter().map(|key| key.unchecked_into::<Request>().url()).collect()
+        })
     }
 
     /// Removes every entry whose address starts with `prefix`.
@@ -84,7 +92,9 @@ impl Entry {
     /// Waits until the cache has taken the chunk, so that the download cannot pile up in memory. `None` if it gave up.
     pub async fn write(self, chunk: &Uint8Array) -> Option<Self> {
         let taken = Promise::race(&Array::of2(&self.writer.write_with_chunk(chunk), &self.stored));
-        settle(taken).await.filter(|_| self.writer.desired_size().is_ok_and(|room| room.is_some_and(|room| room > 0.0)))?;
+        settle(taken)
+            .await
+            .filter(|_| self.writer.desired_size().is_ok_and(|room| room.is_some_and(|room| room > 0.0)))?;
         Some(self)
     }
 

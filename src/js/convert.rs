@@ -50,8 +50,13 @@ fn to_json(value: &JsValue, name: &str, skip: &[&str], depth: usize, kind: Kind)
         ensure!(length <= limits::ENTRIES as f64, TooLarge, "{name} has too many entries.");
         Array::from(value).iter().map(|entry| to_json(&entry, name, &[], depth + 1, kind)).collect()
     } else if let Some(object) = Object::try_from(value) {
-        let names = Object::keys(object).iter().filter_map(|name| name.as_string()).filter(|name| !skip.contains(&name.as_str())).collect::<Vec<_>>();
-        let given = names.into_iter().map(|name| (field(value, &name), name)).filter(|(value, _)| !value.is_undefined());
+        let names = Object::keys(object)
+            .iter()
+            .filter_map(|name| name.as_string())
+            .filter(|name| !skip.contains(&name.as_str()))
+            .collect::<Vec<_>>();
+        let given =
+            names.into_iter().map(|name| (field(value, &name), name)).filter(|(value, _)| !value.is_undefined());
         given.map(|(value, name)| Ok((name.clone(), to_json(&value, &name, &[], depth + 1, kind)?))).collect()
     } else if value.is_null() || value.is_undefined() || value.as_bool().is_some() {
         Ok(value.as_bool().into())
@@ -83,7 +88,9 @@ fn numbers(value: &JsValue, name: &str, bytes_each: u64) -> Result<Option<()>> {
     }
     let plain = |entry: &JsValue| entry.as_f64().is_some() || entry.is_undefined();
     let listed = Array::is_array(value) && Array::from(value).iter().all(|entry| plain(&entry));
-    let length = field(value, "length").as_f64().filter(|_| listed || (ArrayBuffer::is_view(value) && plain(&field(value, "0"))));
+    let length = field(value, "length")
+        .as_f64()
+        .filter(|_| listed || (ArrayBuffer::is_view(value) && plain(&field(value, "0"))));
     let Some(length) = length else { fail!(InvalidInput, "{name} must be a typed array, or a flat array of numbers.") };
     limits::reserve(name, length as u64 * bytes_each, limits::WORKING_BYTES / 3).map(Some)
 }
@@ -112,13 +119,18 @@ struct Fields {
 }
 
 pub fn input(value: &JsValue) -> Result<Input> {
-    let Fields { text, pair, pad_to, ids, shape, lengths, sample_rate } = options(value, &["vectors", "image", "audio"], Error::InvalidInput)?;
+    let Fields { text, pair, pad_to, ids, shape, lengths, sample_rate } =
+        options(value, &["vectors", "image", "audio"], Error::InvalidInput)?;
     let ids = ids.map(|ids| match ids {
         Ids::One(ids) => vec![ids],
         Ids::Batch(batch) => batch,
     });
     let (vectors, samples) = (floats(&field(value, "vectors"), "vectors")?, floats(&field(value, "audio"), "audio")?);
-    ensure!(vectors.is_some() == shape.is_some(), InvalidInput, "vectors and shape: [batch, tokens, dModel] go together.");
+    ensure!(
+        vectors.is_some() == shape.is_some(),
+        InvalidInput,
+        "vectors and shape: [batch, tokens, dModel] go together."
+    );
     ensure!(samples.is_some() == sample_rate.is_some(), InvalidInput, "audio and sampleRate go together.");
     let audio = samples.zip(sample_rate).map(|(samples, rate)| Audio { samples, rate });
     let image = Some(field(value, "image")).filter(JsValue::is_truthy).map(|image| picture(&image)).transpose()?;

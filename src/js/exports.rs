@@ -38,7 +38,11 @@ fn signal(options: &JsValue) -> Option<AbortSignal> {
 }
 
 fn call(options: &JsValue, name: &str, argument: &impl serde::Serialize) -> Thrown<()> {
-    field(options, name).dyn_ref::<Function>().map(|callback| callback.call1(&JsValue::UNDEFINED, &to_js(argument))).transpose().map(drop)
+    field(options, name)
+        .dyn_ref::<Function>()
+        .map(|callback| callback.call1(&JsValue::UNDEFINED, &to_js(argument)))
+        .transpose()
+        .map(drop)
 }
 
 #[derive(Deserialize)]
@@ -66,10 +70,14 @@ impl ModelHandle {
     pub async fn from_hub(name: JsValue, settings: JsValue) -> Thrown<ModelHandle> {
         let HubOptions { endpoint, revision } = options(&settings, &["onProgress", "signal"], Error::InvalidConfig)?;
         let config = options(&settings, &["endpoint", "revision", "onProgress", "signal"], Error::InvalidConfig)?;
-        let address = HubAddress::parse(&name.as_string().unwrap_or_default(), endpoint.as_deref(), revision.as_deref())?;
+        let address =
+            HubAddress::parse(&name.as_string().unwrap_or_default(), endpoint.as_deref(), revision.as_deref())?;
         let thrown = RefCell::new(Ok(()));
-        let on_progress = |progress| drop(thrown.replace_with(|before| before.clone().and_then(|()| call(&settings, "onProgress", &progress))));
-        let model = Download { address: &address, signal: signal(&settings), on_progress: &on_progress }.run(config).await?;
+        let on_progress = |progress| {
+            drop(thrown.replace_with(|before| before.clone().and_then(|()| call(&settings, "onProgress", &progress))))
+        };
+        let model =
+            Download { address: &address, signal: signal(&settings), on_progress: &on_progress }.run(config).await?;
         thrown.into_inner().map(|()| Self(model))
     }
 
@@ -107,7 +115,9 @@ impl TraceHandle {
         crate::import_attention(&local::read_whole(&Local::all(&files)?).await?, &settings).map(Self)
     }
 
-    #[wasm_bindgen(unchecked_return_type = "{ items: number, layers: number, heads: number, queries: number, keys: number }")]
+    #[wasm_bindgen(
+        unchecked_return_type = "{ items: number, layers: number, heads: number, queries: number, keys: number }"
+    )]
     pub fn shape(&self) -> JsValue {
         to_js(&self.0.shape)
     }
@@ -167,5 +177,10 @@ pub async fn train(settings: JsValue) -> Thrown<js_sys::Array> {
         }
     }
     let model = ModelHandle(Model::made_here(trainer.encoder()));
-    Ok(js_sys::Array::of4(&model.into(), &trainer.accuracy().into(), &to_js(&trainer.history()), &to_js(&trainer.findings())))
+    Ok(js_sys::Array::of4(
+        &model.into(),
+        &trainer.accuracy().into(),
+        &to_js(&trainer.history()),
+        &to_js(&trainer.findings()),
+    ))
 }

@@ -71,7 +71,13 @@ impl Download<'_> {
                 }
             };
             if !found {
-                let not_found = |error| Error::Network(format!("{} has no {file} for {} (404). {error}", self.address.host(), self.address.repository));
+                let not_found = |error| {
+                    Error::Network(format!(
+                        "{} has no {file} for {} (404). {error}",
+                        self.address.host(),
+                        self.address.repository
+                    ))
+                };
                 loader.absent().map_err(not_found)?;
                 absent.push(file);
             }
@@ -87,7 +93,11 @@ impl Download<'_> {
     /// Whether the file exists, if the cache knows.
     async fn read_cached(&self, file: &str, loader: &mut Loader, cache: &Cache) -> Result<Option<bool>> {
         let url = self.address.url(file);
-        let parts = match (cache.get(&url).await, cache.get(&format!("{url}?head")).await, cache.get(&format!("{url}?rest")).await) {
+        let parts = match (
+            cache.get(&url).await,
+            cache.get(&format!("{url}?head")).await,
+            cache.get(&format!("{url}?rest")).await,
+        ) {
             (Some(whole), ..) if !whole.ok() => return Ok(Some(false)),
             (Some(whole), ..) => vec![whole],
             (None, Some(head), Some(rest)) => vec![head, rest],
@@ -113,7 +123,10 @@ impl Download<'_> {
         match response.status() {
             200 => {}
             404 => return Ok(false),
-            status @ (401 | 403) => fail!(Network, "{host} refused {model} ({status}): the model does not exist, or it is private or gated. Check the name, or download its files and open them here."),
+            status @ (401 | 403) => fail!(
+                Network,
+                "{host} refused {model} ({status}): the model does not exist, or it is private or gated. Check the name, or download its files and open them here."
+            ),
             429 => fail!(Network, "{host} says there were too many requests (429). Wait a minute and try again."),
             status => fail!(Network, "{host} answered {status} for {file}. Try again later."),
         }
@@ -133,7 +146,9 @@ impl Download<'_> {
         }
         while self.feed(file, &mut body, loader).await?.is_some() {}
         loader.end().map_err(|error| match error {
-            Error::BadFile(cause) if !file.ends_with(".json") => Error::Network(format!("The download is broken. {cause}")),
+            Error::BadFile(cause) if !file.ends_with(".json") => {
+                Error::Network(format!("The download is broken. {cause}"))
+            }
             other => other,
         })?;
         for entry in head_entry.into_iter().chain(body.entry.take()) {
@@ -146,9 +161,13 @@ impl Download<'_> {
     async fn request_rest(&self, url: &str, body: &Body, loader: &Loader) -> Option<(u64, Response)> {
         let needed = loader.needed_range()?;
         let (start, total) = (needed.start.max(body.loaded), body.total?);
-        let length = needed.end.checked_sub(start).filter(|&length| length > 0 && length + body.loaded + WORTH_SKIPPING < total)?;
+        let length = needed
+            .end
+            .checked_sub(start)
+            .filter(|&length| length > 0 && length + body.loaded + WORTH_SKIPPING < total)?;
         let response = self.request(url, Some(format!("bytes={start}-{}", needed.end - 1))).await.ok()?;
-        let exact = response.status() == 206 && response.headers().get("content-length").ok()? == Some(length.to_string());
+        let exact =
+            response.status() == 206 && response.headers().get("content-length").ok()? == Some(length.to_string());
         if !exact {
             drop(Body::new(&response, None));
         }
@@ -167,7 +186,11 @@ impl Download<'_> {
         }
         let response = JsFuture::from(host::fetch(url, &options)).await;
         response.map(JsCast::unchecked_into).map_err(|thrown| {
-            self.failure(format!("{} could not be reached ({}). Check the connection and the Hub endpoint.", self.address.host(), reason(&thrown)))
+            self.failure(format!(
+                "{} could not be reached ({}). Check the connection and the Hub endpoint.",
+                self.address.host(),
+                reason(&thrown)
+            ))
         })
     }
 

@@ -9,7 +9,7 @@ use super::host::{field, reason};
 use crate::checkpoint::{self, Loader};
 use crate::config::Options;
 use crate::error::{Error, Result, ensure, fail};
-use crate::formats::File;
+use crate::formats::{self, File};
 use crate::{Model, limits};
 
 /// How much of a checkpoint is in wasm memory at once.
@@ -29,8 +29,13 @@ impl Local {
     /// Reads `{ name: content }`.
     pub fn all(files: &JsValue) -> Result<Vec<Self>> {
         let named = Object::try_from(files).filter(|_| !ArrayBuffer::is_view(files));
-        let names: Vec<String> = named.map(Object::keys).unwrap_or_default().iter().filter_map(|name| name.as_string()).collect();
-        ensure!(!names.is_empty(), BadFile, "There are no files. Pass them by name, as in {{ \"attention.npy\": bytes }}.");
+        let names: Vec<String> =
+            named.map(Object::keys).unwrap_or_default().iter().filter_map(|name| name.as_string()).collect();
+        ensure!(
+            !names.is_empty(),
+            BadFile,
+            "There are no files. Pass them by name, as in {{ \"attention.npy\": bytes }}."
+        );
         names.into_iter().map(|name| Self::new(&field(files, &name), name)).collect()
     }
 
@@ -39,7 +44,11 @@ impl Local {
             Content::Bytes(text.as_bytes().into())
         } else if ArrayBuffer::is_view(value) {
             let number = |name| field(value, name).as_f64().unwrap_or(0.0) as u32;
-            Content::Bytes(Uint8Array::new_with_byte_offset_and_length(&field(value, "buffer"), number("byteOffset"), number("byteLength")))
+            Content::Bytes(Uint8Array::new_with_byte_offset_and_length(
+                &field(value, "buffer"),
+                number("byteOffset"),
+                number("byteLength"),
+            ))
         } else if value.is_instance_of::<ArrayBuffer>() {
             Content::Bytes(Uint8Array::new(value))
         } else if let Some(blob) = value.dyn_ref::<Blob>() {
@@ -83,10 +92,12 @@ pub async fn read_whole(locals: &[Local]) -> Result<Vec<File>> {
         total += local.size();
         limits::reserve("Reading it", total, limits::FILE_BYTES).map_err(|error| error.in_file(&local.name))?;
         let mut bytes = Vec::with_capacity(local.size() as usize);
-        local.stream(&mut |chunk| {
-            bytes.extend_from_slice(chunk);
-            Ok(())
-        }).await?;
+        local
+            .stream(&mut |chunk| {
+                bytes.extend_from_slice(chunk);
+                Ok(())
+            })
+            .await?;
         files.push(File { name: local.name.clone(), bytes });
     }
     Ok(files)
@@ -95,7 +106,9 @@ pub async fn read_whole(locals: &[Local]) -> Result<Vec<File>> {
 /// Streams in a checkpoint that has a config.json. Other files are for `read_whole`.
 pub async fn stream_checkpoint(locals: &[Local], options: &Options) -> Result<Option<Model>> {
     let names: Vec<String> = locals.iter().map(|local| local.name.clone()).collect();
-    if checkpoint::locate("config.json", &names).is_none() {
+    let has_weights = names.iter().any(|name| ["safetensors", "bin"].contains(&&*formats::extension(name)));
+    let Some(config) = checkpoint::locate("config.json", &names).filter(|_| has_weights) else { return Ok(None) };
+    if !checkpoint::has_family_config(&read_whole(&locals[config..=config]).await?) {
         return Ok(None);
     }
     let mut loader = Loader::new(options.clone());

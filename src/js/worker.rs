@@ -49,7 +49,11 @@ fn post(reply: &Reply) {
 /// Starts serving the page's requests in this worker.
 #[wasm_bindgen]
 pub fn serve() {
-    let worker = Rc::new(Worker { session: RefCell::new(Session::new(host::clock)), pumping: Cell::new(false), download: RefCell::new(None) });
+    let worker = Rc::new(Worker {
+        session: RefCell::new(Session::new(host::clock)),
+        pumping: Cell::new(false),
+        download: RefCell::new(None),
+    });
     let listener = Closure::<dyn Fn(MessageEvent)>::new(move |event: MessageEvent| {
         let (worker, message) = (worker.clone(), event.data());
         spawn_local(async move {
@@ -67,7 +71,8 @@ pub fn serve() {
 impl Worker {
     /// Answers a request that needs the browser, and hands any other to the session.
     async fn receive(&self, id: u32, message: &JsValue) -> Result<Option<Event>> {
-        let request = serde_wasm_bindgen::from_value(field(message, "request")).map_err(|error| Error::InvalidConfig(error.to_string()))?;
+        let request = serde_wasm_bindgen::from_value(field(message, "request"))
+            .map_err(|error| Error::InvalidConfig(error.to_string()))?;
         let mut parcel = Parcel::default();
         match &request {
             Request::Download(address) => return self.download(id, address).await.map(Some),
@@ -78,7 +83,12 @@ impl Worker {
                 }
                 return Ok(Some(Event::Cached(cache.models().await)));
             }
-            Request::Cancel(other) => self.download.borrow().iter().filter(|download| download.0 == *other).for_each(|download| download.1.abort()),
+            Request::Cancel(other) => self
+                .download
+                .borrow()
+                .iter()
+                .filter(|download| download.0 == *other)
+                .for_each(|download| download.1.abort()),
             Request::Open(shelf) => {
                 let locals = Local::all(&field(message, "files"))?;
                 if shelf.is_none_or(|shelf| shelf == Shelf::Weights)

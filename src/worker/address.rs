@@ -24,14 +24,20 @@ fn split_origin(address: &str) -> Option<(&str, &str)> {
 }
 
 fn is_name(part: &str) -> bool {
-    !part.is_empty() && !part.starts_with('.') && part.chars().all(|char| char.is_ascii_alphanumeric() || "._-".contains(char))
+    !part.is_empty()
+        && !part.starts_with('.')
+        && part.chars().all(|char| char.is_ascii_alphanumeric() || "._-".contains(char))
 }
 
 impl HubAddress {
     /// Reads "owner/name", or the address of a model's page or of one of its files.
     pub fn parse(model: &str, endpoint: Option<&str>, revision: Option<&str>) -> Result<Self> {
         let mut endpoint = endpoint.map(str::trim).filter(|endpoint| !endpoint.is_empty()).unwrap_or(DEFAULT_ENDPOINT);
-        ensure!(split_origin(endpoint).is_some(), InvalidInput, "The Hub endpoint must be an address such as {DEFAULT_ENDPOINT}.");
+        ensure!(
+            split_origin(endpoint).is_some(),
+            InvalidInput,
+            "The Hub endpoint must be an address such as {DEFAULT_ENDPOINT}."
+        );
         let mut path = model.trim();
         if let Some((origin, rest)) = split_origin(path) {
             // The Hub's own pages name a model wherever it is fetched from.
@@ -40,7 +46,8 @@ impl HubAddress {
             }
             path = rest;
         }
-        let path = path.split(['?', '#']).next().unwrap_or_default().trim_start_matches("huggingface.co/").trim_matches('/');
+        let path =
+            path.split(['?', '#']).next().unwrap_or_default().trim_start_matches("huggingface.co/").trim_matches('/');
         let parts: Vec<&str> = path.split('/').collect();
         let (repository, named_revision) = match parts[..] {
             [_] | [_, _] => (&parts[..], None),

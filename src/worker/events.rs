@@ -27,7 +27,10 @@ pub enum Outcome {
     Progress(Event),
     Done(Event),
     Cancelled,
-    Failed { code: String, message: String },
+    Failed {
+        code: String,
+        message: String,
+    },
 }
 
 impl Reply {
@@ -59,12 +62,21 @@ pub enum Event {
     Gradients(GradientFlow),
     Cost(Cost),
     /// With its bytes.
-    File { name: String },
+    File {
+        name: String,
+    },
     Training(Box<TrainingProgress>),
     /// With the picture's pixels, if it has a size.
-    Example { text: String, size: Option<(usize, usize)> },
+    Example {
+        text: String,
+        size: Option<(usize, usize)>,
+    },
     Opened(Box<Opened>),
-    Downloading { file: String, loaded: u64, total: Option<u64> },
+    Downloading {
+        file: String,
+        loaded: u64,
+        total: Option<u64>,
+    },
     Downloaded(Box<ModelInfo>),
     /// Each model's address, and its size in bytes.
     Cached(Vec<(String, u64)>),

@@ -11,5 +11,5 @@ mod show;
 mod tests;
 mod training;
 
-pub use address::{HubAddress, DEFAULT_ENDPOINT};
+pub use address::{DEFAULT_ENDPOINT, HubAddress};
 pub use session::{Parcel, Session};

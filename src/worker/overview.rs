@@ -34,7 +34,8 @@ pub fn overview(
         }
         _ => (None, Vec::new()),
     };
-    let trained = record.filter(|record| record.encoder.config.extras.training.is_some() && !record.batch.ids.is_empty());
+    let trained =
+        record.filter(|record| record.encoder.config.extras.training.is_some() && !record.batch.ids.is_empty());
     let overview = Overview {
         grid,
         report,

@@ -21,9 +21,16 @@ pub enum Request {
 
     // About the current trace.
     Show(Drawing),
-    Query { spec: FigureSpec, query: usize },
+    Query {
+        spec: FigureSpec,
+        query: usize,
+    },
     /// Every head's weight from one token to another.
-    Weights { item: usize, query: usize, key: usize },
+    Weights {
+        item: usize,
+        query: usize,
+        key: usize,
+    },
     /// Every head's effect on the output.
     Rank,
     Gradients,
@@ -33,21 +40,31 @@ pub enum Request {
     Export(Export),
 
     /// Starts a run if there are options, and else goes on with the last one; for `steps` steps, or to its end.
-    Train { options: Option<Box<TrainOptions>>, steps: Option<usize> },
+    Train {
+        options: Option<Box<TrainOptions>>,
+        steps: Option<usize>,
+    },
     /// A held-out example of the task being trained.
     Example(usize),
 
     /// Puts the pixels that come with it on the shelf.
-    Picture { width: usize, height: usize },
+    Picture {
+        width: usize,
+        height: usize,
+    },
     /// Puts the samples that come with it on the shelf.
-    Sound { rate: usize },
+    Sound {
+        rate: usize,
+    },
     /// Reads the files that come with it, each onto the shelf that is given or that it looks to belong on.
     Open(Option<Shelf>),
 
     // These need a browser, so the worker's loop serves them and the session does not.
     Download(HubAddress),
     /// Removes a model from the cache, if one is given, and lists the rest.
-    Cached { remove: Option<String> },
+    Cached {
+        remove: Option<String>,
+    },
 }
 
 choice! {
@@ -88,24 +105,43 @@ pub enum Source {
     /// The model last downloaded.
     Pretrained,
     /// The weights on the shelf.
-    Own { options: Options, roles: Option<Roles> },
+    Own {
+        options: Options,
+        roles: Option<Roles>,
+    },
     /// The attention on the shelf. It takes no input.
     Imported(ImportOptions),
     /// The model in training, as it was at this step or the last one kept before it.
-    Trained { step: usize },
+    Trained {
+        step: usize,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum InputSpec {
-    Text { text: String, pair: String },
+    Text {
+        text: String,
+        pair: String,
+    },
     Ids(Vec<u32>),
     /// N(0, 1)
-    Random { items: usize, tokens: usize, seed: u64 },
+    Random {
+        items: usize,
+        tokens: usize,
+        seed: u64,
+    },
     /// The vectors on the shelf. `lengths` may be empty.
-    Vectors { tokens_first: bool, lengths: Vec<usize> },
+    Vectors {
+        tokens_first: bool,
+        lengths: Vec<usize>,
+    },
     /// The picture on the shelf, and any text after it.
-    Picture { text: String },
-    Sound { text: String },
+    Picture {
+        text: String,
+    },
+    Sound {
+        text: String,
+    },
 }
 
 /// What to compare the trace with.

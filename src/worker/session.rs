@@ -60,7 +60,18 @@ pub struct Session {
 impl Session {
     pub fn new(clock: fn() -> f64) -> Self {
         let (waiting, replies, shelves) = Default::default();
-        Self { clock, waiting, replies, shelves, current: None, pinned: None, training: None, running: None, ranking: None, training_job: None }
+        Self {
+            clock,
+            waiting,
+            replies,
+            shelves,
+            current: None,
+            pinned: None,
+            training: None,
+            running: None,
+            ranking: None,
+            training_job: None,
+        }
     }
 
     pub fn submit(&mut self, id: u32, request: Request, parcel: Parcel) {
@@ -69,7 +80,9 @@ impl Session {
             return self.reply(id, Outcome::Done(Event::Nothing));
         }
         let replaceable = !matches!(request, Request::Export(_) | Request::Open(_) | Request::Train { .. });
-        if let Some(older) = self.waiting.iter().find(|waiting| replaceable && discriminant(&waiting.1) == discriminant(&request)) {
+        if let Some(older) =
+            self.waiting.iter().find(|waiting| replaceable && discriminant(&waiting.1) == discriminant(&request))
+        {
             self.cancel(older.0);
         }
         self.waiting.push_back((id, request, parcel));
@@ -92,7 +105,8 @@ impl Session {
 
     /// Does the most urgent piece of work, and returns what there is to tell.
     pub fn step(&mut self) -> Vec<Reply> {
-        let short_run = self.running.as_ref().is_some_and(|running| (self.clock)() - running.started < SHORT_MILLISECONDS);
+        let short_run =
+            self.running.as_ref().is_some_and(|running| (self.clock)() - running.started < SHORT_MILLISECONDS);
         let next = self.waiting.iter().position(|waiting| !(short_run && matches!(waiting.1, Request::Run(_))));
         if let Some((id, request, parcel)) = next.and_then(|index| self.waiting.remove(index)) {
             if let Err(error) = self.begin(id, request, parcel) {
@@ -124,7 +138,8 @@ impl Session {
 
     /// Does nothing to a request that has ended.
     fn cancel(&mut self, id: u32) {
-        let waited = self.waiting.iter().position(|waiting| waiting.0 == id).and_then(|index| self.waiting.remove(index));
+        let waited =
+            self.waiting.iter().position(|waiting| waiting.0 == id).and_then(|index| self.waiting.remove(index));
         let stopped = waited.is_some()
             || self.running.take_if(|running| running.id == id).is_some()
             || self.ranking.take_if(|ranking| ranking.0 == id).is_some()
@@ -194,7 +209,9 @@ impl Session {
                 done(Event::Nothing)
             }
             Request::Open(shelf) => done(Event::Opened(Box::new(self.shelves.open(parcel.files, shelf)?))),
-            Request::Cancel(_) | Request::Download(_) | Request::Cached { .. } => fail!(Unsupported, "This request needs a browser."),
+            Request::Cancel(_) | Request::Download(_) | Request::Cached { .. } => {
+                fail!(Unsupported, "This request needs a browser.")
+            }
         };
         self.replies.push(reply);
         Ok(())
@@ -210,7 +227,8 @@ impl Session {
         let mut model = match &subject.source {
             Source::Imported(options) => {
                 let trace = self.shelves.imported(options)?;
-                self.running = Some(Running { id, request, trace, model: None, started, milliseconds: 0.0, layers_done: 0 });
+                self.running =
+                    Some(Running { id, request, trace, model: None, started, milliseconds: 0.0, layers_done: 0 });
                 return Ok(());
             }
             &Source::Trained { step } => Model::made_here(self.training()?.encoder(step)),
@@ -219,7 +237,8 @@ impl Session {
         let attention = subject.attention.as_ref().unwrap_or(&model.config().attention).clone();
         model.encoder = model.encoder.masked(subject.causal || model.config().causal, attention)?;
         let trace = model.start(&self.shelves.input(subject, model.config().d_model)?, &subject.options)?;
-        self.running = Some(Running { id, request, trace, model: Some(model), started, milliseconds: 0.0, layers_done: 0 });
+        self.running =
+            Some(Running { id, request, trace, model: Some(model), started, milliseconds: 0.0, layers_done: 0 });
         Ok(())
     }
 
@@ -234,19 +253,32 @@ impl Session {
         if running.layers_done == running.trace.shape.layers {
             let Running { id, request, trace, model, milliseconds, .. } = running;
             let (subject, trace) = (request.subject.clone(), Rc::new(trace));
-            return self.finish_run(id, &request, Current { subject, trace, model, milliseconds, other: None, mismatch: Vec::new() });
+            return self.finish_run(
+                id,
+                &request,
+                Current { subject, trace, model, milliseconds, other: None, mismatch: Vec::new() },
+            );
         }
         if (self.clock)() - running.started > SHORT_MILLISECONDS && running.request.item == 0 {
             let (grid, thumbnails) = overview::grid(&running.trace, 0, running.layers_done);
-            self.replies.push(Reply { arrays: vec![thumbnails], ..Reply::new(running.id, Outcome::Progress(Event::Layers(grid))) });
+            self.replies.push(Reply {
+                arrays: vec![thumbnails],
+                ..Reply::new(running.id, Outcome::Progress(Event::Layers(grid)))
+            });
         }
         self.running = Some(running);
     }
 
     fn finish_run(&mut self, id: u32, request: &RunRequest, mut current: Current) {
         let other = request.against.as_ref().map(|against| match against {
-            Against::Pinned => self.pinned.clone().map(|trace| (trace, "Pinned run")).ok_or_else(|| Error::InvalidInput("Nothing is pinned.".into())),
-            Against::Imported(options) => self.shelves.imported(options).map(|trace| (Rc::new(trace), "Your attention")),
+            Against::Pinned => self
+                .pinned
+                .clone()
+                .map(|trace| (trace, "Pinned run"))
+                .ok_or_else(|| Error::InvalidInput("Nothing is pinned.".into())),
+            Against::Imported(options) => {
+                self.shelves.imported(options).map(|trace| (Rc::new(trace), "Your attention"))
+            }
         });
         let comparison = other.clone().map(|other| current.trace.compare(&other?.0));
         let agreed = comparison.as_ref().and_then(|comparison| comparison.as_ref().ok());
@@ -254,7 +286,8 @@ impl Session {
         current.mismatch = agreed.map(|comparison| comparison.findings.clone()).unwrap_or_default();
 
         let item = request.item.min(current.trace.shape.items - 1);
-        let (overview, arrays) = overview::overview(&current.trace, current.model.as_ref(), item, current.milliseconds, comparison);
+        let (overview, arrays) =
+            overview::overview(&current.trace, current.model.as_ref(), item, current.milliseconds, comparison);
         self.replies.push(Reply { arrays, ..Reply::new(id, Outcome::Done(Event::Ran(Box::new(overview)))) });
         self.current = Some(current);
     }

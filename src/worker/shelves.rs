@@ -2,7 +2,7 @@
 
 use super::events::{ModelInfo, Opened, OpenedArray, OpenedWeights};
 use super::requests::{InputSpec, Shelf, Source, Subject};
-use crate::checkpoint::{self, Checkpoint};
+use crate::checkpoint;
 use crate::config::Options;
 use crate::error::{Error, Result, ensure};
 use crate::formats::{self, File};
@@ -54,15 +54,11 @@ impl ModelInfo {
     }
 }
 
-impl From<Checkpoint> for Model {
-    fn from(Checkpoint { encoder, tokenizer, .. }: Checkpoint) -> Self {
-        Self { encoder, tokenizer }
-    }
-}
-
 /// The shelf that a file looks to belong on. Vectors have values below zero, and maps of any kind are nearly always square.
 fn shelf_of(file: &File) -> Shelf {
-    let vectors = |(shape, values): (Vec<usize>, Vec<f32>)| shape[shape.len() - 1] != shape[shape.len() - 2] && values.iter().any(|&value| value < 0.0);
+    let vectors = |(shape, values): (Vec<usize>, Vec<f32>)| {
+        shape[shape.len() - 1] != shape[shape.len() - 2] && values.iter().any(|&value| value < 0.0)
+    };
     if formats::read_vectors(file).is_ok_and(vectors) {
         Shelf::Vectors
     } else if checkpoint::holds_attention(std::slice::from_ref(file)) {
@@ -105,7 +101,9 @@ impl Shelves {
 
     fn open_weights(&mut self, files: Vec<File>) -> Result<OpenedWeights> {
         let proposal = checkpoint::propose(&files)?;
-        let roles = proposal.as_ref().map(|proposal| proposal.tensors.iter().map(|tensor| (tensor.name.clone(), tensor.role.clone())).collect());
+        let roles = proposal
+            .as_ref()
+            .map(|proposal| proposal.tensors.iter().map(|tensor| (tensor.name.clone(), tensor.role.clone())).collect());
         let mut loaded = checkpoint::load(&files, &Options::default(), roles.as_ref());
         let needs_heads = matches!(loaded, Err(Error::MissingOption(_))) || (loaded.is_err() && proposal.is_some());
         if needs_heads {
@@ -114,7 +112,13 @@ impl Shelves {
         }
         let (name, loaded) = (names(&files), if proposal.is_some() { loaded.ok() } else { Some(loaded?) });
         let (assumed, model) = loaded.map(|loaded| (loaded.assumed.clone(), Model::from(loaded))).unzip();
-        let opened = OpenedWeights { name, model: model.as_ref().map(ModelInfo::of), assumed: assumed.unwrap_or_default(), needs_heads, proposal };
+        let opened = OpenedWeights {
+            name,
+            model: model.as_ref().map(ModelInfo::of),
+            assumed: assumed.unwrap_or_default(),
+            needs_heads,
+            proposal,
+        };
         self.weights = Some(match model {
             Some(model) if opened.assumed.is_empty() && opened.proposal.is_none() => Weights::Whole(model),
             _ => Weights::Bare(files),
@@ -125,7 +129,13 @@ impl Shelves {
 
     /// Takes a checkpoint that was streamed in from dropped files.
     pub fn put_weights(&mut self, name: String, model: Model) -> Opened {
-        let weights = OpenedWeights { name, model: Some(ModelInfo::of(&model)), assumed: Vec::new(), needs_heads: false, proposal: None };
+        let weights = OpenedWeights {
+            name,
+            model: Some(ModelInfo::of(&model)),
+            assumed: Vec::new(),
+            needs_heads: false,
+            proposal: None,
+        };
         self.weights = Some(Weights::Whole(model));
         Opened { weights: Some(weights), ..Opened::default() }
     }
@@ -143,7 +153,9 @@ impl Shelves {
         let model = match (source, &self.weights) {
             (Source::Fresh(options), _) => Model::random(options)?,
             (Source::Own { .. }, Some(Weights::Whole(model))) => return Ok(model.clone()),
-            (Source::Own { options, roles }, Some(Weights::Bare(files))) => checkpoint::load(files, options, roles.as_ref())?.into(),
+            (Source::Own { options, roles }, Some(Weights::Bare(files))) => {
+                checkpoint::load(files, options, roles.as_ref())?.into()
+            }
             (Source::Pretrained, _) => return self.pretrained.clone().ok_or_else(|| missing("downloaded model")),
             _ => return Err(missing("model")),
         };
@@ -160,22 +172,33 @@ impl Shelves {
         let input = match &subject.input {
             InputSpec::Text { text, pair } => Input::text(text).with_pair(pair),
             InputSpec::Ids(ids) => Input::ids(ids.clone()),
-            InputSpec::Picture { text } => with_any(Input::image(self.picture.clone().ok_or_else(|| missing("picture"))?), text),
-            InputSpec::Sound { text } => with_any(Input { audio: Some(self.sound.clone().ok_or_else(|| missing("sound"))?), ..Input::default() }, text),
+            InputSpec::Picture { text } => {
+                with_any(Input::image(self.picture.clone().ok_or_else(|| missing("picture"))?), text)
+            }
+            InputSpec::Sound { text } => with_any(
+                Input { audio: Some(self.sound.clone().ok_or_else(|| missing("sound"))?), ..Input::default() },
+                text,
+            ),
             &InputSpec::Random { items, tokens, seed } => {
-                limits::reserve("This batch", limits::product(&[4, items, tokens.max(1), width]), limits::WORKING_BYTES / 4)?;
+                limits::reserve(
+                    "This batch",
+                    limits::product(&[4, items, tokens.max(1), width]),
+                    limits::WORKING_BYTES / 4,
+                )?;
                 let values = random::normal(&mut random::keyed(seed, "input"), items * tokens * width, 1.0);
                 vectors(values, [items, tokens, width], &[])
             }
-            InputSpec::Vectors { tokens_first, lengths } => match self.vectors.as_ref().map(|(shape, values)| (&shape[..], values)) {
-                Some((&[tokens, items, width], values)) if *tokens_first => {
-                    let row = |index: usize| &values[(index % tokens * items + index / tokens) * width..][..width];
-                    vectors((0..items * tokens).flat_map(row).copied().collect(), [items, tokens, width], lengths)
+            InputSpec::Vectors { tokens_first, lengths } => {
+                match self.vectors.as_ref().map(|(shape, values)| (&shape[..], values)) {
+                    Some((&[tokens, items, width], values)) if *tokens_first => {
+                        let row = |index: usize| &values[(index % tokens * items + index / tokens) * width..][..width];
+                        vectors((0..items * tokens).flat_map(row).copied().collect(), [items, tokens, width], lengths)
+                    }
+                    Some((&[items, tokens, width], values)) => vectors(values.clone(), [items, tokens, width], lengths),
+                    Some((&[tokens, width], values)) => vectors(values.clone(), [1, tokens, width], lengths),
+                    _ => return Err(missing("file of vectors")),
                 }
-                Some((&[items, tokens, width], values)) => vectors(values.clone(), [items, tokens, width], lengths),
-                Some((&[tokens, width], values)) => vectors(values.clone(), [1, tokens, width], lengths),
-                _ => return Err(missing("file of vectors")),
-            },
+            }
         };
         Ok(Input { extra_padding: subject.padding, ..input })
     }

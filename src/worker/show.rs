@@ -36,7 +36,8 @@ impl Current {
                 ours.most = ours.most.max(theirs.most);
                 (theirs.title, theirs.most) = ((*name).to_owned(), ours.most);
                 if difference.is_some() && other.tokens().is_empty() {
-                    let lines = theirs.queries.iter_mut().zip(&ours.queries).chain(theirs.keys.iter_mut().zip(&ours.keys));
+                    let lines =
+                        theirs.queries.iter_mut().zip(&ours.queries).chain(theirs.keys.iter_mut().zip(&ours.keys));
                     lines.for_each(|(line, named)| line.token = named.token.clone());
                 }
                 Ok([ours, theirs].into_iter().chain(difference).collect())
@@ -44,7 +45,10 @@ impl Current {
             (Drawing::Heatmap(spec), None) => Ok(vec![self.trace.figure(spec)?]),
             (Drawing::Arcs(spec, others), _) => {
                 self.trace.reserve_maps(others.len() + 3)?;
-                std::iter::once(&spec.head).chain(others).map(|&head| self.trace.figure(&FigureSpec { head, ..*spec })).collect()
+                std::iter::once(&spec.head)
+                    .chain(others)
+                    .map(|&head| self.trace.figure(&FigureSpec { head, ..*spec }))
+                    .collect()
             }
         }
     }
@@ -59,7 +63,11 @@ impl Current {
         let (detail, vectors) = self.trace.query_detail(spec.layer, spec.head, spec.item, query)?;
         let record = self.trace.record_for("The Q·K view")?;
         let (encoder, mut arrays) = (&record.encoder, Vec::from(vectors));
-        let positions = encoder.parts.stems.positions(&record.batch, encoder.config.d_model, &encoder.weights).filter(|_| record.wiring.positions);
+        let positions = encoder
+            .parts
+            .stems
+            .positions(&record.batch, encoder.config.d_model, &encoder.weights)
+            .filter(|_| record.wiring.positions);
         arrays.push(positions.map_or(Vec::new(), |table| table.band(0..table.rows.min(MOST_POSITIONS)).to_vec()));
         Ok(Reply { arrays, ..Reply::new(id, Outcome::Done(Event::Query(detail))) })
     }
@@ -75,7 +83,8 @@ impl Current {
     pub fn export(&self, id: u32, export: &Export) -> Result<Reply> {
         let file = |name: &str, bytes: Vec<u8>| File { name: name.to_owned(), bytes };
         let named = |figure: &Figure, extension: &str| {
-            let words: Vec<&str> = figure.title.split(|char: char| !char.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+            let words: Vec<&str> =
+                figure.title.split(|char: char| !char.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
             format!("{}.{extension}", words.join("-").to_lowercase())
         };
         let File { name, bytes } = match export {
@@ -87,7 +96,9 @@ impl Current {
                 };
                 file(&named(&figures[0], "svg"), svg.into_bytes())
             }
-            Export::Csv(spec) => self.trace.figure(spec).map(|figure| file(&named(&figure, "csv"), export::csv(&figure)))?,
+            Export::Csv(spec) => {
+                self.trace.figure(spec).map(|figure| file(&named(&figure, "csv"), export::csv(&figure)))?
+            }
             Export::Npy => file("attention.npy", self.trace.to_npy()?),
             Export::Json => file("attention.json", self.trace.to_json()?.into_bytes()),
             Export::Markdown => {
@@ -96,7 +107,10 @@ impl Current {
                 file("attention-report.md", export::markdown(&self.trace, &report).into_bytes())
             }
             Export::Model => {
-                let model = self.model.as_ref().ok_or_else(|| Error::InvalidInput("An attention file has no weights to save.".into()))?;
+                let model = self
+                    .model
+                    .as_ref()
+                    .ok_or_else(|| Error::InvalidInput("An attention file has no weights to save.".into()))?;
                 model.save()?.swap_remove(0)
             }
         };

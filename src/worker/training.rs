@@ -68,7 +68,13 @@ impl Training {
             findings: trainer.findings(),
             timing: trainer.timing(),
             memory: trainer.memory(),
-            snapshots: self.snapshots.iter().map(|snapshot| snapshot.0).filter(|&step| step < self.told).chain([self.told]).collect(),
+            snapshots: self
+                .snapshots
+                .iter()
+                .map(|snapshot| snapshot.0)
+                .filter(|&step| step < self.told)
+                .chain([self.told])
+                .collect(),
         }
     }
 }
