@@ -129,6 +129,11 @@ impl<'a> Tensor<'a> {
         Self { name, shape, element: Element::F32, source: Source::Parsed(values) }
     }
 
+    /// Whether it was an array in its file, and not a list of numbers.
+    pub fn is_binary(&self) -> bool {
+        matches!(self.source, Source::Stored(..))
+    }
+
     pub fn len(&self) -> usize {
         self.shape.iter().product()
     }
