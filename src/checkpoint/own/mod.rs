@@ -13,7 +13,7 @@ use super::families::Family;
 use super::{Checkpoint, unsupported};
 use crate::config::Options;
 use crate::error::{Error, Result, ensure, fail};
-use crate::formats::{self, Contents, File};
+use crate::formats::{self, Contents, File, Tensor};
 
 /// Parts of names that show mathematics which the encoder does not have.
 const FOREIGN: &[(&str, &[&str])] = &[
@@ -31,7 +31,11 @@ fn read(files: &[File]) -> Result<(Contents<'_>, String)> {
     let (mut all, mut holders) = (Contents::default(), Vec::new());
     let chosen = formats::array_files(files);
     for file in &chosen {
-        let contents = formats::read(file)?;
+        let mut contents = formats::read(file)?;
+        // Beside real tensors, a list of numbers is a setting, such as a LayerNorm's shape.
+        if contents.tensors.iter().any(Tensor::is_binary) {
+            contents.tensors.retain(Tensor::is_binary);
+        }
         if !contents.tensors.is_empty() || chosen.len() == 1 {
             holders.push(file.name.as_str());
         }
