@@ -8,6 +8,8 @@ mod own;
 mod plan;
 mod saved;
 mod stream;
+#[cfg(all(test, not(target_arch = "wasm32")))]
+mod tests;
 
 pub use loader::Loader;
 pub use locate::locate;

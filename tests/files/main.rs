@@ -1,0 +1,12 @@
+//! Reading models and attention from files, through the public API.
+#![cfg(not(target_arch = "wasm32"))]
+
+mod attention;
+mod damage;
+mod large_models;
+mod pretrained;
+mod refusals;
+mod saving;
+mod small_models;
+mod support;
+mod weights;

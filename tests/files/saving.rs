@@ -1,0 +1,65 @@
+//! Our own saved models.
+
+use attnscope::{File, Input, Model, Options, RunOptions};
+use serde_json::json;
+
+use crate::support::*;
+
+const RELEASED: &str = "released/model-v1.safetensors";
+
+fn maps(model: &Model, input: &Input) -> Vec<f32> {
+    all_maps(&model.run(input, &RunOptions::default()).unwrap())
+}
+
+fn check_reopens(model: &Model, input: &Input) -> Model {
+    let files = model.save().unwrap();
+    let reopened = Model::load(&files, &Options::default()).unwrap();
+    assert_eq!(reopened.config(), model.config());
+    assert_eq!(maps(&reopened, input), maps(model, input));
+    reopened
+}
+
+#[test]
+fn a_fresh_model_reopens_exactly() {
+    let kinds = [json!({ "kind": "full" }), json!({ "kind": "lsh" }), json!({ "kind": "linformer", "k": 3 })];
+    for attention in kinds {
+        let options = json!({ "dModel": 6, "heads": 2, "eps": 1e-12, "seed": u64::MAX, "attention": attention });
+        check_reopens(&Model::random(&parse(&options)).unwrap(), &Input::text("the cat sat on the mat"));
+    }
+}
+
+#[test]
+fn a_tokenizer_is_saved_with_its_model() {
+    let vocabulary = File::new("vocab.txt", "[PAD]\n[UNK]\n[CLS]\n[SEP]\ncat\n##s\n");
+    let model = Model::load(&[fixture("families/bert"), vec![vocabulary]].concat(), &Options::default()).unwrap();
+    check_reopens(&model, &Input::text("Cats"));
+}
+
+#[test]
+fn a_model_without_a_tokenizer_does_not_gain_one() {
+    let model = Model::load(&fixture("own/annotated.pt"), &heads(2)).unwrap();
+    let reopened = check_reopens(&model, &Input::ids([1, 2, 3]));
+    assert!(reopened.run(&Input::text("cat"), &RunOptions::default()).is_err());
+}
+
+#[test]
+fn the_file_is_ordinary_safetensors() {
+    let [file] = <[File; 1]>::try_from(Model::random(&Options::default()).unwrap().save().unwrap()).unwrap();
+    let tensors = safetensors::SafeTensors::deserialize(&file.bytes).unwrap();
+    assert_eq!(file.name, "attnscope-model.safetensors");
+    assert_eq!(tensors.tensor("layers.0.feed_forward.up.weight").unwrap().shape(), [256, 64]);
+}
+
+/// Never write these two fixtures again: every later release must open what version 1 saved.
+#[test]
+fn version_1_still_opens() {
+    let model = Model::load(&fixture(RELEASED), &Options::default()).unwrap();
+    let recorded: Vec<f32> = json("released/model-v1-attention.json");
+    assert!(distance(&maps(&model, &Input::text("the cat sat")), &recorded) < 1e-5);
+}
+
+#[test]
+fn a_later_version_is_refused() {
+    let files = edited(fixture(RELEASED), "model-v1.safetensors", "version\":\"1\"", "version\":\"2\"");
+    assert_refused(Model::load(&files, &Options::default()), "unsupported", &["version 2", "newer"]);
+}
