@@ -23,8 +23,7 @@ fn damaged(cause: impl std::fmt::Display) -> Error {
 /// Every entry by name. Stored ones, which is all that PyTorch writes, are not copied.
 pub fn entries(bytes: &[u8]) -> Result<Entries<'_>> {
     // Left to guess where the zip starts, the crate misreads PyTorch's files whose names have a certain length.
-    let mut config = Config::default();
-    config.archive_offset = ArchiveOffset::Known(0);
+    let config = Config { archive_offset: ArchiveOffset::Known(0) };
     let mut archive = ZipArchive::with_config(config, Cursor::new(bytes)).map_err(damaged)?;
     ensure!(archive.len() <= limits::ENTRIES, TooLarge, "it holds more than {} arrays.", limits::ENTRIES);
     let mut expanded = 0_u64;

@@ -134,7 +134,7 @@ impl<'a> Tensor<'a> {
         matches!(self.source, Source::Stored(..))
     }
 
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.shape.iter().product()
     }
 
