@@ -8,6 +8,8 @@ mod own;
 mod plan;
 mod saved;
 mod stream;
+#[cfg(all(test, not(target_arch = "wasm32")))]
+mod tests;
 
 pub use loader::Loader;
 pub use locate::locate;
@@ -40,7 +42,7 @@ fn names(files: &[File]) -> Vec<String> {
 }
 
 /// Whether the files have a Hugging Face config.json. Users' own training scripts write that name too.
-fn has_family_config(files: &[File]) -> bool {
+pub fn has_family_config(files: &[File]) -> bool {
     locate("config.json", &names(files)).is_some_and(|index| !family::is_private_config(&files[index].bytes))
 }
 
