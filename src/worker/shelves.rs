@@ -101,9 +101,7 @@ impl Shelves {
 
     fn open_weights(&mut self, files: Vec<File>) -> Result<OpenedWeights> {
         let proposal = checkpoint::propose(&files)?;
-        let roles = proposal
-            .as_ref()
-            .map(|proposal| proposal.tensors.iter().map(|tensor| (tensor.name.clone(), tensor.role.clone())).collect());
+        let roles = proposal.as_ref().map(checkpoint::Proposal::roles);
         let mut loaded = checkpoint::load(&files, &Options::default(), roles.as_ref());
         let needs_heads = matches!(loaded, Err(Error::MissingOption(_))) || (loaded.is_err() && proposal.is_some());
         if needs_heads {

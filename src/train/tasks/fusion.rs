@@ -3,7 +3,6 @@
 //! Places are named as in a spreadsheet: a1 is the top left and d1 the top right.
 //! Ids are the places, the colours, and then the question's other words.
 
-use rand::RngExt;
 use rand::seq::SliceRandom;
 
 use super::{Question, Questions, Sample};

@@ -1,0 +1,129 @@
+//! Files dropped or pasted anywhere on the page.
+
+use js_sys::{Array, Promise};
+use leptos::ev;
+use leptos::prelude::*;
+use wasm_bindgen::JsCast;
+use web_sys::{
+    DataTransfer, DragEvent, File, FileList, FileSystemDirectoryEntry, FileSystemEntry, FileSystemFileEntry,
+};
+
+use attnscope::internal::worker::requests::Shelf;
+
+use crate::browser::{self, Thrown, field, wait};
+use crate::media;
+use crate::state::{App, Place};
+
+/// A model's folder has a few dozen files. Far more means that the wrong folder was dropped.
+const MOST_FILES: usize = 2000;
+
+/// Files, each with its path within whatever was chosen.
+pub type Chosen = Vec<(String, File)>;
+
+pub fn listed(files: &FileList) -> Chosen {
+    let path = |file: &File| {
+        field(file, "webkitRelativePath").as_string().filter(|path| !path.is_empty()).unwrap_or_else(|| file.name())
+    };
+    (0..files.length()).filter_map(|index| files.get(index)).map(|file| (path(&file), file)).collect()
+}
+
+/// Opens a picture or a sound as the input, and anything else as the user's own model, vectors or attention.
+pub fn open(app: App, files: Chosen, shelf: Option<Shelf>) {
+    match &files[..] {
+        [] => {}
+        [(name, file)] if shelf.is_none() && file.type_().starts_with("image/") => {
+            media::open_picture(app, name.clone(), file.clone().into())
+        }
+        [(name, file)] if shelf.is_none() && ["audio/", "video/"].iter().any(|kind| file.type_().starts_with(kind)) => {
+            media::open_sound(app, name.clone(), file.clone().into())
+        }
+        _ => {
+            let visible = files.into_iter().filter(|(path, _)| !path.split('/').any(|part| part.starts_with('.')));
+            app.files.open(
+                app,
+                browser::object(visible.map(|(path, file)| (path, file.into()))),
+                shelf,
+                Default::default(),
+            );
+        }
+    }
+}
+
+/// Listens on the whole window, and shows where files will go while they are held over it.
+pub fn overlay(app: App) -> impl IntoView {
+    let depth = RwSignal::new(0);
+    let has_files =
+        |event: &DragEvent| event.data_transfer().is_some_and(|transfer| transfer.types().includes(&"Files".into(), 0));
+    window_event_listener(ev::dragenter, move |event| depth.update(|depth| *depth += i32::from(has_files(&event))));
+    window_event_listener(ev::dragleave, move |_| depth.update(|depth| *depth = 0.max(*depth - 1)));
+    window_event_listener(ev::dragover, move |event| drop(has_files(&event).then(|| event.prevent_default())));
+    window_event_listener(ev::drop, move |event| {
+        depth.set(0);
+        if let Some(transfer) = event.data_transfer().filter(|_| has_files(&event)) {
+            event.prevent_default();
+            receive(app, &transfer);
+        }
+    });
+    window_event_listener(ev::paste, move |event| {
+        // Word processors put a picture of the text on the clipboard beside the text itself.
+        let transfer = event
+            .unchecked_ref::<web_sys::ClipboardEvent>()
+            .clipboard_data()
+            .filter(|transfer| !transfer.types().includes(&"text/plain".into(), 0));
+        open(app, transfer.and_then(|transfer| transfer.files()).map(|files| listed(&files)).unwrap_or_default(), None);
+    });
+    move || {
+        (depth.get() > 0).then(|| view! { <div class="drop">"Drop weights, attention, vectors, a picture or a sound. Nothing is uploaded."</div> })
+    }
+}
+
+fn receive(app: App, transfer: &DataTransfer) {
+    let items = transfer.items();
+    let entries: Vec<FileSystemEntry> =
+        (0..items.length()).filter_map(|index| items.get(index)?.webkit_get_as_entry().ok()?).collect();
+    if !entries.iter().any(FileSystemEntry::is_directory) {
+        return open(app, transfer.files().map(|files| listed(&files)).unwrap_or_default(), None);
+    }
+    leptos::task::spawn_local(async move {
+        match walk(entries).await {
+            Ok(files) => open(app, files, None),
+            Err(_) => {
+                app.change(|settings| settings.tab = crate::state::settings::Tab::Files);
+                app.report(
+                    Place::Files,
+                    Some(format!("That folder could not be read, or it holds over {MOST_FILES} files.")),
+                );
+            }
+        }
+    });
+}
+
+async fn walk(mut entries: Vec<FileSystemEntry>) -> Thrown<Chosen> {
+    let mut files = Vec::new();
+    while let Some(entry) = entries.pop() {
+        if entry.name().starts_with('.') {
+            continue;
+        } else if files.len() + entries.len() > MOST_FILES {
+            return Err("too many files".into());
+        } else if entry.is_file() {
+            let read = Promise::new(&mut |resolve, reject| {
+                entry.unchecked_ref::<FileSystemFileEntry>().file_with_callback_and_callback(&resolve, &reject)
+            });
+            files.push((entry.full_path().trim_start_matches('/').to_owned(), wait(read).await?));
+            continue;
+        }
+        // A reader gives its entries a hundred at a time.
+        let reader = entry.unchecked_ref::<FileSystemDirectoryEntry>().create_reader();
+        loop {
+            let some: Array = wait(Promise::new(&mut |resolve, reject| {
+                drop(reader.read_entries_with_callback_and_callback(&resolve, &reject))
+            }))
+            .await?;
+            if some.length() == 0 {
+                break;
+            }
+            entries.extend(some.iter().map(JsCast::unchecked_into));
+        }
+    }
+    Ok(files)
+}

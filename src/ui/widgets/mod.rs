@@ -1,0 +1,117 @@
+//! Controls and small pieces that the whole page uses.
+
+pub mod canvas;
+pub mod chart;
+mod controls;
+
+pub use controls::*;
+
+use attnscope::{Finding, Severity};
+use leptos::prelude::*;
+
+use crate::state::{App, Place};
+
+/// The problem at one place, if there is one.
+pub fn problem(app: App, place: Place) -> impl IntoView {
+    let message = Memo::new(move |_| app.problems.with(|problems| problems.get(&place).cloned()));
+    // These have no control whose next change would clear them.
+    let lasting =
+        matches!(place, Place::Link | Place::Engine | Place::Files | Place::Hub | Place::Media | Place::Export);
+    move || {
+        message.get().map(|message| {
+            let dismiss = view! { <button class="quiet" aria-label="Dismiss" on:click=move |_| app.report(place, None)>"✕"</button> };
+            view! { <div class="problem"><p role="alert">{message}</p>{lasting.then_some(dismiss)}</div> }
+        })
+    }
+}
+
+/// An effect that can stop early with `?` while something that it needs is not there yet.
+pub fn react(effect: impl Fn() -> Option<()> + 'static) {
+    Effect::new(move || {
+        effect();
+    });
+}
+
+/// Shows `content` while `condition` holds, and builds it only then.
+pub fn when<V: IntoView + 'static>(
+    condition: impl Fn() -> bool + Send + Sync + 'static,
+    content: impl Fn() -> V + Send + Sync + 'static,
+) -> AnyView {
+    let holds = Memo::new(move |_| condition());
+    (move || holds.get().then(|| untrack(&content))).into_any()
+}
+
+/// A section that is folded away, and costs nothing until it is opened. It opens by itself when `wanted` turns true.
+pub fn fold<V: IntoView + 'static>(
+    title: &'static str,
+    wanted: impl Fn() -> bool + Send + Sync + 'static,
+    content: impl Fn() -> V + Send + Sync + 'static,
+) -> AnyView {
+    let (open, wanted) = (RwSignal::new(false), Memo::new(move |_| wanted()));
+    react(move || wanted.get().then(|| open.set(true)));
+    let on_toggle = move |event| open.set(event_target::<web_sys::HtmlDetailsElement>(&event).open());
+    view! {
+        <details class="fold" prop:open=open on:toggle=on_toggle>
+            <summary>{title}</summary>
+            <div class="stack">{when(move || open.get(), content)}</div>
+        </details>
+    }
+    .into_any()
+}
+
+pub fn hint(text: impl Into<String>) -> AnyView {
+    view! { <p class="hint">{text.into()}</p> }.into_any()
+}
+
+/// The class, and the sign, that go with a severity. Colour alone never carries it.
+pub fn severity_look(severity: Option<Severity>) -> (&'static str, &'static str) {
+    match severity {
+        Some(Severity::Error) => ("error", "✕"),
+        Some(Severity::Warning) => ("warning", "!"),
+        Some(_) => ("note", "i"),
+        None => ("healthy", "✓"),
+    }
+}
+
+/// A finding, with whatever can be done about it.
+pub fn finding(finding: &Finding, actions: Option<AnyView>) -> impl IntoView + use<> {
+    let (class, sign) = severity_look(Some(finding.severity));
+    view! {
+        <li class=format!("finding {class}")>
+            <span class="sign" aria-hidden="true">{sign}</span>
+            <div>
+                <h3>{finding.rule.title()}" "<span class="tag">{format!("{} · {}", finding.severity, finding.rule)}</span></h3>
+                <p>{finding.message.clone()}</p>
+                <p class="hint">{finding.advice.clone()}</p>
+            </div>
+            {actions}
+        </li>
+    }
+}
+
+/// "150k", "22.6M"
+pub fn count(number: u64) -> String {
+    match number as f64 {
+        number @ 1e9.. => format!("{:.1}G", number / 1e9),
+        number @ 1e6.. => format!("{:.1}M", number / 1e6),
+        number @ 1e4.. => format!("{:.0}k", number / 1e3),
+        _ => number.to_string(),
+    }
+}
+
+/// Three decimals, or a power of ten where they would hide the number.
+pub fn decimal(value: f32) -> String {
+    match value.abs() {
+        size if size == 0.0 || (1e-3..1e4).contains(&size) || !size.is_finite() => format!("{value:.3}"),
+        _ => format!("{value:.1e}"),
+    }
+}
+
+pub fn duration(milliseconds: f64) -> String {
+    match milliseconds {
+        1000.0.. => format!("{:.1} s", milliseconds / 1000.0),
+        10.0.. => format!("{milliseconds:.0} ms"),
+        0.1.. => format!("{milliseconds:.1} ms"),
+        _ => format!("{:.0} µs", milliseconds * 1000.0),
+    }
+}
