@@ -7,8 +7,6 @@ pub mod requests;
 mod session;
 mod shelves;
 mod show;
-#[cfg(test)]
-mod tests;
 mod training;
 
 pub use address::{DEFAULT_ENDPOINT, HubAddress};

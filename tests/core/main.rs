@@ -1,0 +1,50 @@
+//! The encoder, its diagnosis and its views, through the public API and the worker's messages.
+#![cfg(not(target_arch = "wasm32"))]
+
+mod design;
+mod diagnosis;
+mod properties;
+mod surface;
+mod views;
+mod worker;
+
+use attnscope::{File, Input, Model, Options, Report, Rule, RunOptions, Severity, Trace};
+
+const SENTENCE: &str = "The animal didn't cross the street because it was too tired.";
+
+fn options(json: serde_json::Value) -> Options {
+    serde_json::from_value(json).unwrap()
+}
+
+fn run(json: serde_json::Value, input: &Input) -> Trace {
+    Model::random(&options(json)).unwrap().run(input, &RunOptions::default()).unwrap()
+}
+
+fn rules(report: &Report) -> Vec<Rule> {
+    report.findings.iter().map(|finding| finding.rule).collect()
+}
+
+/// The errors and warnings.
+fn alarms(report: &Report) -> Vec<Rule> {
+    rules(report).into_iter().filter(|rule| rule.severity() != Severity::Note).collect()
+}
+
+fn fixture(path: &str) -> File {
+    let bytes = std::fs::read(format!("{}/tests/fixtures/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    File::new(path.rsplit('/').next().unwrap(), bytes)
+}
+
+/// Seeded N(0, 1) values.
+fn normal(seed: u64, count: usize) -> Vec<f32> {
+    use rand::{RngExt, SeedableRng};
+    let mut generator = rand_chacha::ChaCha8Rng::seed_from_u64(seed);
+    (0..count).map(|_| generator.sample(rand_distr::StandardNormal)).collect()
+}
+
+#[track_caller]
+fn assert_close(ours: &[f32], theirs: &[f32], tolerance: f32) {
+    assert_eq!(ours.len(), theirs.len());
+    for (index, (ours, theirs)) in ours.iter().zip(theirs).enumerate() {
+        assert!((ours - theirs).abs() <= tolerance, "at {index}: {ours} against {theirs}");
+    }
+}
