@@ -64,7 +64,9 @@ impl Tokenizer {
     /// Reads a `tokenizer.json`.
     pub fn from_json(bytes: &[u8]) -> Result<Self> {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        let mut tokenizer = tokenizers::Tokenizer::from_bytes(bytes).map_err(unreadable)?;
+        let text = str::from_utf8(bytes).map_err(|error| unreadable(error.into()))?;
+        // Unlike `from_bytes` this is not generic, so the engine holds one copy of the parser, built for size.
+        let mut tokenizer: tokenizers::Tokenizer = text.parse().map_err(unreadable)?;
         // The file may pad and cut to a length of its own, as MiniLM's does to 128.
         tokenizer.with_padding(None).with_truncation(None).map_err(unreadable)?;
         Ok(Self::Pretrained(Arc::new(tokenizer)))

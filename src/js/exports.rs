@@ -162,7 +162,7 @@ impl TraceHandle {
     }
 }
 
-#[wasm_bindgen(unchecked_return_type = "[ModelHandle, number, Step[], Finding[]]")]
+#[wasm_bindgen(unchecked_return_type = "[ModelHandle, number, Step[], Finding[], { kept: number, plain: number }]")]
 pub async fn train(settings: JsValue) -> Thrown<js_sys::Array> {
     let mut trainer = Trainer::new(&options(&settings, &["onStep", "signal"], Error::InvalidConfig)?, host::clock)?;
     let (signal, mut breathed) = (signal(&settings), host::clock());
@@ -177,10 +177,11 @@ pub async fn train(settings: JsValue) -> Thrown<js_sys::Array> {
         }
     }
     let model = ModelHandle(Model::made_here(trainer.encoder()));
-    Ok(js_sys::Array::of4(
+    Ok(js_sys::Array::of5(
         &model.into(),
         &trainer.accuracy().into(),
         &to_js(&trainer.history()),
         &to_js(&trainer.findings()),
+        &to_js(&trainer.memory()),
     ))
 }

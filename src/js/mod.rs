@@ -6,4 +6,6 @@ mod exports;
 mod host;
 mod hub;
 mod local;
+#[cfg(feature = "threads")]
+mod threads;
 mod worker;

@@ -66,10 +66,10 @@ pub fn product(a: View, b: &Packed, start: Start) -> Matrix {
 pub fn multiply(a: View, b: &Packed, start: Start, out: Target) {
     assert!(a.cols == b.depth && a.rows == out.rows && b.cols == out.cols);
     let (tiles, panels) = (a.rows.div_ceil(TILE_ROWS), b.cols.div_ceil(PANEL));
-    let parts = parallel::parts_for(a.rows as u64 * b.depth as u64 * b.cols as u64);
+    let parts = parallel::threads_for(a.rows as u64 * b.depth as u64 * b.cols as u64);
     let share = |count: usize, part: usize| count * part / parts..count * (part + 1) / parts;
     // Splitting the longer side keeps what both threads must read small.
-    parallel::for_each(parts, |part| match a.rows >= b.cols {
+    parallel::for_each(parts, &|part| match a.rows >= b.cols {
         true => multiply_part(a, b, start, &out, share(tiles, part), 0..panels),
         false => multiply_part(a, b, start, &out, 0..tiles, share(panels, part)),
     });

@@ -1,14 +1,24 @@
 //! Loops that use rayon's threads with the `threads` feature, and are plain loops without it.
+//!
+//! Which thread runs a task is left to chance, so no task's result may depend on it.
 
-#[cfg(feature = "threads")]
-use rayon::prelude::*;
+use std::cell::Cell;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-/// Multiply-adds below which waking another thread costs more than it saves.
-const WORTH_SPLITTING: u64 = 400_000;
+/// Multiply-adds below which handing work to another thread costs more than it saves.
+const WORTH_SPLITTING: u64 = 200_000;
+/// Several parts for each thread let one that is late or slow take fewer of them.
+const PARTS_PER_THREAD: usize = 4;
+const UNPOISONED: &str = "each lock is taken by one task";
 
 /// Stays 1 until a pool is running: in wasm, touching rayon earlier would keep the pool from starting.
 static THREADS: AtomicUsize = AtomicUsize::new(1);
+
+thread_local! {
+    /// Set within a parallel loop, whose threads are all busy already.
+    static INSIDE: Cell<bool> = const { Cell::new(false) };
+}
 
 /// Says how many threads rayon's global pool has.
 #[cfg(feature = "threads")]
@@ -16,35 +26,89 @@ pub fn use_threads(count: usize) {
     THREADS.store(count.max(1), Ordering::Relaxed);
 }
 
-pub fn threads() -> usize {
-    THREADS.load(Ordering::Relaxed)
+/// How many threads are worth using on a job of this many multiply-adds.
+pub fn threads_for(work: u64) -> usize {
+    let threads = if cfg!(feature = "threads") && !INSIDE.get() { THREADS.load(Ordering::Relaxed) } else { 1 };
+    (work / WORTH_SPLITTING + 1).min(threads as u64) as usize
 }
 
-/// Into how many parts to split a job of this many multiply-adds.
+/// Into how many parts to split such a job.
 pub fn parts_for(work: u64) -> usize {
-    if work < WORTH_SPLITTING || INSIDE.get() { 1 } else { threads() }
-}
-
-thread_local! {
-    /// Set within a parallel loop, whose threads are all busy already.
-    static INSIDE: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
-}
-
-/// `task(0)`, `task(1)` and so on, in that order whichever thread ran them.
-pub fn map<T: Send>(count: usize, task: impl Fn(usize) -> T + Sync) -> Vec<T> {
-    #[cfg(feature = "threads")]
-    if count > 1 && parts_for(u64::MAX) > 1 {
-        let inside = |index| {
-            let before = INSIDE.replace(true);
-            let result = task(index);
-            INSIDE.set(before);
-            result
-        };
-        return (0..count).into_par_iter().map(inside).collect();
+    match threads_for(work) {
+        1 => 1,
+        threads => threads * PARTS_PER_THREAD,
     }
-    (0..count).map(task).collect()
 }
 
-pub fn for_each(count: usize, task: impl Fn(usize) + Sync) {
-    map(count, task);
+/// Runs `task(0)`, `task(1)` and so on.
+pub fn for_each(count: usize, task: &(dyn Fn(usize) + Sync)) {
+    #[cfg(feature = "threads")]
+    if let threads @ 2.. = threads_for(u64::MAX).min(count) {
+        return pool::share(threads, count, task);
+    }
+    (0..count).for_each(task);
+}
+
+/// The results of `task(0)`, `task(1)` and so on, in that order whichever thread ran them.
+pub fn map<T: Send>(count: usize, task: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    let results: Vec<_> = (0..count).map(|_| Mutex::new(None)).collect();
+    for_each(count, &|index| *results[index].lock().expect(UNPOISONED) = Some(task(index)));
+    results.into_iter().filter_map(|result| result.into_inner().expect(UNPOISONED)).collect()
+}
+
+/// Cuts `values` into bands of whole rows, and calls `task` with each band's offset in `values`, and the band.
+///
+/// `cost` is what one value takes, counted in multiply-adds.
+pub fn for_each_band(values: &mut [f32], row: usize, cost: u64, task: &(dyn Fn(usize, &mut [f32]) + Sync)) {
+    let parts = parts_for(values.len() as u64 * cost);
+    if parts == 1 {
+        return task(0, values);
+    }
+    let size = values.len().div_ceil(parts).next_multiple_of(row);
+    let bands: Vec<_> = values.chunks_mut(size).map(Mutex::new).collect();
+    for_each(bands.len(), &|index| task(index * size, &mut bands[index].lock().expect(UNPOISONED)));
+}
+
+#[cfg(feature = "threads")]
+mod pool {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::INSIDE;
+
+    // Waking a thread takes longer than most of a short input's loops, and rayon sends its own to sleep within
+    // microseconds. So ours look for work this often first, which takes a few tenths of a millisecond.
+    const LOOKS: usize = 10_000;
+
+    /// How many threads are looking for work, or about to.
+    static LINGERING: AtomicUsize = AtomicUsize::new(0);
+
+    pub fn share(threads: usize, count: usize, task: &(dyn Fn(usize) + Sync)) {
+        let (next, done) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        let work = || {
+            let before = INSIDE.replace(true);
+            let claims = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            done.fetch_add(claims.take_while(|&index| index < count).map(task).count(), Ordering::Relaxed);
+            INSIDE.set(before);
+        };
+        keep_awake();
+        rayon::in_place_scope(|scope| {
+            (1..threads).for_each(|_| scope.spawn(|_| work()));
+            work();
+            // This also takes back what no other thread has started.
+            (0..LOOKS).take_while(|_| done.load(Ordering::Relaxed) < count).for_each(|_| drop(rayon::yield_now()));
+        });
+    }
+
+    fn keep_awake() {
+        let caller = rayon::current_thread_index();
+        let others = rayon::current_num_threads() - usize::from(caller.is_some());
+        if LINGERING.compare_exchange(0, others, Ordering::Relaxed, Ordering::Relaxed).is_ok() {
+            rayon::spawn_broadcast(move |thread| {
+                if Some(thread.index()) != caller {
+                    while (0..LOOKS).any(|_| rayon::yield_now() == Some(rayon::Yield::Executed)) {}
+                    LINGERING.fetch_sub(1, Ordering::Relaxed);
+                }
+            });
+        }
+    }
 }

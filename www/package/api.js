@@ -219,6 +219,6 @@ export async function importAttention(files, options) {
  * @param {Wasm.TrainOptions & { onStep?: (step: Step) => void, signal?: AbortSignal }} [options]
  */
 export async function train(options) {
-  const [model, accuracy, history, findings] = await (await engine()).train(options);
-  return { model: new Model(model), accuracy, history, findings };
+  const [model, accuracy, history, findings, memory] = await (await engine()).train(options);
+  return { model: new Model(model), accuracy, history, findings, memory };
 }

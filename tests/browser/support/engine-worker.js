@@ -1,0 +1,55 @@
+// The worker of engines.test.js: it starts the package, does one job and answers with JSON.
+import init, { Model, train } from "../../../pkg/api.js";
+
+const fixture = (name) => fetch(new URL(`../../fixtures/encoders/${name}`, import.meta.url));
+const floats = (base64) => new Float32Array(Uint8Array.from(atob(base64), (char) => char.charCodeAt(0)).buffer);
+const range = (count) => Array.from({ length: count }, (_, index) => index);
+
+/** In the order layer, item, head. */
+function everyMap(trace) {
+  const ofItem = (layer, item) => range(trace.heads).map((head) => trace.attention(layer, head, item));
+  return Promise.all(range(trace.layers).flatMap((layer) => range(trace.items).flatMap((item) => ofItem(layer, item))));
+}
+
+async function digest(parts) {
+  const hash = await crypto.subtle.digest("SHA-256", await new Blob(parts).arrayBuffer());
+  return btoa(String.fromCharCode(...new Uint8Array(hash)));
+}
+
+const jobs = {
+  async fixtures() {
+    const results = [];
+    for (const { file, options, shape, lengths, vectors, target } of await (await fixture("cases.json")).json()) {
+      const model = await Model.load({ [file]: await (await fixture(file)).blob() }, options);
+      const input = { vectors: floats(vectors), shape, lengths };
+      const trace = await model.run(input);
+      const outputs = await Promise.all(range(trace.items).map(async (item) => [...(await trace.output(item))]));
+      const { loss, norms } = await model.gradients(input, { target: floats(target) });
+      results.push({ outputs, maps: (await everyMap(trace)).map((map) => [...map]), loss, norms });
+    }
+    return results;
+  },
+
+  // Large enough that every loop is split, and of sizes that no tile divides.
+  async fingerprints() {
+    const prints = {};
+    for (const attention of [{ kind: "full" }, { kind: "local", radius: 5 }, { kind: "linformer", k: 21 }]) {
+      const model = await Model.random({ dModel: 150, heads: 6, layers: 2, activation: "gelu", attention });
+      const trace = await model.run({ ids: range(301) });
+      prints[attention.kind] = await digest([...(await everyMap(trace)), await trace.output(), JSON.stringify(await trace.report())]);
+    }
+    const { model, history } = await train({ steps: 12, batch: 33, model: { dModel: 68, heads: 4, layers: 2, dropout: 0.1 } });
+    return { ...prints, training: await digest([JSON.stringify(history), ...Object.values(await model.save())]) };
+  },
+};
+
+onmessage = async ({ data }) => {
+  try {
+    const { threads } = await init(data.threads ? { threads: data.threads } : undefined);
+    // The single engine is fetched only if it is used.
+    const single = performance.getEntriesByType("resource").some(({ name }) => name.includes("/engine/single/"));
+    postMessage({ threads, engine: single ? "single" : "threads", result: await jobs[data.job]() });
+  } catch (error) {
+    postMessage({ failure: `${error}\n${error.stack}` });
+  }
+};
