@@ -119,7 +119,7 @@ need_pytorch() {
   [ ! -x "$ATTNSCOPE_PYTHON" ] || return 0
   [ -n "$CONDA" ] || stop "Set ATTNSCOPE_PYTHON to a Python that has PyTorch, or install micromamba."
   conda_create "$CACHE/reference" python=3.12 pytorch-cpu pip
-  "$CACHE/reference/bin/pip" install --quiet transformers safetensors pillow
+  "$CACHE/reference/bin/pip" install --quiet transformers safetensors pillow onnx
 }
 
 need_fuzzer() {

@@ -9,7 +9,7 @@ use crate::error::{Result, ensure};
 use crate::limits;
 
 /// Values decoded at a time: few enough to stay in the cache.
-pub const RUN: usize = 4096;
+pub const RUN: usize = 65_536;
 
 /// Bytes that several tensors may view.
 pub type Bytes<'a> = Rc<Cow<'a, [u8]>>;

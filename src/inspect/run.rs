@@ -3,13 +3,16 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Trace, flow::Flow};
-use crate::config::Bug;
+use crate::config::{Attention, Bug};
 use crate::error::{Result, ensure};
 use crate::input::Prepared;
 use crate::kernel::Matrix;
 use crate::limits;
 use crate::model::{Batch, Encoder};
 use crate::nn::{Head, Pass, Wiring};
+
+/// A run keeps the maps of as many layers as fit in this. Reading a kept map saves a tenth of a long run's time.
+const MAP_BYTES: u64 = 128 << 20;
 
 /// Changes to one run. The model stays as it is.
 ///
@@ -33,6 +36,10 @@ pub struct Record {
     pub wiring: Wiring,
     /// Each finished layer's queries, keys and values.
     projections: Vec<Matrix>,
+    /// The first layers' maps: [layer][item][head]. A silenced head's is empty.
+    maps: Vec<Matrix>,
+    /// How many layers keep theirs.
+    mapped_layers: usize,
     pub flow: Vec<Flow>,
     /// The last finished layer's output, and in the end the encoder's.
     pub state: Matrix,
@@ -49,12 +56,20 @@ impl Record {
         attention.head(&self.projections[layer], item, head, &Pass { wiring, ..self.pass() })
     }
 
+    /// One head's map, if the run kept it.
+    pub fn map(&self, layer: usize, head: usize, item: usize) -> Option<&[f32]> {
+        let index = (layer * self.batch.sequences.items() + item) * self.encoder.config.heads + head;
+        self.maps.get(index).map(|map| &map.data[..]).filter(|map| !map.is_empty())
+    }
+
     /// Runs the next layer. Returns false if there was none left.
     pub fn advance(&mut self) -> bool {
         let Some(block) = self.encoder.parts.blocks.get(self.projections.len()) else { return false };
-        let pass = self.encoder.pass(&self.wiring, &self.batch.sequences);
+        let keep_maps = self.projections.len() < self.mapped_layers;
+        let pass = Pass { keep_maps, ..self.encoder.pass(&self.wiring, &self.batch.sequences) };
         let (y, mut kept) = block.forward(std::mem::take(&mut self.state), &pass);
         self.flow.push(Flow::measure(&kept, &y, pass.sequences));
+        self.maps.extend(kept.attention.inner.drain(2..));
         self.projections.push(kept.attention.inner.swap_remove(0));
         self.state = if self.flow.len() == pass.config.layers { self.encoder.finish(&y, &pass) } else { y };
         true
@@ -77,7 +92,12 @@ impl Trace {
         let kept = config.layers as u64 * (12 * config.d_model as u64 + 16 * config.heads as u64);
         let bytes =
             limits::product(&[sequences.items(), sequences.tokens]).saturating_mul(kept + encoder.block_bytes());
-        limits::reserve("This run", bytes, limits::WORKING_BYTES)?;
+        // Only full attention is slow enough to be worth keeping, and maps never make a run too large.
+        let layer_maps = limits::product(&[4, sequences.items(), config.heads, sequences.tokens, sequences.tokens]);
+        let room = MAP_BYTES.min(limits::WORKING_BYTES.saturating_sub(bytes));
+        let fitting = if config.attention == (Attention::Full {}) { room / layer_maps.max(1) } else { 0 };
+        let mapped_layers = config.layers.min(fitting as usize);
+        limits::reserve("This run", bytes + mapped_layers as u64 * layer_maps, limits::WORKING_BYTES)?;
 
         let mut wiring = Wiring { silenced: options.ablate.clone(), ..Wiring::new(config) };
         if let Some(bug) = options.bug {
@@ -87,7 +107,7 @@ impl Trace {
         let Prepared { batch, tokens, .. } = prepared;
         let state = encoder.parts.stems.forward(&batch, &encoder.pass(&wiring, &batch.sequences));
         let record =
-            Record { encoder: encoder.clone(), batch, wiring, projections: Vec::new(), flow: Vec::new(), state };
+            Record { encoder: encoder.clone(), batch, wiring, projections: Vec::new(), maps: Vec::new(), mapped_layers, flow: Vec::new(), state };
         Ok(Self::of_run(record, tokens, notes))
     }
 }

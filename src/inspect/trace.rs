@@ -1,5 +1,6 @@
 //! Attention from either source, a model's run or an imported file, behind one way to read it.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::OnceLock;
 
@@ -165,12 +166,21 @@ impl Trace {
 
     /// Calls `visit` on some rows of one map. The indices must be in range.
     pub(crate) fn rows(&self, layer: usize, head: usize, item: usize, rows: Range<usize>, visit: &mut dyn FnMut(Row)) {
+        let keys = self.shape.keys;
+        if let Some(map) = self.held(layer, head, item) {
+            rows.for_each(|query| visit(Row { query, weights: &map[query * keys..][..keys], keys: None }));
+        } else if let Some(record) = self.record() {
+            record.head(layer, head, item, &record.wiring).for_each_row(rows, visit);
+        }
+    }
+
+    /// A map that is in memory, and need not be computed.
+    fn held(&self, layer: usize, head: usize, item: usize) -> Option<&[f32]> {
         let Shape { layers, heads, queries, keys, .. } = self.shape;
         match &self.source {
-            Source::Run(record) => record.head(layer, head, item, &record.wiring).for_each_row(rows, visit),
+            Source::Run(record) => record.map(layer, head, item),
             Source::File(values) => {
-                let map = &values[((item * layers + layer) * heads + head) * queries * keys..];
-                rows.for_each(|query| visit(Row { query, weights: &map[query * keys..][..keys], keys: None }));
+                Some(&values[((item * layers + layer) * heads + head) * queries * keys..][..queries * keys])
             }
         }
     }
@@ -242,12 +252,20 @@ impl Trace {
 
     /// One head's map: queries × keys, row by row.
     pub fn attention(&self, layer: usize, head: usize, item: usize) -> Result<Vec<f32>> {
+        self.map(layer, head, item).map(Cow::into_owned)
+    }
+
+    /// The same, with no copy if the map is in memory.
+    pub(crate) fn map(&self, layer: usize, head: usize, item: usize) -> Result<Cow<'_, [f32]>> {
         self.check(layer, head, item)?;
+        if let Some(map) = self.held(layer, head, item) {
+            return Ok(map.into());
+        }
         self.reserve_maps(1)?;
         let Shape { queries, keys, .. } = self.shape;
         let mut map = vec![0.0; queries * keys];
         self.rows(layer, head, item, 0..queries, &mut |row| row.spread(&mut map[row.query * keys..][..keys]));
-        Ok(map)
+        Ok(map.into())
     }
 
     /// The encoder's output: tokens × d_model.

@@ -130,8 +130,8 @@ impl TraceHandle {
         self.0.ids().to_vec()
     }
 
-    pub fn attention(&self, layer: &JsValue, head: &JsValue, item: &JsValue) -> Result<Vec<f32>> {
-        self.0.attention(index(layer, "layer")?, index(head, "head")?, index(item, "item")?)
+    pub fn attention(&self, layer: &JsValue, head: &JsValue, item: &JsValue) -> Result<Float32Array> {
+        Ok(Float32Array::from(&*self.0.map(index(layer, "layer")?, index(head, "head")?, index(item, "item")?)?))
     }
 
     #[wasm_bindgen(js_name = normWeighted)]

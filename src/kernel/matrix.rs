@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use super::parallel;
+use super::simd::{F32x4, combine, unroll};
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Matrix {
     pub rows: usize,
@@ -27,10 +30,19 @@ impl Matrix {
         Self::new(rows, cols, data)
     }
 
+    /// Calls `fill` with each row's index and its zeros, on several threads if that pays.
+    ///
+    /// `cost` is what one cell takes, counted in multiply-adds.
+    pub fn from_rows(rows: usize, cols: usize, cost: u64, fill: &(dyn Fn(usize, &mut [f32]) + Sync)) -> Self {
+        Self::new(rows, cols, parallel::rows(rows, cols, cost, fill))
+    }
+
+    #[inline]
     pub fn row(&self, row: usize) -> &[f32] {
         &self.data[row * self.cols..][..self.cols]
     }
 
+    #[inline]
     pub fn row_mut(&mut self, row: usize) -> &mut [f32] {
         &mut self.data[row * self.cols..][..self.cols]
     }
@@ -46,11 +58,12 @@ impl Matrix {
 
     /// A copy of a rectangle.
     pub fn cut(&self, rows: Range<usize>, cols: Range<usize>) -> Self {
-        let mut data = Vec::with_capacity(rows.len() * cols.len());
-        for row in rows.clone() {
-            data.extend_from_slice(&self.row(row)[cols.clone()]);
+        let mut part = Self::zeros(rows.len(), cols.len());
+        for (offset, row) in rows.enumerate() {
+            // For rows as short as a head's, this beats `copy_from_slice`, which is a call out of wasm.
+            combine(part.row_mut(offset), &self.row(row)[cols.clone()], |_, values| values);
         }
-        Self::new(rows.len(), cols.len(), data)
+        part
     }
 
     /// Adds `part` to the rectangle whose first cell is (`row`, `col`).
@@ -81,8 +94,44 @@ impl<'a> View<'a> {
         Self { rows: self.cols, cols: self.rows, transposed: !self.transposed, ..self }
     }
 
+    /// A copy, stored row by row.
+    pub fn to_matrix(self) -> Matrix {
+        if !self.transposed {
+            return Matrix::new(self.rows, self.cols, self.data.to_vec());
+        }
+        let mut out = Matrix::zeros(self.rows, self.cols);
+        transpose(self.data, self.rows, &mut out.data, self.cols, self.cols, self.rows);
+        out
+    }
+
     #[inline]
     pub fn get(&self, row: usize, col: usize) -> f32 {
         self.data[if self.transposed { col * self.rows + row } else { row * self.cols + col }]
+    }
+}
+
+/// Copies `rows` × `cols` cells, so that (row, col) of `from` becomes (col, row) of `to`. A stride is a row's length.
+pub(super) fn transpose(from: &[f32], from_stride: usize, to: &mut [f32], to_stride: usize, rows: usize, cols: usize) {
+    if rows == 0 || cols == 0 {
+        return;
+    }
+    assert!((rows - 1) * from_stride + cols <= from.len() && (cols - 1) * to_stride + rows <= to.len());
+    let (whole_rows, whole_cols) = (rows / 4 * 4, cols / 4 * 4);
+    for row in (0..rows / 4).map(|square| 4 * square) {
+        for col in (0..cols / 4).map(|square| 4 * square) {
+            // SAFETY: this square is within `rows` × `cols`, whose last cell is in both slices.
+            unsafe {
+                let (from, to) = (from.as_ptr().add(row * from_stride + col), to.as_mut_ptr().add(col * to_stride + row));
+                let mut square = [F32x4::zero(); 4];
+                unroll!(I in [0, 1, 2, 3] => square[I] = from.add(I * from_stride).cast::<F32x4>().read_unaligned());
+                let square = F32x4::transpose(square);
+                unroll!(I in [0, 1, 2, 3] => to.add(I * to_stride).cast::<F32x4>().write_unaligned(square[I]));
+            }
+        }
+    }
+    for row in if whole_cols == cols { whole_rows } else { 0 }..rows {
+        for col in if row < whole_rows { whole_cols } else { 0 }..cols {
+            to[col * to_stride + row] = from[row * from_stride + col];
+        }
     }
 }

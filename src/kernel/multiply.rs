@@ -1,22 +1,22 @@
 //! The matrix product, a tile of four rows by eight columns at a time.
 //!
 //! That tile's eight sums and its three operands fit the 16 vector registers of x86; larger ones spill.
+//! The left side is read where it lies, which measures faster than packing it.
 //! Every cell is summed in the order of the depth, whatever the blocking, so threads change no result.
 
-use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::matrix::{Matrix, View};
-use super::packed::{PANEL, Packed, interleave};
+use super::packed::{PANEL, Packed};
 use super::parallel;
-use super::simd::F32x4;
+use super::simd::{F32x4, unroll};
 
 const TILE_ROWS: usize = 4;
-/// Values of the left side that are packed at once: 192 kB, which stays in any L2 cache while panels stream by.
+/// Values of the left side in a block: 192 kB, which stays in any L2 cache while panels stream by.
 const BLOCK: usize = 48 * 1024;
 
-type Tile = [[f32; PANEL]; TILE_ROWS];
+type Tile = [[F32x4; 2]; TILE_ROWS];
 
 /// What each sum starts from.
 #[derive(Clone, Copy)]
@@ -57,101 +57,118 @@ impl<'a> Target<'a> {
 
 /// `a · b` as a new matrix.
 pub fn product(a: View, b: &Packed, start: Start) -> Matrix {
-    let mut out = Matrix::zeros(a.rows, b.cols);
-    multiply(a, b, start, Target::rows(&mut out.data, a.rows, b.cols));
-    out
+    assert!(!matches!(start, Start::Existing));
+    let (rows, cols) = (a.rows, b.cols);
+    let mut data = Vec::with_capacity(rows.checked_mul(cols).expect("sizes are limited"));
+    let out = Target { data: data.as_mut_ptr(), rows, cols, row_stride: cols, panel_stride: PANEL, borrow: PhantomData };
+    multiply(a, b, start, out);
+    // SAFETY: `multiply` wrote every cell, and read none.
+    unsafe { data.set_len(rows * cols) };
+    Matrix::new(rows, cols, data)
 }
 
 /// `out = start + a · b`
 pub fn multiply(a: View, b: &Packed, start: Start, out: Target) {
     assert!(a.cols == b.depth && a.rows == out.rows && b.cols == out.cols);
+    if a.transposed {
+        return multiply(a.to_matrix().view(), b, start, out);
+    }
     let (tiles, panels) = (a.rows.div_ceil(TILE_ROWS), b.cols.div_ceil(PANEL));
-    let parts = parallel::threads_for(a.rows as u64 * b.depth as u64 * b.cols as u64);
-    let share = |count: usize, part: usize| count * part / parts..count * (part + 1) / parts;
-    // Splitting the longer side keeps what both threads must read small.
-    parallel::for_each(parts, &|part| match a.rows >= b.cols {
-        true => multiply_part(a, b, start, &out, share(tiles, part), 0..panels),
-        false => multiply_part(a, b, start, &out, 0..tiles, share(panels, part)),
+    let blocks = a.data.len().div_ceil(BLOCK).clamp(1, tiles.max(1));
+    let parts = parallel::parts_for(a.rows as u64 * b.depth as u64 * b.cols as u64);
+    // Splitting the longer side keeps what every thread must read small.
+    let (blocks, groups) = if a.rows >= b.cols { (blocks.next_multiple_of(parts), 1) } else { (blocks, parts) };
+    let share = |count: usize, part: usize, parts: usize| {
+        let edge = |part: usize| (count as u64 * part as u64 / parts as u64) as usize;
+        edge(part)..edge(part + 1)
+    };
+    if blocks * groups == 1 {
+        return multiply_block(a, b, start, &out, 0..tiles, 0..panels);
+    }
+    parallel::for_each(blocks * groups, &|task| {
+        multiply_block(a, b, start, &out, share(tiles, task / groups, blocks), share(panels, task % groups, groups));
     });
 }
 
-thread_local! {
-    static LEFT: RefCell<Vec<[f32; TILE_ROWS]>> = const { RefCell::new(Vec::new()) };
-}
-
-fn multiply_part(a: View, b: &Packed, start: Start, out: &Target, tiles: Range<usize>, panels: Range<usize>) {
-    let depth = b.depth;
+/// Each panel of the right side meets all these rows while it is in the L1 cache.
+fn multiply_block(a: View, b: &Packed, start: Start, out: &Target, tiles: Range<usize>, panels: Range<usize>) {
     let right = b.data.as_chunks::<PANEL>().0;
-    let blocks = (tiles.len() * depth * TILE_ROWS).div_ceil(BLOCK).max(1);
-    let tiles_per_block = tiles.len().div_ceil(blocks).max(1);
-    LEFT.with_borrow_mut(|left| {
-        if left.len() < tiles_per_block * depth {
-            left.resize(tiles_per_block * depth, [0.0; TILE_ROWS]);
-        }
-        for first in tiles.clone().step_by(tiles_per_block) {
-            let count = tiles_per_block.min(tiles.end - first);
-            for tile in 0..count {
-                interleave(a, (first + tile) * TILE_ROWS, &mut left[tile * depth..][..depth]);
+    for panel in panels {
+        let width = PANEL.min(out.cols - panel * PANEL);
+        let bias = match start {
+            Start::Bias(values) => {
+                let values = &values[panel * PANEL..][..width];
+                // SAFETY: `values` has `width` values.
+                unsafe { load(values.as_ptr(), width) }
             }
-            for panel in panels.clone() {
-                multiply_panel(left, &right[panel * depth..][..depth], start, out, first..first + count, panel);
-            }
-        }
-    });
-}
-
-/// One panel of the right side against a block of packed rows.
-fn multiply_panel(
-    left: &[[f32; TILE_ROWS]],
-    right: &[[f32; PANEL]],
-    start: Start,
-    out: &Target,
-    tiles: Range<usize>,
-    panel: usize,
-) {
-    let width = PANEL.min(out.cols - panel * PANEL);
-    let mut bias = [0.0; PANEL];
-    if let Start::Bias(values) = start {
-        bias.iter_mut().zip(&values[panel * PANEL..]).for_each(|(bias, &value)| *bias = value);
-    }
-    for (index, tile) in tiles.enumerate() {
-        let left = &left[index * right.len()..][..right.len()];
-        let height = TILE_ROWS.min(out.rows - tile * TILE_ROWS);
-        let cell =
-            |row: usize| out.data.wrapping_add((tile * TILE_ROWS + row) * out.row_stride + panel * out.panel_stride);
-        let mut sums = [bias; TILE_ROWS];
-        // SAFETY: the `height` × `width` cells of this tile lie within the target, whose size its
-        // constructor checked, and no other call touches this tile.
-        unsafe {
-            if height == TILE_ROWS && width == PANEL {
+            _ => [F32x4::zero(); 2],
+        };
+        let right = &right[panel * b.depth..][..b.depth];
+        for tile in tiles.clone() {
+            // Rows past the end repeat the last one, and so write the same sums to the same cells.
+            let row = |offset: usize| (tile * TILE_ROWS + offset).min(out.rows - 1);
+            let rows = [row(0), row(1), row(2), row(3)];
+            let cell = |row: usize| out.data.wrapping_add(row * out.row_stride + panel * out.panel_stride);
+            let left = |row: usize| a.data.as_ptr().wrapping_add(row * a.cols);
+            let left = [left(rows[0]), left(rows[1]), left(rows[2]), left(rows[3])];
+            let mut sums = [bias; TILE_ROWS];
+            // SAFETY: these rows and `width` columns lie within the target, whose size its constructor checked,
+            // and no other call touches this tile. Each row of `a` has as many values as a panel has rows.
+            unsafe {
                 if let Start::Existing = start {
-                    sums = std::array::from_fn(|row| cell(row).cast::<[f32; PANEL]>().read());
+                    unroll!(ROW in [0, 1, 2, 3] => sums[ROW] = load(cell(rows[ROW]), width));
                 }
-                for (row, sums) in multiply_tile(left, right, sums).into_iter().enumerate() {
-                    cell(row).cast::<[f32; PANEL]>().write(sums);
-                }
-            } else {
-                if let Start::Existing = start {
-                    (0..height).for_each(|row| cell(row).copy_to_nonoverlapping(sums[row].as_mut_ptr(), width));
-                }
-                let sums = multiply_tile(left, right, sums);
-                (0..height).for_each(|row| cell(row).copy_from_nonoverlapping(sums[row].as_ptr(), width));
+                multiply_tile(left, right, &mut sums);
+                unroll!(ROW in [0, 1, 2, 3] => store(cell(rows[ROW]), width, sums[ROW]));
             }
         }
     }
 }
 
+/// # Safety
+/// `from` must point at `width` values, which are at most eight.
 #[inline(always)]
-fn multiply_tile(left: &[[f32; TILE_ROWS]], right: &[[f32; PANEL]], start: Tile) -> Tile {
-    // SAFETY: eight floats are two vectors of four, and every bit pattern is valid in each.
-    let mut sums: [[F32x4; 2]; TILE_ROWS] = unsafe { std::mem::transmute(start) };
-    for (a, b) in left.iter().zip(right) {
-        let (low, high) = (F32x4::new([b[0], b[1], b[2], b[3]]), F32x4::new([b[4], b[5], b[6], b[7]]));
-        for (sums, &a) in sums.iter_mut().zip(a) {
-            let a = F32x4::splat(a);
-            *sums = [a.mul_add(low, sums[0]), a.mul_add(high, sums[1])];
+unsafe fn load(from: *const f32, width: usize) -> [F32x4; 2] {
+    // SAFETY: as the caller promises; eight floats are two vectors.
+    unsafe {
+        if width == PANEL {
+            return [from.cast::<F32x4>().read_unaligned(), from.add(4).cast::<F32x4>().read_unaligned()];
+        }
+        let mut values = [F32x4::zero(); 2];
+        from.copy_to_nonoverlapping(values.as_mut_ptr().cast(), width);
+        values
+    }
+}
+
+/// # Safety
+/// `to` must have room for `width` values, which are at most eight.
+#[inline(always)]
+unsafe fn store(to: *mut f32, width: usize, values: [F32x4; 2]) {
+    // SAFETY: as the caller promises; eight floats are two vectors.
+    unsafe {
+        if width == PANEL {
+            to.cast::<F32x4>().write_unaligned(values[0]);
+            to.add(4).cast::<F32x4>().write_unaligned(values[1]);
+        } else {
+            let spilled = [values[0], values[1]];
+            to.copy_from_nonoverlapping(spilled.as_ptr().cast(), width);
         }
     }
-    // SAFETY: as above.
-    unsafe { std::mem::transmute(sums) }
+}
+
+/// Do not unroll this: LLVM then gathers the loads of several steps, and V8 spills them, at half the speed.
+///
+/// # Safety
+/// Each of `left` must point at `right.len()` values.
+#[inline(always)]
+unsafe fn multiply_tile(left: [*const f32; TILE_ROWS], right: &[[f32; PANEL]], sums: &mut Tile) {
+    for (step, b) in right.iter().enumerate() {
+        // SAFETY: `b` has eight values.
+        let [low, high] = unsafe { load(b.as_ptr(), PANEL) };
+        unroll!(ROW in [0, 1, 2, 3] => {
+            // SAFETY: as the caller promises.
+            let a = F32x4::splat(unsafe { *left[ROW].add(step) });
+            sums[ROW] = [a.mul_add(low, sums[ROW][0]), a.mul_add(high, sums[ROW][1])];
+        });
+    }
 }

@@ -2,11 +2,13 @@
 
 use std::borrow::Cow;
 
-use super::matrix::View;
-use super::simd::F32x4;
+use super::matrix::{View, transpose};
+use super::parallel;
 
 /// Columns in a panel, and so in a tile of the product.
 pub(super) const PANEL: usize = 8;
+/// What moving one value costs, in multiply-adds.
+const COPY: u64 = 6;
 
 /// The right-hand side of a product: `depth` × `cols`, cut into panels of eight columns.
 ///
@@ -38,54 +40,46 @@ impl<'a> Packed<'a> {
 
     pub fn new(matrix: View) -> Self {
         let (depth, cols) = (matrix.rows, matrix.cols);
-        let mut data = vec![0.0; Self::len(depth, cols)];
-        if depth > 0 {
-            for (panel, out) in data.as_chunks_mut::<PANEL>().0.chunks_exact_mut(depth).enumerate() {
-                interleave(matrix.transpose(), panel * PANEL, out);
+        Self::from_panels(depth, cols, &|first, panel| {
+            let width = PANEL.min(cols - first);
+            if matrix.transposed {
+                return transpose(&matrix.data[first * depth..], depth, panel, PANEL, width, depth);
             }
-        }
-        Self { depth, cols, data: Cow::Owned(data) }
+            for (row, out) in panel.as_chunks_mut::<PANEL>().0.iter_mut().enumerate() {
+                let values = &matrix.data[row * cols + first..][..width];
+                // A copy of a known size is two instructions, and any other is a call out of wasm.
+                match values.first_chunk() {
+                    Some(whole) => *out = *whole,
+                    None => out[..width].copy_from_slice(values),
+                }
+            }
+        })
     }
 
     pub fn transpose(&self) -> Packed<'static> {
         let (depth, cols) = (self.cols, self.depth);
-        let mut data = vec![0.0; Self::len(depth, cols)];
-        let rows = data.as_chunks_mut::<PANEL>().0;
         // Each square of eight by eight is transposed, and changes places with its mirror image.
-        for (old_panel, old) in self.data.chunks_exact(self.depth * PANEL).enumerate() {
-            let first = old_panel * PANEL;
-            for (panel, square) in old.chunks(PANEL * PANEL).enumerate() {
-                let out = &mut rows[panel * depth + first..][..PANEL.min(depth - first)];
-                interleave(View::new(square, square.len() / PANEL, PANEL), 0, out);
+        Self::from_panels(depth, cols, &|first, panel| {
+            for (old_panel, square) in panel.chunks_mut(PANEL * PANEL).enumerate() {
+                let old = &self.data[(old_panel * self.depth + first) * PANEL..];
+                transpose(old, PANEL, square, PANEL, PANEL.min(cols - first), square.len() / PANEL);
             }
-        }
+        })
+    }
+
+    /// Calls `fill` with each panel's first column and its zeros.
+    fn from_panels(depth: usize, cols: usize, fill: &(dyn Fn(usize, &mut [f32]) + Sync)) -> Packed<'static> {
+        let data = parallel::rows(cols.div_ceil(PANEL), depth * PANEL, COPY, &|panel, out| fill(panel * PANEL, out));
         Packed { depth, cols, data: Cow::Owned(data) }
     }
-}
 
-/// Sets `out[col][i]` to the cell (`first` + i, col) of `matrix`, or to 0 past its last row.
-#[inline]
-pub(super) fn interleave<const N: usize>(matrix: View, first: usize, out: &mut [[f32; N]]) {
-    let mut done = 0;
-    if first + N <= matrix.rows && matrix.transposed {
-        for (col, out) in out.iter_mut().enumerate() {
-            out.copy_from_slice(&matrix.data[col * matrix.rows + first..][..N]);
+    /// Copies whole columns, which lie one after another in `columns`, into packed `data` from column `first` on.
+    pub fn write_columns(data: &mut [f32], depth: usize, mut first: usize, mut columns: &[f32]) {
+        while !columns.is_empty() {
+            let count = (PANEL - first % PANEL).min(columns.len() / depth);
+            assert!(count > 0, "only whole columns");
+            transpose(columns, depth, &mut data[Self::index(depth, 0, first)..], PANEL, count, depth);
+            (first, columns) = (first + count, &columns[count * depth..]);
         }
-        return;
-    } else if first + N <= matrix.rows {
-        let squares = out.as_chunks_mut::<4>().0;
-        for group in (0..N).step_by(4) {
-            let row = |i: usize| matrix.data[(first + group + i) * matrix.cols..][..matrix.cols].as_chunks::<4>().0;
-            for ((((square, &a), &b), &c), &d) in squares.iter_mut().zip(row(0)).zip(row(1)).zip(row(2)).zip(row(3)) {
-                let columns = F32x4::transpose([F32x4::new(a), F32x4::new(b), F32x4::new(c), F32x4::new(d)]);
-                for (out, column) in square.iter_mut().zip(columns) {
-                    out[group..group + 4].copy_from_slice(&column.lanes());
-                }
-            }
-        }
-        done = squares.len() * 4;
-    }
-    for (col, out) in out.iter_mut().enumerate().skip(done) {
-        *out = std::array::from_fn(|i| if first + i < matrix.rows { matrix.get(first + i, col) } else { 0.0 });
     }
 }

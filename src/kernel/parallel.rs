@@ -3,6 +3,7 @@
 //! Which thread runs a task is left to chance, so no task's result may depend on it.
 
 use std::cell::Cell;
+use std::mem::MaybeUninit;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -27,7 +28,7 @@ pub fn use_threads(count: usize) {
 }
 
 /// How many threads are worth using on a job of this many multiply-adds.
-pub fn threads_for(work: u64) -> usize {
+fn threads_for(work: u64) -> usize {
     let threads = if cfg!(feature = "threads") && !INSIDE.get() { THREADS.load(Ordering::Relaxed) } else { 1 };
     (work / WORTH_SPLITTING + 1).min(threads as u64) as usize
 }
@@ -56,17 +57,36 @@ pub fn map<T: Send>(count: usize, task: impl Fn(usize) -> T + Sync) -> Vec<T> {
     results.into_iter().filter_map(|result| result.into_inner().expect(UNPOISONED)).collect()
 }
 
-/// Cuts `values` into bands of whole rows, and calls `task` with each band's offset in `values`, and the band.
+/// `count` rows of `width` values, one after another. `fill` gets each row's index, and the row as zeros.
 ///
 /// `cost` is what one value takes, counted in multiply-adds.
-pub fn for_each_band(values: &mut [f32], row: usize, cost: u64, task: &(dyn Fn(usize, &mut [f32]) + Sync)) {
-    let parts = parts_for(values.len() as u64 * cost);
-    if parts == 1 {
-        return task(0, values);
+pub fn rows(count: usize, width: usize, cost: u64, fill: &(dyn Fn(usize, &mut [f32]) + Sync)) -> Vec<f32> {
+    let len = count.checked_mul(width).expect("sizes are limited");
+    let mut values = Vec::with_capacity(len);
+    if len == 0 {
+        return values;
     }
-    let size = values.len().div_ceil(parts).next_multiple_of(row);
-    let bands: Vec<_> = values.chunks_mut(size).map(Mutex::new).collect();
-    for_each(bands.len(), &|index| task(index * size, &mut bands[index].lock().expect(UNPOISONED)));
+    // Each thread clears its own band, which would otherwise have to come over from another core's cache.
+    let fill_band = |first: usize, band: &mut [MaybeUninit<f32>]| {
+        // SAFETY: the bytes are those of `band`, and once cleared they are valid floats.
+        let band = unsafe {
+            band.as_mut_ptr().write_bytes(0, band.len());
+            band.assume_init_mut()
+        };
+        band.chunks_exact_mut(width).zip(first..).for_each(|(row, index)| fill(index, row));
+    };
+    let room = &mut values.spare_capacity_mut()[..len];
+    match parts_for(len as u64 * cost) {
+        1 => fill_band(0, room),
+        parts => {
+            let height = count.div_ceil(parts);
+            let bands: Vec<_> = room.chunks_mut(height * width).map(Mutex::new).collect();
+            for_each(bands.len(), &|band| fill_band(band * height, &mut bands[band].lock().expect(UNPOISONED)));
+        }
+    }
+    // SAFETY: the bands cover `len` values, and each was cleared.
+    unsafe { values.set_len(len) };
+    values
 }
 
 #[cfg(feature = "threads")]
@@ -95,7 +115,9 @@ mod pool {
             (1..threads).for_each(|_| scope.spawn(|_| work()));
             work();
             // This also takes back what no other thread has started.
-            (0..LOOKS).take_while(|_| done.load(Ordering::Relaxed) < count).for_each(|_| drop(rayon::yield_now()));
+            for _ in (0..LOOKS).take_while(|_| done.load(Ordering::Relaxed) < count) {
+                rayon::yield_now();
+            }
         });
     }
 

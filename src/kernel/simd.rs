@@ -4,6 +4,15 @@ use std::ops::{Add, Div, Mul, Sub};
 
 pub use lanes::F32x4;
 
+/// Repeats a statement for each listed index. The engine is built for size, so the compiler unrolls no loop itself.
+macro_rules! unroll {
+    ($name:ident in [$($index:literal),+] => $body:expr) => {$({
+        const $name: usize = $index;
+        $body;
+    })+};
+}
+pub(super) use unroll;
+
 #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
 mod lanes {
     use std::arch::wasm32::*;
@@ -172,7 +181,8 @@ impl F32x4 {
     /// Up to three values, with `fill` in the other lanes.
     #[inline(always)]
     pub fn partial(values: &[f32], fill: f32) -> Self {
-        Self::new(std::array::from_fn(|lane| values.get(lane).copied().unwrap_or(fill)))
+        let lane = |lane: usize| values.get(lane).copied().unwrap_or(fill);
+        Self::new([lane(0), lane(1), lane(2), fill])
     }
 
     #[inline(always)]
@@ -181,11 +191,15 @@ impl F32x4 {
         (a + b) + (c + d)
     }
 
-    /// A polynomial, with its coefficients from the highest power down.
+    /// A polynomial of up to eight coefficients, from the highest power down.
     #[inline(always)]
     pub fn polynomial<const N: usize>(self, coefficients: [f32; N]) -> Self {
-        let highest = Self::splat(coefficients[0]);
-        coefficients[1..].iter().fold(highest, |sum, &coefficient| sum.mul_add(self, Self::splat(coefficient)))
+        const { assert!(N <= 8) };
+        let mut sum = Self::splat(coefficients[0]);
+        unroll!(INDEX in [1, 2, 3, 4, 5, 6, 7] => if let Some(&coefficient) = coefficients.get(INDEX) {
+            sum = sum.mul_add(self, Self::splat(coefficient));
+        });
+        sum
     }
 }
 

@@ -101,7 +101,7 @@ impl Encoder {
 
     /// A pass with no dropout.
     pub fn pass<'a>(&'a self, wiring: &'a Wiring, sequences: &'a Sequences) -> Pass<'a> {
-        Pass { config: &self.config, weights: &self.weights, wiring, sequences, dropout: None }
+        Pass { config: &self.config, weights: &self.weights, wiring, sequences, dropout: None, keep_maps: false }
     }
 
     /// Runs the layers from `first` on, and the final norm.

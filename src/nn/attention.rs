@@ -84,19 +84,24 @@ impl SelfAttention {
 }
 
 impl Sublayer for SelfAttention {
-    /// Keeps [the projections, the concatenated heads].
+    /// Keeps [the projections, the concatenated heads], and if the pass asks, each item's heads' maps after them.
+    /// A silenced head's is empty.
     fn forward(&self, x: &Matrix, pass: &Pass) -> (Matrix, Vec<Matrix>) {
         let qkv = self.qkv.forward(x, pass.weights);
         let mut heads = Matrix::zeros(x.rows, x.cols);
-        self.each_head(
-            &qkv,
-            pass,
-            |head| head.forward(),
-            |item, head, out| {
-                heads.add_at(item * pass.sequences.tokens, head * out.cols, &out);
-            },
-        );
-        (self.output.forward(&heads, pass.weights), vec![qkv, heads])
+        let mut maps = vec![Matrix::default(); if pass.keep_maps { pass.sequences.items() * pass.config.heads } else { 0 }];
+        let attend = |head: &Head| {
+            let (queries, keys) = (head.q.rows, head.k.rows);
+            let mut map = pass.keep_maps.then(|| Vec::with_capacity(queries * keys));
+            (head.forward(map.as_mut()), map.map(|map| Matrix::new(queries, keys, map)))
+        };
+        self.each_head(&qkv, pass, attend, |item, head, (out, map)| {
+            heads.add_at(item * pass.sequences.tokens, head * out.cols, &out);
+            if let Some(map) = map {
+                maps[item * pass.config.heads + head] = map;
+            }
+        });
+        (self.output.forward(&heads, pass.weights), [qkv, heads].into_iter().chain(maps).collect())
     }
 
     fn backward(&self, x: &Matrix, inner: &[Matrix], dy: &Matrix, pass: &Pass, gradients: &mut Gradients) -> Matrix {

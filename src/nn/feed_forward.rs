@@ -4,6 +4,9 @@ use super::{Gradients, Layout, Linear, Pass, Sublayer};
 use crate::config::Config;
 use crate::kernel::{Matrix, activate, multiply_by_slope};
 
+/// What a GELU takes, counted in multiply-adds.
+const ACTIVATION_COST: u64 = 30;
+
 #[derive(Debug)]
 pub struct FeedForward {
     up: Linear,
@@ -22,8 +25,9 @@ impl FeedForward {
 
     /// Cheap enough that the backward pass repeats it, which spares training its largest activation.
     fn activated(&self, hidden: &Matrix, pass: &Pass) -> Matrix {
-        let mut activated = Matrix::zeros(hidden.rows, hidden.cols);
-        activate(pass.config.activation, &hidden.data, &mut activated.data);
+        let mut activated = Matrix::from_rows(hidden.rows, hidden.cols, ACTIVATION_COST, &|row, out| {
+            activate(pass.config.activation, hidden.row(row), out);
+        });
         pass.drop_out(&self.dropout_site, &mut activated.data);
         activated
     }

@@ -1,6 +1,6 @@
 //! One head on one sequence: Attention(Q, K, V) = softmax(QKᵀ/√d_k + mask)·V
 //!
-//! The map is never held whole. [`Head::weigh`] computes a block of its rows, and the forward pass,
+//! The map need never be held whole. [`Head::weigh`] computes a block of its rows, and the forward pass,
 //! the backward pass, the statistics and the heatmap all call it.
 
 use std::cell::OnceCell;
@@ -148,13 +148,14 @@ impl Head<'_> {
         }
     }
 
-    /// The values mixed by the weights: [queries, d_k].
-    pub fn forward(&self) -> Matrix {
+    /// The values mixed by the weights: [queries, d_k]. The weights are added to the end of `map`, if there is one.
+    pub fn forward(&self, mut map: Option<&mut Vec<f32>>) -> Matrix {
         let mut out = Matrix::zeros(self.q.rows, self.v.cols);
         let v = self.pattern.is_none().then(|| Packed::new(self.v.view()));
         let mut block = Block::default();
         for queries in self.blocks(0..self.q.rows) {
             self.weigh(queries.clone(), &mut block);
+            map.iter_mut().for_each(|map| map.extend_from_slice(&block.weights));
             match &v {
                 Some(v) => {
                     let weights = View::new(&block.weights, queries.len(), self.k.rows);

@@ -4,6 +4,9 @@ use super::{Gradients, Id, Layout, Pass, Role};
 use crate::config::NormStyle;
 use crate::kernel::{Matrix, add_scaled, dot, mean_and_spread, normalize};
 
+/// What normalising one value takes, counted in multiply-adds.
+const COST: u64 = 12;
+
 #[derive(Debug)]
 pub struct LayerNorm {
     gain: Id,
@@ -36,12 +39,10 @@ impl LayerNorm {
 
     pub fn forward(&self, x: &Matrix, pass: &Pass) -> Matrix {
         let (gain, shift) = (&pass.weights[self.gain], &pass.weights[self.shift]);
-        let mut y = Matrix::zeros(x.rows, x.cols);
-        for row in 0..x.rows {
+        Matrix::from_rows(x.rows, x.cols, COST, &|row, y| {
             let (mean, spread) = mean_and_spread(x.row(row));
-            normalize(y.row_mut(row), x.row(row), mean, factors(spread, pass).0, gain, shift);
-        }
-        y
+            normalize(y, x.row(row), mean, factors(spread, pass).0, gain, shift);
+        })
     }
 
     /// Turns dy into dx, in place.

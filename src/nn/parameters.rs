@@ -139,6 +139,13 @@ impl Weights {
         let line_length = if transposed { slot.rows } else { slot.cols };
         while !values.is_empty() {
             let (line, offset) = (start / line_length, start % line_length);
+            // Nearly all of a checkpoint goes this way, in whole rows.
+            if !transposed && offset == 0 && values.len() >= line_length {
+                let (now, later) = values.split_at(values.len() / line_length * line_length);
+                Packed::write_columns(array, slot.cols, slot.first_row + line, now);
+                (start, values) = (start + now.len(), later);
+                continue;
+            }
             let (now, later) = values.split_at(values.len().min(line_length - offset));
             for (at, &value) in (offset..).zip(now) {
                 array[if transposed { slot.index(at, line) } else { slot.index(line, at) }] = value;

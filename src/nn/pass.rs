@@ -107,6 +107,8 @@ pub struct Pass<'a> {
     pub sequences: &'a Sequences,
     /// Set only in training.
     pub dropout: Option<Dropout>,
+    /// Whether attention hands back its maps too. They must be dense.
+    pub keep_maps: bool,
 }
 
 impl Pass<'_> {

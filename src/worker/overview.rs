@@ -85,6 +85,6 @@ pub fn cost(trace: &Trace, clock: fn() -> f64) -> Result<Cost> {
             (0..shape.layers).flat_map(|layer| trace.survey(layer)).map(|head| head.pairs).sum(),
             crate::limits::product(&[shape.items, shape.layers, shape.heads, shape.queries, shape.queries]),
         ],
-        milliseconds: [time(&|| drop(head().forward())), time(&|| drop(sample.dense_twin().forward()))],
+        milliseconds: [time(&|| drop(head().forward(None))), time(&|| drop(sample.dense_twin().forward(None)))],
     })
 }
