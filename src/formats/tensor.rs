@@ -129,7 +129,12 @@ impl<'a> Tensor<'a> {
         Self { name, shape, element: Element::F32, source: Source::Parsed(values) }
     }
 
-    pub fn len(&self) -> usize {
+    /// Whether it was an array in its file, and not a list of numbers.
+    pub fn is_binary(&self) -> bool {
+        matches!(self.source, Source::Stored(..))
+    }
+
+    pub(crate) fn len(&self) -> usize {
         self.shape.iter().product()
     }
 
