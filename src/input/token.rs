@@ -62,7 +62,7 @@ pub fn from_pieces(pieces: &[String]) -> Vec<Token> {
     let marked = |mark: char| pieces.iter().any(|piece| piece.contains(mark));
     let texts = if marked('Ġ') { from_byte_level(pieces) } else { None };
     let spaced = texts.is_some() || marked('▁');
-    let texts = texts.unwrap_or_else(|| pieces.iter().map(|piece| piece.replace('▁', " ").replace('Ġ', " ")).collect());
+    let texts = texts.unwrap_or_else(|| pieces.iter().map(|piece| piece.replace(['▁', 'Ġ'], " ")).collect());
     let mut tokens: Vec<Token> = Vec::new();
     let mut segment = 0;
     for text in &texts {

@@ -106,8 +106,16 @@ impl Trace {
         let notes = super::diagnosis::notes::on_input(&prepared);
         let Prepared { batch, tokens, .. } = prepared;
         let state = encoder.parts.stems.forward(&batch, &encoder.pass(&wiring, &batch.sequences));
-        let record =
-            Record { encoder: encoder.clone(), batch, wiring, projections: Vec::new(), maps: Vec::new(), mapped_layers, flow: Vec::new(), state };
+        let record = Record {
+            encoder: encoder.clone(),
+            batch,
+            wiring,
+            projections: Vec::new(),
+            maps: Vec::new(),
+            mapped_layers,
+            flow: Vec::new(),
+            state,
+        };
         Ok(Self::of_run(record, tokens, notes))
     }
 }

@@ -15,8 +15,8 @@ pub fn exp2(x: F32x4) -> F32x4 {
     const SMALLEST: f32 = -110.0;
     let rounded = x + F32x4::splat(ROUND);
     let fraction = x - (rounded - F32x4::splat(ROUND));
-    // On ±½, relative error 1e-7.
-    let mantissa = fraction.polynomial([0.001_326_473_5, 0.009_671_518, 0.055_507_34, 0.240_222_42, 0.693_147, 1.0]);
+    // On ±½, relative error 2e-7.
+    let mantissa = fraction.polynomial([0.001_326_473_5, 0.009_671_518, 0.055_507_34, 0.240_222_42, LN_2, 1.0]);
     (mantissa * rounded.bits_to_exponent()).and_not(x.less(F32x4::splat(SMALLEST)))
 }
 

@@ -60,7 +60,8 @@ pub fn product(a: View, b: &Packed, start: Start) -> Matrix {
     assert!(!matches!(start, Start::Existing));
     let (rows, cols) = (a.rows, b.cols);
     let mut data = Vec::with_capacity(rows.checked_mul(cols).expect("sizes are limited"));
-    let out = Target { data: data.as_mut_ptr(), rows, cols, row_stride: cols, panel_stride: PANEL, borrow: PhantomData };
+    let out =
+        Target { data: data.as_mut_ptr(), rows, cols, row_stride: cols, panel_stride: PANEL, borrow: PhantomData };
     multiply(a, b, start, out);
     // SAFETY: `multiply` wrote every cell, and read none.
     unsafe { data.set_len(rows * cols) };

@@ -46,7 +46,7 @@ pub fn download(name: &str, blob: &Blob) -> Thrown<()> {
     link.set_download(name);
     link.click();
     // Some browsers start reading only after the click has been handled.
-    set_timeout(move || drop(Url::revoke_object_url(&address)), std::time::Duration::from_secs(60));
+    set_timeout(move || _ = Url::revoke_object_url(&address), std::time::Duration::from_secs(60));
     Ok(())
 }
 
@@ -56,7 +56,7 @@ pub fn remembered(name: &'static str) -> RwSignal<String> {
     let value = RwSignal::new(storage().and_then(|storage| storage.get_item(&key).ok()?).unwrap_or_default());
     Effect::watch(
         move || value.get(),
-        move |value, _, _| drop(storage().map(|storage| storage.set_item(&key, value))),
+        move |value, _, _| _ = storage().map(|storage| storage.set_item(&key, value)),
         false,
     );
     value
@@ -83,6 +83,6 @@ pub fn reveal(selector: &'static str) {
 pub fn keep_offline() {
     if !field(&window().navigator(), "serviceWorker").is_undefined() {
         let registered = window().navigator().service_worker().register("./offline.js");
-        wasm_bindgen_futures::spawn_local(async { drop(wait::<JsValue>(registered).await) });
+        wasm_bindgen_futures::spawn_local(async { _ = wait::<JsValue>(registered).await });
     }
 }

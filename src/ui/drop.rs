@@ -56,7 +56,11 @@ pub fn overlay(app: App) -> impl IntoView {
         |event: &DragEvent| event.data_transfer().is_some_and(|transfer| transfer.types().includes(&"Files".into(), 0));
     window_event_listener(ev::dragenter, move |event| depth.update(|depth| *depth += i32::from(has_files(&event))));
     window_event_listener(ev::dragleave, move |_| depth.update(|depth| *depth = 0.max(*depth - 1)));
-    window_event_listener(ev::dragover, move |event| drop(has_files(&event).then(|| event.prevent_default())));
+    window_event_listener(ev::dragover, move |event| {
+        if has_files(&event) {
+            event.prevent_default();
+        }
+    });
     window_event_listener(ev::drop, move |event| {
         depth.set(0);
         if let Some(transfer) = event.data_transfer().filter(|_| has_files(&event)) {
@@ -116,7 +120,7 @@ async fn walk(mut entries: Vec<FileSystemEntry>) -> Thrown<Chosen> {
         let reader = entry.unchecked_ref::<FileSystemDirectoryEntry>().create_reader();
         loop {
             let some: Array = wait(Promise::new(&mut |resolve, reject| {
-                drop(reader.read_entries_with_callback_and_callback(&resolve, &reject))
+                _ = reader.read_entries_with_callback_and_callback(&resolve, &reject)
             }))
             .await?;
             if some.length() == 0 {

@@ -115,7 +115,7 @@ impl Engine {
     fn post(&mut self, message: JsValue) {
         match (&mut self.held, &self.worker) {
             (Some(held), _) => held.push(message),
-            (None, Some(worker)) => drop(worker.post_message(&message)),
+            (None, Some(worker)) => _ = worker.post_message(&message),
             (None, None) => {}
         }
     }

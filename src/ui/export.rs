@@ -80,7 +80,7 @@ async fn rasterize(svg: &Blob) -> Thrown<Blob> {
         height * scale,
     )?;
     Url::revoke_object_url(&address)?;
-    wait::<wasm_bindgen::JsValue>(js_sys::Promise::new(&mut |resolve, _| drop(target.to_blob(&resolve))))
+    wait::<wasm_bindgen::JsValue>(js_sys::Promise::new(&mut |resolve, _| _ = target.to_blob(&resolve)))
         .await?
         .dyn_into()
 }

@@ -76,8 +76,13 @@ fn popup<V: IntoView + 'static>(title: &'static str, content: impl Fn() -> V + S
             open.set(false);
         }
     });
+    let on_key = move |event: leptos::ev::KeyboardEvent| {
+        if event.key() == "Escape" {
+            open.set(false);
+        }
+    };
     view! {
-        <div class="popup" node_ref=root on:keydown=move |event| drop((event.key() == "Escape").then(|| open.set(false)))>
+        <div class="popup" node_ref=root on:keydown=on_key>
             <button class="quiet" aria-expanded=move || open.get().to_string() on:click=move |_| open.update(|open| *open = !*open)>{title}</button>
             {crate::widgets::when(move || open.get(), move || view! { <div class="card stack">{content()}</div> })}
         </div>
@@ -89,7 +94,7 @@ fn share(app: App) -> impl IntoView {
     let copied = RwSignal::new(false);
     if !browser::field(&window().navigator(), "clipboard").is_undefined() {
         let written = window().navigator().clipboard().write_text(&address);
-        leptos::task::spawn_local(async move { drop(copied.try_set(browser::wait::<JsValue>(written).await.is_ok())) });
+        leptos::task::spawn_local(async move { _ = copied.try_set(browser::wait::<JsValue>(written).await.is_ok()) });
     }
     let (source, input) = (app.shown.get().map(|shown| shown.subject.source.clone()), app.settings.read().input);
     let select_all = |event: leptos::ev::FocusEvent| event_target::<web_sys::HtmlInputElement>(&event).select();

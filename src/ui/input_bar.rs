@@ -81,7 +81,7 @@ fn fields(app: App, kind: InputKind) -> AnyView {
             let captioned = move || fuses.get() || app.settings.with(|settings| !settings.caption.is_empty());
             view! {
                 <div class="row grow">
-                    {file_button(title, accept, false, move |mut files| drop(files.pop().map(|(name, file)| open(app, name, file.into()))))}
+                    {file_button(title, accept, false, move |files| files.into_iter().for_each(|(name, file)| open(app, name, file.into())))}
                     {button("Sample", "", move || media::open_sample(app, kind))}
                     <div class="grow">{when(captioned, move || text_area("Text", "Words to join it in one sequence", bind!(app, caption)))}</div>
                 </div>

@@ -43,8 +43,8 @@ fn page() -> impl IntoView {
                 <div class="views" class:old=move || app.is_old() class:comparing=move || app.is_comparing()>
                     {grid::grid(app)}
                     {detail::detail(app)}
+                    {panels::panels(app)}
                 </div>
-                {panels::panels(app)}
             </main>
         </div>
     }

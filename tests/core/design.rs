@@ -20,7 +20,10 @@ fn sources(path: &Path) -> Vec<(String, String)> {
     match path.read_dir() {
         _ if path.file_stem().is_some_and(|stem| stem == "tests") => Vec::new(),
         Ok(entries) => entries.flat_map(|entry| sources(&entry.unwrap().path())).collect(),
-        Err(_) => std::fs::read_to_string(path).map(|text| (name, text.split("#[cfg(test)]\nmod tests {").next().unwrap().to_owned())).into_iter().collect(),
+        Err(_) => std::fs::read_to_string(path)
+            .map(|text| (name, text.split("#[cfg(test)]\nmod tests {").next().unwrap().to_owned()))
+            .into_iter()
+            .collect(),
     }
 }
 
@@ -43,13 +46,18 @@ fn imports(text: &str) -> Vec<&str> {
 
 #[test]
 fn no_module_uses_one_above_it() {
-    let rank = |name: &str| RANKS.iter().position(|names| names.contains(&name)).unwrap_or_else(|| panic!("{name} has no rank"));
+    let rank = |name: &str| {
+        RANKS.iter().position(|names| names.contains(&name)).unwrap_or_else(|| panic!("{name} has no rank"))
+    };
     for &name in RANKS.iter().copied().flatten().filter(|name| name.chars().all(char::is_lowercase)) {
         assert!(!module(name).is_empty(), "{name}");
         for (file, text) in module(name) {
             for import in imports(&text) {
                 assert!(rank(import) <= rank(name), "{file} uses {import}");
-                assert!(name != "formats" || rank(import) == 0 || import == name, "{file} uses {import}, but formats knows no model");
+                assert!(
+                    name != "formats" || rank(import) == 0 || import == name,
+                    "{file} uses {import}, but formats knows no model"
+                );
             }
         }
     }
@@ -60,8 +68,14 @@ fn only_js_and_ui_touch_the_browser_and_no_family_is_named_below_checkpoint() {
     for (rank, names) in RANKS[..RANKS.len() - 1].iter().enumerate() {
         for (file, text) in names.iter().flat_map(|name| module(name)) {
             let code: String = text.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
-            assert!(!["web_sys", "js_sys", "wasm_bindgen::", "leptos"].iter().any(|browser| code.contains(browser)), "{file}");
-            assert!(rank > 3 || !["bert", "gpt", "whisper"].iter().any(|family| code.to_lowercase().contains(family)), "{file}");
+            assert!(
+                !["web_sys", "js_sys", "wasm_bindgen::", "leptos"].iter().any(|browser| code.contains(browser)),
+                "{file}"
+            );
+            assert!(
+                rank > 3 || !["bert", "gpt", "whisper"].iter().any(|family| code.to_lowercase().contains(family)),
+                "{file}"
+            );
         }
     }
 }

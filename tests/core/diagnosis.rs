@@ -10,7 +10,11 @@ fn text() -> Input {
 }
 
 fn with_bug(config: serde_json::Value, input: &Input, bug: Bug) -> Report {
-    Model::random(&options(config)).unwrap().run(input, &RunOptions { bug: Some(bug), ..Default::default() }).unwrap().report()
+    Model::random(&options(config))
+        .unwrap()
+        .run(input, &RunOptions { bug: Some(bug), ..Default::default() })
+        .unwrap()
+        .report()
 }
 
 /// A single map, as an import.
@@ -53,17 +57,27 @@ fn the_pytorch_preset_saturates_layer_0_until_its_embedding_is_scaled() {
     assert_eq!(report.findings[0].layer, Some(0));
     assert!(report.findings[0].advice.contains("RMS of 22."), "{}", report.findings[0].advice);
     assert!(report.heads[0].iter().all(|head| head.label == Label::Own && head.fault == Some(Rule::Saturated)));
-    assert_eq!(alarms(&run(json!({"preset": "pytorch", "embeddingInit": "scaled", "layers": 2}), &text()).report()), []);
+    assert_eq!(
+        alarms(&run(json!({"preset": "pytorch", "embeddingInit": "scaled", "layers": 2}), &text()).report()),
+        []
+    );
 }
 
 #[test]
 fn the_numpy_preset_changes_its_input_as_measured_with_and_without_residuals() {
     for seed in 0..20 {
-        let (model, vectors) = (Model::random(&options(json!({"preset": "numpy", "seed": seed}))).unwrap(), normal(seed, 2 * 10 * 64));
+        let (model, vectors) =
+            (Model::random(&options(json!({"preset": "numpy", "seed": seed}))).unwrap(), normal(seed, 2 * 10 * 64));
         let change = |bug| {
-            let trace = model.run(&Input::vectors(vectors.clone(), [2, 10, 64]), &RunOptions { bug, ..Default::default() }).unwrap();
+            let trace = model
+                .run(&Input::vectors(vectors.clone(), [2, 10, 64]), &RunOptions { bug, ..Default::default() })
+                .unwrap();
             let output = [trace.output(0).unwrap(), trace.output(1).unwrap()].concat();
-            (output.iter().zip(&vectors).map(|(after, before)| (after - before).abs()).sum::<f32>() / output.len() as f32, alarms(&trace.report()))
+            (
+                output.iter().zip(&vectors).map(|(after, before)| (after - before).abs()).sum::<f32>()
+                    / output.len() as f32,
+                alarms(&trace.report()),
+            )
         };
         let (healthy, broken) = (change(None), change(Some(Bug::NoResidual)));
         assert!((0.10..0.18).contains(&healthy.0) && healthy.1.is_empty(), "seed {seed}: {healthy:?}");
@@ -82,11 +96,19 @@ fn each_bug_that_a_fresh_model_can_show_is_its_only_alarm() {
         (Bug::DropoutOn, Rule::Dropout),
     ];
     for (seed, (bug, rule)) in (0..30).zip(cases.iter().cycle()) {
-        assert_eq!(alarms(&with_bug(json!({"seed": seed}), &text().padded_to(15), *bug)), [*rule], "{bug}, seed {seed}");
+        assert_eq!(
+            alarms(&with_bug(json!({"seed": seed}), &text().padded_to(15), *bug)),
+            [*rule],
+            "{bug}, seed {seed}"
+        );
     }
     let dropout = with_bug(json!({}), &text(), Bug::DropoutOn);
     assert!(dropout.findings[0].message.contains("p ≈ 0.10"), "{}", dropout.findings[0].message);
-    assert_eq!(alarms(&with_bug(json!({}), &text(), Bug::NoScale)), [], "a fresh model's scores are too small to show it");
+    assert_eq!(
+        alarms(&with_bug(json!({}), &text(), Bug::NoScale)),
+        [],
+        "a fresh model's scores are too small to show it"
+    );
 }
 
 #[test]
@@ -96,7 +118,11 @@ fn nan_in_the_input_is_one_finding_that_points_at_the_input() {
     let report = run(json!({}), &Input::vectors(vectors, [1, 10, 64])).report();
     assert_eq!(rules(&report), [Rule::NonFinite]);
     assert!(report.findings[0].advice.contains("input to layer 0"));
-    assert!(report.verdict.contains("240 of 240 rows are faulty") && report.verdict.contains("cannot be judged"), "{}", report.verdict);
+    assert!(
+        report.verdict.contains("240 of 240 rows are faulty") && report.verdict.contains("cannot be judged"),
+        "{}",
+        report.verdict
+    );
 }
 
 #[test]
@@ -123,14 +149,19 @@ fn text_is_read_by_words_and_single_cjk_characters_and_cut_with_a_note() {
 
 #[test]
 fn tokens_collapse_in_a_deep_post_ln_stack_and_not_with_deepnorm() {
-    let collapses = |scale| rules(&run(json!({"layers": 48, "init": "xavier", "residualScale": scale}), &text()).report()).contains(&Rule::TokenCollapse);
+    let collapses = |scale| {
+        rules(&run(json!({"layers": 48, "init": "xavier", "residualScale": scale}), &text()).report())
+            .contains(&Rule::TokenCollapse)
+    };
     assert_eq!([collapses("none"), collapses("deepnorm")], [true, false]);
 }
 
 #[test]
 fn heads_get_the_first_label_that_fits_with_exact_statistics() {
     const SIZE: usize = 20;
-    let head = |weight: &dyn Fn(usize, usize) -> f32| of_map(SIZE, weight, &ImportOptions::default()).heads.remove(0).remove(0);
+    let head = |weight: &dyn Fn(usize, usize) -> f32| {
+        of_map(SIZE, weight, &ImportOptions::default()).heads.remove(0).remove(0)
+    };
     let on = |target: fn(usize) -> usize| head(&|query, key| if key == target(query) { 0.81 } else { 0.01 });
     assert_eq!(on(|query| query.saturating_sub(1)).label, Label::Previous);
     assert_eq!(on(|query| (query + 1) % SIZE).label, Label::Next);
@@ -148,8 +179,13 @@ fn heads_get_the_first_label_that_fits_with_exact_statistics() {
 
 #[test]
 fn sums_that_are_wrong_in_other_ways_are_not_called_dropout() {
-    let causal_sigmoid = of_map(12, |query, key| if key <= query { 0.151_7 + 0.001_3 * key as f32 } else { 0.0 }, &ImportOptions::default());
-    let one_row_doubled = of_map(12, |query, key| f32::from(key < 7) / if query == 3 { 3.5 } else { 7.0 }, &ImportOptions::default());
+    let causal_sigmoid = of_map(
+        12,
+        |query, key| if key <= query { 0.151_7 + 0.001_3 * key as f32 } else { 0.0 },
+        &ImportOptions::default(),
+    );
+    let one_row_doubled =
+        of_map(12, |query, key| f32::from(key < 7) / if query == 3 { 3.5 } else { 7.0 }, &ImportOptions::default());
     assert_eq!(alarms(&causal_sigmoid), [Rule::RowSum]);
     assert_eq!((alarms(&one_row_doubled), one_row_doubled.findings[0].row), (vec![Rule::RowSum], Some(3)));
 }

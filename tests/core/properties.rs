@@ -34,7 +34,8 @@ proptest! {
         assert_close(&padded.output(0).unwrap()[..tokens * heads * width], bare.output(0).unwrap(), 1e-4);
         for (query, row) in padded.attention(layers - 1, heads - 1, 0).unwrap().chunks(padded.keys()).take(tokens).enumerate() {
             prop_assert!((row.iter().sum::<f32>() - 1.0).abs() < 1e-5);
-            prop_assert!(slots || row[if causal { query + 1 } else { tokens }..].iter().all(|&weight| weight == 0.0));
+            let horizon = if causal { query + 1 } else { tokens };
+            prop_assert!(slots || row[horizon..].iter().all(|&weight| weight == 0.0));
         }
         prop_assert!(padded.report().findings.iter().all(|finding| finding.severity != Severity::Error));
     }
@@ -66,13 +67,23 @@ fn adding_a_layer_leaves_the_others_as_they_were_and_a_seed_changes_them() {
 
 #[test]
 fn impossible_variants_and_inputs_are_refused_with_the_cause() {
-    let refusal = |config, input: Input| Model::random(&options(config)).and_then(|model| model.run(&input, &RunOptions::default())).unwrap_err();
+    let refusal = |config, input: Input| {
+        Model::random(&options(config)).and_then(|model| model.run(&input, &RunOptions::default())).unwrap_err()
+    };
     let text = || Input::text("a b c");
     for (error, code, cause) in [
         (refusal(json!({"heads": 7}), text()), "invalid-config", "do not divide"),
         (refusal(json!({"dModel": 8192, "layers": 48}), text()), "too-large", "GB"),
-        (refusal(json!({"attention": {"kind": "linformer", "k": 2}, "causal": true}), text()), "invalid-config", "causal"),
-        (refusal(json!({"attention": {"kind": "global-local", "radius": 1, "global": [3]}}), text()), "invalid-input", "past the end"),
+        (
+            refusal(json!({"attention": {"kind": "linformer", "k": 2}, "causal": true}), text()),
+            "invalid-config",
+            "causal",
+        ),
+        (
+            refusal(json!({"attention": {"kind": "global-local", "radius": 1, "global": [3]}}), text()),
+            "invalid-input",
+            "past the end",
+        ),
         (refusal(json!({}), Input::text(" \n")), "invalid-input", "empty"),
         (refusal(json!({}), Input::text("a ".repeat(600_000))), "too-large", "1 MB"),
         (refusal(json!({}), Input::ids([4096])), "invalid-input", "out of range"),

@@ -61,7 +61,15 @@ fn a_program_that_uses_everything_still_works() -> Result<()> {
         Trained: model accuracy history findings;
         File: name bytes;
     }
-    let _ = [Error::InvalidConfig, Error::InvalidInput, Error::TooLarge, Error::BadFile, Error::Unsupported, Error::MissingOption, Error::Network];
+    let _ = [
+        Error::InvalidConfig,
+        Error::InvalidInput,
+        Error::TooLarge,
+        Error::BadFile,
+        Error::Unsupported,
+        Error::MissingOption,
+        Error::Network,
+    ];
     let _ = [
         Attention::Full {},
         Attention::Local { radius: 1 },
@@ -80,9 +88,15 @@ fn a_program_that_uses_everything_still_works() -> Result<()> {
     let model = Model::load(&Model::random(&Options::default())?.save()?, &Options::default())?;
     let (config, input): (&Config, _) = (model.config(), Input::text("a b").with_pair("c").padded_to(4));
     let trace: Trace = model.run(&input, &RunOptions::default())?;
-    assert_eq!([trace.layers(), trace.heads(), trace.queries(), trace.keys(), trace.items(), config.head_width()], [3, 8, 4, 4, 1, 8]);
+    assert_eq!(
+        [trace.layers(), trace.heads(), trace.queries(), trace.keys(), trace.items(), config.head_width()],
+        [3, 8, 4, 4, 1, 8]
+    );
     assert_eq!([trace.tokens().len(), trace.ids().len(), trace.output(0)?.len()], [4, 4, 256]);
-    assert_eq!([trace.attention(0, 0, 0)?, trace.norm_weighted(0, 0, 0)?, trace.rollout(0)?].map(|map| map.len()), [16; 3]);
+    assert_eq!(
+        [trace.attention(0, 0, 0)?, trace.norm_weighted(0, 0, 0)?, trace.rollout(0)?].map(|map| map.len()),
+        [16; 3]
+    );
     assert!(trace.svg(0, 0)?.starts_with("<svg") && trace.compare(&trace)?.findings.is_empty());
     assert_eq!(trace.report().findings[0].rule.title(), "Uniform attention");
     assert_eq!(model.gradients(&input, None)?.norms.len(), 3);

@@ -58,7 +58,10 @@ fn each_known_bug_is_named_from_either_side_though_its_rows_are_valid() {
         assert!(theirs.report().findings.iter().all(|finding| finding.severity != Severity::Error));
         for comparison in [ours.compare(&theirs).unwrap(), theirs.compare(&ours).unwrap()] {
             let [finding] = &comparison.findings[..] else { panic!("{comparison:?}") };
-            assert_eq!((comparison.bug, finding.rule, finding.layer, finding.head), (Some(bug), Rule::Mismatch, Some(0), Some(0)));
+            assert_eq!(
+                (comparison.bug, finding.rule, finding.layer, finding.head),
+                (Some(bug), Rule::Mismatch, Some(0), Some(0))
+            );
             assert!(finding.message.contains(bug.name()));
         }
     }
@@ -75,5 +78,8 @@ fn an_unknown_bug_gets_its_first_layer_and_no_name() {
 #[test]
 fn runs_of_different_shapes_are_refused_with_both_shapes() {
     let message = trace(vec![]).compare(&run(json!({}), &Input::text(SENTENCE))).unwrap_err().to_string();
-    assert!(message.contains("2 layers × 4 heads × 9 queries") && message.contains("3 layers × 8 heads × 12 queries"), "{message}");
+    assert!(
+        message.contains("2 layers × 4 heads × 9 queries") && message.contains("3 layers × 8 heads × 12 queries"),
+        "{message}"
+    );
 }

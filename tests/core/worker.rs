@@ -28,7 +28,10 @@ fn request(subject: Subject) -> Request {
 }
 
 fn fresh(layers: usize) -> Subject {
-    subject(Source::Fresh(options(json!({"layers": layers}))), InputSpec::Text { text: SENTENCE.into(), pair: String::new() })
+    subject(
+        Source::Fresh(options(json!({"layers": layers}))),
+        InputSpec::Text { text: SENTENCE.into(), pair: String::new() },
+    )
 }
 
 fn drain(session: &mut Session) -> Vec<Reply> {
@@ -55,7 +58,11 @@ fn endings(replies: &[Reply]) -> Vec<(u32, &str)> {
 }
 
 fn figure(session: &mut Session, spec: FigureSpec) -> Figure {
-    let Reply { outcome: Outcome::Done(Event::Figures(mut figures)), mut arrays, .. } = ask(session, Request::Show(Drawing::Heatmap(spec))) else { panic!() };
+    let Reply { outcome: Outcome::Done(Event::Figures(mut figures)), mut arrays, .. } =
+        ask(session, Request::Show(Drawing::Heatmap(spec)))
+    else {
+        panic!()
+    };
     Figure { cells: arrays.remove(0), ..figures.remove(0) }
 }
 
@@ -63,7 +70,11 @@ fn figure(session: &mut Session, spec: FigureSpec) -> Figure {
 fn showing(tokens: [&str; 10]) -> Session {
     let mut session = session();
     ask_with(&mut session, Request::Open(None), vec![fixture("attention/ok_padded.npy")]);
-    let options = ImportOptions { tokens: Some(tokens.map(String::from).into()), padding: Some((0..10).map(|key| key > 6).collect()), ..Default::default() };
+    let options = ImportOptions {
+        tokens: Some(tokens.map(String::from).into()),
+        padding: Some((0..10).map(|key| key > 6).collect()),
+        ..Default::default()
+    };
     ask(&mut session, request(subject(Source::Imported(options), InputSpec::Ids(vec![]))));
     session
 }
@@ -93,7 +104,10 @@ fn a_long_run_shows_its_layers_and_gives_way_to_a_new_one() {
 fn a_failure_leaves_the_last_trace_and_the_open_files() {
     let mut session = showing(["a"; 10]);
     let before = figure(&mut session, FigureSpec::of_head(0, 0));
-    let failures = [ask(&mut session, request(fresh(0))), ask_with(&mut session, Request::Open(None), vec![fixture("attention/cut_short.npy")])];
+    let failures = [
+        ask(&mut session, request(fresh(0))),
+        ask_with(&mut session, Request::Open(None), vec![fixture("attention/cut_short.npy")]),
+    ];
     assert_eq!(endings(&failures), [(0, "failed"); 2]);
     ask(&mut session, request(subject(Source::Imported(ImportOptions::default()), InputSpec::Ids(vec![]))));
     assert_eq!(figure(&mut session, FigureSpec::of_head(0, 0)).cells[..7], before.cells[..7]);
@@ -102,7 +116,11 @@ fn a_failure_leaves_the_last_trace_and_the_open_files() {
 #[test]
 fn the_ranking_matches_pytorch_and_can_be_cancelled() {
     let mut session = session();
-    ask_with(&mut session, Request::Open(None), vec![fixture("encoders/post_relu.safetensors"), fixture("views/vectors.npy")]);
+    ask_with(
+        &mut session,
+        Request::Open(None),
+        vec![fixture("encoders/post_relu.safetensors"), fixture("views/vectors.npy")],
+    );
     let source = Source::Own { options: options(json!({"heads": 4})), roles: None };
     ask(&mut session, request(subject(source, InputSpec::Vectors { tokens_first: false, lengths: vec![] })));
     let Outcome::Done(Event::HeadValues(effects)) = ask(&mut session, Request::Rank).outcome else { panic!() };
@@ -119,11 +137,17 @@ fn figures_pool_merge_and_hide_and_say_so() {
     let mut session = showing(["[CLS]", "un", "##do", "##ne", "a", "b", "[SEP]", "[PAD]", "[PAD]", "[PAD]"]);
     let heads: Vec<Figure> = (0..5).map(|head| figure(&mut session, FigureSpec::of_head(1, head))).collect();
     assert_eq!(heads[0].row(0)[7..], [MASKED; 3]);
-    let pooled = |session: &mut Session, pool| figure(session, FigureSpec { pool, ..FigureSpec::of_head(1, 0) }).cells[12];
+    let pooled =
+        |session: &mut Session, pool| figure(session, FigureSpec { pool, ..FigureSpec::of_head(1, 0) }).cells[12];
     let cell = heads.iter().map(|head| head.cells[12]);
-    assert_close(&[pooled(&mut session, Pool::LayerMean), pooled(&mut session, Pool::LayerMax)], &[cell.clone().sum::<f32>() / 5.0, cell.fold(0.0, f32::max)], 1e-6);
+    assert_close(
+        &[pooled(&mut session, Pool::LayerMean), pooled(&mut session, Pool::LayerMax)],
+        &[cell.clone().sum::<f32>() / 5.0, cell.fold(0.0, f32::max)],
+        1e-6,
+    );
 
-    let words = figure(&mut session, FigureSpec { hide_special: true, merge_pieces: true, ..FigureSpec::of_head(1, 0) });
+    let words =
+        figure(&mut session, FigureSpec { hide_special: true, merge_pieces: true, ..FigureSpec::of_head(1, 0) });
     assert_eq!(words.keys.iter().map(|line| line.token.text.as_str()).collect::<Vec<_>>(), ["undone", "a", "b"]);
     assert_close(&words.cells[..1], &[(1..4).flat_map(|row| &heads[0].row(row)[1..4]).sum::<f32>() / 3.0], 1e-6);
     assert_eq!(words.notes.len(), 2);
@@ -137,14 +161,25 @@ fn exports_keep_tokens_as_text_and_import_again_unchanged() {
     let text = |bytes| String::from_utf8(bytes).unwrap();
     for drawing in [Drawing::Heatmap(spec), Drawing::Arcs(spec, vec![1])] {
         let svg = text(export(Export::Svg { drawing, scale: Scale::Fixed, sentences: Sentences::All }));
-        assert!(svg.contains(">&lt;script&gt;<") && svg.contains(">&amp;<") && svg.contains(">שלום<") && !svg.contains("<script"));
+        assert!(
+            svg.contains(">&lt;script&gt;<")
+                && svg.contains(">&amp;<")
+                && svg.contains(">שלום<")
+                && !svg.contains("<script")
+        );
     }
-    assert!(text(export(Export::Csv(spec))).starts_with("\u{feff}query \\ key,<script>,'=1+1,\"\"\"quoted\"\"\",\"a,b\",שלום,"));
-    assert!(text(export(Export::Markdown)).contains("&lt;script&gt; =1+1 \"quoted\" a,b שלום \\*\\_\\[x\\](y)\\| &amp;"));
+    assert!(
+        text(export(Export::Csv(spec)))
+            .starts_with("\u{feff}query \\ key,<script>,'=1+1,\"\"\"quoted\"\"\",\"a,b\",שלום,")
+    );
+    assert!(
+        text(export(Export::Markdown)).contains("&lt;script&gt; =1+1 \"quoted\" a,b שלום \\*\\_\\[x\\](y)\\| &amp;")
+    );
 
     let import = |file| import_attention(&[file], &ImportOptions::default()).unwrap();
     let original = import(fixture("attention/ok_padded.npy"));
-    let (npy, json) = (import(File::new("a.npy", export(Export::Npy))), import(File::new("a.json", export(Export::Json))));
+    let (npy, json) =
+        (import(File::new("a.npy", export(Export::Npy))), import(File::new("a.json", export(Export::Json))));
     for copy in [&npy, &json] {
         assert!(original.compare(copy).unwrap().differences.iter().flatten().all(|&difference| difference == 0.0));
     }
@@ -155,11 +190,22 @@ fn exports_keep_tokens_as_text_and_import_again_unchanged() {
 #[test]
 fn hub_names_and_addresses_lead_to_the_same_files() {
     let url = |model, endpoint| HubAddress::parse(model, endpoint, None).map(|address| address.url("f"));
-    for model in [" a/b ", "huggingface.co/a/b", "https://huggingface.co/a/b/", "https://hf.co/a/b/blob/main/config.json?x=1"] {
+    for model in
+        [" a/b ", "huggingface.co/a/b", "https://huggingface.co/a/b/", "https://hf.co/a/b/blob/main/config.json?x=1"]
+    {
         assert_eq!(url(model, None).unwrap(), "https://huggingface.co/a/b/resolve/main/f");
     }
-    assert_eq!(url("https://huggingface.co/a/b/tree/v2", Some("http://localhost:1/hub/")).unwrap(), "http://localhost:1/hub/a/b/resolve/v2/f");
-    for (model, endpoint) in [("", None), ("a/../b", None), ("a b/c", None), ("a/b", Some("ftp://x")), ("a/b", Some("https://huggingface.co@other.example"))] {
+    assert_eq!(
+        url("https://huggingface.co/a/b/tree/v2", Some("http://localhost:1/hub/")).unwrap(),
+        "http://localhost:1/hub/a/b/resolve/v2/f"
+    );
+    for (model, endpoint) in [
+        ("", None),
+        ("a/../b", None),
+        ("a b/c", None),
+        ("a/b", Some("ftp://x")),
+        ("a/b", Some("https://huggingface.co@other.example")),
+    ] {
         assert_eq!(url(model, endpoint).unwrap_err().code(), "invalid-input", "{model}");
     }
 }

@@ -37,7 +37,7 @@ pub fn query(app: App) -> impl IntoView {
                 let palettes = [extent(&arrays[0]).max(extent(&arrays[1])), extent(&arrays[2])].map(Palette::signed);
                 shown.try_set(Some(Ok(Arc::new(Shown { detail, arrays, palettes }))));
             }
-            Outcome::Failed { message, .. } => drop(shown.try_set(Some(Err(message)))),
+            Outcome::Failed { message, .. } => _ = shown.try_set(Some(Err(message))),
             _ => {}
         });
         Some(())

@@ -63,7 +63,10 @@ fn gradients(app: App) -> impl IntoView {
                 flow.try_set(Some(measured));
             }
         });
-        crate::engine::send(&Request::Gradients, move |reply| drop((measuring.try_set(false), done(reply))));
+        crate::engine::send(&Request::Gradients, move |reply| {
+            measuring.try_set(false);
+            done(reply);
+        });
     };
     Effect::new(move || match app.shown.get() {
         Some(shown) if shown.overview.milliseconds < QUICK_MILLISECONDS && shown.overview.model.is_some() => measure(),

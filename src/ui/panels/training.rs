@@ -40,7 +40,7 @@ const NUMBERS: [(&str, &str); 9] = [
 fn field(app: App, name: &'static str, default: &'static str) -> Binding<String> {
     let form = app.training.form;
     let get = move || form.with(|form| form.get(name).filter(|value| *value != default).cloned().unwrap_or_default());
-    Binding::new(get, move |value| drop(form.write().insert(name.to_owned(), value)))
+    Binding::new(get, move |value| _ = form.write().insert(name.to_owned(), value))
 }
 
 fn owned(choices: &[(&str, &str)]) -> Vec<(String, String)> {

@@ -87,7 +87,7 @@ pub fn offer(app: App) -> impl IntoView {
         let (name, address) = (address.repository.clone(), StoredValue::new(address));
         let host = move || address.with_value(|address| address.host().to_owned());
         let ask_size = move || {
-            leptos::task::spawn_local(async move { drop(size.try_set(Some(weights_size(address.get_value()).await))) })
+            leptos::task::spawn_local(async move { _ = size.try_set(Some(weights_size(address.get_value()).await)) })
         };
         let action = move || match size.get() {
             Some(size) => button(format!("Download {size} from {}", host()), "primary", move || {

@@ -60,7 +60,7 @@ fn roles(app: App, proposal: Proposal) -> impl IntoView {
         let (title, name) = (format!("{name} {shape:?}"), StoredValue::new(name));
         let role = Binding::new(
             move || roles.with(|roles| roles.as_ref()?.get(&name.get_value()).cloned()).unwrap_or_default(),
-            move |role| roles.update(|roles| drop(roles.get_or_insert_default().insert(name.get_value(), role))),
+            move |role| roles.update(|roles| _ = roles.get_or_insert_default().insert(name.get_value(), role)),
         );
         select_from(title, role, || ROLES.iter().map(|&role| (role.to_owned(), role.to_owned())).collect())
     };

@@ -116,7 +116,7 @@ impl Files {
     /// Gives the worker a picture or a sound.
     pub fn deliver(self, app: App, name: &'static str, request: Request, attachment: Attachment) {
         engine::send_with(&request, attachment.clone(), drop);
-        self.deliveries.0.update_value(|deliveries| drop(deliveries.insert(name, (request, attachment))));
+        self.deliveries.0.update_value(|deliveries| _ = deliveries.insert(name, (request, attachment)));
         app.revision.update(|revision| *revision += 1);
     }
 

@@ -138,11 +138,8 @@ impl App {
     pub fn report(self, place: Place, problem: Option<String>) {
         if self.problems.with_untracked(|problems| problems.get(&place) != problem.as_ref()) {
             self.problems.update(|problems| {
-                drop(if let Some(problem) = problem {
-                    problems.insert(place, problem)
-                } else {
-                    problems.remove(&place)
-                })
+                problems.remove(&place);
+                problems.extend(problem.map(|problem| (place, problem)));
             });
         }
     }

@@ -169,7 +169,7 @@ impl Training {
             let Event::Example { text, size } = event else { return };
             let own =
                 app.settings.with_untracked(|settings| (settings.input, settings.text.clone(), settings.pair.clone()));
-            self.put_aside.update(|aside| drop(aside.get_or_insert(own)));
+            self.put_aside.update(|aside| _ = aside.get_or_insert(own));
             match size {
                 Some((width, height)) => {
                     app.files.set_picture(app, Image { data: reply.bytes, width, height });

@@ -65,12 +65,12 @@ pub fn watch_size(canvas: NodeRef<Canvas>) -> ReadSignal<(f64, f64)> {
         let element = canvas.get()?;
         let measured = element.clone();
         let measure =
-            move || drop(set_size.try_set((f64::from(measured.client_width()), f64::from(measured.client_height()))));
+            move || _ = set_size.try_set((f64::from(measured.client_width()), f64::from(measured.client_height())));
         let callback = Closure::<dyn Fn()>::new(measure);
         let observer = ResizeObserver::new(callback.as_ref().unchecked_ref()).ok()?;
         observer.observe(&element);
         let kept = StoredValue::new_local((observer, callback));
-        on_cleanup(move || drop(kept.try_with_value(|kept| kept.0.disconnect())));
+        on_cleanup(move || _ = kept.try_with_value(|kept| kept.0.disconnect()));
         Some(())
     });
     size

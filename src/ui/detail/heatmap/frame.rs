@@ -60,7 +60,7 @@ pub fn margins(figure: &Figure) -> (f64, f64) {
         let mut longest: Vec<&Line> = lines.iter().collect();
         longest.sort_by_key(|line| std::cmp::Reverse(line.token.text.len()));
         let widths = longest.iter().take(8).filter_map(|line| pen.measure_text(&super::super::label(&line.token)).ok());
-        widths.map(|metrics| metrics.width()).fold(0.0, f64::max).min(WIDEST_LABEL).ceil() + 8.0 + TITLE
+        widths.map(|metrics| metrics.width()).fold(12.0, f64::max).min(WIDEST_LABEL).ceil() + 8.0 + TITLE
     };
     (widest(&figure.queries), widest(&figure.keys))
 }

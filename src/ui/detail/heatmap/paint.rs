@@ -153,10 +153,13 @@ fn labels(surface: &Surface, frame: &Frame, figure: &Figure) {
             surface.write(&shortened(line), colour(line), (x - 6.0, centre), "right", 0.0);
         }
     }
+    // Labels that all fit their columns, as digits and Chinese characters do, need not be turned.
+    let upright = frame.margins.1 - TITLE - 8.0 < frame.cell_width;
     for column in spaced(columns, frame.cell_width, &figure.keys) {
         let (line, centre) = (&figure.keys[column], frame.x(column) + frame.cell_width / 2.0);
         if (x..x + width).contains(&centre) {
-            surface.write(&shortened(line), colour(line), (centre, y - 6.0), "left", 90.0);
+            let (align, lift, turn) = if upright { ("center", 11.0, 0.0) } else { ("left", 6.0, 90.0) };
+            surface.write(&shortened(line), colour(line), (centre, y - lift), align, turn);
         }
     }
     surface.write("Keys: what is looked at", &ink.muted, (x + width / 2.0, TITLE / 2.0 - 1.0), "center", 0.0);

@@ -1,0 +1,8 @@
+import js from "@eslint/js";
+import globals from "globals";
+
+export default [
+  { ignores: ["dist", "pkg", "target", "fuzz"] },
+  js.configs.recommended,
+  { languageOptions: { globals: { ...globals.browser, ...globals.worker, ...globals.node } } },
+];

@@ -1,0 +1,100 @@
+// The packages as a stranger gets them: installed outside the checkout, and running the examples.
+import assert from "node:assert/strict";
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { after, before, test } from "node:test";
+import { pathToFileURL } from "node:url";
+import { promisify } from "node:util";
+import { launchChromium, parts, says } from "../browser/support/page.js";
+import { ROOT, serveHub, serveSite } from "../browser/support/servers.js";
+
+const project = mkdtempSync(join(tmpdir(), "attnscope-"));
+const tool = (name) => join(ROOT, "node_modules/.bin", name);
+let hub, browser;
+
+async function run(command, args, cwd = project, more = {}) {
+  const env = { ...process.env, HF_ENDPOINT: hub.origin, VITE_HF_ENDPOINT: hub.origin, ...more };
+  return (await promisify(execFile)(command, args, { cwd, env }).catch((error) => assert.fail(`${error.message}\n${error.stdout}`))).stdout;
+}
+
+/** Starts a server, opens the address that it prints, and stops it after `check`. */
+async function visit(command, args, check) {
+  const env = { ...process.env, VITE_HF_ENDPOINT: hub.origin, NO_COLOR: "1" };
+  const server = spawn(command, args, { cwd: project, env, detached: true, stdio: ["ignore", "pipe", "inherit"] });
+  try {
+    let address;
+    while (!address) address = `${(await once(server.stdout, "data"))[0]}`.match(/http:\/\/127\.0\.0\.1:\d+\//)?.[0];
+    const page = await browser.newPage();
+    await page.goto(address);
+    await check(page);
+  } finally {
+    process.kill(-server.pid);
+  }
+}
+
+before(async () => {
+  [hub, browser] = await Promise.all([serveHub(), launchChromium()]);
+  writeFileSync(join(project, "package.json"), '{ "type": "module" }');
+  const tarball = (await run("npm", ["pack", "--silent", join(ROOT, "pkg")])).trim();
+  await run("npm", ["install", "--no-audit", "--no-fund", `./${tarball}`]);
+  cpSync(join(ROOT, "examples/node.js"), join(project, "node.js"));
+  cpSync(join(ROOT, "examples/vite"), project, { recursive: true });
+});
+
+after(async () => {
+  hub.close();
+  await browser.close();
+  rmSync(project, { recursive: true });
+});
+
+test("the Node example runs MiniLM", async () => {
+  assert.match(await run("node", ["node.js"]), /^Rows are valid\. 25 of 72.*\nit → because\n$/);
+});
+
+test("the snippets in the API's page run", async () => {
+  const snippets = [...readFileSync(join(ROOT, "docs/api.md"), "utf8").matchAll(/```js\n([^]*?)```/g)].map((match) => match[1]);
+  writeFileSync(join(project, "manual.js"), snippets.join("\n"));
+  assert.match(await run("node", ["manual.js"]), /Rows are valid/);
+});
+
+test("the Vite example passes tsc --strict, and runs MiniLM when built and in development", async () => {
+  const types = ["--types", join(ROOT, "node_modules/vite/client")];
+  await run(tool("tsc"), ["--strict", "--noEmit", "--target", "es2022", "--module", "esnext", "--moduleResolution", "bundler", ...types, "main.ts"]);
+  await run(tool("vite"), ["build", "--base", "./"]);
+  const works = async (page) => {
+    await says(page.locator("p"), /^Rows are valid\. 25 of 72/);
+    await page.locator("svg").waitFor();
+  };
+  const [site, page] = [await serveSite({ folder: join(project, "dist") }), await browser.newPage()];
+  await page.goto(site.url);
+  await works(page).finally(site.close);
+  await visit(tool("vite"), ["--host", "127.0.0.1", "--port", "0"], works);
+});
+
+test("npx attnscope serves the page, with threads", () =>
+  visit("npx", ["--no", "attnscope", "--", "--port", "0"], async (page) => {
+    await says(parts(page).verdict, /^Rows are valid/);
+    await says(page.locator("aside footer"), /relaxed SIMD/i);
+  }));
+
+test("the crate packages, and runs its example as a git dependency with no browser crates", async () => {
+  // A folder of its own keeps this build from taking the place of the checkout's.
+  const target = { CARGO_TARGET_DIR: join(process.env.CARGO_TARGET_DIR ?? join(ROOT, "target"), "dependent") };
+  const [repository, dependent] = [join(project, "repository"), join(project, "dependent")];
+  await run("cargo", ["package", "--quiet", "--allow-dirty"], ROOT, target);
+  const { version } = JSON.parse(readFileSync(join(ROOT, "pkg/package.json")));
+  cpSync(join(target.CARGO_TARGET_DIR, `package/attnscope-${version}`), repository, { recursive: true });
+  for (const args of [["init", "--quiet"], ["add", "."], ["-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "--quiet", "--message", "Release"]]) {
+    await run("git", args, repository);
+  }
+  mkdirSync(join(dependent, "src"), { recursive: true });
+  cpSync(join(ROOT, "examples/diagnose.rs"), join(dependent, "src/main.rs"));
+  cpSync(join(ROOT, "Cargo.lock"), join(dependent, "Cargo.lock"));
+  const manifest = `[package]\nname = "dependent"\nedition = "2024"\n[dependencies]\nattnscope = { git = "${pathToFileURL(repository)}" }\n`;
+  writeFileSync(join(dependent, "Cargo.toml"), manifest);
+  assert.doesNotMatch(await run("cargo", ["tree", "--quiet"], dependent, target), /wasm-bindgen|web-sys|js-sys|leptos/);
+  assert.match(await run("cargo", ["run", "--quiet"], dependent, target), /saturated: In layer 0/);
+});
