@@ -12,10 +12,11 @@ export async function run(stage) {
   const peak = async (job, ...args) =>
     megabytes(await withEngine(stage, (engine) => engine.call(job, ...args).then(() => engine.call("peakMemory")), 2));
   const rows = [];
-  for (const tokens of [512, 1024, 2048, 4096]) {
-    const inference = await peak("runUntrained", MODEL, tokens, { maps: true });
+  for (const tokens of [2048, 4096, 8192]) {
+    const inference = await peak("runUntrained", MODEL, tokens, {});
+    const reading = await peak("runUntrained", MODEL, tokens, { maps: true });
     const gradients = await peak("runGradients", MODEL, tokens);
-    rows.push([tokens, megabytes(4 * MODEL.layers * MODEL.heads * tokens ** 2), inference, gradients]);
+    rows.push([tokens, megabytes(4 * MODEL.layers * MODEL.heads * tokens ** 2), inference, reading, gradients]);
   }
-  printTable(["Tokens", "All the maps would take", "A run, reading a map of each layer", "Forward and backward"], rows);
+  printTable(["Tokens", "All the maps would take", "A run", "And a whole map of each layer", "Forward and backward"], rows);
 }

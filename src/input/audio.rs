@@ -1,8 +1,9 @@
 //! Sound into a log-mel spectrogram, as Whisper computes it.
 
-use realfft::RealFftPlanner;
-use realfft::num_complex::Complex;
+use rustfft::FftDirection;
+use rustfft::num_complex::Complex;
 
+use super::fourier::plan;
 use crate::config::AudioConfig;
 use crate::error::{Result, ensure};
 use crate::kernel::Matrix;
@@ -12,7 +13,6 @@ pub const RATE: usize = 16_000;
 pub const SECONDS: usize = 30;
 const WINDOW: usize = 400;
 const HOP: usize = 160;
-const FITS: &str = "the buffers come from the plan";
 
 /// Mono samples between −1 and 1.
 #[derive(Debug, Clone, PartialEq)]
@@ -49,18 +49,17 @@ impl Audio {
 fn resample(samples: &[f32], rate: usize) -> Vec<f32> {
     // Whole seconds make both lengths whole, and at least one of silence keeps the end from wrapping into the start.
     let seconds = samples.len().div_ceil(rate) + 1;
-    let mut planner = RealFftPlanner::new();
-    let (forward, inverse) = (planner.plan_fft_forward(seconds * rate), planner.plan_fft_inverse(seconds * RATE));
-    let (mut padded, mut spectrum, mut resampled) =
-        (samples.to_vec(), forward.make_output_vec(), inverse.make_output_vec());
-    padded.resize(seconds * rate, 0.0);
-    forward.process(&mut padded, &mut spectrum).expect(FITS);
-    spectrum.truncate(seconds * rate.min(RATE) / 2);
-    spectrum.resize(inverse.complex_len(), Complex::default());
-    // It objects only to rounding error in the imaginary part of the constant term, and computes the result anyway.
-    let _ = inverse.process(&mut spectrum, &mut resampled);
+    let mut spectrum: Vec<Complex<f32>> = samples.iter().map(Complex::from).collect();
+    spectrum.resize(seconds * rate, Complex::ZERO);
+    plan(spectrum.len(), FftDirection::Forward).process(&mut spectrum);
+    // A real sound's negative frequencies mirror the positive ones, so these alone give half of it, in the real part.
+    let mut resampled = spectrum;
+    resampled.truncate(seconds * rate.min(RATE) / 2);
+    resampled.resize(seconds * RATE, Complex::ZERO);
+    resampled[0] /= 2.0;
+    plan(resampled.len(), FftDirection::Inverse).process(&mut resampled);
     resampled.truncate((samples.len() as u64 * RATE as u64).div_ceil(rate as u64) as usize);
-    resampled.iter().map(|sample| sample / (seconds * rate) as f32).collect()
+    resampled.iter().map(|sample| 2.0 * sample.re / (seconds * rate) as f32).collect()
 }
 
 /// Slaney's triangular filters of equal area: linear below 1 kHz, logarithmic above. [bands, frequencies]
@@ -81,19 +80,20 @@ fn mel_filters(bands: usize) -> Matrix {
 /// [3000 frames, bands]
 pub fn spectrogram(audio: &Audio, config: &AudioConfig) -> Result<Matrix> {
     let samples = audio.standard()?;
-    let (fft, filters) = (RealFftPlanner::new().plan_fft_forward(WINDOW), mel_filters(config.bands));
+    let (fft, filters) = (plan(WINDOW, FftDirection::Forward), mel_filters(config.bands));
     let hann: Vec<f32> =
         (0..WINDOW).map(|i| (std::f64::consts::PI * i as f64 / WINDOW as f64).sin().powi(2) as f32).collect();
-    let (mut window, mut spectrum, last) = (fft.make_input_vec(), fft.make_output_vec(), samples.len() - 1);
+    let (mut window, last) = ([Complex::ZERO; WINDOW], samples.len() - 1);
+    let mut scratch = vec![Complex::ZERO; fft.get_inplace_scratch_len()];
     let mut logs = Matrix::zeros(samples.len() / HOP, config.bands);
     for frame in 0..logs.rows {
         for (offset, value) in window.iter_mut().enumerate() {
             // Windows are centred on their frame, and reflected at both ends of the sound.
             let at = (frame * HOP + offset).abs_diff(WINDOW / 2);
-            *value = hann[offset] * samples[last - last.abs_diff(at)];
+            *value = (hann[offset] * samples[last - last.abs_diff(at)]).into();
         }
-        fft.process(&mut window, &mut spectrum).expect(FITS);
-        let power: Vec<f32> = spectrum.iter().map(Complex::norm_sqr).collect();
+        fft.process_with_scratch(&mut window, &mut scratch);
+        let power: Vec<f32> = window[..=WINDOW / 2].iter().map(Complex::norm_sqr).collect();
         for (band, log) in logs.row_mut(frame).iter_mut().enumerate() {
             *log = crate::kernel::dot(filters.row(band), &power).max(1e-10).log10();
         }
@@ -112,7 +112,7 @@ mod tests {
         let tone =
             |rate: usize| (0..rate).map(|i| (i as f32 * 440.0 * std::f32::consts::TAU / rate as f32).sin()).collect();
         let expected: Vec<f32> = tone(RATE);
-        for rate in [8000, 11_025, 44_100, 48_000] {
+        for rate in [8000, 10_007, 11_025, 44_100, 48_000] {
             let resampled = Audio { samples: tone(rate), rate }.standard().unwrap();
             assert!((1000..15_000).all(|i| (resampled[i] - expected[i]).abs() < 2e-3), "{rate} Hz");
         }

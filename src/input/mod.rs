@@ -1,6 +1,7 @@
 //! What users give a model, turned into what its stems take.
 
 pub mod audio;
+mod fourier;
 mod image;
 mod prepare;
 mod text;

@@ -12,7 +12,7 @@ use crate::model::{Batch, Encoder};
 use crate::nn::{Head, Pass, Wiring};
 
 /// A run keeps the maps of as many layers as fit in this. Reading a kept map saves a tenth of a long run's time.
-const MAP_BYTES: u64 = 128 << 20;
+const MAP_BYTES: u64 = 128_000_000;
 
 /// Changes to one run. The model stays as it is.
 ///
@@ -106,8 +106,16 @@ impl Trace {
         let notes = super::diagnosis::notes::on_input(&prepared);
         let Prepared { batch, tokens, .. } = prepared;
         let state = encoder.parts.stems.forward(&batch, &encoder.pass(&wiring, &batch.sequences));
-        let record =
-            Record { encoder: encoder.clone(), batch, wiring, projections: Vec::new(), maps: Vec::new(), mapped_layers, flow: Vec::new(), state };
+        let record = Record {
+            encoder: encoder.clone(),
+            batch,
+            wiring,
+            projections: Vec::new(),
+            maps: Vec::new(),
+            mapped_layers,
+            flow: Vec::new(),
+            state,
+        };
         Ok(Self::of_run(record, tokens, notes))
     }
 }

@@ -24,9 +24,24 @@ fn tanh_tail(a: F32x4) -> F32x4 {
 pub fn activate(kind: Activation, inputs: &[f32], outputs: &mut [f32]) {
     let relu = |x: F32x4| x.max(F32x4::zero());
     match kind {
-        Activation::Relu => combine(outputs, inputs, #[inline(always)] |_, x| relu(x)),
-        Activation::Gelu => combine(outputs, inputs, #[inline(always)] |_, x| relu(x) - x.abs() * normal_tail(x.abs())),
-        Activation::GeluTanh => combine(outputs, inputs, #[inline(always)] |_, x| relu(x) - x.abs() * tanh_tail(x.abs())),
+        Activation::Relu => combine(
+            outputs,
+            inputs,
+            #[inline(always)]
+            |_, x| relu(x),
+        ),
+        Activation::Gelu => combine(
+            outputs,
+            inputs,
+            #[inline(always)]
+            |_, x| relu(x) - x.abs() * normal_tail(x.abs()),
+        ),
+        Activation::GeluTanh => combine(
+            outputs,
+            inputs,
+            #[inline(always)]
+            |_, x| relu(x) - x.abs() * tanh_tail(x.abs()),
+        ),
     }
 }
 
@@ -36,15 +51,30 @@ pub fn multiply_by_slope(kind: Activation, inputs: &[f32], gradients: &mut [f32]
     // Given the slope at −|x|, the slope at |x| is one minus it.
     let mirror = |x: F32x4, left: F32x4| left + (one - left - left).and(F32x4::zero().less(x));
     match kind {
-        Activation::Relu => combine(gradients, inputs, #[inline(always)] |gradient, x| gradient.and(F32x4::zero().less(x))),
-        Activation::Gelu => combine(gradients, inputs, #[inline(always)] |gradient, x| {
-            let density = exp2(x * x * F32x4::splat(-0.5 * LOG2_E)) * F32x4::splat(0.5 * ROOT_2_OVER_PI);
-            gradient * mirror(x, normal_tail(x.abs()) - x.abs() * density)
-        }),
-        Activation::GeluTanh => combine(gradients, inputs, #[inline(always)] |gradient, x| {
-            let tail = tanh_tail(x.abs());
-            let inner = (x * x).polynomial([6.0 * ROOT_2_OVER_PI * CUBIC, 2.0 * ROOT_2_OVER_PI]);
-            gradient * mirror(x, tail - x.abs() * tail * (one - tail) * inner)
-        }),
+        Activation::Relu => combine(
+            gradients,
+            inputs,
+            #[inline(always)]
+            |gradient, x| gradient.and(F32x4::zero().less(x)),
+        ),
+        Activation::Gelu => combine(
+            gradients,
+            inputs,
+            #[inline(always)]
+            |gradient, x| {
+                let density = exp2(x * x * F32x4::splat(-0.5 * LOG2_E)) * F32x4::splat(0.5 * ROOT_2_OVER_PI);
+                gradient * mirror(x, normal_tail(x.abs()) - x.abs() * density)
+            },
+        ),
+        Activation::GeluTanh => combine(
+            gradients,
+            inputs,
+            #[inline(always)]
+            |gradient, x| {
+                let tail = tanh_tail(x.abs());
+                let inner = (x * x).polynomial([6.0 * ROOT_2_OVER_PI * CUBIC, 2.0 * ROOT_2_OVER_PI]);
+                gradient * mirror(x, tail - x.abs() * tail * (one - tail) * inner)
+            },
+        ),
     }
 }

@@ -121,7 +121,8 @@ pub(super) fn transpose(from: &[f32], from_stride: usize, to: &mut [f32], to_str
         for col in (0..cols / 4).map(|square| 4 * square) {
             // SAFETY: this square is within `rows` × `cols`, whose last cell is in both slices.
             unsafe {
-                let (from, to) = (from.as_ptr().add(row * from_stride + col), to.as_mut_ptr().add(col * to_stride + row));
+                let (from, to) =
+                    (from.as_ptr().add(row * from_stride + col), to.as_mut_ptr().add(col * to_stride + row));
                 let mut square = [F32x4::zero(); 4];
                 unroll!(I in [0, 1, 2, 3] => square[I] = from.add(I * from_stride).cast::<F32x4>().read_unaligned());
                 let square = F32x4::transpose(square);

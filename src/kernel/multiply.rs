@@ -16,6 +16,9 @@ const TILE_ROWS: usize = 4;
 /// Values of the left side in a block: 192 kB, which stays in any L2 cache while panels stream by.
 const BLOCK: usize = 48 * 1024;
 
+/// Values of the right side past which it is unlikely to be in a cache.
+const COLD: usize = 64 * 1024;
+
 type Tile = [[F32x4; 2]; TILE_ROWS];
 
 /// What each sum starts from.
@@ -60,7 +63,8 @@ pub fn product(a: View, b: &Packed, start: Start) -> Matrix {
     assert!(!matches!(start, Start::Existing));
     let (rows, cols) = (a.rows, b.cols);
     let mut data = Vec::with_capacity(rows.checked_mul(cols).expect("sizes are limited"));
-    let out = Target { data: data.as_mut_ptr(), rows, cols, row_stride: cols, panel_stride: PANEL, borrow: PhantomData };
+    let out =
+        Target { data: data.as_mut_ptr(), rows, cols, row_stride: cols, panel_stride: PANEL, borrow: PhantomData };
     multiply(a, b, start, out);
     // SAFETY: `multiply` wrote every cell, and read none.
     unsafe { data.set_len(rows * cols) };
@@ -103,8 +107,9 @@ fn multiply_block(a: View, b: &Packed, start: Start, out: &Target, tiles: Range<
             }
             _ => [F32x4::zero(); 2],
         };
-        let right = &right[panel * b.depth..][..b.depth];
-        for tile in tiles.clone() {
+        let (right, later) = right[panel * b.depth..].split_at(b.depth);
+        let fetching = if b.data.len() > COLD && !later.is_empty() { 4 } else { 0 };
+        for (index, tile) in tiles.clone().enumerate() {
             // Rows past the end repeat the last one, and so write the same sums to the same cells.
             let row = |offset: usize| (tile * TILE_ROWS + offset).min(out.rows - 1);
             let rows = [row(0), row(1), row(2), row(3)];
@@ -113,12 +118,20 @@ fn multiply_block(a: View, b: &Packed, start: Start, out: &Target, tiles: Range<
             let left = [left(rows[0]), left(rows[1]), left(rows[2]), left(rows[3])];
             let mut sums = [bias; TILE_ROWS];
             // SAFETY: these rows and `width` columns lie within the target, whose size its constructor checked,
-            // and no other call touches this tile. Each row of `a` has as many values as a panel has rows.
+            // and no other call touches this tile. Each row of `a` has as many values as a panel has rows,
+            // and `later` is empty or holds a whole panel.
             unsafe {
                 if let Start::Existing = start {
                     unroll!(ROW in [0, 1, 2, 3] => sums[ROW] = load(cell(rows[ROW]), width));
                 }
-                multiply_tile(left, right, &mut sums);
+                if index < fetching {
+                    // Wasm has no prefetch, so four tiles each read a quarter of the next panel as they go. With few
+                    // rows, the weights then come from memory at an even pace, and not all during the first tile.
+                    let quarter = later.as_ptr().cast::<[u32; 2]>().add(index * b.depth);
+                    multiply_tile(left, right, &mut sums, |step| _ = quarter.add(step).cast::<u32>().read_volatile());
+                } else {
+                    multiply_tile(left, right, &mut sums, |_| {});
+                }
                 unroll!(ROW in [0, 1, 2, 3] => store(cell(rows[ROW]), width, sums[ROW]));
             }
         }
@@ -161,8 +174,9 @@ unsafe fn store(to: *mut f32, width: usize, values: [F32x4; 2]) {
 /// # Safety
 /// Each of `left` must point at `right.len()` values.
 #[inline(always)]
-unsafe fn multiply_tile(left: [*const f32; TILE_ROWS], right: &[[f32; PANEL]], sums: &mut Tile) {
+unsafe fn multiply_tile(left: [*const f32; TILE_ROWS], right: &[[f32; PANEL]], sums: &mut Tile, also: impl Fn(usize)) {
     for (step, b) in right.iter().enumerate() {
+        also(step);
         // SAFETY: `b` has eight values.
         let [low, high] = unsafe { load(b.as_ptr(), PANEL) };
         unroll!(ROW in [0, 1, 2, 3] => {

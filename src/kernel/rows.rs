@@ -16,37 +16,67 @@ pub fn dot(a: &[f32], b: &[f32]) -> f32 {
 /// `sum += factor * values`
 #[inline]
 pub fn add_scaled(sum: &mut [f32], factor: f32, values: &[f32]) {
-    combine(sum, values, #[inline(always)] |sum, value| value.mul_add(F32x4::splat(factor), sum));
+    combine(
+        sum,
+        values,
+        #[inline(always)]
+        |sum, value| value.mul_add(F32x4::splat(factor), sum),
+    );
 }
 
 /// Turns scores into softmax(`scale` · scores). A row that is −∞ throughout becomes zeros.
 pub fn softmax(row: &mut [f32], scale: f32) {
     let mut largest = F32x4::splat(f32::NEG_INFINITY);
-    visit(row, f32::NEG_INFINITY, #[inline(always)] |scores| largest = largest.max(scores));
+    visit(
+        row,
+        f32::NEG_INFINITY,
+        #[inline(always)]
+        |scores| largest = largest.max(scores),
+    );
     let largest = largest.lanes().into_iter().fold(f32::NEG_INFINITY, |a, b| if a < b { b } else { a });
     if largest == f32::NEG_INFINITY {
         return row.fill(if row.iter().any(|score| score.is_nan()) { f32::NAN } else { 0.0 });
     }
     let mut sum = F32x4::zero();
-    update(row, f32::NEG_INFINITY, #[inline(always)] |scores| {
-        let weights = exp2((scores - F32x4::splat(largest)) * F32x4::splat(scale * LOG2_E));
-        sum = sum + weights;
-        weights
-    });
+    update(
+        row,
+        f32::NEG_INFINITY,
+        #[inline(always)]
+        |scores| {
+            let weights = exp2((scores - F32x4::splat(largest)) * F32x4::splat(scale * LOG2_E));
+            sum = sum + weights;
+            weights
+        },
+    );
     let share = F32x4::splat(1.0 / sum.sum());
-    update(row, 0.0, #[inline(always)] |weights| weights * share);
+    update(
+        row,
+        0.0,
+        #[inline(always)]
+        |weights| weights * share,
+    );
 }
 
 /// A row's mean, and the sum of its squared distances from the mean.
 pub fn mean_and_spread(row: &[f32]) -> (f32, f32) {
     let mut sum = F32x4::zero();
-    visit(row, 0.0, #[inline(always)] |values| sum = sum + values);
+    visit(
+        row,
+        0.0,
+        #[inline(always)]
+        |values| sum = sum + values,
+    );
     let mean = sum.sum() / row.len() as f32;
     let mut spread = F32x4::zero();
-    visit(row, mean, #[inline(always)] |values| {
-        let distance = values - F32x4::splat(mean);
-        spread = distance.mul_add(distance, spread);
-    });
+    visit(
+        row,
+        mean,
+        #[inline(always)]
+        |values| {
+            let distance = values - F32x4::splat(mean);
+            spread = distance.mul_add(distance, spread);
+        },
+    );
     (mean, spread.sum())
 }
 
@@ -77,14 +107,24 @@ pub fn summarize(row: &[f32], position: usize) -> RowSummary {
     let (mut least, mut most) = (F32x4::splat(f32::INFINITY), F32x4::splat(f32::NEG_INFINITY));
     let mut offsets = F32x4::new([0.0, 1.0, 2.0, 3.0]) - F32x4::splat(position as f32);
     let (whole, rest) = row.split_at(row.len() / 4 * 4);
-    visit(row, 0.0, #[inline(always)] |weights| {
-        sum = sum + weights;
-        entropy = entropy - weights * ln(weights);
-        zeros = zeros + one.and(weights.equal(zero));
-        distance = weights.mul_add(offsets.abs(), distance);
-        offsets = offsets + F32x4::splat(4.0);
-    });
-    visit(whole, 0.0, #[inline(always)] |weights| (least, most) = (least.min(weights), most.max(weights)));
+    visit(
+        row,
+        0.0,
+        #[inline(always)]
+        |weights| {
+            sum = sum + weights;
+            entropy = entropy - weights * ln(weights);
+            zeros = zeros + one.and(weights.equal(zero));
+            distance = weights.mul_add(offsets.abs(), distance);
+            offsets = offsets + F32x4::splat(4.0);
+        },
+    );
+    visit(
+        whole,
+        0.0,
+        #[inline(always)]
+        |weights| (least, most) = (least.min(weights), most.max(weights)),
+    );
     RowSummary {
         sum: sum.sum(),
         least: least.lanes().iter().chain(rest).fold(f32::INFINITY, |a, &b| if b < a { b } else { a }),

@@ -4,7 +4,7 @@ use std::ops::{Add, Div, Mul, Sub};
 
 pub use lanes::F32x4;
 
-/// Repeats a statement for each listed index. The engine is built for size, so the compiler unrolls no loop itself.
+/// Repeats a statement for each listed index. To keep the engine small, the compiler unrolls no loop itself.
 macro_rules! unroll {
     ($name:ident in [$($index:literal),+] => $body:expr) => {$({
         const $name: usize = $index;

@@ -17,7 +17,7 @@ fn plain_product(a: View, b: View) -> Matrix {
 // Small whole numbers add exactly in f32, so these products must be equal, not merely close.
 #[test]
 fn products_match_three_loops_for_every_edge() {
-    for (rows, depth, cols) in [(1, 1, 1), (3, 5, 7), (4, 8, 8), (5, 0, 3), (9, 13, 17), (33, 4, 24), (70, 900, 19)] {
+    for (rows, depth, cols) in [(1, 1, 1), (3, 5, 7), (4, 8, 8), (5, 0, 3), (9, 13, 17), (33, 4, 24), (70, 900, 75)] {
         let (a, b) = (pattern(rows, depth, 1), pattern(depth, cols, 2));
         let (a_t, b_t) = (pattern(depth, rows, 3), pattern(cols, depth, 4));
         for a in [a.view(), a_t.view().transpose()] {
@@ -46,6 +46,17 @@ fn packed_targets_and_transposes_have_the_packed_layout() {
     assert_eq!(out, *Packed::new(plain.view()).data);
     assert_eq!(out[Packed::index(19, 13, 9)], plain.row(13)[9]);
     assert_eq!(Packed::borrow(&out, 19, 11).transpose().data, Packed::new(plain.view().transpose()).data);
+}
+
+#[test]
+fn columns_can_be_packed_in_any_pieces() {
+    let columns = pattern(21, 7, 1);
+    for split in 0..=columns.rows {
+        let mut out = vec![0.0; Packed::len(7, 21)];
+        Packed::write_columns(&mut out, 7, split, columns.band(split..21));
+        Packed::write_columns(&mut out, 7, 0, columns.band(0..split));
+        assert!((0..21).all(|col| (0..7).all(|row| out[Packed::index(7, row, col)] == columns.row(col)[row])));
+    }
 }
 
 #[test]

@@ -89,7 +89,8 @@ impl Sublayer for SelfAttention {
     fn forward(&self, x: &Matrix, pass: &Pass) -> (Matrix, Vec<Matrix>) {
         let qkv = self.qkv.forward(x, pass.weights);
         let mut heads = Matrix::zeros(x.rows, x.cols);
-        let mut maps = vec![Matrix::default(); if pass.keep_maps { pass.sequences.items() * pass.config.heads } else { 0 }];
+        let mut maps =
+            vec![Matrix::default(); if pass.keep_maps { pass.sequences.items() * pass.config.heads } else { 0 }];
         let attend = |head: &Head| {
             let (queries, keys) = (head.q.rows, head.k.rows);
             let mut map = pass.keep_maps.then(|| Vec::with_capacity(queries * keys));
