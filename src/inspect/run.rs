@@ -12,7 +12,7 @@ use crate::model::{Batch, Encoder};
 use crate::nn::{Head, Pass, Wiring};
 
 /// A run keeps the maps of as many layers as fit in this. Reading a kept map saves a tenth of a long run's time.
-const MAP_BYTES: u64 = 128 << 20;
+const MAP_BYTES: u64 = 128_000_000;
 
 /// Changes to one run. The model stays as it is.
 ///
