@@ -1,8 +1,7 @@
 // Runs the named cases in bench/cases/, or all of them, and prints their tables as Markdown.
 import { readdir } from "node:fs/promises";
 import { cpus } from "node:os";
-import { chromium } from "playwright-core";
-import { which } from "../tests/browser/support/webdriver.js";
+import { launchChromium } from "../tools/browsers.js";
 import { serve } from "./support/server.js";
 
 const folder = new URL("cases/", import.meta.url);
@@ -15,7 +14,7 @@ if (unknown) {
 }
 
 const { origin, close } = await serve();
-const browser = await chromium.launch({ executablePath: process.env.CHROME ?? which("chromium", "google-chrome") });
+const browser = await launchChromium();
 try {
   console.log(`Chromium ${browser.version()} on ${cpus().length} cores of ${cpus()[0].model}`);
   for (const name of names) {

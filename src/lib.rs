@@ -26,7 +26,7 @@ mod nn;
 mod train;
 mod worker;
 
-pub use api::{Model, import_attention};
+pub use api::{Model, Trained, import_attention, train};
 pub use config::{
     Activation, Attention, Bug, Config, EmbeddingInit, Init, Norm, NormStyle, Options, Positions, Preset,
     ResidualScale, Task,
@@ -38,7 +38,7 @@ pub use inspect::{
     Comparison, Finding, HeadStats, ImportOptions, KnownBug, Label, LayerStats, Report, Rule, RunOptions, Severity,
     Trace,
 };
-pub use train::{GradientFlow, HeldOut, Optimizer, Precision, Step, TrainOptions, Trained, train};
+pub use train::{GradientFlow, HeldOut, Optimizer, Precision, Step, TrainOptions};
 
 /// For the page and the fuzzer, which are separate binaries. None of it is public API: any release may change it.
 #[doc(hidden)]

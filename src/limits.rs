@@ -34,6 +34,11 @@ pub fn readable(bytes: u64) -> String {
     }
 }
 
+/// "1 layer", "2 layers"
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// A product that saturates, for sizes that have not been checked yet.
 pub fn product(factors: &[usize]) -> u64 {
     factors.iter().fold(1, |total: u64, &factor| total.saturating_mul(factor as u64))

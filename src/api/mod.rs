@@ -1,8 +1,10 @@
 //! The public face: a model, and what can be done with one.
 
 mod files;
+mod training;
 
 pub use files::import_attention;
+pub use training::{Trained, train};
 
 use crate::config::{Config, Options};
 use crate::error::Result;

@@ -132,9 +132,7 @@ impl Loader {
 
     pub fn finish(self) -> Result<Checkpoint> {
         match (self.wanted(), self.model) {
-            (None, Some(model)) => {
-                Ok(Checkpoint { encoder: model.encoder, tokenizer: self.tokenizer, assumed: vec![] })
-            }
+            (None, Some(model)) => Ok(Checkpoint::described(model.encoder, self.tokenizer)),
             (wanted, _) => fail!(BadFile, "{} has not been read.", wanted.unwrap_or_default()),
         }
     }

@@ -28,6 +28,15 @@ pub struct Checkpoint {
     pub tokenizer: Tokenizer,
     /// The config fields that the files could not say, whether or not the options did.
     pub assumed: Vec<String>,
+    /// The names in a user's own weights that play no part, such as a task head's.
+    pub unused: Vec<String>,
+}
+
+impl Checkpoint {
+    /// From files that say everything.
+    fn described(encoder: Encoder, tokenizer: Tokenizer) -> Self {
+        Self { encoder, tokenizer, assumed: Vec::new(), unused: Vec::new() }
+    }
 }
 
 /// Refuses a model because of `cause`, which reads as a sentence without its full stop.

@@ -71,5 +71,5 @@ fn read(file: &File, options: &Options) -> Result<Checkpoint> {
         Some(json) => Tokenizer::from_json(json.as_bytes())?,
         None => Tokenizer::for_config(&encoder.config),
     };
-    Ok(Checkpoint { encoder, tokenizer, assumed: Vec::new() })
+    Ok(Checkpoint::described(encoder, tokenizer))
 }

@@ -123,6 +123,13 @@ fn what_a_file_cannot_say_is_listed() {
 }
 
 #[test]
+fn tensors_that_play_no_part_are_listed() {
+    let unused = |name| load(&fixture(name), &two_heads(), None).unwrap().unused;
+    assert_eq!(unused("own/legacy.pth"), ["head.weight"]);
+    assert!(unused("own/numpy.npz").is_empty());
+}
+
+#[test]
 fn attention_is_told_from_weights() {
     for (folder, expected) in [("attention", true), ("own", false), ("encoders", false), ("released", false)] {
         for file in fixture(folder).iter().filter(|file| !file.name.ends_with("s.json") && !file.name.contains("-att"))

@@ -21,6 +21,9 @@ pub struct RowMeasure {
     pub allowed: usize,
     /// Exact zeros that no mask accounts for.
     pub stray_zeros: usize,
+    /// In a faulty row, those of them that lie between its first and last weight, and how many cells lie there.
+    /// A mask that was not declared makes zeros too, but only at the ends.
+    pub holes: (usize, usize),
     pub on_padding: f32,
     pub on_future: f32,
     pub fault: Option<Rule>,
@@ -115,12 +118,20 @@ impl Keys {
             entropy: summary.entropy,
             allowed,
             stray_zeros: summary.zeros.saturating_sub(row.weights.len() - allowed),
+            holes: (0, 0),
             on_padding,
             on_future: summarize(row.within(horizon..usize::MAX), 0).sum,
             fault: None,
         };
         (measure, distance)
     }
+}
+
+fn holes(weights: &[f32], stray_zeros: usize) -> (usize, usize) {
+    let kept = |weight: &f32| *weight != 0.0;
+    let ends = weights.iter().position(kept).zip(weights.iter().rposition(kept));
+    let inside = ends.and_then(|(first, last)| weights.get(first + 1..last)).unwrap_or_default();
+    (inside.iter().filter(|weight| !kept(weight)).count().min(stray_zeros), inside.len())
 }
 
 fn running_count(flags: impl Iterator<Item = bool>) -> Vec<usize> {
@@ -145,6 +156,8 @@ impl HeadSurvey {
             measure.fault = diagnosis::rows::judge(&measure, tolerance);
             if measure.counts() {
                 self.masses.add(row, distance, split);
+            } else {
+                measure.holes = holes(row.weights, measure.stray_zeros);
             }
             let sums = &mut columns[usize::from(!measure.counts())];
             match row.keys {

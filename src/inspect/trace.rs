@@ -11,7 +11,7 @@ use super::{Finding, diagnosis};
 use crate::config::Attention;
 use crate::error::{Result, ensure, fail};
 use crate::input::token::{self, Kind, Token};
-use crate::limits;
+use crate::limits::{self, counted};
 use crate::nn::Row;
 
 /// Attention as a file held it.
@@ -47,9 +47,11 @@ pub struct Shape {
 
 impl std::fmt::Display for Shape {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let Self { items, layers, heads, queries, keys } = self;
-        write!(formatter, "{layers} layers × {heads} heads × {queries} queries × {keys} keys")?;
-        if *items > 1 { write!(formatter, " in a batch of {items}") } else { Ok(()) }
+        let Self { items, layers, heads, queries, keys } = *self;
+        let [layers, heads, keys] = [counted(layers, "layer"), counted(heads, "head"), counted(keys, "key")];
+        let queries = if queries == 1 { "1 query".to_owned() } else { format!("{queries} queries") };
+        write!(formatter, "{layers} × {heads} × {queries} × {keys}")?;
+        if items > 1 { write!(formatter, " in a batch of {items}") } else { Ok(()) }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The calls that www/api.js wraps. It is the public face; these may change with it.
+//! The calls that www/package/api.js wraps. It is the public face; these may change with it.
 
 use std::cell::RefCell;
 

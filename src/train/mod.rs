@@ -1,7 +1,6 @@
 //! Training on small tasks, the report on a run, and the gradient probe.
 
 mod answer;
-mod api;
 mod evaluate;
 mod experiments;
 mod loss;
@@ -18,7 +17,6 @@ mod tests;
 mod trainer;
 
 pub use answer::{Answer, answer};
-pub use api::{Trained, train};
 pub use evaluate::HeldOut;
 pub use experiments::Experiment;
 pub use options::{Optimizer, Precision, TrainOptions};

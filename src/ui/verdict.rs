@@ -1,5 +1,6 @@
 //! The answer in plain words, and the next step as a button.
 
+use attnscope::internal::limits::counted;
 use attnscope::internal::worker::requests::Source;
 use attnscope::{EmbeddingInit, Finding, Rule, Severity};
 use leptos::prelude::*;
@@ -80,7 +81,7 @@ pub fn subject(app: App) -> String {
     let Some(shown) = app.shown.get() else { return String::new() };
     let name = match shown.subject.source {
         Source::Fresh(_) => "An untrained encoder".to_owned(),
-        Source::Trained { step } => format!("Your encoder after {step} steps of training"),
+        Source::Trained { step } => format!("Your encoder after {} of training", counted(step, "step")),
         Source::Pretrained => {
             app.hub.loaded.with(|loaded| loaded.as_ref().map(|loaded| loaded.0.repository.clone())).unwrap_or_default()
         }

@@ -162,13 +162,15 @@ pub struct Opened {
     pub attention: Option<OpenedArray>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct OpenedWeights {
     pub name: String,
     /// Absent if the proposed roles do not make a model yet.
     pub model: Option<ModelInfo>,
     /// The config fields that the files could not say.
     pub assumed: Vec<String>,
+    /// The tensors outside the layers that play no part.
+    pub unused: Vec<String>,
     /// Whether the number of heads must be asked for.
     pub needs_heads: bool,
     /// A guess at each tensor's role, if the names are not known ones.

@@ -109,14 +109,10 @@ impl Shelves {
             loaded = checkpoint::load(&files, &Options { heads: Some(1), ..Options::default() }, roles.as_ref());
         }
         let (name, loaded) = (names(&files), if proposal.is_some() { loaded.ok() } else { Some(loaded?) });
-        let (assumed, model) = loaded.map(|loaded| (loaded.assumed.clone(), Model::from(loaded))).unzip();
-        let opened = OpenedWeights {
-            name,
-            model: model.as_ref().map(ModelInfo::of),
-            assumed: assumed.unwrap_or_default(),
-            needs_heads,
-            proposal,
-        };
+        let (assumed, unused) = loaded.as_ref().map(|it| (it.assumed.clone(), it.unused.clone())).unwrap_or_default();
+        let model = loaded.map(Model::from);
+        let opened =
+            OpenedWeights { name, model: model.as_ref().map(ModelInfo::of), assumed, unused, needs_heads, proposal };
         self.weights = Some(match model {
             Some(model) if opened.assumed.is_empty() && opened.proposal.is_none() => Weights::Whole(model),
             _ => Weights::Bare(files),
@@ -127,13 +123,7 @@ impl Shelves {
 
     /// Takes a checkpoint that was streamed in from dropped files.
     pub fn put_weights(&mut self, name: String, model: Model) -> Opened {
-        let weights = OpenedWeights {
-            name,
-            model: Some(ModelInfo::of(&model)),
-            assumed: Vec::new(),
-            needs_heads: false,
-            proposal: None,
-        };
+        let weights = OpenedWeights { name, model: Some(ModelInfo::of(&model)), ..OpenedWeights::default() };
         self.weights = Some(Weights::Whole(model));
         Opened { weights: Some(weights), ..Opened::default() }
     }

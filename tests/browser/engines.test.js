@@ -5,9 +5,9 @@ import { readFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { after, before, describe, test } from "node:test";
 import { fileURLToPath } from "node:url";
-import { chromium } from "playwright-core";
 import sirv from "sirv";
-import { launch, which } from "./support/webdriver.js";
+import { launchChromium } from "../../tools/browsers.js";
+import { launch } from "./support/webdriver.js";
 
 const local = (path) => fileURLToPath(new URL(path, import.meta.url));
 const cases = JSON.parse(await readFile(local("../fixtures/encoders/cases.json"), "utf8"));
@@ -37,8 +37,8 @@ const server = createServer((request, response) => {
 before(() => once(server.listen(0, "127.0.0.1"), "listening"));
 after(() => server.close().closeAllConnections());
 
-async function launchChromium() {
-  const browser = await chromium.launch({ executablePath: process.env.CHROME ?? which("chromium", "google-chrome") });
+async function openChromium() {
+  const browser = await launchChromium();
   const page = await browser.newPage();
   return { goto: (url) => page.goto(url), evaluate: (task, argument) => page.evaluate(task, argument), close: () => browser.close() };
 }
@@ -63,7 +63,7 @@ function assertMatchesPyTorch(results) {
   });
 }
 
-for (const [name, open] of Object.entries({ Chromium: launchChromium, Firefox: () => launch("firefox") })) {
+for (const [name, open] of Object.entries({ Chromium: openChromium, Firefox: () => launch("firefox") })) {
   describe(name, () => {
     let browser;
     before(async () => (browser = await open()));

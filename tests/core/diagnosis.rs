@@ -65,6 +65,8 @@ fn the_pytorch_preset_saturates_layer_0_until_its_embedding_is_scaled() {
 
 #[test]
 fn the_numpy_preset_changes_its_input_as_measured_with_and_without_residuals() {
+    // The range holds for the average. Single seeds leave it in NumPy too: 0.084 to 0.181 over 600 of them.
+    let mut average = 0.0;
     for seed in 0..20 {
         let (model, vectors) =
             (Model::random(&options(json!({"preset": "numpy", "seed": seed}))).unwrap(), normal(seed, 2 * 10 * 64));
@@ -80,9 +82,11 @@ fn the_numpy_preset_changes_its_input_as_measured_with_and_without_residuals() {
             )
         };
         let (healthy, broken) = (change(None), change(Some(Bug::NoResidual)));
-        assert!((0.10..0.18).contains(&healthy.0) && healthy.1.is_empty(), "seed {seed}: {healthy:?}");
+        average += healthy.0 / 20.0;
+        assert!(healthy.1.is_empty(), "seed {seed}: {healthy:?}");
         assert!(broken.0 > 1.0 && broken.1 == [Rule::Residual], "seed {seed}: {broken:?}");
     }
+    assert!((0.10..0.18).contains(&average), "{average}");
 }
 
 #[test]

@@ -8,7 +8,8 @@ import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
-import { launchChromium, parts, says } from "../browser/support/page.js";
+import { launchChromium } from "../../tools/browsers.js";
+import { parts, says } from "../browser/support/page.js";
 import { ROOT, serveHub, serveSite } from "../browser/support/servers.js";
 
 const project = mkdtempSync(join(tmpdir(), "attnscope-"));

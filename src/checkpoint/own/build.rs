@@ -1,5 +1,7 @@
 //! Makes an encoder from a stack whose roles are settled.
 
+use std::collections::HashSet;
+
 use super::outer::{self, Outer};
 use super::roles::{Roles, split};
 use super::stack::Stack;
@@ -105,7 +107,10 @@ pub fn build(contents: &Contents, stack: &Stack, roles: &Roles, options: &Option
         ("scaleEmbedding", outer.embedding.is_some()),
     ];
     let assumed = assumed.iter().filter(|(_, unknown)| *unknown).map(|&(field, _)| field.to_owned()).collect();
-    Ok(Checkpoint { encoder, tokenizer: Tokenizer::Absent, assumed })
+    let used: HashSet<&str> =
+        stack.names().chain(outer.parts().into_iter().filter_map(|(_, tensor)| Some(&*tensor?.name))).collect();
+    let unused = contents.tensors.iter().map(|tensor| &tensor.name).filter(|name| !used.contains(name.as_str()));
+    Ok(Checkpoint { encoder, tokenizer: Tokenizer::Absent, assumed, unused: unused.cloned().collect() })
 }
 
 fn stored_heads(contents: &Contents) -> Option<usize> {
@@ -169,16 +174,7 @@ fn fill_layers(encoder: &mut Encoder, cast: &Cast) -> Result<()> {
 }
 
 fn fill_outer(encoder: &mut Encoder, outer: &Outer) -> Result<()> {
-    let parts = [
-        ("tokens.embedding", outer.embedding),
-        ("tokens.positions", outer.positions),
-        ("tokens.types", outer.types),
-        ("tokens.norm.weight", outer.embedding_norm.map(|norm| norm.0)),
-        ("tokens.norm.bias", outer.embedding_norm.and_then(|norm| norm.1)),
-        ("final_norm.weight", outer.final_norm.map(|norm| norm.0)),
-        ("final_norm.bias", outer.final_norm.and_then(|norm| norm.1)),
-    ];
-    for (name, tensor) in parts {
+    for (name, tensor) in outer.parts() {
         let Some((tensor, slot)) = tensor.zip(encoder.parts.layout.slot(name).cloned()) else { continue };
         // A stored table of positions may be longer than any input.
         let rows_after = if slot.role == Role::Table { outer::rows(tensor, slot.cols) - slot.rows } else { 0 };

@@ -29,8 +29,21 @@ fn has_any(name: &str, parts: &[&str]) -> bool {
 }
 
 impl<'t> Outer<'t> {
+    /// Each by the name of the parameter that it fills.
+    pub fn parts(&self) -> [(&'static str, Option<&'t Tensor<'t>>); 7] {
+        [
+            ("tokens.embedding", self.embedding),
+            ("tokens.positions", self.positions),
+            ("tokens.types", self.types),
+            ("tokens.norm.weight", self.embedding_norm.map(|norm| norm.0)),
+            ("tokens.norm.bias", self.embedding_norm.and_then(|norm| norm.1)),
+            ("final_norm.weight", self.final_norm.map(|norm| norm.0)),
+            ("final_norm.bias", self.final_norm.and_then(|norm| norm.1)),
+        ]
+    }
+
     pub fn find(tensors: &'t [Tensor<'t>], stack: &Stack, width: usize) -> Self {
-        let inside: HashSet<&str> = stack.layers.values().flatten().map(|(_, tensor)| &*tensor.name).collect();
+        let inside: HashSet<&str> = stack.names().collect();
         let shared = |name: &str| name.bytes().zip(stack.prefix.bytes()).take_while(|(a, b)| a == b).count();
         // Names are judged by where they leave the stack's own path, the nearest first.
         let own_part = |name: &'t str| {

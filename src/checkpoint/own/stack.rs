@@ -44,6 +44,11 @@ pub fn is_aside(name: &str) -> bool {
 }
 
 impl<'t> Stack<'t> {
+    /// The full name of each tensor.
+    pub fn names(&self) -> impl Iterator<Item = &'t str> {
+        self.layers.values().flatten().map(|(_, tensor)| &*tensor.name)
+    }
+
     /// The likeliest stack, if there is any.
     pub fn find(tensors: &'t [Tensor<'t>]) -> Option<Self> {
         let tensors = || tensors.iter().filter(|tensor| tensor.name.len() <= NAME_BYTES);

@@ -72,19 +72,18 @@ pub fn dropout_rate(heads: &[HeadSurvey], trace: &Trace) -> Option<f32> {
     let mean_sum = rows.clone().map(|row| row.sum).sum::<f32>() / count;
     // The mean of the sums is 1 but for chance, and a lone sum deviates by less than 1 at any p up to a half.
     let centred = (mean_sum - 1.0).abs() < 0.02 + 1.5 / count.sqrt();
-    let lost_weight = faulty.clone().any(|row| row.stray_zeros > 0);
-    if high.is_empty() || !centred || !lost_weight || (faulty.count() as f32) < 0.3 * count {
+    let (zeros, cells) =
+        faulty.clone().fold((0, 0), |(zeros, cells), row| (zeros + row.holes.0 as u64, cells + row.holes.1 as u64));
+    if high.is_empty() || !centred || zeros == 0 || (faulty.count() as f32) < 0.3 * count {
         return None;
     }
     // A row that lost nothing sums to exactly 1/(1 − p), and no row sums to more.
     let highest = high.iter().map(|row| row.sum).fold(1.0, f32::max);
     let at_highest = high.iter().filter(|row| row.sum > highest - tolerance).count();
-    let whole: Vec<f32> = rows.clone().filter(|row| row.stray_zeros == 0).map(|row| row.sum).collect();
+    let whole: Vec<f32> = rows.filter(|row| row.stray_zeros == 0).map(|row| row.sum).collect();
     if whole.iter().any(|&sum| sum < highest - 2.0 * tolerance) {
         return None;
     }
-    let (zeros, cells) =
-        rows.fold((0, 0), |(zeros, cells), row| (zeros + row.stray_zeros as u64, cells + row.allowed as u64));
     Some(if !whole.is_empty() || at_highest as f32 > 2.0 + 0.02 * count {
         1.0 - 1.0 / highest
     } else {

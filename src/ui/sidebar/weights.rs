@@ -27,6 +27,7 @@ pub fn questions(app: App, weights: OpenedWeights) -> AnyView {
         "activation" => select_named("Activation", answer!(activation), Activation::ALL),
         "eps" => number("eps", answer!(eps), 0.0),
         "positions" => select_named("Positions", answer!(positions), &[Positions::Sinusoidal, Positions::None]),
+        "finalNorm" => checkbox("Its other norm follows the last layer", answer!(final_norm)),
         "scaleEmbedding" => checkbox("Multiply embeddings by √d", answer!(scale_embedding)),
         // Heads are asked for above, and the causal mask is with the other masks.
         _ => ().into_any(),
@@ -45,13 +46,20 @@ pub fn questions(app: App, weights: OpenedWeights) -> AnyView {
         }
     };
     view! {
-        {weights.model.as_ref().map(|model| hint(format!("{} layers, d_model {}, d_ff {}", model.config.layers, model.config.d_model, model.config.d_ff)))}
+        {weights.model.as_ref().map(|model| hint(format!("{}, d_model {}, d_ff {}", limits::counted(model.config.layers, "layer"), model.config.d_model, model.config.d_ff)))}
         {weights.proposal.map(|proposal| roles(app, proposal))}
         {weights.needs_heads.then(heads)}
         {(!weights.assumed.is_empty()).then(|| hint("These are not in the file. Check what was assumed:"))}
         {weights.assumed.iter().map(question).collect_view()}
+        {unused(&weights.unused)}
     }
     .into_any()
+}
+
+fn unused(names: &[String]) -> Option<AnyView> {
+    let (named, more) = names.split_at(names.len().min(6));
+    let more = if more.is_empty() { String::new() } else { format!(" and {} more", more.len()) };
+    (!named.is_empty()).then(|| hint(format!("Not used, as no part of the encoder: {}{more}.", named.join(", "))))
 }
 
 fn roles(app: App, proposal: Proposal) -> impl IntoView {
@@ -65,7 +73,7 @@ fn roles(app: App, proposal: Proposal) -> impl IntoView {
         select_from(title, role, || ROLES.iter().map(|&role| (role.to_owned(), role.to_owned())).collect())
     };
     view! {
-        <p class="notice">{format!("These names are new to attnscope. Check the role that it proposes for each tensor of the {} layers.", proposal.layers)}</p>
+        <p class="notice">{format!("These names are new to attnscope. Check the role that it proposes for each tensor of the {}.", limits::counted(proposal.layers, "layer"))}</p>
         <div class="roles stack">{proposal.tensors.into_iter().map(choice).collect_view()}</div>
         {when(move || !confirmed.get(), move || button("Confirm the roles", "primary", move || confirmed.set(true)))}
     }

@@ -4,12 +4,8 @@ import { readFileSync } from "node:fs";
 import { basename } from "node:path";
 import { after, before, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { chromium } from "playwright-core";
+import { launchChromium } from "../../../tools/browsers.js";
 import { serveHub, serveSite } from "./servers.js";
-import { which } from "./webdriver.js";
-
-export const launchChromium = () =>
-  chromium.launch({ executablePath: process.env.CHROME ?? which("chromium", "google-chrome"), args: ["--disable-gpu"] });
 
 /** Tries `check` until it stops throwing. */
 export async function eventually(check, milliseconds = 60_000) {

@@ -3,17 +3,12 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { createServer } from "node:net";
-import { delimiter, dirname, join } from "node:path";
+import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { which } from "../../../tools/browsers.js";
 
 const SCRIPT_MILLISECONDS = 120_000;
 const START_MILLISECONDS = 30_000;
-
-/** The first of `names` that is on PATH. */
-export function which(...names) {
-  const folders = process.env.PATH.split(delimiter);
-  return names.flatMap((name) => folders.map((folder) => join(folder, name))).find(existsSync);
-}
 
 function firefoxOptions() {
   // conda-forge's `firefox` is not the binary, which geckodriver insists on.

@@ -2,11 +2,11 @@
 
 use std::ops::ControlFlow;
 
-use super::{GradientFlow, Step, TrainOptions, Trainer, probe};
-use crate::api::Model;
+use super::Model;
 use crate::error::Result;
 use crate::input::{Input, prepare};
 use crate::inspect::Finding;
+use crate::train::{GradientFlow, Step, TrainOptions, Trainer, probe};
 
 /// A finished run.
 #[derive(Debug, Clone)]
