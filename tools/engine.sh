@@ -5,6 +5,8 @@ set -euo pipefail
 out=$(mkdir -p "$1" && cd "$1" && pwd)/engine
 cd "$(dirname "$0")/.."
 target=${CARGO_TARGET_DIR:-target}
+# ./dev sets these for the page alone.
+unset RUSTFLAGS CARGO_UNSTABLE_BUILD_STD CARGO_UNSTABLE_BUILD_STD_FEATURES
 
 # Dependencies are built for size. This crate's loops must be vectorised, which takes level 2, but
 # they need no unrolling and little inlining, and those two would make the download a fifth larger.

@@ -1,6 +1,6 @@
 // Starts the WebAssembly engine, for the page's worker and for the npm package.
 
-/** @typedef {typeof import("./engine/single/attnscope.js")} Engine */
+/** @typedef {Omit<typeof import("./engine/single/attnscope.js"), "default" | "initSync">} Engine */
 /** @typedef {{ engine: Engine, threads: number, name: string, memory: WebAssembly.Memory }} Started */
 
 /** How long the threaded engine may keep us waiting for a file's first byte, or for its workers. */

@@ -84,7 +84,8 @@ impl Experiment {
             Self::LargeEmbeddings => {
                 TrainOptions { model: Some(Options { embedding_init: Some(EmbeddingInit::Unit), ..small }), ..base }
             }
-            Self::NoWarmup => TrainOptions { learning_rate: Some(0.02), ..stack(6) },
+            // The rate stays this high after the cure, and batches of 16 would leave the accuracy wandering.
+            Self::NoWarmup => TrainOptions { learning_rate: Some(0.02), batch: Some(32), ..stack(6) },
             Self::VanishingGradients => TrainOptions { rate_scale: Some(0.5), warmup: Some(1), ..stack(6) },
             Self::ExplodingGradients => TrainOptions {
                 model: Some(Options { layers: Some(4), norm: Some(Norm::None), ..small }),

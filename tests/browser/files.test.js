@@ -127,8 +127,10 @@ test(
     await ui.drop(wave(31, 8000));
     await says(ui.alert, /tone\.wav: it lasts 31\.0 seconds/);
     await ui.button("Sample").click();
-    await ui.page.locator("canvas.sound").hover();
-    await says(ui.readout, /^1\.6\d s →/);
+    await eventually(async () => {
+      for (const part of [ui.title, ui.page.locator("canvas.sound")]) await part.hover();
+      assert.match(await ui.readout.innerText(), /^1\.6\d s →/);
+    });
   },
   { link: "#v=1&layers=1&heads=2" },
 );

@@ -59,7 +59,7 @@ test("the keyboard moves through heads and cells, and the pointer reads a cell",
   for (const key of ["ArrowRight", "ArrowDown"]) await ui.page.keyboard.press(key);
   await says(ui.title, /Layer 1, head 1/);
   for (const key of ["ArrowDown", "ArrowRight", "ArrowRight"]) await ui.heatmap.press(key);
-  await says(ui.readout, /^animal → didn't 0\.\d{3} row entropy 0\.9/);
+  await says(ui.readout, /^animal → didn't 0\.\d{3} row entropy (0\.9\d|1\.00)$/);
   await says(ui.page.locator(".running .query"), /^animal$/);
   await ui.heatmap.hover();
   await says(ui.readout, /^(street|the|because) → /);
@@ -105,7 +105,7 @@ test("a share link and a reload restore the model, text, view and selection", as
   const readout = await says(ui.readout, /^& → a/);
   await ui.button("Share").click();
   const link = await ui.box("Link").inputValue();
-  for (const open of [() => ui.page.reload(), () => ui.page.goto("about:blank").then(() => ui.page.goto(link))]) {
+  for (const open of [() => ui.page.reload(), () => ui.page.goto(`${ui.site.url}icon.svg`).then(() => ui.page.goto(link))]) {
     await open();
     await says(ui.title, /Layer 2, head 1/);
     assert.equal(await says(ui.readout, /→/), readout);

@@ -89,8 +89,8 @@ test("heads sort and filter by label, entropy and the weight between two tokens"
   await ui.number("Weight at least").fill("0.3");
   await ordered(-1, (weight) => weight >= 0.3);
   await ui.choose("Sort by", "Label");
-  await ui.choose("Label", "next");
-  await says(ui.page.locator(".thumbnail small:first-of-type"), /^next(\nnext)*$/);
+  await ui.choose("Label", "sparse");
+  await says(ui.page.locator(".thumbnail small:first-of-type"), /^sparse\nsparse\nsparse$/);
 });
 
 test("a click silences a head, and the ranking gives the same movement", async (ui) => {

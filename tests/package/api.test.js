@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import init, * as api from "../../pkg/api.js";
-import { MINILM, MODELS, fixture, serveHub } from "../browser/support/servers.js";
+import { FULL, MINILM, MODELS, ROOT, fixture, serveHub } from "../browser/support/servers.js";
 
 const { Model, importAttention, train } = api;
 const json = (path) => JSON.parse(readFileSync(fixture(path)));
@@ -27,7 +27,8 @@ test("every public name is there", async () => {
   has(trace, "layers heads queries keys items tokens ids attention normWeighted output rollout svg report compare free");
   has(report, "verdict findings heads layers checked");
   has(report.findings[0], "rule severity layer head row item message advice");
-  has(report.heads[0][0], "entropy effectiveKeys meanMax meanDistance label fault");
+  has(report.heads[0][0], "entropy effectiveKeys meanMax label fault");
+  has((await (await model.run({ text: "a b" })).report()).heads[0][0], "meanDistance");
   has(report.layers[0], "entropy attentionScale feedForwardScale keep");
   has(await trace.compare(trace), "findings differences tolerance");
   has(await model.gradients({ text: "a b" }), "loss norms findings");
@@ -35,7 +36,7 @@ test("every public name is there", async () => {
   has(trained.history[0], "step loss accuracy learningRate gradientNorm gradientNorms heldOut");
   assert.deepEqual((await Model.random(model.config)).config, model.config);
   const usage = readFileSync(new URL("../../dev", import.meta.url), "utf8");
-  for (const command of ["serve", "build", "package", "test", "lint", "bench", "fuzz"]) assert.match(usage, new RegExp(`^  ${command}\\) `, "m"));
+  for (const command of ["serve", "build", "package", "test", "lint", "bench", "fuzz"]) assert.match(usage, new RegExp(`^  (\\w+ \\| )?${command}[) ]`, "m"));
 });
 
 test("PyTorch's encoders give their attention, output, loss and gradient norms", async () => {
@@ -86,6 +87,45 @@ test("MiniLM from the Hub and from files is the same, with progress, and can be 
     hub.close();
   }
   await assert.rejects(Model.fromHub(MINILM, { endpoint: hub.origin }), { code: "network" });
+});
+
+// The shipped engine has fewer of the regex crates' features than a native build, so tokenizers are checked here too.
+for (const [size, repository, ...names] of readFileSync(`${ROOT}tests/models.txt`, "utf8").trim().split("\n").map((line) => line.split(" "))) {
+  if (names.includes("preprocessor_config.json")) continue;
+  test(`${repository} gives Hugging Face's ids and PyTorch's attention`, { skip: size === "large" && !FULL }, async () => {
+    const model = await Model.load(Object.fromEntries(names.map((name) => [name, readFileSync(`${MODELS}/${repository}/${name}`)])));
+    for (const { text, pair, ids, rows, attention } of json(`models/${repository.split("/")[1]}.json`)) {
+      const [trace, sampled] = [await model.run({ text, pair: pair ?? undefined }), []];
+      assert.deepEqual(trace.ids, ids);
+      for (const [layer, heads] of rows.entries()) {
+        for (const [head, queries] of heads.entries()) {
+          const map = await trace.attention(layer, head);
+          for (const query of queries) sampled.push(...map.subarray(query * trace.keys, (query + 1) * trace.keys));
+        }
+      }
+      assert.ok(farthest(floats(attention), sampled) < 1e-4, text);
+      assert.deepEqual(alarms((await trace.report()).findings), []);
+      trace.free();
+    }
+    model.free();
+  });
+}
+
+test("a byte-level tokenizer with a pattern of its own works, and shows text as it was typed", async () => {
+  const bytes = [..."Ġabä½łåĻðŁĤ"];
+  const pre_tokenizer = {
+    type: "Sequence",
+    pretokenizers: [
+      { type: "Split", pattern: { Regex: "(?i:'s)| ?\\p{L}+|\\p{N}{1,3}|\\s+(?!\\S)" }, behavior: "Isolated", invert: false },
+      { type: "ByteLevel", add_prefix_space: false, trim_offsets: true, use_regex: true },
+    ],
+  };
+  const vocab = Object.fromEntries([...bytes, "ab"].map((piece, id) => [piece, id]));
+  const tokenizer = JSON.stringify({ version: "1.0", added_tokens: [], pre_tokenizer, model: { type: "BPE", vocab, merges: ["a b"] } });
+  const model = await Model.load({ ...files("families/gpt2", "config.json"), ...files("families/gpt2", "model.safetensors"), "tokenizer.json": tokenizer });
+  const trace = await model.run({ text: "ab你 🙂" });
+  assert.deepEqual(trace.ids, [bytes.length, 3, 4, 5, 0, 8, 9, 7, 10]);
+  assert.deepEqual([...new Set(trace.tokens)].filter((token) => /\p{L}|\p{Emoji}/u.test(token)), ["ab", "你", "🙂"]);
 });
 
 test("a trained model saves, reopens, gives the same attention, and training can be stopped", async () => {

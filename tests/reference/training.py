@@ -1,6 +1,6 @@
 """Writes tests/fixtures/training: PyTorch's outputs, gradients and optimiser runs for small encoders.
 
-LSH's rotations come from the Rust code: `cargo test --lib write_rotations -- --ignored` writes them.
+LSH's rotations.json comes from the Rust code: if they differ, `cargo test --lib our_rotations` prints the new ones.
 """
 
 import json

@@ -114,13 +114,15 @@ fn twenty_steps_of_each_optimizer_match_pytorch() {
 
 #[cfg(not(target_arch = "wasm32"))]
 #[test]
-#[ignore = "writes an input of tests/reference/training.py"]
-fn write_rotations() {
+fn the_reference_hashes_with_our_rotations() {
     let attention = crate::config::Attention::Lsh { buckets: 4, chunk: 3, rounds: 2 };
     let config = Config { d_model: 10, heads: 2, layers: 2, attention, ..Config::default() };
     let encoder = Encoder::blank(config.clone()).unwrap();
     let heads = encoder.parts.blocks.iter().flat_map(|block| (0..config.heads).map(move |head| (block, head)));
     let rotations = heads.flat_map(|(block, head)| block.attention.sublayer.rotations(&config, head));
     let values: Vec<f32> = rotations.flat_map(|rotation| rotation.data).collect();
-    std::fs::write("tests/fixtures/training/rotations.json", serde_json::to_string(&values).unwrap() + "\n").unwrap();
+    assert_eq!(
+        serde_json::to_string(&values).unwrap(),
+        include_str!("../../../tests/fixtures/training/rotations.json").trim()
+    );
 }

@@ -115,6 +115,11 @@ fn surface(
     }
 }
 
+/// The least and the largest weight.
+fn span(weights: &[f32]) -> (f32, f32) {
+    (weights.iter().copied().fold(1.0, f32::min), extent(weights))
+}
+
 fn picture(app: App, row: Memo<Option<usize>>, side: Memo<Option<usize>>) -> impl IntoView {
     let weights = Memo::new(move |_| Some(weights_on(&app.figures.get()?[0], row.get()?, Kind::Patch)));
     let query_at = move |x: f64, y: f64| {
@@ -124,10 +129,10 @@ fn picture(app: App, row: Memo<Option<usize>>, side: Memo<Option<usize>>) -> imp
         let (Some(image), Some(side), Some(weights)) = (app.files.picture.get(), side.get(), weights.get()) else {
             return;
         };
-        let (whole, most) = ([0.0, 0.0, surface.width, surface.height], extent(&weights));
+        let (whole, (least, most)) = ([0.0, 0.0, surface.width, surface.height], span(&weights));
         surface.stretch(&image.data, image.width, whole, image.width > 64);
         let shade: Vec<u8> =
-            weights.iter().flat_map(|weight| [12, 6, 32, (215.0 * (1.0 - weight / most)) as u8]).collect();
+            weights.iter().flat_map(|weight| [12, 6, 32, (215.0 * (most - weight) / (most - least)) as u8]).collect();
         surface.stretch(&shade, side, whole, false);
         if let Some(patch) = app.focus().0.checked_sub(1).filter(|&patch| patch < side * side) {
             let size = surface.width / side as f64;
@@ -136,10 +141,8 @@ fn picture(app: App, row: Memo<Option<usize>>, side: Memo<Option<usize>>) -> imp
     };
     let caption = move || {
         weights.get().map(|weights| {
-            format!(
-                "Point at a patch. The brighter another is, the more weight it gets; fully clear is {}.",
-                decimal(extent(&weights))
-            )
+            let (least, most) = span(&weights);
+            format!("Point at a patch. Its weights run from {} (dark) to {} (clear).", decimal(least), decimal(most))
         })
     };
     view! { <figure class="media">{surface(app, "picture", "The picture, lit by the chosen query's weights", query_at, draw)}<figcaption class="hint">{caption}</figcaption></figure> }

@@ -116,10 +116,13 @@ fn strip(values: &[f32], palette: &Palette) -> impl IntoView + use<> {
 
 fn positions(app: App, shown: Arc<Shown>) -> impl IntoView {
     let (element, width) = (NodeRef::<leptos::html::Canvas>::new(), shown.detail.width * untrack(|| app.shape()).heads);
-    let palette = Palette::signed(extent(&shown.arrays[3]));
+    // A learned table has a few huge values, beside which all the rest would be blank.
+    let values = &shown.arrays[3];
+    let rms = (values.iter().map(|value| value * value).sum::<f32>() / values.len() as f32).sqrt();
+    let palette = Palette::signed(extent(values).min(1.5 * rms));
     let caption = format!(
-        "The positional encoding: {} positions down, {width} dimensions across, to ±{}.",
-        shown.arrays[3].len() / width,
+        "The positional encoding: {} positions down, {width} dimensions across. The colours end at ±{}.",
+        values.len() / width,
         palette.ticks()[2]
     );
     crate::widgets::react(move || {

@@ -31,7 +31,7 @@ pub fn questions(app: App, file: OpenedArray) -> AnyView {
             .unwrap_or_else(|| file.axes.clone())
     };
     view! {
-        <p class="hint">{format!("Shape {:?}, read as ", file.shape)}<b>{axes}</b>": Layers, Batch, Heads, Queries, Keys."</p>
+        <p class="hint">{format!("Shape {:?}, read as ", file.shape)}<b>{axes}</b>". L is layers, B the batch, H heads, Q queries and K keys."</p>
         {text_box("Axes", "such as BLHQK", answer!(axes))}
         {text_area("Tokens", "spaced, or a Python list", answer!(tokens))}
         {text_area("Attention mask", "1 1 1 0 0, with 0 for padding", answer!(mask))}

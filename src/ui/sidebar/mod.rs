@@ -35,7 +35,11 @@ pub fn sidebar(app: App) -> impl IntoView {
     let size = app.result(|overview| {
         let (layers, all) = overview.model.as_ref()?.parameters;
         Some((
-            format!("{} parameters in the layers, {} in all", count(layers), count(all)),
+            if layers == all {
+                format!("{} parameters", count(all))
+            } else {
+                format!("{} parameters in the layers, {} in all", count(layers), count(all))
+            },
             format!("Forward pass: {}", duration(overview.milliseconds)),
         ))
     });
