@@ -35,7 +35,7 @@ for (const bug of /** @type {const} */ (["no-residual", "no-positions"])) {
   await drawFault(await model.run({ text: "the cat saw the dog in the garden" }, { bug }));
 }
 
-const page = await browser.newPage({ viewport: { width: 1360, height: 860 } });
+const page = await browser.newPage({ viewport: { width: 1440, height: 950 } });
 const ui = parts(page);
 await page.goto(`${site.url}#v=1&panel=training`);
 await ui.unfold("Experiments");
@@ -50,7 +50,7 @@ await ui.choose("Heads", "4");
 await says(page.locator(".heatmaps figcaption"), /Difference/);
 await page.locator(".heatmaps").screenshot({ path: `${folder}/mismatch.png` });
 await page.goto("about:blank");
-await page.goto(`${site.url}#v=1&tab=pretrained&model=${MINILM}&endpoint=${hub.origin}&layer=1&head=4&query=10&key=2`);
+await page.goto(`${site.url}#v=1&tab=pretrained&model=${MINILM}&endpoint=${hub.origin}&layer=1&head=4&query=10&key=13`);
 await ui.button(/^Download 91 MB/).click();
 await says(ui.verdict, /of 72 heads/);
 await page.waitForTimeout(1000);

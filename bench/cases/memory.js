@@ -4,7 +4,7 @@ import { withEngine } from "../support/remote.js";
 
 export const title = "Memory on long inputs";
 
-const MODEL = { dModel: 128, heads: 8, layers: 6 };
+const MODEL = { dModel: 128, heads: 8, layers: 6, maxTokens: 8192 };
 
 /** @param {import("../support/remote.js").Stage} stage */
 export async function run(stage) {

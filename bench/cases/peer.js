@@ -14,8 +14,8 @@ const MODELS = [
   { name: "MiniLM", repository: "sentence-transformers/all-MiniLM-L6-v2", lengths: [16, 128, 512] },
   { name: "BERT", repository: "google-bert/bert-base-uncased", lengths: [128] },
 ];
-const ROUNDS = 5;
-const LOADS = 1;
+const ROUNDS = 15;
+const LOADS = 3;
 const TOLERANCE = 1e-4;
 
 /** @param {number} tokens */
@@ -56,7 +56,7 @@ async function loadAll(stage, repository, kinds) {
 /** @param {Stage} stage */
 async function measureLimit(stage) {
   const limit = await open(stage, "limit");
-  const [speeds] = await turnAbout(2 * ROUNDS, [() => limit.call("run")]);
+  const [speeds] = await turnAbout(ROUNDS, [() => limit.call("run")]);
   await limit.close();
   return median(speeds);
 }

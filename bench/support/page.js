@@ -41,7 +41,7 @@ export async function pick(page, repository) {
 export const drag = (page, moves) =>
   page.getByRole("slider").first().evaluate(async (/** @type {HTMLInputElement} */ slider, moves) => {
     const { prototype } = CanvasRenderingContext2D;
-    const [put, times, home] = [prototype.putImageData, [], slider.valueAsNumber];
+    const [put, times, home] = [prototype.putImageData, /** @type {number[]} */ ([]), slider.valueAsNumber];
     for (let move = 1; move <= moves; move++) {
       const [start, waiting] = [performance.now(), new Set(document.querySelectorAll(".thumbnail canvas"))];
       await new Promise((resolve) => {

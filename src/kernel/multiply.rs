@@ -1,7 +1,7 @@
 //! The matrix product, a tile of four rows by eight columns at a time.
 //!
 //! That tile's eight sums and its three operands fit the 16 vector registers of x86; larger ones spill.
-//! The left side is read where it lies, which measures faster than packing it.
+//! The left side is read where it lies, since packing it gains little at best.
 //! Every cell is summed in the order of the depth, whatever the blocking, so threads change no result.
 
 use std::marker::PhantomData;
@@ -13,8 +13,8 @@ use super::parallel;
 use super::simd::{F32x4, unroll};
 
 const TILE_ROWS: usize = 4;
-/// Values of the left side in a block: 192 kB, which stays in any L2 cache while panels stream by.
-const BLOCK: usize = 48 * 1024;
+/// Values of the left side in a block: 384 kB, which stays in the L2 cache while panels stream by.
+const BLOCK: usize = 96 * 1024;
 
 /// Values of the right side past which it is unlikely to be in a cache.
 const COLD: usize = 64 * 1024;

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 /// Multiply-adds below which handing work to another thread costs more than it saves.
 const WORTH_SPLITTING: u64 = 200_000;
 /// Several parts for each thread let one that is late or slow take fewer of them.
-const PARTS_PER_THREAD: usize = 4;
+const PARTS_PER_THREAD: usize = 8;
 const UNPOISONED: &str = "each lock is taken by one task";
 
 /// Stays 1 until a pool is running: in wasm, touching rayon earlier would keep the pool from starting.

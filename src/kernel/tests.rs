@@ -17,7 +17,7 @@ fn plain_product(a: View, b: View) -> Matrix {
 // Small whole numbers add exactly in f32, so these products must be equal, not merely close.
 #[test]
 fn products_match_three_loops_for_every_edge() {
-    for (rows, depth, cols) in [(1, 1, 1), (3, 5, 7), (4, 8, 8), (5, 0, 3), (9, 13, 17), (33, 4, 24), (70, 900, 75)] {
+    for (rows, depth, cols) in [(1, 1, 1), (3, 5, 7), (4, 8, 8), (5, 0, 3), (9, 13, 17), (33, 4, 24), (130, 900, 75)] {
         let (a, b) = (pattern(rows, depth, 1), pattern(depth, cols, 2));
         let (a_t, b_t) = (pattern(depth, rows, 3), pattern(cols, depth, 4));
         for a in [a.view(), a_t.view().transpose()] {

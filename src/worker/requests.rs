@@ -1,5 +1,7 @@
 //! What the page asks of the engine.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::HubAddress;
@@ -9,7 +11,6 @@ use crate::inspect::figure::FigureSpec;
 use crate::inspect::figure::arcs::Sentences;
 use crate::inspect::figure::palette::Scale;
 use crate::inspect::{ImportOptions, RunOptions};
-use crate::train::TrainOptions;
 
 /// Each ends exactly once: done, cancelled or failed. A waiting one gives way to a newer one of its kind.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -39,9 +40,9 @@ pub enum Request {
     Pin,
     Export(Export),
 
-    /// Starts a run if there are options, and else goes on with the last one; for `steps` steps, or to its end.
+    /// Starts a run if there is a form, and else goes on with the last one; for `steps` steps, or to its end.
     Train {
-        options: Option<Box<TrainOptions>>,
+        form: Option<Box<TrainingForm>>,
         steps: Option<usize>,
     },
     /// A held-out example of the task being trained.
@@ -168,4 +169,12 @@ pub enum Export {
     Json,
     Markdown,
     Model,
+}
+
+/// The settings of a training run, as they were typed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TrainingForm {
+    pub model: Options,
+    /// The other fields of `TrainOptions`, by their names in JSON. An empty one is left to the recipe.
+    pub fields: BTreeMap<String, String>,
 }

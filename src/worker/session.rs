@@ -171,9 +171,9 @@ impl Session {
                 self.ranking = Some((id, self.current()?.trace.ranking()?, Vec::new()));
                 return Ok(());
             }
-            Request::Train { options, steps } => {
+            Request::Train { form, steps } => {
                 // Impossible settings are refused before the last run is lost.
-                let fresh = options.map(|options| Training::new(&options, self.clock)).transpose()?;
+                let fresh = form.map(|form| Training::new(*form, self.clock)).transpose()?;
                 self.cancel_any(self.training_job.map(|job| job.0));
                 self.training = fresh.or(self.training.take());
                 let training = self.training()?;

@@ -1,7 +1,11 @@
 //! A training run in the page: a few steps at a time, with earlier weights kept for replay.
 
+use serde_json::Value;
+
 use super::events::TrainingProgress;
-use crate::error::Result;
+use super::requests::TrainingForm;
+use crate::config::parse;
+use crate::error::{Error, Result};
 use crate::model::Encoder;
 use crate::train::{TrainOptions, Trainer};
 
@@ -19,9 +23,20 @@ pub struct Training {
     told: usize,
 }
 
+fn options(TrainingForm { model, fields }: TrainingForm) -> Result<TrainOptions> {
+    let value = |name: &str, text: &str| {
+        let number = || text.parse::<f64>().ok().filter(|number| number.is_finite()).map(Value::from);
+        text.parse().ok().or_else(number).filter(|_| name != "text").unwrap_or_else(|| text.into())
+    };
+    let masked = fields.get("task").is_some_and(|task| task == "masked");
+    let given = fields.iter().filter(|(name, text)| !text.trim().is_empty() && (masked || *name != "text"));
+    let given = given.map(|(name, text)| (name.clone(), value(name, text.trim())));
+    Ok(TrainOptions { model: Some(model), ..parse(given.collect(), Error::InvalidConfig)? })
+}
+
 impl Training {
-    pub fn new(options: &TrainOptions, clock: fn() -> f64) -> Result<Self> {
-        let trainer = Trainer::new(options, clock)?;
+    pub fn new(form: TrainingForm, clock: fn() -> f64) -> Result<Self> {
+        let trainer = Trainer::new(&options(form)?, clock)?;
         Ok(Self { snapshots: vec![(0, trainer.encoder())], trainer, interval: 1, told: 0 })
     }
 

@@ -154,6 +154,15 @@ fn figures_pool_merge_and_hide_and_say_so() {
 }
 
 #[test]
+fn scores_saved_in_place_of_weights_are_drawn_with_their_sign() {
+    let centred = |name| {
+        let trace = import_attention(&[fixture(name)], &ImportOptions::default()).unwrap();
+        trace.svg(0, 0).unwrap().contains("centred on 0")
+    };
+    assert!(centred("attention/scores_not_weights.npy") && !centred("attention/ok_causal.npy"));
+}
+
+#[test]
 fn exports_keep_tokens_as_text_and_import_again_unchanged() {
     let tokens = ["<script>", "=1+1", "\"quoted\"", "a,b", "שלום", "*_[x](y)|", "&", "[PAD]", "[PAD]", "[PAD]"];
     let (mut session, spec) = (showing(tokens), FigureSpec::of_head(0, 0));

@@ -3,6 +3,7 @@
 use crate::inspect::flow::mean;
 use crate::inspect::stats::{HeadStats, Label, SPARSE};
 use crate::inspect::{Finding, Rule, Severity, Trace};
+use crate::limits::counted;
 
 impl Rule {
     /// The rule in a few plain words.
@@ -79,15 +80,13 @@ fn on_sparsity(trace: &Trace, findings: &[Finding], heads: &[Vec<HeadStats>]) ->
         (_, true) => " That is normal before training.",
         _ => "",
     };
-    let share = format!(
-        "{sparse} of {all} {}",
-        if all == 1 {
-            "head is"
-        } else if sparse == 1 {
-            "heads is"
-        } else {
-            "heads are"
-        }
-    );
-    format!("{}{share} sparse, and {spread}.{comment}", if sparse == 0 { "Not sparse: " } else { "" })
+    // A layer's number may end the sentence before, and "layer 0. 8 of 8" would read as a decimal.
+    let alarmed = findings.iter().any(|finding| finding.severity != Severity::Note);
+    let opening = match sparse {
+        0 => "Not sparse: ",
+        _ if alarmed => "In all, ",
+        _ => "",
+    };
+    let verb = if all == 1 || sparse == 1 { "is" } else { "are" };
+    format!("{opening}{sparse} of {} {verb} sparse, and {spread}.{comment}", counted(all, "head"))
 }

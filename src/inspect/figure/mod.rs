@@ -84,7 +84,8 @@ pub struct Figure {
     pub notes: Vec<String>,
     pub queries: Vec<Line>,
     pub keys: Vec<Line>,
-    /// Whether the cells are differences, which can have either sign.
+    pub difference: bool,
+    /// Whether its cells can have either sign: differences, or scores that were saved in place of weights.
     pub signed: bool,
     /// The largest finite size of a cell.
     pub most: f32,
@@ -99,6 +100,10 @@ pub fn extent(cells: &[f32]) -> f32 {
         .iter()
         .map(|cell| cell.abs())
         .fold(0.0, |most, size| if size > most && size < f32::INFINITY { size } else { most })
+}
+
+pub fn has_negative(cells: &[f32]) -> bool {
+    cells.iter().any(|&cell| cell < 0.0 && cell != MASKED)
 }
 
 impl Figure {
@@ -116,7 +121,7 @@ impl Figure {
             let cells: Vec<f32> = self.cells.iter().zip(&other.cells).map(subtract).collect();
             let queries = self.queries.iter().map(|line| Line { entropy: None, fault: None, ..line.clone() }).collect();
             let (title, notes, keys) = ("Difference".to_owned(), self.notes.clone(), self.keys.clone());
-            Self { title, notes, queries, keys, signed: true, most: extent(&cells), cells }
+            Self { title, notes, queries, keys, difference: true, signed: true, most: extent(&cells), cells }
         })
     }
 }
@@ -157,7 +162,8 @@ impl Trace {
             notes,
             queries: rows,
             keys: columns,
-            signed: false,
+            difference: false,
+            signed: has_negative(&cells),
             most: extent(&cells),
             cells,
         })

@@ -106,7 +106,7 @@ impl Palette {
     /// The scale in words, so that stretched noise is not taken for structure.
     pub fn description(&self) -> &'static str {
         match (self.signed, self.log) {
-            (true, _) => "Linear scale, to the largest difference",
+            (true, _) => "Linear scale, centred on 0",
             (_, true) => "Log scale",
             _ if self.top == 1.0 => "Linear scale, fixed from 0 to 1",
             _ => "Linear scale, stretched to this map's maximum",

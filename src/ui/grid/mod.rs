@@ -2,8 +2,8 @@
 
 mod order;
 
-use attnscope::internal::inspect::figure::extent;
 use attnscope::internal::inspect::figure::palette::{Palette, Scale};
+use attnscope::internal::inspect::figure::{Pool, extent, has_negative};
 use attnscope::{HeadStats, Label};
 use leptos::ev::KeyboardEvent;
 use leptos::prelude::*;
@@ -12,7 +12,6 @@ use crate::browser;
 use crate::state::App;
 use crate::state::settings::{Panel, toggle};
 use crate::widgets::{canvas, fold, severity_look, when};
-use attnscope::internal::inspect::figure::Pool;
 
 /// (layer, head)
 pub type HeadId = (usize, usize);
@@ -123,7 +122,8 @@ fn thumbnail(app: App, shared: Shared, id @ (layer, head): HeadId) -> impl IntoV
         let (canvas, thumbnails) = (canvas.get()?, app.thumbnails.get()?);
         let ((rows, columns), index) = (thumbnails.grid.thumbnail, layer * thumbnails.grid.shape.heads + head);
         let cells = thumbnails.cells.get(index * rows * columns..(index + 1) * rows * columns)?;
-        let palette = Palette::new(shared.scale.get(), extent(cells));
+        let (scale, most) = (shared.scale.get(), extent(cells));
+        let palette = if has_negative(cells) { Palette::signed(most) } else { Palette::new(scale, most) };
         canvas::put_pixels(&canvas, columns, &canvas::opaque(cells.iter().map(|&cell| palette.colour(cell))));
         Some(())
     });

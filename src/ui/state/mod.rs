@@ -169,8 +169,9 @@ impl App {
     }
 
     pub fn is_comparing(self) -> bool {
-        self.figures
-            .with(|figures| figures.as_ref().is_some_and(|figures| figures.last().is_some_and(|figure| figure.signed)))
+        self.figures.with(|figures| {
+            figures.as_ref().is_some_and(|figures| figures.last().is_some_and(|figure| figure.difference))
+        })
     }
 
     pub fn shape(self) -> Shape {

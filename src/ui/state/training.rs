@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use attnscope::internal::config::parse;
 use attnscope::internal::train::Experiment;
 use attnscope::internal::worker::events::{Event, Outcome, TrainingProgress};
-use attnscope::internal::worker::requests::{Request, Source};
-use attnscope::{Config, Error, Image, Options, Step, TrainOptions};
+use attnscope::internal::worker::requests::{Request, Source, TrainingForm};
+use attnscope::{Config, Image, Options, Step};
 use leptos::prelude::*;
 use serde_json::Value;
 
@@ -25,7 +24,7 @@ pub struct Run {
 
 #[derive(Clone, Copy, Default)]
 pub struct Training {
-    /// The fields of `TrainOptions` as typed, by their names in JSON. An empty one is left to the recipe.
+    /// The fields of a [`TrainingForm`].
     pub form: RwSignal<BTreeMap<String, String>>,
     pub run: RwSignal<Option<Run>>,
     /// The request in progress.
@@ -54,30 +53,16 @@ impl Training {
         Some(Source::Trained { step: self.replay.get().unwrap_or(last) })
     }
 
-    fn options(self, settings: &Settings) -> Result<TrainOptions, Error> {
-        let value = |name: &str, text: &str| {
-            serde_json::from_str(text)
-                .ok()
-                .or_else(|| text.parse::<f64>().ok().filter(|number| number.is_finite()).map(Value::from))
-                .filter(|_| name != "text")
-                .unwrap_or_else(|| text.into())
-        };
-        let form = self.form.get_untracked();
-        let masked = form.get("task").is_some_and(|task| task == "masked");
-        let given = form.iter().filter(|(name, text)| !text.trim().is_empty() && (masked || *name != "text"));
-        let mut options: TrainOptions =
-            parse(given.map(|(name, text)| (name.clone(), value(name, text.trim()))).collect(), Error::InvalidConfig)?;
-        let attention = Some(settings.attention().map_err(Error::InvalidConfig)?);
-        options.model = Some(Options { causal: Some(settings.causal), attention, ..settings.options() });
-        Ok(options)
-    }
-
     /// Trains the model that the controls describe, from the start.
     pub fn start(self, app: App, steps: Option<usize>) {
         app.change(|settings| (settings.tab, settings.panel, settings.bug) = (Tab::Build, Panel::Training, None));
-        match app.settings.with_untracked(|settings| self.options(settings)) {
-            Ok(options) => self.send(app, Some(options), steps),
-            Err(error) => app.report(Place::Training, Some(error.to_string())),
+        let settings = app.settings.get_untracked();
+        match settings.attention() {
+            Ok(attention) => {
+                let model = Options { causal: Some(settings.causal), attention: Some(attention), ..settings.options() };
+                self.send(app, Some(TrainingForm { model, fields: self.form.get_untracked() }), steps);
+            }
+            Err(problem) => app.report(Place::Training, Some(problem)),
         }
     }
 
@@ -112,14 +97,14 @@ impl Training {
         self.experiment.set(Some((experiment, cured)));
     }
 
-    fn send(self, app: App, options: Option<TrainOptions>, steps: Option<usize>) {
+    fn send(self, app: App, form: Option<TrainingForm>, steps: Option<usize>) {
         app.report(Place::Training, None);
         self.replay.set(None);
-        let starting = std::cell::Cell::new(options.as_ref().map(|_| app.settings.get_untracked()));
-        if options.is_some() {
+        let starting = std::cell::Cell::new(form.as_ref().map(|_| app.settings.get_untracked()));
+        if form.is_some() {
             self.experiment.set(None);
         }
-        let id = engine::send(&Request::Train { options: options.map(Box::new), steps }, move |reply| {
+        let id = engine::send(&Request::Train { form: form.map(Box::new), steps }, move |reply| {
             let going_on = matches!(reply.outcome, Outcome::Progress(_));
             match reply.outcome {
                 Outcome::Progress(Event::Training(progress)) | Outcome::Done(Event::Training(progress))

@@ -176,7 +176,7 @@ fn labels(surface: &Surface, frame: &Frame, figure: &Figure) {
 fn margin(surface: &Surface, frame: &Frame, figure: &Figure) {
     let ([x, y, width, height], ink, rounds) = (frame.area, &surface.ink, figure.queries[0].buckets.len());
     let (buckets, bars) = (x + width + 4.0, x + width + 8.0 + BUCKET * rounds as f64);
-    if figure.signed {
+    if figure.difference {
         return;
     }
     surface.write("Entropy", &ink.muted, (bars - 2.0, y - 9.0), "left", 0.0);
