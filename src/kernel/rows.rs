@@ -5,7 +5,7 @@ use std::f32::consts::LOG2_E;
 use super::math::{exp2, ln};
 use super::simd::{F32x4, combine, update, visit};
 
-#[inline]
+#[inline(always)]
 pub fn dot(a: &[f32], b: &[f32]) -> f32 {
     let ((a_whole, a_rest), (b_whole, b_rest)) = (a.as_chunks(), b.as_chunks());
     let whole =

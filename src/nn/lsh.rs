@@ -59,17 +59,29 @@ impl Hashing {
             let chunk = rank / self.chunk;
             let near =
                 &round.order[chunk.saturating_sub(1) * self.chunk..round.order.len().min((chunk + 1) * self.chunk)];
-            let visible = |key: usize| key < query || (key > query && !causal);
-            keys.extend(near.iter().filter(|&&key| round.buckets[key] == round.buckets[query] && visible(key)));
+            let before = |bucket: usize| near.partition_point(|&key| round.buckets[key] < bucket);
+            merge(keys, &near[before(round.buckets[query])..before(round.buckets[query] + 1)]);
         }
-        // The stable sort merges the rounds' ascending runs. A pair found in two rounds counts once.
-        keys.sort();
+        // A pair found in two rounds counts once.
         keys.dedup();
+        keys.retain(|&key| key < query || (key > query && !causal));
         // A shared query and key would always prefer itself, so it may do so only for want of others.
         if keys.is_empty() {
             keys.push(query);
         }
     }
+}
+
+/// Merges one ascending list into another, from the back. Sorting both together takes a third of a run's time.
+fn merge(keys: &mut Vec<usize>, more: &[usize]) {
+    let (mut old, mut new) = (keys.len(), more.len());
+    keys.extend(more);
+    while old > 0 && new > 0 {
+        let takes_old = keys[old - 1] > more[new - 1];
+        keys[old + new - 1] = keys[old - 1].max(more[new - 1]);
+        (old, new) = (old - usize::from(takes_old), new - usize::from(!takes_old));
+    }
+    keys[..new].copy_from_slice(&more[..new]);
 }
 
 /// k = q / ‖q‖

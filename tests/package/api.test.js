@@ -27,9 +27,10 @@ test("every public name is there", async () => {
   has(trace, "layers heads queries keys items tokens ids attention normWeighted output rollout svg report compare free");
   has(report, "verdict findings heads layers checked");
   has(report.findings[0], "rule severity layer head row item message advice");
-  has(report.heads[0][0], "entropy effectiveKeys meanMax label fault");
-  has((await (await model.run({ text: "a b" })).report()).heads[0][0], "meanDistance");
-  has(report.layers[0], "entropy attentionScale feedForwardScale keep");
+  has(report.heads[0][0], "fault");
+  const healthy = await (await model.run({ text: "a b" })).report();
+  has(healthy.heads[0][0], "entropy effectiveKeys meanMax meanDistance label");
+  has(healthy.layers[0], "entropy attentionScale feedForwardScale keep");
   has(await trace.compare(trace), "findings differences tolerance");
   has(await model.gradients({ text: "a b" }), "loss norms findings");
   has(trained, "model accuracy history findings");

@@ -83,11 +83,13 @@ test("npx attnscope serves the page, with threads", () =>
 
 test("the crate packages, and runs its example as a git dependency with no browser crates", async () => {
   // A folder of its own keeps this build from taking the place of the checkout's.
-  const target = { CARGO_TARGET_DIR: join(process.env.CARGO_TARGET_DIR ?? join(ROOT, "target"), "dependent") };
+  // With one quick profile, the package's check and the dependent share their dependencies.
+  const folder = join(process.env.CARGO_TARGET_DIR ?? join(ROOT, "target"), "dependent");
+  const target = { CARGO_TARGET_DIR: folder, CARGO_PROFILE_DEV_OPT_LEVEL: "0", CARGO_PROFILE_DEV_DEBUG: "false", CARGO_INCREMENTAL: "0" };
   const [repository, dependent] = [join(project, "repository"), join(project, "dependent")];
-  await run("cargo", ["package", "--quiet", "--allow-dirty"], ROOT, target);
+  await run("cargo", ["package", "--quiet", "--allow-dirty", "--config", "profile.dev.package.attnscope.opt-level=0"], ROOT, target);
   const { version } = JSON.parse(readFileSync(join(ROOT, "pkg/package.json")));
-  cpSync(join(target.CARGO_TARGET_DIR, `package/attnscope-${version}`), repository, { recursive: true });
+  cpSync(join(folder, `package/attnscope-${version}`), repository, { recursive: true });
   for (const args of [["init", "--quiet"], ["add", "."], ["-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "--quiet", "--message", "Release"]]) {
     await run("git", args, repository);
   }
@@ -98,4 +100,5 @@ test("the crate packages, and runs its example as a git dependency with no brows
   writeFileSync(join(dependent, "Cargo.toml"), manifest);
   assert.doesNotMatch(await run("cargo", ["tree", "--quiet"], dependent, target), /wasm-bindgen|web-sys|js-sys|leptos/);
   assert.match(await run("cargo", ["run", "--quiet"], dependent, target), /saturated: In layer 0/);
+  await run("cargo", ["clean", "--quiet", "--package", "attnscope", "--package", "dependent"], dependent, target);
 });

@@ -8,7 +8,7 @@ import { launchChromium } from "../../../tools/browsers.js";
 import { serveHub, serveSite } from "./servers.js";
 
 /** Tries `check` until it stops throwing. */
-export async function eventually(check, milliseconds = Number(process.env.PAT ?? 60_000)) {
+export async function eventually(check, milliseconds = 60_000) {
   for (const deadline = Date.now() + milliseconds; ; await sleep(25)) {
     try {
       return await check();
