@@ -106,11 +106,23 @@ need_models() {
   done <tests/models.txt
 }
 
-need_python_linters() {
-  [ ! -x "$CACHE/linters/bin/mypy" ] || return 0
+# python_install FOLDER PACKAGE...
+python_install() {
+  [ ! -f "$1/.installed" ] || return 0
   has python3 || stop "Install Python 3, and run this again."
-  python3 -m venv "$CACHE/linters"
-  "$CACHE/linters/bin/pip" install --quiet --disable-pip-version-check ruff==0.17.8 mypy==2.5.0
+  python3 -m venv "$1"
+  "$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
+  touch "$1/.installed"
+}
+
+need_python_linters() {
+  python_install "$CACHE/linters" ruff==0.17.8 mypy==2.5.0
+}
+
+# For the test that opens our export.
+need_numpy() {
+  python_install "$CACHE/numpy" numpy
+  export ATTNSCOPE_NUMPY=$CACHE/numpy/bin/python
 }
 
 # For the benchmark's comparison, and for making the test fixtures again.

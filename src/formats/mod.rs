@@ -2,6 +2,7 @@
 
 mod archive;
 mod json;
+mod ndarray;
 mod npy;
 mod pickle;
 pub mod safetensors;

@@ -14,9 +14,9 @@ use crate::limits;
 /// NumPy itself refuses a longer one.
 const HEADER_BYTES: usize = 10_000;
 
-pub(super) fn read(bytes: &[u8]) -> Result<Contents<'_>> {
+pub(super) fn read<'a>(bytes: impl Into<Cow<'a, [u8]>>) -> Result<Contents<'a>> {
     let mut contents = Contents::default();
-    add_array(&mut contents, String::new(), Rc::new(Cow::Borrowed(bytes)))?;
+    add_array(&mut contents, String::new(), Rc::new(bytes.into()))?;
     Ok(contents)
 }
 

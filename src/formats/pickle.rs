@@ -17,6 +17,7 @@ pub enum Value<'a> {
     Integer(i64),
     Float(f64),
     Text(&'a str),
+    Bytes(&'a [u8]),
     /// A list or a tuple.
     List(Vec<Reference>),
     /// A module, and a class or function in it.
@@ -25,7 +26,7 @@ pub enum Value<'a> {
     Object(Box<Object>),
     /// An id of something that is stored outside the pickle.
     Persistent(Reference),
-    /// Bytes, sets and very long integers.
+    /// Sets and very long integers.
     Opaque,
 }
 
@@ -71,6 +72,13 @@ impl<'a> Pickle<'a> {
 
     pub fn text(&self, reference: Reference) -> Option<&'a str> {
         if let Value::Text(text) = self.get(reference) { Some(text) } else { None }
+    }
+
+    /// The name and the arguments of what makes an object, if its module starts with `package`.
+    pub fn call(&self, object: &Object, package: &str) -> Option<(&'a str, &[Reference])> {
+        let (function, arguments) = object.call?;
+        let Value::Global(module, name) = self.get(function) else { return None };
+        module.starts_with(package).then_some((*name, self.list(arguments)?))
     }
 
     /// Every persistent id in the pickle.
@@ -219,10 +227,12 @@ impl<'a> Machine<'a> {
             0x8c | b'U' => self.text(1)?,
             b'X' | b'T' => self.text(4)?,
             0x8d => self.text(8)?,
-            // SHORT_BINBYTES, BINBYTES, LONG4, BINBYTES8, BYTEARRAY8, EMPTY_SET, FROZENSET
-            b'C' => self.counted(1).map(|_| Value::Opaque)?,
-            b'B' | 0x8b => self.counted(4).map(|_| Value::Opaque)?,
-            0x8e | 0x96 => self.counted(8).map(|_| Value::Opaque)?,
+            // SHORT_BINBYTES, BINBYTES, BINBYTES8, BYTEARRAY8
+            b'C' => Value::Bytes(self.counted(1)?),
+            b'B' => Value::Bytes(self.counted(4)?),
+            0x8e | 0x96 => Value::Bytes(self.counted(8)?),
+            // LONG4, EMPTY_SET, FROZENSET
+            0x8b => self.counted(4).map(|_| Value::Opaque)?,
             0x8f => Value::Opaque,
             0x91 => self.pop_to_mark().map(|_| Value::Opaque)?,
             // EMPTY_LIST, EMPTY_TUPLE, LIST, TUPLE, TUPLE1 to TUPLE3, EMPTY_DICT

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::archive::Entries;
+use super::ndarray::Array;
 use super::pickle::{Object, Pickle, Reference, Value};
 use super::tensor::{Bytes, View};
 use super::tree::{self, Budget, ListBuilder, Node};
@@ -118,7 +119,7 @@ impl<'a> Walker<'_, 'a> {
                 list.finish()
             }
             Value::Object(object) => self.object(object)?,
-            Value::Global(..) | Value::Persistent(_) | Value::Opaque => nothing,
+            Value::Bytes(_) | Value::Global(..) | Value::Persistent(_) | Value::Opaque => nothing,
         };
         self.path.pop();
         Ok(node)
@@ -131,11 +132,11 @@ impl<'a> Walker<'_, 'a> {
 
     fn object(&mut self, object: &Object) -> Result<Node<'a>> {
         let pickle = self.pickle;
-        let call = object.call.and_then(|(function, arguments)| match pickle.get(function) {
-            Value::Global(module, name) if module.starts_with("torch") => Some((*name, pickle.list(arguments)?)),
-            _ => None,
-        });
-        match (call, object.state) {
+        if let Some(array) = Array::of(pickle, object) {
+            let of_objects = pickle.list(array.data).is_some();
+            return if of_objects { self.node(array.data) } else { array.read(pickle, &mut self.budget) };
+        }
+        match (pickle.call(object, "torch"), object.state) {
             (Some(("_rebuild_tensor" | "_rebuild_tensor_v2" | "_rebuild_tensor_v3" | "_rebuild_qtensor", view)), _) => {
                 self.tensor(view)
             }

@@ -27,6 +27,7 @@ pub enum Node<'a> {
 pub struct Budget {
     nodes: usize,
     text: usize,
+    copied: u64,
 }
 
 impl Budget {
@@ -34,6 +35,12 @@ impl Budget {
         self.nodes = self.nodes.saturating_add(count);
         ensure!(self.nodes <= limits::ENTRIES, TooLarge, "it holds more than {} separate values.", limits::ENTRIES);
         Ok(())
+    }
+
+    /// Counts an array's bytes, which a pickle can refer to many times.
+    pub fn copied(&mut self, bytes: usize) -> Result<()> {
+        self.copied += bytes as u64;
+        limits::reserve("its arrays", self.copied, limits::FILE_BYTES)
     }
 
     pub fn text(&mut self, text: &str) -> Result<()> {

@@ -15,7 +15,7 @@ use crate::{Model, limits};
 
 enum Weights {
     /// The files said everything.
-    Whole(Model),
+    Whole(Box<Model>),
     /// They are read again whenever the user's answers change.
     Bare(Vec<File>),
 }
@@ -114,7 +114,7 @@ impl Shelves {
         let opened =
             OpenedWeights { name, model: model.as_ref().map(ModelInfo::of), assumed, unused, needs_heads, proposal };
         self.weights = Some(match model {
-            Some(model) if opened.assumed.is_empty() && opened.proposal.is_none() => Weights::Whole(model),
+            Some(model) if opened.assumed.is_empty() && opened.proposal.is_none() => Weights::Whole(model.into()),
             _ => Weights::Bare(files),
         });
         self.made = None;
@@ -124,7 +124,7 @@ impl Shelves {
     /// Takes a checkpoint that was streamed in from dropped files.
     pub fn put_weights(&mut self, name: String, model: Model) -> Opened {
         let weights = OpenedWeights { name, model: Some(ModelInfo::of(&model)), ..OpenedWeights::default() };
-        self.weights = Some(Weights::Whole(model));
+        self.weights = Some(Weights::Whole(model.into()));
         Opened { weights: Some(weights), ..Opened::default() }
     }
 
@@ -140,7 +140,7 @@ impl Shelves {
         }
         let model = match (source, &self.weights) {
             (Source::Fresh(options), _) => Model::random(options)?,
-            (Source::Own { .. }, Some(Weights::Whole(model))) => return Ok(model.clone()),
+            (Source::Own { .. }, Some(Weights::Whole(model))) => return Ok(Model::clone(model)),
             (Source::Own { options, roles }, Some(Weights::Bare(files))) => {
                 checkpoint::load(files, options, roles.as_ref())?.into()
             }

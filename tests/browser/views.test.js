@@ -1,5 +1,6 @@
 // Each view, each pattern and each export.
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { eventually, pageTests, says } from "./support/page.js";
 import { fixture } from "./support/servers.js";
 
@@ -174,7 +175,9 @@ test("each export downloads, keeps tokens as text, and ours import again", async
   assert.ok(files.PNG.bytes.subarray(1, 4).toString() === "PNG" && files.PNG.bytes.readUInt32BE(16) > 1000);
   assert.match(`${files.CSV.bytes}`, /^\uFEFFquery \\ key,<script>,'=1\+1,/);
   assert.match(`${files["Markdown report"].bytes}`, /Rows are valid[^]*&lt;script&gt;/);
-  assert.match(files["NumPy .npy"].bytes.toString("latin1"), /^\x93NUMPY.*'<f4'.*\(12, 1, 5, 10, 10,? ?\)/s);
+  const script = "import io, sys, numpy; ours = numpy.load(io.BytesIO(sys.stdin.buffer.read())); print(ours.shape, (ours[:, 0] == numpy.load(sys.argv[1])).all())";
+  const opened = execFileSync(process.env.ATTNSCOPE_NUMPY ?? "python3", ["-c", script, fixture("attention/healthy.npy")], { input: files["NumPy .npy"].bytes });
+  assert.equal(`${opened}`.trim(), "(12, 1, 5, 10, 10) True");
 
   await ui.drop(files.JSON);
   await says(ui.subject, /^attention\.json: 12 layers × 5 heads/);

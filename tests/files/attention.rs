@@ -43,7 +43,8 @@ fn every_case_gives_its_stated_result() {
 
 #[test]
 fn dictionaries_bring_their_tokens_and_mask() {
-    for name in ["dictionary.pt", "protocol_5.pt", "strided.pt", "lists.pt", "legacy.pt", "deflated.npz"] {
+    let tensors = ["dictionary.pt", "protocol_5.pt", "strided.pt", "lists.pt", "legacy.pt"];
+    for name in tensors.into_iter().chain(["numpy_2.pt", "numpy_4.pt", "numpy_5.pt", "deflated.npz"]) {
         let trace = import(&format!("maps/{name}")).unwrap();
         assert_eq!(all_maps(&trace), expected_maps(), "{name}");
         assert_eq!(trace.tokens(), ["a", "café", "猫", "."], "{name}");

@@ -11,6 +11,7 @@ const MAPS: &[&str] = &[
     "maps/dictionary.pt",
     "maps/protocol_5.pt",
     "maps/legacy.pt",
+    "maps/numpy_2.pt",
     "maps/deflated.npz",
     "maps/layer2.npy",
     "attention/bfloat16.safetensors",

@@ -49,6 +49,10 @@ def maps() -> None:
     torch.save(saved | {"attentions": attention.mT.contiguous().mT}, folder / "strided.pt")
     torch.save(saved | {"attentions": attention.tolist(), "attention_mask": mask.tolist()}, folder / "lists.pt")
     torch.save(saved, folder / "legacy.pt", _use_new_zipfile_serialization=False)
+    arrays = {"attentions": [np.asfortranarray(layer) for layer in attention.numpy()], "tokens": np.array(tokens)}
+    arrays |= {"attention_mask": mask.numpy(), "losses": np.zeros(0), "step": np.array(3), "best": np.float32(1)}
+    for protocol in (2, 4, 5):
+        torch.save(arrays, folder / f"numpy_{protocol}.pt", pickle_protocol=protocol)
     big_endian = attention.numpy().astype(">f8")
     np.savez_compressed(folder / "deflated.npz", attention=big_endian, tokens=tokens, attention_mask=mask.bool())
     np.save(folder / "batch_first.npy", attention.transpose(0, 1).numpy())
