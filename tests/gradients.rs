@@ -6,6 +6,9 @@ use serde_json::{Value, from_value, json};
 #[cfg(target_arch = "wasm32")]
 use wasm_bindgen_test::wasm_bindgen_test as test;
 
+#[cfg(target_arch = "wasm32")]
+wasm_bindgen_test::wasm_bindgen_test_configure!(run_in_browser);
+
 /// Compiled in, since wasm has no file system.
 macro_rules! files {
     ($($name:literal),+) => {

@@ -4,6 +4,10 @@
 use wasm_bindgen_test::wasm_bindgen_test as test;
 
 use super::*;
+
+// For all of the library's tests, which `wasm-pack test --headless` would otherwise skip.
+#[cfg(target_arch = "wasm32")]
+wasm_bindgen_test::wasm_bindgen_test_configure!(run_in_browser);
 use crate::config::Activation;
 
 fn pattern(rows: usize, cols: usize, seed: usize) -> Matrix {
