@@ -34,22 +34,24 @@ export async function pick(page, repository) {
 }
 
 /**
- * The milliseconds from each move of the d_model slider to the end of the frame that shows every thumbnail repainted.
+ * The milliseconds from each move of a slider to the end of the frame that shows every thumbnail repainted.
+ * The moves go through d_model, heads and layers in turn, a step up and back again.
  * @param {Page} page
  * @param {number} moves
  */
 export const drag = (page, moves) =>
-  page.getByRole("slider").first().evaluate(async (/** @type {HTMLInputElement} */ slider, moves) => {
+  page.getByRole("slider").evaluateAll(async (/** @type {HTMLInputElement[]} */ sliders, moves) => {
     const { prototype } = CanvasRenderingContext2D;
-    const [put, times, home] = [prototype.putImageData, /** @type {number[]} */ ([]), slider.valueAsNumber];
-    for (let move = 1; move <= moves; move++) {
-      const [start, waiting] = [performance.now(), new Set(document.querySelectorAll(".thumbnail canvas"))];
+    const [put, times] = [prototype.putImageData, /** @type {number[]} */ ([])];
+    for (let move = 0; move < moves; move++) {
+      const [start, slider] = [performance.now(), sliders[(move >> 1) % 3]];
+      slider.stepUp(move % 2 ? -1 : 1);
+      const [painted, count] = [new Set(), sliders[1].valueAsNumber * sliders[2].valueAsNumber];
       await new Promise((resolve) => {
         prototype.putImageData = function (/** @type {unknown[]} */ ...args) {
           Reflect.apply(put, this, args);
-          if (waiting.delete(this.canvas) && !waiting.size) requestAnimationFrame(() => setTimeout(resolve));
+          if (this.canvas.closest(".thumbnail") && painted.add(this.canvas).size === count) requestAnimationFrame(() => setTimeout(resolve));
         };
-        slider.valueAsNumber = home + 8 * (move % 2);
         slider.dispatchEvent(new Event("input", { bubbles: true }));
       });
       times.push(performance.now() - start);

@@ -11,7 +11,7 @@ use leptos::prelude::*;
 use crate::browser;
 use crate::state::App;
 use crate::state::settings::{Panel, toggle};
-use crate::widgets::{canvas, fold, severity_look, when};
+use crate::widgets::{canvas, fold, hint, memo, severity_look};
 
 /// (layer, head)
 pub type HeadId = (usize, usize);
@@ -46,36 +46,41 @@ struct Shared {
     entry: Memo<Option<HeadId>>,
     scale: Memo<Scale>,
     silenced: Memo<Vec<HeadId>>,
-    arrangement: order::Arrangement,
 }
 
 pub fn grid(app: App) -> impl IntoView {
-    let size = Memo::new(move |_| {
+    let size = memo(move || {
         app.thumbnails.get().map_or((0, 0), |thumbnails| (thumbnails.grid.shape.layers, thumbnails.grid.shape.heads))
     });
-    let (layers, heads) = (Memo::new(move |_| size.get().0), Memo::new(move |_| size.get().1));
-    let arrangement = order::Arrangement::new(app);
-    let listed = Memo::new(move |_| arrangement.list(app, size.get()));
-    let selected = Memo::new(move |_| (app.spec().layer, app.spec().head));
-    let entry = Memo::new(move |_| {
+    let (arrangement, silencing) =
+        (order::Arrangement::new(app), app.setting(|settings| settings.panel == Panel::Ablation));
+    view! {
+        <section class="card stack overview" aria-label="Overview">
+            <div class="scroll">{move || heads(app, arrangement, size.get())}</div>
+            {move || silencing.get().then(|| view! { <p class="notice">"While Ablation is open, a click silences a head or brings it back."</p> })}
+            {fold("Sort and filter", || false, move || arrangement.controls(app))}
+        </section>
+    }
+}
+
+/// Made anew for each size. A memo remembers every attribute that ever read it, so it must not outlive the thumbnails.
+fn heads(app: App, arrangement: order::Arrangement, size @ (layers, heads): (usize, usize)) -> impl IntoView {
+    let (listed, plain) = (memo(move || arrangement.list(app, size)), memo(move || arrangement.is_plain()));
+    let selected = memo(move || (app.spec().layer, app.spec().head));
+    let entry = memo(move || {
         listed.with(|listed| {
             Some(selected.get()).filter(|selected| listed.contains(selected)).or(listed.first().copied())
         })
     });
-    let shared = Shared {
-        selected,
-        entry,
-        scale: app.setting(|settings| settings.scale),
-        silenced: app.setting(|settings| settings.silenced()),
-        arrangement,
-    };
+    let (scale, silenced) = (app.setting(|settings| settings.scale), app.setting(|settings| settings.silenced()));
+    let shared = Shared { selected, entry, scale, silenced };
 
     let on_key = move |event: KeyboardEvent| {
         let step = match event.key().as_str() {
             "ArrowLeft" => -1,
             "ArrowRight" => 1,
-            "ArrowUp" => -(heads.get() as isize),
-            "ArrowDown" => heads.get() as isize,
+            "ArrowUp" => -(heads as isize),
+            "ArrowDown" => heads as isize,
             _ => return,
         };
         event.prevent_default();
@@ -87,37 +92,29 @@ pub fn grid(app: App) -> impl IntoView {
             browser::focus(&format!("[data-head='{layer}.{head}']"));
         }
     };
-    let by_position = move || {
-        view! {
-            <span />
-            <For each=move || 0..heads.get() key=|&head| head let:head><span class="axis">{format!("H{head}")}</span></For>
-            <For each=move || 0..layers.get() key=|&layer| layer let:layer>
-                <span class="axis">{format!("L{layer}")}</span>
-                <For each=move || 0..heads.get() key=|&head| head let:head>{thumbnail(app, shared, (layer, head))}</For>
-            </For>
-        }
+    let axis = |text: String| view! { <span class="axis">{text}</span> };
+    let row = move |layer| {
+        (axis(format!("L{layer}")), (0..heads).map(|head| thumbnail(app, shared, (layer, head), None)).collect_view())
     };
-    let sorted =
-        move || view! { <For each=move || listed.get() key=|&id| id let:id>{thumbnail(app, shared, id)}</For> };
-    let silencing = app.setting(|settings| settings.panel == Panel::Ablation);
+    let cells = move || {
+        match plain.get() {
+        true => view! { <span />{(0..heads).map(|head| axis(format!("H{head}"))).collect_view()}{(0..layers).map(row).collect_view()} }.into_any(),
+        false => view! { <For each=move || listed.get() key=|&id| id let:id>{thumbnail(app, shared, id, Some(arrangement))}</For> }.into_any(),
+    }
+    };
     view! {
-        <section class="card stack overview" aria-label="Overview">
-            <div class="scroll">
-                <div class="grid" class:sorted=move || !arrangement.is_plain() class:dense=move || { heads.get() > 8 }
-                    style=("--heads", move || heads.get().to_string()) on:keydown=on_key>
-                    {when(move || arrangement.is_plain(), by_position)}
-                    {when(move || !arrangement.is_plain(), sorted)}
-                </div>
-            </div>
-            {move || (listed.with(Vec::is_empty) && layers.get() > 0).then(|| view! { <p class="hint">"No head passes the filter."</p> })}
-            {move || silencing.get().then(|| view! { <p class="notice">"While Ablation is open, a click silences a head or brings it back."</p> })}
-            {fold("Sort and filter", || false, move || arrangement.controls(app))}
-        </section>
+        <div class="grid" class:sorted=move || !plain.get() class:dense={ heads > 8 } style=("--heads", heads.to_string()) on:keydown=on_key>{cells}</div>
+        {move || (listed.with(Vec::is_empty) && layers > 0).then(|| hint("No head passes the filter."))}
     }
 }
 
-fn thumbnail(app: App, shared: Shared, id @ (layer, head): HeadId) -> impl IntoView {
-    let (canvas, stats) = (NodeRef::<leptos::html::Canvas>::new(), Memo::new(move |_| stats(app, id)));
+fn thumbnail(
+    app: App,
+    shared: Shared,
+    id @ (layer, head): HeadId,
+    sorted: Option<order::Arrangement>,
+) -> impl IntoView {
+    let (canvas, stats) = (NodeRef::<leptos::html::Canvas>::new(), memo(move || stats(app, id)));
     crate::widgets::react(move || {
         let (canvas, thumbnails) = (canvas.get()?, app.thumbnails.get()?);
         let ((rows, columns), index) = (thumbnails.grid.thumbnail, layer * thumbnails.grid.shape.heads + head);
@@ -127,9 +124,9 @@ fn thumbnail(app: App, shared: Shared, id @ (layer, head): HeadId) -> impl IntoV
         canvas::put_pixels(&canvas, columns, &canvas::opaque(cells.iter().map(|&cell| palette.colour(cell))));
         Some(())
     });
-    let silenced = Memo::new(move |_| shared.silenced.with(|silenced| silenced.contains(&id)));
-    let fault = Memo::new(move |_| stats.with(|stats| stats.as_ref()?.fault));
-    let name = Memo::new(move |_| {
+    let silenced = memo(move || shared.silenced.with(|silenced| silenced.contains(&id)));
+    let fault = memo(move || stats.with(|stats| stats.as_ref()?.fault));
+    let name = memo(move || {
         let about = stats.with(|stats| stats.as_ref().map_or("still running".to_owned(), describe));
         let fault = fault.get().map_or(String::new(), |rule| format!(". {}", rule.title()));
         format!("Layer {layer}, head {head}: {about}{fault}{}", if silenced.get() { ". Silenced" } else { "" })
@@ -158,7 +155,7 @@ fn thumbnail(app: App, shared: Shared, id @ (layer, head): HeadId) -> impl IntoV
             <canvas node_ref=canvas width="1" height="1" />
             {mark}
             <small>{caption}</small>
-            {move || shared.arrangement.caption(app, id).map(|caption| view! { <small>{caption}</small> })}
+            {sorted.map(|arrangement| view! { <small>{move || arrangement.caption(app, id)}</small> })}
         </button>
     }
 }

@@ -84,7 +84,7 @@ impl Arrangement {
     }
 
     /// Away from its place a head needs its name, and the number that it is sorted by.
-    pub fn caption(self, app: App, id @ (layer, head): HeadId) -> Option<String> {
+    pub fn caption(self, app: App, id @ (layer, head): HeadId) -> String {
         let number = || {
             if self.order.get() == Order::Weight {
                 Some(self.weight(app, id))
@@ -92,7 +92,7 @@ impl Arrangement {
                 stats(app, id).map(|stats| stats.entropy)
             }
         };
-        (!self.is_plain()).then(|| format!("L{layer} H{head} · {:.2}", number().unwrap_or(f32::NAN)))
+        format!("L{layer} H{head} · {:.2}", number().unwrap_or(f32::NAN))
     }
 
     pub fn controls(self, app: App) -> impl IntoView {

@@ -19,7 +19,7 @@ use leptos::prelude::*;
 pub use settings::Settings;
 use settings::{View, numbers};
 
-use crate::widgets::Binding;
+use crate::widgets::{Binding, memo};
 use crate::{browser, engine};
 
 /// Where a problem is shown: beside its cause.
@@ -109,7 +109,7 @@ impl App {
         self,
         part: impl Fn(&Settings) -> T + Send + Sync + 'static,
     ) -> Memo<T> {
-        Memo::new(move |_| self.settings.with(&part))
+        memo(move || self.settings.with(&part))
     }
 
     /// Part of the last run, likewise. Before the first one it is the type's default.
@@ -117,7 +117,7 @@ impl App {
         self,
         part: impl Fn(&Overview) -> T + Send + Sync + 'static,
     ) -> Memo<T> {
-        Memo::new(move |_| self.shown.get().map(|shown| part(&shown.overview)).unwrap_or_default())
+        memo(move || self.shown.get().map(|shown| part(&shown.overview)).unwrap_or_default())
     }
 
     pub fn bind<T: Clone + PartialEq + Send + Sync + 'static>(

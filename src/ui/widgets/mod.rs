@@ -8,6 +8,7 @@ pub use controls::*;
 
 use attnscope::{Finding, Severity};
 use leptos::prelude::*;
+use leptos::reactive::graph::{Observer, Subscriber};
 
 use crate::state::{App, Place};
 
@@ -25,9 +26,26 @@ pub fn problem(app: App, place: Place) -> impl IntoView {
     }
 }
 
+/// Leptos leaves a memo or an effect on the lists of the signals that it read, even once its part of the page is gone.
+/// Called within one, this takes it off them, so that parts that come and go leave nothing behind.
+fn unsubscribe_when_gone() {
+    if let Some(observer) = Observer::get() {
+        on_cleanup(move || observer.clear_sources(&observer));
+    }
+}
+
+/// A memo for a part of the page that comes and goes.
+pub fn memo<T: PartialEq + Send + Sync + 'static>(compute: impl Fn() -> T + Send + Sync + 'static) -> Memo<T> {
+    Memo::new(move |_| {
+        unsubscribe_when_gone();
+        compute()
+    })
+}
+
 /// An effect that can stop early with `?` while something that it needs is not there yet.
 pub fn react(effect: impl Fn() -> Option<()> + 'static) {
     Effect::new(move || {
+        unsubscribe_when_gone();
         effect();
     });
 }
