@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # tools/fuzz.sh [SECONDS] [READER...]: fuzzes each file reader, starting from the fixtures.
-# Put what it finds (fuzz/artifacts/) in tests/fixtures/found/, named for its reader, where the tests replay it.
+# What it finds lands in fuzz/artifacts/. Make each find a test in tests/files/damage.rs.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 seconds=${1:-600}
