@@ -52,20 +52,8 @@ pub fn grid(app: App) -> impl IntoView {
     let size = memo(move || {
         app.thumbnails.get().map_or((0, 0), |thumbnails| (thumbnails.grid.shape.layers, thumbnails.grid.shape.heads))
     });
-    let (arrangement, silencing) =
-        (order::Arrangement::new(app), app.setting(|settings| settings.panel == Panel::Ablation));
-    view! {
-        <section class="card stack overview" aria-label="Overview">
-            <div class="scroll">{move || heads(app, arrangement, size.get())}</div>
-            {move || silencing.get().then(|| view! { <p class="notice">"While Ablation is open, a click silences a head or brings it back."</p> })}
-            {fold("Sort and filter", || false, move || arrangement.controls(app))}
-        </section>
-    }
-}
-
-/// Made anew for each size. A memo remembers every attribute that ever read it, so it must not outlive the thumbnails.
-fn heads(app: App, arrangement: order::Arrangement, size @ (layers, heads): (usize, usize)) -> impl IntoView {
-    let (listed, plain) = (memo(move || arrangement.list(app, size)), memo(move || arrangement.is_plain()));
+    let (arrangement, heads) = (order::Arrangement::new(app), move || size.get().1);
+    let (listed, plain) = (memo(move || arrangement.list(app, size.get())), memo(move || arrangement.is_plain()));
     let selected = memo(move || (app.spec().layer, app.spec().head));
     let entry = memo(move || {
         listed.with(|listed| {
@@ -79,8 +67,8 @@ fn heads(app: App, arrangement: order::Arrangement, size @ (layers, heads): (usi
         let step = match event.key().as_str() {
             "ArrowLeft" => -1,
             "ArrowRight" => 1,
-            "ArrowUp" => -(heads as isize),
-            "ArrowDown" => heads as isize,
+            "ArrowUp" => -(heads() as isize),
+            "ArrowDown" => heads() as isize,
             _ => return,
         };
         event.prevent_default();
@@ -92,19 +80,38 @@ fn heads(app: App, arrangement: order::Arrangement, size @ (layers, heads): (usi
             browser::focus(&format!("[data-head='{layer}.{head}']"));
         }
     };
-    let axis = |text: String| view! { <span class="axis">{text}</span> };
-    let row = move |layer| {
-        (axis(format!("L{layer}")), (0..heads).map(|head| thumbnail(app, shared, (layer, head), None)).collect_view())
+    // Row 0 and column 0 are the axes. Cells outlive a change of size, since new canvases are slow to make.
+    let places = move || {
+        let (layers, heads) = size.get();
+        (0..=layers).flat_map(|row| (0..=heads).map(move |column| (row, column))).collect()
+    };
+    let cell = move |(row, column): (usize, usize)| {
+        let axis = match (row.checked_sub(1), column.checked_sub(1)) {
+            (Some(layer), Some(head)) => return thumbnail(app, shared, (layer, head), None).into_any(),
+            (Some(layer), None) => format!("L{layer}"),
+            (None, Some(head)) => format!("H{head}"),
+            (None, None) => String::new(),
+        };
+        view! { <span class="axis">{axis}</span> }.into_any()
     };
     let cells = move || {
-        match plain.get() {
-        true => view! { <span />{(0..heads).map(|head| axis(format!("H{head}"))).collect_view()}{(0..layers).map(row).collect_view()} }.into_any(),
-        false => view! { <For each=move || listed.get() key=|&id| id let:id>{thumbnail(app, shared, id, Some(arrangement))}</For> }.into_any(),
-    }
+        let plain = plain.get();
+        let each = move || if plain { places() } else { listed.get() };
+        let children =
+            move |id| if plain { cell(id) } else { thumbnail(app, shared, id, Some(arrangement)).into_any() };
+        view! { <For each=each key=|&id| id children=children /> }
     };
+    let silencing = app.setting(|settings| settings.panel == Panel::Ablation);
     view! {
-        <div class="grid" class:sorted=move || !plain.get() class:dense={ heads > 8 } style=("--heads", heads.to_string()) on:keydown=on_key>{cells}</div>
-        {move || (listed.with(Vec::is_empty) && layers > 0).then(|| hint("No head passes the filter."))}
+        <section class="card stack overview" aria-label="Overview">
+            <div class="scroll">
+                <div class="grid" class:sorted=move || !plain.get() class:dense=move || { heads() > 8 }
+                    style=("--heads", move || heads().to_string()) on:keydown=on_key>{cells}</div>
+            </div>
+            {move || (listed.with(Vec::is_empty) && heads() > 0).then(|| hint("No head passes the filter."))}
+            {move || silencing.get().then(|| view! { <p class="notice">"While Ablation is open, a click silences a head or brings it back."</p> })}
+            {fold("Sort and filter", || false, move || arrangement.controls(app))}
+        </section>
     }
 }
 
@@ -124,6 +131,8 @@ fn thumbnail(
         canvas::put_pixels(&canvas, columns, &canvas::opaque(cells.iter().map(|&cell| palette.colour(cell))));
         Some(())
     });
+    // The attributes read memos of the thumbnail's own, since a shared one would remember them for ever.
+    let (selected, entry) = (memo(move || shared.selected.get() == id), memo(move || shared.entry.get() == Some(id)));
     let silenced = memo(move || shared.silenced.with(|silenced| silenced.contains(&id)));
     let fault = memo(move || stats.with(|stats| stats.as_ref()?.fault));
     let name = memo(move || {
@@ -150,8 +159,8 @@ fn thumbnail(
     };
     view! {
         <button class="thumbnail" class:silenced=silenced class:waiting=move || stats.with(Option::is_none) data-head=format!("{layer}.{head}")
-            aria-label=name title=name aria-pressed=move || (shared.selected.get() == id).to_string()
-            tabindex=move || if shared.entry.get() == Some(id) { 0 } else { -1 } on:click=on_click>
+            aria-label=name title=name aria-pressed=move || selected.get().to_string()
+            tabindex=move || if entry.get() { 0 } else { -1 } on:click=on_click>
             <canvas node_ref=canvas width="1" height="1" />
             {mark}
             <small>{caption}</small>
