@@ -11,7 +11,7 @@ use leptos::prelude::*;
 use crate::browser;
 use crate::state::App;
 use crate::state::settings::{Panel, toggle};
-use crate::widgets::{canvas, fold, hint, memo, severity_look};
+use crate::widgets::{canvas, each, fold, hint, memo, severity_look};
 
 /// (layer, head)
 pub type HeadId = (usize, usize);
@@ -96,10 +96,10 @@ pub fn grid(app: App) -> impl IntoView {
     };
     let cells = move || {
         let plain = plain.get();
-        let each = move || if plain { places() } else { listed.get() };
-        let children =
-            move |id| if plain { cell(id) } else { thumbnail(app, shared, id, Some(arrangement)).into_any() };
-        view! { <For each=each key=|&id| id children=children /> }
+        each(
+            move || if plain { places() } else { listed.get() },
+            move |id| if plain { cell(id) } else { thumbnail(app, shared, id, Some(arrangement)).into_any() },
+        )
     };
     let silencing = app.setting(|settings| settings.panel == Panel::Ablation);
     view! {

@@ -6,9 +6,13 @@ mod controls;
 
 pub use controls::*;
 
+use std::hash::Hash;
+
 use attnscope::{Finding, Severity};
 use leptos::prelude::*;
 use leptos::reactive::graph::{Observer, Subscriber};
+use leptos::tachys::reactive_graph::OwnedView;
+use leptos::tachys::view::keyed::keyed;
 
 use crate::state::{App, Place};
 
@@ -48,6 +52,19 @@ pub fn react(effect: impl Fn() -> Option<()> + 'static) {
         unsubscribe_when_gone();
         effect();
     });
+}
+
+/// Shows a view for each key, and keeps it for as long as its key is listed.
+/// Leptos's `For` does the same, but its owner keeps a trace of every view that it ever made.
+pub fn each<K: Copy + Eq + Hash + Send + 'static, V: IntoView + 'static>(
+    keys: impl Fn() -> Vec<K> + Send + 'static,
+    show: impl Fn(K) -> V + Send + Copy + 'static,
+) -> impl IntoView {
+    let owned = move |_, key| {
+        let owner = Owner::default();
+        (drop, OwnedView::new_with_owner(owner.with(|| show(key)), owner))
+    };
+    move || keyed(keys(), |&key| key, owned)
 }
 
 /// Shows `content` while `condition` holds, and builds it only then.

@@ -13,7 +13,7 @@ use leptos::prelude::*;
 
 use super::line_at;
 use crate::state::App;
-use crate::widgets::{canvas, when};
+use crate::widgets::{canvas, each, when};
 use frame::{Frame, Window};
 
 /// Below this many tokens every cell is large enough already, and the wheel scrolls the page as usual.
@@ -52,7 +52,7 @@ pub fn heatmaps(app: App) -> impl IntoView {
         }
     };
     view! {
-        <div class="heatmaps"><For each=move || 0..count.get() key=|&index| index let:index>{heatmap(app, index, window)}</For></div>
+        <div class="heatmaps">{each(move || (0..count.get()).collect(), move |index| heatmap(app, index, window))}</div>
         {when(move || longest() >= ZOOMABLE, zooms)}
     }
 }
