@@ -37,9 +37,9 @@ export async function run(stage) {
       await drag(page, moves);
       rows.push([`${total} slider moves`, ...(await holdings(page))]);
     }
-    for (let switches = 1; switches <= 24; switches++) {
+    for (let switches = 1; switches <= 100; switches++) {
       await pick(page, SWITCHED[switches % 2]);
-      if (switches === 4 || switches === 24) rows.push([`And ${switches} model switches`, ...(await holdings(page))]);
+      if ([4, 24, 100].includes(switches)) rows.push([`And ${switches} model switches`, ...(await holdings(page))]);
     }
     printTable(["After", "Engine", "Page's wasm", "JavaScript heap", "DOM nodes"], rows);
   });

@@ -6,7 +6,7 @@ import { withEngine } from "../support/remote.js";
 
 export const title = "Training";
 
-const ROUNDS = 5;
+const ROUNDS = 9;
 const STEPS = 50;
 
 /** @param {{ milliseconds: number, accuracy: number }} run */
@@ -29,7 +29,7 @@ async function defaultModel(engines) {
   const options = { steps: STEPS, model: { dModel: 64, heads: 8, layers: 3, dFf: 256 } };
   const turns = engines.map((engine) => async () => (await engine.call("runTraining", options)).milliseconds / STEPS);
   const times = await turnAbout(ROUNDS, turns);
-  printTable(["The default model", "One thread", "Two threads"], [["A step, with its share of evaluation", ...times.map(milliseconds)]]);
+  printTable(["The default model", "One thread", "Two threads", "Speed-up"], [["A step, with its share of evaluation", ...times.map(milliseconds), ratio(times[0], times[1])]]);
 }
 
 /** @param {Remote} engine */

@@ -7,6 +7,8 @@ mod matrix;
 mod multiply;
 mod packed;
 pub mod parallel;
+#[cfg(any(test, feature = "threads"))]
+mod recycling;
 mod rows;
 mod simd;
 #[cfg(test)]

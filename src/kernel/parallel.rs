@@ -22,14 +22,22 @@ thread_local! {
 }
 
 /// Says how many threads rayon's global pool has.
-#[cfg(feature = "threads")]
+#[cfg(all(feature = "threads", feature = "js"))]
 pub fn use_threads(count: usize) {
     THREADS.store(count.max(1), Ordering::Relaxed);
 }
 
+fn pool_size() -> usize {
+    #[cfg(feature = "threads")]
+    if cfg!(not(target_arch = "wasm32")) {
+        return rayon::current_num_threads();
+    }
+    THREADS.load(Ordering::Relaxed)
+}
+
 /// How many threads are worth using on a job of this many multiply-adds.
 fn threads_for(work: u64) -> usize {
-    let threads = if cfg!(feature = "threads") && !INSIDE.get() { THREADS.load(Ordering::Relaxed) } else { 1 };
+    let threads = if cfg!(feature = "threads") && !INSIDE.get() { pool_size() } else { 1 };
     (work / WORTH_SPLITTING + 1).min(threads as u64) as usize
 }
 
@@ -93,7 +101,13 @@ pub fn rows(count: usize, width: usize, cost: u64, fill: &(dyn Fn(usize, &mut [f
 mod pool {
     use std::sync::atomic::{AtomicUsize, Ordering};
 
-    use super::INSIDE;
+    use super::{INSIDE, THREADS};
+    use crate::kernel::recycling::{self, Recycling};
+
+    // Only the engine takes this allocator. Its helpers allocate before they have thread-local storage.
+    #[cfg_attr(all(feature = "js", target_arch = "wasm32"), global_allocator)]
+    #[cfg_attr(not(all(feature = "js", target_arch = "wasm32")), expect(dead_code))]
+    static ALLOCATOR: Recycling = Recycling { active: || THREADS.load(Ordering::Relaxed) > 1 && INSIDE.get() };
 
     // Waking a thread takes longer than most of a short input's loops, and rayon sends its own to sleep within
     // microseconds. So ours look for work this often first, which takes a few tenths of a millisecond.
@@ -109,6 +123,7 @@ mod pool {
             let claims = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
             done.fetch_add(claims.take_while(|&index| index < count).map(task).count(), Ordering::Relaxed);
             INSIDE.set(before);
+            recycling::release();
         };
         keep_awake();
         rayon::in_place_scope(|scope| {

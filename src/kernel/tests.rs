@@ -124,3 +124,16 @@ fn activations_and_slopes_match_their_definitions() {
         assert!(extremes[..2] == [1e20, 0.0] && extremes[2].is_nan(), "{kind}: {extremes:?}");
     }
 }
+
+#[cfg(all(feature = "threads", not(target_arch = "wasm32")))]
+#[test]
+fn a_native_build_splits_work_over_the_current_pool() {
+    let (a, b) = (pattern(70, 90, 1), pattern(90, 130, 2));
+    for threads in [1, 3] {
+        rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| {
+            assert_eq!(parallel::parts_for(70 * 90 * 130) > 1, threads > 1);
+            let result = product(a.view(), &Packed::new(b.view()), Start::Zero);
+            assert_eq!(result.data, plain_product(a.view(), b.view()).data);
+        });
+    }
+}

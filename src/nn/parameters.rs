@@ -1,6 +1,6 @@
 //! Named parameters. Layers hold ids; the values live in one store, and gradients in another like it.
 
-use crate::kernel::Packed;
+use crate::kernel::{Packed, add_scaled};
 use crate::limits;
 
 /// One array in the store.
@@ -168,6 +168,14 @@ impl Gradients {
         let array = &mut self.0.0[id.0];
         array.resize(weights[id].len(), 0.0);
         array
+    }
+
+    /// Adds those of other samples.
+    pub fn add(&mut self, other: &Self) {
+        for (sum, array) in self.0.0.iter_mut().zip(&other.0.0).filter(|pair| !pair.1.is_empty()) {
+            sum.resize(array.len(), 0.0);
+            add_scaled(sum, 1.0, array);
+        }
     }
 
     /// The sum of squares over one layer's parameters, or with `None` over those outside the layers.

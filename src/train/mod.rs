@@ -1,6 +1,7 @@
 //! Training on small tasks, the report on a run, and the gradient probe.
 
 mod answer;
+mod differentiate;
 mod evaluate;
 mod experiments;
 mod loss;

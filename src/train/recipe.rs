@@ -100,8 +100,22 @@ impl Recipe {
         usual_rate_scale(self.task, &self.config) * schedule(self.config.d_model, 100, 100)
     }
 
-    pub fn dropout(&self, step: usize) -> Option<Dropout> {
-        (self.config.dropout > 0.0).then_some(Dropout { rate: self.config.dropout as f32, seed: self.seed, step })
+    /// Each part of each step's batch gets masks of its own.
+    pub fn dropout(&self, step: usize, part: usize) -> Option<Dropout> {
+        let (rate, step) = (self.config.dropout as f32, step * self.parts() + part);
+        (rate > 0.0).then_some(Dropout { rate, seed: self.seed, step })
+    }
+
+    /// Into how many parts a batch is cut, for threads to share. How many threads there are must play no part.
+    ///
+    /// Each has gradients of its own to clear and add. A tiny step is not worth that, and nor is a large model,
+    /// whose matrix products are long enough to be shared.
+    pub fn parts(&self) -> usize {
+        let Config { d_model, d_ff, layers, .. } = self.config;
+        let weights = limits::product(&[layers, d_model, 4 * d_model + 2 * d_ff]);
+        let rows = limits::product(&[self.batch, self.tokens]);
+        let worthwhile = weights <= 2_000_000 && weights.saturating_mul(rows) >= 16_000_000;
+        if worthwhile { ((rows / 64).clamp(1, 8) as usize).min(self.batch) } else { 1 }
     }
 
     /// An estimate of the most that a step holds, made before anything is allocated.
@@ -109,8 +123,8 @@ impl Recipe {
         let Config { d_model, d_ff, layers, vocab_size, max_tokens, .. } = self.config;
         let slots = if let Attention::Linformer { k, .. } = self.config.attention { k } else { 0 };
         let rows = limits::product(&[self.batch, self.tokens]);
-        // Beside the weights: their gradients, Adam's two moments, the last finite ones and a snapshot.
-        let copies = 5 * size_of::<f32>();
+        // Beside the weights: each part's gradients, Adam's two moments, the last finite ones and a snapshot.
+        let copies = (self.parts() + 4) * size_of::<f32>();
         [
             limits::product(&[copies, layers, d_model, 4 * d_model + 2 * d_ff]),
             limits::product(&[copies, layers, 2 * slots, max_tokens]),

@@ -4,20 +4,20 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::evaluate::{HeldOut, evaluate, readout};
-use super::loss::cross_entropy;
+use super::differentiate::{Outcome, Part, differentiate};
+use super::evaluate::{HeldOut, evaluate};
 use super::optimizer::{Descent, Update};
 use super::options::{Precision, TrainOptions};
 use super::precision::LossScale;
 use super::recipe::Recipe;
 use super::report::Run;
-use super::tape::{Memory, Tape};
+use super::tape::Memory;
 use super::tasks::{Data, Example};
 use crate::error::Result;
 use crate::inspect::Finding;
 use crate::limits;
-use crate::model::{Batch, Encoder};
-use crate::nn::{Gradients, Pass, Weights, Wiring};
+use crate::model::Encoder;
+use crate::nn::{Gradients, Weights};
 
 /// Two batches of held-out samples every ten steps take about a tenth of the time.
 const EVALUATE_EVERY: usize = 10;
@@ -104,14 +104,14 @@ impl Trainer {
             return last.clone();
         }
         let samples = self.data.training(self.history.len() + 1, self.recipe.batch, self.recipe.training_size);
-        let (batch, answers) = self.data.batch(&samples);
-        self.step_on(&batch, &answers)
+        let parts = samples.chunks(samples.len().div_ceil(self.recipe.parts()));
+        self.step_on(&parts.map(|samples| self.data.batch(samples)).collect::<Vec<_>>())
     }
 
-    pub(super) fn step_on(&mut self, batch: &Batch, answers: &[Option<u32>]) -> Step {
+    pub(super) fn step_on(&mut self, parts: &[Part]) -> Step {
         // A step that overflows f16 is done again at half the scale, so that every step counts.
         let (mut step, gradients) = loop {
-            let (step, gradients) = self.differentiate(batch, answers);
+            let (step, gradients) = self.measure(parts);
             let overflowed = step.loss.is_finite() && !step.gradient_norm.is_finite();
             if !(overflowed && self.loss_scale.as_mut().is_some_and(LossScale::back_off)) {
                 break (step, gradients);
@@ -137,30 +137,21 @@ impl Trainer {
     }
 
     /// The forward and backward passes. The gradients carry the loss scale; the step's norms do not.
-    fn differentiate(&mut self, batch: &Batch, answers: &[Option<u32>]) -> (Step, Gradients) {
+    fn measure(&mut self, parts: &[Part]) -> (Step, Gradients) {
         let (encoder, step, start) = (&self.encoder, self.history.len() + 1, (self.clock)());
-        let wiring = Wiring::new(&encoder.config);
-        let pass = Pass { dropout: self.recipe.dropout(step), ..encoder.pass(&wiring, &batch.sequences) };
         let loss_scale = self.loss_scale.as_ref().map(|scale| scale.factor);
         let scale = loss_scale.unwrap_or(1.0);
-
-        let (output, tape) =
-            Tape::forward(encoder, encoder.parts.stems.forward(batch, &pass), &pass, self.recipe.storage);
-        let mut scores = readout(encoder).forward(&output, pass.weights);
-        let score = cross_entropy(&mut scores, answers, scale);
-        let turn = (self.clock)();
-
-        let mut gradients = Gradients::new(pass.weights);
-        let d_output = readout(encoder).backward(&output, &scores, pass.weights, &mut gradients);
-        let (dx, memory) = tape.backward(d_output, &mut gradients, |_, _| {});
-        encoder.parts.stems.backward(batch, dx, &pass, &mut gradients);
+        let Outcome { score, gradients, memory, times: [forward, backward] } =
+            differentiate(encoder, &self.recipe, parts, step, scale, self.clock);
         let squared_norm = |layer| gradients.squared_norm(&encoder.parts.layout, layer);
         let squares: Vec<f64> = (0..encoder.config.layers).map(Some).map(squared_norm).collect();
         let norm = |square: f64| (square.sqrt() / f64::from(scale)) as f32;
 
         self.memory = memory;
-        self.timing.forward += turn - start;
-        self.timing.backward += (self.clock)() - turn;
+        // On threads the passes overlap, so the time that went by is shared out between them.
+        let (elapsed, share) = ((self.clock)() - start, forward / (forward + backward).max(f64::MIN_POSITIVE));
+        self.timing.forward += elapsed * share;
+        self.timing.backward += elapsed * (1.0 - share);
         let step = Step {
             step,
             loss: score.loss(),

@@ -95,15 +95,19 @@ fn every_gradient_matches_autograd() {
 
 #[test]
 fn twenty_steps_of_each_optimizer_match_pytorch() {
-    for case in cases(RUNS) {
+    // Each with its batch whole, and cut into parts of unequal size.
+    for (case, cut) in [false, true].into_iter().flat_map(|cut| cases(RUNS).map(move |case| (case, cut))) {
         let (recipe, data) = Recipe::new(&from_value(case.settings.clone()).unwrap()).unwrap();
-        let sequences = data.sequences(recipe.batch);
+        let (batch, tokens) = (recipe.batch, recipe.tokens);
+        assert!(batch > 3 && batch % 3 != 0);
         let mut trainer = Trainer::starting_from(case.encoder(recipe.config.clone()), recipe, data, || 0.0);
         let ids: Vec<u32> = case.get("ids").iter().map(|&id| id as u32).collect();
-        for ids in ids.chunks(sequences.items() * sequences.tokens) {
-            let answers: Vec<_> =
-                ids.chunks(sequences.tokens).flat_map(|item| item.iter().rev()).map(|&id| Some(id)).collect();
-            trainer.step_on(&Batch::of_ids(ids.to_vec(), sequences.clone()), &answers);
+        let part = |ids: &[u32]| {
+            let answers = ids.chunks(tokens).flat_map(|item| item.iter().rev()).map(|&id| Some(id)).collect();
+            (Batch::of_ids(ids.to_vec(), Sequences::full(ids.len() / tokens, tokens)), answers)
+        };
+        for ids in ids.chunks(batch * tokens) {
+            trainer.step_on(&ids.chunks(if cut { 3 } else { batch } * tokens).map(part).collect::<Vec<_>>());
         }
         let (losses, norms): (Vec<_>, Vec<_>) =
             trainer.history().iter().map(|step| (step.loss, step.gradient_norm)).unzip();

@@ -7,11 +7,9 @@ use serde_json::json;
 use wasm_bindgen_test::wasm_bindgen_test as test;
 
 use super::{finish, trainer};
-use crate::nn::{Gradients, Pass, Wiring};
-use crate::train::evaluate::readout;
-use crate::train::loss::cross_entropy;
+use crate::nn::Gradients;
+use crate::train::differentiate::differentiate;
 use crate::train::recipe::Recipe;
-use crate::train::tape::Tape;
 use crate::train::{Experiment, Trainer};
 
 #[test]
@@ -32,25 +30,15 @@ fn checkpointing_changes_no_result_with_dropout_on() {
 fn the_gradient_under_dropout_is_the_slope_of_the_loss() {
     let options = json!({ "model": { "layers": 2, "dropout": 0.3, "activation": "gelu" } });
     let (recipe, data) = Recipe::new(&serde_json::from_value(options.clone()).unwrap()).unwrap();
-    let (batch, answers) = data.batch(&data.training(1, 4, None));
-    let (start, wiring) = (trainer(options).encoder(), Wiring::new(&recipe.config));
+    let parts: Vec<_> = data.training(1, 4, None).chunks(3).map(|samples| data.batch(samples)).collect();
+    let start = trainer(options).encoder();
     let measure = |direction: &Gradients, distance: f32| {
         let mut encoder = start.clone();
         for (weights, direction) in Arc::make_mut(&mut encoder.weights).0.iter_mut().zip(&direction.0.0) {
             weights.iter_mut().zip(direction).for_each(|(weight, direction)| *weight += distance * direction);
         }
-        let pass = Pass { dropout: recipe.dropout(1), ..encoder.pass(&wiring, &batch.sequences) };
-        let (output, tape) = Tape::forward(&encoder, encoder.parts.stems.forward(&batch, &pass), &pass, recipe.storage);
-        let mut scores = readout(&encoder).forward(&output, pass.weights);
-        let (loss, mut gradients) = (cross_entropy(&mut scores, &answers, 1.0).loss(), Gradients::new(pass.weights));
-        let d_output = readout(&encoder).backward(&output, &scores, pass.weights, &mut gradients);
-        encoder.parts.stems.backward(
-            &batch,
-            tape.backward(d_output, &mut gradients, |_, _| {}).0,
-            &pass,
-            &mut gradients,
-        );
-        (loss, gradients)
+        let outcome = differentiate(&encoder, &recipe, &parts, 1, 1.0, || 0.0);
+        (outcome.score.loss(), outcome.gradients)
     };
     let (_, gradients) = measure(&Gradients::new(&start.weights), 0.0);
     let slope = (measure(&gradients, 1e-2).0 - measure(&gradients, -1e-2).0) / 2e-2;

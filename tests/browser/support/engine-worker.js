@@ -38,8 +38,12 @@ const jobs = {
       const trace = await model.run({ ids: range(301) });
       prints[attention.kind] = await digest([...(await everyMap(trace)), await trace.output(), JSON.stringify(await trace.report())]);
     }
-    const { model, history } = await train({ steps: 12, batch: 33, model: { dModel: 68, heads: 4, layers: 2, dropout: 0.1 } });
-    return { ...prints, training: await digest([JSON.stringify(history), ...Object.values(await model.save())]) };
+    // The larger batch is cut into parts, and the smaller has its loops split.
+    for (const batch of [21, 33]) {
+      const { model, history } = await train({ steps: 12, batch, model: { dModel: 68, heads: 4, layers: 2, dropout: 0.1 } });
+      prints[`training ${batch}`] = await digest([JSON.stringify(history), ...Object.values(await model.save())]);
+    }
+    return prints;
   },
 };
 
