@@ -13,16 +13,19 @@
 mod api;
 mod checkpoint;
 mod config;
+mod diagnosis;
 mod error;
+mod figure;
 mod formats;
+mod import;
 mod input;
-mod inspect;
 #[cfg(feature = "js")]
 mod js;
 mod kernel;
 mod limits;
 mod model;
 mod nn;
+mod trace;
 mod train;
 mod worker;
 
@@ -31,13 +34,12 @@ pub use config::{
     Activation, Attention, Bug, Config, EmbeddingInit, Init, Norm, NormStyle, Options, Positions, Preset,
     ResidualScale, Task,
 };
+pub use diagnosis::{Comparison, Finding, KnownBug, Report, Rule, Severity};
 pub use error::{Error, Result};
 pub use formats::File;
+pub use import::ImportOptions;
 pub use input::{Image, Input};
-pub use inspect::{
-    Comparison, Finding, HeadStats, ImportOptions, KnownBug, Label, LayerStats, Report, Rule, RunOptions, Severity,
-    Trace,
-};
+pub use trace::{HeadStats, Label, LayerStats, RunOptions, Trace};
 pub use train::{GradientFlow, HeldOut, Optimizer, Precision, Step, TrainOptions};
 
 /// For the page and the fuzzer, which are separate binaries. None of it is public API: any release may change it.
@@ -50,5 +52,5 @@ pub mod internal {
             }
         )+};
     }
-    open!(checkpoint config formats input inspect limits train worker);
+    open!(checkpoint config diagnosis figure formats import input limits trace train worker);
 }

@@ -5,8 +5,8 @@ use crate::checkpoint::{self, Checkpoint};
 use crate::config::Options;
 use crate::error::Result;
 use crate::formats::File;
-use crate::inspect::Trace;
-use crate::inspect::import::{ImportOptions, read_maps};
+use crate::import::{ImportOptions, read_maps};
+use crate::trace::Trace;
 
 impl From<Checkpoint> for Model {
     fn from(Checkpoint { encoder, tokenizer, .. }: Checkpoint) -> Self {

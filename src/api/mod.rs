@@ -9,8 +9,8 @@ pub use training::{Trained, train};
 use crate::config::{Config, Options};
 use crate::error::Result;
 use crate::input::{Input, Tokenizer, prepare};
-use crate::inspect::{RunOptions, Trace};
 use crate::model::Encoder;
+use crate::trace::{RunOptions, Trace};
 
 /// An encoder with its weights and its tokenizer. Cloning one is cheap.
 #[derive(Debug, Clone)]

@@ -3,9 +3,9 @@
 use std::ops::ControlFlow;
 
 use super::Model;
+use crate::diagnosis::Finding;
 use crate::error::Result;
 use crate::input::{Input, prepare};
-use crate::inspect::Finding;
 use crate::train::{GradientFlow, Step, TrainOptions, Trainer, probe};
 
 /// A finished run.

@@ -4,7 +4,7 @@ use super::options::{Optimizer, Precision};
 use super::recipe::Recipe;
 use super::trainer::Step;
 use crate::config::{Attention, EmbeddingInit, Norm, Positions, ResidualScale, Task};
-use crate::inspect::{Finding, Rule};
+use crate::diagnosis::{Finding, Rule};
 
 /// Healthy runs reach about 100.
 const UNEVEN_GRADIENTS: f32 = 1e3;

@@ -4,10 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::Proposal;
 use crate::config::Config;
+use crate::diagnosis::{Comparison, Finding, Report};
 use crate::error::Error;
-use crate::inspect::figure::Figure;
-use crate::inspect::query::QueryDetail;
-use crate::inspect::{Comparison, Finding, HeadStats, Report, Shape};
+use crate::figure::Figure;
+use crate::trace::query::QueryDetail;
+use crate::trace::{HeadStats, Shape};
 use crate::train::{Answer, GradientFlow, Memory, Step, Timing};
 
 /// One message about the request with this id.

@@ -2,11 +2,12 @@
 
 use super::events::{Cost, Grid, ModelInfo, Overview, VectorChecks};
 use crate::Model;
+use crate::diagnosis::Comparison;
 use crate::error::Result;
+use crate::figure::thumbnail::Thumbnail;
 use crate::input::token::{Kind, Token};
-use crate::inspect::thumbnail::Thumbnail;
-use crate::inspect::{Comparison, Trace};
 use crate::model::Media;
+use crate::trace::Trace;
 
 /// The first `layers` layers of the grid, and their thumbnails.
 pub fn grid(trace: &Trace, item: usize, layers: usize) -> (Grid, Vec<f32>) {

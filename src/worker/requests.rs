@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::HubAddress;
 use crate::checkpoint::Roles;
 use crate::config::{Attention, Options, choice};
-use crate::inspect::figure::FigureSpec;
-use crate::inspect::figure::arcs::Sentences;
-use crate::inspect::figure::palette::Scale;
-use crate::inspect::{ImportOptions, RunOptions};
+use crate::figure::FigureSpec;
+use crate::figure::arcs::Sentences;
+use crate::figure::palette::Scale;
+use crate::import::ImportOptions;
+use crate::trace::RunOptions;
 
 /// Each ends exactly once: done, cancelled or failed. A waiting one gives way to a newer one of its kind.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

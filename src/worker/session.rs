@@ -15,8 +15,8 @@ use crate::error::{Error, Result, fail};
 use crate::formats::File;
 use crate::input::Image;
 use crate::input::audio::Audio;
-use crate::inspect::Trace;
-use crate::inspect::ablation::Ranking;
+use crate::trace::Trace;
+use crate::trace::ablation::Ranking;
 
 /// A run younger than this is left to finish, or a dragged slider would never paint. An older one gives way to a
 /// newer request, and shows its layers as they finish.

@@ -6,11 +6,12 @@ use crate::checkpoint;
 use crate::config::Options;
 use crate::error::{Error, Result, ensure};
 use crate::formats::{self, File};
+use crate::import::ImportOptions;
+use crate::import::read_maps;
 use crate::input::audio::Audio;
 use crate::input::{Image, Input, Tokenizer};
-use crate::inspect::import::read_maps;
-use crate::inspect::{ImportOptions, Trace};
 use crate::nn::random;
+use crate::trace::Trace;
 use crate::{Model, limits};
 
 enum Weights {

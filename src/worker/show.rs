@@ -5,10 +5,12 @@ use std::rc::Rc;
 use super::events::{Event, Outcome, Reply};
 use super::requests::{Drawing, Export, Subject};
 use crate::Model;
+use crate::diagnosis::Finding;
 use crate::error::{Error, Result, ensure};
+use crate::figure::export;
+use crate::figure::{Figure, FigureSpec};
 use crate::formats::File;
-use crate::inspect::figure::{Figure, FigureSpec};
-use crate::inspect::{Finding, Trace, export};
+use crate::trace::Trace;
 
 /// The positional encoding's picture shows no more rows than this.
 const MOST_POSITIONS: usize = 512;

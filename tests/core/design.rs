@@ -8,7 +8,7 @@ const RANKS: &[&[&str]] = &[
     &["kernel", "formats"],
     &["nn"],
     &["model"],
-    &["checkpoint", "input", "inspect", "train"],
+    &["checkpoint", "input", "trace", "import", "diagnosis", "figure", "train"],
     &["api", "Model", "Trace", "import_attention"],
     &["worker"],
     &["js"],

@@ -2,9 +2,9 @@
 
 use std::cell::Cell;
 
-use attnscope::internal::inspect::figure::arcs::Sentences;
-use attnscope::internal::inspect::figure::palette::Scale;
-use attnscope::internal::inspect::figure::{Figure, FigureSpec, MASKED, Pool};
+use attnscope::internal::figure::arcs::Sentences;
+use attnscope::internal::figure::palette::Scale;
+use attnscope::internal::figure::{Figure, FigureSpec, MASKED, Pool};
 use attnscope::internal::worker::events::{Event, Outcome, Reply};
 use attnscope::internal::worker::requests::{Drawing, Export, InputSpec, Request, RunRequest, Source, Subject};
 use attnscope::internal::worker::{HubAddress, Parcel, Session};

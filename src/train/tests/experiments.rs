@@ -1,7 +1,7 @@
 //! Each experiment fails under its rule with advice that names its cure, and the cure works.
 
 use super::finish;
-use crate::inspect::Rule;
+use crate::diagnosis::Rule;
 use crate::train::{Experiment, Trainer};
 
 fn check(experiment: Experiment) {

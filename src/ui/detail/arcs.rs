@@ -1,8 +1,8 @@
 //! Arcs between two columns of tokens. The canvas is only as tall as its window, and follows the scrolling.
 
-use attnscope::internal::inspect::figure::Figure;
-use attnscope::internal::inspect::figure::arcs::{Columns, Sentences};
-use attnscope::internal::inspect::figure::palette::{hex, series_colour};
+use attnscope::internal::figure::Figure;
+use attnscope::internal::figure::arcs::{Columns, Sentences};
+use attnscope::internal::figure::palette::{hex, series_colour};
 use attnscope::internal::worker::requests::Drawing;
 use leptos::html::Canvas;
 use leptos::prelude::*;

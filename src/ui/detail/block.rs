@@ -1,6 +1,6 @@
 //! The way through one block, with this run's tensor shapes.
 
-use attnscope::internal::inspect::Shape;
+use attnscope::internal::trace::Shape;
 use attnscope::{Config, Norm};
 use leptos::prelude::*;
 

@@ -1,8 +1,8 @@
 //! The input as it was given, tinted by one query's weights: running text, a picture, or a spectrogram.
 
+use attnscope::internal::figure::palette::{Palette, Scale};
+use attnscope::internal::figure::{Figure, extent};
 use attnscope::internal::input::token::Kind;
-use attnscope::internal::inspect::figure::palette::{Palette, Scale};
-use attnscope::internal::inspect::figure::{Figure, extent};
 use leptos::html::Canvas;
 use leptos::prelude::*;
 

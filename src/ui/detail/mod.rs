@@ -6,9 +6,9 @@ mod context;
 mod heatmap;
 mod query;
 
+use attnscope::internal::figure::palette::Scale;
+use attnscope::internal::figure::{Figure, Line, MASKED, Measure, Pool};
 use attnscope::internal::input::token::{Kind, Token};
-use attnscope::internal::inspect::figure::palette::Scale;
-use attnscope::internal::inspect::figure::{Figure, Line, MASKED, Measure, Pool};
 use leptos::prelude::*;
 
 use crate::grid;

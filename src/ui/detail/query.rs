@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use attnscope::internal::inspect::figure::extent;
-use attnscope::internal::inspect::figure::palette::{Palette, hex};
-use attnscope::internal::inspect::query::QueryDetail;
+use attnscope::internal::figure::extent;
+use attnscope::internal::figure::palette::{Palette, hex};
+use attnscope::internal::trace::query::QueryDetail;
 use attnscope::internal::worker::events::{Event, Outcome};
 use attnscope::internal::worker::requests::Request;
 use leptos::prelude::*;

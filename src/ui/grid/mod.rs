@@ -2,8 +2,8 @@
 
 mod order;
 
-use attnscope::internal::inspect::figure::palette::{Palette, Scale};
-use attnscope::internal::inspect::figure::{Pool, extent, has_negative};
+use attnscope::internal::figure::palette::{Palette, Scale};
+use attnscope::internal::figure::{Pool, extent, has_negative};
 use attnscope::{HeadStats, Label};
 use leptos::ev::KeyboardEvent;
 use leptos::prelude::*;

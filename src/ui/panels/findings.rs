@@ -1,6 +1,6 @@
 //! The list of findings.
 
-use attnscope::internal::inspect::figure::{Measure, Pool};
+use attnscope::internal::figure::{Measure, Pool};
 use attnscope::internal::worker::events::Overview;
 use attnscope::{Finding, Severity};
 use leptos::prelude::*;

@@ -10,8 +10,8 @@ pub mod training;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use attnscope::internal::inspect::Shape;
-use attnscope::internal::inspect::figure::{Figure, FigureSpec, Measure};
+use attnscope::internal::figure::{Figure, FigureSpec, Measure};
+use attnscope::internal::trace::Shape;
 use attnscope::internal::worker::events::{Event, Grid, Outcome, Overview, Reply};
 use attnscope::internal::worker::requests::{Drawing, Request, Subject};
 use leptos::prelude::*;
@@ -205,10 +205,7 @@ impl App {
                     .unwrap_or_default()
                     .into_iter()
                     .filter(|&head| head != spec.head && head < heads);
-                Drawing::Arcs(
-                    spec,
-                    others.filter(|_| spec.pool == attnscope::internal::inspect::figure::Pool::Head).collect(),
-                )
+                Drawing::Arcs(spec, others.filter(|_| spec.pool == attnscope::internal::figure::Pool::Head).collect())
             }
             _ => Drawing::Heatmap(spec),
         })

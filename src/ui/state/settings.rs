@@ -1,8 +1,8 @@
 //! Everything that a link restores.
 
-use attnscope::internal::inspect::figure::arcs::Sentences;
-use attnscope::internal::inspect::figure::palette::Scale;
-use attnscope::internal::inspect::figure::{Measure, Pool};
+use attnscope::internal::figure::arcs::Sentences;
+use attnscope::internal::figure::palette::Scale;
+use attnscope::internal::figure::{Measure, Pool};
 use attnscope::{
     Activation, Attention, Bug, Config, EmbeddingInit, Init, Norm, Options, Positions, Preset, ResidualScale,
 };

@@ -1,6 +1,6 @@
 //! Canvases that follow their size on the page and stay sharp at any pixel ratio.
 
-use attnscope::internal::inspect::figure::palette::Rgb;
+use attnscope::internal::figure::palette::Rgb;
 use leptos::html::Canvas;
 use leptos::prelude::*;
 use wasm_bindgen::Clamped;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use attnscope::internal::inspect::figure::{Figure, Line};
+use attnscope::internal::figure::{Figure, Line};
 
 use crate::widgets::canvas;
 

@@ -5,8 +5,8 @@ mod paint;
 
 use std::sync::Arc;
 
-use attnscope::internal::inspect::figure::Figure;
-use attnscope::internal::inspect::figure::palette::{MASKED_COLOUR, NAN_COLOUR, Palette, Rgb, hex};
+use attnscope::internal::figure::Figure;
+use attnscope::internal::figure::palette::{MASKED_COLOUR, NAN_COLOUR, Palette, Rgb, hex};
 use leptos::ev::{KeyboardEvent, PointerEvent, WheelEvent};
 use leptos::html::Canvas;
 use leptos::prelude::*;

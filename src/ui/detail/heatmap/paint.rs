@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use attnscope::internal::figure::palette::{Palette, hex, series_colour};
+use attnscope::internal::figure::{Figure, Line, MASKED, larger};
 use attnscope::internal::input::token::Kind;
-use attnscope::internal::inspect::figure::palette::{Palette, hex, series_colour};
-use attnscope::internal::inspect::figure::{Figure, Line, MASKED, larger};
 
 use super::super::{label, line_at};
 use super::frame::{BUCKET, Frame, TITLE};

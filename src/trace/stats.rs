@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::flow::mean;
 use super::survey::{HeadSurvey, RowMeasure};
-use super::{Rule, Trace};
 use crate::config::choice;
+use crate::diagnosis::Rule;
+use crate::trace::Trace;
 
 /// Normalised entropy under which a head is sparse.
 pub const SPARSE: f32 = 0.5;

@@ -1,11 +1,11 @@
 //! How far the output moves when heads are silenced.
 
-use super::Trace;
 use super::run::Record;
 use crate::error::Result;
 use crate::kernel::Matrix;
 use crate::model::Encoder;
 use crate::nn::{Sequences, Wiring};
+use crate::trace::Trace;
 
 /// ‖moved − base‖ / ‖base‖ over the real tokens.
 pub fn movement(base: &Matrix, moved: &Matrix, sequences: &Sequences) -> f32 {

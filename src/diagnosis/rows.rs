@@ -1,7 +1,8 @@
 //! Which error a row shows: first by itself, then in the light of its whole layer.
 
-use crate::inspect::survey::{HeadSurvey, RowMeasure};
-use crate::inspect::{Rule, Trace};
+use crate::diagnosis::Rule;
+use crate::trace::Trace;
+use crate::trace::survey::{HeadSurvey, RowMeasure};
 
 /// The share of a row that may lie on keys it must not see.
 const LEAK: f32 = 1e-3;

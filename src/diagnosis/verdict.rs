@@ -1,9 +1,10 @@
 //! The answer to both halves of the usual advice: is every row valid, and is attention sparse?
 
-use crate::inspect::flow::mean;
-use crate::inspect::stats::{HeadStats, Label, SPARSE};
-use crate::inspect::{Finding, Rule, Severity, Trace};
+use crate::diagnosis::{Finding, Rule, Severity};
 use crate::limits::counted;
+use crate::trace::Trace;
+use crate::trace::flow::mean;
+use crate::trace::stats::{HeadStats, Label, SPARSE};
 
 impl Rule {
     /// The rule in a few plain words.

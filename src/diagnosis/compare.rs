@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::thumbnail::larger;
-use super::{Finding, Rule, Trace};
 use crate::config::{Config, choice};
+use crate::diagnosis::{Finding, Rule};
 use crate::error::{Result, ensure};
+use crate::figure::thumbnail::larger;
 use crate::nn::{PaddingMask, Row, Wiring};
+use crate::trace::Trace;
 
 /// Two correct f32 implementations differ by about 4e-6, and the wrong GELU by 1e-3.
 const TOLERANCE: f32 = 1e-4;

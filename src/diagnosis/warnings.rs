@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
+use crate::diagnosis::{Finding, Rule};
 use crate::input::token::Kind;
-use crate::inspect::flow::mean;
-use crate::inspect::survey::HeadSurvey;
-use crate::inspect::{Finding, Rule, Trace};
+use crate::trace::Trace;
+use crate::trace::flow::mean;
+use crate::trace::survey::HeadSurvey;
 
 /// With fewer tokens, healthy models look saturated too: RoBERTa has half its rows one-hot at three.
 const LEAST_TOKENS: usize = 8;

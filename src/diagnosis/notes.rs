@@ -1,8 +1,9 @@
 //! Findings for normal patterns that are worth knowing.
 
+use crate::diagnosis::{Finding, Rule};
 use crate::input::Prepared;
-use crate::inspect::stats::BROAD;
-use crate::inspect::{Finding, Maps, Rule, Trace};
+use crate::trace::stats::BROAD;
+use crate::trace::{Maps, Trace};
 
 /// The mean cosine above which tokens are as good as one.
 const COLLAPSED: f32 = 0.99;

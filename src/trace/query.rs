@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Trace;
 use crate::error::{Result, ensure};
 use crate::input::token::Token;
 use crate::kernel::dot;
+use crate::trace::Trace;
 
 /// The numbers of one row. The vectors travel apart, as `Vectors`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,8 @@
 //! From measurements to findings. No rule knows which bug, if any, was planted.
 
+mod compare;
 mod errors;
+mod finding;
 pub mod notes;
 pub mod rows;
 mod verdict;
@@ -8,9 +10,11 @@ mod warnings;
 
 use serde::{Deserialize, Serialize};
 
-use super::flow::mean;
-use super::stats::{HeadStats, LayerStats};
-use super::{Finding, Rule, Severity, Trace};
+use crate::trace::Trace;
+use crate::trace::flow::mean;
+use crate::trace::stats::{HeadStats, LayerStats};
+pub use compare::{Comparison, KnownBug};
+pub use finding::{Finding, Rule, Severity};
 
 /// What the checks found. A clean report says what was checked, never that the model is correct.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! The report, for an issue tracker or a lab notebook.
 
-use crate::inspect::{Report, Trace};
+use crate::diagnosis::Report;
+use crate::trace::Trace;
 
 /// Keeps text from being read as markup, HTML or a link.
 fn escape(text: &str) -> String {

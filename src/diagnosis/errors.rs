@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::rows::dropout_rate;
+use crate::diagnosis::{Finding, Rule};
 use crate::input::token::Kind;
-use crate::inspect::survey::RowMeasure;
-use crate::inspect::{Finding, Rule, Trace};
+use crate::trace::Trace;
+use crate::trace::survey::RowMeasure;
 
 /// The first row with some fault, and how many have it.
 struct Tally<'a> {

@@ -1,10 +1,10 @@
 //! The numbers themselves.
 
 use crate::error::Result;
+use crate::figure::{Figure, Line, MASKED};
 use crate::input::token::{Kind, Token};
-use crate::inspect::figure::{Figure, Line, MASKED};
-use crate::inspect::{Shape, Trace};
 use crate::limits;
+use crate::trace::{Shape, Trace};
 
 /// A spreadsheet runs a cell that starts with one of these as a formula, unless an apostrophe comes first.
 const FORMULA: [char; 4] = ['=', '+', '-', '@'];

@@ -1,8 +1,8 @@
 //! Maps derived from attention: rollout, and attention weighted by the size of what it carries.
 
-use super::{Shape, Trace};
 use crate::error::{Result, ensure};
 use crate::kernel::{Matrix, Packed, Start, add_scaled, dot, product};
+use crate::trace::{Shape, Trace};
 
 impl Trace {
     /// How much of each token reaches each position after the last layer: tokens × tokens.

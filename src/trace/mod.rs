@@ -1,18 +1,31 @@
 //! Attention from either source, a model's run or an imported file, behind one way to read it.
 
+pub mod ablation;
+pub mod flow;
+pub mod query;
+mod rounding;
+mod run;
+pub mod stats;
+mod summary;
+pub mod survey;
+
+pub use run::RunOptions;
+pub use stats::{HeadStats, Label, LayerStats};
+
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use super::rounding::Rounding;
-use super::run::Record;
-use super::survey::{self, HeadSurvey};
-use super::{Finding, diagnosis};
 use crate::config::Attention;
+use crate::diagnosis;
+use crate::diagnosis::Finding;
 use crate::error::{Result, ensure, fail};
 use crate::input::token::{self, Kind, Token};
 use crate::limits::{self, counted};
 use crate::nn::Row;
+use crate::trace::rounding::Rounding;
+use crate::trace::run::Record;
+use crate::trace::survey::HeadSurvey;
 
 /// Attention as a file held it.
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -7,10 +7,10 @@ mod values;
 pub use markdown::markdown;
 pub use values::csv;
 
-use super::Trace;
-use super::figure::FigureSpec;
-use super::figure::palette::Scale;
 use crate::error::Result;
+use crate::figure::FigureSpec;
+use crate::figure::palette::Scale;
+use crate::trace::Trace;
 
 impl Trace {
     /// One head of the first item as a labelled heatmap, with its legend.

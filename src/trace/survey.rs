@@ -1,10 +1,12 @@
 //! One pass over each map, measuring everything that the diagnosis and the head statistics need.
 
-use super::thumbnail::Thumbnail;
-use super::{Rule, Trace, diagnosis};
+use crate::diagnosis;
+use crate::diagnosis::Rule;
+use crate::figure::thumbnail::Thumbnail;
 use crate::input::token::Token;
 use crate::kernel::{add_scaled, parallel, summarize};
 use crate::nn::Row;
+use crate::trace::Trace;
 
 /// How far from a query counts as local.
 const NEAR: usize = 3;

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use crate::figure::arcs::{Columns, Sentences};
+use crate::figure::palette::{MASKED_COLOUR, NAN_COLOUR, Palette, Rgb, Scale, hex, series_colour};
+use crate::figure::{Figure, Line, MASKED, larger};
 use crate::input::token::Kind;
-use crate::inspect::figure::arcs::{Columns, Sentences};
-use crate::inspect::figure::palette::{MASKED_COLOUR, NAN_COLOUR, Palette, Rgb, Scale, hex, series_colour};
-use crate::inspect::figure::{Figure, Line, MASKED, larger};
 
 const FONT: f32 = 11.0;
 /// The height of a row whose label is shown.

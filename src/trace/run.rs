@@ -103,7 +103,7 @@ impl Trace {
         if let Some(bug) = options.bug {
             wiring.plant(bug, config.seed);
         }
-        let notes = super::diagnosis::notes::on_input(&prepared);
+        let notes = crate::diagnosis::notes::on_input(&prepared);
         let Prepared { batch, tokens, .. } = prepared;
         let state = encoder.parts.stems.forward(&batch, &encoder.pass(&wiring, &batch.sequences));
         let record = Record {

@@ -5,10 +5,10 @@ mod gather;
 
 use serde::{Deserialize, Serialize};
 
-use super::trace::Maps;
 use crate::error::{Error, Result, ensure};
 use crate::formats::{self, File};
 use crate::limits;
+use crate::trace::Maps;
 use axes::Axes;
 use gather::Found;
 

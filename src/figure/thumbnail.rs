@@ -1,8 +1,8 @@
 //! A map shrunk to a few pixels. Cells are pooled by their maximum, since a mean would erase a thin diagonal.
 
-use super::Trace;
 use crate::input::token::{Kind, Token};
 use crate::nn::Row;
+use crate::trace::Trace;
 
 /// Pixels along an edge, at most.
 const SIDE: usize = 48;
@@ -75,7 +75,7 @@ impl<'a> Thumbnail<'a> {
 impl Trace {
     /// The thumbnails of a layer's heads, one after another.
     pub(crate) fn thumbnails(&self, layer: usize, item: usize) -> Vec<f32> {
-        let of_head = |(head, survey): (usize, &super::survey::HeadSurvey)| {
+        let of_head = |(head, survey): (usize, &crate::trace::survey::HeadSurvey)| {
             if item == 0 {
                 return survey.thumbnail.clone();
             }

@@ -2,16 +2,19 @@
 
 pub mod arcs;
 mod axis;
+pub mod export;
 pub mod palette;
+pub mod thumbnail;
 
 use serde::{Deserialize, Serialize};
 
-pub use super::thumbnail::{MASKED, larger};
-use super::{Rule, Trace};
 use crate::config::choice;
+use crate::diagnosis::Rule;
 use crate::error::Result;
+pub use crate::figure::thumbnail::{MASKED, larger};
 use crate::input::token::{Kind, Token};
 use crate::kernel::summarize;
+use crate::trace::Trace;
 use axis::Axis;
 
 choice! {
