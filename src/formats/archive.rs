@@ -38,20 +38,32 @@ pub fn entries(bytes: &[u8]) -> Result<Entries<'_>> {
     let mut entries = Entries::new();
     for index in 0..archive.len() {
         let mut entry = archive.by_index(index).map_err(damaged)?;
-        let (name, size) = (entry.name().map_err(damaged)?.into_owned(), entry.size());
+        let name = entry.name().map_err(damaged)?.into_owned();
+        let size = entry.size();
         let data = if entry.compression() == CompressionMethod::Stored {
-            let within = |start: u64| bytes.get(usize::try_from(start).ok()?..)?.get(..usize::try_from(size).ok()?);
-            Cow::Borrowed(entry.data_start().and_then(within).ok_or_else(|| damaged(format!("{name} is short")))?)
+            let stored = entry.data_start().and_then(|start| part(bytes, start, size));
+            Cow::Borrowed(stored.ok_or_else(|| damaged(format!("{name} is short")))?)
         } else {
-            let mut data = vec![0; size as usize];
-            entry.read_exact(&mut data).map_err(damaged)?;
-            // The checksum is compared when the end is read.
-            if entry.read(&mut [0]).map_err(damaged)? > 0 {
-                return Err(damaged(format!("{name} is longer than it says")));
-            }
-            Cow::Owned(data)
+            Cow::Owned(expand(&mut entry, &name, size)?)
         };
         entries.insert(name, Rc::new(data));
     }
     Ok(entries)
+}
+
+/// `size` bytes from `start` on, if there are so many.
+fn part(bytes: &[u8], start: u64, size: u64) -> Option<&[u8]> {
+    let start = usize::try_from(start).ok()?;
+    let size = usize::try_from(size).ok()?;
+    bytes.get(start..)?.get(..size)
+}
+
+fn expand(entry: &mut impl Read, name: &str, size: u64) -> Result<Vec<u8>> {
+    let mut data = vec![0; size as usize];
+    entry.read_exact(&mut data).map_err(damaged)?;
+    // The checksum is compared when the end is read.
+    if entry.read(&mut [0]).map_err(damaged)? > 0 {
+        return Err(damaged(format!("{name} is longer than it says")));
+    }
+    Ok(data)
 }

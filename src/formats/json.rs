@@ -31,14 +31,22 @@ struct Reader {
 }
 
 impl Reader {
-    fn check<E: de::Error>(&mut self, step: impl FnOnce(&mut Budget) -> Result<()>) -> std::result::Result<(), E> {
-        step(&mut self.budget).map_err(|error| E::custom(self.past_limit.insert(error)))
+    /// Turns a passed limit into serde's error, which ends the reading.
+    fn stop_on<E: de::Error>(&mut self, checked: Result<()>) -> std::result::Result<(), E> {
+        checked.map_err(|error| E::custom(self.past_limit.insert(error)))
     }
 }
 
+/// Reads one JSON value, which lies within `depth` others.
 struct Value<'r> {
     reader: &'r mut Reader,
     depth: usize,
+}
+
+impl Value<'_> {
+    fn child(&mut self) -> Value<'_> {
+        Value { reader: self.reader, depth: self.depth + 1 }
+    }
 }
 
 type Parsed<E> = std::result::Result<Node<'static>, E>;
@@ -47,7 +55,7 @@ impl<'de> DeserializeSeed<'de> for Value<'_> {
     type Value = Node<'static>;
 
     fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Parsed<D::Error> {
-        self.reader.check(|_| tree::check_depth(self.depth))?;
+        self.reader.stop_on(tree::check_depth(self.depth))?;
         deserializer.deserialize_any(self)
     }
 }
@@ -83,21 +91,24 @@ impl<'de> Visitor<'de> for Value<'_> {
         Ok(Node::Text(value.to_owned().into()))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Parsed<A::Error> {
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Parsed<A::Error> {
         let mut list = ListBuilder::default();
-        while let Some(item) = items.next_element_seed(Value { reader: self.reader, depth: self.depth + 1 })? {
+        while let Some(item) = items.next_element_seed(self.child())? {
             // JavaScript writes NaN as null.
             let item = if matches!(item, Node::Null) { Node::Number(f64::NAN) } else { item };
-            self.reader.check(|budget| list.push(item, budget))?;
+            let pushed = list.push(item, &mut self.reader.budget);
+            self.reader.stop_on(pushed)?;
         }
         Ok(list.finish())
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut items: A) -> Parsed<A::Error> {
+    fn visit_map<A: MapAccess<'de>>(mut self, mut items: A) -> Parsed<A::Error> {
         let mut dictionary = Vec::new();
         while let Some(key) = items.next_key::<String>()? {
-            self.reader.check(|budget| budget.nodes(1))?;
-            dictionary.push((key.into(), items.next_value_seed(Value { reader: self.reader, depth: self.depth + 1 })?));
+            let counted = self.reader.budget.nodes(1);
+            self.reader.stop_on(counted)?;
+            let value = items.next_value_seed(self.child())?;
+            dictionary.push((key.into(), value));
         }
         Ok(Node::Dictionary(dictionary))
     }

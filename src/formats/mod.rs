@@ -1,6 +1,7 @@
 //! Files of arrays, each read into named tensors. Nothing here knows a model.
 
 mod archive;
+mod contents;
 mod json;
 mod ndarray;
 mod npy;
@@ -9,7 +10,9 @@ pub mod safetensors;
 mod tensor;
 mod torch;
 mod tree;
+mod unpickle;
 
+pub use contents::{Contents, child_name, last_key};
 pub use npy::write_npy;
 pub use tensor::{Element, Tensor};
 
@@ -35,48 +38,17 @@ impl std::fmt::Debug for File {
     }
 }
 
-/// What a file holds. A name is the keys and indices that lead to a value, joined by dots.
-#[derive(Debug, Default)]
-pub struct Contents<'a> {
-    pub tensors: Vec<Tensor<'a>>,
-    /// Lists of strings. A lone string is a list of one.
-    pub strings: Vec<(String, Vec<String>)>,
-    /// Numbers and booleans.
-    pub scalars: Vec<(String, f64)>,
-    /// The names of Python's `None` and JSON's `null`.
-    pub nulls: Vec<String>,
-}
-
-impl<'a> Contents<'a> {
-    /// Keeps a tensor; one with no axes counts as a scalar.
-    fn add(&mut self, tensor: Tensor<'a>) -> Result<()> {
-        if tensor.shape.is_empty() && tensor.element != Element::Other {
-            let value = tensor.values()?[0];
-            self.scalars.push((tensor.name, value.into()));
-        } else {
-            self.tensors.push(tensor);
-        }
-        Ok(())
-    }
-
-    /// The first scalar whose last key is one of `keys`.
-    pub fn scalar(&self, keys: &[&str]) -> Option<f64> {
-        self.scalars.iter().find(|(name, _)| keys.contains(&last_key(name))).map(|&(_, value)| value)
-    }
-
-    pub fn string(&self, name: &str) -> Option<&str> {
-        self.strings.iter().find(|(key, _)| key == name)?.1.first().map(String::as_str)
-    }
-}
-
-/// What follows the last dot of a name.
-pub fn last_key(name: &str) -> &str {
-    name.rsplit('.').next().unwrap_or(name)
-}
-
 /// A file's extension in lower case.
 pub fn extension(name: &str) -> String {
-    name.rsplit_once('.').map_or(String::new(), |(_, extension)| extension.to_lowercase())
+    match name.rsplit_once('.') {
+        Some((_, extension)) => extension.to_lowercase(),
+        None => String::new(),
+    }
+}
+
+/// A file's name without its folders.
+pub fn base_name(name: &str) -> &str {
+    name.rsplit(['/', '\\']).next().unwrap_or(name)
 }
 
 /// Whether the name is that of a file of arrays, and not of a README or a script beside one.
@@ -84,11 +56,14 @@ pub fn names_arrays(name: &str) -> bool {
     ["safetensors", "pt", "pth", "bin", "ckpt", "npy", "npz", "json"].contains(&extension(name).as_str())
 }
 
+/// Whether this is the "._" companion that macOS leaves beside each file that it copies.
+pub fn is_companion(file: &File) -> bool {
+    base_name(&file.name).starts_with("._")
+}
+
 /// The files of arrays among those dropped. If none is named like one, all are tried.
 pub fn array_files(files: &[File]) -> Vec<&File> {
-    // macOS leaves a "._" companion beside each file that it copies.
-    let hidden = |file: &File| file.name.rsplit(['/', '\\']).next().is_some_and(|name| name.starts_with("._"));
-    let named: Vec<&File> = files.iter().filter(|file| names_arrays(&file.name) && !hidden(file)).collect();
+    let named: Vec<&File> = files.iter().filter(|file| names_arrays(&file.name) && !is_companion(file)).collect();
     if named.is_empty() { files.iter().collect() } else { named }
 }
 
@@ -115,10 +90,7 @@ pub fn read_bytes<'a>(name: &str, bytes: &'a [u8]) -> Result<Contents<'a>> {
         Format::Safetensors => safetensors::read(bytes)?,
         Format::Npy => npy::read(bytes)?,
         Format::Json => json::read(bytes)?,
-        Format::Container if bytes.starts_with(archive::MAGIC) => {
-            let entries = archive::entries(bytes)?;
-            if torch::is_archive(&entries) { torch::read_archive(&entries)? } else { npy::read_archive(entries)? }
-        }
+        Format::Container if bytes.starts_with(archive::MAGIC) => read_zip(bytes)?,
         Format::Container if found.is_some() => torch::read_legacy(bytes)?,
         Format::Container => fail!(BadFile, "it does not start as a .npz or a file from torch.save does."),
     };
@@ -126,6 +98,11 @@ pub fn read_bytes<'a>(name: &str, bytes: &'a [u8]) -> Result<Contents<'a>> {
     let values = contents.tensors.iter().fold(0, |sum: u64, tensor| sum.saturating_add(tensor.len() as u64));
     ensure!(values <= limits::FILE_BYTES, TooLarge, "it holds {values} values; the limit is {}.", limits::FILE_BYTES);
     Ok(contents)
+}
+
+fn read_zip(bytes: &[u8]) -> Result<Contents<'_>> {
+    let entries = archive::entries(bytes)?;
+    if torch::is_archive(&entries) { torch::read_archive(&entries) } else { npy::read_archive(entries) }
 }
 
 /// Refuses a file that is too large to be read whole.
@@ -161,7 +138,10 @@ impl Format {
             [b'P', b'K', 3, 4, ..] => Some(Self::Container),
             [_, _, _, _, 0, 0, 0, 0, b'{', ..] => Some(Self::Safetensors),
             [0x80, 2..=5, ..] => Some(Self::Container),
-            _ => matches!(without_mark(bytes).trim_ascii_start(), [b'{' | b'[', ..]).then_some(Self::Json),
+            _ => match without_mark(bytes).trim_ascii_start() {
+                [b'{' | b'[', ..] => Some(Self::Json),
+                _ => None,
+            },
         }
     }
 
@@ -188,7 +168,10 @@ pub fn text(bytes: &[u8]) -> Result<&str> {
 
 /// Explains the things that people take for a file of arrays, from a file's name and its first bytes.
 pub fn refuse_impostors(name: &str, start: &[u8]) -> Result<()> {
-    let starts = |prefix: &str| start.get(..prefix.len()).is_some_and(|x| x.eq_ignore_ascii_case(prefix.as_bytes()));
+    let starts = |prefix: &str| {
+        let first_bytes = start.get(..prefix.len()).unwrap_or_default();
+        first_bytes.eq_ignore_ascii_case(prefix.as_bytes())
+    };
     ensure!(!start.is_empty(), BadFile, "the file is empty.");
     ensure!(
         !starts("version https://git-lfs"),
@@ -212,22 +195,28 @@ pub fn refuse_impostors(name: &str, start: &[u8]) -> Result<()> {
 /// The shape and values of the one array of input vectors in a file.
 pub fn read_vectors(file: &File) -> Result<(Vec<usize>, Vec<f32>)> {
     let contents = read(file)?;
-    let pick = || {
-        let fits = |tensor: &&Tensor| (2..=3).contains(&tensor.shape.len()) && !tensor.name.contains("mask");
-        let arrays: Vec<_> = contents.tensors.iter().filter(|tensor| tensor.element.is_float()).filter(fits).collect();
-        match arrays[..] {
-            [only] if only.len() > 0 => Ok((only.shape.clone(), only.values()?)),
-            [first, second, ..] => {
-                fail!(BadFile, "it holds several arrays ({}, {}). Save the vectors alone.", first.name, second.name)
-            }
-            _ => fail!(BadFile, "it holds no floats of shape [tokens, dModel] or [batch, tokens, dModel]."),
-        }
+    only_vectors(&contents).map_err(|error| error.in_file(&file.name))
+}
+
+fn only_vectors(contents: &Contents) -> Result<(Vec<usize>, Vec<f32>)> {
+    let could_be_vectors = |tensor: &&Tensor| {
+        let axes = tensor.shape.len();
+        tensor.element.is_float() && (axes == 2 || axes == 3) && !tensor.name.contains("mask")
     };
-    pick().map_err(|error| error.in_file(&file.name))
+    let arrays: Vec<&Tensor> = contents.tensors.iter().filter(could_be_vectors).collect();
+    match arrays[..] {
+        [only] if only.len() > 0 => Ok((only.shape.clone(), only.values()?)),
+        [first, second, ..] => {
+            fail!(BadFile, "it holds several arrays ({}, {}). Save the vectors alone.", first.name, second.name)
+        }
+        _ => fail!(BadFile, "it holds no floats of shape [tokens, dModel] or [batch, tokens, dModel]."),
+    }
 }
 
 /// Reads a file and decodes everything in it, for fuzzing.
 pub fn read_anything(file: &File) -> Result<()> {
-    let decoded = read(file)?.tensors.iter().try_for_each(|tensor| tensor.decode(|_, _| {}));
-    decoded.map_err(|error| error.in_file(&file.name))
+    for tensor in &read(file)?.tensors {
+        tensor.decode(|_, _| {}).map_err(|error| error.in_file(&file.name))?;
+    }
+    Ok(())
 }

@@ -3,36 +3,48 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriterBuilder};
+use npyz::{DType, NpyHeader, WriterBuilder};
 
+use super::Contents;
 use super::archive::Entries;
-use super::tensor::{Bytes, View, checked_shape};
-use super::{Contents, Element, Tensor};
+use super::ndarray::Array;
+use super::tensor::{Bytes, checked_shape};
+use super::tree::{self, Budget};
 use crate::error::{Result, ensure, fail};
-use crate::limits;
 
 /// NumPy itself refuses a longer one.
 const HEADER_BYTES: usize = 10_000;
 
-pub(super) fn read<'a>(bytes: impl Into<Cow<'a, [u8]>>) -> Result<Contents<'a>> {
+pub(super) fn read(bytes: &[u8]) -> Result<Contents<'_>> {
     let mut contents = Contents::default();
-    add_array(&mut contents, String::new(), Rc::new(bytes.into()))?;
+    add_array(&mut contents, "", Rc::new(Cow::Borrowed(bytes)), &mut Budget::default())?;
     Ok(contents)
 }
 
 pub(super) fn read_archive(entries: Entries<'_>) -> Result<Contents<'_>> {
-    let arrays = entries.into_iter().filter_map(|(name, bytes)| Some((name.strip_suffix(".npy")?.to_owned(), bytes)));
-    let arrays: Vec<_> = arrays.collect();
-    ensure!(!arrays.is_empty(), BadFile, "this zip is neither a .npz nor from torch.save. Unzip it first.");
+    let has_arrays = entries.keys().any(|name| name.ends_with(".npy"));
+    ensure!(has_arrays, BadFile, "this zip is neither a .npz nor from torch.save. Unzip it first.");
     let mut contents = Contents::default();
-    for (name, bytes) in arrays {
-        add_array(&mut contents, name.clone(), bytes).map_err(|error| error.in_file(&name))?;
+    let mut budget = Budget::default();
+    for (entry_name, bytes) in entries {
+        if let Some(name) = entry_name.strip_suffix(".npy") {
+            add_array(&mut contents, name, bytes, &mut budget).map_err(|error| error.in_file(name))?;
+        }
     }
     Ok(contents)
 }
 
+fn add_array<'a>(contents: &mut Contents<'a>, name: &str, bytes: Bytes<'a>, budget: &mut Budget) -> Result<()> {
+    let (header, start) = header(&bytes)?;
+    let DType::Plain(dtype) = header.dtype() else { fail!(BadFile, "it holds records. Save a plain array.") };
+    let array = Array { dtype, shape: header.shape().to_vec(), strides: header.strides().to_vec(), bytes, start };
+    let node = array.into_node(name, budget)?;
+    tree::add(contents, name.to_owned(), node, budget)
+}
+
 /// The header, and where the values start.
 fn header(bytes: &[u8]) -> Result<(NpyHeader, usize)> {
+    // After six bytes of magic and two of version comes the header's length: two bytes in version 1, later four.
     let (start, length) = match *bytes {
         [0x93, _, _, _, _, _, 1, _, a, b, ..] => (10, u32::from_le_bytes([a, b, 0, 0]) as usize),
         [0x93, _, _, _, _, _, _, _, a, b, c, d, ..] => (12, u32::from_le_bytes([a, b, c, d]) as usize),
@@ -42,68 +54,27 @@ fn header(bytes: &[u8]) -> Result<(NpyHeader, usize)> {
     // npyz allocates the stated length, recurses into brackets and multiplies sizes, all unchecked.
     ensure!(length <= HEADER_BYTES, BadFile, "its header is damaged: it claims {length} bytes.");
     let Some(text) = bytes.get(start..start + length) else { fail!(BadFile, "the file is cut off within its header.") };
-    let brackets = text.iter().filter(|byte| b"([{".contains(byte)).count();
-    ensure!(brackets <= 2, BadFile, "it holds records or has a damaged header. Save a plain array of numbers.");
-    let shape = text.iter().position(|&byte| byte == b'(').map_or(&[][..], |at| &text[at..]);
-    // Python would also read 0x10 and 1_000, which NumPy never writes.
-    let decimal = !shape.windows(2).any(|pair| pair[0].is_ascii_digit() && b"xXoObB_".contains(&pair[1]));
-    ensure!(decimal && !text.contains(&b'['), BadFile, "its header is damaged.");
-    let numbers = shape.split(|byte| !byte.is_ascii_digit()).filter(|digits| !digits.is_empty());
-    let sizes = numbers.map(|digits| String::from_utf8_lossy(digits).parse().unwrap_or(u64::MAX));
-    checked_shape("", &sizes.collect::<Vec<_>>())?;
+    check_header_text(text)?;
     let header = NpyHeader::from_reader(bytes).or_else(|_| fail!(BadFile, "its header is damaged."))?;
     Ok((header, start + length))
 }
 
-fn add_array<'a>(contents: &mut Contents<'a>, name: String, bytes: Bytes<'a>) -> Result<()> {
-    let (header, start) = header(&bytes)?;
-    let DType::Plain(kind) = header.dtype() else { fail!(BadFile, "it holds records. Save a plain array.") };
-    let big_endian = kind.endianness() == Endianness::Big;
-    let element = match (kind.type_char(), kind.size_field()) {
-        (TypeChar::Float, 2) => Element::F16,
-        (TypeChar::Float, 4) => Element::F32,
-        (TypeChar::Float, 8) => Element::F64,
-        (TypeChar::Int, size @ 1..=8) => Element::Signed(size as usize),
-        (TypeChar::Uint | TypeChar::Bool, size @ 1..=8) => Element::Unsigned(size as usize),
-        (TypeChar::UnicodeStr, width) => {
-            return add_strings(contents, name, &header, &bytes[start..], width, big_endian);
+/// A plain array's header is one dictionary with one tuple, its shape, whose sizes can be multiplied.
+fn check_header_text(text: &[u8]) -> Result<()> {
+    let brackets = text.iter().filter(|byte| b"([{".contains(byte)).count();
+    ensure!(brackets <= 2, BadFile, "it holds records or has a damaged header. Save a plain array of numbers.");
+    let shape_start = text.iter().position(|&byte| byte == b'(').unwrap_or(text.len());
+    let shape = &text[shape_start..];
+    // Python would also read 0x10 and 1_000, which NumPy never writes.
+    let decimal = !shape.windows(2).any(|pair| pair[0].is_ascii_digit() && b"xXoObB_".contains(&pair[1]));
+    ensure!(decimal && !text.contains(&b'['), BadFile, "its header is damaged.");
+    let mut sizes = Vec::new();
+    for digits in shape.split(|byte| !byte.is_ascii_digit()) {
+        if !digits.is_empty() {
+            sizes.push(String::from_utf8_lossy(digits).parse().unwrap_or(u64::MAX));
         }
-        (TypeChar::Object, _) => {
-            fail!(BadFile, "it holds pickled Python objects. Save plain arrays, as np.stack or np.savez makes them.")
-        }
-        _ => Element::Other,
-    };
-    let view = View { start: start as u64, strides: Some(header.strides().to_vec()), big_endian };
-    contents.add(Tensor::stored(name, header.shape(), element, bytes, view)?)
-}
-
-/// Strings are UTF-32, each padded with zeros to `width`. Two axes give one list for each row.
-fn add_strings(
-    contents: &mut Contents,
-    name: String,
-    header: &NpyHeader,
-    bytes: &[u8],
-    width: u64,
-    big_endian: bool,
-) -> Result<()> {
-    let (count, size) = (header.len(), width.saturating_mul(4));
-    ensure!(count <= limits::ENTRIES as u64, TooLarge, "it holds more than {} strings.", limits::ENTRIES);
-    ensure!(count.saturating_mul(size) <= bytes.len() as u64, BadFile, "the file is cut off within its strings.");
-    if count == 0 || size == 0 {
-        return Ok(());
     }
-    let string = |index: u64| {
-        let units = bytes[(index * size) as usize..][..size as usize].as_chunks().0.iter();
-        let codes = units.map(|&unit| if big_endian { u32::from_be_bytes(unit) } else { u32::from_le_bytes(unit) });
-        codes.take_while(|&code| code != 0).filter_map(char::from_u32).collect::<String>()
-    };
-    if let [rows, cols] = *header.shape() {
-        let at = |row, col| if header.order() == Order::C { row * cols + col } else { col * rows + row };
-        let list = |row| (format!("{name}.{row}"), (0..cols).map(|col| string(at(row, col))).collect());
-        contents.strings.extend((0..rows).map(list));
-    } else {
-        contents.strings.push((name, (0..count).map(string).collect()));
-    }
+    checked_shape("", &sizes)?;
     Ok(())
 }
 
@@ -111,8 +82,12 @@ fn add_strings(
 pub fn write_npy(shape: &[usize], values: &[f32]) -> Vec<u8> {
     let shape: Vec<u64> = shape.iter().map(|&size| size as u64).collect();
     let mut file = Vec::with_capacity(128 + 4 * values.len());
-    let written = npyz::WriteOptions::new().default_dtype().shape(&shape).writer(&mut file).begin_nd();
-    let written = written.and_then(|mut writer| writer.extend(values.iter().copied()).and_then(|()| writer.finish()));
-    written.expect("the values fit the shape");
+    write_array(&mut file, &shape, values).expect("the values fit the shape");
     file
+}
+
+fn write_array(file: &mut Vec<u8>, shape: &[u64], values: &[f32]) -> std::io::Result<()> {
+    let mut writer = npyz::WriteOptions::new().default_dtype().shape(shape).writer(file).begin_nd()?;
+    writer.extend(values.iter().copied())?;
+    writer.finish()
 }

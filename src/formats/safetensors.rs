@@ -11,7 +11,7 @@ use std::rc::Rc;
 use safetensors::tensor::{Dtype, TensorInfo};
 use serde::{Deserialize, Serialize};
 
-use super::tensor::{RUN, View};
+use super::tensor::{RUN, View, row_major_strides};
 use super::{Contents, Element, Tensor};
 use crate::error::{Result, ensure, fail};
 use crate::limits;
@@ -65,10 +65,12 @@ impl Header {
             serde_json::from_slice(header).or_else(|error| fail!(BadFile, "its header is damaged: {error}."))?;
         let mut tensors: Vec<_> = json.tensors.into_iter().collect();
         tensors.sort_by_key(|(_, info)| info.data_offsets);
-        let first = (PREFIX + header.len()) as u64;
-        let (mut entries, mut file_bytes) = (Vec::new(), first);
+        let data_start = (PREFIX + header.len()) as u64;
+        let mut entries = Vec::new();
+        let mut file_bytes = data_start;
         for (name, info) in tensors {
-            let [start, end] = [info.data_offsets.0, info.data_offsets.1].map(|at| first.saturating_add(at as u64));
+            let start = data_start.saturating_add(info.data_offsets.0 as u64);
+            let end = data_start.saturating_add(info.data_offsets.1 as u64);
             let size = limits::product(&info.shape).saturating_mul(info.dtype.bitsize() as u64) / 8;
             let fits = start == file_bytes && end.checked_sub(start) == Some(size);
             ensure!(fits, BadFile, "its header is damaged: the offsets of {name} do not fit its shape and place.");
@@ -101,10 +103,11 @@ fn element(dtype: Dtype) -> Element {
 pub(super) fn read(bytes: &[u8]) -> Result<Contents<'_>> {
     let header = Header::parse(bytes)?;
     check_length(bytes.len() as u64, header.file_bytes)?;
-    let (mut contents, shared) = (Contents::default(), Rc::new(Cow::Borrowed(bytes)));
+    let shared = Rc::new(Cow::Borrowed(bytes));
+    let mut contents = Contents::default();
     for entry in header.entries {
         let shape: Vec<u64> = entry.shape.iter().map(|&size| size as u64).collect();
-        let view = View { start: entry.bytes.start, ..View::default() };
+        let view = View { start: entry.bytes.start, strides: row_major_strides(&shape), big_endian: false };
         contents.add(Tensor::stored(entry.name, &shape, entry.element, shared.clone(), view)?)?;
     }
     contents.strings.extend(header.metadata.into_iter().map(|(key, value)| (key, vec![value])));
@@ -118,12 +121,13 @@ pub fn write(
     mut values: impl FnMut(usize) -> Vec<f32>,
 ) -> Result<Vec<u8>> {
     let mut end = 0;
-    let infos = tensors.iter().map(|(name, shape)| {
+    let mut infos = BTreeMap::new();
+    for (name, shape) in tensors {
         let start = end;
         end += 4 * shape.iter().product::<usize>();
-        (name.clone(), TensorInfo { dtype: Dtype::F32, shape: shape.clone(), data_offsets: (start, end) })
-    });
-    let json = Json { metadata: Some(metadata), tensors: infos.collect() };
+        infos.insert(name.clone(), TensorInfo { dtype: Dtype::F32, shape: shape.clone(), data_offsets: (start, end) });
+    }
+    let json = Json { metadata: Some(metadata), tensors: infos };
     let mut header = serde_json::to_vec(&json).expect("the header's keys are strings");
     // Other readers map the file into memory, and want its values aligned.
     header.resize(header.len().next_multiple_of(8), b' ');
@@ -141,8 +145,10 @@ pub fn write(
 /// Decodes one tensor from pieces that may end in the middle of a value.
 #[derive(Debug, Default)]
 pub struct Decoder {
+    /// Bytes that do not yet make a whole value.
     partial: Vec<u8>,
     values: Vec<f32>,
+    /// How many values have been handed over.
     done: usize,
 }
 

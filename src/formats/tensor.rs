@@ -47,30 +47,95 @@ impl Element {
 
     /// Appends the values in `bytes`, which are little-endian and need not be aligned.
     pub fn decode(self, bytes: &[u8], values: &mut Vec<f32>) {
-        let widened = |bytes: &[u8]| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
         match self {
             Self::F16 => values.extend(bytes.as_chunks().0.iter().map(|&x| f16::from_le_bytes(x).to_f32())),
             Self::Bf16 => values.extend(bytes.as_chunks().0.iter().map(|&x| bf16::from_le_bytes(x).to_f32())),
             Self::F32 => values.extend(bytes.as_chunks().0.iter().map(|&x| f32::from_le_bytes(x))),
             Self::F64 => values.extend(bytes.as_chunks().0.iter().map(|&x| f64::from_le_bytes(x) as f32)),
-            Self::Unsigned(size) => values.extend(bytes.chunks_exact(size).map(|x| widened(x) as f32)),
-            Self::Signed(size) => {
-                let unused = 64 - 8 * size;
-                values.extend(bytes.chunks_exact(size).map(|x| ((widened(x) << unused) as i64 >> unused) as f32));
-            }
+            Self::Unsigned(size) => values.extend(bytes.chunks_exact(size).map(|x| little_endian(x) as f32)),
+            Self::Signed(size) => values.extend(bytes.chunks_exact(size).map(|x| signed_little_endian(x) as f32)),
             Self::Other => {}
         }
     }
 }
 
+/// The integer in up to eight bytes.
+pub fn little_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
+}
+
+/// The same in two's complement, of one to eight bytes.
+pub fn signed_little_endian(bytes: &[u8]) -> i64 {
+    // Shifting to the top and back copies the sign into the unused bits.
+    let unused_bits = 64 - 8 * bytes.len();
+    (little_endian(bytes) << unused_bits) as i64 >> unused_bits
+}
+
+/// The step along each axis of an array that is stored row by row with no gaps.
+pub fn row_major_strides(shape: &[u64]) -> Vec<u64> {
+    let mut strides = vec![1_u64; shape.len()];
+    for axis in (1..shape.len()).rev() {
+        strides[axis - 1] = strides[axis].saturating_mul(shape[axis]);
+    }
+    strides
+}
+
 /// Where a tensor's values lie in its bytes.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct View {
     /// The byte at which the first value starts.
     pub start: u64,
-    /// The step along each axis, in values. None means row by row with no gaps.
-    pub strides: Option<Vec<u64>>,
+    /// The step along each axis, in values.
+    pub strides: Vec<u64>,
     pub big_endian: bool,
+}
+
+impl View {
+    /// How many values lie from the first to the last, those in gaps included.
+    fn span(&self, shape: &[u64]) -> u64 {
+        if shape.contains(&0) {
+            return 0;
+        }
+        let mut span = 1_u64;
+        for (size, &stride) in shape.iter().zip(&self.strides) {
+            span = span.saturating_add((size - 1).saturating_mul(stride));
+        }
+        span
+    }
+}
+
+/// A view as lines of values that lie one after another, so that each is copied whole. Most tensors are one line.
+struct Lines<'t> {
+    length: usize,
+    /// The sizes and strides of the axes that number the lines.
+    sizes: &'t [usize],
+    strides: &'t [u64],
+}
+
+impl<'t> Lines<'t> {
+    fn of(shape: &'t [usize], strides: &'t [u64]) -> Self {
+        let mut outer_axes = shape.len();
+        let mut length = 1;
+        for (&size, &stride) in shape.iter().zip(strides).rev() {
+            if size != 1 && stride != length as u64 {
+                break;
+            }
+            outer_axes -= 1;
+            length *= size;
+        }
+        Self { length, sizes: &shape[..outer_axes], strides: &strides[..outer_axes] }
+    }
+
+    /// Where the value is stored that comes `index`-th, row by row.
+    fn place(&self, index: usize) -> usize {
+        let mut line = index / self.length;
+        let mut place = index % self.length;
+        for (&size, &stride) in self.sizes.iter().zip(self.strides).rev() {
+            place += ((line % size) as u64 * stride) as usize;
+            line /= size;
+        }
+        place
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -105,16 +170,8 @@ impl<'a> Tensor<'a> {
     /// Checks that every value lies within `bytes`.
     pub(super) fn stored(name: String, shape: &[u64], element: Element, bytes: Bytes<'a>, view: View) -> Result<Self> {
         let sizes = checked_shape(&name, shape)?;
-        let one_each = view.strides.as_ref().is_none_or(|strides| strides.len() == shape.len());
-        ensure!(one_each, BadFile, "the strides of {} do not match its shape.", called(&name));
-        let span = match &view.strides {
-            Some(strides) if !shape.contains(&0) => {
-                let steps = shape.iter().zip(strides).map(|(size, &stride)| (size - 1).saturating_mul(stride));
-                steps.fold(1, u64::saturating_add)
-            }
-            _ => limits::product(&sizes),
-        };
-        let end = span.saturating_mul(element.size() as u64).saturating_add(view.start);
+        ensure!(view.strides.len() == shape.len(), BadFile, "the strides of {} do not match its shape.", called(&name));
+        let end = view.span(shape).saturating_mul(element.size() as u64).saturating_add(view.start);
         ensure!(
             end <= bytes.len() as u64,
             BadFile,
@@ -138,6 +195,26 @@ impl<'a> Tensor<'a> {
         self.shape.iter().product()
     }
 
+    /// The arrays along the first axis, named as the items of a list are. The tensor must have an axis, and values.
+    pub(crate) fn unstack(&self) -> Vec<Self> {
+        let shape = &self.shape[1..];
+        let size: usize = shape.iter().product();
+        let mut parts = Vec::new();
+        for index in 0..self.shape[0] {
+            let source = match &self.source {
+                Source::Parsed(values) => Source::Parsed(values[index * size..][..size].to_vec()),
+                Source::Stored(bytes, view) => {
+                    let start = view.start + index as u64 * view.strides[0] * self.element.size() as u64;
+                    let part = View { start, strides: view.strides[1..].to_vec(), big_endian: view.big_endian };
+                    Source::Stored(bytes.clone(), part)
+                }
+            };
+            let name = super::child_name(&self.name, &index.to_string());
+            parts.push(Self { name, shape: shape.to_vec(), element: self.element, source });
+        }
+        parts
+    }
+
     /// All values, row by row.
     pub fn values(&self) -> Result<Vec<f32>> {
         // Asking the allocator first costs more than a small tensor does.
@@ -151,8 +228,7 @@ impl<'a> Tensor<'a> {
 
     /// Hands the values to `take` in runs, row by row, each with the index of its first value.
     pub fn decode(&self, mut take: impl FnMut(usize, &[f32])) -> Result<()> {
-        let (element, size) = (self.element, self.element.size());
-        ensure!(element != Element::Other, Unsupported, "{} is not of a plain number type.", called(&self.name));
+        ensure!(self.element != Element::Other, Unsupported, "{} is not of a plain number type.", called(&self.name));
         let (bytes, view) = match &self.source {
             Source::Stored(bytes, view) => (&bytes[view.start as usize..], view),
             Source::Parsed(values) => {
@@ -160,35 +236,25 @@ impl<'a> Tensor<'a> {
                 return Ok(());
             }
         };
-        // The last axes usually lie one after another, and are copied as whole lines.
-        let (mut outer, mut line) = (self.shape.len(), 1);
-        let stride = |axis: usize| view.strides.as_ref().map(|strides| strides[axis]);
-        while outer > 0 && (self.shape[outer - 1] == 1 || stride(outer - 1).is_none_or(|step| step == line as u64)) {
-            outer -= 1;
-            line *= self.shape[outer];
-        }
-        let place = |index: usize| {
-            let (mut rest, mut place) = (index / line, index % line);
-            for axis in (0..outer).rev() {
-                place += ((rest % self.shape[axis]) as u64 * stride(axis).unwrap_or(0)) as usize;
-                rest /= self.shape[axis];
-            }
-            place
-        };
-        let (mut gathered, mut values) = (Vec::new(), Vec::new());
+        let size = self.element.size();
+        let lines = Lines::of(&self.shape, &view.strides);
+        let mut gathered = Vec::new();
+        let mut values = Vec::new();
         for first in (0..self.len()).step_by(RUN) {
-            let (mut index, end) = (first, self.len().min(first + RUN));
+            let end = self.len().min(first + RUN);
             gathered.clear();
+            let mut index = first;
             while index < end {
-                let count = (line - index % line).min(end - index);
-                gathered.extend_from_slice(&bytes[place(index) * size..][..count * size]);
+                let rest_of_line = lines.length - index % lines.length;
+                let count = rest_of_line.min(end - index);
+                gathered.extend_from_slice(&bytes[lines.place(index) * size..][..count * size]);
                 index += count;
             }
             if view.big_endian {
                 gathered.chunks_exact_mut(size).for_each(<[u8]>::reverse);
             }
             values.clear();
-            element.decode(&gathered, &mut values);
+            self.element.decode(&gathered, &mut values);
             take(first, &values);
         }
         Ok(())

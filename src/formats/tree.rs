@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Contents, Tensor};
+use super::{Contents, Tensor, child_name};
 use crate::error::{Result, ensure};
 use crate::limits;
 
@@ -20,6 +20,20 @@ pub enum Node<'a> {
     List(Vec<Node<'a>>),
     /// A key of `""` adds nothing to the names below it.
     Dictionary(Vec<(Cow<'a, str>, Node<'a>)>),
+    /// A Python object that cannot be opened, and the class or function that makes it.
+    Unread(Cow<'a, str>),
+    /// A Python class or function, as "module.name".
+    Code(Cow<'a, str>),
+}
+
+impl Node<'_> {
+    /// A value that leaves no trace in a file's contents.
+    pub const NOTHING: Self = Self::Dictionary(Vec::new());
+
+    /// Two values under one name.
+    pub fn merged(first: Self, second: Self) -> Self {
+        Self::Dictionary(vec![("".into(), first), ("".into(), second)])
+    }
 }
 
 /// Counts what a reader keeps, against the limits.
@@ -45,8 +59,8 @@ impl Budget {
 
     pub fn text(&mut self, text: &str) -> Result<()> {
         self.text = self.text.saturating_add(text.len());
-        let limit = limits::readable;
-        ensure!(self.text <= TEXT_BYTES, TooLarge, "it holds more than {} of text.", limit(TEXT_BYTES as u64));
+        let limit = TEXT_BYTES as u64;
+        ensure!(self.text <= TEXT_BYTES, TooLarge, "it holds more than {} of text.", limits::readable(limit));
         Ok(())
     }
 }
@@ -59,9 +73,11 @@ pub fn check_depth(depth: usize) -> Result<()> {
 /// Builds a list, as one flat array for as long as its items are numbers of one shape.
 #[derive(Debug, Default)]
 pub struct ListBuilder<'a> {
+    /// While the items are alike: their shape, their number, and all their values.
     item_shape: Vec<usize>,
     count: usize,
     values: Vec<f32>,
+    /// Every item, once one of them has differed.
     mixed: Vec<Node<'a>>,
 }
 
@@ -76,15 +92,26 @@ impl<'a> ListBuilder<'a> {
             }
             item => {
                 budget.nodes(self.count + 1)?;
-                let (values, size) = (std::mem::take(&mut self.values), self.item_shape.iter().product::<usize>());
-                self.mixed.extend((0..std::mem::take(&mut self.count)).map(|index| match self.item_shape[..] {
-                    [] => Node::Number(values[index].into()),
-                    _ => Node::Numbers(self.item_shape.clone(), values[index * size..][..size].to_vec()),
-                }));
+                self.separate_items();
                 self.mixed.push(item);
                 Ok(())
             }
         }
+    }
+
+    /// Gives up the flat array, and makes a node of each item in it.
+    fn separate_items(&mut self) {
+        let values = std::mem::take(&mut self.values);
+        let item_size: usize = self.item_shape.iter().product();
+        for index in 0..self.count {
+            let item = &values[index * item_size..][..item_size];
+            if self.item_shape.is_empty() {
+                self.mixed.push(Node::Number(item[0].into()));
+            } else {
+                self.mixed.push(Node::Numbers(self.item_shape.clone(), item.to_vec()));
+            }
+        }
+        self.count = 0;
     }
 
     fn extend(&mut self, values: &[f32]) -> Result<()> {
@@ -112,32 +139,37 @@ pub fn flatten(root: Node<'_>) -> Result<Contents<'_>> {
     Ok(contents)
 }
 
-fn add<'a>(contents: &mut Contents<'a>, name: String, node: Node<'a>, budget: &mut Budget) -> Result<()> {
+/// Names everything under `node`, which is called `name`.
+pub fn add<'a>(contents: &mut Contents<'a>, name: String, node: Node<'a>, budget: &mut Budget) -> Result<()> {
     budget.text(&name)?;
-    let below =
-        |key: &str| if name.is_empty() || key.is_empty() { name.clone() + key } else { format!("{name}.{key}") };
     match node {
         Node::Null => contents.nulls.push(name),
         Node::Number(value) => contents.scalars.push((name, value)),
         Node::Text(text) => contents.strings.push((name, vec![text.into_owned()])),
         Node::Numbers(shape, values) => contents.tensors.push(Tensor::parsed(name, shape, values)),
+        Node::Unread(maker) => contents.unread.push((name, maker.into_owned())),
+        Node::Code(code) => contents.code.push((name, code.into_owned())),
         Node::Tensor(mut tensor) => {
             tensor.name = name;
             contents.add(*tensor)?;
         }
         Node::List(items) if items.iter().all(|item| matches!(item, Node::Text(_))) => {
-            let texts =
-                items.into_iter().filter_map(|item| if let Node::Text(text) = item { Some(text) } else { None });
-            contents.strings.push((name, texts.map(Cow::into_owned).collect()));
+            let mut texts = Vec::new();
+            for item in items {
+                if let Node::Text(text) = item {
+                    texts.push(text.into_owned());
+                }
+            }
+            contents.strings.push((name, texts));
         }
         Node::List(items) => {
             for (index, item) in items.into_iter().enumerate() {
-                add(contents, below(&index.to_string()), item, budget)?;
+                add(contents, child_name(&name, &index.to_string()), item, budget)?;
             }
         }
         Node::Dictionary(items) => {
             for (key, item) in items {
-                add(contents, below(&key), item, budget)?;
+                add(contents, child_name(&name, &key), item, budget)?;
             }
         }
     }
