@@ -1,8 +1,6 @@
 #!/usr/bin/env bash
-# Trunk's last step: adds the engine to the site, and tells the service worker which files make up this release.
+# Trunk's last step: tells the service worker which files make up this release.
 set -euo pipefail
-"$(dirname "$0")/engine.sh" "$TRUNK_STAGING_DIR"
-
 cd "$TRUNK_STAGING_DIR"
 files=$(find . -type f ! -name '*.ts' ! -name 'offline.js' | sort)
 version=$(echo "$files" | xargs cat | cksum | cut -d ' ' -f 1)

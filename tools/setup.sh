@@ -40,26 +40,47 @@ apt_install() {
 # cargo_install CRATE VERSION [OPTION...]. These tools run for seconds, so a quick build matters more than a fast one.
 cargo_install() {
   echo "Building $1 $2, which takes a few minutes" >&2
-  CARGO_PROFILE_RELEASE_OPT_LEVEL=1 env -u CARGO_TARGET_DIR cargo install --quiet --force --root "$TOOLS" "$1" --version "$2" "${@:3}"
+  # Where no lock file is used, this passes over dependencies that are too new for the pinned compiler.
+  CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS=fallback CARGO_PROFILE_RELEASE_OPT_LEVEL=1 \
+    env -u CARGO_TARGET_DIR cargo install --quiet --force --root "$TOOLS" "$1" --version "$2" "${@:3}"
 }
 
-need_rust() {
-  if [ -x "$TOOLS/bin/rustc" ] && [ -x "$TOOLS/bin/trunk" ]; then
-    :
-  elif [ -n "$CONDA" ]; then
+need_compiler() {
+  if [ ! -x "$TOOLS/bin/rustc" ] && [ -n "$CONDA" ]; then
     rm -rf "$TOOLS"
     conda_create "$TOOLS" "rust=$RUST" "rust-std-wasm32-unknown-unknown=$RUST" "rust-src=$RUST" \
       "trunk=$TRUNK" "wasm-pack=$WASM_PACK" binaryen=121
+    hash -r
+  fi
+  if [ -x "$TOOLS/bin/rustc" ]; then
+    has cc || use_conda_linker
   elif has rustup; then
-    rustup target add wasm32-unknown-unknown && rustup component add rust-src rustfmt clippy ||
-      stop "rustup could not add the wasm32 target. Install micromamba (https://mamba.readthedocs.io) and run this again."
-    has trunk || cargo_install trunk "$TRUNK" --locked
-    has wasm-pack || cargo_install wasm-pack "$WASM_PACK" --locked
+    export RUSTUP_TOOLCHAIN=$RUST
+    rustup toolchain list | grep -q "^$RUST" && rustup target list --installed | grep -q wasm32-unknown-unknown ||
+      rustup toolchain install "$RUST" --no-self-update --profile minimal --target wasm32-unknown-unknown --component rust-src,rustfmt,clippy ||
+      stop "rustup could not install Rust $RUST. Install micromamba (https://mamba.readthedocs.io) and run this again."
   else
     stop "Install micromamba (https://mamba.readthedocs.io) or rustup (https://rustup.rs), and run this again."
   fi
-  hash -r
+}
+
+# conda's Rust comes with a C compiler under a long name, which only activating the environment would point it to.
+use_conda_linker() {
+  local compiler
+  for compiler in "$TOOLS"/bin/*-conda-*-cc "$TOOLS"/bin/*-apple-*-clang; do
+    [ ! -x "$compiler" ] || ln -sf "$compiler" "$TOOLS/bin/cc"
+  done
+  has cc || stop "Install a C compiler, which Rust links with, and run this again."
+}
+
+need_rust() {
+  need_compiler
+  has trunk || cargo_install trunk "$TRUNK" --locked
   [ "$(wasm-bindgen --version 2>/dev/null)" = "wasm-bindgen $WASM_BINDGEN" ] || cargo_install wasm-bindgen-cli "$WASM_BINDGEN"
+}
+
+need_wasm_pack() {
+  has wasm-pack || cargo_install wasm-pack "$WASM_PACK" --locked
 }
 
 # Installs the current folder's npm packages, unless its lock file is as it was last time.

@@ -30,11 +30,31 @@ async function locate(url) {
   return url.protocol === "file:" ? (await import(/* @vite-ignore */ /* webpackIgnore: true */ files)).readFile(url) : url;
 }
 
+/** @type {Promise<object> | undefined} */
+let tokenizer;
+
+async function startTokenizer() {
+  const url = new URL("./engine/tokenizer/tokenizer_bg.wasm", import.meta.url);
+  const module = await import("./engine/tokenizer/tokenizer.js");
+  await module.default({ module_or_path: await locate(url) });
+  return module;
+}
+
+/** The engine calls this when a model has a pretrained tokenizer. After a failure, the next call tries again. */
+function fetchTokenizer() {
+  tokenizer ??= startTokenizer().catch((error) => {
+    tokenizer = undefined;
+    throw error;
+  });
+  return tokenizer;
+}
+
 /** @returns {Promise<Started>} */
 async function startSingle() {
   const url = new URL("./engine/single/attnscope_bg.wasm", import.meta.url);
   const engine = await import("./engine/single/attnscope.js");
   const { memory } = await engine.default({ module_or_path: await locate(url) });
+  engine.useTokenizer(fetchTokenizer);
   return { engine, threads: 1, name: "SIMD", memory };
 }
 
@@ -96,6 +116,7 @@ async function startThreaded(threads) {
     throw error;
   }
   running.push(...helpers);
+  engine.useTokenizer(fetchTokenizer);
   return { engine, threads, name: "relaxed SIMD", memory };
 }
 

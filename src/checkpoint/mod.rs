@@ -14,7 +14,7 @@ mod tests;
 pub use loader::Loader;
 pub use locate::locate;
 pub use own::{Proposal, Proposed, ROLES, Roles};
-pub use saved::save;
+pub use saved::{is_saved_with_tokenizer, save};
 
 use crate::config::{Config, Norm, Options, Positions};
 use crate::error::{Error, Result, ensure};

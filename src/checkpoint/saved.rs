@@ -37,6 +37,12 @@ pub fn is_saved(file: &File) -> bool {
     Header::parse(&file.bytes).is_ok_and(|header| header.metadata.contains_key(VERSION_KEY))
 }
 
+/// Whether opening this file reads a pretrained tokenizer.
+pub fn is_saved_with_tokenizer(file: &File) -> bool {
+    let Ok(header) = Header::parse(&file.bytes) else { return false };
+    header.metadata.get(TOKENIZER_KEY).is_some_and(|json| json != NO_TOKENIZER)
+}
+
 pub fn open(file: &File, options: &Options) -> Result<Checkpoint> {
     read(file, options).map_err(|error| error.in_file(&file.name))
 }

@@ -3,6 +3,7 @@
 pub mod audio;
 mod fourier;
 mod image;
+pub mod pieces;
 mod prepare;
 mod text;
 pub mod token;

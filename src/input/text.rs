@@ -1,15 +1,12 @@
 //! Text into ids.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use tokenizers::models::wordpiece::WordPiece;
-use tokenizers::normalizers::BertNormalizer;
-use tokenizers::pre_tokenizers::bert::BertPreTokenizer;
-use tokenizers::processors::bert::BertProcessing;
-use tokenizers::{AddedToken, ModelWrapper, PostProcessor};
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::token::{Kind, Token};
+use super::pieces::{self, Origin, Pretrained, Splitter};
+use super::token::{self, Kind, Token};
 use crate::config::Config;
 use crate::error::{Error, Result, fail};
 use crate::nn::random;
@@ -22,7 +19,7 @@ pub enum Tokenizer {
     Words,
     /// The vocabulary of a model trained here. Its last entry stands for anything else.
     Listed(Arc<[String]>),
-    Pretrained(Arc<tokenizers::Tokenizer>),
+    Pretrained(Arc<Pretrained>),
 }
 
 /// One sequence of text.
@@ -38,17 +35,20 @@ pub struct Encoded {
 
 /// Words, punctuation marks, emoji and single Chinese, Japanese or Korean characters.
 pub fn words(text: &str) -> Vec<&str> {
-    // Unicode's word rules part Han and Hiragana already, and leave runs of Katakana and Hangul whole.
-    let joined = |char| matches!(char, '\u{30a0}'..='\u{30ff}' | '\u{ff66}'..='\u{ff9f}' | '\u{ac00}'..='\u{d7af}');
     let mut words = Vec::new();
-    for word in text.split_word_bounds().filter(|word| !word.trim().is_empty()) {
-        if word.contains(joined) { words.extend(word.graphemes(true)) } else { words.push(word) }
+    for word in text.split_word_bounds() {
+        // Unicode's word rules part Han and Hiragana already, and leave runs of Katakana and Hangul whole.
+        if word.contains(is_katakana_or_hangul) {
+            words.extend(word.graphemes(true));
+        } else if !word.trim().is_empty() {
+            words.push(word);
+        }
     }
     words
 }
 
-fn unreadable(error: tokenizers::Error) -> Error {
-    Error::BadFile(format!("this is not a tokenizer that can be read: {error}"))
+fn is_katakana_or_hangul(character: char) -> bool {
+    matches!(character, '\u{30a0}'..='\u{30ff}' | '\u{ff66}'..='\u{ff9f}' | '\u{ac00}'..='\u{d7af}')
 }
 
 impl Tokenizer {
@@ -63,145 +63,170 @@ impl Tokenizer {
 
     /// Reads a `tokenizer.json`.
     pub fn from_json(bytes: &[u8]) -> Result<Self> {
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        let text = str::from_utf8(bytes).map_err(|error| unreadable(error.into()))?;
-        // Unlike `from_bytes` this is not generic, so the engine holds one copy of the parser, built for size.
-        let mut tokenizer: tokenizers::Tokenizer = text.parse().map_err(unreadable)?;
-        // The file may pad and cut to a length of its own, as MiniLM's does to 128.
-        tokenizer.with_padding(None).with_truncation(None).map_err(unreadable)?;
-        Ok(Self::Pretrained(Arc::new(tokenizer)))
+        let text = str::from_utf8(bytes).map_err(pieces::unreadable)?;
+        let pretrained = Pretrained::read(text.trim_start_matches('\u{feff}'))?;
+        Ok(Self::Pretrained(Arc::new(pretrained)))
     }
 
     /// Builds BERT's tokenizer around a `vocab.txt`.
     pub fn from_vocab(vocab: &str, lowercase: bool, strip_accents: Option<bool>) -> Result<Self> {
-        let vocab = WordPiece::read_bytes(vocab.trim_start_matches('\u{feff}').as_bytes()).map_err(unreadable)?;
-        let special = |name: &str| match vocab.get(name) {
-            Some(&id) => Ok((name.to_owned(), id)),
-            None => fail!(BadFile, "this is not a WordPiece vocabulary, since it has no {name}."),
-        };
-        let processor = BertProcessing::new(special("[SEP]")?, special("[CLS]")?);
-        special("[UNK]")?;
-        let specials =
-            ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"].into_iter().filter(|name| vocab.contains_key(*name));
-        let specials: Vec<AddedToken> = specials.map(|name| AddedToken::from(name, true)).collect();
-        let mut tokenizer = tokenizers::Tokenizer::new(WordPiece::builder().vocab(vocab).build().map_err(unreadable)?);
-        tokenizer
-            .with_normalizer(Some(BertNormalizer::new(true, true, strip_accents, lowercase)))
-            .map_err(unreadable)?;
-        tokenizer.with_pre_tokenizer(Some(BertPreTokenizer)).with_post_processor(Some(processor));
-        tokenizer.add_special_tokens(specials).map_err(unreadable)?;
-        Ok(Self::Pretrained(Arc::new(tokenizer)))
+        use serde_json::json;
+        let ids: HashMap<&str, u32> =
+            vocab.trim_start_matches('\u{feff}').lines().map(str::trim_end).zip(0..).collect();
+        if let Some(name) = ["[SEP]", "[CLS]", "[UNK]"].iter().find(|name| !ids.contains_key(*name)) {
+            fail!(BadFile, "this is not a WordPiece vocabulary, since it has no {name}.");
+        }
+        let mut specials = Vec::new();
+        for name in ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"] {
+            if let Some(id) = ids.get(name) {
+                specials.push(json!({"id": id, "content": name, "single_word": false, "lstrip": false,
+                    "rstrip": false, "normalized": false, "special": true}));
+            }
+        }
+        let file = json!({
+            "added_tokens": specials,
+            "normalizer": {"type": "BertNormalizer", "clean_text": true, "handle_chinese_chars": true,
+                "strip_accents": strip_accents, "lowercase": lowercase},
+            "pre_tokenizer": {"type": "BertPreTokenizer"},
+            "post_processor": {"type": "BertProcessing", "sep": ["[SEP]", ids["[SEP]"]], "cls": ["[CLS]", ids["[CLS]"]]},
+            "model": {"type": "WordPiece", "unk_token": "[UNK]", "continuing_subword_prefix": "##",
+                "max_input_chars_per_word": 100, "vocab": ids},
+        });
+        Self::from_json(file.to_string().as_bytes())
     }
 
     /// A pretrained tokenizer as a `tokenizer.json`.
     pub fn to_json(&self) -> Option<String> {
-        let Self::Pretrained(tokenizer) = self else { return None };
-        tokenizer.to_string(false).ok()
+        let Self::Pretrained(pretrained) = self else { return None };
+        Some(pretrained.json.clone())
     }
 
     /// The id that fills a sequence up to `padTo`.
     pub fn padding_id(&self) -> u32 {
-        let Self::Pretrained(tokenizer) = self else { return 0 };
-        ["[PAD]", "<pad>", "<|endoftext|>"].iter().find_map(|name| tokenizer.token_to_id(name)).unwrap_or(0)
+        let Self::Pretrained(pretrained) = self else { return 0 };
+        let names = ["[PAD]", "<pad>", "<|endoftext|>"];
+        names.iter().find_map(|name| pretrained.splitter.id_of(name)).unwrap_or(0)
     }
 
     /// Labels for ids that came without their text.
     pub fn labels(&self, ids: &[u32]) -> Vec<Token> {
-        let piece = |&id: &u32| match self {
-            Self::Pretrained(tokenizer) => tokenizer.id_to_token(id),
+        let pieces: Option<Vec<String>> = ids.iter().map(|&id| self.piece_of(id)).collect();
+        match pieces {
+            Some(pieces) => token::from_pieces(&pieces),
+            None => ids.iter().map(|id| Token::new(id.to_string(), Kind::Numbered)).collect(),
+        }
+    }
+
+    fn piece_of(&self, id: u32) -> Option<String> {
+        match self {
+            Self::Pretrained(pretrained) => pretrained.splitter.piece_of(id),
             Self::Listed(vocabulary) => vocabulary.get(id as usize).cloned(),
             Self::Absent | Self::Words => None,
-        };
-        match ids.iter().map(piece).collect::<Option<Vec<String>>>() {
-            Some(pieces) => super::token::from_pieces(&pieces),
-            None => ids.iter().map(|id| Token::new(id.to_string(), Kind::Numbered)).collect(),
         }
     }
 
     /// Encodes one or two sentences into at most `config.max_tokens` ids.
     pub fn encode(&self, sentences: &[&str], config: &Config) -> Result<Encoded> {
-        let hashed = |word: &str| Some((random::hash(&word.to_lowercase()) % config.vocab_size as u64) as u32);
         match self {
             Self::Absent => {
                 fail!(InvalidInput, "This model has no tokenizer, so it cannot read text. Give it ids or vectors.")
             }
-            Self::Words => Ok(by_words(sentences, config, |text| {
-                words(text).into_iter().map(|word| (word, hashed(word))).collect()
-            })),
+            Self::Words => Ok(by_words(sentences, config, |text| hash_words(text, config.vocab_size))),
             Self::Listed(vocabulary) => Ok(by_words(sentences, config, |text| look_up(text, vocabulary))),
-            Self::Pretrained(tokenizer) => by_pieces(tokenizer, sentences, config.max_tokens)
-                .map_err(|error| Error::InvalidInput(format!("The tokenizer cannot read this text: {error}"))),
+            Self::Pretrained(pretrained) => by_pieces(&*pretrained.splitter, sentences, config.max_tokens),
         }
     }
 }
 
-type Split<'a> = Vec<(&'a str, Option<u32>)>;
+/// A word as it was typed, with its id if the vocabulary has it.
+struct Word<'a> {
+    text: &'a str,
+    id: Option<u32>,
+}
+
+fn hash_words(text: &str, vocab_size: usize) -> Vec<Word<'_>> {
+    let mut hashed = Vec::new();
+    for text in words(text) {
+        let id = random::hash(&text.to_lowercase()) % vocab_size as u64;
+        hashed.push(Word { text, id: Some(id as u32) });
+    }
+    hashed
+}
 
 /// Takes each run of non-space whole if the vocabulary has it, else its words, else a word's characters.
-fn look_up<'a>(text: &'a str, vocabulary: &[String]) -> Split<'a> {
-    let ids: std::collections::HashMap<&str, u32> = vocabulary.iter().map(String::as_str).zip(0..).collect();
-    let find = |piece: &'a str| (piece, ids.get(piece).or_else(|| ids.get(piece.to_lowercase().as_str())).copied());
-    let mut split = Vec::new();
-    for run in text.split_whitespace() {
-        for word in if find(run).1.is_some() { vec![run] } else { words(run) } {
-            let characters: Split = word.graphemes(true).map(find).collect();
-            let spelled = find(word).1.is_none() && characters.iter().all(|character| character.1.is_some());
-            if spelled { split.extend(characters) } else { split.push(find(word)) }
+fn look_up<'a>(text: &'a str, vocabulary: &[String]) -> Vec<Word<'a>> {
+    let ids: HashMap<&str, u32> = vocabulary.iter().map(String::as_str).zip(0..).collect();
+    let find = |text: &'a str| {
+        let id = ids.get(text).or_else(|| ids.get(text.to_lowercase().as_str()));
+        Word { text, id: id.copied() }
+    };
+    let mut found = Vec::new();
+    for run in text.split_whitespace().map(find) {
+        if run.id.is_some() {
+            found.push(run);
+            continue;
+        }
+        for word in words(run.text).into_iter().map(find) {
+            let characters: Vec<Word> = word.text.graphemes(true).map(find).collect();
+            if word.id.is_none() && characters.iter().all(|character| character.id.is_some()) {
+                found.extend(characters);
+            } else {
+                found.push(word);
+            }
         }
     }
-    split
+    found
 }
 
-fn by_words<'a>(sentences: &[&'a str], config: &Config, split: impl Fn(&'a str) -> Split<'a>) -> Encoded {
-    let all: Vec<_> = (0..)
-        .zip(sentences)
-        .flat_map(|(segment, text)| split(text).into_iter().map(move |word| (segment, word)))
-        .collect();
-    let mut encoded = Encoded { cut_from: (all.len() > config.max_tokens).then_some(all.len()), ..Encoded::default() };
-    for &(segment, (word, id)) in all.iter().take(config.max_tokens) {
-        let token = Token { segment, ..Token::typed(word, Kind::Word) };
-        encoded.unknown.extend(id.is_none().then(|| token.text.clone()));
-        encoded.ids.push(id.unwrap_or(config.vocab_size as u32 - 1));
-        encoded.tokens.push(token);
+fn by_words<'a>(sentences: &[&'a str], config: &Config, split: impl Fn(&'a str) -> Vec<Word<'a>>) -> Encoded {
+    let unknown_id = config.vocab_size as u32 - 1;
+    let mut encoded = Encoded::default();
+    let mut total = 0;
+    for (segment, sentence) in (0..).zip(sentences) {
+        let words = split(sentence);
+        total += words.len();
+        let room = config.max_tokens - encoded.ids.len();
+        for word in words.iter().take(room) {
+            let token = Token { segment, ..Token::typed(word.text, Kind::Word) };
+            encoded.push(word.id.unwrap_or(unknown_id), token, word.id.is_none());
+        }
     }
+    encoded.cut_from = (total > config.max_tokens).then_some(total);
     encoded
 }
 
-fn by_pieces(tokenizer: &tokenizers::Tokenizer, sentences: &[&str], most: usize) -> tokenizers::Result<Encoded> {
-    let mut parts =
-        sentences.iter().map(|&text| tokenizer.encode(text, false)).collect::<tokenizers::Result<Vec<_>>>()?;
-    let added = tokenizer.get_post_processor().map_or(0, |processor| processor.added_tokens(parts.len() == 2));
-    let (lengths, room): (Vec<usize>, _) = (parts.iter().map(|part| part.len()).collect(), most.saturating_sub(added));
-    let total: usize = lengths.iter().sum();
-    for (index, part) in parts.iter_mut().enumerate() {
-        // The longer sentence gives way first, down to half the room.
-        let share = room.saturating_sub(total - lengths[index]).max((room + index) / lengths.len());
-        part.truncate(share, 0, tokenizers::TruncationDirection::Right);
-        part.take_overflowing();
-        part.set_type_ids(vec![index as u32; part.len()]);
-    }
-    let mut parts = parts.into_iter();
-    let encoding = tokenizer.post_process(parts.next().unwrap_or_default(), parts.next(), true)?;
+fn by_pieces(splitter: &dyn Splitter, sentences: &[&str], most: usize) -> Result<Encoded> {
+    let first = sentences.first().copied().unwrap_or_default();
+    let split = splitter
+        .split(first, sentences.get(1).copied(), most)
+        .map_err(|cause| Error::InvalidInput(format!("The tokenizer cannot read this text: {cause}")))?;
 
-    let unknown = match tokenizer.get_model() {
-        ModelWrapper::WordPiece(model) => tokenizer.token_to_id(&model.unk_token),
-        _ => tokenizer.token_to_id("<unk>"),
-    };
-    let mut encoded = Encoded { cut_from: (total > room).then_some(total + added), ..Encoded::default() };
-    let (mut segment, words, sources) = (0, encoding.get_word_ids(), encoding.get_sequence_ids());
-    for (index, &id) in encoding.get_ids().iter().enumerate() {
-        let token = if encoding.get_special_tokens_mask()[index] == 1 {
-            Token::new(&encoding.get_tokens()[index], Kind::Special)
-        } else {
-            segment = sources[index].unwrap_or(0);
-            let ((start, end), text) = (encoding.get_offsets()[index], sentences[segment]);
-            let continues = index > 0 && words[index] == words[index - 1] && sources[index] == sources[index - 1];
-            let typed = text.get(text.floor_char_boundary(start)..text.ceil_char_boundary(end)).unwrap_or_default();
-            Token::typed(typed, if continues { Kind::Piece } else { Kind::Word })
+    let mut encoded = Encoded { cut_from: split.cut_from, ..Encoded::default() };
+    // An added piece belongs to the sentence before it.
+    let mut segment = 0;
+    for piece in split.pieces {
+        let token = match piece.origin {
+            Origin::Added(name) => Token::new(name, Kind::Special),
+            Origin::Typed { sentence, bytes, continues_word } => {
+                segment = sentence as u32;
+                let text = sentences.get(sentence).copied().unwrap_or_default();
+                // A piece may hold only some of a character's bytes.
+                let characters = text.floor_char_boundary(bytes.start)..text.ceil_char_boundary(bytes.end);
+                let kind = if continues_word { Kind::Piece } else { Kind::Word };
+                Token::typed(text.get(characters).unwrap_or_default(), kind)
+            }
         };
-        encoded.unknown.extend((Some(id) == unknown).then(|| token.text.clone()));
-        encoded.ids.push(id);
-        encoded.tokens.push(Token { segment: segment as u32, ..token });
+        encoded.push(piece.id, Token { segment, ..token }, piece.unknown);
     }
     Ok(encoded)
+}
+
+impl Encoded {
+    fn push(&mut self, id: u32, token: Token, is_unknown: bool) {
+        if is_unknown {
+            self.unknown.push(token.text.clone());
+        }
+        self.ids.push(id);
+        self.tokens.push(token);
+    }
 }

@@ -60,6 +60,9 @@ impl Download<'_> {
     pub async fn run(&self, options: Options) -> Result<Model> {
         let (cache, mut loader, mut absent) = (Cache::open().await, Loader::new(options), Vec::new());
         while let Some(file) = loader.wanted() {
+            if file.starts_with("tokenizer") {
+                super::tokenizer::fetch().await;
+            }
             let found = match self.read_cached(&file, &mut loader, &cache).await {
                 Ok(Some(found)) => found,
                 Ok(None) => self.read_remote(&file, &mut loader, &cache).await?,

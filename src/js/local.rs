@@ -100,7 +100,16 @@ pub async fn read_whole(locals: &[Local]) -> Result<Vec<File>> {
             .await?;
         files.push(File { name: local.name.clone(), bytes });
     }
+    if files.iter().any(may_hold_tokenizer) {
+        super::tokenizer::fetch().await;
+    }
     Ok(files)
+}
+
+/// A checkpoint has its tokenizer in a file of its own, and a saved model in its metadata.
+fn may_hold_tokenizer(file: &File) -> bool {
+    let name = file.name.to_lowercase();
+    name.contains("tokenizer") || name.contains("vocab") || checkpoint::is_saved_with_tokenizer(file)
 }
 
 /// Streams in a checkpoint that has a config.json. Other files are for `read_whole`.
@@ -115,6 +124,9 @@ pub async fn stream_checkpoint(locals: &[Local], options: &Options) -> Result<Op
     while let Some(wanted) = loader.wanted() {
         match checkpoint::locate(&wanted, &names) {
             Some(index) => {
+                if wanted.starts_with("tokenizer") || wanted.starts_with("vocab") {
+                    super::tokenizer::fetch().await;
+                }
                 locals[index].stream(&mut |chunk| loader.push(chunk)).await?;
                 loader.end()?;
             }

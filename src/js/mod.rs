@@ -8,4 +8,5 @@ mod hub;
 mod local;
 #[cfg(feature = "threads")]
 mod threads;
+mod tokenizer;
 mod worker;
