@@ -30,11 +30,13 @@ mod train;
 mod worker;
 
 pub use api::{Model, Trained, import_attention, train};
+/// A mistake that a comparison can name: any that can be planted.
+pub use config::Bug as KnownBug;
 pub use config::{
-    Activation, Attention, Bug, Config, EmbeddingInit, Init, Norm, NormStyle, Options, Positions, Preset,
+    Activation, Attention, Bug, Cause, Config, EmbeddingInit, Init, Norm, NormStyle, Options, Positions, Preset,
     ResidualScale, Task,
 };
-pub use diagnosis::{Comparison, Finding, KnownBug, Report, Rule, Severity};
+pub use diagnosis::{Comparison, Finding, Report, Rule, Severity};
 pub use error::{Error, Result};
 pub use formats::File;
 pub use import::ImportOptions;

@@ -7,6 +7,7 @@ pub use files::import_attention;
 pub use training::{Trained, train};
 
 use crate::config::{Config, Options};
+use crate::diagnosis::catalogue;
 use crate::error::Result;
 use crate::input::{Input, Tokenizer, prepare};
 use crate::model::Encoder;
@@ -44,6 +45,8 @@ impl Model {
 
     /// A run with no layer done yet.
     pub(crate) fn start(&self, input: &Input, options: &RunOptions) -> Result<Trace> {
-        Trace::start(&self.encoder, prepare(input, &self.encoder, &self.tokenizer)?, options)
+        let prepared = prepare(input, &self.encoder, &self.tokenizer)?;
+        let wiring = catalogue::wiring_for(options, self.config())?;
+        Trace::start(&self.encoder, prepared, wiring)
     }
 }

@@ -119,25 +119,6 @@ choice! {
 }
 
 choice! {
-    /// A classic mistake, planted for one run.
-    Bug {
-        /// Scores are not divided by √d_k.
-        NoScale = "no-scale",
-        NoNorm = "no-norm",
-        NoResidual = "no-residual",
-        NoPositions = "no-positions",
-        /// Padding is not masked.
-        MaskForgotten = "mask-forgotten",
-        /// Everything but padding is masked.
-        MaskInverted = "mask-inverted",
-        /// Padding queries are fully masked with −∞, under a softmax with no guard.
-        MaskedRow = "masked-row",
-        /// Attention weights are dropped at 0.1, as if `eval()` had been forgotten.
-        DropoutOn = "dropout-on",
-    }
-}
-
-choice! {
     /// What a model can be trained to do.
     Task {
         /// `y[i] = x[n − 1 − i]`

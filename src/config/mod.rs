@@ -1,15 +1,20 @@
 //! The one description of an encoder, and the options that override it.
 
+mod causes;
 mod kinds;
+mod layer;
+mod parse;
 mod validate;
 
+pub use causes::{Bug, Cause};
 pub(crate) use kinds::choice;
 pub use kinds::*;
+pub use layer::{LayerSpec, NormSpec};
+pub use parse::parse;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// Declares [`Config`] and its all-optional twin [`Options`] from one list of fields.
 macro_rules! fields {
@@ -17,7 +22,8 @@ macro_rules! fields {
         /// Everything that decides what an encoder computes, but its weights.
         #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
         #[cfg_attr(feature = "js", derive(tsify::Tsify))]
-        #[serde(rename_all = "camelCase")]
+        // A model that was saved before a field existed opens with that field's default.
+        #[serde(rename_all = "camelCase", default)]
         #[non_exhaustive]
         pub struct Config {
             $($(#[$doc])* pub $field: $type,)+
@@ -199,23 +205,4 @@ impl Preset {
             },
         }
     }
-}
-
-/// Reads any set of options from JSON. A failure names the field, and is wrapped by `kind`.
-pub fn parse<T: DeserializeOwned>(value: serde_json::Value, kind: fn(String) -> Error) -> Result<T> {
-    serde_path_to_error::deserialize(value).map_err(|error| {
-        let (path, cause) = (error.path().to_string(), error.inner().to_string());
-        // Only a count too large for its type is a whole number that is refused and has no sign.
-        if cause.starts_with("invalid value: integer")
-            && !cause.contains("`-")
-            && kind(String::new()).code() == "invalid-config"
-        {
-            return Error::TooLarge(format!("{path} is far past its limit."));
-        }
-        let cause = cause
-            .replace("usize", "a whole number, 0 or more")
-            .replace("u64", "a whole number, 0 or more")
-            .replace("u32", "a whole number, 0 or more");
-        kind(if path == "." || cause.starts_with("unknown field") { cause } else { format!("{path}: {cause}") })
-    })
 }

@@ -2,64 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Config, choice};
-use crate::diagnosis::{Finding, Rule};
+use crate::config::Bug;
+use crate::diagnosis::{Finding, Rule, catalogue};
 use crate::error::{Result, ensure};
 use crate::figure::thumbnail::larger;
-use crate::nn::{PaddingMask, Row, Wiring};
+use crate::nn::Row;
 use crate::trace::Trace;
 
 /// Two correct f32 implementations differ by about 4e-6, and the wrong GELU by 1e-3.
 const TOLERANCE: f32 = 1e-4;
-
-choice! {
-    /// A mistake that leaves every row summing to 1, so that only a comparison can find it.
-    KnownBug {
-        /// Scores are not divided by √d_k.
-        NoScale = "no-scale",
-        /// Scores are divided by √d_model.
-        ScaleDModel = "scale-d-model",
-        /// Heads are split by a reshape with no transpose.
-        NoTranspose = "no-transpose",
-        /// Scores are divided by d_k.
-        NoRoot = "no-root",
-        /// Padding is not masked.
-        MaskForgotten = "mask-forgotten",
-    }
-}
-
-impl KnownBug {
-    fn wiring(self, config: &Config, mut wiring: Wiring) -> Wiring {
-        match self {
-            Self::NoScale => wiring.scale = 1.0,
-            Self::ScaleDModel => wiring.scale = 1.0 / (config.d_model as f32).sqrt(),
-            Self::NoTranspose => wiring.reshaped_heads = true,
-            Self::NoRoot => wiring.scale = 1.0 / config.head_width() as f32,
-            Self::MaskForgotten => wiring.padding = PaddingMask::Forgotten,
-        }
-        wiring
-    }
-
-    /// What was done to reproduce the numbers, and the fix.
-    fn explanation(self) -> (&'static str, &'static str) {
-        match self {
-            Self::NoScale => {
-                ("Leaving out the 1/√d_k scale", "Divide the scores by math.sqrt(d_k) before the softmax.")
-            }
-            Self::ScaleDModel => {
-                ("Dividing the scores by √d_model", "Divide by the root of one head's width, d_model / heads.")
-            }
-            Self::NoTranspose => (
-                "Splitting the heads without a transpose",
-                "view(batch, heads, tokens, d_k) mixes tokens into heads. Use view(batch, tokens, heads, d_k).transpose(1, 2).",
-            ),
-            Self::NoRoot => ("Dividing the scores by d_k and not by its root", "Divide by math.sqrt(d_k)."),
-            Self::MaskForgotten => {
-                ("Leaving out the padding mask", "Set the scores of padding keys to −∞ before the softmax.")
-            }
-        }
-    }
-}
 
 /// How two traces differ. Rows of padding queries are left out.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -74,7 +25,7 @@ pub struct Comparison {
     pub tolerance: f32,
     /// The mistake that reproduces the first layer that differs, if one does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub bug: Option<KnownBug>,
+    pub bug: Option<Bug>,
 }
 
 /// The largest difference, which is infinite where only one side is NaN, and the item and query that have it.
@@ -113,7 +64,10 @@ impl Trace {
             "by NaN".to_owned()
         };
         let place = format!("Layer {layer}, head {head} is the first to differ: in row {row}, {by}.");
-        let (message, advice) = match comparison.bug.map(|bug| (bug, bug.explanation())) {
+        let (message, advice) = match comparison
+            .bug
+            .map(|bug| (bug, (catalogue::entry(bug).title, catalogue::entry(bug).advice)))
+        {
             Some((bug, (cause, fix))) => (format!("{place} {cause} ({bug}) reproduces the whole layer."), fix),
             None if layer == 0 => (
                 place,
@@ -155,13 +109,15 @@ impl Trace {
     }
 
     /// The layers before `layer` agree, so its input was the same on both sides and the kept queries and keys will do.
-    fn reproduce(&self, other: &Self, layer: usize, tolerance: f32) -> Option<KnownBug> {
+    fn reproduce(&self, other: &Self, layer: usize, tolerance: f32) -> Option<Bug> {
         let record = self.record()?;
-        KnownBug::ALL.iter().copied().find(|bug| {
-            let wiring = bug.wiring(&record.encoder.config, record.wiring.clone());
+        [Bug::NoScale, Bug::ScaleDModel, Bug::NoTranspose, Bug::NoRoot, Bug::MaskForgotten].into_iter().find(|&bug| {
+            let mut wiring = record.wiring.clone();
+            catalogue::plant(&mut wiring, bug, None, &record.encoder.config);
             (0..self.shape.heads).all(|head| {
-                let ours: Walk =
-                    &|item, visit| record.head(layer, head, item, &wiring).for_each_row(0..self.shape.queries, visit);
+                let ours: Walk = &|item, visit| {
+                    record.rewired(layer, head, item, &wiring).for_each_row(0..self.shape.queries, visit)
+                };
                 self.gap(other, layer, head, ours).is_ok_and(|gap| gap.0 <= tolerance)
             })
         })

@@ -123,7 +123,7 @@ fn describe(trace: &Trace, rule: Rule, tally: &Tally) -> Finding {
 
 fn non_finite_advice(trace: &Trace, tally: &Tally) -> &'static str {
     let (rows, flow) =
-        (&trace.survey(tally.layer)[tally.head].rows, trace.record().map(|record| record.flow[tally.layer]));
+        (&trace.survey(tally.layer)[tally.head].rows, trace.record().map(|record| *record.flow(tally.layer)));
     if tally.layer == 0 && flow.is_some_and(|flow| !flow.finite_input) {
         "The NaN or infinity is in the input to layer 0 already. Check the vectors or the embedding table."
     } else if tally.row.least == f32::NEG_INFINITY {
@@ -139,7 +139,10 @@ fn non_finite_advice(trace: &Trace, tally: &Tally) -> &'static str {
 
 /// NaN that starts between the maps, where no row can show it yet.
 fn in_states(trace: &Trace) -> Option<Finding> {
-    let layer = trace.record()?.flow.iter().position(|flow| !flow.finite_output)?;
+    let layer = {
+        let record = trace.record()?;
+        (0..trace.shape.layers).position(|layer| !record.flow(layer).finite_output)?
+    };
     let message = format!("The output of layer {layer} holds NaN or infinity, though its attention is finite.");
     let advice = "The states overflowed, or a weight of this layer is not finite. Check its LayerNorm and its feed-forward weights.";
     Some(Finding::new(Rule::NonFinite, message, advice).in_layer(layer))

@@ -1,5 +1,6 @@
 //! From measurements to findings. No rule knows which bug, if any, was planted.
 
+pub mod catalogue;
 mod compare;
 mod errors;
 mod finding;
@@ -13,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::trace::Trace;
 use crate::trace::flow::mean;
 use crate::trace::stats::{HeadStats, LayerStats};
-pub use compare::{Comparison, KnownBug};
+pub use compare::Comparison;
 pub use finding::{Finding, Rule, Severity};
 
 /// What the checks found. A clean report says what was checked, never that the model is correct.

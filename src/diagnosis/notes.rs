@@ -64,7 +64,8 @@ pub fn identical_layers(trace: &Trace) -> Option<Finding> {
 }
 
 pub fn token_collapse(trace: &Trace) -> Option<Finding> {
-    let flow = &trace.record()?.flow;
+    let record = trace.record()?;
+    let flow: Vec<_> = (0..trace.shape.layers).map(|layer| record.flow(layer)).collect();
     let (layer, likeness) = flow
         .iter()
         .enumerate()

@@ -57,12 +57,12 @@ pub fn saturated(trace: &Trace) -> Option<Finding> {
         "In layer {layer}, {:.0}% of the rows put over {ONE_HOT} on one key. Healthy models stay under 25%.{others}",
         100.0 * share
     );
-    let large_input = layer == 0 && trace.record().is_some_and(|record| record.flow[0].input_rms > 4.0);
+    let large_input = layer == 0 && trace.record().is_some_and(|record| record.flow(0).input_rms > 4.0);
     let advice = match trace.record().filter(|_| large_input) {
         Some(record) => format!(
             "The input to layer 0 has an RMS of {:.1}, where about 1 is usual, so the scores are huge and almost no gradient \
              passes the softmax. If embeddings are multiplied by √d_model, start them with σ = 1/√d_model (embedding “scaled”).",
-            record.flow[0].input_rms
+            record.flow(0).input_rms
         ),
         None => "This is not the sparsity of a trained model: the scores are too large, and almost no gradient passes the softmax. \
                  Check that they are divided by √d_k, that LayerNorm is applied, and that embeddings are not scaled up twice."
@@ -72,7 +72,8 @@ pub fn saturated(trace: &Trace) -> Option<Finding> {
 }
 
 pub fn residual(trace: &Trace) -> Option<Finding> {
-    let flow = &trace.record()?.flow;
+    let record = trace.record()?;
+    let flow: Vec<_> = (0..trace.shape.layers).map(|layer| record.flow(layer)).collect();
     let mut keeps: Vec<f32> = flow.iter().filter_map(|flow| flow.keep).collect();
     keeps.sort_by(f32::total_cmp);
     let median = (keeps.get(keeps.len() / 2)? + keeps[(keeps.len() - 1) / 2]) / 2.0;

@@ -143,8 +143,7 @@ impl Trace {
         }
         if spec.is_one_head() {
             let measures = &self.survey(spec.layer)[spec.head].rows[spec.item * self.shape.queries..];
-            let buckets =
-                self.record().map(|record| record.head(spec.layer, spec.head, spec.item, &record.wiring).buckets());
+            let buckets = self.record().map(|record| record.head(spec.layer, spec.head, spec.item).buckets());
             for (line, group) in rows.iter_mut().zip(&queries.groups) {
                 line.fault = measures[group.clone()].iter().filter_map(|row| row.fault).min();
                 line.buckets = buckets.iter().flatten().filter_map(|round| round.get(line.index).copied()).collect();

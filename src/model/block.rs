@@ -1,11 +1,15 @@
 //! One encoder layer, as in figure 1 of "Attention Is All You Need" (Vaswani et al. 2017).
 
-use crate::config::Config;
+use crate::config::LayerSpec;
 use crate::kernel::Matrix;
-use crate::nn::{FeedForward, Gradients, Kept, Layout, Pass, Residual, SelfAttention};
+use crate::nn::{
+    AttentionActivations, FeedForward, FeedForwardActivations, Gradients, Layout, Pass, Residual, ResidualActivations,
+    SelfAttention,
+};
 
 #[derive(Debug)]
 pub struct Block {
+    pub spec: LayerSpec,
     pub attention: Residual<SelfAttention>,
     feed_forward: Residual<FeedForward>,
 }
@@ -13,24 +17,26 @@ pub struct Block {
 /// What a block computed on the way. Inference drops it, a trace keeps a part, and training keeps it for the backward pass.
 #[derive(Debug)]
 pub struct Activations {
-    pub attention: Kept,
-    pub feed_forward: Kept,
+    pub attention: ResidualActivations<AttentionActivations>,
+    pub feed_forward: ResidualActivations<FeedForwardActivations>,
 }
 
 impl Block {
-    pub fn new(layout: &mut Layout, config: &Config, layer: usize) -> Self {
-        let name = format!("layers.{layer}.attention");
-        let attention = SelfAttention::new(layout, &name, config, layer);
-        let attention = Residual::new(layout, name, config, attention);
-        let name = format!("layers.{layer}.feed_forward");
-        let feed_forward = FeedForward::new(layout, &name, config);
-        Self { attention, feed_forward: Residual::new(layout, name, config, feed_forward) }
+    pub fn new(layout: &mut Layout, spec: LayerSpec) -> Self {
+        let name = format!("layers.{}.attention", spec.index);
+        let attention = SelfAttention::new(layout, &name, &spec);
+        let attention = Residual::new(layout, &name, &spec, attention);
+
+        let name = format!("layers.{}.feed_forward", spec.index);
+        let feed_forward = FeedForward::new(layout, &name, &spec);
+        let feed_forward = Residual::new(layout, &name, &spec, feed_forward);
+        Self { spec, attention, feed_forward }
     }
 
     /// h = LayerNorm(x + MultiHead(x)), y = LayerNorm(h + FFN(h)); all are [batch · tokens, d_model].
     pub fn forward(&self, x: Matrix, pass: &Pass) -> (Matrix, Activations) {
-        let (h, attention) = self.attention.forward(x, pass);
-        let (y, feed_forward) = self.feed_forward.forward(h, pass);
+        let (h, attention) = self.attention.forward(x, None, pass);
+        let (y, feed_forward) = self.feed_forward.forward(h, Some(&attention.input), pass);
         (y, Activations { attention, feed_forward })
     }
 
@@ -38,5 +44,23 @@ impl Block {
     pub fn backward(&self, kept: &Activations, dy: Matrix, pass: &Pass, gradients: &mut Gradients) -> Matrix {
         let dh = self.feed_forward.backward(&kept.feed_forward, dy, pass, gradients);
         self.attention.backward(&kept.attention, dh, pass, gradients)
+    }
+}
+
+impl Activations {
+    /// The matrices that the backward pass reads.
+    pub fn for_backward(&mut self) -> [&mut Matrix; 9] {
+        let Self { attention, feed_forward } = self;
+        [
+            &mut attention.input,
+            &mut attention.normed_input,
+            &mut attention.sublayer.qkv,
+            &mut attention.sublayer.joined_heads,
+            &mut attention.sum,
+            &mut feed_forward.input,
+            &mut feed_forward.normed_input,
+            &mut feed_forward.sublayer.hidden,
+            &mut feed_forward.sum,
+        ]
     }
 }

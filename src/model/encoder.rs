@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use super::block::Block;
-use super::init;
 use super::stem::Stems;
+use super::{Activations, Batch, Block, init};
 use crate::config::{Attention, Config};
-use crate::error::{Result, ensure, fail};
+use crate::error::{Result, ensure};
 use crate::kernel::Matrix;
 use crate::limits;
 use crate::nn::{Gradients, LayerNorm, Layout, Linear, Pass, Sequences, Weights, Wiring};
@@ -30,12 +29,22 @@ pub struct Encoder {
     pub weights: Arc<Weights>,
 }
 
+/// A pass that has got as far as some layer.
+#[derive(Debug, Clone)]
+pub struct Progress {
+    pub next_layer: usize,
+    /// [batch · tokens, d_model]: the embeddings at first, and then the last finished layer's output.
+    pub state: Matrix,
+    /// Layer 0's input.
+    pub embeddings: Arc<Matrix>,
+}
+
 impl Parts {
     fn new(config: &Config) -> Self {
         let mut layout = Layout::default();
         let stems = Stems::new(&mut layout, config);
-        let blocks = (0..config.layers).map(|layer| Block::new(&mut layout, config, layer)).collect();
-        let final_norm = config.final_norm.then(|| LayerNorm::new(&mut layout, "final_norm", config.d_model));
+        let blocks = config.layer_specs().into_iter().map(|spec| Block::new(&mut layout, spec)).collect();
+        let final_norm = config.final_norm.then(|| LayerNorm::new(&mut layout, "final_norm", config.norm_spec()));
         let trained = config.extras.training.is_some();
         let readout = trained.then(|| Linear::new(&mut layout, "readout", config.d_model, config.vocab_size));
         Self { layout, stems, blocks, final_norm, readout }
@@ -49,7 +58,8 @@ impl Encoder {
         let parts = Parts::new(&config);
         let bytes = parts.layout.count(|_| true).saturating_mul(4);
         limits::reserve("This model", bytes, 4 * limits::PARAMETERS)?;
-        Ok(Self { config, weights: Arc::new(parts.layout.allocate()), parts: Arc::new(parts) })
+        let weights = parts.layout.allocate();
+        Ok(Self { config, parts: Arc::new(parts), weights: Arc::new(weights) })
     }
 
     /// An untrained encoder.
@@ -57,7 +67,7 @@ impl Encoder {
         let mut encoder = Self::blank(config)?;
         let weights = Arc::make_mut(&mut encoder.weights);
         for slot in &encoder.parts.layout.slots {
-            weights.write(slot, 0, &init::draw(slot, &encoder.config), false);
+            init::fill(weights, slot, &encoder.config);
         }
         Ok(encoder)
     }
@@ -72,26 +82,31 @@ impl Encoder {
         );
         let config = Config { causal, attention, ..self.config.clone() };
         config.validate()?;
-        Ok(Self { config, ..self.clone() })
+        let parts = Arc::new(Parts::new(&config));
+        Ok(Self { config, parts, weights: Arc::clone(&self.weights) })
     }
 
     /// Checks that sequences of this length suit the attention pattern.
     pub fn check(&self, sequences: &Sequences) -> Result<()> {
         let tokens = sequences.tokens;
         ensure!(tokens <= limits::TOKENS, TooLarge, "{tokens} tokens are past the limit of {}.", limits::TOKENS);
-        match self.config.attention {
-            Attention::GlobalLocal { ref global, .. } => match global.iter().find(|&&index| index >= tokens) {
-                Some(index) => fail!(
+        if let Attention::GlobalLocal { global, .. } = &self.config.attention {
+            for index in global {
+                ensure!(
+                    *index < tokens,
                     InvalidInput,
                     "Global position {index} is past the end: the input has {tokens} tokens, counted from 0."
-                ),
-                None => Ok(()),
-            },
-            Attention::Linformer { max_tokens, .. } if tokens > max_tokens => {
-                fail!(TooLarge, "This Linformer projects at most {max_tokens} tokens, and the input has {tokens}.")
+                );
             }
-            _ => Ok(()),
         }
+        if let Attention::Linformer { max_tokens, .. } = self.config.attention {
+            ensure!(
+                tokens <= max_tokens,
+                TooLarge,
+                "This Linformer projects at most {max_tokens} tokens, and the input has {tokens}."
+            );
+        }
+        Ok(())
     }
 
     /// The bytes that one block has in use at once, for each token.
@@ -101,25 +116,49 @@ impl Encoder {
 
     /// A pass with no dropout.
     pub fn pass<'a>(&'a self, wiring: &'a Wiring, sequences: &'a Sequences) -> Pass<'a> {
-        Pass { config: &self.config, weights: &self.weights, wiring, sequences, dropout: None, keep_maps: false }
+        Pass { weights: &self.weights, wiring, sequences, dropout: None, keep_maps: false }
     }
 
-    /// Runs the layers from `first` on, and the final norm.
-    pub fn forward_from(&self, first: usize, x: Matrix, pass: &Pass) -> Matrix {
-        self.finish(&self.parts.blocks[first..].iter().fold(x, |x, block| block.forward(x, pass).0), pass)
+    /// Turns the input into vectors, ready for layer 0.
+    pub fn embed(&self, batch: &Batch, pass: &Pass) -> Progress {
+        let mut state = self.parts.stems.forward(batch, pass);
+        if pass.wiring.input.has_nan {
+            state.row_mut(batch.sequences.tokens - 1)[0] = f32::NAN;
+        }
+        Progress { next_layer: 0, embeddings: Arc::new(state.clone()), state }
+    }
+
+    /// Runs the next layer, if there is one.
+    pub fn run_layer(&self, progress: &mut Progress, pass: &Pass) -> Option<Activations> {
+        let block = self.parts.blocks.get(progress.next_layer)?;
+        let x = if pass.wiring_of(&block.spec).reads_embeddings {
+            Matrix::clone(&progress.embeddings)
+        } else {
+            std::mem::take(&mut progress.state)
+        };
+        let (y, activations) = block.forward(x, pass);
+        progress.state = y;
+        progress.next_layer += 1;
+        Some(activations)
+    }
+
+    /// Runs the layers that are left, and the final norm.
+    pub fn run_to_end(&self, mut progress: Progress, pass: &Pass) -> Matrix {
+        while self.run_layer(&mut progress, pass).is_some() {}
+        self.finish(&progress.state, pass)
     }
 
     /// From the last layer's output to the encoder's.
     pub fn finish(&self, x: &Matrix, pass: &Pass) -> Matrix {
-        match self.parts.final_norm.as_ref().filter(|_| pass.wiring.normalize) {
-            Some(norm) => norm.forward(x, pass),
+        match &self.parts.final_norm {
+            Some(norm) => norm.forward_along(pass.wiring.final_norm, x, pass),
             None => x.clone(),
         }
     }
 
     pub fn finish_backward(&self, x: &Matrix, dy: Matrix, pass: &Pass, gradients: &mut Gradients) -> Matrix {
-        match self.parts.final_norm.as_ref().filter(|_| pass.wiring.normalize) {
-            Some(norm) => norm.backward(x, dy, pass, gradients),
+        match &self.parts.final_norm {
+            Some(norm) => norm.backward(x, dy, pass.weights, gradients),
             None => dy,
         }
     }

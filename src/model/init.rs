@@ -2,43 +2,69 @@
 
 use crate::config::{Config, EmbeddingInit, Init, ResidualScale};
 use crate::nn::random::{keyed, normal, uniform};
-use crate::nn::{Role, Slot};
+use crate::nn::{Role, Slot, Weights};
 
-/// A slot's first values, row by row.
-pub fn draw(slot: &Slot, config: &Config) -> Vec<f32> {
-    let generator = &mut keyed(config.seed, &key(slot, config));
-    let count = slot.len();
+/// A table is drawn this many values at a time, so that it is never in memory twice.
+const VALUES_AT_ONCE: usize = 1 << 16;
+
+enum Distribution {
+    Constant(f32),
+    Uniform { bound: f32 },
+    Normal { sigma: f32 },
+}
+
+/// Gives a slot its first values.
+pub fn fill(weights: &mut Weights, slot: &Slot, config: &Config) {
+    let mut generator = keyed(config.seed, &key(slot, config));
+    let distribution = distribution(slot, config);
+    for start in (0..slot.len()).step_by(VALUES_AT_ONCE) {
+        let count = VALUES_AT_ONCE.min(slot.len() - start);
+        let values = match distribution {
+            Distribution::Constant(value) => vec![value; count],
+            Distribution::Uniform { bound } => uniform(&mut generator, count, bound),
+            Distribution::Normal { sigma } => normal(&mut generator, count, sigma),
+        };
+        weights.write(slot, start, &values, false);
+    }
+}
+
+fn distribution(slot: &Slot, config: &Config) -> Distribution {
+    use Distribution::{Constant, Normal, Uniform};
     let inverse_root = |inputs: usize| 1.0 / (inputs as f32).sqrt();
     match slot.role {
-        Role::Gain => vec![1.0; count],
-        Role::Bias { inputs } if config.init == Init::Torch => uniform(generator, count, inverse_root(inputs)),
-        Role::Bias { .. } | Role::Shift => vec![0.0; count],
+        Role::Gain => Constant(1.0),
+        Role::Bias { inputs } if config.init == Init::Torch => Uniform { bound: inverse_root(inputs) },
+        Role::Bias { .. } | Role::Shift => Constant(0.0),
         Role::Weight => {
             let gain = deepnorm_gain(slot, config);
             match config.init {
-                Init::Uniform => uniform(generator, count, gain * 0.1),
-                Init::Normal => normal(generator, count, gain * 0.02),
-                Init::Xavier => uniform(generator, count, gain * 6_f32.sqrt() * inverse_root(slot.rows + slot.cols)),
-                Init::Torch => uniform(generator, count, gain * inverse_root(slot.cols)),
+                Init::Uniform => Uniform { bound: gain * 0.1 },
+                Init::Normal => Normal { sigma: gain * 0.02 },
+                Init::Xavier => Uniform { bound: gain * 6_f32.sqrt() * inverse_root(slot.rows + slot.cols) },
+                Init::Torch => Uniform { bound: gain * inverse_root(slot.cols) },
             }
         }
         Role::Embedding => match config.embedding_init {
-            EmbeddingInit::Scaled => normal(generator, count, inverse_root(slot.cols)),
-            EmbeddingInit::Uniform => uniform(generator, count, 0.5),
-            EmbeddingInit::Unit => normal(generator, count, 1.0),
+            EmbeddingInit::Scaled => Normal { sigma: inverse_root(slot.cols) },
+            EmbeddingInit::Uniform => Uniform { bound: 0.5 },
+            EmbeddingInit::Unit => Normal { sigma: 1.0 },
         },
         // As `nn.Embedding`, which is also about the size of a sinusoid.
-        Role::Table => normal(generator, count, 1.0),
+        Role::Table => Normal { sigma: 1.0 },
         // As an `nn.Linear` from maxTokens to k.
-        Role::Projection => uniform(generator, count, inverse_root(slot.rows)),
+        Role::Projection => Uniform { bound: inverse_root(slot.rows) },
     }
 }
 
 /// Slots with the same key get the same values, which is what a deep copy does.
 fn key(slot: &Slot, config: &Config) -> String {
-    match slot.name.split('.').collect::<Vec<_>>()[..] {
-        ["layers", _, "attention", _, part] if config.cloned => format!("layers.0.attention.query.{part}"),
-        ["layers", _, ref rest @ ..] if config.cloned => format!("layers.0.{}", rest.join(".")),
+    if !config.cloned {
+        return slot.name.clone();
+    }
+    let path: Vec<&str> = slot.name.split('.').collect();
+    match path[..] {
+        ["layers", _, "attention", _, part] => format!("layers.0.attention.query.{part}"),
+        ["layers", _, ref rest @ ..] => format!("layers.0.{}", rest.join(".")),
         _ => slot.name.clone(),
     }
 }

@@ -1,11 +1,12 @@
 //! The encoder: stems that turn input into vectors, and a stack of blocks.
 
+mod batch;
 mod block;
 mod encoder;
 mod init;
 pub mod positions;
 mod stem;
 
-pub use block::Activations;
-pub use encoder::Encoder;
-pub use stem::{Batch, Media};
+pub use batch::{Batch, Media};
+pub use block::{Activations, Block};
+pub use encoder::{Encoder, Progress};

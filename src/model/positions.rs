@@ -2,6 +2,7 @@
 
 use crate::config::{Config, Positions};
 use crate::kernel::{Matrix, add_scaled};
+use crate::nn::wiring::PositionAxis;
 use crate::nn::{Gradients, Id, Layout, Pass, Role, Weights};
 
 /// PE(p, 2i) = sin(p / 10000^(2i/d)) and PE(p, 2i + 1) = cos(p / 10000^(2i/d))
@@ -11,18 +12,24 @@ pub fn sinusoidal(count: usize, width: usize) -> Matrix {
 
 /// Sines and cosines whose rates fall geometrically from `fastest` towards `fastest / range`.
 fn waves(count: usize, width: usize, fastest: f64, range: f64) -> Matrix {
-    let rate = |col: usize| fastest * range.powf(-((col / 2 * 2) as f64) / width as f64);
-    let rates: Vec<f64> = (0..width).map(rate).collect();
+    let mut rates = Vec::new();
+    for col in 0..width {
+        let even_col = col / 2 * 2;
+        rates.push(fastest * range.powf(-(even_col as f64) / width as f64));
+    }
     Matrix::from_fn(count, width, |position, col| {
         let angle = position as f64 * rates[col];
-        (if col % 2 == 0 { angle.sin() } else { angle.cos() }) as f32
+        let wave = if col % 2 == 0 { angle.sin() } else { angle.cos() };
+        wave as f32
     })
 }
 
 /// For a class token and a square of patches: half the dimensions encode the row, and the others the column.
 fn sinusoidal_grid(side: usize, width: usize) -> Matrix {
     // Text's rates suit thousands of places. Across a few patches most of them would hardly change.
-    let [of_row, of_col] = [width / 2, width - width / 2].map(|width| waves(side, width, 2.0, 2.0 * side as f64));
+    let short_waves = |width| waves(side, width, 2.0, 2.0 * side as f64);
+    let of_row = short_waves(width / 2);
+    let of_col = short_waves(width - of_row.cols);
     Matrix::from_fn(1 + side * side, width, |token, col| match token.checked_sub(1) {
         None => 0.0,
         Some(patch) if col < of_row.cols => of_row.row(patch / side)[col],
@@ -30,43 +37,79 @@ fn sinusoidal_grid(side: usize, width: usize) -> Matrix {
     })
 }
 
-/// The positions of one stem.
+/// The position vectors of one stem.
 #[derive(Debug)]
-pub struct Places {
-    learned: Option<Id>,
-    grid: Option<usize>,
+pub struct PositionTable {
+    source: Option<Source>,
+    width: usize,
+    /// How many places there are.
+    count: usize,
 }
 
-impl Places {
+#[derive(Debug, Clone, Copy)]
+enum Source {
+    Learned(Id),
+    Sinusoids,
+    /// Sinusoids over a square of patches with this side.
+    Grid(usize),
+}
+
+impl PositionTable {
     pub fn new(layout: &mut Layout, stem: &str, config: &Config, count: usize, grid: Option<usize>) -> Self {
-        let learned = config.positions == Positions::Learned;
-        Self {
-            learned: learned.then(|| layout.add(format!("{stem}.positions"), Role::Table, count, config.d_model)),
-            grid,
+        let width = config.d_model;
+        let source = match config.positions {
+            Positions::Learned => {
+                Some(Source::Learned(layout.add(format!("{stem}.positions"), Role::Table, count, width)))
+            }
+            Positions::Sinusoidal => Some(grid.map_or(Source::Sinusoids, Source::Grid)),
+            Positions::None => None,
+        };
+        Self { source, width, count }
+    }
+
+    /// The vectors of the first `count` places, or more.
+    fn first(&self, count: usize, weights: &Weights) -> Option<Matrix> {
+        Some(match self.source? {
+            Source::Learned(id) => Matrix::new(count, self.width, weights[id][..count * self.width].to_vec()),
+            Source::Sinusoids => sinusoidal(count, self.width),
+            Source::Grid(side) => sinusoidal_grid(side, self.width),
+        })
+    }
+
+    /// What this pass adds to the `tokens` rows of one item. `None` if the model has no positions.
+    pub fn added_to(&self, item: usize, tokens: usize, pass: &Pass) -> Option<Matrix> {
+        match pass.wiring.input.positions {
+            PositionAxis::Tokens => self.first(tokens, pass.weights),
+            PositionAxis::Items => {
+                let place = item % self.count;
+                let table = self.first(place + 1, pass.weights)?;
+                Some(Matrix::new(tokens, self.width, table.row(place).repeat(tokens)))
+            }
+            PositionAxis::LeftOut => self.source.map(|_| Matrix::zeros(tokens, self.width)),
         }
     }
 
-    /// The vectors of the first `count` places.
-    pub fn table(&self, count: usize, width: usize, weights: &Weights) -> Matrix {
-        match (self.learned, self.grid) {
-            (Some(id), _) => Matrix::new(count, width, weights[id][..count * width].to_vec()),
-            (None, Some(side)) => sinusoidal_grid(side, width),
-            (None, None) => sinusoidal(count, width),
-        }
-    }
-
-    /// Adds them to each of the items in `x`.
+    /// Adds positions to each of the items in `x`.
     pub fn forward(&self, x: &mut Matrix, pass: &Pass) {
-        if pass.wiring.positions {
-            let table = self.table(x.rows / pass.sequences.items(), x.cols, pass.weights);
-            x.data.chunks_exact_mut(table.data.len()).for_each(|item| add_scaled(item, 1.0, &table.data));
+        let tokens = x.rows / pass.sequences.items();
+        let differs_by_item = pass.wiring.input.positions == PositionAxis::Items;
+        let mut added = None;
+        for (item, states) in x.data.chunks_exact_mut(tokens * self.width).enumerate() {
+            if item == 0 || differs_by_item {
+                added = self.added_to(item, tokens, pass);
+            }
+            if let Some(added) = &added {
+                add_scaled(states, 1.0, &added.data);
+            }
         }
     }
 
     pub fn backward(&self, dx: &Matrix, pass: &Pass, gradients: &mut Gradients) {
-        if let Some(id) = self.learned {
-            let sum = &mut gradients.of(id, pass.weights)[..dx.data.len() / pass.sequences.items()];
-            dx.data.chunks_exact(sum.len()).for_each(|item| add_scaled(sum, 1.0, item));
+        let Some(Source::Learned(id)) = self.source else { return };
+        let item_size = dx.data.len() / pass.sequences.items();
+        let d_table = &mut gradients.of(id, pass.weights)[..item_size];
+        for d_item in dx.data.chunks_exact(item_size) {
+            add_scaled(d_table, 1.0, d_item);
         }
     }
 }

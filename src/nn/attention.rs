@@ -1,158 +1,255 @@
 //! MultiHead(x) = Concat(head₁, …, headₕ)·Wᴼ, where headᵢ = Attention(xWᵢᵠ, xWᵢᴷ, xWᵢⱽ)
 
+use super::head::HeadGradients;
+use super::linformer::SequenceProjection;
 use super::lsh::{self, Hashing};
+use super::masks::{Masks, Triangle};
 use super::pattern::Pattern;
-use super::{Gradients, Head, Id, Layout, Linear, Pass, Role, Sublayer, random};
-use crate::config::{Attention, Config};
-use crate::kernel::{Matrix, Packed, Start, View, add_scaled, parallel, product};
+use super::split::{HeadIndex, join, split};
+use super::wiring::{PaddingMask, Softmax};
+use super::wrong_softmax::WrongSoftmax;
+use super::{Gradients, Head, Layout, Linear, Pass, Sublayer};
+use crate::config::{Attention, LayerSpec};
+use crate::kernel::{Matrix, View, parallel};
+
+/// The groups of d_model columns in `qkv`. The values are the last group.
+const QUERIES: usize = 0;
+const KEYS: usize = 1;
 
 #[derive(Debug)]
 pub struct SelfAttention {
+    spec: LayerSpec,
     /// Query, key and value side by side. LSH has no key of its own.
     qkv: Linear,
     pub output: Linear,
-    /// Linformer's projections of the keys and of the values, each [maxTokens, k] and shared by the heads.
-    projections: Option<[Id; 2]>,
-    layer: usize,
+    linformer: Option<Linformer>,
 }
 
-impl SelfAttention {
-    pub fn new(layout: &mut Layout, name: &str, config: &Config, layer: usize) -> Self {
-        let mut linear = |parts: &[&str]| {
-            let names: Vec<String> = parts.iter().map(|part| format!("{name}.{part}")).collect();
-            Linear::fused(layout, &names, config.d_model, config.d_model, config.attention_bias)
-        };
-        let shared_key = matches!(config.attention, Attention::Lsh { .. });
-        let qkv = linear(if shared_key { &["query", "value"] } else { &["query", "key", "value"] });
-        let output = linear(&["output"]);
-        let projections = match config.attention {
-            Attention::Linformer { k, max_tokens } => Some(
-                ["key", "value"]
-                    .map(|part| layout.add(format!("{name}.{part}_slots"), Role::Projection, max_tokens, k)),
-            ),
-            _ => None,
-        };
-        Self { qkv, output, projections, layer }
-    }
+#[derive(Debug)]
+struct Linformer {
+    keys: SequenceProjection,
+    values: SequenceProjection,
+}
 
-    /// LSH's random directions for one head, one matrix of d_k × buckets/2 for each round.
-    pub fn rotations(&self, config: &Config, head: usize) -> Vec<Matrix> {
-        let Attention::Lsh { buckets, rounds, .. } = config.attention else { return Vec::new() };
-        let (rows, cols) = (config.head_width(), buckets / 2);
-        let mut generator = random::keyed(config.seed, &format!("rotations {} {head}", self.layer));
-        (0..rounds).map(|_| Matrix::new(rows, cols, random::normal(&mut generator, rows * cols, 1.0))).collect()
-    }
-
-    /// One head on one item, from the projections that the forward pass made.
-    pub fn head<'a>(&self, qkv: &Matrix, item: usize, head: usize, pass: &Pass<'a>) -> Head<'a> {
-        let (attention, length) = (&pass.config.attention, pass.sequences.lengths[item]);
-        let part = |part| split(qkv, part, item, head, pass);
-        let q = part(0);
-        let (k, v, pattern) = match (attention, self.projections) {
-            (&Attention::Lsh { chunk, .. }, _) => {
-                let hashing = Hashing::new(&q.cut(0..length, 0..q.cols), &self.rotations(pass.config, head), chunk);
-                (lsh::unit_rows(&q), part(1), Some(Pattern::Hashed(hashing)))
-            }
-            (_, Some([of_keys, of_values])) => {
-                let project = |id, x| transposed_product(projection(id, length, pass), &x);
-                (project(of_keys, part(1)), project(of_values, part(2)), None)
-            }
-            _ => (part(1), part(2), Pattern::fixed(attention, pass.sequences.grid)),
-        };
-        // Padding is left out of Linformer's slots, so none of them is masked.
-        let real_keys = if self.projections.is_some() { k.rows } else { length };
-        let (wiring, place) = (pass.wiring, (self.layer, item, head));
-        Head { q, k, v, pattern, wiring, real_queries: length, real_keys, place, k_transposed: Default::default() }
-    }
-
-    /// Runs `task` on every head of every item but the silenced ones, and hands each result to `collect` in order.
-    fn each_head<T: Send>(
-        &self,
-        qkv: &Matrix,
-        pass: &Pass,
-        task: impl Fn(&Head) -> T + Sync,
-        mut collect: impl FnMut(usize, usize, T),
-    ) {
-        let heard = |head: &usize| !pass.wiring.silenced.contains(&(self.layer, *head));
-        let heads: Vec<usize> = (0..pass.config.heads).filter(heard).collect();
-        let place = |index: usize| (index / heads.len(), heads[index % heads.len()]);
-        let run = |index| task(&self.head(qkv, place(index).0, place(index).1, pass));
-        for (index, result) in parallel::map(pass.sequences.items() * heads.len(), run).into_iter().enumerate() {
-            collect(place(index).0, place(index).1, result);
-        }
-    }
+#[derive(Debug, Default)]
+pub struct AttentionActivations {
+    /// [batch · tokens, 3 · d_model]: Q, K and V side by side. Any head's scores and map follow from it.
+    pub qkv: Matrix,
+    /// [batch · tokens, d_model]: the heads' outputs, concatenated.
+    pub joined_heads: Matrix,
+    /// [item][head], each [queries, keys], if the pass asks for them. A silenced head's is empty.
+    pub maps: Vec<Matrix>,
 }
 
 impl Sublayer for SelfAttention {
-    /// Keeps [the projections, the concatenated heads], and if the pass asks, each item's heads' maps after them.
-    /// A silenced head's is empty.
-    fn forward(&self, x: &Matrix, pass: &Pass) -> (Matrix, Vec<Matrix>) {
+    type Activations = AttentionActivations;
+
+    fn forward(&self, x: &Matrix, pass: &Pass) -> (Matrix, AttentionActivations) {
         let qkv = self.qkv.forward(x, pass.weights);
-        let mut heads = Matrix::zeros(x.rows, x.cols);
-        let mut maps =
-            vec![Matrix::default(); if pass.keep_maps { pass.sequences.items() * pass.config.heads } else { 0 }];
-        let attend = |head: &Head| {
-            let (queries, keys) = (head.q.rows, head.k.rows);
-            let mut map = pass.keep_maps.then(|| Vec::with_capacity(queries * keys));
-            (head.forward(map.as_mut()), map.map(|map| Matrix::new(queries, keys, map)))
-        };
-        self.each_head(&qkv, pass, attend, |item, head, (out, map)| {
-            heads.add_at(item * pass.sequences.tokens, head * out.cols, &out);
-            if let Some(map) = map {
-                maps[item * pass.config.heads + head] = map;
-            }
+
+        let active = self.active_heads(pass);
+        let results = parallel::map(active.len(), |task| {
+            let head = self.head(&qkv, active[task].item, active[task].head, pass);
+            let mut map = pass.keep_maps.then(|| Vec::with_capacity(head.q.rows * head.k.rows));
+            let output = head.forward(map.as_mut());
+            (output, map.map(|map| Matrix::new(head.q.rows, head.k.rows, map)))
         });
-        (self.output.forward(&heads, pass.weights), [qkv, heads].into_iter().chain(maps).collect())
+
+        let mut joined_heads = Matrix::zeros(x.rows, x.cols);
+        let map_count = if pass.keep_maps { pass.sequences.items() * self.spec.heads } else { 0 };
+        let mut maps = vec![Matrix::default(); map_count];
+        for (index, (output, map)) in active.into_iter().zip(results) {
+            join(&mut joined_heads, 0, index, &output, &self.spec, pass);
+            if let Some(map) = map {
+                maps[index.item * self.spec.heads + index.head] = map;
+            }
+        }
+
+        let y = self.output.forward(&joined_heads, pass.weights);
+        (y, AttentionActivations { qkv, joined_heads, maps })
     }
 
-    fn backward(&self, x: &Matrix, inner: &[Matrix], dy: &Matrix, pass: &Pass, gradients: &mut Gradients) -> Matrix {
-        let (qkv, heads) = (&inner[0], &inner[1]);
-        let d_heads = self.output.backward(heads, dy, pass.weights, gradients);
-        let mut d_qkv = Matrix::zeros(qkv.rows, qkv.cols);
-        let through_head = |head: &Head| {
-            let [mut dq, dk, dv] = head.backward(&split(&d_heads, 0, head.place.1, head.place.2, pass));
-            if let Some(Pattern::Hashed(_)) = head.pattern {
-                lsh::unit_rows_backward(&head.q, &head.k, &dk, &mut dq);
-                return vec![dq, dv];
+    fn backward(
+        &self,
+        x: &Matrix,
+        kept: &AttentionActivations,
+        dy: &Matrix,
+        pass: &Pass,
+        gradients: &mut Gradients,
+    ) -> Matrix {
+        let spec = &self.spec;
+        let d_joined = self.output.backward(&kept.joined_heads, dy, pass.weights, gradients);
+
+        let active = self.active_heads(pass);
+        let results = parallel::map(active.len(), |task| {
+            let head = self.head(&kept.qkv, active[task].item, active[task].head, pass);
+            let mut d_head = head.backward(&split(&d_joined, 0, active[task], spec, pass));
+            if self.keys_are_queries() {
+                lsh::unit_rows_backward(&head.q, &head.k, &d_head.k, &mut d_head.q);
             }
-            vec![dq, dk, dv]
-        };
-        self.each_head(qkv, pass, through_head, |item, head, parts| {
-            for (part, mut d) in parts.into_iter().enumerate() {
-                if let (Some(projections), 1..) = (self.projections, part) {
-                    // Slots = Eᵀ·x, so dE = x·dSlotsᵀ and dx = E·dSlots.
-                    let (id, length) = (projections[part - 1], pass.sequences.lengths[item]);
-                    let x = split(qkv, part, item, head, pass);
-                    let d_e =
-                        product(View::new(&x.data, length, x.cols), &Packed::new(d.view().transpose()), Start::Zero);
-                    add_scaled(&mut gradients.of(id, pass.weights)[..d_e.data.len()], 1.0, &d_e.data);
-                    d = product(projection(id, length, pass), &Packed::new(d.view()), Start::Zero);
-                }
-                d_qkv.add_at(item * pass.sequences.tokens, part * x.cols + head * d.cols, &d);
-            }
+            d_head
         });
+
+        let mut d_qkv = Matrix::zeros(kept.qkv.rows, kept.qkv.cols);
+        for (index, d_head) in active.into_iter().zip(results) {
+            let d_head = self.linformer_backward(&kept.qkv, index, d_head, pass, gradients);
+            join(&mut d_qkv, QUERIES, index, &d_head.q, spec, pass);
+            if !self.keys_are_queries() {
+                join(&mut d_qkv, KEYS, index, &d_head.k, spec, pass);
+            }
+            join(&mut d_qkv, self.value_group(), index, &d_head.v, spec, pass);
+        }
         self.qkv.backward(x, &d_qkv, pass.weights, gradients)
     }
 }
 
-/// One head's [tokens, d_k] from the `part`-th group of d_model columns.
-fn split(matrix: &Matrix, part: usize, item: usize, head: usize, pass: &Pass) -> Matrix {
-    let (d_model, width, rows) = (pass.config.d_model, pass.config.head_width(), pass.sequences.rows(item));
-    if pass.wiring.reshaped_heads {
-        let (size, whole) = (rows.len() * width, matrix.cut(rows.clone(), part * d_model..(part + 1) * d_model));
-        return Matrix::new(rows.len(), width, whole.data[head * size..][..size].to_vec());
+impl SelfAttention {
+    pub fn new(layout: &mut Layout, name: &str, spec: &LayerSpec) -> Self {
+        let mut linear = |parts: &[&str]| {
+            let names: Vec<String> = parts.iter().map(|part| format!("{name}.{part}")).collect();
+            Linear::fused(layout, &names, spec.d_model, spec.d_model, spec.attention_bias)
+        };
+        let qkv = match spec.pattern {
+            Attention::Lsh { .. } => linear(&["query", "value"]),
+            _ => linear(&["query", "key", "value"]),
+        };
+        let output = linear(&["output"]);
+        let linformer = match spec.pattern {
+            Attention::Linformer { k, max_tokens } => Some(Linformer {
+                keys: SequenceProjection::new(layout, format!("{name}.key_slots"), max_tokens, k),
+                values: SequenceProjection::new(layout, format!("{name}.value_slots"), max_tokens, k),
+            }),
+            _ => None,
+        };
+        Self { spec: spec.clone(), qkv, output, linformer }
     }
-    let first = part * d_model + head * width;
-    matrix.cut(rows, first..first + width)
-}
 
-/// The rows of a Linformer projection that `length` tokens use.
-fn projection<'a>(id: Id, length: usize, pass: &Pass<'a>) -> View<'a> {
-    let Attention::Linformer { k, .. } = pass.config.attention else { unreachable!("only Linformer has projections") };
-    View::new(&pass.weights[id], length, k)
-}
+    /// One head on one item, from the projections that the forward pass made.
+    pub fn head(&self, qkv: &Matrix, item: usize, head: usize, pass: &Pass) -> Head<'_> {
+        let wiring = pass.wiring_of(&self.spec);
+        let index = HeadIndex { item, head };
+        let [q, k, v] = self.queries_keys_values(qkv, index, pass);
+        let pattern = self.pattern(&q, index, pass);
+        let masks = self.masks(index, k.rows, pass);
+        let scale = wiring.scale.unwrap_or(self.spec.scale);
 
-/// Eᵀ·x over the rows that E has.
-fn transposed_product(e: View, x: &Matrix) -> Matrix {
-    product(e.transpose(), &Packed::new(View::new(&x.data, e.rows, x.cols)), Start::Zero)
+        let mut result = Head::new(q, k, v, scale, masks, pattern);
+        result.wrong_softmax = match wiring.softmax {
+            Softmax::OverKeys => None,
+            Softmax::Twice => Some(WrongSoftmax::Twice),
+            Softmax::OverQueries => Some(WrongSoftmax::OverQueries(result.column_totals())),
+            Softmax::OverHeads => Some(WrongSoftmax::OverHeads(self.queries_and_keys_of_all_heads(qkv, item, pass))),
+        };
+        if let Some(dropout) = wiring.weight_dropout {
+            result.dropout = Some((dropout, format!("weights {} {item} {head}", self.spec.index)));
+        }
+        result
+    }
+
+    fn queries_keys_values(&self, qkv: &Matrix, index: HeadIndex, pass: &Pass) -> [Matrix; 3] {
+        let spec = &self.spec;
+        let q = split(qkv, QUERIES, index, spec, pass);
+        let mut k = if self.keys_are_queries() { lsh::unit_rows(&q) } else { split(qkv, KEYS, index, spec, pass) };
+        let mut v = split(qkv, self.value_group(), index, spec, pass);
+        if let Some(linformer) = &self.linformer {
+            let length = pass.sequences.lengths[index.item];
+            k = linformer.keys.forward(&k, length, pass.weights);
+            v = linformer.values.forward(&v, length, pass.weights);
+        }
+
+        let wiring = pass.wiring_of(spec);
+        if wiring.keys_values_swapped {
+            std::mem::swap(&mut k, &mut v);
+        }
+        if wiring.key_reshaped {
+            k = View::new(&k.data, k.cols, k.rows).transpose().to_matrix();
+        }
+        [q, k, v]
+    }
+
+    fn queries_and_keys_of_all_heads(&self, qkv: &Matrix, item: usize, pass: &Pass) -> Vec<(Matrix, Matrix)> {
+        let mut heads = Vec::new();
+        for head in 0..self.spec.heads {
+            let [q, k, _] = self.queries_keys_values(qkv, HeadIndex { item, head }, pass);
+            heads.push((q, k));
+        }
+        heads
+    }
+
+    fn pattern(&self, q: &Matrix, index: HeadIndex, pass: &Pass) -> Option<Pattern<'_>> {
+        let Attention::Lsh { chunk, .. } = self.spec.pattern else {
+            return Pattern::fixed(&self.spec.pattern, pass.sequences.grid);
+        };
+        let real_queries = q.cut(0..pass.sequences.lengths[index.item], 0..q.cols);
+        Some(Pattern::Hashed(Hashing::new(&real_queries, &self.rotations(index.head), chunk)))
+    }
+
+    fn masks(&self, index: HeadIndex, keys: usize, pass: &Pass) -> Masks {
+        let wiring = pass.wiring_of(&self.spec);
+        let lengths = &pass.sequences.lengths;
+        let real_queries = lengths[index.item];
+        if self.linformer.is_some() {
+            // Slots hold no padding, and have no order for a triangle to follow.
+            return Masks { triangle: Triangle::Neither, padding: wiring.padding, real_queries, real_keys: keys };
+        }
+        let real_keys = match wiring.padding {
+            PaddingMask::Tiled => lengths[(index.item * self.spec.heads + index.head) % lengths.len()],
+            _ => real_queries,
+        };
+        let triangle = if wiring.causal_flipped {
+            Triangle::Earlier
+        } else if self.spec.causal {
+            Triangle::Later
+        } else {
+            Triangle::Neither
+        };
+        Masks { triangle, padding: wiring.padding, real_queries, real_keys }
+    }
+
+    /// From the gradients of Linformer's slots to those of the tokens' keys and values.
+    fn linformer_backward(
+        &self,
+        qkv: &Matrix,
+        index: HeadIndex,
+        d_head: HeadGradients,
+        pass: &Pass,
+        gradients: &mut Gradients,
+    ) -> HeadGradients {
+        let Some(linformer) = &self.linformer else { return d_head };
+        let length = pass.sequences.lengths[index.item];
+        let k = split(qkv, KEYS, index, &self.spec, pass);
+        let v = split(qkv, self.value_group(), index, &self.spec, pass);
+        HeadGradients {
+            k: linformer.keys.backward(&k, length, &d_head.k, pass.weights, gradients),
+            v: linformer.values.backward(&v, length, &d_head.v, pass.weights, gradients),
+            q: d_head.q,
+        }
+    }
+
+    /// Every head of every item, but the silenced ones.
+    fn active_heads(&self, pass: &Pass) -> Vec<HeadIndex> {
+        let mut active = Vec::new();
+        for item in 0..pass.sequences.items() {
+            for head in 0..self.spec.heads {
+                if !pass.wiring.silenced.contains(&(self.spec.index, head)) {
+                    active.push(HeadIndex { item, head });
+                }
+            }
+        }
+        active
+    }
+
+    /// LSH's random directions for one head.
+    pub fn rotations(&self, head: usize) -> Vec<Matrix> {
+        lsh::rotations(&self.spec, head)
+    }
+
+    /// Under LSH, each key is its token's query at length 1.
+    fn keys_are_queries(&self) -> bool {
+        matches!(self.spec.pattern, Attention::Lsh { .. })
+    }
+
+    fn value_group(&self) -> usize {
+        if self.keys_are_queries() { 1 } else { 2 }
+    }
 }

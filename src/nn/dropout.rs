@@ -13,9 +13,10 @@ pub struct Dropout {
 
 impl Dropout {
     /// Zeroes each value with probability `rate`, and scales up the rest to keep the mean.
-    pub fn apply(&self, site: &str, values: &mut [f32]) {
-        let mut generator = random::keyed(self.seed, &format!("dropout {} {site}", self.step));
-        let (threshold, scale) = ((self.rate * 65_536.0) as u16, 1.0 / (1.0 - self.rate));
+    pub fn apply(&self, name: &str, values: &mut [f32]) {
+        let mut generator = random::keyed(self.seed, &format!("dropout {} {name}", self.step));
+        let threshold = (self.rate * 65_536.0) as u16;
+        let scale = 1.0 / (1.0 - self.rate);
         let mut draws = [0_u16; 128];
         for values in values.chunks_mut(draws.len()) {
             generator.fill(&mut draws[..]);

@@ -1,17 +1,19 @@
 //! One head on one sequence: Attention(Q, K, V) = softmax(QKᵀ/√d_k + mask)·V
 //!
-//! The map need never be held whole. [`Head::weigh`] computes a block of its rows, and the forward pass,
+//! The map need never be held whole. [`Head::weigh`] computes a band of its rows, and the forward pass,
 //! the backward pass, the statistics and the heatmap all call it.
 
 use std::cell::OnceCell;
 use std::ops::Range;
 
+use super::masks::{Masks, Triangle};
 use super::pattern::Pattern;
-use super::{PaddingMask, Wiring};
+use super::wrong_softmax::{self, WrongSoftmax};
+use super::{Dropout, Row};
 use crate::kernel::{Matrix, Packed, Start, Target, View, add_scaled, dot, multiply, softmax};
 
-/// Queries in a block. At 512 keys their weights take 64 kB, and stay in cache from the scores to the mixing.
-const BLOCK_ROWS: usize = 32;
+/// Queries in a band. At 512 keys their weights take 64 kB, and stay in cache from the scores to the mixing.
+const BAND_ROWS: usize = 32;
 
 pub struct Head<'a> {
     /// [queries, d_k]
@@ -20,203 +22,237 @@ pub struct Head<'a> {
     pub k: Matrix,
     /// [keys, d_k]
     pub v: Matrix,
+    /// What q·k is multiplied by.
+    pub scale: f32,
+    pub masks: Masks,
     /// Set if only some pairs are computed.
     pub pattern: Option<Pattern<'a>>,
-    pub wiring: &'a Wiring,
-    pub real_queries: usize,
-    pub real_keys: usize,
-    /// (layer, item, head), which keys the dropout.
-    pub place: (usize, usize, usize),
-    pub(super) k_transposed: OnceCell<Packed<'static>>,
+    /// Set only by a planted bug.
+    pub(super) wrong_softmax: Option<WrongSoftmax>,
+    /// Set only by a planted bug, with the name that keys its mask.
+    pub(super) dropout: Option<(Dropout, String)>,
+    k_transposed: OnceCell<Packed<'static>>,
 }
 
-/// One query's weights.
-#[derive(Debug, Clone, Copy)]
-pub struct Row<'a> {
-    pub query: usize,
-    pub weights: &'a [f32],
-    /// The key of each weight, in ascending order. `None` means every key.
-    pub keys: Option<&'a [usize]>,
+pub struct HeadGradients {
+    pub q: Matrix,
+    pub k: Matrix,
+    pub v: Matrix,
 }
 
-impl Row<'_> {
-    /// (key, weight) pairs.
-    pub fn cells(&self) -> impl Iterator<Item = (usize, f32)> {
-        self.weights.iter().enumerate().map(|(index, &weight)| (self.keys.map_or(index, |keys| keys[index]), weight))
-    }
-
-    /// The weights of a range of keys.
-    pub fn within(&self, range: Range<usize>) -> &[f32] {
-        let index = |key: usize| match self.keys {
-            Some(keys) => keys.partition_point(|&other| other < key),
-            None => key.min(self.weights.len()),
-        };
-        &self.weights[index(range.start)..index(range.end)]
-    }
-
-    /// Writes the weights at their keys in `dense`, and leaves its other cells alone.
-    pub fn spread(&self, dense: &mut [f32]) {
-        match self.keys {
-            Some(_) => self.cells().for_each(|(key, weight)| dense[key] = weight),
-            None => dense.copy_from_slice(self.weights),
-        }
-    }
-}
-
-/// Room for the weights of some queries. A pattern's block is a single query, with its own list of keys.
+/// Room for some rows of the map. Under a pattern it is a single row, with its own list of keys.
 #[derive(Default)]
-struct Block {
-    weights: Vec<f32>,
+struct Band {
+    cells: Vec<f32>,
     keys: Vec<usize>,
 }
 
-impl Head<'_> {
-    fn blocks(&self, queries: Range<usize>) -> impl Iterator<Item = Range<usize>> + use<> {
-        let rows = if self.pattern.is_some() { 1 } else { BLOCK_ROWS };
-        queries.clone().step_by(rows).map(move |first| first..queries.end.min(first + rows))
+impl<'a> Head<'a> {
+    pub(super) fn new(q: Matrix, k: Matrix, v: Matrix, scale: f32, masks: Masks, pattern: Option<Pattern<'a>>) -> Self {
+        Self { q, k, v, scale, masks, pattern, wrong_softmax: None, dropout: None, k_transposed: OnceCell::new() }
     }
 
-    /// Computes softmax(QKᵀ/√d_k + mask) for one block of queries.
-    fn weigh(&self, queries: Range<usize>, block: &mut Block) {
+    /// softmax(QKᵀ/√d_k + mask) for one band of queries.
+    fn weigh(&self, queries: Range<usize>, band: &mut Band) {
+        self.score(queries.clone(), band);
+        let width = band.cells.len() / queries.len();
+        let keys = self.listed(&band.keys);
+        for (index, query) in queries.enumerate() {
+            let row = &mut band.cells[index * width..][..width];
+            self.masks.apply(query, keys, row);
+            match &self.wrong_softmax {
+                None => softmax(row, self.scale),
+                Some(wrong) => wrong.apply(query, keys, row, self.scale),
+            }
+            if let Some((dropout, name)) = &self.dropout {
+                dropout.apply(&format!("{name} {query}"), row);
+            }
+        }
+    }
+
+    /// QKᵀ for one band of queries.
+    fn score(&self, queries: Range<usize>, band: &mut Band) {
         if let Some(pattern) = &self.pattern {
             let query = queries.start;
-            pattern.list(query, self.k.rows, self.wiring.causal, &mut block.keys);
-            block.weights.clear();
-            block.weights.extend(block.keys.iter().map(|&key| dot(self.q.row(query), self.k.row(key))));
-            let real = block.keys.partition_point(|&key| key < self.real_keys);
-            return self.normalize(query, &mut block.weights, real);
+            pattern.list(query, self.k.rows, self.is_causal(), &mut band.keys);
+            band.cells.clear();
+            band.cells.extend(band.keys.iter().map(|&key| dot(self.q.row(query), self.k.row(key))));
+            return;
         }
         let k_transposed = self.k_transposed.get_or_init(|| Packed::new(self.k.view().transpose()));
-        block.weights.resize(queries.len() * self.k.rows, 0.0);
-        let scores = Target::rows(&mut block.weights, queries.len(), self.k.rows);
-        multiply(band(&self.q, &queries), k_transposed, Start::Zero, scores);
-        for (query, row) in queries.zip(block.weights.chunks_exact_mut(self.k.rows)) {
-            if self.wiring.causal {
-                row[query + 1..].fill(f32::NEG_INFINITY);
-            }
-            self.normalize(query, row, self.real_keys);
-        }
-    }
-
-    /// Turns one row of scores into weights. Its first `real` scores are for real keys, and the rest for padding.
-    fn normalize(&self, query: usize, row: &mut [f32], real: usize) {
-        match self.wiring.padding {
-            // What softmax makes of a row of −∞ when nothing guards it: e^(−∞ − −∞).
-            PaddingMask::Unguarded if query >= self.real_queries => return row.fill(f32::NAN),
-            PaddingMask::Applied | PaddingMask::Unguarded => row[real..].fill(f32::NEG_INFINITY),
-            PaddingMask::Inverted => row[..real].fill(f32::NEG_INFINITY),
-            PaddingMask::Forgotten => {}
-        }
-        softmax(row, self.wiring.scale);
-        if let Some(dropout) = self.wiring.weight_dropout {
-            let (layer, item, head) = self.place;
-            dropout.apply(&format!("weights {layer} {item} {head} {query}"), row);
-        }
-    }
-
-    /// Whether the masks set this pair's score to −∞.
-    pub fn hides(&self, query: usize, key: usize) -> bool {
-        let as_padding = match self.wiring.padding {
-            PaddingMask::Applied => key >= self.real_keys,
-            PaddingMask::Unguarded => key >= self.real_keys || query >= self.real_queries,
-            PaddingMask::Inverted => key < self.real_keys,
-            PaddingMask::Forgotten => false,
-        };
-        as_padding || (self.wiring.causal && key > query)
-    }
-
-    /// Full attention of the same size, to time a variant against.
-    pub fn dense_twin(&self) -> Self {
-        let (q, k, v) = (self.q.clone(), self.q.clone(), self.q.clone());
-        Self { q, k, v, pattern: None, real_keys: self.real_queries, k_transposed: OnceCell::new(), ..*self }
-    }
-
-    /// Under LSH, each real token's bucket in each round.
-    pub fn buckets(&self) -> Vec<Vec<usize>> {
-        if let Some(Pattern::Hashed(hashing)) = &self.pattern { hashing.buckets() } else { Vec::new() }
-    }
-
-    /// Calls `visit` with the weights of each of `queries`, in order.
-    pub fn for_each_row(&self, queries: Range<usize>, visit: &mut dyn FnMut(Row)) {
-        let mut block = Block::default();
-        for queries in self.blocks(queries) {
-            self.weigh(queries.clone(), &mut block);
-            let (width, keys) = (block.weights.len() / queries.len(), self.pattern.as_ref().map(|_| &block.keys[..]));
-            for (index, query) in queries.enumerate() {
-                visit(Row { query, weights: &block.weights[index * width..][..width], keys });
-            }
-        }
+        band.cells.resize(queries.len() * self.k.rows, 0.0);
+        let scores = Target::rows(&mut band.cells, queries.len(), self.k.rows);
+        multiply(rows_of(&self.q, &queries), k_transposed, Start::Zero, scores);
     }
 
     /// The values mixed by the weights: [queries, d_k]. The weights are added to the end of `map`, if there is one.
     pub fn forward(&self, mut map: Option<&mut Vec<f32>>) -> Matrix {
-        let mut out = Matrix::zeros(self.q.rows, self.v.cols);
-        let v = self.pattern.is_none().then(|| Packed::new(self.v.view()));
-        let mut block = Block::default();
-        for queries in self.blocks(0..self.q.rows) {
-            self.weigh(queries.clone(), &mut block);
-            map.iter_mut().for_each(|map| map.extend_from_slice(&block.weights));
-            match &v {
+        let mut output = Matrix::zeros(self.q.rows, self.v.cols);
+        let packed_v = self.pattern.is_none().then(|| Packed::new(self.v.view()));
+        let mut band = Band::default();
+        for queries in self.bands(0..self.q.rows) {
+            self.weigh(queries.clone(), &mut band);
+            if let Some(map) = &mut map {
+                map.extend_from_slice(&band.cells);
+            }
+            match &packed_v {
                 Some(v) => {
-                    let weights = View::new(&block.weights, queries.len(), self.k.rows);
-                    multiply(weights, v, Start::Zero, band_mut(&mut out, &queries));
+                    let weights = View::new(&band.cells, queries.len(), self.k.rows);
+                    multiply(weights, v, Start::Zero, rows_of_mut(&mut output, &queries));
                 }
-                None => gather(out.row_mut(queries.start), &block.weights, &block.keys, &self.v),
+                None => add_weighted_rows(output.row_mut(queries.start), &band.cells, &band.keys, &self.v),
             }
         }
-        out
+        output
     }
 
-    /// Returns [dQ, dK, dV]. With P the weights and S the scores:
+    /// With P the weights and S the scores:
     /// dV = Pᵀ·dO, dP = dO·Vᵀ, dS = P ⊙ (dP − Σ P ⊙ dP)/√d_k, dQ = dS·K, dK = dSᵀ·Q.
-    pub fn backward(&self, d_out: &Matrix) -> [Matrix; 3] {
-        let [mut dq, mut dk, mut dv] = [&self.q, &self.k, &self.v].map(|like| Matrix::zeros(like.rows, like.cols));
-        let packed =
-            self.pattern.is_none().then(|| (Packed::new(self.k.view()), Packed::new(self.v.view().transpose())));
-        let (keys, mut block, mut ds) = (self.k.rows, Block::default(), Vec::new());
-        for queries in self.blocks(0..self.q.rows) {
-            self.weigh(queries.clone(), &mut block);
-            let (p, rows) = (&block.weights, queries.len());
-            ds.resize(p.len(), 0.0);
-            if let Some((k, v_transposed)) = &packed {
-                multiply(band(d_out, &queries), v_transposed, Start::Zero, Target::rows(&mut ds, rows, keys));
-                ds.chunks_exact_mut(keys).zip(p.chunks_exact(keys)).for_each(|(d, p)| self.softmax_backward(p, d));
-                let (p, ds) = (View::new(p, rows, keys), View::new(&ds, rows, keys));
-                multiply(ds, k, Start::Zero, band_mut(&mut dq, &queries));
-                for (left, right, sum) in [(ds, &self.q, &mut dk), (p, d_out, &mut dv)] {
-                    let right = Packed::new(band(right, &queries));
-                    multiply(left.transpose(), &right, Start::Existing, band_mut(sum, &(0..keys)));
-                }
-            } else {
-                let (q, d_out) = (self.q.row(queries.start), d_out.row(queries.start));
-                ds.iter_mut().zip(&block.keys).for_each(|(d, &key)| *d = dot(d_out, self.v.row(key)));
-                self.softmax_backward(p, &mut ds);
-                gather(dq.row_mut(queries.start), &ds, &block.keys, &self.k);
-                for ((&key, &p), &ds) in block.keys.iter().zip(p).zip(&ds) {
-                    add_scaled(dk.row_mut(key), ds, q);
-                    add_scaled(dv.row_mut(key), p, d_out);
-                }
+    pub fn backward(&self, d_output: &Matrix) -> HeadGradients {
+        let zeros_like = |matrix: &Matrix| Matrix::zeros(matrix.rows, matrix.cols);
+        let mut gradients = HeadGradients { q: zeros_like(&self.q), k: zeros_like(&self.k), v: zeros_like(&self.v) };
+        if self.pattern.is_some() {
+            self.sparse_backward(d_output, &mut gradients);
+        } else {
+            self.dense_backward(d_output, &mut gradients);
+        }
+        gradients
+    }
+
+    fn dense_backward(&self, d_output: &Matrix, gradients: &mut HeadGradients) {
+        let keys = self.k.rows;
+        let k = Packed::new(self.k.view());
+        let v_transposed = Packed::new(self.v.view().transpose());
+        let mut band = Band::default();
+        let mut d_cells = Vec::new();
+        for queries in self.bands(0..self.q.rows) {
+            self.weigh(queries.clone(), &mut band);
+            let rows = queries.len();
+            let d_mixed = rows_of(d_output, &queries);
+
+            d_cells.resize(band.cells.len(), 0.0);
+            multiply(d_mixed, &v_transposed, Start::Zero, Target::rows(&mut d_cells, rows, keys));
+            for (d_row, weights) in d_cells.chunks_exact_mut(keys).zip(band.cells.chunks_exact(keys)) {
+                self.softmax_backward(weights, d_row);
+            }
+
+            let weights = View::new(&band.cells, rows, keys);
+            let d_scores = View::new(&d_cells, rows, keys);
+            let q = Packed::new(rows_of(&self.q, &queries));
+            multiply(d_scores, &k, Start::Zero, rows_of_mut(&mut gradients.q, &queries));
+            multiply(d_scores.transpose(), &q, Start::Existing, rows_of_mut(&mut gradients.k, &(0..keys)));
+            let d_v = rows_of_mut(&mut gradients.v, &(0..keys));
+            multiply(weights.transpose(), &Packed::new(d_mixed), Start::Existing, d_v);
+        }
+    }
+
+    fn sparse_backward(&self, d_output: &Matrix, gradients: &mut HeadGradients) {
+        let mut band = Band::default();
+        let mut d_cells = Vec::new();
+        for query in 0..self.q.rows {
+            self.weigh(query..query + 1, &mut band);
+            let d_mixed = d_output.row(query);
+
+            d_cells.clear();
+            d_cells.extend(band.keys.iter().map(|&key| dot(d_mixed, self.v.row(key))));
+            self.softmax_backward(&band.cells, &mut d_cells);
+
+            add_weighted_rows(gradients.q.row_mut(query), &d_cells, &band.keys, &self.k);
+            for (cell, &key) in band.keys.iter().enumerate() {
+                add_scaled(gradients.k.row_mut(key), d_cells[cell], self.q.row(query));
+                add_scaled(gradients.v.row_mut(key), band.cells[cell], d_mixed);
             }
         }
-        [dq, dk, dv]
     }
 
     /// Turns one row of dP into dS.
-    fn softmax_backward(&self, p: &[f32], d: &mut [f32]) {
-        let mean = dot(p, d);
-        d.iter_mut().zip(p).for_each(|(d, p)| *d = p * (*d - mean) * self.wiring.scale);
+    fn softmax_backward(&self, weights: &[f32], d_row: &mut [f32]) {
+        let mean = dot(weights, d_row);
+        for (d, weight) in d_row.iter_mut().zip(weights) {
+            *d = weight * (*d - mean) * self.scale;
+        }
+    }
+
+    /// Calls `visit` with the weights of each of `queries`, in order.
+    pub fn for_each_row(&self, queries: Range<usize>, visit: &mut dyn FnMut(Row)) {
+        let mut band = Band::default();
+        for queries in self.bands(queries) {
+            self.weigh(queries.clone(), &mut band);
+            let width = band.cells.len() / queries.len();
+            for (index, query) in queries.enumerate() {
+                visit(Row { query, weights: &band.cells[index * width..][..width], keys: self.listed(&band.keys) });
+            }
+        }
+    }
+
+    /// What the softmax is given for one query: q·k/√d_k for each key, and −∞ where it is masked or not computed.
+    pub fn scores(&self, query: usize) -> Vec<f32> {
+        let mut band = Band::default();
+        self.score(query..query + 1, &mut band);
+        let keys = self.listed(&band.keys);
+        self.masks.apply(query, keys, &mut band.cells);
+        for score in &mut band.cells {
+            *score *= self.scale;
+        }
+        let mut scores = vec![f32::NEG_INFINITY; self.k.rows];
+        Row { query, weights: &band.cells, keys }.spread(&mut scores);
+        scores
+    }
+
+    /// ln Σ e^score down each column.
+    pub(super) fn column_totals(&self) -> Vec<f64> {
+        let mut totals = vec![f64::NEG_INFINITY; self.k.rows];
+        let mut band = Band::default();
+        for query in 0..self.q.rows {
+            self.score(query..query + 1, &mut band);
+            let keys = self.listed(&band.keys);
+            self.masks.apply(query, keys, &mut band.cells);
+            wrong_softmax::add_to_columns(&mut totals, keys, &band.cells, self.scale);
+        }
+        totals
+    }
+
+    pub fn is_causal(&self) -> bool {
+        self.masks.triangle == Triangle::Later
+    }
+
+    /// Full attention on as many tokens, to time a variant against.
+    pub fn dense_twin(&self) -> Self {
+        let masks = Masks { real_keys: self.masks.real_queries, ..self.masks };
+        Self::new(self.q.clone(), self.q.clone(), self.q.clone(), self.scale, masks, None)
+    }
+
+    /// Under LSH, each real token's bucket in each round.
+    pub fn buckets(&self) -> Vec<Vec<usize>> {
+        match &self.pattern {
+            Some(Pattern::Hashed(hashing)) => hashing.buckets(),
+            _ => Vec::new(),
+        }
+    }
+
+    fn bands(&self, queries: Range<usize>) -> impl Iterator<Item = Range<usize>> + use<> {
+        let rows = if self.pattern.is_some() { 1 } else { BAND_ROWS };
+        let end = queries.end;
+        queries.step_by(rows).map(move |first| first..end.min(first + rows))
+    }
+
+    /// A band's list of keys, which means something only under a pattern.
+    fn listed<'k>(&self, keys: &'k [usize]) -> Option<&'k [usize]> {
+        self.pattern.is_some().then_some(keys)
     }
 }
 
-fn band<'a>(matrix: &'a Matrix, rows: &Range<usize>) -> View<'a> {
+fn rows_of<'a>(matrix: &'a Matrix, rows: &Range<usize>) -> View<'a> {
     View::new(matrix.band(rows.clone()), rows.len(), matrix.cols)
 }
 
-fn band_mut<'a>(matrix: &'a mut Matrix, rows: &Range<usize>) -> Target<'a> {
+fn rows_of_mut<'a>(matrix: &'a mut Matrix, rows: &Range<usize>) -> Target<'a> {
     Target::rows(&mut matrix.data[rows.start * matrix.cols..], rows.len(), matrix.cols)
 }
 
 /// Adds to `sum` the rows `keys` of `matrix`, each times its weight.
-fn gather(sum: &mut [f32], weights: &[f32], keys: &[usize], matrix: &Matrix) {
-    weights.iter().zip(keys).for_each(|(&weight, &key)| add_scaled(sum, weight, matrix.row(key)));
+fn add_weighted_rows(sum: &mut [f32], weights: &[f32], keys: &[usize], matrix: &Matrix) {
+    for (&weight, &key) in weights.iter().zip(keys) {
+        add_scaled(sum, weight, matrix.row(key));
+    }
 }

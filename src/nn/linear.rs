@@ -19,12 +19,9 @@ impl Linear {
     /// Several layers that read the same input, computed as one product with their outputs side by side.
     pub fn fused(layout: &mut Layout, names: &[String], inputs: usize, outputs: usize, bias: bool) -> Self {
         let named = |part: &'static str| names.iter().map(move |name| format!("{name}.{part}"));
-        Self {
-            weight: layout.add_stacked(named("weight"), Role::Weight, outputs, inputs),
-            bias: bias.then(|| layout.add_stacked(named("bias"), Role::Bias { inputs }, outputs, 1)),
-            inputs,
-            outputs: outputs * names.len(),
-        }
+        let weight = layout.add_stacked(named("weight"), Role::Weight, outputs, inputs);
+        let bias = bias.then(|| layout.add_stacked(named("bias"), Role::Bias { inputs }, outputs, 1));
+        Self { weight, bias, inputs, outputs: outputs * names.len() }
     }
 
     fn matrix<'a>(&self, weights: &'a Weights) -> Packed<'a> {
@@ -39,7 +36,11 @@ impl Linear {
 
     /// [n, inputs] → [n, outputs]
     pub fn forward(&self, x: &Matrix, weights: &Weights) -> Matrix {
-        product(x.view(), &self.matrix(weights), self.bias.map_or(Start::Zero, |bias| Start::Bias(&weights[bias])))
+        let start = match self.bias {
+            Some(bias) => Start::Bias(&weights[bias]),
+            None => Start::Zero,
+        };
+        product(x.view(), &self.matrix(weights), start)
     }
 
     /// dW += xᵀ·dy and db += Σ dy
@@ -47,8 +48,10 @@ impl Linear {
         let target = Target::packed(gradients.of(self.weight, weights), self.inputs, self.outputs);
         multiply(x.view().transpose(), &Packed::new(dy.view()), Start::Existing, target);
         if let Some(bias) = self.bias {
-            let sum = gradients.of(bias, weights);
-            (0..dy.rows).for_each(|row| add_scaled(sum, 1.0, dy.row(row)));
+            let d_bias = gradients.of(bias, weights);
+            for row in 0..dy.rows {
+                add_scaled(d_bias, 1.0, dy.row(row));
+            }
         }
     }
 

@@ -1,7 +1,8 @@
 //! LayerNorm(x) = gain · (x − mean) / √(variance + eps) + shift
 
-use super::{Gradients, Id, Layout, Pass, Role};
-use crate::config::NormStyle;
+use super::wiring::NormAxis;
+use super::{Gradients, Id, Layout, Pass, Role, Sequences, Weights};
+use crate::config::{NormSpec, NormStyle};
 use crate::kernel::{Matrix, add_scaled, dot, mean_and_spread, normalize};
 
 /// What normalising one value takes, counted in multiply-adds.
@@ -11,59 +12,106 @@ const COST: u64 = 12;
 pub struct LayerNorm {
     gain: Id,
     shift: Id,
+    spec: NormSpec,
 }
 
-/// The factor r that multiplies x − mean, and k such that dr/dx = −k·(x − mean).
-fn factors(spread: f32, pass: &Pass) -> (f32, f32) {
-    let (width, eps) = (pass.config.d_model as f32, pass.config.eps as f32);
-    match pass.config.norm_style {
-        NormStyle::Standard => {
-            let r = 1.0 / (spread / width + eps).sqrt();
-            (r, r * r * r / width)
-        }
-        NormStyle::Annotated => {
-            let sigma = (spread / (width - 1.0)).sqrt();
-            let r = 1.0 / (sigma + eps);
-            (r, if sigma > 0.0 { r * r / ((width - 1.0) * sigma) } else { 0.0 })
-        }
-    }
+struct Factor {
+    /// What multiplies x − mean.
+    value: f32,
+    /// Its derivative by x is −slope · (x − mean).
+    slope: f32,
 }
 
 impl LayerNorm {
-    pub fn new(layout: &mut Layout, name: &str, width: usize) -> Self {
+    pub fn new(layout: &mut Layout, name: &str, spec: NormSpec) -> Self {
         Self {
-            gain: layout.add(format!("{name}.weight"), Role::Gain, width, 1),
-            shift: layout.add(format!("{name}.bias"), Role::Shift, width, 1),
+            gain: layout.add(format!("{name}.weight"), Role::Gain, spec.width, 1),
+            shift: layout.add(format!("{name}.bias"), Role::Shift, spec.width, 1),
+            spec,
         }
     }
 
-    pub fn forward(&self, x: &Matrix, pass: &Pass) -> Matrix {
-        let (gain, shift) = (&pass.weights[self.gain], &pass.weights[self.shift]);
+    /// For `count` values whose squared distances from their mean sum to `spread`.
+    fn factor(&self, spread: f32, count: usize) -> Factor {
+        let count = count as f32;
+        match self.spec.style {
+            NormStyle::Standard => {
+                let value = 1.0 / (spread / count + self.spec.eps).sqrt();
+                Factor { value, slope: value * value * value / count }
+            }
+            NormStyle::Annotated => {
+                let sigma = (spread / (count - 1.0)).sqrt();
+                let value = 1.0 / (sigma + self.spec.eps);
+                let slope = if sigma > 0.0 { value * value / ((count - 1.0) * sigma) } else { 0.0 };
+                Factor { value, slope }
+            }
+        }
+    }
+
+    pub fn forward(&self, x: &Matrix, weights: &Weights) -> Matrix {
+        let gain = &weights[self.gain];
+        let shift = &weights[self.shift];
         Matrix::from_rows(x.rows, x.cols, COST, &|row, y| {
             let (mean, spread) = mean_and_spread(x.row(row));
-            normalize(y, x.row(row), mean, factors(spread, pass).0, gain, shift);
+            let factor = self.factor(spread, x.cols);
+            normalize(y, x.row(row), mean, factor.value, gain, shift);
         })
     }
 
     /// Turns dy into dx, in place.
-    pub fn backward(&self, x: &Matrix, mut dy: Matrix, pass: &Pass, gradients: &mut Gradients) -> Matrix {
-        let gain = &pass.weights[self.gain];
+    pub fn backward(&self, x: &Matrix, mut dy: Matrix, weights: &Weights, gradients: &mut Gradients) -> Matrix {
+        let gain = &weights[self.gain];
         let mut centred = vec![0.0; x.cols];
         for row in 0..x.rows {
             let (mean, spread) = mean_and_spread(x.row(row));
-            let (r, k) = factors(spread, pass);
-            centred.iter_mut().zip(x.row(row)).for_each(|(centred, x)| *centred = x - mean);
+            let factor = self.factor(spread, x.cols);
+            for (centred, x) in centred.iter_mut().zip(x.row(row)) {
+                *centred = x - mean;
+            }
 
-            let d = dy.row_mut(row);
-            add_scaled(gradients.of(self.shift, pass.weights), 1.0, d);
-            let d_gain = gradients.of(self.gain, pass.weights);
-            d_gain.iter_mut().zip(&*d).zip(&centred).for_each(|((sum, d), centred)| *sum += d * centred * r);
+            let d_row = dy.row_mut(row);
+            add_scaled(gradients.of(self.shift, weights), 1.0, d_row);
+            let d_gain = gradients.of(self.gain, weights);
+            for ((sum, d), centred) in d_gain.iter_mut().zip(&*d_row).zip(&centred) {
+                *sum += d * centred * factor.value;
+            }
 
-            let d_mean = dot(d, gain) / x.cols as f32;
-            d.iter_mut().zip(gain).for_each(|(d, gain)| *d *= gain);
-            let along = k * dot(d, &centred);
-            d.iter_mut().zip(&centred).for_each(|(d, centred)| *d = r * (*d - d_mean) - along * centred);
+            let through_mean = dot(d_row, gain) / x.cols as f32;
+            for (d, gain) in d_row.iter_mut().zip(gain) {
+                *d *= gain;
+            }
+            let through_factor = factor.slope * dot(d_row, &centred);
+            for (d, centred) in d_row.iter_mut().zip(&centred) {
+                *d = factor.value * (*d - through_mean) - through_factor * centred;
+            }
         }
         dy
+    }
+
+    /// The forward pass, or what a planted bug makes of it.
+    pub fn forward_along(&self, axis: NormAxis, x: &Matrix, pass: &Pass) -> Matrix {
+        match axis {
+            NormAxis::Features => self.forward(x, pass.weights),
+            NormAxis::Tokens => self.over_tokens(x, pass.sequences, pass.weights),
+            NormAxis::LeftOut => x.clone(),
+        }
+    }
+
+    /// The mistake: each feature is normalised over an item's tokens.
+    pub fn over_tokens(&self, x: &Matrix, sequences: &Sequences, weights: &Weights) -> Matrix {
+        let gain = &weights[self.gain];
+        let shift = &weights[self.shift];
+        let mut y = Matrix::zeros(x.rows, x.cols);
+        for item in 0..sequences.items() {
+            for feature in 0..x.cols {
+                let column: Vec<f32> = sequences.rows(item).map(|row| x.row(row)[feature]).collect();
+                let (mean, spread) = mean_and_spread(&column);
+                let factor = self.factor(spread, column.len());
+                for (row, value) in sequences.rows(item).zip(column) {
+                    y.row_mut(row)[feature] = gain[feature] * (value - mean) * factor.value + shift[feature];
+                }
+            }
+        }
+        y
     }
 }

@@ -52,7 +52,9 @@ impl Slot {
 
     /// The layer that it belongs to, if any.
     pub fn layer(&self) -> Option<usize> {
-        self.name.strip_prefix("layers.")?.split('.').next()?.parse().ok()
+        let path = self.name.strip_prefix("layers.")?;
+        let (layer, _) = path.split_once('.')?;
+        layer.parse().ok()
     }
 
     /// This slot and the `count` − 1 after it in the same array, as one.
@@ -73,8 +75,23 @@ impl Slot {
 #[derive(Debug, Default)]
 pub struct Layout {
     pub slots: Vec<Slot>,
-    /// Each array's role, rows and columns.
-    arrays: Vec<(Role, usize, usize)>,
+    arrays: Vec<ArrayShape>,
+}
+
+#[derive(Debug)]
+struct ArrayShape {
+    role: Role,
+    rows: usize,
+    cols: usize,
+}
+
+impl ArrayShape {
+    fn stored_len(&self) -> usize {
+        match self.role {
+            Role::Weight => Packed::len(self.cols, self.rows),
+            _ => self.rows * self.cols,
+        }
+    }
 }
 
 impl Layout {
@@ -90,7 +107,7 @@ impl Layout {
             self.slots.push(Slot { name, role, rows, cols, id, first_row });
             first_row += rows;
         }
-        self.arrays.push((role, first_row, cols));
+        self.arrays.push(ArrayShape { role, rows: first_row, cols });
         id
     }
 
@@ -100,14 +117,16 @@ impl Layout {
 
     /// The number of parameters in the slots that pass `filter`.
     pub fn count(&self, filter: impl Fn(&Slot) -> bool) -> u64 {
-        let sizes = self.slots.iter().filter(|slot| filter(slot)).map(|slot| limits::product(&[slot.rows, slot.cols]));
-        sizes.fold(0, u64::saturating_add)
+        let mut count: u64 = 0;
+        for slot in self.slots.iter().filter(|slot| filter(slot)) {
+            count = count.saturating_add(limits::product(&[slot.rows, slot.cols]));
+        }
+        count
     }
 
     /// A store of zeros.
     pub fn allocate(&self) -> Weights {
-        let len = |role, rows, cols| if role == Role::Weight { Packed::len(cols, rows) } else { rows * cols };
-        Weights(self.arrays.iter().map(|&(role, rows, cols)| vec![0.0; len(role, rows, cols)]).collect())
+        Weights(self.arrays.iter().map(|array| vec![0.0; array.stored_len()]).collect())
     }
 }
 
@@ -127,30 +146,39 @@ impl Weights {
     /// A slot's values, row by row.
     pub fn read(&self, slot: &Slot) -> Vec<f32> {
         let array = &self[slot.id];
-        (0..slot.rows).flat_map(|row| (0..slot.cols).map(move |col| array[slot.index(row, col)])).collect()
+        let mut values = Vec::with_capacity(slot.len());
+        for row in 0..slot.rows {
+            values.extend((0..slot.cols).map(|col| array[slot.index(row, col)]));
+        }
+        values
     }
 
     /// Writes part of a slot from its `start`-th value on, counting row by row, or column by column if `transposed`.
     pub fn write(&mut self, slot: &Slot, mut start: usize, mut values: &[f32], transposed: bool) {
         let array = &mut self.0[slot.id.0];
         if slot.role != Role::Weight && !transposed {
-            return array[slot.index(0, 0) + start..][..values.len()].copy_from_slice(values);
+            let first = slot.index(0, 0) + start;
+            array[first..first + values.len()].copy_from_slice(values);
+            return;
         }
         let line_length = if transposed { slot.rows } else { slot.cols };
         while !values.is_empty() {
-            let (line, offset) = (start / line_length, start % line_length);
-            // Nearly all of a checkpoint goes this way, in whole rows.
+            let line = start / line_length;
+            let offset = start % line_length;
+            let written;
             if !transposed && offset == 0 && values.len() >= line_length {
-                let (now, later) = values.split_at(values.len() / line_length * line_length);
-                Packed::write_columns(array, slot.cols, slot.first_row + line, now);
-                (start, values) = (start + now.len(), later);
-                continue;
+                // Nearly all of a checkpoint goes this way, in whole rows.
+                written = values.len() / line_length * line_length;
+                Packed::write_columns(array, slot.cols, slot.first_row + line, &values[..written]);
+            } else {
+                written = values.len().min(line_length - offset);
+                for (at, &value) in (offset..).zip(&values[..written]) {
+                    let index = if transposed { slot.index(at, line) } else { slot.index(line, at) };
+                    array[index] = value;
+                }
             }
-            let (now, later) = values.split_at(values.len().min(line_length - offset));
-            for (at, &value) in (offset..).zip(now) {
-                array[if transposed { slot.index(at, line) } else { slot.index(line, at) }] = value;
-            }
-            (start, values) = (start + now.len(), later);
+            start += written;
+            values = &values[written..];
         }
     }
 }
@@ -165,22 +193,35 @@ impl Gradients {
     }
 
     pub fn of(&mut self, id: Id, weights: &Weights) -> &mut [f32] {
-        let array = &mut self.0.0[id.0];
+        let Weights(arrays) = &mut self.0;
+        let array = &mut arrays[id.0];
         array.resize(weights[id].len(), 0.0);
         array
     }
 
     /// Adds those of other samples.
     pub fn add(&mut self, other: &Self) {
-        for (sum, array) in self.0.0.iter_mut().zip(&other.0.0).filter(|pair| !pair.1.is_empty()) {
-            sum.resize(array.len(), 0.0);
-            add_scaled(sum, 1.0, array);
+        let Weights(sums) = &mut self.0;
+        let Weights(arrays) = &other.0;
+        for (sum, array) in sums.iter_mut().zip(arrays) {
+            if !array.is_empty() {
+                sum.resize(array.len(), 0.0);
+                add_scaled(sum, 1.0, array);
+            }
         }
     }
 
     /// The sum of squares over one layer's parameters, or with `None` over those outside the layers.
     pub fn squared_norm(&self, layout: &Layout, layer: Option<usize>) -> f64 {
-        let arrays = layout.slots.iter().filter(|slot| slot.first_row == 0 && slot.layer() == layer);
-        arrays.flat_map(|slot| &self.0[slot.id]).map(|&value| f64::from(value).powi(2)).sum()
+        let mut sum = 0.0;
+        for slot in &layout.slots {
+            // Slots that share an array count it once.
+            if slot.first_row == 0 && slot.layer() == layer {
+                for &value in &self.0[slot.id] {
+                    sum += f64::from(value).powi(2);
+                }
+            }
+        }
+        sum
     }
 }

@@ -47,13 +47,16 @@ impl<'a> Pattern<'a> {
             Self::Hashed(ref hashing) => hashing.list(query, causal, keys),
         }
         if causal {
-            keys.truncate(keys.partition_point(|&key| key <= query));
+            let up_to_query = keys.partition_point(|&key| key <= query);
+            keys.truncate(up_to_query);
         }
     }
 }
 
 fn window(centre: usize, radius: usize, count: usize) -> std::ops::Range<usize> {
-    centre.saturating_sub(radius)..centre.saturating_add(radius).min(count - 1) + 1
+    let first = centre.saturating_sub(radius);
+    let last = centre.saturating_add(radius).min(count - 1);
+    first..last + 1
 }
 
 /// Local attention over a class token, a square of patches and perhaps text after them.
@@ -61,15 +64,19 @@ fn window(centre: usize, radius: usize, count: usize) -> std::ops::Range<usize> 
 /// Patches see a square around them, and words a window of words. The class token sees and is seen
 /// by all, since it has no place in the picture and is the only bridge to the text.
 fn neighbourhood(query: usize, radius: usize, side: usize, tokens: usize, keys: &mut Vec<usize>) {
-    let text = 1 + side * side;
+    let first_word = 1 + side * side;
     keys.push(0);
     if query == 0 {
         keys.extend(1..tokens);
-    } else if query < text {
-        for row in window((query - 1) / side, radius, side) {
-            keys.extend(window((query - 1) % side, radius, side).map(|col| 1 + row * side + col));
+    } else if query < first_word {
+        let patch = query - 1;
+        for row in window(patch / side, radius, side) {
+            for col in window(patch % side, radius, side) {
+                keys.push(1 + row * side + col);
+            }
         }
     } else {
-        keys.extend(window(query - text, radius, tokens - text).map(|word| text + word));
+        let words = window(query - first_word, radius, tokens - first_word);
+        keys.extend(words.map(|word| first_word + word));
     }
 }

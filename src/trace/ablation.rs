@@ -1,19 +1,21 @@
 //! How far the output moves when heads are silenced.
 
-use super::run::Record;
+use super::Trace;
 use crate::error::Result;
 use crate::kernel::Matrix;
-use crate::model::Encoder;
+use crate::model::{Encoder, Progress};
 use crate::nn::{Sequences, Wiring};
-use crate::trace::Trace;
 
 /// ‖moved − base‖ / ‖base‖ over the real tokens.
 pub fn movement(base: &Matrix, moved: &Matrix, sequences: &Sequences) -> f32 {
-    let cells = sequences.all_real().flat_map(|row| base.row(row).iter().zip(moved.row(row)));
-    let add = |(change, size): (f64, f64), (&base, &moved): (&f32, &f32)| {
-        (change + f64::from(moved - base).powi(2), size + f64::from(base).powi(2))
-    };
-    let (change, size) = cells.fold((0.0, 0.0), add);
+    let mut change = 0.0;
+    let mut size = 0.0;
+    for row in sequences.all_real() {
+        for (&base, &moved) in base.row(row).iter().zip(moved.row(row)) {
+            change += f64::from(moved - base).powi(2);
+            size += f64::from(base).powi(2);
+        }
+    }
     (change / size).sqrt() as f32
 }
 
@@ -22,27 +24,31 @@ pub struct Ranking {
     encoder: Encoder,
     sequences: Sequences,
     wiring: Wiring,
-    /// The input of the layer whose heads are being tried, so that the layers below it run only once.
-    state: Matrix,
+    /// Stands before the layer whose heads are being tried, so that the layers below it run only once.
+    progress: Progress,
+    next_head: usize,
+    /// The output with no head silenced.
     base: Matrix,
-    done: usize,
 }
 
 impl Trace {
-    /// Starts from this run as it would be with every head heard.
+    /// Starts from this run as it would be with no head silenced.
     pub(crate) fn ranking(&self) -> Result<Ranking> {
-        let Record { encoder, batch, wiring, .. } = self.record_for("Ablation")?;
-        let wiring = Wiring { silenced: Vec::new(), ..wiring.clone() };
-        let pass = encoder.pass(&wiring, &batch.sequences);
-        let state = encoder.parts.stems.forward(batch, &pass);
-        let base = encoder.forward_from(0, state.clone(), &pass);
-        Ok(Ranking { encoder: encoder.clone(), sequences: batch.sequences.clone(), wiring, state, base, done: 0 })
+        let record = self.record_for("Ablation")?;
+        let encoder = record.encoder.clone();
+        let sequences = record.batch.sequences.clone();
+        let wiring = Wiring { silenced: Vec::new(), ..record.wiring.clone() };
+        let pass = encoder.pass(&wiring, &sequences);
+        let progress = encoder.embed(&record.batch, &pass);
+        let base = encoder.run_to_end(progress.clone(), &pass);
+        Ok(Ranking { encoder, sequences, wiring, progress, next_head: 0, base })
     }
 
     /// How far this run's silenced heads moved its output, if it has any.
     pub(crate) fn ablation_effect(&self) -> Option<f32> {
         let record = self.record().filter(|record| !record.wiring.silenced.is_empty())?;
-        Some(movement(&self.ranking().ok()?.base, &record.state, &record.batch.sequences))
+        let base = self.ranking().ok()?.base;
+        Some(movement(&base, &record.state, &record.batch.sequences))
     }
 }
 
@@ -50,14 +56,18 @@ impl Iterator for Ranking {
     type Item = f32;
 
     fn next(&mut self) -> Option<f32> {
-        let (layer, head) = (self.done / self.encoder.config.heads, self.done % self.encoder.config.heads);
-        let block = self.encoder.parts.blocks.get(layer)?;
-        let wiring = Wiring { silenced: vec![(layer, head)], ..self.wiring.clone() };
-        let moved = self.encoder.forward_from(layer, self.state.clone(), &self.encoder.pass(&wiring, &self.sequences));
-        self.done += 1;
-        if head + 1 == self.encoder.config.heads {
-            self.state =
-                block.forward(std::mem::take(&mut self.state), &self.encoder.pass(&self.wiring, &self.sequences)).0;
+        let encoder = &self.encoder;
+        let layer = self.progress.next_layer;
+        if layer == encoder.config.layers {
+            return None;
+        }
+        let wiring = Wiring { silenced: vec![(layer, self.next_head)], ..self.wiring.clone() };
+        let moved = encoder.run_to_end(self.progress.clone(), &encoder.pass(&wiring, &self.sequences));
+
+        self.next_head += 1;
+        if self.next_head == encoder.config.heads {
+            self.next_head = 0;
+            encoder.run_layer(&mut self.progress, &encoder.pass(&self.wiring, &self.sequences));
         }
         Some(movement(&self.base, &moved, &self.sequences))
     }

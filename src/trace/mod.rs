@@ -3,6 +3,7 @@
 pub mod ablation;
 pub mod flow;
 pub mod query;
+mod record;
 mod rounding;
 mod run;
 pub mod stats;
@@ -23,8 +24,8 @@ use crate::error::{Result, ensure, fail};
 use crate::input::token::{self, Kind, Token};
 use crate::limits::{self, counted};
 use crate::nn::Row;
+use crate::trace::record::Record;
 use crate::trace::rounding::Rounding;
-use crate::trace::run::Record;
 use crate::trace::survey::HeadSurvey;
 
 /// Attention as a file held it.
@@ -185,7 +186,7 @@ impl Trace {
         if let Some(map) = self.held(layer, head, item) {
             rows.for_each(|query| visit(Row { query, weights: &map[query * keys..][..keys], keys: None }));
         } else if let Some(record) = self.record() {
-            record.head(layer, head, item, &record.wiring).for_each_row(rows, visit);
+            record.head(layer, head, item).for_each_row(rows, visit);
         }
     }
 

@@ -42,8 +42,8 @@ impl Trace {
         let record = self.record_for("The Q·K view")?;
         self.check(layer, head, item)?;
         ensure!(query < self.shape.queries, InvalidInput, "There is no query {query}.");
-        let head = record.head(layer, head, item, &record.wiring);
-        let (q, scale) = (head.q.row(query), record.wiring.scale);
+        let head = record.head(layer, head, item);
+        let (q, scale) = (head.q.row(query), head.scale);
         let describe = |(key, token): (usize, &Token)| {
             let score = dot(q, head.k.row(key));
             KeyDetail { token: token.clone(), score, scaled: score * scale, masked: true, weight: 0.0 }
@@ -51,7 +51,7 @@ impl Trace {
         let mut keys: Vec<KeyDetail> = self.keys_of(item).iter().enumerate().map(describe).collect();
         head.for_each_row(query..query + 1, &mut |row| {
             for (key, weight) in row.cells() {
-                (keys[key].masked, keys[key].weight) = (head.hides(query, key), weight);
+                (keys[key].masked, keys[key].weight) = (head.masks.hides(query, key), weight);
             }
         });
         let products = head.k.data.iter().zip(q.iter().cycle()).map(|(k, q)| k * q).collect();

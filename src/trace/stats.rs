@@ -128,7 +128,7 @@ impl Trace {
     }
 
     pub(crate) fn layer_stats(&self, layer: usize) -> LayerStats {
-        let flow = self.record().map(|record| record.flow[layer]);
+        let flow = self.record().map(|record| *record.flow(layer));
         LayerStats {
             entropy: mean(self.survey(layer).iter().filter_map(HeadSurvey::entropy)),
             attention_scale: flow.map(|flow| flow.attention_scale).filter(|scale| scale.is_finite()),

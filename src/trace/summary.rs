@@ -39,7 +39,7 @@ impl Trace {
     pub fn norm_weighted(&self, layer: usize, head: usize, item: usize) -> Result<Vec<f32>> {
         let record = self.record_for("Norm-weighted attention")?;
         let mut map = self.attention(layer, head, item)?;
-        let values = record.head(layer, head, item, &record.wiring).v;
+        let values = record.head(layer, head, item).v;
         let output = &record.encoder.parts.blocks[layer].attention.sublayer.output;
         let slice = output.rows(&record.encoder.weights, head * values.cols..(head + 1) * values.cols);
         let carried = product(values.view(), &Packed::new(slice.view()), Start::Zero);

@@ -38,8 +38,8 @@ struct Tally {
 
 impl Tally {
     fn add(&mut self, head: &Head, sample: &Sample) {
-        head.for_each_row(0..head.real_queries, &mut |row| {
-            let allowed = if head.wiring.causal { row.within(0..row.query + 1) } else { row.weights };
+        head.for_each_row(0..head.masks.real_queries, &mut |row| {
+            let allowed = if head.is_causal() { row.within(0..row.query + 1) } else { row.weights };
             if allowed.len() > 1 {
                 self.entropy += summarize(allowed, 0).entropy / (allowed.len() as f32).ln();
                 self.rows += 1;
@@ -74,7 +74,7 @@ pub fn evaluate(encoder: &Encoder, data: &Data, count: usize, batch: usize) -> H
             for (item, sample) in samples.iter().enumerate() {
                 for (head, tally) in tallies.iter_mut().enumerate() {
                     tally.add(
-                        &block.attention.sublayer.head(&activations.attention.inner[0], item, head, &pass),
+                        &block.attention.sublayer.head(&activations.attention.sublayer.qkv, item, head, &pass),
                         sample,
                     );
                 }

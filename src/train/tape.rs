@@ -42,20 +42,15 @@ pub struct Memory {
 /// What is kept of one layer.
 enum Entry {
     Input(Stored),
-    /// The values of [`matrices`], and the emptied struct that they go back into.
+    /// The values of [`Activations::for_backward`], and the emptied struct that they go back into.
     Everything(Vec<Stored>, Box<Activations>),
-}
-
-/// The activations that a block's backward pass reads.
-fn matrices(activations: &mut Activations) -> impl Iterator<Item = &mut Matrix> {
-    let both = [&mut activations.attention, &mut activations.feed_forward];
-    both.into_iter().flat_map(|kept| [&mut kept.input, &mut kept.at_norm].into_iter().chain(&mut kept.inner))
 }
 
 impl Entry {
     fn everything(mut activations: Activations, precision: Precision) -> Self {
         (activations.attention.branch, activations.feed_forward.branch) = Default::default();
-        let stored = matrices(&mut activations).map(|matrix| Stored::new(take(matrix), precision)).collect();
+        let stored =
+            activations.for_backward().into_iter().map(|matrix| Stored::new(take(matrix), precision)).collect();
         Self::Everything(stored, Box::new(activations))
     }
 
@@ -107,7 +102,8 @@ impl<'a> Tape<'a> {
         while let Some(entry) = self.entries.pop() {
             let layer = self.entries.len();
             let mut activations = self.restore(layer, entry);
-            let in_use: u64 = matrices(&mut activations).map(|matrix| size_of_val(&matrix.data[..]) as u64).sum();
+            let in_use: u64 =
+                activations.for_backward().into_iter().map(|matrix| size_of_val(&matrix.data[..]) as u64).sum();
             memory.kept = memory.kept.max(in_use + self.entries.iter().map(Entry::bytes).sum::<u64>());
             memory.plain += in_use;
             d = self.encoder.parts.blocks[layer].backward(&activations, round(d, self.precision), self.pass, gradients);
@@ -124,7 +120,11 @@ impl<'a> Tape<'a> {
                 self.restore(layer, Entry::everything(activations, self.precision))
             }
             Entry::Everything(stored, mut activations) => {
-                matrices(&mut activations).zip(stored).for_each(|(matrix, stored)| *matrix = stored.widen());
+                activations
+                    .for_backward()
+                    .into_iter()
+                    .zip(stored)
+                    .for_each(|(matrix, stored)| *matrix = stored.widen());
                 *activations
             }
         }

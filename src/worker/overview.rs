@@ -79,7 +79,7 @@ pub fn cost(trace: &Trace, clock: fn() -> f64) -> Result<Cost> {
         }
         (clock() - start) / repeats
     };
-    let head = || record.head(0, 0, 0, &record.wiring);
+    let head = || record.head(0, 0, 0);
     let sample = head();
     Ok(Cost {
         pairs: [

@@ -64,12 +64,8 @@ impl Current {
     pub fn query(&self, id: u32, spec: &FigureSpec, query: usize) -> Result<Reply> {
         let (detail, vectors) = self.trace.query_detail(spec.layer, spec.head, spec.item, query)?;
         let record = self.trace.record_for("The Q·K view")?;
-        let (encoder, mut arrays) = (&record.encoder, Vec::from(vectors));
-        let positions = encoder
-            .parts
-            .stems
-            .positions(&record.batch, encoder.config.d_model, &encoder.weights)
-            .filter(|_| record.wiring.positions);
+        let mut arrays = Vec::from(vectors);
+        let positions = record.positions();
         arrays.push(positions.map_or(Vec::new(), |table| table.band(0..table.rows.min(MOST_POSITIONS)).to_vec()));
         Ok(Reply { arrays, ..Reply::new(id, Outcome::Done(Event::Query(detail))) })
     }

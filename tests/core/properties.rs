@@ -49,7 +49,7 @@ proptest! {
         let config = json!({"dModel": sizes[0], "heads": sizes[1], "layers": sizes[2], "dFf": sizes[3], "vocabSize": sizes[4], "attention": attention});
         let trace = Model::random(&options(config)).and_then(|model| {
             let input = Input::text("a b c a").padded_to(sizes[5]).with_lengths([length]);
-            model.run(&input, &RunOptions { bug: Some(bug), ablate: vec![(0, 1)] })
+            model.run(&input, &RunOptions { bug: Some(bug), ablate: vec![(0, 1)], ..Default::default() })
         });
         match trace {
             Ok(trace) => prop_assert!(!trace.report().verdict.is_empty() && trace.svg(0, 0).is_ok() && trace.compare(&trace).unwrap().findings.is_empty()),

@@ -2,7 +2,7 @@
 
 use crate::config::{Activation, AudioConfig, Config};
 use crate::kernel::{Matrix, activate};
-use crate::model::positions::Places;
+use crate::model::positions::PositionTable;
 use crate::nn::{Layout, Linear, Pass};
 
 /// Frames under each convolution.
@@ -12,7 +12,7 @@ const WIDTH: usize = 3;
 pub struct AudioStem {
     first: Linear,
     second: Linear,
-    pub places: Places,
+    pub positions: PositionTable,
 }
 
 impl AudioStem {
@@ -20,13 +20,14 @@ impl AudioStem {
         Self {
             first: Linear::new(layout, "audio.first", WIDTH * audio.bands, config.d_model),
             second: Linear::new(layout, "audio.second", WIDTH * config.d_model, config.d_model),
-            places: Places::new(layout, "audio", config, AudioConfig::POSITIONS, None),
+            positions: PositionTable::new(layout, "audio", config, AudioConfig::POSITIONS, None),
         }
     }
 
     pub fn forward(&self, spectrogram: &Matrix, pass: &Pass) -> Matrix {
-        let mut x = convolve(&self.second, &convolve(&self.first, spectrogram, 1, pass), 2, pass);
-        self.places.forward(&mut x, pass);
+        let hidden = convolve(&self.first, spectrogram, 1, pass);
+        let mut x = convolve(&self.second, &hidden, 2, pass);
+        self.positions.forward(&mut x, pass);
         x
     }
 }
@@ -34,8 +35,12 @@ impl AudioStem {
 /// A zero-padded convolution over time is a linear layer on each window, laid out channel by channel.
 fn convolve(layer: &Linear, x: &Matrix, stride: usize, pass: &Pass) -> Matrix {
     let windows = Matrix::from_fn(x.rows / stride, WIDTH * x.cols, |row, col| {
-        let frame = (row * stride + col % WIDTH).checked_sub(1).filter(|&frame| frame < x.rows);
-        frame.map_or(0.0, |frame| x.row(frame)[col / WIDTH])
+        let channel = col / WIDTH;
+        // The window starts one frame before its centre.
+        match (row * stride + col % WIDTH).checked_sub(1) {
+            Some(frame) if frame < x.rows => x.row(frame)[channel],
+            _ => 0.0,
+        }
     });
     let y = layer.forward(&windows, pass.weights);
     let mut activated = Matrix::zeros(y.rows, y.cols);

@@ -51,9 +51,9 @@ fn attention_and_output_match_pytorch() {
             let (y, activations) = block.forward(x, &pass);
             x = y;
             for index in 0..sequences.items() * config.heads {
-                let (qkv, expected) = (&activations.attention.inner[0], maps.next().unwrap());
+                let (qkv, expected) = (&activations.attention.sublayer.qkv, maps.next().unwrap());
                 let head = block.attention.sublayer.head(qkv, index / config.heads, index % config.heads, &pass);
-                let mut map = Matrix::zeros(head.real_queries, head.k.rows);
+                let mut map = Matrix::zeros(head.masks.real_queries, head.k.rows);
                 head.for_each_row(0..map.rows, &mut |row| row.spread(map.row_mut(row.query)));
                 case.assert_close(
                     &format!("layer {layer}'s map {index}"),
@@ -123,7 +123,7 @@ fn the_reference_hashes_with_our_rotations() {
     let config = Config { d_model: 10, heads: 2, layers: 2, attention, ..Config::default() };
     let encoder = Encoder::blank(config.clone()).unwrap();
     let heads = encoder.parts.blocks.iter().flat_map(|block| (0..config.heads).map(move |head| (block, head)));
-    let rotations = heads.flat_map(|(block, head)| block.attention.sublayer.rotations(&config, head));
+    let rotations = heads.flat_map(|(block, head)| block.attention.sublayer.rotations(head));
     let values: Vec<f32> = rotations.flat_map(|rotation| rotation.data).collect();
     assert_eq!(
         serde_json::to_string(&values).unwrap(),

@@ -1,0 +1,165 @@
+//! The one catalogue of causes. Break it, the findings, the comparison and the manual's table all read it.
+
+mod entries;
+
+use crate::config::{Bug, Cause, Config};
+use crate::error::{Result, ensure};
+use crate::nn::Wiring;
+use crate::nn::wiring::{InputWiring, LayerWiring, NormAxis};
+use crate::trace::RunOptions;
+
+pub use entries::ENTRIES;
+
+#[derive(Debug)]
+pub struct Entry {
+    pub cause: Cause,
+    pub group: Group,
+    pub title: &'static str,
+    /// What the mistake does, and how to mend it.
+    pub advice: &'static str,
+    /// The wrong line, in PyTorch.
+    pub wrong: &'static str,
+    pub right: &'static str,
+    /// What a run must have for the mistake to change it.
+    pub needs: Option<Need>,
+    planting: Planting,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Group {
+    Scale,
+    Heads,
+    Softmax,
+    Masks,
+    Input,
+    Block,
+    Numbers,
+}
+
+impl Group {
+    pub const ALL: &[Self] =
+        &[Self::Scale, Self::Heads, Self::Softmax, Self::Masks, Self::Input, Self::Block, Self::Numbers];
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Scale => "Scale",
+            Self::Heads => "Heads",
+            Self::Softmax => "Softmax",
+            Self::Masks => "Masks",
+            Self::Input => "Positions and axes",
+            Self::Block => "Residuals and norms",
+            Self::Numbers => "Dropout and NaN",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    Padding,
+    /// A batch whose items differ in length.
+    UnequalItems,
+    /// A model that adds position vectors.
+    Positions,
+    /// A model with LayerNorms.
+    Norm,
+    SeveralHeads,
+    SeveralLayers,
+}
+
+/// Which switch of the forward pass makes the mistake.
+#[derive(Debug)]
+enum Planting {
+    Input(fn(&mut InputWiring)),
+    Layer(fn(&mut LayerWiring, &Config)),
+    Impossible,
+}
+
+pub fn entry(cause: impl Into<Cause>) -> &'static Entry {
+    let cause = cause.into();
+    ENTRIES.iter().find(|entry| entry.cause == cause).expect("a test checks that every cause has an entry")
+}
+
+impl Entry {
+    /// The same cause as a bug, if it can be planted.
+    pub fn bug(&self) -> Option<Bug> {
+        Bug::ALL.iter().copied().find(|&bug| Cause::from(bug) == self.cause)
+    }
+
+    /// Whether it can be planted in one layer alone. The others act on the input.
+    pub fn fits_one_layer(&self) -> bool {
+        matches!(self.planting, Planting::Layer(_))
+    }
+}
+
+/// Plants a bug in one layer, or in all of them.
+pub fn plant(wiring: &mut Wiring, bug: Bug, layer: Option<usize>, config: &Config) {
+    match (&entry(bug).planting, layer) {
+        (Planting::Input(switch), _) => switch(&mut wiring.input),
+        (Planting::Layer(switch), Some(layer)) => switch(&mut wiring.layers[layer], config),
+        (Planting::Layer(switch), None) => {
+            for layer in &mut wiring.layers {
+                switch(layer, config);
+            }
+            // The final norm is made by the same code as the layers' norms.
+            wiring.final_norm = wiring.layers.first().map_or(NormAxis::Features, |layer| layer.norm);
+        }
+        (Planting::Impossible, _) => {}
+    }
+}
+
+/// The switches that a run's options ask for.
+pub fn wiring_for(options: &RunOptions, config: &Config) -> Result<Wiring> {
+    let layers = config.layers;
+    let heads = config.heads;
+    for &(layer, head) in &options.ablate {
+        ensure!(
+            layer < layers && head < heads,
+            InvalidInput,
+            "Layer {layer}, head {head} cannot be silenced: the model has {layers} layers of {heads} heads, counted from 0."
+        );
+    }
+    let mut wiring = Wiring { silenced: options.ablate.clone(), ..Wiring::new(config) };
+
+    let Some(bug) = options.bug else {
+        ensure!(options.bug_layer.is_none(), InvalidInput, "A layer was given for the bug, but no bug.");
+        return Ok(wiring);
+    };
+    if let Some(layer) = options.bug_layer {
+        ensure!(
+            layer < layers,
+            InvalidInput,
+            "The bug cannot be planted in layer {layer}: the model's layers run from 0 to {}.",
+            layers - 1
+        );
+        ensure!(
+            layer == 0 || entry(bug).fits_one_layer(),
+            InvalidInput,
+            "{bug} acts on the input, so it cannot be planted in layer {layer}."
+        );
+    }
+    plant(&mut wiring, bug, options.bug_layer, config);
+    Ok(wiring)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_cause_has_one_entry_and_every_bug_a_planting() {
+        assert_eq!(ENTRIES.len(), Cause::ALL.len());
+        let config = Config { heads: 4, ..Config::default() };
+        for &cause in Cause::ALL {
+            let entry = entry(cause);
+            assert_ne!(entry.wrong, entry.right);
+            assert_eq!(entry.bug().is_none(), matches!(entry.planting, Planting::Impossible), "{cause}");
+        }
+        let mut seen = vec![Wiring::new(&config)];
+        for &bug in Bug::ALL {
+            let mut wiring = Wiring::new(&config);
+            plant(&mut wiring, bug, None, &config);
+            assert!(!seen.contains(&wiring), "{bug}");
+            seen.push(wiring);
+        }
+    }
+}

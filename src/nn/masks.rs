@@ -1,0 +1,59 @@
+//! The causal mask and the padding mask of one head on one item.
+
+use super::row::cells_before;
+use super::wiring::PaddingMask;
+
+const HIDDEN: f32 = f32::NEG_INFINITY;
+
+/// Which side of the diagonal is hidden.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Triangle {
+    Neither,
+    Later,
+    Earlier,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Masks {
+    pub triangle: Triangle,
+    pub padding: PaddingMask,
+    /// Padding follows this many queries.
+    pub real_queries: usize,
+    /// And this many keys.
+    pub real_keys: usize,
+}
+
+impl Masks {
+    /// Masks one query's scores. `keys` lists their keys, unless there is a score for every key.
+    pub fn apply(&self, query: usize, keys: Option<&[usize]>, scores: &mut [f32]) {
+        let count = scores.len();
+        let real = cells_before(self.real_keys, keys, count);
+        match self.padding {
+            PaddingMask::Applied | PaddingMask::Unguarded | PaddingMask::Tiled => scores[real..].fill(HIDDEN),
+            PaddingMask::Inverted => scores[..real].fill(HIDDEN),
+            PaddingMask::FilledWithZero => scores[real..].fill(0.0),
+            PaddingMask::Forgotten | PaddingMask::OnQueries => {}
+        }
+        match self.triangle {
+            Triangle::Neither => {}
+            Triangle::Later => scores[cells_before(query + 1, keys, count)..].fill(HIDDEN),
+            Triangle::Earlier => scores[..cells_before(query, keys, count)].fill(HIDDEN),
+        }
+        if query >= self.real_queries {
+            match self.padding {
+                // What a softmax with no guard makes of a row of −∞: e^(−∞ − −∞).
+                PaddingMask::Unguarded => scores.fill(f32::NAN),
+                // A row filled with −1e9 is as flat as one filled with any other number.
+                PaddingMask::OnQueries => scores.fill(0.0),
+                _ => {}
+            }
+        }
+    }
+
+    /// Whether the masks take this pair's score away.
+    pub fn hides(&self, query: usize, key: usize) -> bool {
+        let mut score = [0.0];
+        self.apply(query, Some(&[key]), &mut score);
+        !score[0].is_finite()
+    }
+}

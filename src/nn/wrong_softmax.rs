@@ -1,0 +1,68 @@
+//! Three ways to get the softmax wrong, for planted bugs.
+
+use super::row::key_of;
+use crate::kernel::{Matrix, dot, softmax};
+
+/// Along these axes every score can be masked, and −∞ would give 0/0. So they mask as most tutorials do.
+const FINITE_FILL: f64 = -1e9;
+
+#[derive(Debug, Clone)]
+pub enum WrongSoftmax {
+    Twice,
+    /// Holds ln Σ e^score down each key's column.
+    OverQueries(Vec<f64>),
+    /// Holds Q and K of every head of the item.
+    OverHeads(Vec<(Matrix, Matrix)>),
+}
+
+fn scaled(score: f32, scale: f32) -> f64 {
+    if score == f32::NEG_INFINITY { FINITE_FILL } else { f64::from(score * scale) }
+}
+
+/// ln(eᵃ + eᵇ), without overflow.
+fn log_add(a: f64, b: f64) -> f64 {
+    a.max(b) + (-(a - b).abs()).exp().ln_1p()
+}
+
+/// Adds one query's masked scores to the columns' totals, which start at −∞.
+pub fn add_to_columns(totals: &mut [f64], keys: Option<&[usize]>, scores: &[f32], scale: f32) {
+    for (cell, &score) in scores.iter().enumerate() {
+        let total = &mut totals[key_of(cell, keys)];
+        *total = log_add(*total, scaled(score, scale));
+    }
+}
+
+impl WrongSoftmax {
+    /// Turns one query's masked scores into weights.
+    pub fn apply(&self, query: usize, keys: Option<&[usize]>, row: &mut [f32], scale: f32) {
+        match self {
+            Self::Twice => {
+                softmax(row, scale);
+                softmax(row, 1.0);
+            }
+            Self::OverQueries(totals) => {
+                for (cell, score) in row.iter_mut().enumerate() {
+                    let total = totals[key_of(cell, keys)];
+                    *score = (scaled(*score, scale) - total).exp() as f32;
+                }
+            }
+            Self::OverHeads(heads) => {
+                for (cell, score) in row.iter_mut().enumerate() {
+                    *score = share_among_heads(*score, heads, query, key_of(cell, keys), scale);
+                }
+            }
+        }
+    }
+}
+
+fn share_among_heads(score: f32, heads: &[(Matrix, Matrix)], query: usize, key: usize, scale: f32) -> f32 {
+    if score == f32::NEG_INFINITY {
+        // Every head has the same fill here.
+        return 1.0 / heads.len() as f32;
+    }
+    let mut total = f64::NEG_INFINITY;
+    for (q, k) in heads {
+        total = log_add(total, scaled(dot(q.row(query), k.row(key)), scale));
+    }
+    (scaled(score, scale) - total).exp() as f32
+}

@@ -1,0 +1,126 @@
+//! A model's run, a layer at a time, keeping what a trace needs.
+
+use super::flow::Flow;
+use crate::config::Attention;
+use crate::error::Result;
+use crate::kernel::Matrix;
+use crate::limits;
+use crate::model::{Batch, Encoder, Progress};
+use crate::nn::{Head, Pass, Wiring};
+
+/// A run keeps the maps of as many layers as fit in this. Reading a kept map saves a tenth of a long run's time.
+const MAP_BYTES: u64 = 128_000_000;
+
+/// What is kept of a run. Any map can be computed again from it.
+#[derive(Debug)]
+pub struct Record {
+    pub encoder: Encoder,
+    pub batch: Batch,
+    pub wiring: Wiring,
+    /// The finished layers.
+    layers: Vec<LayerRecord>,
+    /// How many layers keep their maps.
+    mapped_layers: usize,
+    /// `None` once the last layer has run.
+    progress: Option<Progress>,
+    /// [batch · tokens, d_model]: the encoder's output. Empty until the last layer has run.
+    pub state: Matrix,
+}
+
+#[derive(Debug)]
+struct LayerRecord {
+    /// [batch · tokens, 3 · d_model]: Q, K and V side by side.
+    qkv: Matrix,
+    /// [item][head], or none at all. A silenced head's is empty.
+    maps: Vec<Matrix>,
+    flow: Flow,
+}
+
+impl Record {
+    /// Embeds the input. Call `advance` until it returns false.
+    pub fn start(encoder: &Encoder, batch: Batch, wiring: Wiring) -> Result<Self> {
+        let mapped_layers = reserve(encoder, &batch)?;
+        let progress = encoder.embed(&batch, &encoder.pass(&wiring, &batch.sequences));
+        Ok(Self {
+            encoder: encoder.clone(),
+            batch,
+            wiring,
+            layers: Vec::new(),
+            mapped_layers,
+            progress: Some(progress),
+            state: Matrix::default(),
+        })
+    }
+
+    /// Runs the next layer. Returns false if there was none left.
+    pub fn advance(&mut self) -> bool {
+        let Some(progress) = &mut self.progress else { return false };
+        let layer = progress.next_layer;
+        let keep_maps = layer < self.mapped_layers;
+        let pass = Pass { keep_maps, ..self.encoder.pass(&self.wiring, &self.batch.sequences) };
+        let Some(activations) = self.encoder.run_layer(progress, &pass) else { return false };
+
+        let flow = Flow::measure(&activations, &progress.state, pass.sequences);
+        let attention = activations.attention.sublayer;
+        self.layers.push(LayerRecord { qkv: attention.qkv, maps: attention.maps, flow });
+
+        if self.layers.len() == self.encoder.config.layers {
+            self.state = self.encoder.finish(&progress.state, &pass);
+            self.progress = None;
+        }
+        true
+    }
+
+    pub fn pass(&self) -> Pass<'_> {
+        self.encoder.pass(&self.wiring, &self.batch.sequences)
+    }
+
+    /// One head as it ran: its Q, K and V, its scores and its weights.
+    pub fn head(&self, layer: usize, head: usize, item: usize) -> Head<'_> {
+        let attention = &self.encoder.parts.blocks[layer].attention.sublayer;
+        attention.head(&self.layers[layer].qkv, item, head, &self.pass())
+    }
+
+    /// One head as it would have run on the same states under other wiring.
+    pub fn rewired<'a>(&'a self, layer: usize, head: usize, item: usize, wiring: &'a Wiring) -> Head<'a> {
+        let attention = &self.encoder.parts.blocks[layer].attention.sublayer;
+        attention.head(&self.layers[layer].qkv, item, head, &Pass { wiring, ..self.pass() })
+    }
+
+    /// One head's map, if the run kept it.
+    pub fn map(&self, layer: usize, head: usize, item: usize) -> Option<&[f32]> {
+        let map = self.layers[layer].maps.get(item * self.encoder.config.heads + head)?;
+        (!map.data.is_empty()).then_some(&map.data[..])
+    }
+
+    pub fn flow(&self, layer: usize) -> &Flow {
+        &self.layers[layer].flow
+    }
+
+    /// The position vectors that were added to the first item, if the model has any.
+    pub fn positions(&self) -> Option<Matrix> {
+        self.encoder.parts.stems.positions(&self.batch, &self.pass())
+    }
+}
+
+/// Refuses a run that would not fit, and returns how many layers can keep their maps.
+fn reserve(encoder: &Encoder, batch: &Batch) -> Result<usize> {
+    let config = &encoder.config;
+    let items = batch.sequences.items();
+    let tokens = batch.sequences.tokens;
+
+    let state_bytes = 4 * config.d_model as u64;
+    let kept_by_layer = 3 * state_bytes + 16 * config.heads as u64;
+    let token_bytes = config.layers as u64 * kept_by_layer + state_bytes + encoder.block_bytes();
+    let bytes = limits::product(&[items, tokens]).saturating_mul(token_bytes);
+
+    // Only full attention is slow enough to be worth keeping, and maps never make a run too large.
+    let layer_map_bytes = limits::product(&[4, items, config.heads, tokens, tokens]);
+    let room = MAP_BYTES.min(limits::WORKING_BYTES.saturating_sub(bytes));
+    let is_full = config.attention == Attention::Full {};
+    let fitting = if is_full { room / layer_map_bytes.max(1) } else { 0 };
+    let mapped_layers = config.layers.min(fitting as usize);
+
+    limits::reserve("This run", bytes + mapped_layers as u64 * layer_map_bytes, limits::WORKING_BYTES)?;
+    Ok(mapped_layers)
+}
