@@ -9,8 +9,8 @@ use crate::import::{ImportOptions, read_maps};
 use crate::trace::Trace;
 
 impl From<Checkpoint> for Model {
-    fn from(Checkpoint { encoder, tokenizer, .. }: Checkpoint) -> Self {
-        Self { encoder, tokenizer }
+    fn from(checkpoint: Checkpoint) -> Self {
+        Self { encoder: checkpoint.encoder, tokenizer: checkpoint.tokenizer }
     }
 }
 

@@ -1,12 +1,13 @@
 //! Loads a family's checkpoint one file at a time, with no I/O of its own.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use super::description::Description;
 use super::families::Takes;
-use super::family::{self, Description, Settings};
-use super::plan::Plan;
-use super::stream::Stream;
+use super::preprocessor::{self, PREPROCESSOR_FILE, PROCESSOR_FILE};
+use super::settings::Settings;
+use super::tokenizer::{self, TokenizerFiles};
+use super::weights::{PartialModel, is_plain_name};
 use super::{Checkpoint, overridden};
 use crate::config::Options;
 use crate::error::{Error, Result, ensure, fail};
@@ -15,34 +16,27 @@ use crate::formats::{self, File};
 use crate::input::Tokenizer;
 use crate::model::Encoder;
 
+pub const CONFIG_FILE: &str = "config.json";
+
 /// Where the weights may be, best first.
-const WEIGHTS: [&str; 4] =
+pub const WEIGHT_FILES: [&str; 4] =
     ["model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json"];
 
 /// The file that is wanted next.
 #[derive(Debug, Clone, PartialEq)]
 enum Step {
     Config,
-    Tokenizer,
-    TokenizerConfig,
-    Vocabulary {
-        lowercase: bool,
-        strip_accents: Option<bool>,
-    },
+    /// One of the tokenizer's files.
+    Tokenizer(&'static str),
+    Processor,
     Preprocessor,
-    /// One of [`WEIGHTS`].
-    Weights(usize),
+    /// The file at this index of [`WEIGHT_FILES`].
+    UsualWeights(usize),
+    /// The file that config.json names in their place.
+    NamedWeights(String),
     /// The shards that are left, never none.
     Shards(Vec<String>),
     Done,
-}
-
-/// The model, from when config.json has been read.
-struct Building {
-    description: Description,
-    encoder: Encoder,
-    /// Made once the names of all tensors are known.
-    plan: Option<Plan>,
 }
 
 /// For each file that it has [`wanted`](Self::wanted), call `absent`, or `push` its bytes and `end` it.
@@ -51,46 +45,57 @@ struct Building {
 pub struct Loader {
     options: Options,
     step: Step,
-    model: Option<Building>,
-    tokenizer: Tokenizer,
+    /// There from when config.json has been read.
+    model: Option<PartialModel>,
+    /// There if the model takes text.
+    tokenizer: Option<TokenizerFiles>,
     /// A file that is read whole, or a safetensors header.
     buffer: Vec<u8>,
-    stream: Option<Stream>,
 }
 
 impl Loader {
     pub fn new(options: Options) -> Self {
-        Self { options, step: Step::Config, model: None, tokenizer: Tokenizer::Absent, buffer: vec![], stream: None }
+        Self { options, step: Step::Config, model: None, tokenizer: None, buffer: Vec::new() }
     }
 
     /// The name of the next file. config.json is first, so that a model is refused before its large download.
     pub fn wanted(&self) -> Option<String> {
         let name = match &self.step {
-            Step::Config => "config.json",
-            Step::Tokenizer => "tokenizer.json",
-            Step::TokenizerConfig => "tokenizer_config.json",
-            Step::Vocabulary { .. } => "vocab.txt",
-            Step::Preprocessor => "preprocessor_config.json",
-            Step::Weights(choice) => WEIGHTS[*choice],
+            Step::Config => CONFIG_FILE,
+            Step::Tokenizer(file) => file,
+            Step::Processor => PROCESSOR_FILE,
+            Step::Preprocessor => PREPROCESSOR_FILE,
+            Step::UsualWeights(choice) => WEIGHT_FILES[*choice],
+            Step::NamedWeights(name) => name,
             Step::Shards(names) => &names[0],
             Step::Done => return None,
         };
         Some(name.to_owned())
     }
 
+    /// Whether the wanted file is about the model's input, so that the model loads without it.
+    pub fn wanted_is_optional(&self) -> bool {
+        matches!(self.step, Step::Tokenizer(_) | Step::Processor | Step::Preprocessor)
+    }
+
+    /// Whether, by the files so far, [`finish`](Self::finish) will make a pretrained tokenizer.
+    pub fn needs_tokenizer(&self) -> bool {
+        self.tokenizer.as_ref().is_some_and(TokenizerFiles::has_vocabulary)
+    }
+
     /// Says that the wanted file does not exist. Without a tokenizer, a model still takes ids.
     pub fn absent(&mut self) -> Result<()> {
-        let word_pieces = self.model.as_ref().is_some_and(|model| model.description.family.takes == Takes::WordPieces);
-        self.step = match &self.step {
+        self.step = match self.step.clone() {
             Step::Config => fail!(BadFile, "config.json is missing, so nothing says what the model is."),
-            Step::Tokenizer if word_pieces => Step::TokenizerConfig,
-            Step::TokenizerConfig => Step::Vocabulary { lowercase: true, strip_accents: None },
-            Step::Tokenizer | Step::Vocabulary { .. } | Step::Preprocessor => Step::Weights(0),
-            Step::Weights(choice) if choice + 1 < WEIGHTS.len() => Step::Weights(choice + 1),
-            Step::Weights(_) => fail!(
+            Step::Tokenizer(file) => self.step_after_tokenizer(file),
+            Step::Processor => Step::Preprocessor,
+            Step::Preprocessor => self.apply_preprocessor(&Settings::default())?,
+            Step::UsualWeights(choice) if choice + 1 < WEIGHT_FILES.len() => Step::UsualWeights(choice + 1),
+            Step::UsualWeights(_) => fail!(
                 BadFile,
                 "The weights are missing: there is no model.safetensors, no pytorch_model.bin and no index of shards."
             ),
+            Step::NamedWeights(name) => fail!(BadFile, "{name} is missing, and config.json names it as the weights."),
             Step::Shards(names) => fail!(BadFile, "{} is missing, and the index of shards lists it.", names[0]),
             Step::Done => Step::Done,
         };
@@ -100,41 +105,50 @@ impl Loader {
     /// Takes the next bytes of the wanted file.
     pub fn push(&mut self, chunk: &[u8]) -> Result<()> {
         let name = self.wanted().unwrap_or_default();
-        let pushed = if streams(&name) { self.push_weights(chunk) } else { self.hold(chunk) };
+        let pushed = if is_streamed(&name) { self.push_streamed(chunk) } else { self.hold(chunk) };
         pushed.map_err(|error| error.in_file(&name))
     }
 
     /// Says that the file is over. It fails if the file was cut off or cannot be read.
     pub fn end(&mut self) -> Result<()> {
-        let (name, bytes) = (self.wanted().unwrap_or_default(), std::mem::take(&mut self.buffer));
+        let name = self.wanted().unwrap_or_default();
+        let bytes = std::mem::take(&mut self.buffer);
         self.complete(&name, &bytes).map_err(|error| error.in_file(&name))
     }
 
     /// Takes the wanted file whole, without a copy. Errors give its own name.
     pub fn take(&mut self, file: &File) -> Result<()> {
         let name = self.wanted().unwrap_or_default();
-        let pushed = if streams(&name) { self.push_weights(&file.bytes) } else { Ok(()) };
+        if is_streamed(&name) {
+            self.push_streamed(&file.bytes).map_err(|error| error.in_file(&file.name))?;
+        }
         self.buffer = Vec::new();
-        pushed.and_then(|()| self.complete(&name, &file.bytes)).map_err(|error| error.in_file(&file.name))
+        self.complete(&name, &file.bytes).map_err(|error| error.in_file(&file.name))
     }
 
     /// Once a safetensors header has been read, the bytes of that file that hold every tensor in use.
     pub fn needed_range(&self) -> Option<Range<u64>> {
-        self.stream.as_ref().map(|stream| stream.needed.clone())
+        self.model.as_ref()?.needed_range()
     }
 
     /// Says that the next chunk starts at `offset`, and that the file may stop where the needed range does.
     pub fn skip_to(&mut self, offset: u64) {
-        if let Some(stream) = &mut self.stream {
-            stream.skip_to(offset);
+        if let Some(model) = &mut self.model {
+            model.skip_to(offset);
         }
     }
 
     pub fn finish(self) -> Result<Checkpoint> {
-        match (self.wanted(), self.model) {
-            (None, Some(model)) => Ok(Checkpoint::described(model.encoder, self.tokenizer)),
-            (wanted, _) => fail!(BadFile, "{} has not been read.", wanted.unwrap_or_default()),
-        }
+        let wanted = self.wanted();
+        let (None, Some(model)) = (&wanted, self.model) else {
+            fail!(BadFile, "{} has not been read.", wanted.unwrap_or_default())
+        };
+        let mut config = model.encoder.config.clone();
+        let tokenizer = match self.tokenizer {
+            Some(files) => files.finish(&mut config)?,
+            None => Tokenizer::Absent,
+        };
+        Ok(Checkpoint::described(model.encoder.reconfigured(config)?, tokenizer))
     }
 
     fn hold(&mut self, chunk: &[u8]) -> Result<()> {
@@ -144,17 +158,12 @@ impl Loader {
         Ok(())
     }
 
-    fn push_weights(&mut self, mut chunk: &[u8]) -> Result<()> {
-        while self.stream.is_none() {
-            let end = Header::end(&self.buffer).map_err(|error| {
-                let start = [&self.buffer, &chunk[..chunk.len().min(64)]].concat();
-                formats::refuse_impostors("", &start).err().unwrap_or(error)
-            })?;
-            let missing = end.unwrap_or(PREFIX) - self.buffer.len();
+    /// Holds the bytes of a safetensors file until its header is whole, and passes the rest on.
+    fn push_streamed(&mut self, mut chunk: &[u8]) -> Result<()> {
+        while !started(&mut self.model).is_streaming() {
+            let missing = self.missing_header_bytes(chunk)?;
             if missing == 0 {
-                let header = Header::parse(&self.buffer)?;
-                let plan = building(&mut self.model).plan(header.entries.iter().map(|entry| &*entry.name))?.0;
-                self.stream = Some(Stream::new(header, self.buffer.len() as u64, plan)?);
+                started(&mut self.model).start_stream(&self.buffer)?;
             } else if chunk.is_empty() {
                 return Ok(());
             } else {
@@ -163,7 +172,20 @@ impl Loader {
                 chunk = later;
             }
         }
-        self.stream.as_mut().map_or(Ok(()), |stream| stream.push(chunk, &mut building(&mut self.model).encoder))
+        started(&mut self.model).push(chunk)
+    }
+
+    /// How many bytes the buffer lacks: first to know the header's length, and then to hold all of it.
+    fn missing_header_bytes(&self, next_chunk: &[u8]) -> Result<usize> {
+        match Header::end(&self.buffer) {
+            Ok(end) => Ok(end.unwrap_or(PREFIX) - self.buffer.len()),
+            Err(error) => {
+                // The start of the file may show what it really is.
+                let start = [&self.buffer, &next_chunk[..next_chunk.len().min(64)]].concat();
+                formats::refuse_impostors("", &start)?;
+                Err(error)
+            }
+        }
     }
 
     /// Reads a finished file and moves on. Of a streamed file, `bytes` may be the header alone.
@@ -171,21 +193,13 @@ impl Loader {
         formats::refuse_impostors("", bytes)?;
         self.step = match self.step.clone() {
             Step::Config => self.read_config(bytes)?,
-            Step::Tokenizer => {
-                self.tokenizer = Tokenizer::from_json(formats::text(bytes)?.as_bytes())?;
-                Step::Weights(0)
+            Step::Tokenizer(file) => self.read_tokenizer_file(file, bytes)?,
+            Step::Processor => self.read_processor(&Settings::parse(bytes)?)?,
+            Step::Preprocessor => self.apply_preprocessor(&Settings::parse(bytes)?)?,
+            Step::UsualWeights(_) | Step::NamedWeights(_) if name.ends_with(".json") => {
+                Step::Shards(started(&mut self.model).read_index(&Settings::parse(bytes)?)?)
             }
-            Step::TokenizerConfig => vocabulary_step(&Settings::parse(bytes)?)?,
-            Step::Vocabulary { lowercase, strip_accents } => {
-                self.tokenizer = Tokenizer::from_vocab(formats::text(bytes)?, lowercase, strip_accents)?;
-                Step::Weights(0)
-            }
-            Step::Preprocessor => {
-                family::preprocess(&Settings::parse(bytes)?, &mut building(&mut self.model).encoder.config)?;
-                Step::Weights(0)
-            }
-            Step::Weights(_) if name.ends_with(".json") => self.read_index(&Settings::parse(bytes)?)?,
-            Step::Weights(_) => self.read_weights(name, bytes, &[])?,
+            Step::UsualWeights(_) | Step::NamedWeights(_) => self.read_weights(name, bytes, &[])?,
             Step::Shards(names) => self.read_weights(name, bytes, &names[1..])?,
             Step::Done => Step::Done,
         };
@@ -193,78 +207,79 @@ impl Loader {
     }
 
     fn read_config(&mut self, bytes: &[u8]) -> Result<Step> {
-        let description = Description::read(&Settings::parse(bytes)?)?;
-        description.config.validate().map_err(|error| match error {
-            Error::InvalidConfig(message) => Error::BadFile(message),
-            other => other,
-        })?;
-        let encoder = Encoder::blank(overridden(description.config.clone(), &self.options)?)?;
-        let takes_text = matches!(description.family.takes, Takes::Text | Takes::WordPieces);
-        self.model = Some(Building { description, encoder, plan: None });
-        Ok(if takes_text { Step::Tokenizer } else { Step::Preprocessor })
-    }
-
-    /// Lists the shards that hold a tensor in use.
-    fn read_index(&mut self, index: &Settings) -> Result<Step> {
-        let Some(shard_of) = index.get::<BTreeMap<String, String>>("weight_map")? else {
-            fail!(BadFile, "it has no weight_map.")
-        };
-        let plan = building(&mut self.model).plan(shard_of.keys().map(String::as_str))?.0;
-        let shards: BTreeSet<&String> = plan.keys().map(|name| &shard_of[name]).collect();
-        for shard in &shards {
-            // The name becomes part of an address.
-            let plain = shard.chars().all(|letter| letter.is_alphanumeric() || "._-".contains(letter));
-            ensure!(plain && formats::names_arrays(shard), BadFile, "\"{shard}\" is not the name of a shard.");
+        let description = Description::read(Settings::parse(bytes)?)?;
+        match description.config.validate() {
+            // The fault is the file's, and not that of the user's options.
+            Err(error @ Error::InvalidConfig { .. }) => fail!(BadFile, "{error}"),
+            other => other?,
         }
-        Ok(Step::Shards(shards.into_iter().cloned().collect()))
+        if let Some(name) = &description.weights_file {
+            ensure!(is_plain_name(name), BadFile, "transformers_weights is \"{name}\", which is no file of weights.");
+        }
+        let config = overridden(description.config.clone(), &self.options)?;
+        let encoder = Encoder::blank(config)?;
+
+        let mut next = Step::Processor;
+        if description.family.takes == Takes::Text {
+            self.tokenizer = Some(TokenizerFiles::new(&description));
+            next = Step::Tokenizer(tokenizer::CONFIG_FILE);
+        }
+        self.model = Some(PartialModel::new(description, encoder));
+        Ok(next)
     }
 
-    fn read_weights(&mut self, name: &str, bytes: &[u8], later: &[String]) -> Result<Step> {
-        let model = building(&mut self.model);
-        if streams(name) {
-            let Some(stream) = self.stream.take() else { fail!(BadFile, "the file is cut off within its header.") };
-            stream.end()?;
+    fn read_tokenizer_file(&mut self, file: &'static str, bytes: &[u8]) -> Result<Step> {
+        if let Some(files) = &mut self.tokenizer {
+            files.read(file, bytes)?;
+        }
+        Ok(self.step_after_tokenizer(file))
+    }
+
+    fn step_after_tokenizer(&mut self, file: &str) -> Step {
+        match self.tokenizer.as_ref().and_then(|files| files.file_after(file)) {
+            Some(next) => Step::Tokenizer(next),
+            None => self.first_weights_step(),
+        }
+    }
+
+    fn read_processor(&mut self, processor: &Settings) -> Result<Step> {
+        match preprocessor::section(processor, &started(&mut self.model).encoder.config)? {
+            Some(settings) => self.apply_preprocessor(&settings),
+            None => Ok(Step::Preprocessor),
+        }
+    }
+
+    fn apply_preprocessor(&mut self, settings: &Settings) -> Result<Step> {
+        preprocessor::apply(settings, &mut started(&mut self.model).encoder.config)?;
+        Ok(self.first_weights_step())
+    }
+
+    fn first_weights_step(&mut self) -> Step {
+        match &started(&mut self.model).description.weights_file {
+            Some(name) => Step::NamedWeights(name.clone()),
+            None => Step::UsualWeights(0),
+        }
+    }
+
+    fn read_weights(&mut self, name: &str, bytes: &[u8], later_shards: &[String]) -> Result<Step> {
+        let model = started(&mut self.model);
+        if is_streamed(name) {
+            model.end_stream()?;
         } else {
-            let tensors = formats::read_bytes(name, bytes)?.tensors;
-            let (plan, encoder) = model.plan(tensors.iter().map(|tensor| &*tensor.name))?;
-            for tensor in &tensors {
-                plan.remove(&tensor.name).map_or(Ok(()), |target| target.fill(encoder, tensor))?;
-            }
+            model.read_whole(name, bytes)?;
         }
-        if !later.is_empty() {
-            return Ok(Step::Shards(later.to_vec()));
+        if !later_shards.is_empty() {
+            return Ok(Step::Shards(later_shards.to_vec()));
         }
-        match model.plan.iter().flat_map(Plan::keys).next() {
-            Some(missing) => fail!(BadFile, "no shard holds {missing}, though the index lists it."),
-            None => Ok(Step::Done),
-        }
+        model.check_complete()?;
+        Ok(Step::Done)
     }
 }
 
-impl Building {
-    /// The plan, made from `names` unless an index has given them already.
-    fn plan<'n>(&mut self, names: impl Iterator<Item = &'n str>) -> Result<(&mut Plan, &mut Encoder)> {
-        let plan = self.plan.take().map_or_else(|| self.description.plan(&self.encoder, names), Ok)?;
-        Ok((self.plan.insert(plan), &mut self.encoder))
-    }
-}
-
-fn building(model: &mut Option<Building>) -> &mut Building {
+fn started(model: &mut Option<PartialModel>) -> &mut PartialModel {
     model.as_mut().expect("config.json is read first")
 }
 
-fn streams(name: &str) -> bool {
+fn is_streamed(name: &str) -> bool {
     name.ends_with(".safetensors")
-}
-
-/// What follows tokenizer_config.json. vocab.txt is of use only with BERT's own way of splitting words.
-fn vocabulary_step(settings: &Settings) -> Result<Step> {
-    let class = settings.get::<String>("tokenizer_class")?;
-    let plain = class.is_none_or(|class| class.contains("BertTokenizer") || class.starts_with("ElectraTokenizer"));
-    let lowercase = settings.get("do_lower_case")?.unwrap_or(true);
-    Ok(if plain {
-        Step::Vocabulary { lowercase, strip_accents: settings.get("strip_accents")? }
-    } else {
-        Step::Weights(0)
-    })
 }

@@ -1,18 +1,24 @@
 //! From files to an encoder and back. No family's name appears outside this folder.
 
+mod copies;
+mod description;
 mod families;
-mod family;
 mod loader;
 mod locate;
+mod names;
 mod own;
 mod plan;
+mod preprocessor;
 mod saved;
+mod settings;
 mod stream;
 #[cfg(all(test, not(target_arch = "wasm32")))]
 mod tests;
+mod tokenizer;
+mod weights;
 
 pub use loader::Loader;
-pub use locate::locate;
+pub use locate::{ensure_one_model, locate};
 pub use own::{Proposal, Proposed, ROLES, Roles};
 pub use saved::{is_saved_with_tokenizer, save};
 
@@ -46,13 +52,19 @@ fn unsupported(cause: impl std::fmt::Display) -> Error {
     ))
 }
 
-fn names(files: &[File]) -> Vec<String> {
+fn file_names(files: &[File]) -> Vec<String> {
     files.iter().map(|file| file.name.clone()).collect()
 }
 
 /// Whether the files have a Hugging Face config.json. Users' own training scripts write that name too.
 pub fn has_family_config(files: &[File]) -> bool {
-    locate("config.json", &names(files)).is_some_and(|index| !family::is_private_config(&files[index].bytes))
+    let Some(index) = locate(loader::CONFIG_FILE, &file_names(files)) else { return false };
+    !description::is_private_config(&files[index].bytes)
+}
+
+/// Whether the files say what the model is, so that nothing has to be guessed.
+fn are_described(files: &[File]) -> bool {
+    files.iter().any(saved::is_saved) || has_family_config(files)
 }
 
 /// Loads a model saved here, a checkpoint of a known family, or a user's own weights.
@@ -64,7 +76,9 @@ pub fn load(files: &[File], options: &Options, roles: Option<&Roles>) -> Result<
     if !has_family_config(files) {
         return own::load(files, options, roles);
     }
-    let (mut loader, names) = (Loader::new(options.clone()), names(files));
+    let names = file_names(files);
+    ensure_one_model(&names)?;
+    let mut loader = Loader::new(options.clone());
     while let Some(wanted) = loader.wanted() {
         match locate(&wanted, &names) {
             Some(index) => loader.take(&files[index])?,
@@ -76,19 +90,26 @@ pub fn load(files: &[File], options: &Options, roles: Option<&Roles>) -> Result<
 
 /// Says what to use instead, if the weights came as ONNX or the like.
 fn other_format(files: &[File]) -> Option<Error> {
-    let refusal = |file: &File| Some(formats::refuse_impostors(&file.name, &file.bytes).err()?.in_file(&file.name));
-    let only_other = !files.iter().any(|file| ["safetensors", "bin"].contains(&&*formats::extension(&file.name)));
-    files.iter().filter_map(refusal).find(|error| only_other && matches!(error, Error::Unsupported(_)))
+    let is_readable = |file: &File| matches!(formats::extension(&file.name).as_str(), "safetensors" | "bin");
+    if files.iter().any(is_readable) {
+        return None;
+    }
+    for file in files {
+        if let Err(error @ Error::Unsupported(_)) = formats::refuse_impostors(&file.name, &file.bytes) {
+            return Some(error.in_file(&file.name));
+        }
+    }
+    None
 }
 
 /// A role for each tensor of a layer, for the user to confirm; None if the names are known.
 pub fn propose(files: &[File]) -> Result<Option<Proposal>> {
-    if files.iter().any(saved::is_saved) || has_family_config(files) { Ok(None) } else { own::propose(files) }
+    if are_described(files) { Ok(None) } else { own::propose(files) }
 }
 
 /// Whether dropped files look like attention maps and not like weights.
 pub fn holds_attention(files: &[File]) -> bool {
-    if files.is_empty() || files.iter().any(saved::is_saved) || has_family_config(files) {
+    if are_described(files) {
         return false;
     }
     formats::array_files(files).iter().any(|file| {
@@ -101,24 +122,27 @@ pub fn holds_attention(files: &[File]) -> bool {
 /// `found` with the options on top, which may change anything but the shapes of the weights.
 fn overridden(found: Config, options: &Options) -> Result<Config> {
     let config = options.over(found.clone());
-    let learned = |config: &Config| config.positions == Positions::Learned;
-    let own_weights = config.attention.has_own_weights() || found.attention.has_own_weights();
-    let sizes = [
+    let mut sizes = vec![
         ("dModel", config.d_model, found.d_model),
         ("layers", config.layers, found.layers),
         ("dFf", config.d_ff, found.d_ff),
         ("vocabSize", config.vocab_size, found.vocab_size),
-        ("maxTokens", if learned(&found) { config.max_tokens } else { found.max_tokens }, found.max_tokens),
     ];
+    let has_position_table = |config: &Config| config.positions == Positions::Learned;
+    if has_position_table(&found) {
+        sizes.push(("maxTokens", config.max_tokens, found.max_tokens));
+    }
     for (name, asked, stored) in sizes {
         ensure!(asked == stored, InvalidConfig, "{name} is {stored} in these weights, and cannot be set to {asked}.");
     }
+
+    let attention_has_weights = config.attention.has_own_weights() || found.attention.has_own_weights();
     let changes = [
         ("finalNorm", config.final_norm != found.final_norm),
         ("attentionBias", config.attention_bias != found.attention_bias),
         ("norm", (config.norm == Norm::None) != (found.norm == Norm::None)),
-        ("positions", learned(&config) != learned(&found)),
-        ("attention", own_weights && config.attention != found.attention),
+        ("positions", has_position_table(&config) != has_position_table(&found)),
+        ("attention", attention_has_weights && config.attention != found.attention),
     ];
     for (name, changed) in changes {
         ensure!(!changed, InvalidConfig, "That value of {name} needs other tensors than these weights have.");

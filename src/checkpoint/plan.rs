@@ -20,11 +20,13 @@ pub struct Target {
     pub rows_before: usize,
     /// And after its last.
     pub rows_after: usize,
+    /// A slot of its own for the last of the rows before.
+    pub last_row_before: Option<Slot>,
 }
 
 impl Target {
     pub fn new(slot: Slot) -> Self {
-        Self { slot, transposed: false, rows_before: 0, rows_after: 0 }
+        Self { slot, transposed: false, rows_before: 0, rows_after: 0, last_row_before: None }
     }
 
     /// Checks a tensor before any of its values are read.
@@ -37,20 +39,24 @@ impl Target {
         if self.transposed {
             expected.reverse();
         }
-        // A convolution's kernel has more axes than the linear layer that it equals.
-        let flattened = shape.len() > 2 && [shape[0] as u64, limits::product(&shape[1..])] == widened(&expected)[..];
-        let fits = flattened || squeezed(shape) == squeezed(&expected);
+        let fits = squeezed(shape) == squeezed(&expected) || is_kernel_of(shape, &expected);
         ensure!(fits, BadFile, "{name} has shape {shape:?}, but the rest of the model needs {expected:?}.");
         Ok(())
     }
 
     /// Writes a run of the tensor's values, the first of which is its `start`-th.
     pub fn write(&self, encoder: &mut Encoder, start: usize, values: &[f32]) {
-        let first = self.rows_before * self.slot.cols;
-        let (from, to) = (start.max(first), (start + values.len()).min(first + self.slot.len()));
-        if from < to {
-            let values = &values[from - start..to - start];
-            Arc::make_mut(&mut encoder.weights).write(&self.slot, from - first, values, self.transposed);
+        let mut write_overlap = |slot: &Slot, slot_start: usize| {
+            let from = start.max(slot_start);
+            let to = (start + values.len()).min(slot_start + slot.len());
+            if from < to {
+                let overlap = &values[from - start..to - start];
+                Arc::make_mut(&mut encoder.weights).write(slot, from - slot_start, overlap, self.transposed);
+            }
+        };
+        write_overlap(&self.slot, self.rows_before * self.slot.cols);
+        if let Some(slot) = &self.last_row_before {
+            write_overlap(slot, (self.rows_before - 1) * self.slot.cols);
         }
     }
 
@@ -61,8 +67,10 @@ impl Target {
     }
 }
 
-fn widened(shape: &[usize]) -> Vec<u64> {
-    shape.iter().map(|&size| size as u64).collect()
+/// A convolution's kernel has more axes than the matrix of the linear layer that it equals.
+fn is_kernel_of(shape: &[usize], matrix: &[usize]) -> bool {
+    let &[outputs, inputs] = matrix else { return false };
+    shape.len() > 2 && shape[0] == outputs && limits::product(&shape[1..]) == inputs as u64
 }
 
 /// A shape without its axes of size 1.
@@ -79,11 +87,13 @@ pub const FUSED: &str = "qkv";
 /// The slot for a role such as `up.weight` in one layer, if this encoder has it.
 pub fn layer_slot(encoder: &Encoder, layer: usize, role: &str) -> Option<Slot> {
     let (module, part) = role.split_once('.')?;
-    let (path, count) = match module {
-        FUSED => ("attention.query".to_owned(), 3),
-        "query" | "key" | "value" | "output" => (format!("attention.{module}"), 1),
-        "up" | "down" => (format!("feed_forward.{module}"), 1),
-        _ => (module.to_owned(), 1),
+    let path = match module {
+        FUSED => "attention.query".to_owned(),
+        "query" | "key" | "value" | "output" => format!("attention.{module}"),
+        "up" | "down" => format!("feed_forward.{module}"),
+        _ => module.to_owned(),
     };
-    Some(encoder.parts.layout.slot(&format!("layers.{layer}.{path}.{part}"))?.stacked(count))
+    let slot = encoder.parts.layout.slot(&format!("layers.{layer}.{path}.{part}"))?;
+    // The key's and the value's weights follow the query's.
+    Some(slot.stacked(if module == FUSED { 3 } else { 1 }))
 }

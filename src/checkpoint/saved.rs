@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 
 use super::plan::Target;
 use super::{Checkpoint, overridden};
-use crate::config::{self, Config, Options};
-use crate::error::{Error, Result, ensure, fail};
+use crate::config::{self, Config, Options, PairTypes};
+use crate::error::{Error, Result, fail};
 use crate::formats::safetensors::{self, Header};
-use crate::formats::{self, File};
+use crate::formats::{self, Contents, File};
 use crate::input::Tokenizer;
 use crate::model::Encoder;
 
 const NAME: &str = "attnscope-model.safetensors";
 /// Raise it when an earlier release would misread a new file. Every earlier version must still open.
-const VERSION: u32 = 1;
+const LATEST_VERSION: u32 = 2;
 
 const VERSION_KEY: &str = "attnscope.version";
 const CONFIG_KEY: &str = "attnscope.config";
@@ -24,13 +24,34 @@ const NO_TOKENIZER: &str = "null";
 /// The files that [`load`](super::load) makes the same model from.
 pub fn save(encoder: &Encoder, tokenizer: &Tokenizer) -> Result<Vec<File>> {
     let config = serde_json::to_string(&encoder.config).expect("a config's keys are strings");
-    let mut metadata = BTreeMap::from([(VERSION_KEY.into(), VERSION.to_string()), (CONFIG_KEY.into(), config)]);
-    let absent = matches!(tokenizer, Tokenizer::Absent).then(|| NO_TOKENIZER.to_owned());
-    metadata.extend(absent.or_else(|| tokenizer.to_json()).map(|json| (TOKENIZER_KEY.to_owned(), json)));
+    let mut metadata = BTreeMap::new();
+    metadata.insert(VERSION_KEY.to_owned(), version_for(&encoder.config, tokenizer).to_string());
+    metadata.insert(CONFIG_KEY.to_owned(), config);
+    if matches!(tokenizer, Tokenizer::Absent) {
+        metadata.insert(TOKENIZER_KEY.to_owned(), NO_TOKENIZER.to_owned());
+    } else if let Some(json) = tokenizer.to_json() {
+        metadata.insert(TOKENIZER_KEY.to_owned(), json);
+    }
     let slots = &encoder.parts.layout.slots;
     let tensors: Vec<_> = slots.iter().map(|slot| (slot.name.clone(), slot.shape())).collect();
     let bytes = safetensors::write(&tensors, metadata, |index| encoder.weights.read(&slots[index]))?;
     Ok(vec![File::new(NAME, bytes)])
+}
+
+/// The earliest version that keeps the model as it is, so that as many releases as possible can open the file.
+///
+/// A release that reads only version 1 passes over the parts of the config that are checked here.
+fn version_for(config: &Config, tokenizer: &Tokenizer) -> u32 {
+    let extras = &config.extras;
+    let has_own_types = extras.token_types > 1 && extras.text.pair_types != PairTypes::BySentence;
+    let has_own_padding = extras.text.padding_id.is_some_and(|id| id != tokenizer.padding_id());
+    let has_processor = extras.image.as_ref().is_some_and(|image| image.processor.is_some());
+    let skips_padding = extras.id_without_position.is_some();
+    if has_own_types || extras.text.types_are_words || has_own_padding || has_processor || skips_padding {
+        2
+    } else {
+        1
+    }
 }
 
 pub fn is_saved(file: &File) -> bool {
@@ -49,33 +70,49 @@ pub fn open(file: &File, options: &Options) -> Result<Checkpoint> {
 
 fn read(file: &File, options: &Options) -> Result<Checkpoint> {
     let contents = formats::read_bytes(NAME, &file.bytes)?;
-    match contents.string(VERSION_KEY).and_then(|version| version.parse::<u32>().ok()) {
-        Some(1..=VERSION) => {}
-        Some(version @ 1..) => fail!(
-            Unsupported,
-            "it is in format version {version}, and this release reads up to version {VERSION}. Use a newer attnscope."
-        ),
-        _ => fail!(BadFile, "its format version is damaged."),
-    }
-    let damaged = |cause: String| Error::BadFile(format!("its config is damaged: {cause}"));
-    let json = serde_json::from_str(contents.string(CONFIG_KEY).unwrap_or_default());
-    let stored: Config = config::parse(json.map_err(|error| damaged(error.to_string()))?, damaged)?;
-    stored.validate().map_err(|error| damaged(error.to_string()))?;
-    let mut encoder = Encoder::blank(overridden(stored, options)?)?;
-
-    let mut tensors: BTreeMap<&str, _> = contents.tensors.iter().map(|tensor| (&*tensor.name, tensor)).collect();
-    for slot in encoder.parts.layout.slots.clone() {
-        let Some(tensor) = tensors.remove(&*slot.name) else {
-            fail!(BadFile, "it lacks {}, which its config promises.", slot.name)
-        };
-        Target::new(slot).fill(&mut encoder, tensor)?;
-    }
-    let extra = tensors.into_keys().next();
-    ensure!(extra.is_none(), BadFile, "it has {}, for which its config has no place.", extra.unwrap_or_default());
+    check_version(&contents)?;
+    let config = overridden(stored_config(&contents)?, options)?;
+    let mut encoder = Encoder::blank(config)?;
+    fill(&mut encoder, &contents)?;
     let tokenizer = match contents.string(TOKENIZER_KEY) {
         Some(NO_TOKENIZER) => Tokenizer::Absent,
         Some(json) => Tokenizer::from_json(json.as_bytes())?,
         None => Tokenizer::for_config(&encoder.config),
     };
     Ok(Checkpoint::described(encoder, tokenizer))
+}
+
+fn check_version(contents: &Contents) -> Result<()> {
+    match contents.string(VERSION_KEY).unwrap_or_default().parse::<u32>() {
+        Ok(1..=LATEST_VERSION) => Ok(()),
+        Ok(version @ 1..) => fail!(
+            Unsupported,
+            "it is in format version {version}, and this release reads up to version {LATEST_VERSION}. Use a newer attnscope."
+        ),
+        _ => fail!(BadFile, "its format version is damaged."),
+    }
+}
+
+fn stored_config(contents: &Contents) -> Result<Config> {
+    let damaged = |cause: String| Error::BadFile(format!("its config is damaged: {cause}"));
+    let text = contents.string(CONFIG_KEY).unwrap_or_default();
+    let json = serde_json::from_str(text).map_err(|error| damaged(error.to_string()))?;
+    let config: Config = config::parse(json, damaged)?;
+    config.validate().map_err(|error| damaged(error.to_string()))?;
+    Ok(config)
+}
+
+/// Each slot has the tensor of its name, and there is no other.
+fn fill(encoder: &mut Encoder, contents: &Contents) -> Result<()> {
+    let mut tensors: BTreeMap<&str, _> = contents.tensors.iter().map(|tensor| (tensor.name.as_str(), tensor)).collect();
+    for slot in encoder.parts.layout.slots.clone() {
+        let Some(tensor) = tensors.remove(slot.name.as_str()) else {
+            fail!(BadFile, "it lacks {}, which its config promises.", slot.name)
+        };
+        Target::new(slot).fill(encoder, tensor)?;
+    }
+    match tensors.keys().next() {
+        Some(extra) => fail!(BadFile, "it has {extra}, for which its config has no place."),
+        None => Ok(()),
+    }
 }

@@ -31,27 +31,32 @@ impl Stream {
                 waiting.push_back((entry, target));
             }
         }
-        let ends = waiting.front().zip(waiting.back());
-        let needed = ends.map_or(position..position, |((first, _), (last, _))| first.bytes.start..last.bytes.end);
+        let needed = match (waiting.front(), waiting.back()) {
+            (Some((first, _)), Some((last, _))) => first.bytes.start..last.bytes.end,
+            _ => position..position,
+        };
         let file_bytes = header.file_bytes;
         Ok(Self { waiting, decoder: Decoder::default(), needed, position, file_bytes, ranged: false })
     }
 
     /// Says that the next chunk starts at `offset`, which may be before or after the last one's end.
     pub fn skip_to(&mut self, offset: u64) {
-        (self.position, self.ranged) = (offset, true);
+        self.position = offset;
+        self.ranged = true;
     }
 
     pub fn push(&mut self, chunk: &[u8], encoder: &mut Encoder) -> Result<()> {
-        let (start, end) = (self.position, self.position.saturating_add(chunk.len() as u64));
+        let start = self.position;
+        let end = start.saturating_add(chunk.len() as u64);
         self.position = end;
         if end > self.file_bytes {
             return safetensors::check_length(end, self.file_bytes);
         }
         // An entry's range shrinks as it is read, so bytes that come twice are used once, and a gap stops the reading.
-        while let Some((entry, target)) =
-            self.waiting.front_mut().filter(|(it, _)| (start..end).contains(&it.bytes.start))
-        {
+        while let Some((entry, target)) = self.waiting.front_mut() {
+            if !(start..end).contains(&entry.bytes.start) {
+                break;
+            }
             let stop = entry.bytes.end.min(end);
             let piece = &chunk[(entry.bytes.start - start) as usize..(stop - start) as usize];
             self.decoder.push(entry.element, piece, |first, values| target.write(encoder, first, values));
@@ -68,7 +73,9 @@ impl Stream {
         if !self.ranged {
             safetensors::check_length(self.position, self.file_bytes)?;
         }
-        let reached = self.waiting.front().map_or(self.file_bytes, |(entry, _)| entry.bytes.start);
-        safetensors::check_length(reached, self.file_bytes)
+        match self.waiting.front() {
+            Some((unfinished, _)) => safetensors::check_length(unfinished.bytes.start, self.file_bytes),
+            None => Ok(()),
+        }
     }
 }

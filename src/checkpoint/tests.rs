@@ -47,7 +47,7 @@ fn chunks_of_any_size_give_the_same_weights() {
 #[test]
 fn the_config_is_asked_for_first_and_the_weights_last() {
     let (_, asked) = download("families/bert", Loader::push).unwrap();
-    assert_eq!(asked, ["config.json", "tokenizer.json", "tokenizer_config.json", "vocab.txt", "model.safetensors"]);
+    assert_eq!(asked, ["config.json", "tokenizer_config.json", "tokenizer.json", "vocab.txt", "model.safetensors"]);
 }
 
 /// Sends the header and a little more, then the needed range with its ends moved.

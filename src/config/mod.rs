@@ -1,12 +1,14 @@
 //! The one description of an encoder, and the options that override it.
 
 mod causes;
+mod inputs;
 mod kinds;
 mod layer;
 mod parse;
 mod validate;
 
 pub use causes::{Bug, Cause};
+pub use inputs::*;
 pub(crate) use kinds::choice;
 pub use kinds::*;
 pub use layer::{LayerSpec, NormSpec};
@@ -107,6 +109,9 @@ pub struct Extras {
     pub embedding_norm: bool,
     /// Rows of the table that tells sentence A from sentence B.
     pub token_types: usize,
+    /// Tokens with this id, which is the padding's, share one position vector. The others count on as if they were not there.
+    pub id_without_position: Option<u32>,
+    pub text: TextConfig,
     pub image: Option<ImageConfig>,
     /// Whether there is a log-mel stem.
     pub audio: Option<AudioConfig>,
@@ -122,11 +127,14 @@ pub struct ImageConfig {
     pub patch: usize,
     pub mean: [f32; 3],
     pub std: [f32; 3],
+    /// None stands for [`ImageProcessor::plain`].
+    #[serde(default)]
+    pub processor: Option<ImageProcessor>,
 }
 
 impl ImageConfig {
     pub fn new(size: usize, patch: usize) -> Self {
-        Self { size, patch, mean: [0.5; 3], std: [0.5; 3] }
+        Self { size, patch, mean: [0.5; 3], std: [0.5; 3], processor: None }
     }
 
     /// Patches along one edge.

@@ -72,6 +72,8 @@ impl Config {
             within("the image size", image.size, 1, 2048)?;
             within("the patch size", image.patch, 1, image.size)?;
             within("the number of patches", image.side().pow(2), 1, limits::TOKENS / 2)?;
+            let can_resize = image.processor.is_none_or(|processor| processor.resize.is_possible());
+            ensure!(can_resize, InvalidConfig, "the size that pictures are resized to is out of range.");
         }
         if let Some(audio) = &self.extras.audio {
             within("the number of mel bands", audio.bands, 1, 256)?;

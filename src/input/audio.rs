@@ -1,18 +1,23 @@
 //! Sound into a log-mel spectrogram, as Whisper computes it.
 
+use std::f64::consts::PI;
+
 use rustfft::FftDirection;
 use rustfft::num_complex::Complex;
 
 use super::fourier::plan;
 use crate::config::AudioConfig;
 use crate::error::{Result, ensure};
-use crate::kernel::Matrix;
+use crate::kernel::{Matrix, dot};
 
 /// Samples a second.
 pub const RATE: usize = 16_000;
 pub const SECONDS: usize = 30;
+/// Samples in one frame, and from the start of one frame to the next.
 const WINDOW: usize = 400;
 const HOP: usize = 160;
+/// The frequencies of a frame, from 0 to half the rate.
+const BINS: usize = WINDOW / 2 + 1;
 
 /// Mono samples between −1 and 1.
 #[derive(Debug, Clone, PartialEq)]
@@ -24,7 +29,8 @@ pub struct Audio {
 impl Audio {
     /// How many of the encoder's positions the clip covers.
     pub fn positions(&self) -> usize {
-        (self.samples.len() as u64 * (AudioConfig::POSITIONS / SECONDS) as u64).div_ceil(self.rate as u64) as usize
+        let per_second = (AudioConfig::POSITIONS / SECONDS) as u64;
+        (self.samples.len() as u64 * per_second).div_ceil(self.rate as u64) as usize
     }
 
     /// At 16 kHz, and topped up with silence to 30 seconds.
@@ -58,48 +64,74 @@ fn resample(samples: &[f32], rate: usize) -> Vec<f32> {
     resampled.resize(seconds * RATE, Complex::ZERO);
     resampled[0] /= 2.0;
     plan(resampled.len(), FftDirection::Inverse).process(&mut resampled);
-    resampled.truncate((samples.len() as u64 * RATE as u64).div_ceil(rate as u64) as usize);
+    let new_length = (samples.len() as u64 * RATE as u64).div_ceil(rate as u64);
+    resampled.truncate(new_length as usize);
     resampled.iter().map(|sample| 2.0 * sample.re / (seconds * rate) as f32).collect()
 }
 
-/// Slaney's triangular filters of equal area: linear below 1 kHz, logarithmic above. [bands, frequencies]
+/// Slaney's mel scale is linear up to 1 kHz, which is 15 mels. Above, 27 mels multiply the frequency by 6.4.
+const MELS_AT_1_KHZ: f64 = 15.0;
+
+fn log_step() -> f64 {
+    6.4_f64.ln() / 27.0
+}
+
+fn mel_to_hertz(mel: f64) -> f64 {
+    if mel < MELS_AT_1_KHZ { mel * 200.0 / 3.0 } else { 1000.0 * ((mel - MELS_AT_1_KHZ) * log_step()).exp() }
+}
+
+/// Triangular filters of equal area, evenly spaced in mels. [bands, frequencies]
 fn mel_filters(bands: usize) -> Matrix {
-    let step = 6.4_f64.ln() / 27.0;
-    let top = 15.0 + (RATE as f64 / 2000.0).ln() / step;
-    let edge = |index: usize| match top * index as f64 / (bands + 1) as f64 {
-        mel @ ..15.0 => mel * 200.0 / 3.0,
-        mel => 1000.0 * ((mel - 15.0) * step).exp(),
-    };
-    Matrix::from_fn(bands, WINDOW / 2 + 1, |band, bin| {
-        let (low, centre, high, hertz) = (edge(band), edge(band + 1), edge(band + 2), (bin * RATE / WINDOW) as f64);
-        let height = ((hertz - low) / (centre - low)).min((high - hertz) / (high - centre)).max(0.0);
+    let highest_kilohertz = RATE as f64 / 2000.0;
+    let highest_mel = MELS_AT_1_KHZ + highest_kilohertz.ln() / log_step();
+    let corner = |index: usize| mel_to_hertz(highest_mel * index as f64 / (bands + 1) as f64);
+    Matrix::from_fn(bands, BINS, |band, bin| {
+        let [low, centre, high] = [band, band + 1, band + 2].map(corner);
+        let hertz = (bin * RATE / WINDOW) as f64;
+        let rising = (hertz - low) / (centre - low);
+        let falling = (high - hertz) / (high - centre);
+        let height = rising.min(falling).max(0.0);
         (height * 2.0 / (high - low)) as f32
     })
+}
+
+/// Fades a frame in and out, so that its edges add no frequencies of their own.
+fn hann_window() -> Vec<f32> {
+    let height = |offset: usize| (PI * offset as f64 / WINDOW as f64).sin().powi(2);
+    (0..WINDOW).map(|offset| height(offset) as f32).collect()
+}
+
+/// Windows are centred on their frame, and reflected at both ends of the sound.
+fn sample_in_frame(samples: &[f32], frame: usize, offset: usize) -> f32 {
+    let last = samples.len() - 1;
+    let reflected_at_start = (frame * HOP + offset).abs_diff(WINDOW / 2);
+    samples[last - last.abs_diff(reflected_at_start)]
 }
 
 /// [3000 frames, bands]
 pub fn spectrogram(audio: &Audio, config: &AudioConfig) -> Result<Matrix> {
     let samples = audio.standard()?;
-    let (fft, filters) = (plan(WINDOW, FftDirection::Forward), mel_filters(config.bands));
-    let hann: Vec<f32> =
-        (0..WINDOW).map(|i| (std::f64::consts::PI * i as f64 / WINDOW as f64).sin().powi(2) as f32).collect();
-    let (mut window, last) = ([Complex::ZERO; WINDOW], samples.len() - 1);
+    let fft = plan(WINDOW, FftDirection::Forward);
+    let filters = mel_filters(config.bands);
+    let hann = hann_window();
+    let mut spectrum = [Complex::ZERO; WINDOW];
     let mut scratch = vec![Complex::ZERO; fft.get_inplace_scratch_len()];
     let mut logs = Matrix::zeros(samples.len() / HOP, config.bands);
     for frame in 0..logs.rows {
-        for (offset, value) in window.iter_mut().enumerate() {
-            // Windows are centred on their frame, and reflected at both ends of the sound.
-            let at = (frame * HOP + offset).abs_diff(WINDOW / 2);
-            *value = (hann[offset] * samples[last - last.abs_diff(at)]).into();
+        for (offset, value) in spectrum.iter_mut().enumerate() {
+            *value = Complex::from(hann[offset] * sample_in_frame(&samples, frame, offset));
         }
-        fft.process_with_scratch(&mut window, &mut scratch);
-        let power: Vec<f32> = window[..=WINDOW / 2].iter().map(Complex::norm_sqr).collect();
+        fft.process_with_scratch(&mut spectrum, &mut scratch);
+        let power: Vec<f32> = spectrum[..BINS].iter().map(Complex::norm_sqr).collect();
         for (band, log) in logs.row_mut(frame).iter_mut().enumerate() {
-            *log = crate::kernel::dot(filters.row(band), &power).max(1e-10).log10();
+            *log = dot(filters.row(band), &power).max(1e-10).log10();
         }
     }
-    let floor = logs.data.iter().copied().fold(f32::MIN, f32::max) - 8.0;
-    logs.data.iter_mut().for_each(|log| *log = (log.max(floor) + 4.0) / 4.0);
+    // Keep the loudest 80 dB, and bring them near the range from −1 to 1.
+    let loudest = logs.data.iter().copied().fold(f32::MIN, f32::max);
+    for log in &mut logs.data {
+        *log = (log.max(loudest - 8.0) + 4.0) / 4.0;
+    }
     Ok(logs)
 }
 

@@ -13,11 +13,18 @@ const SHORT: usize = 8;
 const SMALL_PRIME: usize = 100;
 
 pub fn plan(len: usize, direction: FftDirection) -> Arc<dyn Fft<f32>> {
-    match (2..=len.isqrt()).rev().find(|&factor| len.is_multiple_of(factor)) {
+    // The split is the more even, and the faster, the nearer the factor is to the square root.
+    let factor = (2..=len.isqrt()).rev().find(|&factor| len.is_multiple_of(factor));
+    match factor {
         Some(factor) if len > SHORT => {
-            Arc::new(MixedRadix::new(plan(factor, direction), plan(len / factor, direction)))
+            let rows = plan(factor, direction);
+            let columns = plan(len / factor, direction);
+            Arc::new(MixedRadix::new(rows, columns))
         }
         _ if len <= SMALL_PRIME => Arc::new(Dft::new(len, direction)),
-        _ => Arc::new(BluesteinsAlgorithm::new(len, plan((2 * len).next_power_of_two(), direction))),
+        _ => {
+            let padded = plan((2 * len).next_power_of_two(), direction);
+            Arc::new(BluesteinsAlgorithm::new(len, padded))
+        }
     }
 }

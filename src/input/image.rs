@@ -1,9 +1,8 @@
 //! A picture into patches.
 
-use rgb::Rgb;
-
-use crate::config::ImageConfig;
-use crate::error::{Error, Result, ensure};
+use super::resample::{self, Axis, Pixel};
+use crate::config::{ImageConfig, ImageProcessor, Resize};
+use crate::error::{Result, ensure};
 use crate::kernel::Matrix;
 use crate::limits;
 
@@ -15,8 +14,23 @@ pub struct Image {
     pub height: usize,
 }
 
-/// The picture on white, squeezed to the model's square with an antialiased bilinear filter, as ViT's processor does.
-fn resized(image: &Image, size: usize) -> Result<Vec<Rgb<u8>>> {
+/// [patches, 3 · patch²], each patch channel by channel, as a convolution's weights are laid out.
+pub fn patches(image: &Image, config: &ImageConfig) -> Result<Matrix> {
+    check(image)?;
+    let processor = config.processor.unwrap_or(ImageProcessor::plain(config.size));
+    let square = processed(image, processor, config.size)?;
+    let side = config.side();
+    let patch = config.patch;
+    Ok(Matrix::from_fn(side * side, 3 * patch * patch, |index, cell| {
+        let channel = cell / (patch * patch);
+        let y = index / side * patch + cell / patch % patch;
+        let x = index % side * patch + cell % patch;
+        let brightness = f32::from(square[y * config.size + x][channel]) / 255.0;
+        (brightness - config.mean[channel]) / config.std[channel]
+    }))
+}
+
+fn check(image: &Image) -> Result<()> {
     let Image { width, height, ref data } = *image;
     let pixels = limits::product(&[width, height]);
     ensure!(
@@ -31,29 +45,50 @@ fn resized(image: &Image, size: usize) -> Result<Vec<Rgb<u8>>> {
         "A picture of {width} × {height} pixels needs four bytes (RGBA) for each, and at least one pixel; this has {} bytes.",
         data.len()
     );
-    // The filter's own working space is three floats for each source row at the new width.
-    limits::reserve("This picture", 3 * pixels + limits::product(&[12, size, height]), limits::WORKING_BYTES)?;
-    let on_white = |&[red, green, blue, alpha]: &[u8; 4]| {
-        Rgb::from([red, green, blue].map(|value| 255 - ((u32::from(255 - value) * u32::from(alpha) + 127) / 255) as u8))
-    };
-    let source: Vec<Rgb<u8>> = data.as_chunks().0.iter().map(on_white).collect();
-    if (width, height) == (size, size) {
-        return Ok(source);
-    }
-    let mut target = vec![Rgb::default(); size * size];
-    resize::new(width, height, size, size, resize::Pixel::RGB8, resize::Type::Triangle)
-        .and_then(|mut resizer| resizer.resize(&source, &mut target))
-        .map_err(|error| Error::InvalidInput(format!("The picture cannot be resized: {error}")))?;
-    Ok(target)
+    Ok(())
 }
 
-/// [patches, 3 · patch²], each patch channel by channel, as a convolution's weights are laid out.
-pub fn patches(image: &Image, config: &ImageConfig) -> Result<Matrix> {
-    let pixels = resized(image, config.size)?;
-    let (side, patch) = (config.side(), config.patch);
-    Ok(Matrix::from_fn(side * side, 3 * patch * patch, |index, cell| {
-        let (channel, y, x) = (cell / (patch * patch), cell / patch % patch, cell % patch);
-        let pixel: [u8; 3] = pixels[(index / side * patch + y) * config.size + index % side * patch + x].into();
-        (f32::from(pixel[channel]) / 255.0 - config.mean[channel]) / config.std[channel]
-    }))
+/// The picture laid over white, if there is room for it and for `more_bytes` of resizing.
+fn on_white(image: &Image, more_bytes: u64) -> Result<Vec<Pixel>> {
+    let bytes = limits::product(&[3, image.width, image.height]);
+    limits::reserve("This picture", bytes + more_bytes, limits::WORKING_BYTES)?;
+    let blend = |value: u8, alpha: u8| {
+        let darkness = u32::from(255 - value) * u32::from(alpha);
+        255 - ((darkness + 127) / 255) as u8
+    };
+    let (pixels, _) = image.data.as_chunks();
+    Ok(pixels.iter().map(|&[red, green, blue, alpha]| [red, green, blue].map(|value| blend(value, alpha))).collect())
+}
+
+/// The model's square, as its image processor makes it.
+fn processed(image: &Image, processor: ImageProcessor, size: usize) -> Result<Vec<Pixel>> {
+    let [width, height] = resized_size(image, processor.resize);
+    ensure!(
+        processor.crop || [width, height] == [size as u64; 2],
+        InvalidInput,
+        "This model's image processor makes {width} × {height} pixels of this picture and does not crop, but the model takes {size} × {size}."
+    );
+    ensure!(
+        width.saturating_mul(height) <= limits::PIXELS,
+        TooLarge,
+        "This model would resize the picture to {width} × {height} pixels, past the limit of {} million.",
+        limits::PIXELS / 1_000_000
+    );
+    let across = Axis { source: image.width, resized: width, window: size };
+    let down = Axis { source: image.height, resized: height, window: size };
+    let source = on_white(image, resample::working_bytes(across, down))?;
+    Ok(resample::resize(&source, across, down, processor.filter))
+}
+
+/// The width and the height.
+fn resized_size(image: &Image, resize: Resize) -> [u64; 2] {
+    let original = [image.width as u64, image.height as u64];
+    match resize {
+        Resize::None => original,
+        Resize::Exactly { width, height } => [width as u64, height as u64],
+        Resize::ShortestEdge(edge) => {
+            let shortest = image.width.min(image.height) as u64;
+            original.map(|length| length * edge as u64 / shortest)
+        }
+    }
 }

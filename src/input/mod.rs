@@ -5,6 +5,7 @@ mod fourier;
 mod image;
 pub mod pieces;
 mod prepare;
+mod resample;
 mod text;
 pub mod token;
 

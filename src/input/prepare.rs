@@ -2,13 +2,16 @@
 
 use super::text::Encoded;
 use super::token::{Kind, Token};
-use super::{Input, Tokenizer, audio, patches};
-use crate::config::{AudioConfig, Config};
+use super::{Image, Input, Tokenizer, audio, patches};
+use crate::config::{AudioConfig, Config, PairTypes};
 use crate::error::{Result, ensure, fail};
 use crate::kernel::Matrix;
 use crate::limits;
 use crate::model::{Batch, Encoder, Media};
 use crate::nn::Sequences;
+
+/// About what a token's label takes in memory.
+const LABEL_BYTES: usize = 128;
 
 #[derive(Debug, Clone)]
 pub struct Prepared {
@@ -21,50 +24,80 @@ pub struct Prepared {
     pub cut_from: Option<usize>,
 }
 
-pub fn prepare(input: &Input, encoder: &Encoder, tokenizer: &Tokenizer) -> Result<Prepared> {
-    let (words, media) = (input.text.is_some() || input.ids.is_some(), input.image.is_some() || input.audio.is_some());
-    let clash = (input.text.is_some() && input.ids.is_some())
-        || (input.image.is_some() && input.audio.is_some())
-        || (input.vectors.is_some() && (words || media));
-    ensure!(
-        !clash && (words || media || input.vectors.is_some()),
-        InvalidInput,
-        "Give one of text, ids, vectors, image and audio. Only text or ids can go with an image or audio."
-    );
-    ensure!(input.pair.is_none() || input.text.is_some(), InvalidInput, "A pair needs a text to go with.");
-    ensure!(input.pad_to.is_none() || words, InvalidInput, "padTo works on text and ids. For vectors, give lengths.");
+/// A picture or a sound, which comes before any text.
+#[derive(Default)]
+struct Prefix {
+    media: Option<Media>,
+    labels: Vec<Token>,
+    /// A picture's patches along one edge.
+    grid: Option<usize>,
+}
 
+pub fn prepare(input: &Input, encoder: &Encoder, tokenizer: &Tokenizer) -> Result<Prepared> {
+    check_combination(input)?;
     let mut prepared = match &input.vectors {
         Some((values, shape)) => of_vectors(values, *shape, &encoder.config)?,
         None => of_sequences(input, &encoder.config, tokenizer)?,
     };
     let sequences = &mut prepared.batch.sequences;
     if let Some(lengths) = &input.lengths {
-        ensure!(
-            lengths.len() == sequences.items()
-                && lengths.iter().zip(&sequences.lengths).all(|(length, most)| length <= most),
-            InvalidInput,
-            "lengths needs one number for each of the {} items, from 0 to its {} tokens.",
-            sequences.items(),
-            sequences.tokens
-        );
-        sequences.lengths.clone_from(lengths);
+        shorten(sequences, lengths)?;
     }
     for (tokens, &length) in prepared.tokens.iter_mut().zip(&sequences.lengths) {
-        tokens[length..].iter_mut().for_each(|token| token.kind = Kind::Padding);
+        for token in &mut tokens[length..] {
+            token.kind = Kind::Padding;
+        }
     }
     encoder.check(sequences)?;
     Ok(prepared)
 }
 
+fn check_combination(input: &Input) -> Result<()> {
+    let kinds_of_words = usize::from(input.text.is_some()) + usize::from(input.ids.is_some());
+    let kinds_of_media = usize::from(input.image.is_some()) + usize::from(input.audio.is_some());
+    let is_possible = match (kinds_of_words, kinds_of_media) {
+        (0, 0) => input.vectors.is_some(),
+        (0 | 1, 0 | 1) => input.vectors.is_none(),
+        _ => false,
+    };
+    ensure!(
+        is_possible,
+        InvalidInput,
+        "Give one of text, ids, vectors, image and audio. Only text or ids can go with an image or audio."
+    );
+    ensure!(input.pair.is_none() || input.text.is_some(), InvalidInput, "A pair needs a text to go with.");
+    ensure!(
+        input.pad_to.is_none() || kinds_of_words > 0,
+        InvalidInput,
+        "padTo works on text and ids. For vectors, give lengths."
+    );
+    Ok(())
+}
+
+/// Makes padding of all that follows each item's given length.
+fn shorten(sequences: &mut Sequences, lengths: &[usize]) -> Result<()> {
+    let none_is_longer = lengths.iter().zip(&sequences.lengths).all(|(length, most)| length <= most);
+    ensure!(
+        lengths.len() == sequences.items() && none_is_longer,
+        InvalidInput,
+        "lengths needs one number for each of the {} items, from 0 to its {} tokens.",
+        sequences.items(),
+        sequences.tokens
+    );
+    sequences.lengths = lengths.to_vec();
+    Ok(())
+}
+
 /// Refuses a batch whose states and labels alone would not fit.
 fn reserve(items: usize, tokens: usize, config: &Config) -> Result<()> {
     ensure!(tokens <= limits::TOKENS, TooLarge, "{tokens} tokens are past the limit of {}.", limits::TOKENS);
-    limits::reserve("This batch", limits::product(&[items, tokens, 4 * config.d_model + 128]), limits::WORKING_BYTES)
+    let token_bytes = size_of::<f32>() * config.d_model + LABEL_BYTES;
+    limits::reserve("This batch", limits::product(&[items, tokens, token_bytes]), limits::WORKING_BYTES)
 }
 
 fn of_vectors(values: &[f32], shape: [usize; 3], config: &Config) -> Result<Prepared> {
-    let ([items, tokens, width], needed) = (shape, limits::product(&shape));
+    let [items, tokens, width] = shape;
+    let needed = limits::product(&shape);
     ensure!(
         needed > 0 && needed == values.len() as u64,
         InvalidInput,
@@ -78,16 +111,20 @@ fn of_vectors(values: &[f32], shape: [usize; 3], config: &Config) -> Result<Prep
         config.d_model
     );
     reserve(items, tokens, config)?;
-    let media = Some(Media::Vectors(Matrix::new(items * tokens, width, values.to_vec())));
-    let batch = Batch { media, ..Batch::of_ids(Vec::new(), Sequences::full(items, tokens)) };
+    let mut batch = Batch::of_ids(Vec::new(), Sequences::full(items, tokens));
+    batch.media = Some(Media::Vectors(Matrix::new(items * tokens, width, values.to_vec())));
     Ok(Prepared { batch, tokens: vec![Token::numbered(tokens, ""); items], unknown: Vec::new(), cut_from: None })
 }
 
 fn of_sequences(input: &Input, config: &Config, tokenizer: &Tokenizer) -> Result<Prepared> {
-    let (media, prefix) = of_media(input, config)?;
+    let prefix = match (&input.image, &input.audio) {
+        (Some(image), _) => of_picture(image, config)?,
+        (None, Some(sound)) => of_sound(sound, config)?,
+        (None, None) => Prefix::default(),
+    };
     let mut items = of_words(input, config, tokenizer)?;
     let longest = items.iter().map(|item| item.ids.len()).max().unwrap_or(0);
-    if media.is_some() && longest > 0 {
+    if prefix.media.is_some() && longest > 0 {
         ensure!(config.extras.fusion, InvalidInput, "This model cannot join text with a picture or a sound.");
         ensure!(
             items.len() == 1,
@@ -95,28 +132,21 @@ fn of_sequences(input: &Input, config: &Config, tokenizer: &Tokenizer) -> Result
             "A picture or a sound goes with one sequence of ids, not with a batch."
         );
     }
-    let extra = if longest > 0 { input.extra_padding.min(config.max_tokens.saturating_sub(longest)) } else { 0 };
-    let words = (longest + extra).max(input.pad_to.unwrap_or(0));
-    ensure!(
-        words <= config.max_tokens,
-        TooLarge,
-        "{words} tokens are past this model's limit of {}.",
-        config.max_tokens
-    );
-    reserve(items.len(), prefix.len() + words, config)?;
+    let words = padded_length(input, longest, config)?;
+    let tokens = prefix.labels.len() + words;
+    reserve(items.len(), tokens, config)?;
 
-    let lengths = items.iter().map(|item| prefix.len() + item.ids.len()).collect();
-    let grid = config.extras.image.as_ref().filter(|_| input.image.is_some()).map(|image| image.side());
-    let mut batch =
-        Batch { media, ..Batch::of_ids(Vec::new(), Sequences { tokens: prefix.len() + words, lengths, grid }) };
+    let lengths = items.iter().map(|item| prefix.labels.len() + item.ids.len()).collect();
+    let mut batch = Batch::of_ids(Vec::new(), Sequences { tokens, lengths, grid: prefix.grid });
+    batch.media = prefix.media;
+    let padding_id = padding_id(config, tokenizer);
     let mut labels = Vec::new();
     for item in &mut items {
-        item.ids.resize(words, tokenizer.padding_id());
+        item.ids.resize(words, padding_id);
         item.tokens.resize(words, Token::new("[PAD]", Kind::Padding));
         batch.ids.extend(&item.ids);
-        batch.types.extend(item.tokens.iter().map(|token| token.segment));
-        let after_media = |token: Token| Token { segment: token.segment.max(u32::from(!prefix.is_empty())), ..token };
-        labels.push(prefix.iter().cloned().chain(item.tokens.drain(..).map(after_media)).collect());
+        batch.types.extend(token_types(&item.tokens, input, config));
+        labels.push(after_prefix(&prefix.labels, std::mem::take(&mut item.tokens)));
     }
     if let Some(id) = batch.ids.iter().find(|&&id| id as usize >= config.vocab_size) {
         fail!(
@@ -129,57 +159,124 @@ fn of_sequences(input: &Input, config: &Config, tokenizer: &Tokenizer) -> Result
     Ok(Prepared { batch, tokens: labels, unknown: first.unknown, cut_from: first.cut_from })
 }
 
+/// How many ids each item has once it is padded.
+fn padded_length(input: &Input, longest: usize, config: &Config) -> Result<usize> {
+    let mut length = longest;
+    if longest > 0 {
+        let room = config.max_tokens.saturating_sub(longest);
+        length += input.extra_padding.min(room);
+    }
+    length = length.max(input.pad_to.unwrap_or(0));
+    let most = config.max_tokens;
+    ensure!(length <= most, TooLarge, "{length} tokens are past this model's limit of {most}.");
+    Ok(length)
+}
+
+fn padding_id(config: &Config, tokenizer: &Tokenizer) -> u32 {
+    match config.extras.text.padding_id {
+        Some(id) if (id as usize) < config.vocab_size => id,
+        _ => tokenizer.padding_id(),
+    }
+}
+
+/// The type of each token, or nothing if no type is to be added.
+fn token_types(tokens: &[Token], input: &Input, config: &Config) -> Vec<u32> {
+    let text = &config.extras.text;
+    // Such a model adds a type only when its tokenizer hands it one.
+    if text.types_are_words && input.text.is_none() {
+        return Vec::new();
+    }
+    match text.pair_types {
+        PairTypes::BySentence => tokens.iter().map(|token| token.segment).collect(),
+        PairTypes::Zero | PairTypes::Other => vec![0; tokens.len()],
+    }
+}
+
+/// The labels of a whole sequence. After a picture or a sound, all the text is the second segment.
+fn after_prefix(prefix: &[Token], words: Vec<Token>) -> Vec<Token> {
+    if prefix.is_empty() {
+        return words;
+    }
+    let mut labels = prefix.to_vec();
+    labels.extend(words.into_iter().map(|word| Token { segment: 1, ..word }));
+    labels
+}
+
 /// The text or ids of each item. Media alone is one item with none.
 fn of_words(input: &Input, config: &Config, tokenizer: &Tokenizer) -> Result<Vec<Encoded>> {
-    if input.text.is_none() && input.ids.is_none() {
-        return Ok(vec![Encoded::default()]);
-    }
+    let has_words = input.text.is_some() || input.ids.is_some();
     ensure!(
-        config.vocab_size > 0,
+        !has_words || config.vocab_size > 0,
         InvalidInput,
         "This model has no embedding table, so it takes neither text nor ids."
     );
-    if let Some(batch) = &input.ids {
-        ensure!(!batch.is_empty() && batch.iter().all(|ids| !ids.is_empty()), InvalidInput, "The ids are empty.");
-        reserve(batch.len(), batch.iter().map(Vec::len).max().unwrap_or(0), config)?;
-        let encoded =
-            |ids: &Vec<u32>| Encoded { ids: ids.clone(), tokens: tokenizer.labels(ids), ..Encoded::default() };
-        return Ok(batch.iter().map(encoded).collect());
+    match (&input.ids, &input.text) {
+        (Some(batch), _) => of_ids(batch, config, tokenizer),
+        (None, Some(text)) => Ok(vec![of_text(text, input.pair.as_deref(), config, tokenizer)?]),
+        (None, None) => Ok(vec![Encoded::default()]),
     }
-    let pair = input.pair.as_deref().filter(|pair| !pair.trim().is_empty());
-    let sentences: Vec<&str> = input.text.as_deref().into_iter().chain(pair).collect();
-    let bytes: usize = sentences.iter().map(|text| text.len()).sum();
+}
+
+fn of_ids(batch: &[Vec<u32>], config: &Config, tokenizer: &Tokenizer) -> Result<Vec<Encoded>> {
+    ensure!(!batch.is_empty() && batch.iter().all(|ids| !ids.is_empty()), InvalidInput, "The ids are empty.");
+    let longest = batch.iter().map(Vec::len).max().unwrap_or(0);
+    reserve(batch.len(), longest, config)?;
+    let mut items = Vec::new();
+    for ids in batch {
+        items.push(Encoded { ids: ids.clone(), tokens: tokenizer.labels(ids), ..Encoded::default() });
+    }
+    Ok(items)
+}
+
+fn of_text(text: &str, pair: Option<&str>, config: &Config, tokenizer: &Tokenizer) -> Result<Encoded> {
+    if let Some(reason) = &config.extras.text.refusal {
+        fail!(Unsupported, "This model's text cannot be tokenized exactly here: {reason}. Give it ids from Python.");
+    }
+    let mut sentences = vec![text];
+    if let Some(pair) = pair.filter(|pair| !pair.trim().is_empty()) {
+        ensure!(
+            config.extras.text.pair_types != PairTypes::Other,
+            Unsupported,
+            "This model's tokenizer gives a pair other token types than 0 for sentence A and 1 for B. Give one sentence."
+        );
+        sentences.push(pair);
+    }
+    let bytes: usize = sentences.iter().map(|sentence| sentence.len()).sum();
     ensure!(
         bytes <= limits::TEXT_BYTES,
         TooLarge,
         "The text is {}, and the limit is 1 MB.",
         limits::readable(bytes as u64)
     );
-    ensure!(!sentences[0].trim().is_empty(), InvalidInput, "The text is empty. Type a few words.");
+    ensure!(!text.trim().is_empty(), InvalidInput, "The text is empty. Type a few words.");
     let encoded = tokenizer.encode(&sentences, config)?;
     ensure!(!encoded.ids.is_empty(), InvalidInput, "The tokenizer finds nothing to read in this text.");
-    Ok(vec![encoded])
+    Ok(encoded)
 }
 
-fn of_media(input: &Input, config: &Config) -> Result<(Option<Media>, Vec<Token>)> {
-    if let Some(image) = &input.image {
-        let Some(stem) = &config.extras.image else {
-            fail!(InvalidInput, "This model has no patch stem, so it cannot take a picture.")
-        };
-        let side = stem.side();
-        let cells =
-            (0..side * side).map(|patch| Token::new(format!("r{} c{}", patch / side, patch % side), Kind::Patch));
-        let labels = std::iter::once(Token::new("[CLS]", Kind::Special)).chain(cells).collect();
-        return Ok((Some(Media::Patches(patches(image, stem)?)), labels));
+fn of_picture(image: &Image, config: &Config) -> Result<Prefix> {
+    let Some(stem) = &config.extras.image else {
+        fail!(InvalidInput, "This model has no patch stem, so it cannot take a picture.")
+    };
+    let mut labels = vec![Token::new("[CLS]", Kind::Special)];
+    for row in 0..stem.side() {
+        for col in 0..stem.side() {
+            labels.push(Token::new(format!("r{row} c{col}"), Kind::Patch));
+        }
     }
-    let Some(sound) = &input.audio else { return Ok((None, Vec::new())) };
+    Ok(Prefix { media: Some(Media::Patches(patches(image, stem)?)), labels, grid: Some(stem.side()) })
+}
+
+fn of_sound(sound: &audio::Audio, config: &Config) -> Result<Prefix> {
     let Some(stem) = &config.extras.audio else {
         fail!(InvalidInput, "This model has no sound stem, so it cannot take a sound.")
     };
     let spectrogram = audio::spectrogram(sound, stem)?;
-    let frame = |position: usize| {
+    let mut labels = Vec::new();
+    for position in 0..AudioConfig::POSITIONS {
         let seconds = (position * audio::SECONDS) as f32 / AudioConfig::POSITIONS as f32;
-        Token::new(format!("{seconds:.2} s"), if position < sound.positions() { Kind::Frame } else { Kind::Silence })
-    };
-    Ok((Some(Media::Spectrogram(spectrogram)), (0..AudioConfig::POSITIONS).map(frame).collect()))
+        let kind = if position < sound.positions() { Kind::Frame } else { Kind::Silence };
+        labels.push(Token::new(format!("{seconds:.2} s"), kind));
+    }
+    Ok(Prefix { media: Some(Media::Spectrogram(spectrogram)), labels, grid: None })
 }

@@ -68,33 +68,6 @@ impl Tokenizer {
         Ok(Self::Pretrained(Arc::new(pretrained)))
     }
 
-    /// Builds BERT's tokenizer around a `vocab.txt`.
-    pub fn from_vocab(vocab: &str, lowercase: bool, strip_accents: Option<bool>) -> Result<Self> {
-        use serde_json::json;
-        let ids: HashMap<&str, u32> =
-            vocab.trim_start_matches('\u{feff}').lines().map(str::trim_end).zip(0..).collect();
-        if let Some(name) = ["[SEP]", "[CLS]", "[UNK]"].iter().find(|name| !ids.contains_key(*name)) {
-            fail!(BadFile, "this is not a WordPiece vocabulary, since it has no {name}.");
-        }
-        let mut specials = Vec::new();
-        for name in ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"] {
-            if let Some(id) = ids.get(name) {
-                specials.push(json!({"id": id, "content": name, "single_word": false, "lstrip": false,
-                    "rstrip": false, "normalized": false, "special": true}));
-            }
-        }
-        let file = json!({
-            "added_tokens": specials,
-            "normalizer": {"type": "BertNormalizer", "clean_text": true, "handle_chinese_chars": true,
-                "strip_accents": strip_accents, "lowercase": lowercase},
-            "pre_tokenizer": {"type": "BertPreTokenizer"},
-            "post_processor": {"type": "BertProcessing", "sep": ["[SEP]", ids["[SEP]"]], "cls": ["[CLS]", ids["[CLS]"]]},
-            "model": {"type": "WordPiece", "unk_token": "[UNK]", "continuing_subword_prefix": "##",
-                "max_input_chars_per_word": 100, "vocab": ids},
-        });
-        Self::from_json(file.to_string().as_bytes())
-    }
-
     /// A pretrained tokenizer as a `tokenizer.json`.
     pub fn to_json(&self) -> Option<String> {
         let Self::Pretrained(pretrained) = self else { return None };

@@ -34,15 +34,11 @@ impl Token {
 
     /// A token for some typed characters. Space around them is dropped, and space alone gets a visible sign.
     pub fn typed(text: &str, kind: Kind) -> Self {
-        let visible = |char: char| match char {
-            '\n' | '\r' => '↵',
-            _ if char.is_whitespace() => '␣',
-            _ if char.is_control() || matches!(char, char::REPLACEMENT_CHARACTER | '\u{fffe}' | '\u{ffff}') => '□',
-            // These would turn the text around the label right to left.
-            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => '□',
-            _ => char,
+        let shown = match text.trim() {
+            "" if text.is_empty() => " ",
+            "" => text,
+            trimmed => trimmed,
         };
-        let shown = [text.trim(), text, " "].into_iter().find(|text| !text.is_empty()).unwrap_or_default();
         Self::new(shown.chars().map(visible).collect::<String>(), kind)
     }
 
@@ -55,28 +51,43 @@ impl Token {
     }
 }
 
+/// A character, or a sign for one that cannot be seen.
+fn visible(character: char) -> char {
+    match character {
+        '\n' | '\r' => '↵',
+        _ if character.is_whitespace() => '␣',
+        _ if character.is_control() => '□',
+        char::REPLACEMENT_CHARACTER | '\u{fffe}' | '\u{ffff}' => '□',
+        // These would turn the text around the label right to left.
+        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => '□',
+        _ => character,
+    }
+}
+
 const SPECIAL: [&str; 7] = ["[CLS]", "[SEP]", "[PAD]", "<s>", "</s>", "<pad>", "<|endoftext|>"];
+/// The special tokens that end sentence A.
+const SEPARATORS: [&str; 2] = ["[SEP]", "</s>"];
+/// How byte-level tokenizers and SentencePiece write the space before a word.
+const BYTE_LEVEL_SPACE: char = 'Ġ';
+const SENTENCE_PIECE_SPACE: char = '▁';
 
 /// Labels for tokens as Python's `convert_ids_to_tokens` gives them, without the tokenizers' own marks.
 pub fn from_pieces(pieces: &[String]) -> Vec<Token> {
-    let marked = |mark: char| pieces.iter().any(|piece| piece.contains(mark));
-    let texts = if marked('Ġ') { from_byte_level(pieces) } else { None };
-    let spaced = texts.is_some() || marked('▁');
-    let texts = texts.unwrap_or_else(|| pieces.iter().map(|piece| piece.replace(['▁', 'Ġ'], " ")).collect());
+    let has_mark = |mark: char| pieces.iter().any(|piece| piece.contains(mark));
+    let decoded = if has_mark(BYTE_LEVEL_SPACE) { from_byte_level(pieces) } else { None };
+    let spaces_are_marked = decoded.is_some() || has_mark(SENTENCE_PIECE_SPACE);
+    let texts = match decoded {
+        Some(texts) => texts,
+        None => pieces.iter().map(|piece| piece.replace([SENTENCE_PIECE_SPACE, BYTE_LEVEL_SPACE], " ")).collect(),
+    };
+
     let mut tokens: Vec<Token> = Vec::new();
     let mut segment = 0;
     for text in &texts {
-        let after_word =
-            tokens.last().is_some_and(|last| last.kind != Kind::Special && last.text.ends_with(char::is_alphanumeric));
-        let token = match text.strip_prefix("##") {
-            _ if SPECIAL.contains(&text.as_str()) => Token::new(text, Kind::Special),
-            Some(rest) if !rest.is_empty() => Token::typed(rest, Kind::Piece),
-            _ if spaced && after_word && text.starts_with(char::is_alphanumeric) => Token::typed(text, Kind::Piece),
-            _ => Token::typed(text, Kind::Word),
-        };
-        if token.kind != Kind::Special
-            && tokens.last().is_some_and(|last| ["[SEP]", "</s>"].contains(&last.text.as_str()))
-        {
+        let previous = tokens.last();
+        let token = label(text, spaces_are_marked && previous.is_some_and(ends_in_a_word));
+        let follows_separator = previous.is_some_and(|previous| SEPARATORS.contains(&previous.text.as_str()));
+        if follows_separator && token.kind != Kind::Special {
             segment = 1;
         }
         tokens.push(Token { segment, ..token });
@@ -84,20 +95,45 @@ pub fn from_pieces(pieces: &[String]) -> Vec<Token> {
     tokens
 }
 
+fn ends_in_a_word(token: &Token) -> bool {
+    token.kind != Kind::Special && token.text.ends_with(char::is_alphanumeric)
+}
+
+/// `in_word` says that a word is under way, which only a space or a sign would end.
+fn label(text: &str, in_word: bool) -> Token {
+    if SPECIAL.contains(&text) {
+        return Token::new(text, Kind::Special);
+    }
+    match text.strip_prefix("##") {
+        Some(rest) if !rest.is_empty() => Token::typed(rest, Kind::Piece),
+        _ if in_word && text.starts_with(char::is_alphanumeric) => Token::typed(text, Kind::Piece),
+        _ => Token::typed(text, Kind::Word),
+    }
+}
+
 /// Undoes GPT-2's spelling of bytes as characters. A piece that holds part of a character gets all of it.
 fn from_byte_level(pieces: &[String]) -> Option<Vec<String>> {
     // Printable bytes stand for themselves, and the others count up from U+0100.
-    let printable = |byte: &u8| matches!(byte, b'!'..=b'~' | 0xa1..=0xac | 0xae..);
-    let others: Vec<u8> = (0..=255).filter(|byte| !printable(byte)).collect();
-    let byte = |char: char| u8::try_from(char).ok().or_else(|| others.get(char as usize - 256).copied());
-    let pieces: Vec<Vec<u8>> = pieces.iter().map(|piece| piece.chars().map(byte).collect()).collect::<Option<_>>()?;
-    let text = String::from_utf8(pieces.concat()).ok()?;
-    let mut end = 0;
-    let whole_characters = |piece: &Vec<u8>| {
-        end += piece.len();
-        text[text.floor_char_boundary(end - piece.len())..text.ceil_char_boundary(end)].to_owned()
-    };
-    Some(pieces.iter().map(whole_characters).collect())
+    let unprintable: Vec<u8> = (0..=255).filter(|byte| !matches!(byte, b'!'..=b'~' | 0xa1..=0xac | 0xae..)).collect();
+    let mut bytes = Vec::new();
+    let mut ranges = Vec::new();
+    for piece in pieces {
+        let start = bytes.len();
+        for character in piece.chars() {
+            match u8::try_from(character) {
+                Ok(byte) => bytes.push(byte),
+                Err(_) => bytes.push(*unprintable.get(character as usize - 0x100)?),
+            }
+        }
+        ranges.push(start..bytes.len());
+    }
+    let text = String::from_utf8(bytes).ok()?;
+    let mut texts = Vec::new();
+    for range in ranges {
+        let whole_characters = text.floor_char_boundary(range.start)..text.ceil_char_boundary(range.end);
+        texts.push(text[whole_characters].to_owned());
+    }
+    Some(texts)
 }
 
 #[cfg(test)]

@@ -120,6 +120,7 @@ pub async fn stream_checkpoint(locals: &[Local], options: &Options) -> Result<Op
     if !checkpoint::has_family_config(&read_whole(&locals[config..=config]).await?) {
         return Ok(None);
     }
+    checkpoint::ensure_one_model(&names)?;
     let mut loader = Loader::new(options.clone());
     while let Some(wanted) = loader.wanted() {
         match checkpoint::locate(&wanted, &names) {

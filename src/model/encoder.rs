@@ -80,7 +80,11 @@ impl Encoder {
             InvalidConfig,
             "Linformer and LSH have weights of their own, so a model cannot change to or from them once it is made."
         );
-        let config = Config { causal, attention, ..self.config.clone() };
+        self.reconfigured(Config { causal, attention, ..self.config.clone() })
+    }
+
+    /// The same weights under another config, which must need the same tensors.
+    pub fn reconfigured(&self, config: Config) -> Result<Self> {
         config.validate()?;
         let parts = Arc::new(Parts::new(&config));
         Ok(Self { config, parts, weights: Arc::clone(&self.weights) })

@@ -2,16 +2,32 @@
 
 use std::f64::consts::TAU;
 
-use attnscope::{Image, Input, Label, RunOptions, Trace};
+use attnscope::{Image, Input, Label, Model, RunOptions, Trace};
+use serde_json::Value;
 
 use crate::pretrained::{check, check_texts, load, recorded};
+use crate::support::parse;
 
 fn check_text_model(repo: &str) -> Vec<Trace> {
     check_texts(repo, &load(repo))
 }
 
-fn check_media_model(repo: &str, input: &Input) {
-    check(repo, &load(repo).run(input, &RunOptions::default()).unwrap(), &recorded(repo)[0], 5e-4);
+fn check_media(repo: &str, model: &Model, input: &Input, case: &Value) {
+    check(repo, &model.run(input, &RunOptions::default()).unwrap(), case, 5e-4);
+}
+
+/// A disc over two gradients.
+fn picture(width: usize, height: usize) -> Image {
+    let mut data = Vec::new();
+    for y in 0..height {
+        for x in 0..width {
+            let is_in_disc = x.abs_diff(140).pow(2) + y.abs_diff(90).pow(2) < 2500;
+            let [red, green] = if is_in_disc { [240, 60] } else { [x, y] };
+            let blue = x * y % 97 + 80;
+            data.extend([red as u8, green as u8, blue as u8, 255]);
+        }
+    }
+    Image { data, width, height }
 }
 
 #[test]
@@ -55,13 +71,13 @@ fn gpt2_shows_bytes_as_readable_text() {
 
 #[test]
 #[ignore = "needs ./dev test --full"]
-fn vit() {
-    let pixel = |(x, y): (i32, i32)| {
-        let disc = (x - 140).pow(2) + (y - 90).pow(2) < 2500;
-        [if disc { 240 } else { x }, if disc { 60 } else { y }, x * y % 97 + 80, 255].map(|value| value as u8)
-    };
-    let data = (0..224 * 224).flat_map(|at| pixel((at % 224, at / 224))).collect();
-    check_media_model("google/vit-base-patch16-224", &Input::image(Image { data, width: 224, height: 224 }));
+fn vit_on_pictures_of_its_own_size_and_of_others() {
+    let repo = "google/vit-base-patch16-224";
+    let model = load(repo);
+    for case in recorded(repo) {
+        let [width, height] = parse(&case["size"]);
+        check_media(repo, &model, &Input::image(picture(width, height)), &case);
+    }
 }
 
 #[test]
@@ -69,5 +85,6 @@ fn vit() {
 fn whisper() {
     let sample = |time: f64| 0.4 * (TAU * (200.0 + 300.0 * time) * time).sin() + 0.1 * (TAU * 110.0 * time).sin();
     let samples: Vec<f32> = (0..48_000).map(|at| sample(f64::from(at) / 16_000.0) as f32).collect();
-    check_media_model("openai/whisper-tiny", &Input::audio(samples, 16_000));
+    let repo = "openai/whisper-tiny";
+    check_media(repo, &load(repo), &Input::audio(samples, 16_000), &recorded(repo)[0]);
 }

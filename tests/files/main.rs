@@ -2,6 +2,7 @@
 #![cfg(not(target_arch = "wasm32"))]
 
 mod attention;
+mod checkpoints;
 mod damage;
 mod large_models;
 mod pretrained;

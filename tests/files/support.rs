@@ -16,10 +16,21 @@ pub fn read(path: &Path) -> File {
     File::new(path.file_name().unwrap().to_str().unwrap(), bytes)
 }
 
-/// A fixture, or every file of a folder of them.
+/// A fixture, or every file under a folder of them, named by its path within that folder.
 pub fn fixture(name: &str) -> Vec<File> {
     let Ok(entries) = std::fs::read_dir(path(name)) else { return vec![read(&path(name))] };
-    let mut files: Vec<File> = entries.map(|entry| read(&entry.unwrap().path())).collect();
+    let mut files = Vec::new();
+    for entry in entries {
+        let entry = entry.unwrap().path();
+        if !entry.is_dir() {
+            files.push(read(&entry));
+            continue;
+        }
+        let folder = entry.file_name().unwrap().to_str().unwrap();
+        for file in fixture(&format!("{name}/{folder}")) {
+            files.push(File::new(format!("{folder}/{}", file.name), file.bytes));
+        }
+    }
     files.sort_by(|a, b| a.name.cmp(&b.name));
     files
 }

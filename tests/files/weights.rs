@@ -53,6 +53,32 @@ fn own_layouts_match_pytorch() {
 }
 
 #[test]
+fn saved_modules_and_training_checkpoints_match_pytorch() {
+    check_folder("trained");
+}
+
+#[test]
+fn a_saved_modules_activation_is_followed_or_refused() {
+    for name in ["trained/silu_module.pt", "trained/silu_function.pt"] {
+        assert_refused(Model::load(&fixture(name), &Options::default()), "unsupported", &["activation", "torch.nn."]);
+    }
+}
+
+#[test]
+fn two_models_with_an_equal_claim_are_refused() {
+    assert_refused(Model::load(&fixture("trained/two_models.pt"), &heads(2)), "bad-file", &["left.", "right."]);
+}
+
+#[test]
+fn own_weights_are_not_mixed_with_those_in_a_subfolder() {
+    let case = &json::<Value>("own/cases.json")[0];
+    let [other] = <[File; 1]>::try_from(fixture("trained/teacher.pt")).unwrap();
+    let mut files = vec![File::new("checkpoint-500/model.pt", other.bytes)];
+    files.extend(fixture(&format!("own/{}", case["file"].as_str().unwrap())));
+    check(&files, case);
+}
+
+#[test]
 fn families_match_pytorch() {
     check_folder("families");
 }

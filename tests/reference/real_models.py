@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from PIL import Image
 from recording import FIXTURES, packed, write_json
-from transformers import AutoModel, AutoTokenizer, ViTImageProcessor, WhisperFeatureExtractor
+from transformers import AutoModel, AutoTokenizer, ViTImageProcessorPil, WhisperFeatureExtractor
 
 MODELS = Path(os.environ.get("ATTNSCOPE_MODELS", Path.home() / ".cache/attnscope/models"))
 SENTENCE = "The cat sat on the warm mat, and the dog slept by the door."
@@ -65,13 +65,21 @@ def text_model(repo: str) -> None:
     save(repo, cases)
 
 
-def vit(repo: str) -> None:
-    """On a disc over two gradients, which tests/files/large_models.rs draws too."""
-    y, x = np.mgrid[:224, :224]
+def picture(width: int, height: int) -> Image.Image:
+    """A disc over two gradients, which tests/files/large_models.rs draws too."""
+    y, x = np.mgrid[:height, :width]
     disc = (x - 140) ** 2 + (y - 90) ** 2 < 2500
     pixels = np.stack([np.where(disc, 240, x), np.where(disc, 60, y), (x * y) % 97 + 80], axis=-1).astype(np.uint8)
-    inputs = ViTImageProcessor.from_pretrained(MODELS / repo)(Image.fromarray(pixels), return_tensors="pt")
-    save(repo, [record(load(repo)(**inputs, output_attentions=True))])
+    return Image.fromarray(pixels)
+
+
+def vit(repo: str) -> None:
+    model, processor = load(repo), ViTImageProcessorPil.from_pretrained(MODELS / repo)
+    cases: list[dict[str, object]] = []
+    for size in [(224, 224), (640, 480), (300, 500)]:
+        inputs = processor(picture(*size), return_tensors="pt")
+        cases.append({"size": size, **record(model(**inputs, output_attentions=True))})
+    save(repo, cases)
 
 
 def whisper(repo: str) -> None:

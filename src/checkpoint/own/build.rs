@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 
 use super::outer::{self, Outer};
-use super::roles::{Roles, split};
-use super::stack::Stack;
+use super::roles::{self, PROJECTIONS, Roles, module_of};
+use super::stack::{Stack, parent};
+use super::stated::Stated;
 use crate::checkpoint::plan::{Target, layer_slot, squeezed};
 use crate::checkpoint::{Checkpoint, overridden, unsupported};
 use crate::config::{Config, Norm, NormStyle, Options, Positions, Preset};
@@ -15,53 +16,86 @@ use crate::limits;
 use crate::model::Encoder;
 use crate::nn::Role;
 
-const HEADS_KEYS: &[&str] = &["numHeads", "num_heads", "nhead", "n_head", "n_heads", "nHeads", "heads"];
-const PROJECTIONS: [&str; 3] = ["query", "key", "value"];
-const NORMS: [&str; 2] = ["attention_norm", "feed_forward_norm"];
-
-fn has(roles: &Roles, module: &str, part: &str) -> bool {
-    roles.values().any(|role| role.split_once('.') == Some((module, part)))
+/// The weight of a linear layer, as the file stores it.
+struct Matrix<'t> {
+    tensor: &'t Tensor<'t>,
+    rows: usize,
+    cols: usize,
 }
 
-/// The first module whose weight is needed and not there. A bias may be left out, and so may both norms.
-fn first_missing(roles: &Roles) -> Option<&'static str> {
-    let projections: &[&str] = if has(roles, "qkv", "weight") { &[] } else { &PROJECTIONS };
-    let norms: &[&str] = if roles.values().any(|role| role.contains("norm")) { &NORMS } else { &[] };
-    projections
-        .iter()
-        .chain(&["output", "up", "down"])
-        .chain(norms)
-        .copied()
-        .find(|module| !has(roles, module, "weight"))
+/// Everything that has been found out about a user's weights.
+struct Found<'t> {
+    stack: &'t Stack<'t>,
+    roles: &'t Roles,
+    outer: Outer<'t>,
+    stated: Stated,
+    /// Attention's output projection, which shows the model's width.
+    output: Matrix<'t>,
+    /// The feed-forward network's first matrix.
+    up: Matrix<'t>,
+    is_json: bool,
 }
 
-/// Whether the roles make a whole layer, norms included.
-pub fn is_complete(roles: &Roles) -> bool {
-    first_missing(roles).is_none() && has(roles, NORMS[0], "weight")
-}
-
-/// One layer's tensors by role.
-struct Cast<'c> {
-    stack: &'c Stack<'c>,
-    roles: &'c Roles,
-}
-
-impl<'c> Cast<'c> {
-    fn get(&self, role: &str) -> Option<&'c Tensor<'c>> {
-        let plays = |name: &str| self.roles.get(name).is_some_and(|its| its == role);
-        self.stack.fullest().iter().find(|(name, _)| plays(name)).map(|&(_, tensor)| tensor)
+pub fn build(
+    contents: &Contents,
+    stack: &Stack,
+    roles: &Roles,
+    options: &Options,
+    is_json: bool,
+) -> Result<Checkpoint> {
+    check_roles(roles)?;
+    let output = matrix(stack, roles, "output.weight")?;
+    if output.rows != output.cols {
+        let name = &output.tensor.name;
+        return Err(unsupported(format!("{name} is not square: the heads together are not dModel wide")));
+    }
+    let mut found = Found {
+        stack,
+        roles,
+        outer: Outer::find(&contents.tensors, stack, output.rows),
+        stated: Stated::read(contents, stack, options)?,
+        output,
+        up: matrix(stack, roles, "up.weight")?,
+        is_json,
+    };
+    let assumed = found.assumed();
+    if found.final_norm_is_doubtful() && options.final_norm == Some(false) {
+        found.outer.final_norm = None;
     }
 
-    fn matrix(&self, role: &str) -> Result<(&'c Tensor<'c>, [usize; 2])> {
-        let Some(tensor) = self.get(role) else { fail!(BadFile, "its layers have no tensor for {role}.") };
-        match tensor.shape[..] {
-            [rows, cols] | [rows, cols, 1] if tensor.len() > 0 => Ok((tensor, [rows, cols])),
-            _ => fail!(BadFile, "{} has shape {:?}, and {role} is a matrix.", tensor.name, tensor.shape),
-        }
-    }
+    let config = overridden(found.config(options)?, options)?;
+    let mut encoder = Encoder::blank(config)?;
+    set_gains_to_one(&mut encoder);
+    found.fill_layers(&mut encoder)?;
+    found.fill_outer(&mut encoder)?;
+    Ok(Checkpoint { encoder, tokenizer: Tokenizer::Absent, assumed, unused: found.unused(contents) })
+}
 
-    fn any_name(&self, test: impl Fn(&str) -> bool) -> bool {
-        self.roles.keys().any(|name| test(name))
+fn check_roles(roles: &Roles) -> Result<()> {
+    if let Some(module) = roles::first_missing(roles) {
+        fail!(BadFile, "its layers have no tensor for {module}.weight.");
+    }
+    for part in ["weight", "bias"] {
+        let is_fused = roles::has(roles, "qkv", part);
+        let is_separate = PROJECTIONS.iter().any(|module| roles::has(roles, module, part));
+        ensure!(
+            !(is_fused && is_separate),
+            InvalidConfig,
+            "qkv.{part} stands for query, key and value, so they cannot be given too."
+        );
+    }
+    Ok(())
+}
+
+/// The matrix that has a role in the stack's fullest layer.
+fn matrix<'t>(stack: &Stack<'t>, roles: &Roles, role: &str) -> Result<Matrix<'t>> {
+    let has_role = |name: &str| roles.get(name).is_some_and(|its_role| its_role == role);
+    let Some(&(_, tensor)) = stack.fullest().iter().find(|(name, _)| has_role(name)) else {
+        fail!(BadFile, "its layers have no tensor for {role}.")
+    };
+    match tensor.shape[..] {
+        [rows, cols] | [rows, cols, 1] if tensor.len() > 0 => Ok(Matrix { tensor, rows, cols }),
+        _ => fail!(BadFile, "{} has shape {:?}, and {role} is a matrix.", tensor.name, tensor.shape),
     }
 }
 
@@ -70,115 +104,152 @@ fn is_bare(tensor: &Tensor) -> bool {
     !tensor.name.ends_with("weight")
 }
 
-pub fn build(contents: &Contents, stack: &Stack, roles: &Roles, options: &Options, json: bool) -> Result<Checkpoint> {
-    if let Some(module) = first_missing(roles) {
-        fail!(BadFile, "its layers have no tensor for {module}.weight.");
-    }
-    for part in ["weight", "bias"] {
-        let twice = has(roles, "qkv", part) && PROJECTIONS.iter().any(|module| has(roles, module, part));
-        ensure!(!twice, InvalidConfig, "qkv.{part} stands for query, key and value, so they cannot be given too.");
-    }
-    let cast = Cast { stack, roles };
-    let (output, [d_model, inner]) = cast.matrix("output.weight")?;
-    if inner != d_model {
-        return Err(unsupported(format!("{} is not square: the heads together are not dModel wide", output.name)));
-    }
-    let mut outer = Outer::find(&contents.tensors, stack, d_model);
-    // Only `norm` beside the layers is sure to follow them.
-    let parent = stack.prefix.trim_end_matches('.').rfind('.').map_or("", |at| &stack.prefix[..=at]);
-    let doubtful_norm = outer.final_norm.is_some_and(|(gain, _)| split(&gain.name).0 != format!("{parent}norm"));
-    if doubtful_norm && options.final_norm == Some(false) {
-        outer.final_norm = None;
-    }
-
-    let config = overridden(describe(contents, &cast, &outer, options, json)?, options)?;
-    let mut encoder = Encoder::blank(config)?;
-    fill_layers(&mut encoder, &cast)?;
-    fill_outer(&mut encoder, &outer)?;
-
-    let assumed = [
-        ("heads", stored_heads(contents).is_none()),
-        ("norm", true),
-        ("activation", true),
-        ("eps", true),
-        ("causal", true),
-        ("finalNorm", doubtful_norm),
-        ("positions", outer.embedding.is_some() && outer.positions.is_none()),
-        ("scaleEmbedding", outer.embedding.is_some()),
-    ];
-    let assumed = assumed.iter().filter(|(_, unknown)| *unknown).map(|&(field, _)| field.to_owned()).collect();
-    let used: HashSet<&str> =
-        stack.names().chain(outer.parts().into_iter().filter_map(|(_, tensor)| Some(&*tensor?.name))).collect();
-    let unused = contents.tensors.iter().map(|tensor| &tensor.name).filter(|name| !used.contains(name.as_str()));
-    Ok(Checkpoint { encoder, tokenizer: Tokenizer::Absent, assumed, unused: unused.cloned().collect() })
-}
-
-fn stored_heads(contents: &Contents) -> Option<usize> {
-    contents.scalar(HEADS_KEYS).filter(|heads| *heads >= 1.0 && heads.fract() == 0.0).map(|heads| heads as usize)
-}
-
-/// The config that the shapes give, with the defaults of the code that such names come from.
-fn describe(contents: &Contents, cast: &Cast, outer: &Outer, options: &Options, json: bool) -> Result<Config> {
-    let ((output, [d_model, _]), (_, [rows, cols])) = (cast.matrix("output.weight")?, cast.matrix("up.weight")?);
-    let Some(heads) = options.heads.or(stored_heads(contents)) else {
-        fail!(MissingOption, "Weights do not say how many heads they have. Give heads, a divisor of dModel {d_model}.")
-    };
-    let tutorial = if json { Preset::Javascript } else { Preset::Numpy };
-    let defaults = options.preset.unwrap_or(if is_bare(output) { tutorial } else { Preset::Default }).config();
-    let annotated = cast.any_name(|name| name.ends_with("a_2"));
-    let norm_first =
-        cast.any_name(|name| name.starts_with("sublayer.")) || contents.scalar(&["norm_first"]) == Some(1.0);
-    // With no tensors for them, the norms either have no parameters or are not there.
-    let no_norm = options.norm == Some(Norm::None) && !has(cast.roles, NORMS[0], "weight");
-    let mut config = Config {
-        d_model,
-        heads,
-        layers: cast.stack.layers.len(),
-        d_ff: if cols == d_model { rows } else { cols },
-        vocab_size: outer.embedding.map_or(0, |table| outer::rows(table, d_model)),
-        norm: [(no_norm, Norm::None), (norm_first, Norm::Pre)].iter().find(|it| it.0).map_or(Norm::Post, |it| it.1),
-        norm_style: if annotated { NormStyle::Annotated } else { NormStyle::Standard },
-        final_norm: outer.final_norm.is_some(),
-        eps: if annotated { 1e-6 } else { defaults.eps },
-        positions: defaults.positions,
-        scale_embedding: defaults.scale_embedding,
-        attention_bias: PROJECTIONS.iter().chain(&["qkv", "output"]).any(|module| has(cast.roles, module, "bias")),
-        ..Config::default()
-    };
-    if let Some(table) = outer.positions {
-        (config.positions, config.max_tokens) = (Positions::Learned, outer::rows(table, d_model).min(limits::TOKENS));
-    }
-    config.extras.token_types = outer.types.map_or(0, |table| outer::rows(table, d_model));
-    config.extras.embedding_norm = outer.embedding_norm.is_some();
-    Ok(config)
-}
-
-fn fill_layers(encoder: &mut Encoder, cast: &Cast) -> Result<()> {
-    // What a layer leaves out is an identity: a gain of one, a bias of zero.
-    for slot in encoder.parts.layout.slots.clone().into_iter().filter(|slot| slot.role == Role::Gain) {
-        let ones = vec![1.0; slot.len()];
-        Target::new(slot).write(encoder, 0, &ones);
-    }
-    let (up, [rows, cols]) = cast.matrix("up.weight")?;
-    // A square matrix does not show which way it is stored, but the feed-forward's usually does.
-    let shown = (rows != cols).then_some(rows == encoder.config.d_model);
-    for (layer, tensors) in cast.stack.layers.values().enumerate() {
-        for &(name, tensor) in tensors {
-            let Some(slot) = cast.roles.get(name).and_then(|role| layer_slot(encoder, layer, role)) else { continue };
-            let by_name = shown.filter(|_| is_bare(tensor) == is_bare(up)).unwrap_or(is_bare(tensor));
-            let transposed = slot.role == Role::Weight && by_name && squeezed(&tensor.shape).len() == 2;
-            Target { transposed, ..Target::new(slot) }.fill(encoder, tensor)?;
+/// What a layer leaves out is an identity: a gain of one, a bias of zero.
+fn set_gains_to_one(encoder: &mut Encoder) {
+    for slot in encoder.parts.layout.slots.clone() {
+        if slot.role == Role::Gain {
+            let ones = vec![1.0; slot.len()];
+            Target::new(slot).write(encoder, 0, &ones);
         }
     }
-    Ok(())
 }
 
-fn fill_outer(encoder: &mut Encoder, outer: &Outer) -> Result<()> {
-    for (name, tensor) in outer.parts() {
-        let Some((tensor, slot)) = tensor.zip(encoder.parts.layout.slot(name).cloned()) else { continue };
-        // A stored table of positions may be longer than any input.
-        let rows_after = if slot.role == Role::Table { outer::rows(tensor, slot.cols) - slot.rows } else { 0 };
-        Target { rows_after, ..Target::new(slot) }.fill(encoder, tensor)?;
+impl Found<'_> {
+    fn d_model(&self) -> usize {
+        self.output.rows
     }
-    Ok(())
+
+    /// Only a `norm` beside the layers is sure to follow them.
+    fn final_norm_is_doubtful(&self) -> bool {
+        let sure_name = format!("{}norm", parent(self.stack.prefix));
+        self.outer.final_norm.is_some_and(|norm| module_of(&norm.gain.name) != sure_name)
+    }
+
+    /// The config fields that the file does not settle.
+    fn assumed(&self) -> Vec<String> {
+        let has_embedding = self.outer.embedding.is_some();
+        let fields = [
+            ("heads", self.stated.heads.is_none()),
+            ("norm", self.stated.norm_first.is_none()),
+            ("activation", self.stated.activation.is_none_or(|activation| !activation.is_certain)),
+            ("eps", self.stated.eps.is_none()),
+            ("causal", true),
+            ("finalNorm", self.final_norm_is_doubtful()),
+            ("positions", has_embedding && self.outer.positions.is_none()),
+            ("scaleEmbedding", has_embedding),
+        ];
+        fields.iter().filter(|(_, is_assumed)| *is_assumed).map(|&(field, _)| field.to_owned()).collect()
+    }
+
+    /// The names of the tensors that play no part.
+    fn unused(&self, contents: &Contents) -> Vec<String> {
+        let mut used: HashSet<&str> = self.stack.names().collect();
+        for (_, tensor) in self.outer.parts() {
+            used.insert(&tensor.name);
+        }
+        let names = contents.tensors.iter().map(|tensor| &tensor.name);
+        names.filter(|name| !used.contains(name.as_str())).cloned().collect()
+    }
+
+    /// The config that the file gives, with the defaults of the code that such names come from.
+    fn config(&self, options: &Options) -> Result<Config> {
+        let d_model = self.d_model();
+        let Some(heads) = options.heads.or(self.stated.heads) else {
+            fail!(
+                MissingOption,
+                "Weights do not say how many heads they have. Give heads, a divisor of dModel {d_model}."
+            )
+        };
+        let defaults = options.preset.unwrap_or(self.likely_preset()).config();
+        let attention_modules = ["query", "key", "value", "qkv", "output"];
+        let mut config = Config {
+            d_model,
+            heads,
+            layers: self.stack.layers.len(),
+            d_ff: if self.up.cols == d_model { self.up.rows } else { self.up.cols },
+            norm: self.norm(options),
+            final_norm: self.outer.final_norm.is_some(),
+            eps: defaults.eps,
+            positions: defaults.positions,
+            scale_embedding: defaults.scale_embedding,
+            attention_bias: attention_modules.iter().any(|module| roles::has(self.roles, module, "bias")),
+            ..Config::default()
+        };
+        // The Annotated Transformer calls a norm's gain a_2.
+        if self.roles.keys().any(|name| name.ends_with("a_2")) {
+            config.norm_style = NormStyle::Annotated;
+            config.eps = 1e-6;
+        }
+        if let Some(eps) = self.stated.eps {
+            config.eps = eps;
+        }
+        if let Some(activation) = self.stated.activation {
+            config.activation = activation.kind;
+        }
+        self.describe_stem(&mut config);
+        Ok(config)
+    }
+
+    fn likely_preset(&self) -> Preset {
+        if !is_bare(self.output.tensor) {
+            Preset::Default
+        } else if self.is_json {
+            Preset::Javascript
+        } else {
+            Preset::Numpy
+        }
+    }
+
+    fn norm(&self, options: &Options) -> Norm {
+        let has_sublayers = self.roles.keys().any(|name| name.starts_with("sublayer."));
+        // With no tensors for them, the norms either have no parameters or are not there.
+        if options.norm == Some(Norm::None) && !roles::has_norms(self.roles) {
+            Norm::None
+        } else if has_sublayers || self.stated.norm_first == Some(true) {
+            Norm::Pre
+        } else {
+            Norm::Post
+        }
+    }
+
+    fn describe_stem(&self, config: &mut Config) {
+        let rows = |table: &Tensor| outer::rows(table, self.d_model());
+        config.vocab_size = self.outer.embedding.map_or(0, rows);
+        if let Some(table) = self.outer.positions {
+            config.positions = Positions::Learned;
+            config.max_tokens = rows(table).min(limits::TOKENS);
+        }
+        config.extras.token_types = self.outer.types.map_or(0, rows);
+        config.extras.embedding_norm = self.outer.embedding_norm.is_some();
+    }
+
+    /// Whether a matrix is stored inputs × outputs.
+    fn is_transposed(&self, tensor: &Tensor) -> bool {
+        // A square matrix does not show which way it is stored. The feed-forward's usually does, for all named like it.
+        let up_shows_it = self.up.rows != self.up.cols && is_bare(tensor) == is_bare(self.up.tensor);
+        if up_shows_it { self.up.rows == self.d_model() } else { is_bare(tensor) }
+    }
+
+    fn fill_layers(&self, encoder: &mut Encoder) -> Result<()> {
+        for (layer, tensors) in self.stack.layers.values().enumerate() {
+            for &(name, tensor) in tensors {
+                let Some(role) = self.roles.get(name) else { continue };
+                let Some(slot) = layer_slot(encoder, layer, role) else { continue };
+                let is_matrix = slot.role == Role::Weight && squeezed(&tensor.shape).len() == 2;
+                let transposed = is_matrix && self.is_transposed(tensor);
+                Target { transposed, ..Target::new(slot) }.fill(encoder, tensor)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn fill_outer(&self, encoder: &mut Encoder) -> Result<()> {
+        for (name, tensor) in self.outer.parts() {
+            let Some(slot) = encoder.parts.layout.slot(name).cloned() else { continue };
+            // A stored table of positions may be longer than any input.
+            let rows_after = if slot.role == Role::Table { outer::rows(tensor, slot.cols) - slot.rows } else { 0 };
+            Target { rows_after, ..Target::new(slot) }.fill(encoder, tensor)?;
+        }
+        Ok(())
+    }
 }

@@ -1,14 +1,19 @@
 //! Finds what lies around a user's layers: the embedding, the positions and the norms. The rest is a task head.
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use super::roles::split;
-use super::stack::{Stack, is_aside};
+use super::roles::{module_of, split};
+use super::stack::Stack;
+use crate::checkpoint::copies::is_aside;
 use crate::checkpoint::plan::squeezed;
 use crate::formats::{Tensor, last_key};
 
-/// A norm's gain, and its shift if it has one.
-pub type NormTensors<'t> = (&'t Tensor<'t>, Option<&'t Tensor<'t>>);
+#[derive(Debug, Clone, Copy)]
+pub struct NormTensors<'t> {
+    pub gain: &'t Tensor<'t>,
+    pub shift: Option<&'t Tensor<'t>>,
+}
 
 #[derive(Debug, Default)]
 pub struct Outer<'t> {
@@ -24,75 +29,117 @@ pub fn rows(table: &Tensor, width: usize) -> usize {
     table.len() / width
 }
 
-fn has_any(name: &str, parts: &[&str]) -> bool {
-    parts.iter().any(|part| name.contains(part))
-}
-
 impl<'t> Outer<'t> {
-    /// Each by the name of the parameter that it fills.
-    pub fn parts(&self) -> [(&'static str, Option<&'t Tensor<'t>>); 7] {
-        [
-            ("tokens.embedding", self.embedding),
-            ("tokens.positions", self.positions),
-            ("tokens.types", self.types),
-            ("tokens.norm.weight", self.embedding_norm.map(|norm| norm.0)),
-            ("tokens.norm.bias", self.embedding_norm.and_then(|norm| norm.1)),
-            ("final_norm.weight", self.final_norm.map(|norm| norm.0)),
-            ("final_norm.bias", self.final_norm.and_then(|norm| norm.1)),
-        ]
-    }
-
     pub fn find(tensors: &'t [Tensor<'t>], stack: &Stack, width: usize) -> Self {
-        let inside: HashSet<&str> = stack.names().collect();
-        let shared = |name: &str| name.bytes().zip(stack.prefix.bytes()).take_while(|(a, b)| a == b).count();
-        // Names are judged by where they leave the stack's own path, the nearest first.
-        let own_part = |name: &'t str| {
-            &name[name.as_bytes()[..shared(name)].iter().rposition(|&b| b == b'.').map_or(0, |at| at + 1)..]
-        };
-        let mut around: Vec<(String, &Tensor)> = (tensors.iter())
-            .filter(|tensor| tensor.element.is_float() && !inside.contains(&*tensor.name))
-            .filter(|tensor| {
-                !is_aside(own_part(&tensor.name)) && tensor.shape.last() == Some(&width) && tensor.len() > 0
-            })
-            .map(|tensor| (own_part(&tensor.name).to_lowercase(), tensor))
-            .collect();
-        around.sort_by_key(|(name, tensor)| std::cmp::Reverse(tensor.name.len().saturating_sub(name.len())));
-
-        let bias_of = |weight: &Tensor| {
-            let module = split(&weight.name).0;
-            tensors.iter().find(|tensor| split(&tensor.name) == (module, "bias"))
-        };
-        let table = |test: &dyn Fn(&str) -> bool| {
-            let tables =
-                around.iter().filter(|(_, tensor)| tensor.shape.len() > 1 && squeezed(&tensor.shape).len() <= 2);
-            // With a bias it is a linear layer.
-            let named = tables.map(|(name, tensor)| (split(name).0, *tensor)).find(|(module, _)| test(module));
-            named.map(|(_, tensor)| tensor).filter(|tensor| bias_of(tensor).is_none())
-        };
-        let norm = |test: &dyn Fn(&str) -> bool| {
-            let is_norm = |module: &str| last_key(module).contains("norm") || last_key(module).starts_with("ln");
-            let vectors = around.iter().filter(|(name, tensor)| tensor.len() == width && split(name).1 == "weight");
-            let mut gains = vectors.filter(|(name, _)| is_norm(split(name).0) && test(split(name).0));
-            gains.next().map(|&(_, gain)| (gain, bias_of(gain)))
-        };
-
-        let is_positions = |module: &str| module.contains("pos") || ["pe", "wpe"].contains(&last_key(module));
-        let is_types = |module: &str| has_any(module, &["type", "seg"]);
-        let at_input = |module: &str| has_any(module, &["emb", "input", "pre"]);
-        let final_norm = norm(&|module| !at_input(module) && !module.contains('.'));
-        // PyTorch's language-model tutorial calls its table "encoder".
-        let is_words = |module: &str| has_any(module, &["emb", "lut", "wte", "tok"]) || module == "encoder";
-        let other =
-            |module: &str| is_positions(module) || is_types(module) || has_any(module, &["cls", "class", "head"]);
-        let Some(embedding) = table(&|module| is_words(module) && !other(module)) else {
-            return Self { final_norm, ..Self::default() };
-        };
+        let candidates = Candidates::new(tensors, stack, width);
+        let final_norm = candidates.norm(is_final_norm);
+        let Some(embedding) = candidates.table(is_words) else { return Self { final_norm, ..Self::default() } };
         Self {
             embedding: Some(embedding),
-            positions: table(&is_positions),
-            types: table(&is_types),
-            embedding_norm: norm(&at_input),
+            positions: candidates.table(is_positions),
+            types: candidates.table(is_types),
+            embedding_norm: candidates.norm(is_at_input),
             final_norm,
         }
     }
+
+    /// Each tensor that was found, with the name of the parameter that it fills.
+    pub fn parts(&self) -> Vec<(&'static str, &'t Tensor<'t>)> {
+        let all = [
+            ("tokens.embedding", self.embedding),
+            ("tokens.positions", self.positions),
+            ("tokens.types", self.types),
+            ("tokens.norm.weight", self.embedding_norm.map(|norm| norm.gain)),
+            ("tokens.norm.bias", self.embedding_norm.and_then(|norm| norm.shift)),
+            ("final_norm.weight", self.final_norm.map(|norm| norm.gain)),
+            ("final_norm.bias", self.final_norm.and_then(|norm| norm.shift)),
+        ];
+        all.into_iter().filter_map(|(name, tensor)| Some((name, tensor?))).collect()
+    }
+}
+
+/// The tensors outside the layers that are as wide as the model.
+struct Candidates<'t> {
+    /// Each with its name in lower case, from where it leaves the stack's own path. The nearest are first.
+    named: Vec<(String, &'t Tensor<'t>)>,
+    all: &'t [Tensor<'t>],
+    width: usize,
+}
+
+impl<'t> Candidates<'t> {
+    fn new(all: &'t [Tensor<'t>], stack: &Stack, width: usize) -> Self {
+        let in_layers: HashSet<&str> = stack.names().collect();
+        let mut named = Vec::new();
+        for tensor in all {
+            let fits = tensor.element.is_float() && tensor.shape.last() == Some(&width) && tensor.len() > 0;
+            let name = &tensor.name[shared_path(&tensor.name, stack.prefix)..];
+            if fits && !in_layers.contains(tensor.name.as_str()) && !is_aside(name) {
+                named.push((name.to_lowercase(), tensor));
+            }
+        }
+        named.sort_by_key(|(_, tensor)| Reverse(shared_path(&tensor.name, stack.prefix)));
+        Self { named, all, width }
+    }
+
+    fn bias_of(&self, weight: &Tensor) -> Option<&'t Tensor<'t>> {
+        let module = module_of(&weight.name);
+        self.all.iter().find(|tensor| split(&tensor.name) == (module, "bias"))
+    }
+
+    /// The nearest table whose module's name passes the test.
+    fn table(&self, test: fn(&str) -> bool) -> Option<&'t Tensor<'t>> {
+        let is_table = |tensor: &Tensor| tensor.shape.len() > 1 && squeezed(&tensor.shape).len() <= 2;
+        let &(_, table) = self.named.iter().find(|(name, tensor)| is_table(tensor) && test(module_of(name)))?;
+        // With a bias it is a linear layer.
+        self.bias_of(table).is_none().then_some(table)
+    }
+
+    /// The nearest norm whose name passes the test.
+    fn norm(&self, test: fn(&str) -> bool) -> Option<NormTensors<'t>> {
+        for &(ref name, tensor) in &self.named {
+            let (module, part) = split(name);
+            if tensor.len() == self.width && part == "weight" && is_norm(module) && test(module) {
+                return Some(NormTensors { gain: tensor, shift: self.bias_of(tensor) });
+            }
+        }
+        None
+    }
+}
+
+/// The length in bytes of the whole keys, each with its dot, that both names start with.
+fn shared_path(name: &str, other: &str) -> usize {
+    let pairs = name.split_inclusive('.').zip(other.split_inclusive('.'));
+    pairs.take_while(|(ours, theirs)| ours == theirs && ours.ends_with('.')).map(|(key, _)| key.len()).sum()
+}
+
+fn has_any(module: &str, parts: &[&str]) -> bool {
+    parts.iter().any(|part| module.contains(part))
+}
+
+fn is_norm(module: &str) -> bool {
+    last_key(module).contains("norm") || last_key(module).starts_with("ln")
+}
+
+fn is_at_input(module: &str) -> bool {
+    has_any(module, &["emb", "input", "pre"])
+}
+
+/// A norm that lies deeper belongs to a task head.
+fn is_final_norm(module: &str) -> bool {
+    !is_at_input(module) && !module.contains('.')
+}
+
+fn is_positions(module: &str) -> bool {
+    module.contains("pos") || ["pe", "wpe"].contains(&last_key(module))
+}
+
+fn is_types(module: &str) -> bool {
+    has_any(module, &["type", "seg"])
+}
+
+fn is_words(module: &str) -> bool {
+    // PyTorch's language-model tutorial calls its table "encoder".
+    let is_embedding = has_any(module, &["emb", "lut", "wte", "tok"]) || module == "encoder";
+    let is_another = is_positions(module) || is_types(module) || has_any(module, &["cls", "class", "head"]);
+    is_embedding && !is_another
 }

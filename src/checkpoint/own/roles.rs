@@ -1,16 +1,15 @@
-//! What each tensor of a user's layer is for: known from its name, or guessed for the user to confirm.
+//! What each tensor of a user's layer is for, and the names that are known to say so.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::stack::Layer;
-use crate::checkpoint::plan::squeezed;
-
 /// From a tensor's name within a layer to one of [`ROLES`].
 pub type Roles = BTreeMap<String, String>;
 
 pub const IGNORE: &str = "ignore";
+pub const PROJECTIONS: [&str; 3] = ["query", "key", "value"];
+pub const NORMS: [&str; 2] = ["attention_norm", "feed_forward_norm"];
 
 /// What a tensor of a layer can be. `qkv` is query, key and value stacked; `up` and `down` are the feed-forward network.
 pub const ROLES: &[&str] = &[
@@ -84,115 +83,75 @@ const LOOSE: &[(&str, &str)] = &[
     ("beta2", "feed_forward_norm.bias"),
 ];
 
-/// A tensor's module, and whether it is that module's weight or its bias.
+const WEIGHT_ENDINGS: [&str; 5] = ["weight", "gamma", "a_2", "kernel", "scale"];
+const BIAS_ENDINGS: [&str; 5] = ["bias", "beta", "b_2", "shift", "offset"];
+
+/// A tensor's module, and whether it is that module's "weight" or its "bias".
 pub fn split(name: &str) -> (&str, &'static str) {
-    let ends = [
-        (["weight", "gamma", "a_2", "kernel", "scale"], "weight"),
-        (["bias", "beta", "b_2", "shift", "offset"], "bias"),
-    ];
-    let found = ends.iter().find_map(|(ends, part)| {
-        let module = ends.iter().find_map(|end| name.strip_suffix(end)?.strip_suffix(['.', '_', '/']))?;
-        Some((module, *part))
-    });
-    found.unwrap_or((name, "weight"))
+    for (endings, part) in [(WEIGHT_ENDINGS, "weight"), (BIAS_ENDINGS, "bias")] {
+        for ending in endings {
+            let before_ending = name.strip_suffix(ending).unwrap_or_default();
+            if let Some(module) = before_ending.strip_suffix(['.', '_', '/']) {
+                return (module, part);
+            }
+        }
+    }
+    (name, "weight")
 }
 
+pub fn module_of(name: &str) -> &str {
+    let (module, _) = split(name);
+    module
+}
+
+/// Whether a name's last words are `end`, without regard to case and underscores.
 fn ends_with(name: &str, end: &str) -> bool {
     let name = name.to_lowercase().replace('/', ".");
+    let is_end = |tail: &str| tail.bytes().filter(|&letter| letter != b'_').eq(end.bytes());
     // An underscore may join two words of one name (W_q) or two names (attention_Wq).
-    let starts = [0].into_iter().chain(name.match_indices(['.', '_']).map(|(at, _)| at + 1));
-    starts.into_iter().any(|start| name[start..].bytes().filter(|&letter| letter != b'_').eq(end.bytes()))
+    is_end(&name) || name.match_indices(['.', '_']).any(|(at, _)| is_end(&name[at + 1..]))
 }
 
 /// The role that a name is known to have.
 pub fn known(name: &str) -> Option<String> {
     let (module, part) = split(name);
-    let role = KNOWN.iter().find(|(_, ends)| ends.iter().any(|end| ends_with(module, end)));
-    let loose = || LOOSE.iter().find(|(end, _)| ends_with(name, end)).map(|&(_, role)| role.to_owned());
-    role.map(|(role, _)| format!("{role}.{part}")).or_else(loose)
-}
-
-/// Words that suggest which projection a square matrix is.
-const HINTS: &[(&str, &[&str])] = &[
-    ("query", &["q", "query", "queries", "wq", "toq", "toqueries", "qproj"]),
-    ("key", &["k", "key", "keys", "wk", "tok", "tokeys", "kproj"]),
-    ("value", &["v", "value", "values", "wv", "tov", "tovalues", "vproj"]),
-    ("output", &["o", "out", "output", "wo", "unifyheads"]),
-];
-
-fn words(name: &str) -> Vec<String> {
-    name.split(|letter: char| !letter.is_ascii_alphabetic()).map(str::to_lowercase).collect()
-}
-
-fn mentions(name: &str, hints: &[&str]) -> bool {
-    words(name).iter().any(|word| hints.contains(&word.as_str()))
-}
-
-/// The role of each module so far.
-#[derive(Default)]
-struct Modules<'n>(BTreeMap<&'n str, &'static str>);
-
-impl<'n> Modules<'n> {
-    /// Gives `role`, if it is still open, to the first of `candidates` that has none.
-    fn assign(&mut self, role: &'static str, mut candidates: impl Iterator<Item = &'n str>) {
-        let taken = |role| self.0.values().any(|&other| other == role);
-        let covered = taken(role) || (["query", "key", "value"].contains(&role) && taken("qkv"));
-        if let Some(module) = candidates.find(|module| !covered && !self.0.contains_key(module)) {
-            self.0.insert(module, role);
+    for (role, ends) in KNOWN {
+        if ends.iter().any(|end| ends_with(module, end)) {
+            return Some(format!("{role}.{part}"));
         }
     }
+    loose(name).map(str::to_owned)
 }
 
-/// Guesses from names, then from shapes, then from order.
-pub fn guess(layer: &Layer) -> Roles {
-    let shapes: Vec<(&str, Vec<usize>)> = layer.iter().map(|(name, tensor)| (*name, squeezed(&tensor.shape))).collect();
-    let floats = |name: &str| layer.iter().any(|(other, tensor)| *other == name && tensor.element.is_float());
-    let mut matrices: Vec<(&str, usize, usize)> = (shapes.iter())
-        .filter(|(name, shape)| shape.len() == 2 && floats(name) && !mentions(name, &["mask", "tril", "bias"]))
-        .map(|(name, shape)| (split(name).0, shape[0], shape[1]))
-        .collect();
-    matrices.sort_by_key(|&(module, ..)| last_digit(module));
-    let mut modules = Modules::default();
-
-    let in_network = |module: &str| mentions(module, &["mlp", "ff", "ffn", "feed", "feedforward"]);
-    let pick = |test: &dyn Fn(&str, usize, usize) -> bool| -> Vec<&str> {
-        matrices.iter().filter(|&&(module, rows, cols)| test(module, rows, cols)).map(|&(module, ..)| module).collect()
-    };
-    let squares = pick(&|module, rows, cols| rows == cols && !in_network(module));
-    for (role, hints) in HINTS {
-        modules.assign(role, squares.iter().copied().filter(|module| mentions(module, hints)));
-    }
-    if squares.len() < 4 {
-        let mut fused = pick(&|module, rows, cols| (rows == 3 * cols || cols == 3 * rows) && !in_network(module));
-        fused.sort_by_key(|module| !mentions(module, &["qkv", "attn", "attention"]));
-        modules.assign("qkv", fused.into_iter());
-    }
-    for role in ["query", "key", "value", "output"] {
-        modules.assign(role, squares.iter().copied());
-    }
-    // PyTorch's first matrix is the tall one, so height breaks a tie between names.
-    let mut rest = matrices.clone();
-    let late = |module| mentions(module, &["down", "out", "output", "proj", "wo"]) && !mentions(module, &["up", "in"]);
-    rest.sort_by_key(|&(module, rows, cols)| (last_digit(module), late(module), rows < cols));
-    for role in ["up", "down"] {
-        modules.assign(role, rest.iter().map(|&(module, ..)| module));
-    }
-    let is_norm = |module: &str| module.to_lowercase().contains("norm") || mentions(module, &["ln", "n"]);
-    let mut norms: Vec<&str> = shapes.iter().map(|(name, _)| split(name).0).filter(|module| is_norm(module)).collect();
-    let second = |module| in_network(module) || mentions(module, &["final", "after", "post", "output"]);
-    norms.sort_by_key(|&module| (last_digit(module), second(module), !mentions(module, &["attn", "attention"])));
-    for role in ["attention_norm", "feed_forward_norm"] {
-        modules.assign(role, norms.iter().copied());
-    }
-
-    let role = |name: &str| {
-        let (module, part) = split(name);
-        let guessed = modules.0.get(module).map(|role| format!("{role}.{part}"));
-        guessed.or_else(|| known(name).filter(|_| LOOSE.iter().any(|(end, _)| ends_with(name, end))))
-    };
-    shapes.iter().map(|&(name, _)| (name.to_owned(), role(name).unwrap_or_else(|| IGNORE.to_owned()))).collect()
+/// The role of a vector that has no module.
+pub fn loose(name: &str) -> Option<&'static str> {
+    let (_, role) = LOOSE.iter().find(|(end, _)| ends_with(name, end))?;
+    Some(role)
 }
 
-fn last_digit(name: &str) -> Option<char> {
-    name.chars().rfind(char::is_ascii_digit)
+/// Whether some tensor is this part of this module.
+pub fn has(roles: &Roles, module: &str, part: &str) -> bool {
+    roles.values().any(|role| role.split_once('.') == Some((module, part)))
+}
+
+/// The first module whose weight is needed and not there. A bias may be left out, and so may both norms.
+pub fn first_missing(roles: &Roles) -> Option<&'static str> {
+    let mut needed = Vec::new();
+    if !has(roles, "qkv", "weight") {
+        needed.extend(PROJECTIONS);
+    }
+    needed.extend(["output", "up", "down"]);
+    if roles.values().any(|role| role.contains("norm")) {
+        needed.extend(NORMS);
+    }
+    needed.into_iter().find(|module| !has(roles, module, "weight"))
+}
+
+pub fn has_norms(roles: &Roles) -> bool {
+    has(roles, "attention_norm", "weight")
+}
+
+/// Whether the roles make a whole layer, norms included.
+pub fn is_complete(roles: &Roles) -> bool {
+    first_missing(roles).is_none() && has_norms(roles)
 }

@@ -120,7 +120,7 @@ impl Stems {
             parts.push(positions.added_to(0, batch.media_tokens(), pass)?);
         }
         if !batch.ids.is_empty() {
-            parts.push(self.tokens.as_ref()?.positions.added_to(0, batch.text_tokens(), pass)?);
+            parts.push(self.tokens.as_ref()?.positions_of(0, batch, pass)?);
         }
         Some(join_by_item(parts, 1))
     }
