@@ -16,8 +16,8 @@ const CUBIC: f32 = 0.044_715;
 #[inline(always)]
 fn tanh_tail(a: F32x4) -> F32x4 {
     const FACTOR: f32 = -2.0 * ROOT_2_OVER_PI * LOG2_E;
-    let e = exp2(a * (a * a).polynomial([FACTOR * CUBIC, FACTOR]));
-    e / (e + F32x4::splat(1.0))
+    let exp_of_minus_2u = exp2(a * (a * a).polynomial([FACTOR * CUBIC, FACTOR]));
+    exp_of_minus_2u / (exp_of_minus_2u + F32x4::splat(1.0))
 }
 
 /// Writes the activation of `inputs` to `outputs`. NaN stays NaN.
@@ -49,7 +49,10 @@ pub fn activate(kind: Activation, inputs: &[f32], outputs: &mut [f32]) {
 pub fn multiply_by_slope(kind: Activation, inputs: &[f32], gradients: &mut [f32]) {
     let one = F32x4::splat(1.0);
     // Given the slope at −|x|, the slope at |x| is one minus it.
-    let mirror = |x: F32x4, left: F32x4| left + (one - left - left).and(F32x4::zero().less(x));
+    let slope_at = |x: F32x4, slope_on_left: F32x4| {
+        let is_positive = F32x4::zero().less(x);
+        slope_on_left + (one - slope_on_left - slope_on_left).and(is_positive)
+    };
     match kind {
         Activation::Relu => combine(
             gradients,
@@ -63,7 +66,7 @@ pub fn multiply_by_slope(kind: Activation, inputs: &[f32], gradients: &mut [f32]
             #[inline(always)]
             |gradient, x| {
                 let density = exp2(x * x * F32x4::splat(-0.5 * LOG2_E)) * F32x4::splat(0.5 * ROOT_2_OVER_PI);
-                gradient * mirror(x, normal_tail(x.abs()) - x.abs() * density)
+                gradient * slope_at(x, normal_tail(x.abs()) - x.abs() * density)
             },
         ),
         Activation::GeluTanh => combine(
@@ -72,8 +75,8 @@ pub fn multiply_by_slope(kind: Activation, inputs: &[f32], gradients: &mut [f32]
             #[inline(always)]
             |gradient, x| {
                 let tail = tanh_tail(x.abs());
-                let inner = (x * x).polynomial([6.0 * ROOT_2_OVER_PI * CUBIC, 2.0 * ROOT_2_OVER_PI]);
-                gradient * mirror(x, tail - x.abs() * tail * (one - tail) * inner)
+                let slope_of_2u = (x * x).polynomial([6.0 * ROOT_2_OVER_PI * CUBIC, 2.0 * ROOT_2_OVER_PI]);
+                gradient * slope_at(x, tail - x.abs() * tail * (one - tail) * slope_of_2u)
             },
         ),
     }

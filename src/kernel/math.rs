@@ -17,19 +17,25 @@ pub fn exp2(x: F32x4) -> F32x4 {
     let fraction = x - (rounded - F32x4::splat(ROUND));
     // On ±½, relative error 2e-7.
     let mantissa = fraction.polynomial([0.001_326_473_5, 0.009_671_518, 0.055_507_34, 0.240_222_42, LN_2, 1.0]);
-    (mantissa * rounded.bits_to_exponent()).and_not(x.less(F32x4::splat(SMALLEST)))
+    let power = mantissa * rounded.bits_to_exponent();
+    let is_too_small = x.less(F32x4::splat(SMALLEST));
+    power.and_not(is_too_small)
 }
 
 /// ln x for x > 0. Zero gives a finite value, so that 0·ln 0 comes out as 0.
 #[inline(always)]
 pub fn ln(x: F32x4) -> F32x4 {
     // Split x into 2^exponent · mantissa, with the mantissa between √½ and √2.
-    let shifted = x.add_bits(F32x4::splat(f32::from_bits(FRAC_1_SQRT_2.to_bits().wrapping_neg())));
-    let mantissa = shifted.and(F32x4::splat(f32::from_bits(0x007f_ffff))).add_bits(F32x4::splat(FRAC_1_SQRT_2));
+    const MANTISSA_BITS: u32 = 0x007f_ffff;
+    let minus_root_half = f32::from_bits(FRAC_1_SQRT_2.to_bits().wrapping_neg());
+    let shifted = x.add_bits(F32x4::splat(minus_root_half));
+    let shifted_mantissa = shifted.and(F32x4::splat(f32::from_bits(MANTISSA_BITS)));
+    let mantissa = shifted_mantissa.add_bits(F32x4::splat(FRAC_1_SQRT_2));
     // Error 2e-7.
     let coefficients =
         [0.118_275_55, -0.189_021_35, 0.206_047_07, -0.248_813_24, 0.333_032_94, -0.500_019_7, 1.000_003_2, 0.0];
-    shifted.exponent_to_float().mul_add(F32x4::splat(LN_2), (mantissa - F32x4::splat(1.0)).polynomial(coefficients))
+    let ln_mantissa = (mantissa - F32x4::splat(1.0)).polynomial(coefficients);
+    shifted.exponent_to_float().mul_add(F32x4::splat(LN_2), ln_mantissa)
 }
 
 /// Φ(−a) for a ≥ 0, which is ½·erfc(a/√2).

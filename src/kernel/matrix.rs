@@ -106,7 +106,8 @@ impl<'a> View<'a> {
 
     #[inline]
     pub fn get(&self, row: usize, col: usize) -> f32 {
-        self.data[if self.transposed { col * self.rows + row } else { row * self.cols + col }]
+        let index = if self.transposed { col * self.rows + row } else { row * self.cols + col };
+        self.data[index]
     }
 }
 
@@ -116,13 +117,13 @@ pub(super) fn transpose(from: &[f32], from_stride: usize, to: &mut [f32], to_str
         return;
     }
     assert!((rows - 1) * from_stride + cols <= from.len() && (cols - 1) * to_stride + rows <= to.len());
-    let (whole_rows, whole_cols) = (rows / 4 * 4, cols / 4 * 4);
+    // Squares of four by four go through vector registers.
     for row in (0..rows / 4).map(|square| 4 * square) {
         for col in (0..cols / 4).map(|square| 4 * square) {
             // SAFETY: this square is within `rows` × `cols`, whose last cell is in both slices.
             unsafe {
-                let (from, to) =
-                    (from.as_ptr().add(row * from_stride + col), to.as_mut_ptr().add(col * to_stride + row));
+                let from = from.as_ptr().add(row * from_stride + col);
+                let to = to.as_mut_ptr().add(col * to_stride + row);
                 let mut square = [F32x4::zero(); 4];
                 unroll!(I in [0, 1, 2, 3] => square[I] = from.add(I * from_stride).cast::<F32x4>().read_unaligned());
                 let square = F32x4::transpose(square);
@@ -130,8 +131,13 @@ pub(super) fn transpose(from: &[f32], from_stride: usize, to: &mut [f32], to_str
             }
         }
     }
-    for row in if whole_cols == cols { whole_rows } else { 0 }..rows {
-        for col in if row < whole_rows { whole_cols } else { 0 }..cols {
+    // The cells to their right and below them go one by one.
+    let whole_rows = rows / 4 * 4;
+    let whole_cols = cols / 4 * 4;
+    let first_row = if whole_cols == cols { whole_rows } else { 0 };
+    for row in first_row..rows {
+        let first_col = if row < whole_rows { whole_cols } else { 0 };
+        for col in first_col..cols {
             to[col * to_stride + row] = from[row * from_stride + col];
         }
     }

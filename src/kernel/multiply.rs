@@ -14,10 +14,12 @@ use super::simd::{F32x4, unroll};
 
 const TILE_ROWS: usize = 4;
 /// Values of the left side in a block: 384 kB, which stays in the L2 cache while panels stream by.
-const BLOCK: usize = 96 * 1024;
+const BLOCK_VALUES: usize = 96 * 1024;
 
 /// Values of the right side past which it is unlikely to be in a cache.
-const COLD: usize = 64 * 1024;
+const CACHED_VALUES: usize = 64 * 1024;
+/// How many tiles each read a part of the next panel ahead of time.
+const PREFETCHING_TILES: usize = 4;
 
 type Tile = [[F32x4; 2]; TILE_ROWS];
 
@@ -61,7 +63,8 @@ impl<'a> Target<'a> {
 /// `a · b` as a new matrix.
 pub fn product(a: View, b: &Packed, start: Start) -> Matrix {
     assert!(!matches!(start, Start::Existing));
-    let (rows, cols) = (a.rows, b.cols);
+    let rows = a.rows;
+    let cols = b.cols;
     let mut data = Vec::with_capacity(rows.checked_mul(cols).expect("sizes are limited"));
     let out =
         Target { data: data.as_mut_ptr(), rows, cols, row_stride: cols, panel_stride: PANEL, borrow: PhantomData };
@@ -77,26 +80,36 @@ pub fn multiply(a: View, b: &Packed, start: Start, out: Target) {
     if a.transposed {
         return multiply(a.to_matrix().view(), b, start, out);
     }
-    let (tiles, panels) = (a.rows.div_ceil(TILE_ROWS), b.cols.div_ceil(PANEL));
-    let blocks = a.data.len().div_ceil(BLOCK).clamp(1, tiles.max(1));
+    let tiles = a.rows.div_ceil(TILE_ROWS);
+    let panels = b.cols.div_ceil(PANEL);
     let parts = parallel::parts_for(a.rows as u64 * b.depth as u64 * b.cols as u64);
+    let mut row_blocks = a.data.len().div_ceil(BLOCK_VALUES).clamp(1, tiles.max(1));
+    let mut column_blocks = 1;
     // Splitting the longer side keeps what every thread must read small.
-    let (blocks, groups) = if a.rows >= b.cols { (blocks.next_multiple_of(parts), 1) } else { (blocks, parts) };
-    let share = |count: usize, part: usize, parts: usize| {
-        let edge = |part: usize| (count as u64 * part as u64 / parts as u64) as usize;
-        edge(part)..edge(part + 1)
-    };
-    if blocks * groups == 1 {
+    if a.rows >= b.cols {
+        row_blocks = row_blocks.next_multiple_of(parts);
+    } else {
+        column_blocks = parts;
+    }
+    if row_blocks * column_blocks == 1 {
         return multiply_block(a, b, start, &out, 0..tiles, 0..panels);
     }
-    parallel::for_each(blocks * groups, &|task| {
-        multiply_block(a, b, start, &out, share(tiles, task / groups, blocks), share(panels, task % groups, groups));
+    parallel::for_each(row_blocks * column_blocks, &|block| {
+        let its_tiles = even_share(tiles, block / column_blocks, row_blocks);
+        let its_panels = even_share(panels, block % column_blocks, column_blocks);
+        multiply_block(a, b, start, &out, its_tiles, its_panels);
     });
+}
+
+/// One of `parts` nearly equal parts of `0..count`.
+fn even_share(count: usize, part: usize, parts: usize) -> Range<usize> {
+    let start_of = |part: usize| (count as u64 * part as u64 / parts as u64) as usize;
+    start_of(part)..start_of(part + 1)
 }
 
 /// Each panel of the right side meets all these rows while it is in the L1 cache.
 fn multiply_block(a: View, b: &Packed, start: Start, out: &Target, tiles: Range<usize>, panels: Range<usize>) {
-    let right = b.data.as_chunks::<PANEL>().0;
+    let (panel_rows, _) = b.data.as_chunks::<PANEL>();
     for panel in panels {
         let width = PANEL.min(out.cols - panel * PANEL);
         let bias = match start {
@@ -107,15 +120,16 @@ fn multiply_block(a: View, b: &Packed, start: Start, out: &Target, tiles: Range<
             }
             _ => [F32x4::zero(); 2],
         };
-        let (right, later) = right[panel * b.depth..].split_at(b.depth);
-        let fetching = if b.data.len() > COLD && !later.is_empty() { 4 } else { 0 };
+        let (right, later) = panel_rows[panel * b.depth..].split_at(b.depth);
+        let next_is_uncached = b.data.len() > CACHED_VALUES && !later.is_empty();
+        let prefetching_tiles = if next_is_uncached { PREFETCHING_TILES } else { 0 };
         for (index, tile) in tiles.clone().enumerate() {
             // Rows past the end repeat the last one, and so write the same sums to the same cells.
             let row = |offset: usize| (tile * TILE_ROWS + offset).min(out.rows - 1);
             let rows = [row(0), row(1), row(2), row(3)];
             let cell = |row: usize| out.data.wrapping_add(row * out.row_stride + panel * out.panel_stride);
-            let left = |row: usize| a.data.as_ptr().wrapping_add(row * a.cols);
-            let left = [left(rows[0]), left(rows[1]), left(rows[2]), left(rows[3])];
+            let left_row = |row: usize| a.data.as_ptr().wrapping_add(row * a.cols);
+            let left = [left_row(rows[0]), left_row(rows[1]), left_row(rows[2]), left_row(rows[3])];
             let mut sums = [bias; TILE_ROWS];
             // SAFETY: these rows and `width` columns lie within the target, whose size its constructor checked,
             // and no other call touches this tile. Each row of `a` has as many values as a panel has rows,
@@ -124,11 +138,12 @@ fn multiply_block(a: View, b: &Packed, start: Start, out: &Target, tiles: Range<
                 if let Start::Existing = start {
                     unroll!(ROW in [0, 1, 2, 3] => sums[ROW] = load(cell(rows[ROW]), width));
                 }
-                if index < fetching {
+                if index < prefetching_tiles {
                     // Wasm has no prefetch, so four tiles each read a quarter of the next panel as they go. With few
                     // rows, the weights then come from memory at an even pace, and not all during the first tile.
                     let quarter = later.as_ptr().cast::<[u32; 2]>().add(index * b.depth);
-                    multiply_tile(left, right, &mut sums, |step| _ = quarter.add(step).cast::<u32>().read_volatile());
+                    let prefetch = |step: usize| _ = quarter.add(step).cast::<u32>().read_volatile();
+                    multiply_tile(left, right, &mut sums, prefetch);
                 } else {
                     multiply_tile(left, right, &mut sums, |_| {});
                 }
@@ -169,14 +184,21 @@ unsafe fn store(to: *mut f32, width: usize, values: [F32x4; 2]) {
     }
 }
 
+/// Adds `left · right` to `sums`, and calls `prefetch` at each step of the depth.
+///
 /// Do not unroll this: LLVM then gathers the loads of several steps, and V8 spills them, at half the speed.
 ///
 /// # Safety
 /// Each of `left` must point at `right.len()` values.
 #[inline(always)]
-unsafe fn multiply_tile(left: [*const f32; TILE_ROWS], right: &[[f32; PANEL]], sums: &mut Tile, also: impl Fn(usize)) {
+unsafe fn multiply_tile(
+    left: [*const f32; TILE_ROWS],
+    right: &[[f32; PANEL]],
+    sums: &mut Tile,
+    prefetch: impl Fn(usize),
+) {
     for (step, b) in right.iter().enumerate() {
-        also(step);
+        prefetch(step);
         // SAFETY: `b` has eight values.
         let [low, high] = unsafe { load(b.as_ptr(), PANEL) };
         unroll!(ROW in [0, 1, 2, 3] => {

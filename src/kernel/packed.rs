@@ -8,7 +8,7 @@ use super::parallel;
 /// Columns in a panel, and so in a tile of the product.
 pub(super) const PANEL: usize = 8;
 /// What moving one value costs, in multiply-adds.
-const COPY: u64 = 6;
+const COPY_COST: u64 = 6;
 
 /// The right-hand side of a product: `depth` × `cols`, cut into panels of eight columns.
 ///
@@ -39,13 +39,15 @@ impl<'a> Packed<'a> {
     }
 
     pub fn new(matrix: View) -> Self {
-        let (depth, cols) = (matrix.rows, matrix.cols);
+        let depth = matrix.rows;
+        let cols = matrix.cols;
         Self::from_panels(depth, cols, &|first, panel| {
             let width = PANEL.min(cols - first);
             if matrix.transposed {
                 return transpose(&matrix.data[first * depth..], depth, panel, PANEL, width, depth);
             }
-            for (row, out) in panel.as_chunks_mut::<PANEL>().0.iter_mut().enumerate() {
+            let (panel_rows, _) = panel.as_chunks_mut::<PANEL>();
+            for (row, out) in panel_rows.iter_mut().enumerate() {
                 let values = &matrix.data[row * cols + first..][..width];
                 // A copy of a known size is two instructions, and any other is a call out of wasm.
                 match values.first_chunk() {
@@ -57,29 +59,35 @@ impl<'a> Packed<'a> {
     }
 
     pub fn transpose(&self) -> Packed<'static> {
-        let (depth, cols) = (self.cols, self.depth);
+        let depth = self.cols;
+        let cols = self.depth;
         // Each square of eight by eight is transposed, and changes places with its mirror image.
         Self::from_panels(depth, cols, &|first, panel| {
             for (old_panel, square) in panel.chunks_mut(PANEL * PANEL).enumerate() {
                 let old = &self.data[(old_panel * self.depth + first) * PANEL..];
-                transpose(old, PANEL, square, PANEL, PANEL.min(cols - first), square.len() / PANEL);
+                let old_rows = PANEL.min(cols - first);
+                let old_cols = square.len() / PANEL;
+                transpose(old, PANEL, square, PANEL, old_rows, old_cols);
             }
         })
     }
 
     /// Calls `fill` with each panel's first column and its zeros.
     fn from_panels(depth: usize, cols: usize, fill: &(dyn Fn(usize, &mut [f32]) + Sync)) -> Packed<'static> {
-        let data = parallel::rows(cols.div_ceil(PANEL), depth * PANEL, COPY, &|panel, out| fill(panel * PANEL, out));
+        let panels = cols.div_ceil(PANEL);
+        let data = parallel::rows(panels, depth * PANEL, COPY_COST, &|panel, out| fill(panel * PANEL, out));
         Packed { depth, cols, data: Cow::Owned(data) }
     }
 
     /// Copies whole columns, which lie one after another in `columns`, into packed `data` from column `first` on.
     pub fn write_columns(data: &mut [f32], depth: usize, mut first: usize, mut columns: &[f32]) {
         while !columns.is_empty() {
-            let count = (PANEL - first % PANEL).min(columns.len() / depth);
+            let room_in_panel = PANEL - first % PANEL;
+            let count = room_in_panel.min(columns.len() / depth);
             assert!(count > 0, "only whole columns");
             transpose(columns, depth, &mut data[Self::index(depth, 0, first)..], PANEL, count, depth);
-            (first, columns) = (first + count, &columns[count * depth..]);
+            first += count;
+            columns = &columns[count * depth..];
         }
     }
 }

@@ -61,7 +61,10 @@ pub fn for_each(count: usize, task: &(dyn Fn(usize) + Sync)) {
 /// The results of `task(0)`, `task(1)` and so on, in that order whichever thread ran them.
 pub fn map<T: Send>(count: usize, task: impl Fn(usize) -> T + Sync) -> Vec<T> {
     let results: Vec<_> = (0..count).map(|_| Mutex::new(None)).collect();
-    for_each(count, &|index| *results[index].lock().expect(UNPOISONED) = Some(task(index)));
+    for_each(count, &|index| {
+        let result = task(index);
+        *results[index].lock().expect(UNPOISONED) = Some(result);
+    });
     results.into_iter().filter_map(|result| result.into_inner().expect(UNPOISONED)).collect()
 }
 
@@ -81,7 +84,9 @@ pub fn rows(count: usize, width: usize, cost: u64, fill: &(dyn Fn(usize, &mut [f
             band.as_mut_ptr().write_bytes(0, band.len());
             band.assume_init_mut()
         };
-        band.chunks_exact_mut(width).zip(first..).for_each(|(row, index)| fill(index, row));
+        for (offset, row) in band.chunks_exact_mut(width).enumerate() {
+            fill(first + offset, row);
+        }
     };
     let room = &mut values.spare_capacity_mut()[..len];
     match parts_for(len as u64 * cost) {
@@ -89,7 +94,10 @@ pub fn rows(count: usize, width: usize, cost: u64, fill: &(dyn Fn(usize, &mut [f
         parts => {
             let height = count.div_ceil(parts);
             let bands: Vec<_> = room.chunks_mut(height * width).map(Mutex::new).collect();
-            for_each(bands.len(), &|band| fill_band(band * height, &mut bands[band].lock().expect(UNPOISONED)));
+            for_each(bands.len(), &|index| {
+                let mut band = bands[index].lock().expect(UNPOISONED);
+                fill_band(index * height, &mut band);
+            });
         }
     }
     // SAFETY: the bands cover `len` values, and each was cleared.
@@ -114,38 +122,59 @@ mod pool {
     const LOOKS: usize = 10_000;
 
     /// How many threads are looking for work, or about to.
-    static LINGERING: AtomicUsize = AtomicUsize::new(0);
+    static LOOKING: AtomicUsize = AtomicUsize::new(0);
 
+    /// Runs the tasks on this thread and on `threads` − 1 others. Each takes the next task that is left.
     pub fn share(threads: usize, count: usize, task: &(dyn Fn(usize) + Sync)) {
-        let (next, done) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        let next = AtomicUsize::new(0);
+        let done = AtomicUsize::new(0);
         let work = || {
-            let before = INSIDE.replace(true);
-            let claims = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            done.fetch_add(claims.take_while(|&index| index < count).map(task).count(), Ordering::Relaxed);
-            INSIDE.set(before);
+            let was_inside = INSIDE.replace(true);
+            let mut done_here = 0;
+            loop {
+                let index = next.fetch_add(1, Ordering::Relaxed);
+                if index >= count {
+                    break;
+                }
+                task(index);
+                done_here += 1;
+            }
+            done.fetch_add(done_here, Ordering::Relaxed);
+            INSIDE.set(was_inside);
             recycling::release();
         };
         keep_awake();
         rayon::in_place_scope(|scope| {
-            (1..threads).for_each(|_| scope.spawn(|_| work()));
+            for _ in 1..threads {
+                scope.spawn(|_| work());
+            }
             work();
             // This also takes back what no other thread has started.
-            for _ in (0..LOOKS).take_while(|_| done.load(Ordering::Relaxed) < count) {
+            for _ in 0..LOOKS {
+                if done.load(Ordering::Relaxed) >= count {
+                    break;
+                }
                 rayon::yield_now();
             }
         });
     }
 
+    /// Has the other threads look for work, unless some still do.
     fn keep_awake() {
         let caller = rayon::current_thread_index();
         let others = rayon::current_num_threads() - usize::from(caller.is_some());
-        if LINGERING.compare_exchange(0, others, Ordering::Relaxed, Ordering::Relaxed).is_ok() {
+        if LOOKING.compare_exchange(0, others, Ordering::Relaxed, Ordering::Relaxed).is_ok() {
             rayon::spawn_broadcast(move |thread| {
                 if Some(thread.index()) != caller {
-                    while (0..LOOKS).any(|_| rayon::yield_now() == Some(rayon::Yield::Executed)) {}
-                    LINGERING.fetch_sub(1, Ordering::Relaxed);
+                    while find_and_run_job() {}
+                    LOOKING.fetch_sub(1, Ordering::Relaxed);
                 }
             });
         }
+    }
+
+    /// Whether there was one.
+    fn find_and_run_job() -> bool {
+        (0..LOOKS).any(|_| rayon::yield_now() == Some(rayon::Yield::Executed))
     }
 }

@@ -9,6 +9,7 @@ use std::ptr::null_mut;
 
 /// Blocks come in multiples of this, and are aligned to it.
 const GRAIN: usize = 8;
+/// How many sizes of block have a list.
 const SIZES: usize = 256;
 
 thread_local! {
@@ -23,7 +24,8 @@ pub struct Recycling {
 
 /// Which list serves this layout, if it is small.
 fn list_for(layout: Layout) -> Option<usize> {
-    (layout.size() <= GRAIN * SIZES && layout.align() <= GRAIN).then(|| (layout.size() - 1) / GRAIN)
+    let is_small = layout.size() <= GRAIN * SIZES && layout.align() <= GRAIN;
+    is_small.then(|| (layout.size() - 1) / GRAIN)
 }
 
 /// What the system is asked for in place of `layout`. It is the same for all the blocks of one list.
@@ -31,9 +33,16 @@ fn rounded(layout: Layout) -> Layout {
     layout.align_to(GRAIN).map_or(layout, |aligned| aligned.pad_to_align())
 }
 
+/// Takes the first block off a list.
 fn pop(first: &Cell<*mut u8>) -> Option<*mut u8> {
+    let block = first.get();
+    if block.is_null() {
+        return None;
+    }
     // SAFETY: `dealloc` wrote an address into each listed block, and nothing else refers to it.
-    (!first.get().is_null()).then(|| first.replace(unsafe { first.get().cast::<*mut u8>().read() }))
+    let next = unsafe { block.cast::<*mut u8>().read() };
+    first.set(next);
+    Some(block)
 }
 
 /// Gives this thread's free blocks back, since a small one that stayed could split the room for a large one.
@@ -51,9 +60,14 @@ pub fn release() {
 // SAFETY: every block is the system's, at least as large and as aligned as asked, and is on at most one list.
 unsafe impl GlobalAlloc for Recycling {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let reused = list_for(layout).filter(|_| (self.active)()).and_then(|list| FREE.with(|free| pop(&free[list])));
+        if let Some(list) = list_for(layout)
+            && (self.active)()
+            && let Some(block) = FREE.with(|free| pop(&free[list]))
+        {
+            return block;
+        }
         // SAFETY: the caller promises that the size is not zero.
-        reused.unwrap_or_else(|| unsafe { System.alloc(rounded(layout)) })
+        unsafe { System.alloc(rounded(layout)) }
     }
 
     unsafe fn dealloc(&self, address: *mut u8, layout: Layout) {
@@ -61,7 +75,8 @@ unsafe impl GlobalAlloc for Recycling {
         unsafe {
             match list_for(layout) {
                 Some(list) if (self.active)() => {
-                    address.cast::<*mut u8>().write(FREE.with(|free| free[list].replace(address)));
+                    let next = FREE.with(|free| free[list].replace(address));
+                    address.cast::<*mut u8>().write(next);
                 }
                 _ => System.dealloc(address, rounded(layout)),
             }
@@ -98,7 +113,8 @@ mod tests {
 
     #[test]
     fn a_freed_block_is_reused_cleared_and_grown_until_it_is_released() {
-        let (allocator, bytes) = (Recycling { active: || true }, |size| Layout::array::<u8>(size).unwrap());
+        let allocator = Recycling { active: || true };
+        let bytes = |size| Layout::array::<u8>(size).unwrap();
         let listed = || FREE.with(|free| free.iter().filter(|first| !first.get().is_null()).count());
         // SAFETY: each block is used within its size, and freed once with its layout.
         unsafe {

@@ -7,10 +7,28 @@ use super::simd::{F32x4, combine, update, visit};
 
 #[inline(always)]
 pub fn dot(a: &[f32], b: &[f32]) -> f32 {
-    let ((a_whole, a_rest), (b_whole, b_rest)) = (a.as_chunks(), b.as_chunks());
-    let whole =
-        a_whole.iter().zip(b_whole).fold(F32x4::zero(), |sum, (&a, &b)| F32x4::new(a).mul_add(F32x4::new(b), sum));
-    a_rest.iter().zip(b_rest).fold(whole.sum(), |sum, (a, b)| sum + a * b)
+    let (a_whole, a_rest) = a.as_chunks();
+    let (b_whole, b_rest) = b.as_chunks();
+    let mut sums = F32x4::zero();
+    for (&a, &b) in a_whole.iter().zip(b_whole) {
+        sums = F32x4::new(a).mul_add(F32x4::new(b), sums);
+    }
+    let mut sum = sums.sum();
+    for (a, b) in a_rest.iter().zip(b_rest) {
+        sum += a * b;
+    }
+    sum
+}
+
+// These two pass over a NaN in `b`, as the lanes' `max` and `min` do.
+#[inline(always)]
+fn larger(a: f32, b: f32) -> f32 {
+    if a < b { b } else { a }
+}
+
+#[inline(always)]
+fn smaller(a: f32, b: f32) -> f32 {
+    if b < a { b } else { a }
 }
 
 /// `sum += factor * values`
@@ -33,9 +51,11 @@ pub fn softmax(row: &mut [f32], scale: f32) {
         #[inline(always)]
         |scores| largest = largest.max(scores),
     );
-    let largest = largest.lanes().into_iter().fold(f32::NEG_INFINITY, |a, b| if a < b { b } else { a });
+    let largest = largest.lanes().into_iter().fold(f32::NEG_INFINITY, larger);
     if largest == f32::NEG_INFINITY {
-        return row.fill(if row.iter().any(|score| score.is_nan()) { f32::NAN } else { 0.0 });
+        let has_nan = row.iter().any(|score| score.is_nan());
+        row.fill(if has_nan { f32::NAN } else { 0.0 });
+        return;
     }
     let mut sum = F32x4::zero();
     update(
@@ -102,11 +122,13 @@ pub struct RowSummary {
 }
 
 pub fn summarize(row: &[f32], position: usize) -> RowSummary {
-    let (zero, one) = (F32x4::zero(), F32x4::splat(1.0));
-    let (mut sum, mut entropy, mut zeros, mut distance) = (zero, zero, zero, zero);
-    let (mut least, mut most) = (F32x4::splat(f32::INFINITY), F32x4::splat(f32::NEG_INFINITY));
+    let zero = F32x4::zero();
+    let one = F32x4::splat(1.0);
+    let mut sum = zero;
+    let mut entropy = zero;
+    let mut zeros = zero;
+    let mut distance = zero;
     let mut offsets = F32x4::new([0.0, 1.0, 2.0, 3.0]) - F32x4::splat(position as f32);
-    let (whole, rest) = row.split_at(row.len() / 4 * 4);
     visit(
         row,
         0.0,
@@ -119,18 +141,29 @@ pub fn summarize(row: &[f32], position: usize) -> RowSummary {
             offsets = offsets + F32x4::splat(4.0);
         },
     );
-    visit(
-        whole,
-        0.0,
-        #[inline(always)]
-        |weights| (least, most) = (least.min(weights), most.max(weights)),
-    );
+    // The zeros that top up the last four values are not the row's.
+    let added_zeros = row.len().next_multiple_of(4) - row.len();
+    let (least, most) = least_and_most(row);
     RowSummary {
         sum: sum.sum(),
-        least: least.lanes().iter().chain(rest).fold(f32::INFINITY, |a, &b| if b < a { b } else { a }),
-        most: most.lanes().iter().chain(rest).fold(f32::NEG_INFINITY, |a, &b| if a < b { b } else { a }),
+        least,
+        most,
         entropy: entropy.sum(),
-        zeros: zeros.sum() as usize - (row.len().next_multiple_of(4) - row.len()),
+        zeros: zeros.sum() as usize - added_zeros,
         distance: distance.sum(),
     }
+}
+
+#[inline(always)]
+fn least_and_most(row: &[f32]) -> (f32, f32) {
+    let (whole, rest) = row.as_chunks();
+    let mut least = F32x4::splat(f32::INFINITY);
+    let mut most = F32x4::splat(f32::NEG_INFINITY);
+    for &four in whole {
+        least = least.min(F32x4::new(four));
+        most = most.max(F32x4::new(four));
+    }
+    let least = least.lanes().iter().chain(rest).copied().fold(f32::INFINITY, smaller);
+    let most = most.lanes().iter().chain(rest).copied().fold(f32::NEG_INFINITY, larger);
+    (least, most)
 }

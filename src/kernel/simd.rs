@@ -76,8 +76,10 @@ mod lanes {
 
         #[inline(always)]
         pub fn transpose([a, b, c, d]: [Self; 4]) -> [Self; 4] {
-            let (ab_low, ab_high) = (i32x4_shuffle::<0, 4, 1, 5>(a.0, b.0), i32x4_shuffle::<2, 6, 3, 7>(a.0, b.0));
-            let (cd_low, cd_high) = (i32x4_shuffle::<0, 4, 1, 5>(c.0, d.0), i32x4_shuffle::<2, 6, 3, 7>(c.0, d.0));
+            let ab_low = i32x4_shuffle::<0, 4, 1, 5>(a.0, b.0);
+            let ab_high = i32x4_shuffle::<2, 6, 3, 7>(a.0, b.0);
+            let cd_low = i32x4_shuffle::<0, 4, 1, 5>(c.0, d.0);
+            let cd_high = i32x4_shuffle::<2, 6, 3, 7>(c.0, d.0);
             [
                 Self(i64x2_shuffle::<0, 2>(ab_low, cd_low)),
                 Self(i64x2_shuffle::<1, 3>(ab_low, cd_low)),
@@ -101,7 +103,8 @@ mod lanes {
             #[inline(always)]
             pub fn $name(self, other: Self) -> Self {
                 let lane = |$a: f32, $b: f32| $lane;
-                let (a, b) = (self.0, other.0);
+                let Self(a) = self;
+                let Self(b) = other;
                 Self([lane(a[0], b[0]), lane(a[1], b[1]), lane(a[2], b[2]), lane(a[3], b[3])])
             }
         )+};
@@ -238,14 +241,17 @@ pub fn update(values: &mut [f32], fill: f32, mut change: impl FnMut(F32x4) -> F3
     }
     if !rest.is_empty() {
         let changed = change(F32x4::partial(rest, fill)).lanes();
-        rest.iter_mut().zip(changed).for_each(|(value, new)| *value = new);
+        for (value, new) in rest.iter_mut().zip(changed) {
+            *value = new;
+        }
     }
 }
 
 /// As [`update`], with a second operand of the same length.
 #[inline(always)]
 pub fn combine(values: &mut [f32], others: &[f32], change: impl Fn(F32x4, F32x4) -> F32x4) {
-    let ((whole, rest), (other_whole, other_rest)) = (values.as_chunks_mut(), others.as_chunks());
+    let (whole, rest) = values.as_chunks_mut();
+    let (other_whole, other_rest) = others.as_chunks();
     for (four, &other) in whole.iter_mut().zip(other_whole) {
         *four = change(F32x4::new(*four), F32x4::new(other)).lanes();
     }

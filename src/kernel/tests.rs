@@ -4,11 +4,11 @@
 use wasm_bindgen_test::wasm_bindgen_test as test;
 
 use super::*;
+use crate::config::Activation;
 
 // For all of the library's tests, which `wasm-pack test --headless` would otherwise skip.
 #[cfg(target_arch = "wasm32")]
 wasm_bindgen_test::wasm_bindgen_test_configure!(run_in_browser);
-use crate::config::Activation;
 
 fn pattern(rows: usize, cols: usize, seed: usize) -> Matrix {
     Matrix::from_fn(rows, cols, |row, col| ((row * 31 + col * 17 + seed * 7) % 23) as f32 - 11.0)
@@ -22,8 +22,10 @@ fn plain_product(a: View, b: View) -> Matrix {
 #[test]
 fn products_match_three_loops_for_every_edge() {
     for (rows, depth, cols) in [(1, 1, 1), (3, 5, 7), (4, 8, 8), (5, 0, 3), (9, 13, 17), (33, 4, 24), (130, 900, 75)] {
-        let (a, b) = (pattern(rows, depth, 1), pattern(depth, cols, 2));
-        let (a_t, b_t) = (pattern(depth, rows, 3), pattern(cols, depth, 4));
+        let a = pattern(rows, depth, 1);
+        let b = pattern(depth, cols, 2);
+        let a_t = pattern(depth, rows, 3);
+        let b_t = pattern(cols, depth, 4);
         for a in [a.view(), a_t.view().transpose()] {
             for b in [b.view(), b_t.view().transpose()] {
                 assert_eq!(product(a, &Packed::new(b), Start::Zero), plain_product(a, b), "{rows}×{depth}×{cols}");
@@ -34,7 +36,9 @@ fn products_match_three_loops_for_every_edge() {
 
 #[test]
 fn a_product_starts_from_its_bias_or_its_target() {
-    let (a, b, bias) = (pattern(9, 5, 1), pattern(5, 11, 2), pattern(1, 11, 3));
+    let a = pattern(9, 5, 1);
+    let b = pattern(5, 11, 2);
+    let bias = pattern(1, 11, 3);
     let plain = plain_product(a.view(), b.view());
     let mut out = product(a.view(), &Packed::new(b.view()), Start::Bias(&bias.data));
     multiply(a.view(), &Packed::new(b.view()), Start::Existing, Target::rows(&mut out.data, 9, 11));
@@ -97,7 +101,8 @@ fn softmax_handles_masks_huge_scores_and_nan() {
 
 /// Φ by Simpson's rule, which shares nothing with the fitted polynomial.
 fn normal_cdf(x: f64) -> f64 {
-    let (density, step) = (|t: f64| (-t * t / 2.0).exp() / std::f64::consts::TAU.sqrt(), x / 400.0);
+    let density = |t: f64| (-t * t / 2.0).exp() / std::f64::consts::TAU.sqrt();
+    let step = x / 400.0;
     let panel = |t: f64| density(t) + 4.0 * density(t + step / 2.0) + density(t + step);
     0.5 + (0..400).map(|i| panel(i as f64 * step)).sum::<f64>() * step / 6.0
 }
@@ -111,7 +116,8 @@ fn activations_and_slopes_match_their_definitions() {
             Activation::Gelu => x * normal_cdf(x),
             Activation::GeluTanh => 0.5 * x * (1.0 + (0.797_884_560_8 * (x + 0.044715 * x.powi(3))).tanh()),
         };
-        let (mut outputs, mut slopes) = (inputs.clone(), vec![1.0; inputs.len()]);
+        let mut outputs = inputs.clone();
+        let mut slopes = vec![1.0; inputs.len()];
         activate(kind, &inputs, &mut outputs);
         multiply_by_slope(kind, &inputs, &mut slopes);
         for ((&x, output), slope) in inputs.iter().zip(outputs).zip(slopes) {
