@@ -139,10 +139,10 @@ impl Loader {
     }
 
     pub fn finish(self) -> Result<Checkpoint> {
-        let wanted = self.wanted();
-        let (None, Some(model)) = (&wanted, self.model) else {
-            fail!(BadFile, "{} has not been read.", wanted.unwrap_or_default())
-        };
+        if let Some(wanted) = self.wanted() {
+            fail!(BadFile, "{wanted} has not been read.");
+        }
+        let model = self.model.expect("config.json is read first");
         let mut config = model.encoder.config.clone();
         let tokenizer = match self.tokenizer {
             Some(files) => files.finish(&mut config)?,

@@ -98,7 +98,9 @@ fn outer_targets(family: &Family, encoder: &Encoder) -> Vec<(String, Target)> {
         for part in ["", ".weight", ".bias"] {
             let Some(slot) = encoder.parts.layout.slot(&format!("{ours}{part}")) else { continue };
             let mut target = Target::new(slot.clone());
-            if let ("tokens.positions", Some(padding_id)) = (*ours, encoder.config.extras.id_without_position) {
+            if *ours == "tokens.positions"
+                && let Some(padding_id) = encoder.config.extras.id_without_position
+            {
                 // Their table has the padding's row at the padding's id. No token reaches the rows before it.
                 target.rows_before = padding_id as usize + 1;
                 target.last_row_before = encoder.parts.layout.slot("tokens.padding_position").cloned();

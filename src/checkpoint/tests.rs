@@ -3,6 +3,9 @@
 use std::path::Path;
 
 use super::*;
+use crate::kernel::{Matrix, dot};
+use crate::model::Batch;
+use crate::nn::{Gradients, Sequences, Wiring};
 
 fn fixture(name: &str) -> Vec<File> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name);
@@ -19,10 +22,15 @@ fn two_heads() -> Options {
 
 /// Loads a folder, with `send` delivering each file. Gives the model and the names asked for.
 fn download(folder: &str, send: impl Fn(&mut Loader, &[u8]) -> Result<()>) -> Result<(Checkpoint, Vec<String>)> {
-    let (files, mut loader, mut asked) = (fixture(folder), Loader::new(Options::default()), Vec::new());
+    let files = fixture(folder);
+    let mut loader = Loader::new(Options::default());
+    let mut asked = Vec::new();
     while let Some(name) = loader.wanted() {
         match files.iter().find(|file| file.name == name) {
-            Some(file) => send(&mut loader, &file.bytes).and_then(|()| loader.end())?,
+            Some(file) => {
+                send(&mut loader, &file.bytes)?;
+                loader.end()?;
+            }
             None => loader.absent()?,
         }
         asked.push(name);
@@ -31,7 +39,8 @@ fn download(folder: &str, send: impl Fn(&mut Loader, &[u8]) -> Result<()>) -> Re
 }
 
 fn assert_same_as_whole(folder: &str, streamed: &Checkpoint) {
-    assert_eq!(streamed.encoder.weights, load(&fixture(folder), &Options::default(), None).unwrap().encoder.weights);
+    let whole = load(&fixture(folder), &Options::default(), None).unwrap();
+    assert_eq!(streamed.encoder.weights, whole.encoder.weights);
 }
 
 #[test]
@@ -50,11 +59,47 @@ fn the_config_is_asked_for_first_and_the_weights_last() {
     assert_eq!(asked, ["config.json", "tokenizer_config.json", "tokenizer.json", "vocab.txt", "model.safetensors"]);
 }
 
+#[test]
+fn older_tokenizer_files_are_asked_for_only_if_they_are_needed() {
+    let (_, asked) = download("checkpoints/bert_added_tokens", Loader::push).unwrap();
+    assert_eq!(asked[3..6], ["vocab.txt", "special_tokens_map.json", "added_tokens.json"]);
+    let (_, asked) = download("checkpoints/roberta_ids_with_pad", Loader::push).unwrap();
+    assert!(!asked.iter().any(|name| name.starts_with("vocab")), "{asked:?}");
+}
+
+#[test]
+fn the_gradient_of_positions_that_skip_padding_is_the_slope_of_the_loss() {
+    let start = load(&fixture("checkpoints/roberta_ids_with_pad"), &Options::default(), None).unwrap().encoder;
+    let batch = Batch::of_ids(vec![1, 0, 9, 2, 0, 9, 1, 2], Sequences::full(2, 4));
+    let wiring = Wiring::new(&start.config);
+    let d_embeddings = Matrix::from_fn(8, start.config.d_model, |row, col| ((row * 7 + col * 3) % 5) as f32 - 2.0);
+    let mut gradients = Gradients::new(&start.weights);
+    let pass = start.pass(&wiring, &batch.sequences);
+    start.parts.stems.backward(&batch, d_embeddings.clone(), &pass, &mut gradients);
+
+    for name in ["tokens.positions", "tokens.padding_position"] {
+        let slot = start.parts.layout.slot(name).unwrap();
+        let loss_after = |cell: usize, step: f32| {
+            let mut encoder = start.clone();
+            let moved = start.weights.read(slot)[cell] + step;
+            plan::Target::new(slot.clone()).write(&mut encoder, cell, &[moved]);
+            let embeddings = encoder.parts.stems.forward(&batch, &encoder.pass(&wiring, &batch.sequences));
+            dot(&embeddings.data, &d_embeddings.data)
+        };
+        for (cell, gradient) in gradients.0.read(slot).into_iter().enumerate() {
+            let slope = (loss_after(cell, 0.01) - loss_after(cell, -0.01)) / 0.02;
+            assert!((slope - gradient).abs() < 5e-3, "{name}[{cell}]: {gradient}, and not {slope}");
+        }
+    }
+}
+
 /// Sends the header and a little more, then the needed range with its ends moved.
 fn ranged(skip: bool, late: u64, short: u64) -> Result<Checkpoint> {
     let send = |loader: &mut Loader, bytes: &[u8]| {
         let mut chunks = bytes.chunks(333);
-        while let Some(chunk) = loader.needed_range().is_none().then(|| chunks.next()).flatten() {
+        while loader.needed_range().is_none()
+            && let Some(chunk) = chunks.next()
+        {
             loader.push(chunk)?;
         }
         let Some(range) = loader.needed_range() else { return Ok(()) };
@@ -79,7 +124,8 @@ fn a_range_is_enough_only_when_it_was_announced_and_is_whole() {
 
 #[test]
 fn proposed_roles_give_the_same_layers_as_known_names() {
-    let (unknown, known) = (fixture("own/unknown_names.safetensors"), fixture("own/legacy.pth"));
+    let unknown = fixture("own/unknown_names.safetensors");
+    let known = fixture("own/legacy.pth");
     assert_eq!(propose(&known), Ok(None));
     let proposal = propose(&unknown).unwrap().unwrap();
     let mut roles: Roles = proposal.tensors.into_iter().map(|tensor| (tensor.name, tensor.role)).collect();
@@ -102,7 +148,8 @@ fn roles_are_guessed_for_common_names() {
         "att.to_qkv:12:4:qkv att.proj:4:4:output ff.net.0:4:4:up ff.net.3:4:4:down",
     ];
     for layout in layouts {
-        let (mut layer, mut expected) = (serde_json::Map::new(), Roles::new());
+        let mut layer = serde_json::Map::new();
+        let mut expected = Roles::new();
         for module in layout.split_whitespace() {
             let [name, rows, cols, role] = module.split(':').collect::<Vec<_>>()[..] else { panic!("{module}") };
             let values = vec![vec![0; cols.parse().unwrap()]; rows.parse().unwrap()];
@@ -142,7 +189,8 @@ fn attention_is_told_from_weights() {
 
 #[test]
 fn written_vectors_are_read_back() {
-    let (shape, values) = (vec![1, 2, 3], vec![0.5, -1.0, 2.0, 3.0, 4.0, 1e-9]);
+    let shape = vec![1, 2, 3];
+    let values = vec![0.5, -1.0, 2.0, 3.0, 4.0, 1e-9];
     let file = File::new("vectors.npy", formats::write_npy(&shape, &values));
     assert_eq!(formats::read_anything(&file), Ok(()));
     assert_eq!(formats::read_vectors(&file), Ok((shape, values)));

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use attnscope::{File, Image, Input, Model, Options, Result, RunOptions, Trace};
+use safetensors::tensor::{SafeTensors, TensorView};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -278,10 +279,54 @@ fn a_folder_never_borrows_from_another_model() {
 }
 
 #[test]
+fn a_familys_teacher_or_averaged_copy_is_passed_over() {
+    let [config, weights] = <[File; 2]>::try_from(fixture("families/gpt2")).unwrap();
+    let stored = SafeTensors::deserialize(&weights.bytes).unwrap();
+    let zeros = vec![0; weights.bytes.len()];
+    let with_copy = |main: &str, copy: &str| {
+        let mut tensors = Vec::new();
+        for (name, tensor) in stored.tensors() {
+            let blank = TensorView::new(tensor.dtype(), tensor.shape().to_vec(), &zeros[..tensor.data().len()]);
+            tensors.push((format!("{copy}{name}"), blank.unwrap()));
+            tensors.push((format!("{main}{name}"), tensor));
+        }
+        load(&[config.clone(), File::new("model.safetensors", safetensors::serialize(tensors, None).unwrap())])
+    };
+    let map_of = |model: Result<Model>| last_map(&run(&model.unwrap(), &Input::ids([2, 7, 5])).unwrap());
+    let expected = map_of(load(&[config.clone(), weights.clone()]));
+    for (main, copy) in [("student.", "teacher."), ("model.", "ema.model."), ("", "ema_model.")] {
+        assert_eq!(map_of(with_copy(main, copy)), expected, "{copy}");
+    }
+    assert_refused(with_copy("left.", "right."), "unsupported", &["left.", "right."]);
+}
+
+#[test]
+fn a_tokenizer_is_found_above_its_model_and_beside_it() {
+    let (tokenizer, model): (Vec<File>, _) = fixture(BERT).into_iter().partition(|file| file.name.starts_with("token"));
+    for folder in ["run/", "run/tokenizer/"] {
+        let files = [in_folder(folder, tokenizer.clone()), in_folder("run/checkpoint-500/", model.clone())].concat();
+        assert_eq!(run(&load(&files).unwrap(), &Input::text("The cat")).unwrap().ids(), [2, 13, 6, 3], "{folder}");
+    }
+}
+
+#[test]
+fn text_files_may_come_from_windows() {
+    let files = fixture("checkpoints/bert_added_tokens");
+    let mut from_windows = files.clone();
+    for file in from_windows.iter_mut().filter(|file| !file.name.ends_with(".safetensors")) {
+        let text = String::from_utf8(file.bytes.clone()).unwrap();
+        file.bytes = format!("\u{feff}{}", text.replace('\n', "\r\n")).into();
+    }
+    let ids = |files: &[File]| run(&load(files).unwrap(), &Input::text("[PAD] covid.")).unwrap().ids().to_vec();
+    assert_eq!(ids(&from_windows), [2, 0, 35, 34, 3]);
+    assert_eq!(ids(&from_windows), ids(&files));
+}
+
+#[test]
 fn a_model_is_saved_as_version_2_only_if_version_1_would_change_it() {
     let version = |files: &[File]| {
         let saved = load(files).unwrap().save().unwrap();
-        let (_, header) = safetensors::SafeTensors::read_metadata(&saved[0].bytes).unwrap();
+        let (_, header) = SafeTensors::read_metadata(&saved[0].bytes).unwrap();
         header.metadata().as_ref().unwrap()["attnscope.version"].clone()
     };
     let plain = [BERT, GPT2, "families/distilbert_bf16", "checkpoints/vit_processor_config"];

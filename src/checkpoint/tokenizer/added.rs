@@ -97,7 +97,9 @@ impl SpecialTokens {
         for &(key, content) in class.special_tokens {
             self.named.entry(key.to_owned()).or_insert_with(|| Some(AddedToken::new(content, true)));
         }
-        if let (true, Some(Some(mask))) = (class.mask_strips_left, self.named.get_mut("mask_token")) {
+        if class.mask_strips_left
+            && let Some(Some(mask)) = self.named.get_mut("mask_token")
+        {
             mask.lstrip = true;
         }
     }

@@ -129,7 +129,7 @@ pub fn post_processor(
     special: &SpecialTokens,
     added: &AddedTokens,
 ) -> Result<Value> {
-    // Each template is the parts of a single sentence, the parts that follow them in a pair, and the type of those.
+    // The parts of a single sentence, the parts that follow them in a pair, and the token type of those.
     let (first, second, second_type) = match pipeline {
         Pipeline::Bert => (vec!["cls_token", "A", "sep_token"], vec!["B", "sep_token"], 1),
         Pipeline::Roberta => (vec!["cls_token", "A", "sep_token"], vec!["sep_token", "B", "sep_token"], 0),
