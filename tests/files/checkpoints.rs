@@ -231,6 +231,30 @@ fn damaged_settings_are_refused_by_file_and_key() {
 }
 
 #[test]
+fn any_value_under_any_key_gives_a_result_or_an_error() {
+    let values = json!([null, true, 0, -1, 0.5, 16_384, u64::MAX, "", "x", [], [0], [["a"]], {}, { "a": 1 }]);
+    let cases =
+        [(BERT, Input::text("a").with_pair("b")), (ROBERTA, Input::text("a").padded_to(5)), (VIT, picture(9, 5))];
+    let mut accepted = 0;
+    let mut refused = 0;
+    for (base, input) in cases {
+        for file in fixture(base).iter().filter(|file| file.name.ends_with(".json")) {
+            let settings: BTreeMap<String, Value> = serde_json::from_slice(&file.bytes).unwrap();
+            for key in settings.keys() {
+                for value in values.as_array().unwrap() {
+                    let files = with_keys(base, &file.name, &json!({ key: value }));
+                    match load(&files).and_then(|model| run(&model, &input)) {
+                        Ok(_) => accepted += 1,
+                        Err(_) => refused += 1,
+                    }
+                }
+            }
+        }
+    }
+    assert!(accepted > 500 && refused > 500, "{accepted} accepted, {refused} refused");
+}
+
+#[test]
 fn a_tokenizer_that_cannot_be_followed_leaves_only_ids() {
     let with = |keys: Value| with_keys(BERT, "tokenizer_config.json", &keys);
     let no_merges = [fixture("families/gpt2"), vec![File::new("vocab.json", r#"{"a": 0}"#)]].concat();
