@@ -40,7 +40,12 @@ impl Trainer {
 /// ```
 pub fn train(options: &TrainOptions, mut on_step: impl FnMut(&Step) -> ControlFlow<()>) -> Result<Trained> {
     let mut trainer = Trainer::new(options, || 0.0)?;
-    while !trainer.finished() && on_step(&trainer.step()).is_continue() {}
+    while !trainer.finished() {
+        let step = trainer.step();
+        if on_step(&step).is_break() {
+            break;
+        }
+    }
     Ok(trainer.result())
 }
 
@@ -49,6 +54,7 @@ impl Model {
     ///
     /// `target` is `[batch, tokens, d_model]`; left out, it is drawn from N(0, 1) with the model's seed.
     pub fn gradients(&self, input: &Input, target: Option<&[f32]>) -> Result<GradientFlow> {
-        probe(&self.encoder, &prepare(input, &self.encoder, &self.tokenizer)?.batch, target)
+        let prepared = prepare(input, &self.encoder, &self.tokenizer)?;
+        probe(&self.encoder, &prepared.batch, target)
     }
 }

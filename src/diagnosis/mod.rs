@@ -6,8 +6,10 @@ mod errors;
 mod finding;
 pub mod notes;
 pub mod rows;
+pub mod training;
 mod verdict;
 mod warnings;
+mod wording;
 
 use serde::{Deserialize, Serialize};
 

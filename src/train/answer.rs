@@ -30,10 +30,15 @@ pub fn answer(encoder: &Encoder, batch: &Batch, output: &Matrix) -> Answer {
     let word = |id: usize| record.vocabulary.get(id).cloned();
     for (position, question) in questions(record.task, &record.vocabulary, batch).into_iter().enumerate() {
         let Some(question) = question else { continue };
-        let scores = readout.forward(&output.cut(position..position + 1, 0..output.cols), &encoder.weights).data;
-        answer.predicted[position] = word(argmax(&scores)).filter(|_| scores.iter().all(|score| score.is_finite()));
+        let state = output.cut(position..position + 1, 0..output.cols);
+        let scores = readout.forward(&state, &encoder.weights).data;
+        if scores.iter().all(|score| score.is_finite()) {
+            answer.predicted[position] = word(argmax(&scores));
+        }
         answer.expected[position] = question.answer.and_then(|id| word(id as usize));
-        answer.right_keys[position] = question.right_key.filter(|_| keys_are_tokens);
+        if keys_are_tokens {
+            answer.right_keys[position] = question.right_key;
+        }
     }
     answer
 }

@@ -4,45 +4,55 @@ use super::evaluate::readout;
 use super::loss::{Score, cross_entropy};
 use super::recipe::Recipe;
 use super::tape::{Memory, Tape};
+use super::tasks::LabelledBatch;
 use crate::kernel::parallel;
-use crate::model::{Batch, Encoder};
+use crate::model::Encoder;
 use crate::nn::{Gradients, Pass, Wiring};
-
-/// Some of a batch's samples, and the answer wanted at each of their positions.
-pub type Part = (Batch, Vec<Option<u32>>);
 
 pub struct Outcome {
     pub score: Score,
     pub gradients: Gradients,
     pub memory: Memory,
-    /// The milliseconds that the forward and the backward passes took, summed over threads.
-    pub times: [f64; 2],
+    /// Summed over threads, as is the next.
+    pub forward_milliseconds: f64,
+    pub backward_milliseconds: f64,
 }
 
-/// The gradient of `scale` times the mean loss over every answer in `parts`, of which there is at least one.
+/// The gradient of `loss_scale` times the mean loss over every answer in `parts`, of which there is at least one.
 pub fn differentiate(
     encoder: &Encoder,
     recipe: &Recipe,
-    parts: &[Part],
+    parts: &[LabelledBatch],
     step: usize,
-    scale: f32,
+    loss_scale: f32,
     clock: fn() -> f64,
 ) -> Outcome {
-    let asked = |part: &Part| part.1.iter().flatten().count() as f32;
-    let (all_asked, wiring) = (parts.iter().map(asked).sum::<f32>(), Wiring::new(&encoder.config));
+    let all_answers: usize = parts.iter().map(LabelledBatch::answer_count).sum();
+    let wiring = Wiring::new(&encoder.config);
     let outcomes = parallel::map(parts.len(), |index| {
-        let ((batch, answers), start) = (&parts[index], clock());
-        let pass = Pass { dropout: recipe.dropout(step, index), ..encoder.pass(&wiring, &batch.sequences) };
-        let (output, tape) = Tape::forward(encoder, encoder.parts.stems.forward(batch, &pass), &pass, recipe.storage);
-        let mut scores = readout(encoder).forward(&output, pass.weights);
-        let score = cross_entropy(&mut scores, answers, scale * (asked(&parts[index]) / all_asked));
-        let turn = clock();
+        let part = &parts[index];
+        let share = part.answer_count() as f32 / all_answers as f32;
+        let pass = Pass { dropout: recipe.dropout(step, index), ..encoder.pass(&wiring, &part.batch.sequences) };
 
+        let forward_start = clock();
+        let embedded = encoder.parts.stems.forward(&part.batch, &pass);
+        let (output, tape) = Tape::forward(encoder, embedded, &pass, recipe.storage);
+        let logits = readout(encoder).forward(&output, pass.weights);
+        let (score, d_logits) = cross_entropy(logits, &part.answers, loss_scale * share);
+
+        let backward_start = clock();
         let mut gradients = Gradients::new(pass.weights);
-        let d_output = readout(encoder).backward(&output, &scores, pass.weights, &mut gradients);
-        let (dx, memory) = tape.backward(d_output, &mut gradients, |_, _| {});
-        encoder.parts.stems.backward(batch, dx, &pass, &mut gradients);
-        Outcome { score, gradients, memory, times: [turn - start, clock() - turn] }
+        let d_output = readout(encoder).backward(&output, &d_logits, pass.weights, &mut gradients);
+        let (d_embedded, memory) = tape.backward(d_output, &mut gradients, |_, _| {});
+        encoder.parts.stems.backward(&part.batch, d_embedded, &pass, &mut gradients);
+
+        Outcome {
+            score,
+            gradients,
+            memory,
+            forward_milliseconds: backward_start - forward_start,
+            backward_milliseconds: clock() - backward_start,
+        }
     });
     outcomes.into_iter().reduce(Outcome::plus).expect("a batch has a part")
 }
@@ -53,7 +63,8 @@ impl Outcome {
         self.gradients.add(&other.gradients);
         self.memory.kept += other.memory.kept;
         self.memory.plain += other.memory.plain;
-        self.times = [0, 1].map(|pass| self.times[pass] + other.times[pass]);
+        self.forward_milliseconds += other.forward_milliseconds;
+        self.backward_milliseconds += other.backward_milliseconds;
         self
     }
 }

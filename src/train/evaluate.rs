@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::loss::{Score, argmax, cross_entropy};
-use super::tasks::{Data, Sample};
+use super::tasks::{Data, LabelledBatch, Sample};
 use crate::config::Attention;
 use crate::kernel::summarize;
 use crate::model::Encoder;
@@ -54,6 +54,10 @@ impl Tally {
     fn mean_entropy(&self) -> f32 {
         self.entropy / self.rows.max(1) as f32
     }
+
+    fn mean_mass(&self) -> f32 {
+        self.mass / self.rows_with_right_key as f32
+    }
 }
 
 pub fn readout(encoder: &Encoder) -> &Linear {
@@ -62,41 +66,48 @@ pub fn readout(encoder: &Encoder) -> &Linear {
 
 /// Measures the first `count` held-out samples, `batch` at a time so that it needs no more memory than a step.
 pub fn evaluate(encoder: &Encoder, data: &Data, count: usize, batch: usize) -> HeldOut {
-    let (config, wiring) = (&encoder.config, Wiring::new(&encoder.config));
-    let (mut score, mut tallies) = (Score::default(), vec![Tally::default(); config.layers * config.heads]);
+    let config = &encoder.config;
+    let mut score = Score::default();
+    let mut tallies = vec![Tally::default(); config.layers * config.heads];
     for first in (0..count).step_by(batch) {
         let samples: Vec<Sample> = (first..count).take(batch).map(|index| data.held_out(index)).collect();
-        let (batch, answers) = data.batch(&samples);
-        let pass = encoder.pass(&wiring, &batch.sequences);
-        let mut x = encoder.parts.stems.forward(&batch, &pass);
-        for (block, tallies) in encoder.parts.blocks.iter().zip(tallies.chunks_mut(config.heads)) {
-            let (y, activations) = block.forward(x, &pass);
-            for (item, sample) in samples.iter().enumerate() {
-                for (head, tally) in tallies.iter_mut().enumerate() {
-                    tally.add(
-                        &block.attention.sublayer.head(&activations.attention.sublayer.qkv, item, head, &pass),
-                        sample,
-                    );
-                }
-            }
-            x = y;
-        }
-        let mut scores = readout(encoder).forward(&encoder.finish(&x, &pass), pass.weights);
-        score.add(cross_entropy(&mut scores, &answers, 1.0));
+        score.add(measure(encoder, data, &samples, &mut tallies));
     }
 
-    let has_right_key = tallies[0].rows_with_right_key > 0 && !matches!(config.attention, Attention::Linformer { .. });
-    let merit = |tally: &Tally| match has_right_key {
-        true => tally.mass / tally.rows_with_right_key as f32,
-        false => -tally.mean_entropy(),
-    };
-    let best = argmax(&tallies.iter().map(merit).collect::<Vec<_>>());
+    // A Linformer's keys are mixtures of tokens, so none of them is the right one.
+    let keys_are_tokens = !matches!(config.attention, Attention::Linformer { .. });
+    let has_right_key = keys_are_tokens && tallies[0].rows_with_right_key > 0;
+    let merit = |tally: &Tally| if has_right_key { tally.mean_mass() } else { -tally.mean_entropy() };
+    let merits: Vec<f32> = tallies.iter().map(merit).collect();
+    let best = argmax(&merits);
     let layer_entropy = |heads: &[Tally]| heads.iter().map(Tally::mean_entropy).sum::<f32>() / heads.len() as f32;
     HeldOut {
         loss: score.loss(),
         accuracy: score.accuracy(),
         entropy: tallies.chunks(config.heads).map(layer_entropy).collect(),
         best_head: (best / config.heads, best % config.heads),
-        right_key_mass: has_right_key.then(|| merit(&tallies[best])),
+        right_key_mass: has_right_key.then(|| tallies[best].mean_mass()),
     }
+}
+
+/// Runs one batch, and adds each head's rows to its tally. `tallies` are by layer, then by head.
+fn measure(encoder: &Encoder, data: &Data, samples: &[Sample], tallies: &mut [Tally]) -> Score {
+    let LabelledBatch { batch, answers } = data.batch(samples);
+    let wiring = Wiring::new(&encoder.config);
+    let pass = encoder.pass(&wiring, &batch.sequences);
+    let mut x = encoder.parts.stems.forward(&batch, &pass);
+    for (block, tallies) in encoder.parts.blocks.iter().zip(tallies.chunks_mut(encoder.config.heads)) {
+        let (y, activations) = block.forward(x, &pass);
+        let qkv = &activations.attention.sublayer.qkv;
+        for (item, sample) in samples.iter().enumerate() {
+            for (head, tally) in tallies.iter_mut().enumerate() {
+                tally.add(&block.attention.sublayer.head(qkv, item, head, &pass), sample);
+            }
+        }
+        x = y;
+    }
+    let output = encoder.finish(&x, &pass);
+    let logits = readout(encoder).forward(&output, pass.weights);
+    let (score, _) = cross_entropy(logits, &answers, 1.0);
+    score
 }

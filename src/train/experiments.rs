@@ -1,7 +1,7 @@
 //! Runs that fail in a known way, each with the change that cures it.
 
 use super::options::{Optimizer, TrainOptions};
-use crate::config::{EmbeddingInit, Norm, Options, ResidualScale, Task, choice};
+use crate::config::{EmbeddingInit, Norm, Options, Positions, ResidualScale, Task, choice};
 
 choice! {
     /// A way for training to go wrong.
@@ -88,7 +88,14 @@ impl Experiment {
             Self::NoWarmup => TrainOptions { learning_rate: Some(0.02), batch: Some(32), ..stack(6) },
             Self::VanishingGradients => TrainOptions { rate_scale: Some(0.5), warmup: Some(1), ..stack(6) },
             Self::ExplodingGradients => TrainOptions {
-                model: Some(Options { layers: Some(4), norm: Some(Norm::None), ..small }),
+                // With sinusoids, SGD at this rate would not get past two answers in three even when it is clipped.
+                model: Some(Options {
+                    layers: Some(4),
+                    norm: Some(Norm::None),
+                    positions: Some(Positions::Learned),
+                    ..small
+                }),
+                steps: Some(400),
                 optimizer: Some(Optimizer::Sgd),
                 learning_rate: Some(1.0),
                 clip: Some(0.0),

@@ -21,21 +21,29 @@ impl Score {
     }
 
     pub fn add(&mut self, other: Self) {
-        *self = Self { loss: self.loss + other.loss, right: self.right + other.right, asked: self.asked + other.asked };
+        self.loss += other.loss;
+        self.right += other.right;
+        self.asked += other.asked;
     }
 }
 
 /// The place of the first largest value.
 pub fn argmax(values: &[f32]) -> usize {
-    (0..values.len()).reduce(|best, index| if values[index] > values[best] { index } else { best }).unwrap_or(0)
+    let mut best = 0;
+    for (index, &value) in values.iter().enumerate() {
+        if value > values[best] {
+            best = index;
+        }
+    }
+    best
 }
 
-/// The mean of −ln softmax(scores)[answer] over the rows that have an answer.
-/// Turns `scores` into the gradient of `factor` times that mean.
-pub fn cross_entropy(scores: &mut Matrix, answers: &[Option<u32>], factor: f32) -> Score {
+/// The mean of −ln softmax(logits)[answer] over the rows that have an answer, and the gradient of `factor` times it.
+pub fn cross_entropy(mut logits: Matrix, answers: &[Option<u32>], factor: f32) -> (Score, Matrix) {
     let mut score = Score { asked: answers.iter().flatten().count(), ..Score::default() };
     let share = factor / score.asked as f32;
-    for (row, answer) in scores.data.chunks_exact_mut(scores.cols).zip(answers) {
+    // Each row turns into its probabilities, and then into its gradient: the probabilities, less 1 at the answer.
+    for (row, answer) in logits.data.chunks_exact_mut(logits.cols).zip(answers) {
         let Some(answer) = answer.map(|id| id as usize) else {
             row.fill(0.0);
             continue;
@@ -47,19 +55,24 @@ pub fn cross_entropy(scores: &mut Matrix, answers: &[Option<u32>], factor: f32) 
         score.loss += f64::from(gap - row[best].ln());
         score.right += usize::from(best == answer);
         row[answer] -= 1.0;
-        row.iter_mut().for_each(|value| *value *= share);
+        for value in row {
+            *value *= share;
+        }
     }
-    score
+    (score, logits)
 }
 
 /// The mean of (output − target)² over real tokens, and its gradient.
 pub fn squared_error(output: &Matrix, target: &[f32], sequences: &Sequences) -> (f32, Matrix) {
     let count = (sequences.all_real().count() * output.cols) as f32;
-    let (mut sum, mut gradient) = (0.0, Matrix::zeros(output.rows, output.cols));
-    for index in sequences.all_real().flat_map(|row| row * output.cols..(row + 1) * output.cols) {
-        let error = output.data[index] - target[index];
-        sum += f64::from(error).powi(2);
-        gradient.data[index] = 2.0 * error / count;
+    let mut sum = 0.0;
+    let mut gradient = Matrix::zeros(output.rows, output.cols);
+    for row in sequences.all_real() {
+        for index in row * output.cols..(row + 1) * output.cols {
+            let error = output.data[index] - target[index];
+            sum += f64::from(error).powi(2);
+            gradient.data[index] = 2.0 * error / count;
+        }
     }
     ((sum / f64::from(count)) as f32, gradient)
 }

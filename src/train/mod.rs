@@ -1,4 +1,7 @@
 //! Training on small tasks, the report on a run, and the gradient probe.
+//!
+//! Start at `trainer`. Each of its steps draws a batch from `tasks`, gets the gradient from `differentiate`, and hands
+//! that to `optimizer`. `report` judges the steps so far.
 
 mod answer;
 mod differentiate;
@@ -11,6 +14,7 @@ mod precision;
 mod probe;
 mod recipe;
 mod report;
+mod suspects;
 mod tape;
 mod tasks;
 #[cfg(test)]

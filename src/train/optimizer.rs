@@ -18,14 +18,25 @@ pub struct Update {
     pub weight_decay: f32,
 }
 
+impl Update {
+    /// The share of each weight that the decay leaves.
+    fn kept(self) -> f32 {
+        1.0 - self.rate as f32 * self.weight_decay
+    }
+}
+
 /// An optimiser with what it remembers.
 #[derive(Debug)]
-pub enum Descent {
-    Adam { means: Gradients, squares: Gradients },
+pub enum OptimizerState {
+    /// Running means of each gradient, and of its square.
+    Adam {
+        means: Gradients,
+        squares: Gradients,
+    },
     Sgd,
 }
 
-impl Descent {
+impl OptimizerState {
     pub fn new(optimizer: Optimizer, weights: &Weights) -> Self {
         match optimizer {
             Optimizer::Adam => Self::Adam { means: Gradients::new(weights), squares: Gradients::new(weights) },
@@ -34,32 +45,42 @@ impl Descent {
     }
 
     pub fn apply(&mut self, weights: &mut Weights, gradients: &Gradients, update: Update) {
-        let kept = 1.0 - update.rate as f32 * update.weight_decay;
         for (index, (weights, gradients)) in weights.0.iter_mut().zip(&gradients.0.0).enumerate() {
             match self {
                 Self::Adam { means, squares } => {
-                    let (means, squares) = (&mut means.0.0[index], &mut squares.0.0[index]);
+                    let means = &mut means.0.0[index];
+                    let squares = &mut squares.0.0[index];
                     means.resize(gradients.len(), 0.0);
                     squares.resize(gradients.len(), 0.0);
-                    adam(weights, gradients, means, squares, kept, update);
+                    adam(weights, gradients, means, squares, update);
                 }
-                Self::Sgd => {
-                    let size = update.rate as f32 * update.factor;
-                    weights.iter_mut().zip(gradients).for_each(|(w, g)| *w = *w * kept - size * g);
-                }
+                Self::Sgd => sgd(weights, gradients, update),
             }
         }
     }
 }
 
+/// w −= rate · g
+fn sgd(weights: &mut [f32], gradients: &[f32], update: Update) {
+    let kept = update.kept();
+    let step_size = update.rate as f32 * update.factor;
+    for (weight, gradient) in weights.iter_mut().zip(gradients) {
+        *weight = *weight * kept - step_size * gradient;
+    }
+}
+
 /// m = β₁m + (1 − β₁)g, v = β₂v + (1 − β₂)g², w −= rate · m̂ / (√v̂ + ε)   (Kingma and Ba 2015)
-fn adam(weights: &mut [f32], gradients: &[f32], means: &mut [f32], squares: &mut [f32], kept: f32, update: Update) {
+fn adam(weights: &mut [f32], gradients: &[f32], means: &mut [f32], squares: &mut [f32], update: Update) {
+    // m and v start at 0, which makes them too small at first. m̂ and v̂ are m and v times this.
     let correction = |beta: f64| 1.0 / (1.0 - beta.powf(update.step as f64));
-    let (size, root_correction) = ((update.rate * correction(BETA_1)) as f32, correction(BETA_2).sqrt() as f32);
-    for (((w, g), m), v) in weights.iter_mut().zip(gradients).zip(means).zip(squares) {
-        let g = g * update.factor;
-        *m = BETA_1 as f32 * *m + (1.0 - BETA_1) as f32 * g;
-        *v = BETA_2 as f32 * *v + (1.0 - BETA_2) as f32 * g * g;
-        *w = *w * kept - size * *m / (v.sqrt() * root_correction + EPSILON);
+    let step_size = (update.rate * correction(BETA_1)) as f32;
+    let root_correction = correction(BETA_2).sqrt() as f32;
+    let kept = update.kept();
+    let moments = means.iter_mut().zip(squares);
+    for ((weight, gradient), (mean, square)) in weights.iter_mut().zip(gradients).zip(moments) {
+        let gradient = gradient * update.factor;
+        *mean = BETA_1 as f32 * *mean + (1.0 - BETA_1) as f32 * gradient;
+        *square = BETA_2 as f32 * *square + (1.0 - BETA_2) as f32 * gradient * gradient;
+        *weight = *weight * kept - step_size * *mean / (square.sqrt() * root_correction + EPSILON);
     }
 }

@@ -15,7 +15,7 @@ pub enum Stored {
 
 impl Stored {
     pub fn new(matrix: Matrix, precision: Precision) -> Self {
-        let (rows, cols) = (matrix.rows, matrix.cols);
+        let Matrix { rows, cols, .. } = matrix;
         match precision {
             Precision::F32 => Self::F32(matrix),
             Precision::Bf16 => Self::Bf16 { rows, cols, data: narrow(&matrix.data) },
@@ -74,9 +74,10 @@ impl LossScale {
 
     /// Halves the factor after an overflow. False if it is 1 already, so that scaling was not the cause.
     pub fn back_off(&mut self) -> bool {
-        let lowered = self.factor > 1.0;
-        *self = Self { factor: (self.factor / 2.0).max(1.0), steps_without_overflow: 0 };
-        lowered
+        let can_be_lowered = self.factor > 1.0;
+        self.factor = (self.factor / 2.0).max(1.0);
+        self.steps_without_overflow = 0;
+        can_be_lowered
     }
 
     /// Counts a step whose gradients fitted.

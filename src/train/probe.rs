@@ -1,17 +1,20 @@
 //! How gradients flow through any model, with no training.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use super::loss::squared_error;
 use super::options::Precision;
-use super::report::gradient_flow;
+use super::report::uneven_gradients;
 use super::tape::{Storage, Tape};
-use crate::config::Norm;
-use crate::diagnosis::{Finding, Rule};
+use crate::config::{Config, Norm};
+use crate::diagnosis::Finding;
+use crate::diagnosis::training::{LayerGradient, Suspect, Symptom, TrainingFault};
 use crate::error::{Result, ensure};
 use crate::limits;
 use crate::model::{Batch, Encoder};
-use crate::nn::{Gradients, Wiring, random};
+use crate::nn::{Gradients, Sequences, Wiring, random};
 
 /// The result of one backward pass.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -28,54 +31,65 @@ pub struct GradientFlow {
 
 /// Holds one layer's activations and gradients at a time, so that it fits wherever a run does.
 pub fn probe(encoder: &Encoder, batch: &Batch, target: Option<&[f32]>) -> Result<GradientFlow> {
-    let (config, layout, sequences) = (&encoder.config, &encoder.parts.layout, &batch.sequences);
-    let storage = Storage { checkpointing: true, precision: Precision::F32 };
-    let (items, tokens, d_model) = (sequences.items(), sequences.tokens, config.d_model);
+    let config = &encoder.config;
+    let layout = &encoder.parts.layout;
+    let sequences = &batch.sequences;
     ensure!(sequences.all_real().next().is_some(), InvalidInput, "The input is all padding, so there is no loss.");
+
+    let storage = Storage { checkpointing: true, precision: Precision::F32 };
+    let rows = limits::product(&[sequences.items(), sequences.tokens]);
     // A layer's gradients, and a transposed copy of its weights.
     let one_layer = 8 * layout.count(|slot| slot.layer() == Some(0));
-    let bytes = storage.bytes(config, limits::product(&[items, tokens])).saturating_add(one_layer);
+    let bytes = storage.bytes(config, rows).saturating_add(one_layer);
     limits::reserve("The gradients of this input", bytes, limits::WORKING_BYTES)?;
+    let target = checked_target(target, config, sequences)?;
 
-    // Not `output.sum()`, whose gradient after a fresh LayerNorm is zero.
+    let wiring = Wiring::new(config);
+    let pass = encoder.pass(&wiring, sequences);
+    let embedded = encoder.parts.stems.forward(batch, &pass);
+    let (output, tape) = Tape::forward(encoder, embedded, &pass, storage);
+    let (loss, d_output) = squared_error(&output, &target, sequences);
+    let mut norms = vec![0.0; config.layers];
+    tape.backward(d_output, &mut Gradients::new(pass.weights), |layer, gradients| {
+        norms[layer] = gradients.squared_norm(layout, Some(layer)).sqrt() as f32;
+        *gradients = Gradients::new(pass.weights);
+    });
+
+    let suspect = if config.norm == Norm::None { Suspect::NoNorm } else { Suspect::ExtremeWeights };
+    let finding = symptom(loss, &norms).map(|symptom| TrainingFault { symptom, suspect }.finding());
+    Ok(GradientFlow { loss, norms, findings: finding.into_iter().collect() })
+}
+
+/// The caller's target, or a random one. The usual `output.sum()` has no gradient after a fresh LayerNorm.
+fn checked_target<'t>(given: Option<&'t [f32]>, config: &Config, sequences: &Sequences) -> Result<Cow<'t, [f32]>> {
+    let items = sequences.items();
+    let tokens = sequences.tokens;
+    let d_model = config.d_model;
     let count = items * tokens * d_model;
-    let drawn = target.is_none().then(|| random::normal(&mut random::keyed(config.seed, "target"), count, 1.0));
-    let target = target.or(drawn.as_deref()).unwrap_or_default();
+    let Some(target) = given else {
+        let mut generator = random::keyed(config.seed, "target");
+        return Ok(Cow::Owned(random::normal(&mut generator, count, 1.0)));
+    };
     ensure!(
         target.len() == count,
         InvalidInput,
         "The target has {} values, and the output has {items} × {tokens} × {d_model} = {count}.",
         target.len()
     );
-    let finite =
-        sequences.all_real().flat_map(|row| &target[row * d_model..][..d_model]).all(|value| value.is_finite());
-    ensure!(finite, InvalidInput, "The target holds NaN or infinity.");
-
-    let wiring = Wiring::new(config);
-    let pass = encoder.pass(&wiring, sequences);
-    let (output, tape) = Tape::forward(encoder, encoder.parts.stems.forward(batch, &pass), &pass, storage);
-    let (loss, d_output) = squared_error(&output, target, sequences);
-    let mut norms = vec![0.0; config.layers];
-    tape.backward(d_output, &mut Gradients::new(pass.weights), |layer, gradients| {
-        norms[layer] = gradients.squared_norm(layout, Some(layer)).sqrt() as f32;
-        *gradients = Gradients::new(pass.weights);
-    });
-    Ok(GradientFlow { findings: judge(loss, &norms, config.norm).into_iter().collect(), loss, norms })
+    for row in sequences.all_real() {
+        let values = &target[row * d_model..][..d_model];
+        ensure!(values.iter().all(|value| value.is_finite()), InvalidInput, "The target holds NaN or infinity.");
+    }
+    Ok(Cow::Borrowed(target))
 }
 
-fn judge(loss: f32, norms: &[f32], norm: Norm) -> Option<Finding> {
-    let advice = match norm {
-        Norm::None => "With no LayerNorm, each layer's scale multiplies the last one's. Turn it on.",
-        _ => "Look for very large or very small weights, LayerNorm gains above all, in that layer and those after it.",
-    };
+fn symptom(loss: f32, norms: &[f32]) -> Option<Symptom> {
     if !loss.is_finite() {
-        return Some(Finding::new(Rule::Diverged, format!("The loss is {loss}: the forward pass overflowed."), advice));
+        return Some(Symptom::ForwardOverflow { loss });
     }
+    // The backward pass starts at the last layer, so that is where an overflow shows first.
     match norms.iter().rposition(|norm| !norm.is_finite()) {
-        Some(layer) => {
-            let message = format!("Layer {layer}'s gradient norm is {}.", norms[layer]);
-            Some(Finding::new(Rule::Diverged, message, advice).in_layer(layer))
-        }
-        None => gradient_flow(norms, advice),
+        Some(layer) => Some(Symptom::BackwardOverflow(LayerGradient { layer, norm: norms[layer] })),
+        None => uneven_gradients(norms),
     }
 }

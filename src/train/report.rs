@@ -1,49 +1,42 @@
-//! The rules that judge a training run. Measurements decide whether one fires; the settings only choose its advice.
+//! The rules that judge a training run. `suspects` then looks among the settings for what is behind each symptom.
 
-use super::options::{Optimizer, Precision};
 use super::recipe::Recipe;
+use super::suspects;
 use super::trainer::Step;
-use crate::config::{Attention, EmbeddingInit, Norm, Positions, ResidualScale, Task};
-use crate::diagnosis::{Finding, Rule};
+use crate::config::{Attention, Task};
+use crate::diagnosis::training::{LayerGradient, Overflow, Symptom, TrainingFault};
 
-/// Healthy runs reach about 100.
+/// How many times the largest layer's gradient norm may be the smallest's. Healthy runs reach about 100.
 const UNEVEN_GRADIENTS: f32 = 1e3;
 /// A loss above this share of guessing's has not begun to fall.
 const STALLED: f32 = 0.8;
 /// Much of a text cannot be predicted, so a healthy loss stays closer to guessing.
 const STALLED_ON_TEXT: f32 = 0.9;
-/// Steps past the warm-up that a run gets before it is called stalled.
+/// The held-out accuracy at which a task counts as solved.
+const SOLVED: f32 = 0.9;
+/// A window, a hash or a projection hides some right keys, so a healthy run with one solves only part of a task.
+const SOLVED_IN_PART: f32 = 0.7;
+/// A loss that is under this share of what it was [`TREND`] steps ago is still falling.
+const FALLING: f32 = 0.8;
+const TREND: usize = 50;
+/// The steps that a run gets before it is expected to have learned anything.
 const PATIENCE: usize = 100;
 /// One batch is noisy, so rules look at this many steps.
 const RECENT: usize = 20;
 
 /// The largest layer's gradient norm over the smallest's; 1 if there is no gradient at all.
 fn spread(norms: &[f32]) -> f32 {
-    let most = norms.iter().copied().fold(0.0, f32::max);
-    if most > 0.0 { most / norms.iter().copied().fold(most, f32::min) } else { 1.0 }
+    let largest = norms.iter().copied().fold(0.0, f32::max);
+    let smallest = norms.iter().copied().fold(largest, f32::min);
+    if largest > 0.0 { largest / smallest } else { 1.0 }
 }
 
-/// `gradient-flow`, if the layers' gradient norms differ too much.
-pub fn gradient_flow(norms: &[f32], advice: impl Into<String>) -> Option<Finding> {
-    let ratio = Some(spread(norms)).filter(|&ratio| ratio > UNEVEN_GRADIENTS)?;
-    let by_norm = |a: &usize, b: &usize| norms[*a].total_cmp(&norms[*b]);
-    let (least, most) = ((0..norms.len()).min_by(by_norm)?, (0..norms.len()).max_by(by_norm)?);
-    let comparison = match ratio.is_finite() {
-        true => format!("{:.1e}, which is {ratio:.1e} times smaller than", norms[least]),
-        false => "zero, against".into(),
-    };
-    let message = format!(
-        "Layer {least}'s gradient norm is {comparison} layer {most}'s {:.1e}. Healthy layers differ by 100 times at most.",
-        norms[most]
-    );
-    Some(Finding::new(Rule::GradientFlow, message, advice).in_layer(least))
-}
-
-pub struct Run<'a> {
-    pub recipe: &'a Recipe,
-    pub history: &'a [Step],
-    pub diverged: bool,
-    pub guessing_loss: f32,
+/// `norms` has the gradient norm of each layer.
+pub fn uneven_gradients(norms: &[f32]) -> Option<Symptom> {
+    let layers = norms.iter().enumerate().map(|(layer, &norm)| LayerGradient { layer, norm });
+    let smallest = layers.clone().min_by(|a, b| a.norm.total_cmp(&b.norm))?;
+    let largest = layers.max_by(|a, b| a.norm.total_cmp(&b.norm))?;
+    (spread(norms) > UNEVEN_GRADIENTS).then_some(Symptom::UnevenGradients { smallest, largest })
 }
 
 fn recent(history: &[Step]) -> &[Step] {
@@ -52,177 +45,108 @@ fn recent(history: &[Step]) -> &[Step] {
 
 /// NaN if there is no step yet.
 fn recent_loss(history: &[Step]) -> f32 {
-    recent(history).iter().map(|step| step.loss).sum::<f32>() / recent(history).len() as f32
+    let steps = recent(history);
+    steps.iter().map(|step| step.loss).sum::<f32>() / steps.len() as f32
+}
+
+/// A run so far.
+pub struct Run<'a> {
+    pub recipe: &'a Recipe,
+    pub history: &'a [Step],
+    pub diverged: bool,
+    pub guessing_loss: f32,
 }
 
 impl Run<'_> {
+    /// Whether the loss is clearly below that of guessing.
     pub fn is_learning(&self) -> bool {
         let share = if self.recipe.task == Task::Masked { STALLED_ON_TEXT } else { STALLED };
         recent_loss(self.history) <= share * self.guessing_loss
     }
 
-    pub fn findings(&self) -> Vec<Finding> {
-        // Whatever else is odd just before a NaN is part of the same blow-up.
-        let findings = match self.diverged {
-            true => vec![self.divergence()],
-            false => vec![self.uneven_gradients(), self.stall(), self.overfitting()],
-        };
-        findings.into_iter().flatten().collect()
+    /// The root cause comes first.
+    pub fn faults(&self) -> Vec<TrainingFault> {
+        let mut symptoms = Vec::new();
+        if self.diverged {
+            // Whatever else is odd just before a NaN is part of the same failure.
+            symptoms.extend(self.divergence());
+        } else {
+            symptoms.extend(self.uneven_gradients());
+            symptoms.extend(self.stall());
+            symptoms.extend(self.overfitting().or_else(|| self.unsolved()));
+        }
+        let explain = |symptom| TrainingFault { symptom, suspect: suspects::behind(symptom, self.recipe) };
+        symptoms.into_iter().map(explain).collect()
     }
 
-    fn divergence(&self) -> Option<Finding> {
+    fn divergence(&self) -> Option<Symptom> {
         let (last, before) = self.history.split_last()?;
-        let what = match (last.loss.is_finite(), last.gradient_norm.is_finite()) {
-            (false, _) => format!("the loss was {}", last.loss),
-            (_, false) => format!("the gradient norm was {}", last.gradient_norm),
-            _ => format!("an update at rate {:.1e} made the model overflow", last.learning_rate),
-        };
-        let growth = before.first().zip(before.last()).map_or(String::new(), |(first, latest)| {
-            format!(" The gradient norm had gone from {:.1e} to {:.1e}.", first.gradient_norm, latest.gradient_norm)
-        });
-        let message =
-            format!("At step {} {what}.{growth} Training stopped, and kept the last finite weights.", last.step);
-        let recipe = self.recipe;
-        let advice = if recipe.clip.is_none() && recipe.optimizer == Optimizer::Sgd {
-            "The gradients exploded: each large step made the next one larger. Clip the gradient norm at 1.".into()
-        } else if recipe.storage.precision == Precision::F16 {
-            "f16 ends at 65,504, and a value went past it. Use bf16, which has f32's range, or lower the rate.".into()
-        } else if let Some(advice) = self.excessive_decay() {
-            advice
-        } else if recipe.config.norm == Norm::None {
-            "With no LayerNorm, nothing bounds the activations. Turn it on, or lower the learning rate.".into()
+        let overflow = if !last.loss.is_finite() {
+            Overflow::Loss(last.loss)
+        } else if !last.gradient_norm.is_finite() {
+            Overflow::GradientNorm(last.gradient_norm)
         } else {
-            format!("The steps are too large. Lower the learning rate to about {:.1e}.", recipe.usual_rate())
+            Overflow::Update { rate: last.learning_rate }
         };
-        Some(Finding::new(Rule::Diverged, message, advice))
+        let gradient_norms = match before {
+            [first, .., latest] => Some((first.gradient_norm, latest.gradient_norm)),
+            _ => None,
+        };
+        Some(Symptom::Diverged { step: last.step, overflow, gradient_norms })
     }
 
     /// Judges the median of the recent steps, since a single odd batch means nothing.
-    fn uneven_gradients(&self) -> Option<Finding> {
+    fn uneven_gradients(&self) -> Option<Symptom> {
         let mut steps: Vec<&Step> = recent(self.history).iter().collect();
         steps.sort_by(|a, b| spread(&a.gradient_norms).total_cmp(&spread(&b.gradient_norms)));
-        let cause = self.unstable_start().or_else(|| self.wrong_rate()).unwrap_or_else(|| {
-            "Gradients fade on their way through the layers. Use Pre-LN or DeepNorm, or a lower learning rate.".into()
-        });
-        gradient_flow(&steps.get(steps.len() / 2)?.gradient_norms, cause)
+        let median = steps.get(steps.len() / 2)?;
+        uneven_gradients(&median.gradient_norms)
     }
 
-    fn stall(&self) -> Option<Finding> {
+    fn stall(&self) -> Option<Symptom> {
         let steps = self.history.len();
-        if steps < self.recipe.warmup + PATIENCE || self.is_learning() {
+        // A slow rate is no fault in a run that is planned to be long.
+        let half_way = (self.recipe.steps / 2).clamp(2 * PATIENCE, 10 * PATIENCE);
+        let is_overdue = steps >= half_way.max(self.recipe.warmup + PATIENCE) || self.ended_level();
+        let symptom = Symptom::Stalled { steps, loss: recent_loss(self.history), guessing_loss: self.guessing_loss };
+        (is_overdue && !self.is_learning()).then_some(symptom)
+    }
+
+    /// Only the end is judged, since a healthy run can rest on a plateau on its way.
+    fn unsolved(&self) -> Option<Symptom> {
+        // No model gets every hidden word of a text right.
+        if self.recipe.task == Task::Masked || !self.is_learning() || !self.ended_level() {
             return None;
         }
-        let (loss, guessing) = (recent_loss(self.history), self.guessing_loss);
-        let message = format!("After {steps} steps the training loss is {loss:.2}, and guessing gives {guessing:.2}.");
-        let cause = self.blind_model().or_else(|| self.large_embeddings()).or_else(|| self.excessive_decay());
-        let advice = cause.or_else(|| self.unstable_start()).or_else(|| self.wrong_rate()).unwrap_or_else(|| {
-            "No setting stands out. Train for longer, halve the learning rate, or give the model more width.".into()
-        });
-        Some(Finding::new(Rule::LossStalled, message, advice))
+        let accuracy = self.history.last()?.held_out.as_ref()?.accuracy;
+        let sees_every_key = matches!(self.recipe.config.attention, Attention::Full { .. });
+        let enough = if sees_every_key { SOLVED } else { SOLVED_IN_PART };
+        let symptom = Symptom::Unsolved { steps: self.history.len(), loss: recent_loss(self.history), accuracy };
+        (accuracy < enough).then_some(symptom)
+    }
+
+    /// Whether the planned steps are done, were enough to judge by, and left a loss that is no longer falling.
+    fn ended_level(&self) -> bool {
+        let steps = self.history.len();
+        if steps < self.recipe.steps || steps < PATIENCE {
+            return false;
+        }
+        let earlier_loss = recent_loss(&self.history[..steps - TREND]);
+        recent_loss(self.history) > FALLING * earlier_loss
     }
 
     /// Needs two evaluations in a row, since one can land on a passing spike.
-    fn overfitting(&self) -> Option<Finding> {
-        let mut evaluations = self
-            .history
-            .iter()
-            .rev()
-            .filter_map(|step| Some((step.held_out.as_ref()?.loss, recent_loss(&self.history[..step.step]))));
-        let apart = |&(held_out, training): &(f32, f32)| held_out >= 2.0 * training + 0.5;
-        let (held_out, training) = evaluations.next().filter(apart)?;
-        evaluations.next().filter(apart)?;
-        let message = format!("The held-out loss is {held_out:.2}, while the training loss is {training:.3}.");
-        let advice = match (self.recipe.training_size, self.recipe.task) {
-            (Some(size), _) => format!(
-                "The model has memorised its {size} training sequences instead of the rule. Train on {} or more.",
-                size.saturating_mul(4).max(256)
-            ),
-            (None, Task::Masked) => {
-                "The model has memorised the text. Use a longer one, add dropout, or stop earlier.".into()
-            }
-            (None, _) => {
-                "The model fits its latest batches and little else. Use larger batches or a lower rate.".into()
-            }
-        };
-        Some(Finding::new(Rule::Overfitting, message, advice))
+    fn overfitting(&self) -> Option<Symptom> {
+        let mut evaluated = self.history.iter().rev().filter(|step| step.held_out.is_some());
+        let latest = self.overfitting_at(evaluated.next()?)?;
+        self.overfitting_at(evaluated.next()?)?;
+        Some(latest)
     }
 
-    /// A model that cannot see what the task needs, at any rate.
-    fn blind_model(&self) -> Option<String> {
-        let Recipe { task, ref config, tokens, .. } = *self.recipe;
-        let advice = match config.attention {
-            _ if config.positions == Positions::None && task != Task::Lookup => {
-                "The model has no positions, so it cannot tell where a token is. Use sinusoidal or learned positions."
-            }
-            _ if config.causal && matches!(task, Task::Reverse | Task::Pointer | Task::Sort) => {
-                "A causal mask hides later tokens, and this task's answers depend on them. Turn it off."
-            }
-            Attention::Local { .. } | Attention::GlobalLocal { .. } if task == Task::Fusion => {
-                "Under local attention the words cannot see the patches. Use full attention."
-            }
-            Attention::Local { radius }
-                if radius.saturating_mul(config.layers) < tokens - 1 && task != Task::Masked =>
-            {
-                "The local window does not reach across the sequence. Widen the radius, or add layers."
-            }
-            _ => return None,
-        };
-        Some(advice.into())
-    }
-
-    fn large_embeddings(&self) -> Option<String> {
-        let config = &self.recipe.config;
-        (config.scale_embedding && config.embedding_init == EmbeddingInit::Unit).then(|| {
-            format!(
-                "N(0,1) embeddings times √dModel have an RMS of {:.1}, which drowns the positions and saturates layer 0. \
-                 Use the scaled embedding.",
-                (config.d_model as f32).sqrt()
-            )
-        })
-    }
-
-    fn excessive_decay(&self) -> Option<String> {
-        let decay = self.recipe.weight_decay;
-        (decay > 1.0).then(|| format!("A weight decay of {decay} erases what each step learns. Use 0.1 or less."))
-    }
-
-    /// Post-LN stacks collapse when their first steps are large (Xiong et al. 2020).
-    fn unstable_start(&self) -> Option<String> {
-        let Recipe { ref config, warmup, .. } = *self.recipe;
-        let (layers, plain) =
-            (config.layers, config.norm == Norm::Post && config.residual_scale == ResidualScale::None);
-        if !plain || self.peak_rate() < self.recipe.usual_rate() / 2.0 {
-            None
-        } else if layers >= 12 {
-            Some(format!(
-                "{layers} Post-LN layers magnify each update until all tokens look alike. Use DeepNorm or Pre-LN."
-            ))
-        } else if layers >= 3 && warmup < 50 {
-            Some(format!(
-                "With no real warm-up, the first large steps made all tokens look alike in these {layers} Post-LN layers. \
-                 Warm up over 200 steps, or use Pre-LN."
-            ))
-        } else {
-            None
-        }
-    }
-
-    fn peak_rate(&self) -> f64 {
-        self.recipe.rate(self.recipe.warmup.max(1))
-    }
-
-    fn wrong_rate(&self) -> Option<String> {
-        let (peak, usual) = (self.peak_rate(), self.recipe.usual_rate());
-        let verdict = match peak / usual {
-            _ if self.recipe.optimizer == Optimizer::Sgd => {
-                return Some(format!("Plain SGD at rate {peak:.1e} gives every weight the same step size. Use Adam."));
-            }
-            ..0.2 => "too low for the weights to move",
-            2.0.. => "so high that each step undoes the last",
-            _ => return None,
-        };
-        Some(format!(
-            "A learning rate of {peak:.1e} is {verdict}. Use the default schedule, which peaks at {usual:.1e}."
-        ))
+    fn overfitting_at(&self, step: &Step) -> Option<Symptom> {
+        let held_out_loss = step.held_out.as_ref()?.loss;
+        let training_loss = recent_loss(&self.history[..step.step]);
+        let are_apart = held_out_loss >= 2.0 * training_loss + 0.5;
+        are_apart.then_some(Symptom::Overfitting { held_out_loss, training_loss })
     }
 }

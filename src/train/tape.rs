@@ -21,11 +21,12 @@ pub struct Storage {
 impl Storage {
     /// An estimate of the most that both passes hold for this many tokens.
     pub fn bytes(self, config: &Config, rows: u64) -> u64 {
-        let (d_model, d_ff) = (config.d_model as u64, config.d_ff as u64);
+        let d_model = config.d_model as u64;
+        let d_ff = config.d_ff as u64;
         let each_layer = if self.checkpointing { d_model } else { 8 * d_model + d_ff };
-        let value = if self.precision == Precision::F32 { 4 } else { 2 };
+        let value_bytes = if self.precision == Precision::F32 { 4 } else { 2 };
         let one_backward = 4 * (24 * d_model + 4 * d_ff);
-        rows.saturating_mul(config.layers as u64 * each_layer * value + one_backward)
+        rows.saturating_mul(config.layers as u64 * each_layer * value_bytes + one_backward)
     }
 }
 
@@ -48,7 +49,9 @@ enum Entry {
 
 impl Entry {
     fn everything(mut activations: Activations, precision: Precision) -> Self {
-        (activations.attention.branch, activations.feed_forward.branch) = Default::default();
+        // The backward pass does not read these two.
+        activations.attention.branch = Matrix::default();
+        activations.feed_forward.branch = Matrix::default();
         let stored =
             activations.for_backward().into_iter().map(|matrix| Stored::new(take(matrix), precision)).collect();
         Self::Everything(stored, Box::new(activations))
@@ -80,10 +83,11 @@ impl<'a> Tape<'a> {
         let mut x = round(x, precision);
         for block in &encoder.parts.blocks {
             let (y, activations) = block.forward(x, pass);
-            entries.push(match checkpointing {
-                true => Entry::Input(Stored::new(activations.attention.input, precision)),
-                false => Entry::everything(activations, precision),
-            });
+            if checkpointing {
+                entries.push(Entry::Input(Stored::new(activations.attention.input, precision)));
+            } else {
+                entries.push(Entry::everything(activations, precision));
+            }
             x = round(y, precision);
         }
         (encoder.finish(&x, pass), Self { encoder, pass, precision, entries, last: x })
@@ -97,19 +101,21 @@ impl<'a> Tape<'a> {
         gradients: &mut Gradients,
         mut after_layer: impl FnMut(usize, &mut Gradients),
     ) -> (Matrix, Memory) {
-        let mut d = self.encoder.finish_backward(&self.last, dy, self.pass, gradients);
+        let mut d_state = self.encoder.finish_backward(&self.last, dy, self.pass, gradients);
         let mut memory = Memory::default();
         while let Some(entry) = self.entries.pop() {
             let layer = self.entries.len();
             let mut activations = self.restore(layer, entry);
-            let in_use: u64 =
-                activations.for_backward().into_iter().map(|matrix| size_of_val(&matrix.data[..]) as u64).sum();
-            memory.kept = memory.kept.max(in_use + self.entries.iter().map(Entry::bytes).sum::<u64>());
-            memory.plain += in_use;
-            d = self.encoder.parts.blocks[layer].backward(&activations, round(d, self.precision), self.pass, gradients);
+            let in_use: usize = activations.for_backward().iter().map(|matrix| size_of_val(&matrix.data[..])).sum();
+            let waiting: u64 = self.entries.iter().map(Entry::bytes).sum();
+            memory.kept = memory.kept.max(in_use as u64 + waiting);
+            memory.plain += in_use as u64;
+
+            let block = &self.encoder.parts.blocks[layer];
+            d_state = block.backward(&activations, round(d_state, self.precision), self.pass, gradients);
             after_layer(layer, gradients);
         }
-        (round(d, self.precision), memory)
+        (round(d_state, self.precision), memory)
     }
 
     fn restore(&self, layer: usize, entry: Entry) -> Activations {
@@ -120,11 +126,9 @@ impl<'a> Tape<'a> {
                 self.restore(layer, Entry::everything(activations, self.precision))
             }
             Entry::Everything(stored, mut activations) => {
-                activations
-                    .for_backward()
-                    .into_iter()
-                    .zip(stored)
-                    .for_each(|(matrix, stored)| *matrix = stored.widen());
+                for (matrix, stored) in activations.for_backward().into_iter().zip(stored) {
+                    *matrix = stored.widen();
+                }
                 *activations
             }
         }

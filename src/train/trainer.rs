@@ -4,16 +4,17 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::differentiate::{Outcome, Part, differentiate};
+use super::differentiate::differentiate;
 use super::evaluate::{HeldOut, evaluate};
-use super::optimizer::{Descent, Update};
+use super::optimizer::{OptimizerState, Update};
 use super::options::{Precision, TrainOptions};
 use super::precision::LossScale;
 use super::recipe::Recipe;
 use super::report::Run;
 use super::tape::Memory;
-use super::tasks::{Data, Example};
+use super::tasks::{Data, Example, LabelledBatch};
 use crate::diagnosis::Finding;
+use crate::diagnosis::training::TrainingFault;
 use crate::error::Result;
 use crate::limits;
 use crate::model::Encoder;
@@ -58,14 +59,21 @@ pub struct Timing {
     pub evaluation: f64,
 }
 
+/// The latest weights that gave a finite loss and gradient.
+#[derive(Debug)]
+struct LastFinite {
+    weights: Weights,
+    /// How many updates they have had.
+    steps: usize,
+}
+
 #[derive(Debug)]
 pub struct Trainer {
     recipe: Recipe,
     data: Data,
     encoder: Encoder,
-    /// The latest weights that gave a finite loss and gradient, and how many updates they had had.
-    last_finite: (Weights, usize),
-    descent: Descent,
+    last_finite: LastFinite,
+    optimizer: OptimizerState,
     loss_scale: Option<LossScale>,
     history: Vec<Step>,
     diverged: bool,
@@ -84,8 +92,8 @@ impl Trainer {
 
     pub(super) fn starting_from(encoder: Encoder, recipe: Recipe, data: Data, clock: fn() -> f64) -> Self {
         Self {
-            last_finite: (Weights::clone(&encoder.weights), 0),
-            descent: Descent::new(recipe.optimizer, &encoder.weights),
+            last_finite: LastFinite { weights: Weights::clone(&encoder.weights), steps: 0 },
+            optimizer: OptimizerState::new(recipe.optimizer, &encoder.weights),
             loss_scale: (recipe.storage.precision == Precision::F16).then(LossScale::new),
             history: Vec::new(),
             diverged: false,
@@ -100,77 +108,88 @@ impl Trainer {
 
     /// Trains on the next batch. A run that has diverged stays as it is, and repeats its last step's figures.
     pub fn step(&mut self) -> Step {
-        if let (true, Some(last)) = (self.diverged, self.history.last()) {
+        if self.diverged
+            && let Some(last) = self.history.last()
+        {
             return last.clone();
         }
         let samples = self.data.training(self.history.len() + 1, self.recipe.batch, self.recipe.training_size);
-        let parts = samples.chunks(samples.len().div_ceil(self.recipe.parts()));
-        self.step_on(&parts.map(|samples| self.data.batch(samples)).collect::<Vec<_>>())
+        let part_size = samples.len().div_ceil(self.recipe.parts());
+        let parts: Vec<LabelledBatch> = samples.chunks(part_size).map(|part| self.data.batch(part)).collect();
+        self.step_on(&parts)
     }
 
-    pub(super) fn step_on(&mut self, parts: &[Part]) -> Step {
-        // A step that overflows f16 is done again at half the scale, so that every step counts.
-        let (mut step, gradients) = loop {
-            let (step, gradients) = self.measure(parts);
-            let overflowed = step.loss.is_finite() && !step.gradient_norm.is_finite();
-            if !(overflowed && self.loss_scale.as_mut().is_some_and(LossScale::back_off)) {
-                break (step, gradients);
-            }
-        };
-        let start = (self.clock)();
-        self.diverged = !(step.loss.is_finite() && step.gradient_norm.is_finite() && self.update(&step, &gradients));
-        let updated = (self.clock)();
-        self.timing.update += updated - start;
-
-        let last = step.step == self.recipe.steps;
-        if !self.diverged && (last || step.step == 1 || step.step.is_multiple_of(EVALUATE_EVERY)) {
-            let held_out = self.evaluate(if last { FINAL_SAMPLES } else { FINAL_SAMPLES.min(2 * self.recipe.batch) });
-            self.diverged = !held_out.loss.is_finite();
-            step.held_out = Some(held_out);
-            self.timing.evaluation += (self.clock)() - updated;
+    pub(super) fn step_on(&mut self, parts: &[LabelledBatch]) -> Step {
+        let (mut step, gradients) = self.measure_within_range(parts);
+        self.diverged = !step.loss.is_finite() || !step.gradient_norm.is_finite();
+        if !self.diverged {
+            self.update(&step, &gradients);
+        }
+        if !self.diverged {
+            step.held_out = self.evaluate_if_due(step.step);
         }
         if self.diverged {
-            self.encoder.weights = Arc::new(self.last_finite.0.clone());
+            self.encoder.weights = Arc::new(self.last_finite.weights.clone());
         }
         self.history.push(step.clone());
         step
     }
 
-    /// The forward and backward passes. The gradients carry the loss scale; the step's norms do not.
-    fn measure(&mut self, parts: &[Part]) -> (Step, Gradients) {
-        let (encoder, step, start) = (&self.encoder, self.history.len() + 1, (self.clock)());
-        let loss_scale = self.loss_scale.as_ref().map(|scale| scale.factor);
-        let scale = loss_scale.unwrap_or(1.0);
-        let Outcome { score, gradients, memory, times: [forward, backward] } =
-            differentiate(encoder, &self.recipe, parts, step, scale, self.clock);
-        let squared_norm = |layer| gradients.squared_norm(&encoder.parts.layout, layer);
-        let squares: Vec<f64> = (0..encoder.config.layers).map(Some).map(squared_norm).collect();
-        let norm = |square: f64| (square.sqrt() / f64::from(scale)) as f32;
+    /// A step that overflows f16 is done again at half the loss scale, so that every step counts.
+    fn measure_within_range(&mut self, parts: &[LabelledBatch]) -> (Step, Gradients) {
+        loop {
+            let (step, gradients) = self.measure(parts);
+            let overflowed = step.loss.is_finite() && !step.gradient_norm.is_finite();
+            let tries_again = overflowed && self.loss_scale.as_mut().is_some_and(LossScale::back_off);
+            if !tries_again {
+                return (step, gradients);
+            }
+        }
+    }
 
-        self.memory = memory;
-        // On threads the passes overlap, so the time that went by is shared out between them.
-        let (elapsed, share) = ((self.clock)() - start, forward / (forward + backward).max(f64::MIN_POSITIVE));
-        self.timing.forward += elapsed * share;
-        self.timing.backward += elapsed * (1.0 - share);
+    /// The forward and backward passes. The gradients carry the loss scale; the step's norms do not.
+    fn measure(&mut self, parts: &[LabelledBatch]) -> (Step, Gradients) {
+        let start = (self.clock)();
+        let number = self.history.len() + 1;
+        let loss_scale = self.loss_scale.as_ref().map(|scale| scale.factor);
+        let factor = loss_scale.unwrap_or(1.0);
+        let outcome = differentiate(&self.encoder, &self.recipe, parts, number, factor, self.clock);
+
+        let squared_norm = |layer| outcome.gradients.squared_norm(&self.encoder.parts.layout, layer);
+        let in_layers: Vec<f64> = (0..self.encoder.config.layers).map(|layer| squared_norm(Some(layer))).collect();
+        let outside_layers = squared_norm(None);
+        let norm = |square: f64| (square.sqrt() / f64::from(factor)) as f32;
         let step = Step {
-            step,
-            loss: score.loss(),
-            accuracy: score.accuracy(),
-            learning_rate: self.recipe.rate(step) as f32,
-            gradient_norm: norm(squares.iter().sum::<f64>() + squared_norm(None)),
-            gradient_norms: squares.into_iter().map(norm).collect(),
+            step: number,
+            loss: outcome.score.loss(),
+            accuracy: outcome.score.accuracy(),
+            learning_rate: self.recipe.rate(number) as f32,
+            gradient_norm: norm(in_layers.iter().sum::<f64>() + outside_layers),
+            gradient_norms: in_layers.into_iter().map(norm).collect(),
             loss_scale,
             held_out: None,
         };
-        (step, gradients)
+
+        // On threads the passes overlap, so the time that went by is shared out between them.
+        let elapsed = (self.clock)() - start;
+        let both_passes = outcome.forward_milliseconds + outcome.backward_milliseconds;
+        let forward_share = outcome.forward_milliseconds / both_passes.max(f64::MIN_POSITIVE);
+        self.timing.forward += elapsed * forward_share;
+        self.timing.backward += elapsed * (1.0 - forward_share);
+        self.memory = outcome.memory;
+        (step, outcome.gradients)
     }
 
-    /// Returns whether the new weights are finite.
-    fn update(&mut self, step: &Step, gradients: &Gradients) -> bool {
-        self.last_finite.0.0.clone_from(&self.encoder.weights.0);
-        self.last_finite.1 = step.step - 1;
-        // The 1e-6 is `clip_grad_norm_`'s.
-        let clipping = self.recipe.clip.map_or(1.0, |clip| (clip / (step.gradient_norm + 1e-6)).min(1.0));
+    /// Changes the weights. The run has diverged if one of them is then not finite.
+    fn update(&mut self, step: &Step, gradients: &Gradients) {
+        let start = (self.clock)();
+        self.last_finite.weights.0.clone_from(&self.encoder.weights.0);
+        self.last_finite.steps = step.step - 1;
+        let clipping = match self.recipe.clip {
+            // The 1e-6 is `clip_grad_norm_`'s.
+            Some(clip) => (clip / (step.gradient_norm + 1e-6)).min(1.0),
+            None => 1.0,
+        };
         let update = Update {
             step: step.step,
             rate: self.recipe.rate(step.step),
@@ -178,10 +197,28 @@ impl Trainer {
             weight_decay: self.recipe.weight_decay,
         };
         let weights = Arc::make_mut(&mut self.encoder.weights);
-        self.descent.apply(weights, gradients, update);
-        self.loss_scale.iter_mut().for_each(LossScale::succeed);
-        // A fold has no early exit, so it vectorises.
-        weights.0.iter().all(|array| array.iter().fold(true, |finite, weight| finite & weight.is_finite()))
+        self.optimizer.apply(weights, gradients, update);
+        self.diverged = !weights.0.iter().all(|array| is_finite(array));
+        if let Some(loss_scale) = &mut self.loss_scale {
+            loss_scale.succeed();
+        }
+        self.timing.update += (self.clock)() - start;
+    }
+
+    /// The run has diverged if the held-out loss is not finite.
+    fn evaluate_if_due(&mut self, step: usize) -> Option<HeldOut> {
+        let samples = if step == self.recipe.steps {
+            FINAL_SAMPLES
+        } else if step == 1 || step.is_multiple_of(EVALUATE_EVERY) {
+            FINAL_SAMPLES.min(2 * self.recipe.batch)
+        } else {
+            return None;
+        };
+        let start = (self.clock)();
+        let held_out = self.evaluate(samples);
+        self.diverged = !held_out.loss.is_finite();
+        self.timing.evaluation += (self.clock)() - start;
+        Some(held_out)
     }
 
     fn evaluate(&self, samples: usize) -> HeldOut {
@@ -212,7 +249,7 @@ impl Trainer {
     pub fn encoder(&self) -> Encoder {
         let mut encoder = self.encoder.clone();
         if let Some(record) = &mut encoder.config.extras.training {
-            record.steps = if self.diverged { self.last_finite.1 } else { self.history.len() };
+            record.steps = if self.diverged { self.last_finite.steps } else { self.history.len() };
             record.learning = self.run().is_learning();
         }
         encoder
@@ -224,16 +261,24 @@ impl Trainer {
 
     /// The share of held-out answers that the model gets right now.
     pub fn accuracy(&self) -> f32 {
-        let last = self.history.last().filter(|last| last.step == self.recipe.steps && !self.diverged);
-        match last.and_then(|last| last.held_out.as_ref()) {
-            Some(held_out) => held_out.accuracy,
-            None => self.evaluate(FINAL_SAMPLES).accuracy,
+        // The last planned step has measured it already.
+        if let Some(Step { step, held_out: Some(held_out), .. }) = self.history.last()
+            && *step == self.recipe.steps
+            && !self.diverged
+        {
+            return held_out.accuracy;
         }
+        self.evaluate(FINAL_SAMPLES).accuracy
     }
 
     /// What has gone wrong so far, root cause first.
     pub fn findings(&self) -> Vec<Finding> {
-        self.run().findings()
+        self.faults().into_iter().map(TrainingFault::finding).collect()
+    }
+
+    /// The numbers behind the findings.
+    pub(super) fn faults(&self) -> Vec<TrainingFault> {
+        self.run().faults()
     }
 
     pub fn example(&self, index: usize) -> Example {
@@ -248,4 +293,9 @@ impl Trainer {
     pub fn memory(&self) -> Memory {
         self.memory
     }
+}
+
+fn is_finite(values: &[f32]) -> bool {
+    // A fold has no early exit, so it vectorises.
+    values.iter().fold(true, |finite, value| finite & value.is_finite())
 }

@@ -28,19 +28,23 @@ pub fn draw(task: Task, length: usize, digits: usize, generator: &mut Generator)
 }
 
 pub fn solve(task: Task, ids: &[u32]) -> Questions {
+    if task == Task::Sort {
+        return sort(ids);
+    }
     let digit = |position: usize| ids.get(position).copied().filter(|&id| (id as usize) < DIGITS);
     let copy = |key: usize| Some(Question::at(key, digit(key)?));
-    let questions: Questions = match task {
-        Task::Reverse => (0..ids.len()).rev().map(copy).collect(),
-        Task::Pointer => (0..ids.len()).map(|position| copy(digit(position)? as usize)).collect(),
-        _ => {
-            let mut sorted: Option<Vec<u32>> = (0..ids.len()).map(digit).collect();
-            sorted.iter_mut().for_each(|sorted| sorted.sort_unstable());
-            let question =
-                |position: usize| Some(Question { answer: Some(sorted.as_ref()?[position]), right_key: None });
-            (0..ids.len()).map(question).collect()
-        }
+    let question = |position: usize| match task {
+        Task::Reverse => copy(ids.len() - 1 - position),
+        _ => copy(digit(position)? as usize),
     };
     // Every position is asked, even where what the user typed has no answer.
-    questions.into_iter().map(|question| Some(question.unwrap_or_default())).collect()
+    (0..ids.len()).map(|position| Some(question(position).unwrap_or_default())).collect()
+}
+
+/// There is no answer unless every token is a digit.
+fn sort(ids: &[u32]) -> Questions {
+    let are_digits = ids.iter().all(|&id| (id as usize) < DIGITS);
+    let mut sorted = ids.to_vec();
+    sorted.sort_unstable();
+    sorted.into_iter().map(|digit| Some(Question { answer: are_digits.then_some(digit), right_key: None })).collect()
 }

@@ -20,14 +20,22 @@ const PATCH: usize = 4;
 const COLOURS: [(&str, [u8; 3]); 3] = [("red", [230, 30, 30]), ("green", [30, 200, 30]), ("blue", [30, 60, 230])];
 /// Mid-grey is 0 once normalised, so an empty patch is only its position.
 const BACKGROUND: [u8; 3] = [128; 3];
+/// The colour of a patch that has only the background.
 const EMPTY: u32 = COLOURS.len() as u32;
+const FIRST_COLOUR_ID: u32 = PATCHES as u32;
+const FIRST_OPENING_ID: u32 = FIRST_COLOUR_ID + COLOURS.len() as u32;
 const OPENING: [&str; 2] = ["where", "are"];
 /// The share of a colour's distance from the background within which a user's patch counts as that colour.
 const ALIKE: f32 = 0.4;
 
 pub fn vocabulary() -> Vec<String> {
-    let places = (1..=SIDE).flat_map(|row| ('a'..='z').take(SIDE).map(move |col| format!("{col}{row}")));
-    places.chain(COLOURS.iter().map(|colour| colour.0).chain(OPENING).map(String::from)).collect()
+    let mut words = Vec::new();
+    for row in 1..=SIDE {
+        words.extend(('a'..='z').take(SIDE).map(|col| format!("{col}{row}")));
+    }
+    words.extend(COLOURS.map(|(name, _)| name.to_owned()));
+    words.extend(OPENING.map(String::from));
+    words
 }
 
 pub fn image_config() -> ImageConfig {
@@ -43,37 +51,50 @@ pub fn sequences(items: usize) -> Sequences {
 pub fn draw(generator: &mut Generator) -> Sample {
     let mut picture: Vec<u32> = (0..PATCHES as u32).map(|patch| patch.min(EMPTY)).collect();
     picture.shuffle(generator);
-    let opening = (PATCHES as u32 + EMPTY..).take(OPENING.len());
-    let mut ids: Vec<u32> = opening.chain((PATCHES as u32..).take(COLOURS.len())).collect();
+    let opening = (FIRST_OPENING_ID..).take(OPENING.len());
+    let colours = (FIRST_COLOUR_ID..).take(COLOURS.len());
+    let mut ids: Vec<u32> = opening.chain(colours).collect();
     ids[OPENING.len()..].shuffle(generator);
     Sample { questions: solve(&picture, &ids), ids, picture }
 }
 
 fn solve(picture: &[u32], ids: &[u32]) -> Questions {
-    let ask = |id: &u32| {
-        let colour = id.checked_sub(PATCHES as u32).filter(|&colour| colour < EMPTY)?;
-        let mut places = (0..picture.len()).filter(|&patch| picture[patch] == colour);
-        let only = places.next().filter(|_| places.next().is_none());
-        Some(only.map(|patch| Question::at(1 + patch, patch as u32)).unwrap_or_default())
-    };
-    std::iter::repeat_n(None, 1 + picture.len()).chain(ids.iter().map(ask)).collect()
+    // Nothing is asked at [CLS] or at a patch.
+    let mut questions = vec![None; 1 + picture.len()];
+    for id in ids {
+        let is_colour = (FIRST_COLOUR_ID..FIRST_OPENING_ID).contains(id);
+        questions.push(is_colour.then(|| locate(id - FIRST_COLOUR_ID, picture)));
+    }
+    questions
+}
+
+/// There is an answer only if exactly one patch has the colour.
+fn locate(colour: u32, picture: &[u32]) -> Question {
+    let patches: Vec<usize> = (0..picture.len()).filter(|&patch| picture[patch] == colour).collect();
+    if let [patch] = patches[..] { Question::at(1 + patch, patch as u32) } else { Question::default() }
 }
 
 /// The questions about a picture that a user gave.
 pub fn read(patches: &Matrix, ids: &[u32], media_tokens: usize) -> Questions {
-    let fits = |palette: &Palette| media_tokens == 1 + PATCHES && patches.cols == palette.0.cols;
-    let Some(palette) = Palette::new().ok().filter(fits) else { return Vec::new() };
-    solve(&(0..PATCHES).map(|patch| palette.colour_of(patches.row(patch))).collect::<Vec<_>>(), ids)
+    let Ok(palette) = Palette::new() else { return Vec::new() };
+    if media_tokens != 1 + PATCHES || patches.cols != palette.0.cols {
+        return Vec::new();
+    }
+    let picture: Vec<u32> = (0..PATCHES).map(|patch| palette.colour_of(patches.row(patch))).collect();
+    solve(&picture, ids)
 }
 
 pub fn paint(picture: &[u32]) -> Image {
     let size = SIDE * PATCH;
-    let pixel = |index: usize| {
-        let colour = picture[index / size / PATCH * SIDE + index % size / PATCH];
-        let [red, green, blue] = COLOURS.get(colour as usize).map_or(BACKGROUND, |colour| colour.1);
-        [red, green, blue, u8::MAX]
-    };
-    Image { data: (0..size * size).flat_map(pixel).collect(), width: size, height: size }
+    let mut data = Vec::new();
+    for y in 0..size {
+        for x in 0..size {
+            let colour = picture[y / PATCH * SIDE + x / PATCH];
+            let [red, green, blue] = COLOURS.get(colour as usize).map_or(BACKGROUND, |&(_, channels)| channels);
+            data.extend([red, green, blue, u8::MAX]);
+        }
+    }
+    Image { data, width: size, height: size }
 }
 
 /// Row c is a patch of colour c, after the same preprocessing as a user's picture.
@@ -95,10 +116,16 @@ impl Palette {
     }
 
     fn colour_of(&self, patch: &[f32]) -> u32 {
-        let distance = |colour: u32, other: &[f32]| {
-            self.0.row(colour as usize).iter().zip(other).map(|(a, b)| (a - b).powi(2)).sum::<f32>().sqrt()
+        let background = self.0.row(EMPTY as usize);
+        let is_alike = |&colour: &u32| {
+            let pure = self.0.row(colour as usize);
+            distance(pure, patch) < ALIKE * distance(pure, background)
         };
-        let alike = |&colour: &u32| distance(colour, patch) < ALIKE * distance(colour, self.0.row(EMPTY as usize));
-        (0..EMPTY).find(alike).unwrap_or(EMPTY)
+        (0..EMPTY).find(is_alike).unwrap_or(EMPTY)
     }
+}
+
+fn distance(a: &[f32], b: &[f32]) -> f32 {
+    let squares = a.iter().zip(b).map(|(a, b)| (a - b).powi(2));
+    squares.sum::<f32>().sqrt()
 }

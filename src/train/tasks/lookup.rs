@@ -12,24 +12,43 @@ use crate::nn::random::Generator;
 pub const VALUES: usize = 10;
 const LETTERS: usize = 26;
 
-fn keys(length: usize) -> usize {
+/// Half of a sequence is pairs, each with a key of its own.
+fn key_count(length: usize) -> usize {
     length / 2
 }
 
-fn id(key: usize, value: Option<usize>) -> u32 {
-    (VALUES + key * (VALUES + 1) + value.map_or(0, |value| value + 1)) as u32
+/// A pair such as "c=1", or a bare key.
+#[derive(Clone, Copy)]
+struct Word {
+    key: usize,
+    value: Option<usize>,
 }
 
-/// The inverse of [`id`].
-fn parse(id: u32) -> Option<(usize, Option<usize>)> {
-    let index = (id as usize).checked_sub(VALUES)?;
-    Some((index / (VALUES + 1), (index % (VALUES + 1)).checked_sub(1)))
+impl Word {
+    fn id(self) -> u32 {
+        let bare_key = VALUES + self.key * (VALUES + 1);
+        match self.value {
+            Some(value) => (bare_key + 1 + value) as u32,
+            None => bare_key as u32,
+        }
+    }
+
+    /// `None` for a bare value.
+    fn of_id(id: u32) -> Option<Self> {
+        let index = (id as usize).checked_sub(VALUES)?;
+        let past_bare_key = index % (VALUES + 1);
+        Some(Self { key: index / (VALUES + 1), value: past_bare_key.checked_sub(1) })
+    }
 }
 
 pub fn vocabulary(length: usize) -> Result<Vec<String>> {
-    ensure!(keys(length) <= LETTERS, InvalidConfig, "Lookup has {LETTERS} keys, too few for a length of {length}.");
+    ensure!(
+        key_count(length) <= LETTERS,
+        InvalidConfig,
+        "Lookup has {LETTERS} keys, too few for a length of {length}."
+    );
     let mut vocabulary: Vec<String> = (0..VALUES).map(|value| value.to_string()).collect();
-    for key in ('a'..='z').take(keys(length)) {
+    for key in ('a'..='z').take(key_count(length)) {
         vocabulary.push(key.into());
         vocabulary.extend((0..VALUES).map(|value| format!("{key}={value}")));
     }
@@ -37,23 +56,39 @@ pub fn vocabulary(length: usize) -> Result<Vec<String>> {
 }
 
 pub fn draw(length: usize, generator: &mut Generator) -> Sample {
-    let mut keys: Vec<usize> = (0..keys(length)).collect();
+    let mut keys: Vec<usize> = (0..key_count(length)).collect();
     keys.shuffle(generator);
-    keys.truncate(length / 2);
-    let mut ids: Vec<u32> = keys.iter().map(|&key| id(key, Some(generator.random_range(0..VALUES)))).collect();
-    ids.extend((keys.len()..length).map(|_| id(keys[generator.random_range(0..keys.len())], None)));
+    let mut ids = Vec::new();
+    for &key in &keys {
+        let value = generator.random_range(0..VALUES);
+        ids.push(Word { key, value: Some(value) }.id());
+    }
+    while ids.len() < length {
+        let key = keys[generator.random_range(0..keys.len())];
+        ids.push(Word { key, value: None }.id());
+    }
     Sample { questions: solve(&ids, usize::MAX), ids, picture: Vec::new() }
 }
 
 pub fn solve(ids: &[u32], vocab_size: usize) -> Questions {
-    let tokens: Vec<_> = ids.iter().map(|&id| parse(id).filter(|_| id as usize + 1 < vocab_size)).collect();
-    let find = |wanted: usize| {
-        let mut pairs = tokens.iter().enumerate().filter_map(|(position, &token)| match token? {
-            (key, Some(value)) if key == wanted => Some(Question::at(position, value as u32)),
-            _ => None,
-        });
-        // A key that is given twice has no one answer.
-        pairs.next().filter(|_| pairs.next().is_none()).unwrap_or_default()
+    let unknown = vocab_size - 1;
+    let words: Vec<Option<Word>> = ids.iter().map(|&id| Word::of_id(id).filter(|_| (id as usize) < unknown)).collect();
+    let ask = |word: &Option<Word>| match *word {
+        Some(Word { key, value: None }) => Some(look_up(key, &words)),
+        _ => None,
     };
-    tokens.iter().map(|&token| if let Some((key, None)) = token { Some(find(key)) } else { None }).collect()
+    words.iter().map(ask).collect()
+}
+
+fn look_up(wanted: usize, words: &[Option<Word>]) -> Question {
+    let mut pairs = Vec::new();
+    for (position, word) in words.iter().enumerate() {
+        if let Some(Word { key, value: Some(value) }) = *word
+            && key == wanted
+        {
+            pairs.push(Question::at(position, value as u32));
+        }
+    }
+    // A key that is given twice has no one answer.
+    if let [only] = pairs[..] { only } else { Question::default() }
 }

@@ -36,7 +36,8 @@ impl Corpus {
         ensure!(text.len() <= limits::TEXT_BYTES, TooLarge, "The training text is past the limit of {limit}.");
         let text = text.to_lowercase();
         let words = input::words(&text);
-        let (count, least) = (words.len(), PARTS * length);
+        let count = words.len();
+        let least = PARTS * length;
         ensure!(
             count >= least,
             InvalidInput,
@@ -46,11 +47,12 @@ impl Corpus {
         let mut vocabulary = commonest(&words[..split]);
         let mask = vocabulary.len() as u32;
         let index: BTreeMap<&str, u32> = vocabulary.iter().copied().zip(0..).collect();
-        let ids: Vec<u32> = words.iter().map(|word| index.get(word).copied().unwrap_or(mask + 1)).collect();
+        let unknown = mask + 1;
+        let ids: Vec<u32> = words.iter().map(|word| index.get(word).copied().unwrap_or(unknown)).collect();
 
         let window = |start: usize| &ids[start..start + length];
-        let askable = |start: &usize| window(*start).iter().any(|&id| id < mask);
-        let held_out: Vec<usize> = (split..=count - length).filter(askable).collect();
+        let has_known_word = |start: &usize| window(*start).iter().any(|&id| id < mask);
+        let held_out: Vec<usize> = (split..=count - length).filter(has_known_word).collect();
         ensure!(
             !held_out.is_empty(),
             InvalidInput,
@@ -59,23 +61,26 @@ impl Corpus {
         // A passage that comes again in the held-out part is not trained on.
         let taken: BTreeSet<&[u32]> = held_out.iter().map(|&start| window(start)).collect();
         let training: Vec<usize> =
-            (0..=split - length).filter(askable).filter(|&start| !taken.contains(window(start))).collect();
+            (0..=split - length).filter(has_known_word).filter(|&start| !taken.contains(window(start))).collect();
         ensure!(
             !training.is_empty(),
             InvalidInput,
             "The text only repeats itself, so nothing is left to train on once a part is held out. Use a more varied text."
         );
         vocabulary.push(MASK);
-        Ok((vocabulary.into_iter().map(String::from).collect(), Self { ids, mask, length, training, held_out }))
+        let vocabulary = vocabulary.into_iter().map(String::from).collect();
+        Ok((vocabulary, Self { ids, mask, length, training, held_out }))
     }
 
     pub fn draw(&self, generator: &mut Generator, held_out: bool) -> Sample {
         let starts = if held_out { &self.held_out } else { &self.training };
-        let mut ids = self.ids[starts[generator.random_range(0..starts.len())]..][..self.length].to_vec();
+        let start = starts[generator.random_range(0..starts.len())];
+        let mut ids = self.ids[start..start + self.length].to_vec();
         let mut known: Vec<usize> = (0..self.length).filter(|&position| ids[position] < self.mask).collect();
         known.shuffle(generator);
         let mut questions = vec![None; self.length];
-        for position in known.into_iter().take((self.length as f32 * MASKED_SHARE).round() as usize) {
+        let hidden = (self.length as f32 * MASKED_SHARE).round() as usize;
+        for position in known.into_iter().take(hidden) {
             questions[position] = Some(Question { answer: Some(ids[position]), right_key: None });
             ids[position] = self.mask;
         }
@@ -85,7 +90,9 @@ impl Corpus {
 
 fn commonest<'a>(words: &[&'a str]) -> Vec<&'a str> {
     let mut counts = BTreeMap::<&str, usize>::new();
-    words.iter().for_each(|word| *counts.entry(word).or_default() += 1);
+    for word in words {
+        *counts.entry(word).or_default() += 1;
+    }
     let mut distinct: Vec<&str> = counts.keys().copied().collect();
     distinct.sort_by_key(|word| std::cmp::Reverse(counts[word]));
     distinct.truncate(MOST_WORDS);

@@ -58,9 +58,23 @@ pub struct Sample {
 impl Sample {
     /// One in eight generated samples is held out. Their content decides which, so none can be on both sides.
     fn is_held_out(&self) -> bool {
-        let mix =
-            |hash: u64, &value: &u32| (hash ^ u64::from(value)).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
-        self.ids.iter().chain(&self.picture).fold(1, mix).is_multiple_of(8)
+        let mut hash = 1_u64;
+        for &value in self.ids.iter().chain(&self.picture) {
+            hash = (hash ^ u64::from(value)).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
+        }
+        hash.is_multiple_of(8)
+    }
+}
+
+/// Samples as the encoder takes them, and the answer wanted at each of their positions.
+pub struct LabelledBatch {
+    pub batch: Batch,
+    pub answers: Vec<Option<u32>>,
+}
+
+impl LabelledBatch {
+    pub fn answer_count(&self) -> usize {
+        self.answers.iter().flatten().count()
     }
 }
 
@@ -149,29 +163,32 @@ impl Data {
         (0..batch).map(sample).collect()
     }
 
-    /// Samples as the encoder takes them, with the answer for each row.
-    pub fn batch(&self, samples: &[Sample]) -> (Batch, Vec<Option<u32>>) {
+    pub fn batch(&self, samples: &[Sample]) -> LabelledBatch {
         let ids = samples.iter().flat_map(|sample| &sample.ids).copied().collect();
         let mut batch = Batch::of_ids(ids, self.sequences(samples.len()));
         if let Source::Fusion(palette) = &self.source {
             batch.media = Some(Media::Patches(palette.patches(samples)));
         }
-        (batch, samples.iter().flat_map(|sample| &sample.questions).map(|question| (*question)?.answer).collect())
+        let questions = samples.iter().flat_map(|sample| &sample.questions);
+        let answers = questions.map(|question| question.and_then(|question| question.answer)).collect();
+        LabelledBatch { batch, answers }
     }
 
     pub fn example(&self, index: usize) -> Example {
         let sample = self.held_out(index);
         let words: Vec<&str> = sample.ids.iter().map(|&id| self.vocabulary[id as usize].as_str()).collect();
-        Example { text: words.join(" "), image: (!sample.picture.is_empty()).then(|| fusion::paint(&sample.picture)) }
+        let has_picture = !sample.picture.is_empty();
+        Example { text: words.join(" "), image: has_picture.then(|| fusion::paint(&sample.picture)) }
     }
 }
 
 /// What a task asks at each real position of a user's first item.
 pub fn questions(task: Task, vocabulary: &[String], batch: &Batch) -> Questions {
-    let (media, length) = (batch.media_tokens(), batch.sequences.lengths[0]);
-    let ids = &batch.ids[..length.saturating_sub(media)];
+    let media_tokens = batch.media_tokens();
+    let words = batch.sequences.lengths[0].saturating_sub(media_tokens);
+    let ids = &batch.ids[..words];
     match (task, &batch.media) {
-        (Task::Fusion, Some(Media::Patches(patches))) => fusion::read(patches, ids, media),
+        (Task::Fusion, Some(Media::Patches(patches))) => fusion::read(patches, ids, media_tokens),
         (Task::Fusion, _) | (_, Some(_)) => Vec::new(),
         (Task::Reverse | Task::Pointer | Task::Sort, None) => digits::solve(task, ids),
         (Task::Lookup, None) => lookup::solve(ids, vocabulary.len()),

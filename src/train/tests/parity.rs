@@ -13,6 +13,7 @@ use crate::train::evaluate::readout;
 use crate::train::loss::cross_entropy;
 use crate::train::recipe::Recipe;
 use crate::train::tape::{Storage, Tape};
+use crate::train::tasks::LabelledBatch;
 use crate::train::{Precision, Trainer};
 
 const TOLERANCE: f32 = 1e-5;
@@ -78,12 +79,13 @@ fn every_gradient_matches_autograd() {
         let (pass, stems) = (encoder.pass(&wiring, &batch.sequences), &encoder.parts.stems);
         let storage = Storage { checkpointing, precision: Precision::F32 };
         let (output, tape) = Tape::forward(&encoder, stems.forward(&batch, &pass), &pass, storage);
-        let mut scores = readout(&encoder).forward(&output, pass.weights);
+        let logits = readout(&encoder).forward(&output, pass.weights);
         let answers: Vec<_> = case.get("answers").iter().map(|&id| (id >= 0.0).then_some(id as u32)).collect();
-        case.assert_close("loss", &[cross_entropy(&mut scores, &answers, 1.0).loss()], &case.get("loss"), TOLERANCE);
+        let (score, d_logits) = cross_entropy(logits, &answers, 1.0);
+        case.assert_close("loss", &[score.loss()], &case.get("loss"), TOLERANCE);
 
         let mut gradients = Gradients::new(pass.weights);
-        let d_output = readout(&encoder).backward(&output, &scores, pass.weights, &mut gradients);
+        let d_output = readout(&encoder).backward(&output, &d_logits, pass.weights, &mut gradients);
         stems.backward(&batch, tape.backward(d_output, &mut gradients, |_, _| {}).0, &pass, &mut gradients);
         assert_eq!(encoder.parts.layout.slots.len(), case.count("d "), "{}", case.name);
         for slot in &encoder.parts.layout.slots {
@@ -104,7 +106,7 @@ fn twenty_steps_of_each_optimizer_match_pytorch() {
         let ids: Vec<u32> = case.get("ids").iter().map(|&id| id as u32).collect();
         let part = |ids: &[u32]| {
             let answers = ids.chunks(tokens).flat_map(|item| item.iter().rev()).map(|&id| Some(id)).collect();
-            (Batch::of_ids(ids.to_vec(), Sequences::full(ids.len() / tokens, tokens)), answers)
+            LabelledBatch { batch: Batch::of_ids(ids.to_vec(), Sequences::full(ids.len() / tokens, tokens)), answers }
         };
         for ids in ids.chunks(batch * tokens) {
             trainer.step_on(&ids.chunks(if cut { 3 } else { batch } * tokens).map(part).collect::<Vec<_>>());
