@@ -36,12 +36,14 @@ pub use config::{
     Activation, Attention, Bug, Cause, Config, EmbeddingInit, Init, Norm, NormStyle, Options, Positions, Preset,
     ResidualScale, Task,
 };
-pub use diagnosis::{Comparison, Finding, Report, Rule, Severity};
+pub use diagnosis::{
+    CodeFix, Comparison, Finding, HeadStats, Label, LayerStats, Level, Report, Rule, Severity, Unchecked,
+};
 pub use error::{Error, Result};
 pub use formats::File;
 pub use import::ImportOptions;
 pub use input::{Image, Input};
-pub use trace::{HeadStats, Label, LayerStats, RunOptions, Trace};
+pub use trace::{RunOptions, SiteKind, SiteShape, Trace};
 pub use train::{GradientFlow, HeldOut, Optimizer, Precision, Step, TrainOptions};
 
 /// For the page and the fuzzer, which are separate binaries. None of it is public API: any release may change it.

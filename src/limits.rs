@@ -20,6 +20,8 @@ pub const NESTING: usize = 32;
 pub const ENTRIES: usize = 2_000_000;
 /// A 64-megapixel photo.
 pub const PIXELS: u64 = 64_000_000;
+/// The whole rollout matrix takes cubic time.
+pub const ROLLOUT_TOKENS: usize = 4096;
 pub const TRAINING_STEPS: usize = 1_000_000;
 
 /// A size as people read it: "91 MB".

@@ -5,7 +5,7 @@ use crate::checkpoint::{self, Checkpoint};
 use crate::config::Options;
 use crate::error::Result;
 use crate::formats::File;
-use crate::import::{ImportOptions, read_maps};
+use crate::import::{self, ImportOptions};
 use crate::trace::Trace;
 
 impl From<Checkpoint> for Model {
@@ -30,5 +30,5 @@ impl Model {
 
 /// A trace of attention that was computed elsewhere: one file, or one for each layer.
 pub fn import_attention(files: &[File], options: &ImportOptions) -> Result<Trace> {
-    read_maps(files, options).map(Trace::imported)
+    Ok(import::read(files, options)?.trace)
 }

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::choice;
+use crate::config::{Cause, choice};
+use crate::trace::SiteKind;
 
 choice! {
     /// How much a finding matters.
@@ -17,8 +18,35 @@ choice! {
 }
 
 choice! {
-    /// The checks. Where two compete in one layer, the one listed first is the likelier cause.
+    /// The worst that some findings hold.
+    #[derive(Default)]
+    Level {
+        /// No error and no warning. It does not prove the model correct.
+        #[default]
+        Ok = "ok",
+        Warning = "warning",
+        Error = "error",
+    }
+}
+
+impl Level {
+    pub(crate) fn of<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Self {
+        let mut level = Self::Ok;
+        for finding in findings {
+            match finding.severity {
+                Severity::Error => return Self::Error,
+                Severity::Warning => level = Self::Warning,
+                Severity::Note => {}
+            }
+        }
+        level
+    }
+}
+
+choice! {
+    /// What was seen. Within one layer, findings come in this order.
     Rule {
+        SwappedAxes = "swapped-axes",
         NonFinite = "non-finite",
         RawScores = "raw-scores",
         AllOneRow = "all-one-row",
@@ -29,43 +57,94 @@ choice! {
         InvertedMask = "inverted-mask",
         PaddingLeak = "padding-leak",
         FutureLeak = "future-leak",
+        HiddenKeys = "hidden-keys",
+        Flattened = "flattened",
         Mismatch = "mismatch",
+        NoRows = "no-rows",
+        PartialRows = "partial-rows",
         Saturated = "saturated",
+        ScoreScale = "score-scale",
         Residual = "residual",
+        Unnormalised = "unnormalised",
+        Unchained = "unchained",
         NoPositions = "no-positions",
         GradientFlow = "gradient-flow",
         Diverged = "diverged",
         LossStalled = "loss-stalled",
         Overfitting = "overfitting",
         Uniform = "uniform",
+        OneHot = "one-hot",
         IdenticalLayers = "identical-layers",
         TokenCollapse = "token-collapse",
+        Silenced = "silenced",
         UnknownTokens = "unknown-tokens",
         Truncated = "truncated",
         AxesAssumed = "axes-assumed",
+        FileRead = "file-read",
     }
 }
 
 impl Rule {
     /// How much a finding of this rule matters.
     pub fn severity(self) -> Severity {
-        if self < Self::Saturated {
-            Severity::Error
-        } else if self < Self::Uniform {
-            Severity::Warning
-        } else {
-            Severity::Note
+        match self {
+            Self::SwappedAxes
+            | Self::NonFinite
+            | Self::RawScores
+            | Self::AllOneRow
+            | Self::WrongAxis
+            | Self::Dropout
+            | Self::ZeroRow
+            | Self::RowSum
+            | Self::InvertedMask
+            | Self::PaddingLeak
+            | Self::FutureLeak
+            | Self::HiddenKeys
+            | Self::Flattened
+            | Self::Mismatch => Severity::Error,
+            Self::NoRows
+            | Self::PartialRows
+            | Self::Saturated
+            | Self::ScoreScale
+            | Self::Residual
+            | Self::Unnormalised
+            | Self::Unchained
+            | Self::NoPositions
+            | Self::GradientFlow
+            | Self::Diverged
+            | Self::LossStalled
+            | Self::Overfitting => Severity::Warning,
+            Self::Uniform
+            | Self::OneHot
+            | Self::IdenticalLayers
+            | Self::TokenCollapse
+            | Self::Silenced
+            | Self::UnknownTokens
+            | Self::Truncated
+            | Self::AxesAssumed
+            | Self::FileRead => Severity::Note,
         }
     }
 }
 
-/// One cause, at the first place where it shows. Indices count from 0.
+/// One fault or note, at the first place where it shows. Indices count from 0.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "js", derive(tsify::Tsify))]
 #[non_exhaustive]
 pub struct Finding {
     pub rule: Rule,
     pub severity: Severity,
+    /// The mistake behind it, if the evidence singles one out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+    /// Other causes that give the same evidence.
+    #[serde(default)]
+    pub alternatives: Vec<Cause>,
+    /// The cause's wrong line and the right one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<CodeFix>,
+    #[serde(default)]
+    pub site: SiteKind,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub layer: Option<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -78,17 +157,52 @@ pub struct Finding {
     pub item: Option<usize>,
     /// Where it is, and what was measured.
     pub message: String,
-    /// The likely cause, and the fix.
+    /// Why it happens, and the fix.
     pub advice: String,
+}
+
+/// Two lines of PyTorch.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "js", derive(tsify::Tsify))]
+#[non_exhaustive]
+pub struct CodeFix {
+    pub wrong: String,
+    pub right: String,
+}
+
+/// A rule that this input could not put to the test.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "js", derive(tsify::Tsify))]
+#[non_exhaustive]
+pub struct Unchecked {
+    pub rule: Rule,
+    pub reason: String,
 }
 
 impl Finding {
     pub(crate) fn new(rule: Rule, message: String, advice: impl Into<String>) -> Self {
-        let severity = rule.severity();
-        Self { rule, severity, layer: None, head: None, row: None, item: None, message, advice: advice.into() }
+        Self {
+            rule,
+            severity: rule.severity(),
+            cause: None,
+            alternatives: Vec::new(),
+            code: None,
+            site: SiteKind::default(),
+            layer: None,
+            head: None,
+            row: None,
+            item: None,
+            message,
+            advice: advice.into(),
+        }
     }
 
     pub(crate) fn in_layer(self, layer: usize) -> Self {
         Self { layer: Some(layer), ..self }
+    }
+
+    /// Whether it is an error or a warning.
+    pub(crate) fn is_fault(&self) -> bool {
+        self.severity != Severity::Note
     }
 }

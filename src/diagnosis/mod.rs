@@ -1,100 +1,135 @@
-//! From measurements to findings. No rule knows which bug, if any, was planted.
+//! From measurements to findings.
+//!
+//! `rules` and `signs` read a trace and return evidence, `catalogue` describes the causes, and `wording` writes the sentences.
 
 pub mod catalogue;
 mod compare;
-mod errors;
+mod coverage;
+mod evidence;
 mod finding;
-pub mod notes;
-pub mod rows;
+mod layer;
+mod rows;
+mod rules;
+mod signs;
+mod stats;
 pub mod training;
 mod verdict;
-mod warnings;
 mod wording;
 
 use serde::{Deserialize, Serialize};
 
-use crate::trace::Trace;
-use crate::trace::flow::mean;
-use crate::trace::stats::{HeadStats, LayerStats};
 pub use compare::Comparison;
-pub use finding::{Finding, Rule, Severity};
+pub use finding::{CodeFix, Finding, Level, Rule, Severity, Unchecked};
+pub use stats::{HeadStats, Label, LayerStats};
+pub use verdict::Verdict;
+
+use crate::trace::Trace;
+use evidence::{Evidence, Observation};
+use layer::Layer;
+use rows::RowFaults;
+use rules::{block, errors, notes, partial_rows, positions, saturation, scale};
+use verdict::Summary;
 
 /// What the checks found. A clean report says what was checked, never that the model is correct.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "js", derive(tsify::Tsify))]
 #[non_exhaustive]
 pub struct Report {
+    /// The worst of the findings.
+    #[serde(default)]
+    pub level: Level,
     /// Whether every row is valid and how many heads are sparse, in plain words.
     pub verdict: String,
-    /// The likeliest root cause first, and notes last.
+    /// The likeliest root cause first, and notes last. They cover a decoder and cross-attention too.
     pub findings: Vec<Finding>,
     /// By layer, then by head.
     pub heads: Vec<Vec<HeadStats>>,
     pub layers: Vec<LayerStats>,
     /// The errors and warnings that this input could have shown.
     pub checked: Vec<Rule>,
+    /// Those that it could not, and why.
+    #[serde(default)]
+    pub unchecked: Vec<Unchecked>,
 }
 
 impl Trace {
     /// Measures every row, and says what is wrong with the model.
     pub fn report(&self) -> Report {
-        let layers: Vec<LayerStats> = (0..self.shape.layers).map(|layer| self.layer_stats(layer)).collect();
-        let mut heads: Vec<Vec<HeadStats>> = (0..self.shape.layers).map(|layer| self.head_stats(layer)).collect();
-        let checked = self.checked();
-        let mut findings = self.faults(&checked);
-        let has = |rule| findings.iter().any(|finding: &Finding| finding.rule == rule);
-        if has(Rule::Saturated) {
-            self.mark_saturated(&mut heads);
+        let mut findings = Vec::new();
+        let mut summary = Summary::default();
+        let mut heads = Vec::new();
+        for part in self.parts() {
+            let faults: Vec<RowFaults> = Layer::all(part).map(|layer| RowFaults::of(&layer)).collect();
+            let observations = observe(part, &faults);
+            let part_heads = head_stats(part, &faults, &observations);
+            summary.add(part, &faults, &part_heads);
+            if part.kind() == self.kind() {
+                heads = part_heads;
+            }
+            findings.extend(observations.iter().map(|observation| wording::finding(observation, part, self)));
         }
-        // Broken rows, lost residuals and saturation each flatten or collapse what comes after them.
-        let explained = has(Rule::Residual)
-            || has(Rule::Saturated)
-            || findings.iter().any(|finding| finding.severity == Severity::Error);
-        let uniform =
-            mean(layers.iter().filter_map(|layer| layer.entropy)).and_then(notes::uniform).filter(|_| !explained);
-        let collapse = notes::token_collapse(self).filter(|_| !explained);
-        findings
-            .extend(uniform.into_iter().chain(notes::identical_layers(self)).chain(collapse).chain(self.notes.clone()));
-        Report { verdict: verdict::state(self, &findings, &heads), findings, heads, layers, checked }
-    }
+        findings.sort_by_key(|finding| !finding.is_fault());
+        findings.extend(self.remarks.iter().filter_map(wording::remarks::finding));
 
-    fn checked(&self) -> Vec<Rule> {
-        let padded = (0..self.shape.items).any(|item| self.keys_of(item).iter().any(|token| !token.is_real()));
-        let applies = |rule: &Rule| match rule {
-            Rule::InvertedMask | Rule::PaddingLeak => padded,
-            Rule::FutureLeak => self.causal,
-            Rule::Saturated => warnings::can_judge_scale(self),
-            Rule::Residual => warnings::can_judge_scale(self) && self.record().is_some(),
-            Rule::NoPositions => warnings::twins(self).is_some(),
-            _ => *rule <= Rule::RowSum,
-        };
-        Rule::ALL.iter().copied().filter(applies).collect()
-    }
-
-    /// Errors and warnings by layer and then by rule, without those that merely follow from an earlier one.
-    fn faults(&self, checked: &[Rule]) -> Vec<Finding> {
-        let mut findings = errors::find(self);
-        let checks = [
-            (Rule::Saturated, warnings::saturated as fn(&Self) -> _),
-            (Rule::Residual, warnings::residual),
-            (Rule::NoPositions, warnings::no_positions),
-        ];
-        findings.extend(checks.iter().filter(|check| checked.contains(&check.0)).filter_map(|check| check.1(self)));
-        findings.sort_by_key(|finding| (finding.layer, finding.rule));
-        // Whatever went wrong first has changed the states of every later layer, and warnings measure those states.
-        let first = findings.first().and_then(|finding| finding.layer);
-        findings.retain(|finding| finding.severity == Severity::Error || finding.layer == first);
-        findings
-    }
-
-    fn mark_saturated(&self, heads: &mut [Vec<HeadStats>]) {
-        for (layer, heads) in
-            heads.iter_mut().enumerate().filter(|(layer, _)| warnings::saturation(self, self.survey(*layer)).is_some())
-        {
-            for (head, survey) in heads.iter_mut().zip(self.survey(layer)) {
-                head.fault =
-                    head.fault.or(warnings::saturation(self, std::slice::from_ref(survey)).map(|_| Rule::Saturated));
+        let mut checked = Vec::new();
+        let mut unchecked = Vec::new();
+        for &rule in coverage::RULES {
+            let lacks: Option<Vec<_>> = self.parts().map(|part| coverage::lack(part, rule)).collect();
+            match lacks {
+                Some(lacks) => unchecked.push(Unchecked { rule, reason: wording::reason(lacks[0]) }),
+                None => checked.push(rule),
             }
         }
+
+        Report {
+            level: Level::of(&findings),
+            verdict: wording::summary::sentences(&summary, &findings),
+            findings,
+            heads,
+            layers: (0..self.layers()).map(|layer| self.layer_stats(layer)).collect(),
+            checked,
+            unchecked,
+        }
     }
+}
+
+/// Errors and warnings with the root cause first, and then notes.
+fn observe(trace: &Trace, faults: &[RowFaults]) -> Vec<Observation> {
+    let mut found = errors::find(trace, faults);
+    if !coverage::has_real_row(trace) {
+        found.push(Observation::of_model(Rule::NoRows, Evidence::NoRealRow));
+        return found;
+    }
+    // Broken rows look sharp or flat for their own reasons, and change the states of every later layer.
+    let first_error = found.iter().filter_map(|error| error.layer).min().unwrap_or(trace.layers());
+    let rules = [partial_rows::find, scale::find, block::residual, block::norm, block::chain, positions::find];
+    found.extend(rules.iter().filter_map(|rule| rule(trace)));
+    saturation::add(trace, first_error, &mut found);
+
+    found.sort_by_key(|observation| {
+        let is_vague = observation.rule.severity() != Severity::Error && observation.suspects.cause.is_none();
+        (is_vague, observation.layer, observation.rule)
+    });
+
+    // Most faults flatten or collapse what comes after them.
+    let is_distorted = found.iter().any(|observation| observation.rule != Rule::NoPositions);
+    found.extend(notes::uniform(trace).filter(|_| !is_distorted));
+    found.extend(notes::identical_layers(trace));
+    found.extend(notes::token_collapse(trace).filter(|_| !is_distorted));
+    found
+}
+
+fn head_stats(trace: &Trace, faults: &[RowFaults], observations: &[Observation]) -> Vec<Vec<HeadStats>> {
+    let is_saturated = observations.iter().any(|observation| observation.rule == Rule::Saturated);
+    let mut layers = Vec::new();
+    for (layer, faults) in Layer::all(trace).zip(faults) {
+        let mut heads = stats::of_heads(&layer, faults);
+        for (head, stats) in heads.iter_mut().enumerate() {
+            if is_saturated && stats.fault.is_none() && saturation::has_part(&layer, head) {
+                stats.fault = Some(Rule::Saturated);
+            }
+        }
+        layers.push(heads);
+    }
+    layers
 }

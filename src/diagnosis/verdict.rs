@@ -1,93 +1,91 @@
-//! The answer to both halves of the usual advice: is every row valid, and is attention sparse?
+//! One answer from everything that is known: attention, comparison and training.
 
-use crate::diagnosis::{Finding, Rule, Severity};
-use crate::limits::counted;
+use serde::{Deserialize, Serialize};
+
+use super::layer::Layer;
+use super::rows::RowFaults;
+use super::stats::{HeadStats, SPARSE};
+use super::{Comparison, Finding, Level, Report, wording};
 use crate::trace::Trace;
-use crate::trace::flow::mean;
-use crate::trace::stats::{HeadStats, Label, SPARSE};
 
-impl Rule {
-    /// The rule in a few plain words.
-    pub fn title(self) -> &'static str {
-        match self {
-            Self::NonFinite => "NaN or infinity",
-            Self::RawScores => "Scores, not weights",
-            Self::AllOneRow => "All-one rows",
-            Self::WrongAxis => "Softmax on the wrong axis",
-            Self::Dropout => "Dropout left on",
-            Self::ZeroRow => "All-zero rows",
-            Self::RowSum => "Rows that do not sum to 1",
-            Self::InvertedMask => "Inverted mask",
-            Self::PaddingLeak => "Attention on padding",
-            Self::FutureLeak => "Attention on later tokens",
-            Self::Mismatch => "The two runs differ",
-            Self::Saturated => "Saturated softmax",
-            Self::Residual => "Residual connection lost",
-            Self::NoPositions => "No positions",
-            Self::GradientFlow => "Uneven gradient flow",
-            Self::Diverged => "Training diverged",
-            Self::LossStalled => "The loss is not falling",
-            Self::Overfitting => "Overfitting",
-            Self::Uniform => "Uniform attention",
-            Self::IdenticalLayers => "Identical layers",
-            Self::TokenCollapse => "Tokens collapse",
-            Self::UnknownTokens => "Unknown tokens",
-            Self::Truncated => "Text cut short",
-            Self::AxesAssumed => "Axes assumed",
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub level: Level,
+    /// A few words that follow from the level, and name the first fault.
+    pub headline: String,
+    pub detail: String,
+    /// The fault that the headline names.
+    pub first: Option<Finding>,
+}
+
+impl Verdict {
+    /// A comparison that could not be made holds the reason.
+    pub fn of(report: &Report, comparison: Option<&Result<Comparison, String>>, training: &[Finding]) -> Self {
+        let compared = comparison.and_then(|result| result.as_ref().ok());
+        let differences = compared.map_or(&[][..], |comparison| &comparison.findings);
+        let all = differences.iter().chain(training).chain(&report.findings);
+
+        let level = match Level::of(all.clone()) {
+            Level::Ok if comparison.is_some_and(Result::is_err) => Level::Warning,
+            level => level,
+        };
+        // A named cause says more than a bare symptom of the same level.
+        let mut worst = all.filter(|finding| finding.is_fault() && Level::of([*finding]) == level);
+        let first = match worst.next() {
+            Some(first) if first.cause.is_none() && first.rule == super::Rule::Mismatch => {
+                let named = report.findings.first().filter(|finding| finding.cause.is_some() && finding.is_fault());
+                Some(named.unwrap_or(first))
+            }
+            first => first,
+        };
+        Self {
+            level,
+            headline: wording::summary::headline(level, first),
+            detail: wording::summary::detail(report, comparison, training),
+            first: first.cloned(),
         }
     }
 }
 
-/// Two sentences: one on the rows, one on sparsity.
-pub fn state(trace: &Trace, findings: &[Finding], heads: &[Vec<HeadStats>]) -> String {
-    format!("{} {}", on_rows(trace, findings), on_sparsity(trace, findings, heads))
+/// The numbers behind both halves of the usual advice: is every row valid, and is attention sparse?
+#[derive(Debug, Default)]
+pub struct Summary {
+    pub judged_rows: usize,
+    pub faulty_rows: usize,
+    pub heads: usize,
+    pub sparse_heads: usize,
+    /// The effective keys of each head that had a choice.
+    pub spreads: Vec<f32>,
+    /// The rows that say where a head looks.
+    pub counted_rows: usize,
+    /// The keys that those could choose from, in all.
+    pub choices: u64,
+    /// How long the model was trained here.
+    pub training_steps: usize,
 }
 
-fn on_rows(trace: &Trace, findings: &[Finding]) -> String {
-    let worst =
-        findings.iter().min_by_key(|finding| finding.severity).filter(|finding| finding.severity != Severity::Note);
-    let Some(worst) = worst else { return "Rows are valid.".to_owned() };
-    let (first, rest) = worst.rule.title().split_at(1);
-    let title = if worst.rule == Rule::NonFinite { format!("{first}{rest}") } else { first.to_lowercase() + rest };
-    let cause = worst.layer.map_or(title.clone(), |layer| format!("{title}, in layer {layer}"));
-    let rows = (0..trace.shape.layers).flat_map(|layer| trace.survey(layer)).flat_map(|head| &head.rows);
-    let judged = rows.filter(|row| row.real || row.fault.is_some());
-    match (judged.clone().filter(|row| row.fault.is_some()).count(), judged.count(), worst.severity) {
-        (0, _, Severity::Error) => format!("There is an error: {cause}."),
-        (0, ..) => format!("Rows are valid, but there is a warning: {cause}."),
-        (1, all, _) => format!("1 of {all} rows is faulty: {cause}."),
-        (faulty, all, _) => format!("{faulty} of {all} rows are faulty: {cause}."),
+impl Summary {
+    pub fn add(&mut self, trace: &Trace, faults: &[RowFaults], heads: &[Vec<HeadStats>]) {
+        for layer in Layer::all(trace) {
+            self.judged_rows += layer.measures().filter(|row| row.real || !row.sum.is_finite()).count();
+            self.faulty_rows += faults[layer.index].total();
+            for (survey, stats) in layer.heads.iter().zip(&heads[layer.index]) {
+                self.heads += 1;
+                if survey.entropy().is_some() {
+                    self.sparse_heads += usize::from(stats.entropy < SPARSE);
+                    self.spreads.push(stats.effective_keys);
+                }
+                self.counted_rows += survey.counted().count();
+                self.choices += survey.counted().map(|row| u64::from(row.choices())).sum::<u64>();
+            }
+        }
+        self.training_steps = trace.training_steps();
     }
 }
 
-fn on_sparsity(trace: &Trace, findings: &[Finding], heads: &[Vec<HeadStats>]) -> String {
-    let surveys = (0..trace.shape.layers).flat_map(|layer| trace.survey(layer));
-    let judged = heads.iter().flatten().zip(surveys.clone()).filter(|(_, survey)| survey.entropy().is_some());
-    let mut spreads: Vec<f32> = judged.clone().map(|(head, _)| head.effective_keys).collect();
-    spreads.sort_by(f32::total_cmp);
-    let Some(typical) = spreads.get(spreads.len() / 2) else {
-        let none_valid = heads.iter().flatten().all(|head| head.label == Label::Faulty);
-        let reason = if none_valid { "until the rows are valid" } else { "with only one key to attend to" };
-        return format!("Sparsity cannot be judged {reason}.");
-    };
-    let keys = mean(surveys.flat_map(|survey| survey.counted()).map(|row| row.allowed as f32)).unwrap_or(0.0);
-    let keys = if keys.fract() == 0.0 { format!("{keys}") } else { format!("{keys:.1}") };
-    let spread = format!("a query typically spreads over {typical:.1} of {keys} keys");
-    let (sparse, all) =
-        (judged.filter(|(head, _)| head.entropy < SPARSE).count(), trace.shape.layers * trace.shape.heads);
-    let has = |rule| findings.iter().any(|finding| finding.rule == rule);
-    let comment = match (has(Rule::Saturated), has(Rule::Uniform)) {
-        (true, _) => " One-hot rows from oversized scores are not the sparsity that training gives.",
-        (_, true) => " That is normal before training.",
-        _ => "",
-    };
-    // A layer's number may end the sentence before, and "layer 0. 8 of 8" would read as a decimal.
-    let alarmed = findings.iter().any(|finding| finding.severity != Severity::Note);
-    let opening = match sparse {
-        0 => "Not sparse: ",
-        _ if alarmed => "In all, ",
-        _ => "",
-    };
-    let verb = if all == 1 || sparse == 1 { "is" } else { "are" };
-    format!("{opening}{sparse} of {} {verb} sparse, and {spread}.{comment}", counted(all, "head"))
+impl Trace {
+    pub(super) fn training_steps(&self) -> usize {
+        let training = self.record().and_then(|record| record.encoder.config.extras.training.as_ref());
+        training.map_or(0, |training| training.steps)
+    }
 }

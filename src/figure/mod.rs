@@ -4,17 +4,16 @@ pub mod arcs;
 mod axis;
 pub mod export;
 pub mod palette;
-pub mod thumbnail;
 
 use serde::{Deserialize, Serialize};
 
 use crate::config::choice;
 use crate::diagnosis::Rule;
-use crate::error::Result;
-pub use crate::figure::thumbnail::{MASKED, larger};
+use crate::error::{Result, ensure};
 use crate::input::token::{Kind, Token};
 use crate::kernel::summarize;
 use crate::trace::Trace;
+pub use crate::trace::thumbnail::{MASKED, larger};
 use axis::Axis;
 
 choice! {
@@ -133,35 +132,29 @@ impl Trace {
     pub(crate) fn figure(&self, spec: &FigureSpec) -> Result<Figure> {
         self.check(spec.layer, spec.head, spec.item)?;
         self.reserve_maps(3)?;
-        let (queries, keys) = (Axis::new(self.queries_of(spec.item), spec), Axis::new(self.keys_of(spec.item), spec));
+        let site = self.site(spec.layer);
+        let queries = Axis::new(site.queries_of(spec.item), spec);
+        let keys = Axis::new(site.keys_of(spec.item), spec);
         let mut map = self.pooled(spec)?;
         self.mark_masked(&mut map, spec);
         let cells = axis::regroup(map, &queries, &keys);
-        let (mut rows, columns) = (queries.lines(), keys.lines());
+
+        let mut rows = queries.lines();
+        let columns = keys.lines();
         for (line, cells) in rows.iter_mut().zip(cells.chunks_exact(columns.len())) {
             line.entropy = entropy(cells);
         }
         if spec.is_one_head() {
-            let measures = &self.survey(spec.layer)[spec.head].rows[spec.item * self.shape.queries..];
+            let faults = self.row_faults(spec.layer, spec.head, spec.item);
             let buckets = self.record().map(|record| record.head(spec.layer, spec.head, spec.item).buckets());
             for (line, group) in rows.iter_mut().zip(&queries.groups) {
-                line.fault = measures[group.clone()].iter().filter_map(|row| row.fault).min();
+                line.fault = faults[group.clone()].iter().flatten().min().copied();
                 line.buckets = buckets.iter().flatten().filter_map(|round| round.get(line.index).copied()).collect();
             }
         }
-        let notes = [
-            (spec.hide_special, "Special tokens hidden, so rows sum to less than 1"),
-            (spec.merge_pieces, "Word pieces merged: summed over keys, averaged over queries"),
-            (
-                self.queries_of(spec.item).iter().any(|token| token.kind == Kind::Silence),
-                "Cropped to the clip: the rest of each row is on the silence after it",
-            ),
-            (self.record().is_some() && !self.is_square(), "Columns are Linformer's slots, each a mix of all tokens"),
-        ];
-        let notes = notes.iter().filter(|note| note.0).map(|note| note.1.to_owned()).collect();
         Ok(Figure {
             title: title(spec),
-            notes,
+            notes: self.figure_notes(spec),
             queries: rows,
             keys: columns,
             difference: false,
@@ -171,24 +164,55 @@ impl Trace {
         })
     }
 
+    fn figure_notes(&self, spec: &FigureSpec) -> Vec<String> {
+        let site = self.site(spec.layer);
+        let mut notes = Vec::new();
+        if spec.hide_special {
+            notes.push("Special tokens hidden, so rows sum to less than 1".to_owned());
+        }
+        if spec.merge_pieces {
+            notes.push("Word pieces merged: summed over keys, averaged over queries".to_owned());
+        }
+        if site.queries_of(spec.item).iter().any(|token| token.kind == Kind::Silence) {
+            notes.push("Cropped to the clip: the rest of each row is on the silence after it".to_owned());
+        }
+        if self.record().is_some() && !site.is_square() {
+            notes.push("Columns are Linformer's slots, each a mix of all tokens".to_owned());
+        }
+        if spec.measure == Measure::Rollout && self.rollout_group() > 1 {
+            notes.push(format!("Every {} neighbouring keys show their mean", self.rollout_group()));
+        }
+        notes
+    }
+
     fn pooled(&self, spec: &FigureSpec) -> Result<Vec<f32>> {
         let one = |layer, head| match spec.measure {
             Measure::Attention => self.attention(layer, head, spec.item),
             Measure::NormWeighted => self.norm_weighted(layer, head, spec.item),
-            Measure::Rollout => self.rollout_through(layer, spec.item),
+            Measure::Rollout => self.rollout_picture(layer, spec.item),
         };
         if spec.pool == Pool::Head || spec.measure == Measure::Rollout {
             return one(spec.layer, spec.head);
         }
         let whole_model = matches!(spec.pool, Pool::ModelMean | Pool::ModelMax);
-        let layers = if whole_model { 0..self.shape.layers } else { spec.layer..spec.layer + 1 };
-        let share = 1.0 / (layers.len() * self.shape.heads) as f32;
-        let mut pooled = vec![0.0; self.shape.queries * self.shape.keys];
-        for (layer, head) in layers.flat_map(|layer| (0..self.shape.heads).map(move |head| (layer, head))) {
-            let cells = pooled.iter_mut().zip(one(layer, head)?);
-            match spec.pool {
-                Pool::LayerMean | Pool::ModelMean => cells.for_each(|(sum, weight)| *sum += share * weight),
-                _ => cells.for_each(|(most, weight)| *most = larger(*most, weight)),
+        ensure!(
+            !whole_model || self.has_one_shape(),
+            Unsupported,
+            "Layers of different shapes cannot be shown as one map."
+        );
+        let layers = if whole_model { 0..self.layers() } else { spec.layer..spec.layer + 1 };
+        let shape = self.site(spec.layer).shape;
+        let is_mean = matches!(spec.pool, Pool::LayerMean | Pool::ModelMean);
+        let share = 1.0 / (layers.len() * shape.heads) as f32;
+
+        // Saved scores can all be negative.
+        let start = if is_mean { 0.0 } else { MASKED };
+        let mut pooled = vec![start; shape.queries * shape.keys];
+        for layer in layers {
+            for head in 0..shape.heads {
+                for (cell, weight) in pooled.iter_mut().zip(one(layer, head)?) {
+                    *cell = if is_mean { *cell + share * weight } else { larger(*cell, weight) };
+                }
             }
         }
         Ok(pooled)
@@ -196,21 +220,21 @@ impl Trace {
 
     /// Tells zeros that a mask or a pattern demands from zeros that the head chose.
     fn mark_masked(&self, map: &mut [f32], spec: &FigureSpec) {
-        let (tokens, keys) = (self.keys_of(spec.item), self.shape.keys);
+        let site = self.site(spec.layer);
+        let keys = site.shape.keys;
         let mut mark = |query: usize, listed: Option<&[usize]>| {
-            let (horizon, mut listed) = (self.horizon(query), listed.map(|keys| keys.iter().peekable()));
+            let mut listed = listed.map(|keys| keys.iter().peekable());
             for (key, cell) in map[query * keys..][..keys].iter_mut().enumerate() {
-                let computed = listed.as_mut().is_none_or(|listed| listed.next_if_eq(&&key).is_some());
-                if *cell == 0.0 && !(computed && key < horizon && tokens[key].is_real()) {
+                let is_computed = listed.as_mut().is_none_or(|listed| listed.next_if_eq(&&key).is_some());
+                if *cell == 0.0 && (!is_computed || site.hides(spec.item, query, key)) {
                     *cell = MASKED;
                 }
             }
         };
-        match self.has_pattern() {
-            true => {
-                self.rows(spec.layer, spec.head, spec.item, 0..self.shape.queries, &mut |row| mark(row.query, row.keys))
-            }
-            false => (0..self.shape.queries).for_each(|query| mark(query, None)),
+        if self.has_pattern() {
+            self.all_rows(spec.layer, spec.head, spec.item, &mut |row| mark(row.query, row.keys));
+        } else {
+            (0..site.shape.queries).for_each(|query| mark(query, None));
         }
     }
 }

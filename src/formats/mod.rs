@@ -56,14 +56,15 @@ pub fn names_arrays(name: &str) -> bool {
     ["safetensors", "pt", "pth", "bin", "ckpt", "npy", "npz", "json"].contains(&extension(name).as_str())
 }
 
-/// Whether this is the "._" companion that macOS leaves beside each file that it copies.
-pub fn is_companion(file: &File) -> bool {
-    base_name(&file.name).starts_with("._")
+/// Whether the system made it, as macOS leaves a "._" companion beside each file that it copies.
+pub fn is_hidden(file: &File) -> bool {
+    let name = base_name(&file.name);
+    name.starts_with("._") || name == ".DS_Store"
 }
 
 /// The files of arrays among those dropped. If none is named like one, all are tried.
 pub fn array_files(files: &[File]) -> Vec<&File> {
-    let named: Vec<&File> = files.iter().filter(|file| names_arrays(&file.name) && !is_companion(file)).collect();
+    let named: Vec<&File> = files.iter().filter(|file| names_arrays(&file.name) && !is_hidden(file)).collect();
     if named.is_empty() { files.iter().collect() } else { named }
 }
 

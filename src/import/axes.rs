@@ -1,43 +1,74 @@
 //! Which axis of a stored array is which.
 
 use crate::error::{Error, Result, fail};
+use crate::trace::SiteShape;
 
-/// The order that a trace keeps: batch, layers, heads, queries, keys.
-const ORDER: &str = "BLHQK";
+/// The order that a trace keeps: layers, batch, heads, queries, keys.
+const ORDER: &str = "LBHQK";
+
+/// What the caller or the file says about the axes.
+#[derive(Debug, Clone, Copy)]
+pub enum Stated<'a> {
+    /// A letter for each axis, and the error to give if they do not fit.
+    Letters(&'a str, fn(String) -> Error),
+    /// Only how many rows of tokens or of a mask came with the maps.
+    Items(usize),
+}
 
 #[derive(Debug)]
 pub struct Axes {
     pub letters: String,
     /// Whether another reading was as likely.
     pub assumed: bool,
-    /// In the trace's order; 1 for an axis that is not stored.
-    pub sizes: [usize; 5],
-    /// Each stored axis's size, and its step in the trace's values.
-    stored: Vec<(usize, usize)>,
+    pub layers: usize,
+    /// Each layer's. An axis that is not stored has size 1.
+    pub shape: SiteShape,
+    stored: Vec<StoredAxis>,
+}
+
+#[derive(Debug)]
+struct StoredAxis {
+    size: usize,
+    /// How far one step along it leads among a layer's values. `None` for the axis of layers.
+    step: Option<usize>,
 }
 
 impl Axes {
-    /// A failure is wrapped by `kind`.
-    pub fn parse(letters: &str, shape: &[usize], kind: fn(String) -> Error) -> Result<Self> {
-        let letters = letters.trim().to_uppercase();
-        let places: Option<Vec<usize>> = letters.chars().map(|letter| ORDER.find(letter)).collect();
-        let sound = ORDER.chars().all(|letter| letters.matches(letter).count() <= 1);
-        let Some(places) = places.filter(|_| sound && letters.contains('Q') && letters.contains('K')) else {
-            return Err(kind(format!("axes \"{letters}\" must have Q and K, and may have L, B and H, each once.")));
-        };
-        if places.len() != shape.len() {
-            return Err(kind(format!("axes \"{letters}\" must have one letter for each axis of the shape {shape:?}.")));
+    /// `listed` says that the first axis was a list of arrays.
+    pub fn new(stated: Stated, shape: &[usize], listed: bool) -> Result<Self> {
+        match stated {
+            Stated::Letters(letters, error) => Self::parse(letters, shape).map_err(error),
+            Stated::Items(items) => Self::guess(shape, listed, items),
         }
-        let mut sizes = [1; 5];
-        places.iter().zip(shape).for_each(|(&place, &size)| sizes[place] = size);
-        let step = |place: usize| sizes[place + 1..].iter().fold(1, |step: usize, &size| step.saturating_mul(size));
-        let stored = places.iter().map(|&place| (sizes[place], step(place))).collect();
-        Ok(Self { letters, assumed: false, sizes, stored })
     }
 
-    /// The usual reading. `listed` says that the first axis was a list of arrays, and `items` how many rows of
-    /// tokens or padding came with them.
-    pub fn guess(shape: &[usize], listed: bool, items: usize) -> Result<Self> {
+    fn parse(letters: &str, shape: &[usize]) -> std::result::Result<Self, String> {
+        let letters = letters.trim().to_uppercase();
+        let known_once = letters.chars().all(|letter| ORDER.contains(letter) && letters.matches(letter).count() == 1);
+        if !(known_once && letters.contains('Q') && letters.contains('K')) {
+            return Err(format!("axes \"{letters}\" must have Q and K, and may have L, B and H, each once."));
+        }
+        if letters.len() != shape.len() {
+            return Err(format!("axes \"{letters}\" must have one letter for each axis of the shape {shape:?}."));
+        }
+        let size_of = |letter: char| letters.find(letter).map_or(1, |axis| shape[axis]);
+        let [layers, items, heads, queries, keys] = ['L', 'B', 'H', 'Q', 'K'].map(size_of);
+        let mut stored = Vec::new();
+        for (letter, &size) in letters.chars().zip(shape) {
+            let step = match letter {
+                'L' => None,
+                'B' => Some(heads * queries * keys),
+                'H' => Some(queries * keys),
+                'Q' => Some(keys),
+                _ => Some(1),
+            };
+            stored.push(StoredAxis { size, step });
+        }
+        Ok(Self { letters, assumed: false, layers, shape: SiteShape { items, heads, queries, keys }, stored })
+    }
+
+    /// The usual reading. An axis as long as `items` is taken for the batch.
+    fn guess(shape: &[usize], listed: bool, items: usize) -> Result<Self> {
         let is_batch = |size: usize| items > 1 && size == items;
         let (letters, assumed) = match *shape {
             [_, _] => ("QK", false),
@@ -58,20 +89,41 @@ impl Axes {
                 "its shape {shape:?} is not that of attention: [layers, batch, heads, queries, keys], or fewer axes."
             ),
         };
-        Ok(Self { assumed, ..Self::parse(letters, shape, Error::BadFile)? })
+        let axes = Self::parse(letters, shape).map_err(Error::BadFile)?;
+        Ok(Self { assumed, ..axes })
     }
 
-    /// Puts a run of stored values, the first of which is the `start`-th, in their places in `values`.
-    pub fn scatter(&self, mut start: usize, mut run: &[f32], values: &mut [f32]) {
-        let (line, step) = self.stored[self.stored.len() - 1];
-        while !run.is_empty() {
-            let (mut rest, mut place) = (start, 0);
-            for &(size, step) in self.stored.iter().rev() {
-                (rest, place) = (rest / size, place + rest % size * step);
+    /// The layer of the `index`-th stored value, and its place among that layer's values.
+    fn locate(&self, mut index: usize) -> (usize, usize) {
+        let mut layer = 0;
+        let mut place = 0;
+        for axis in self.stored.iter().rev() {
+            let position = index % axis.size;
+            match axis.step {
+                Some(step) => place += position * step,
+                None => layer = position,
             }
-            let (now, later) = run.split_at(run.len().min(line - start % line));
-            values[place..].iter_mut().step_by(step).zip(now).for_each(|(place, value)| *place = *value);
-            (start, run) = (start + now.len(), later);
+            index /= axis.size;
+        }
+        (layer, place)
+    }
+
+    /// Puts a run of stored values, the first of which is the `index`-th, in their places in `layers`.
+    pub fn scatter(&self, mut index: usize, mut run: &[f32], layers: &mut [Vec<f32>]) {
+        // Values along the last axis land evenly spaced, so only the first of each line is located.
+        let (line_length, step) = match self.stored.last() {
+            Some(&StoredAxis { size, step: Some(step) }) => (size, step),
+            _ => (1, 1),
+        };
+        while !run.is_empty() {
+            let rest_of_line = line_length - index % line_length;
+            let (line, later) = run.split_at(rest_of_line.min(run.len()));
+            let (layer, place) = self.locate(index);
+            for (slot, &value) in layers[layer][place..].iter_mut().step_by(step).zip(line) {
+                *slot = value;
+            }
+            index += line.len();
+            run = later;
         }
     }
 }

@@ -1,143 +1,276 @@
-//! Picks the attention, the tokens and the mask out of whatever was saved with them.
+//! Sorts what the files hold into attention, tokens, masks and what is left out.
 
+use std::collections::BTreeSet;
+
+use super::choose::{self, Look, is_attention_key, names_attention};
+use super::gaps;
+use super::layers::have_one_shape;
+use super::mask::{self, Mask};
+use super::names::{self, Side, list_and_index, side_and_role, without_indices};
+use super::steps::Paths;
 use crate::error::{Result, ensure, fail};
-use crate::formats::{Contents, Tensor, last_key};
+use crate::formats::{self, Contents, Tensor, child_name};
+use crate::limits;
+use crate::trace::SiteKind;
 
-/// The version of our own JSON export.
-const VERSION: f64 = 1.0;
-/// The keys that attention is saved under, best first.
-const KEYS: [&str; 4] = ["attention", "attentions", "encoder_attentions", "attn"];
-/// Parts of the names of arrays that are saved beside attention.
-const OTHERS: [&str; 9] = ["mask", "padding", "ids", "hidden", "logits", "pooler", "past_key", "embedding", "labels"];
+/// The latest version of our own JSON export.
+const VERSION: f64 = 2.0;
 
+/// The arrays of one kind of attention, in order. There is at least one.
 #[derive(Debug)]
-pub struct Found<'c> {
-    /// All of one shape, in order.
-    pub arrays: Vec<&'c Tensor<'c>>,
-    /// The shape of the arrays when stacked.
-    pub shape: Vec<usize>,
-    /// Whether the first axis comes from stacking.
-    pub listed: bool,
-    pub tokens: Vec<Vec<String>>,
-    pub padding: Vec<Vec<bool>>,
+pub struct Group<'a> {
+    pub kind: SiteKind,
+    pub arrays: Vec<Tensor<'a>>,
+}
+
+/// Labels as they were saved: one row, or a row for each item.
+#[derive(Debug)]
+pub struct TokenList {
+    pub name: String,
+    pub side: Option<Side>,
+    pub rows: Vec<Vec<String>>,
+}
+
+impl TokenList {
+    pub fn length(&self) -> usize {
+        self.rows.first().map_or(0, Vec::len)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Found<'a> {
+    /// In the order self, decoder, cross. There is at least one.
+    pub groups: Vec<Group<'a>>,
+    pub tokens: Vec<TokenList>,
+    pub masks: Vec<Mask>,
+    pub beams: Option<Paths>,
     pub causal: Option<bool>,
     pub axes: Option<String>,
+    /// The names of the arrays and lists that are none of these.
+    pub left_out: Vec<String>,
 }
 
-/// A key that sorts "layer.2" before "layer.10".
-pub fn natural(name: &str) -> Vec<(usize, Vec<u8>)> {
-    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
-    runs.map(|run| {
-        let digits = &run[run.iter().take_while(|&&byte| byte == b'0').count()..];
-        if run[0].is_ascii_digit() { (digits.len(), digits.to_vec()) } else { (usize::MAX, run.to_vec()) }
-    })
-    .collect()
-}
-
-/// Whether `name` is `key`, or an item of a list of that name.
-fn is_under(name: &str, key: &str) -> bool {
-    name.rsplit('.').find(|part| part.parse::<usize>().is_err()) == Some(key)
-}
-
-/// The arrays of one file that are likeliest to be attention.
-fn choose<'c>(contents: &'c Contents<'c>) -> Vec<&'c Tensor<'c>> {
-    let rank = |tensor: &Tensor| {
-        let name = tensor.name.to_lowercase();
-        let key = KEYS.iter().position(|key| is_under(&name, key));
-        let aside = OTHERS.iter().any(|part| name.contains(part)) || is_under(&name, "tokens");
-        let says = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
-        let hints = [tensor.shape.len() >= 2, tensor.element.is_float(), says(&["pattern", "prob"]), says(&["att"])];
-        (key.is_some() || !aside).then(|| (key.unwrap_or(KEYS.len()), hints.map(|hint| !hint)))
-    };
-    let best = contents.tensors.iter().filter_map(rank).min();
-    let mut arrays: Vec<_> = contents.tensors.iter().filter(|tensor| best.is_some() && rank(tensor) == best).collect();
-    arrays.sort_by_cached_key(|tensor| natural(&tensor.name));
-    arrays
-}
-
-/// The sizes of the lists that the arrays were in: one, or two for a list of lists such as layers of heads.
-fn list_shape(arrays: &[&Tensor]) -> Vec<usize> {
-    let indices = |tensor: &Tensor| {
-        let mut keys = tensor.name.rsplit('.').map_while(|key| key.parse::<usize>().ok());
-        (keys.next(), keys.next())
-    };
-    match (arrays, arrays.last().map(|tensor| indices(tensor))) {
-        (_, Some((Some(inner), Some(outer)))) if arrays.len().is_multiple_of(inner.saturating_add(1)) && outer > 0 => {
-            vec![arrays.len() / (inner + 1), inner + 1]
+/// Takes each file's name and contents.
+pub fn gather<'a>(files: Vec<(&str, Contents<'a>)>) -> Result<Found<'a>> {
+    let is_only_file = files.len() == 1;
+    let mut found = Found::default();
+    let mut attention = Vec::new();
+    let mut absence = Ok(());
+    for (file_name, mut contents) in files {
+        check_version(&contents)?;
+        let stem = if is_only_file { "" } else { stem(file_name) };
+        name_companions(&mut contents, stem);
+        if is_only_file {
+            found.axes = contents.string("axes").map(str::to_owned);
         }
-        ([only], Some((index, _))) if index.is_none() || only.shape.len() > 4 => Vec::new(),
-        _ => vec![arrays.len()],
-    }
-}
+        found.take_companions(&mut contents)?;
 
-/// From an attention mask, or from PyTorch's key padding mask, which means the opposite.
-fn padding(contents: &Contents) -> Result<Vec<Vec<bool>>> {
-    let masks =
-        [("attention_mask", true), ("attentionMask", true), ("padding", false), ("src_key_padding_mask", false)];
-    let mut rows = Vec::new();
-    for (key, marks_real) in masks {
-        for mask in contents.tensors.iter().filter(|tensor| is_under(&tensor.name, key) && tensor.len() > 0) {
-            let keys = mask.shape.last().copied().unwrap_or(1);
-            let values = mask.values()?;
-            // An additive mask has 0 for a real token and a large negative number for padding.
-            let marks_real = marks_real && !values.iter().any(|&value| value < 0.0);
-            rows.extend(values.chunks(keys).map(|row| row.iter().map(|&value| (value == 0.0) == marks_real).collect()));
+        let mut choice = choose::choose(std::mem::take(&mut contents.tensors), stem);
+        leave_out_states(&mut choice.attention, &mut choice.rest)?;
+        let chosen: Vec<&Tensor> = choice.attention.iter().map(|(_, array)| array).collect();
+        gaps::check_attention(&chosen, &choice.rest, &contents)?;
+        if chosen.is_empty() {
+            absence = absence.and_then(|()| gaps::explain_absence(&contents));
+        } else if !chosen.iter().any(|array| names_attention(&array.name)) && has_empty_attention_key(&contents) {
+            gaps::explain_absence(&contents)?;
         }
-        if !rows.is_empty() {
-            break;
+        for name in unused_names(&chosen, &choice.rest, &contents) {
+            found.left_out.push(if name.is_empty() { file_name.to_owned() } else { name });
+        }
+        for (kind, array) in choice.attention {
+            attention.push((kind, array, file_name));
         }
     }
-    Ok(rows)
+    if attention.is_empty() {
+        absence?;
+        fail!(BadFile, "it holds no array with the shape of attention.");
+    }
+    found.take_attention(attention)?;
+    Ok(found)
 }
 
-fn tokens(contents: &Contents) -> Vec<Vec<String>> {
-    let lists = contents.strings.iter().filter(|(name, list)| is_under(name, "tokens") && !list.is_empty());
-    // A safetensors file can hold them only as JSON in its metadata.
-    let unpacked = |list: &Vec<String>| if let [json] = &list[..] { serde_json::from_str(json).ok() } else { None };
-    lists.map(|(_, list)| unpacked(list).unwrap_or_else(|| list.clone())).collect()
-}
-
-pub fn gather<'c>(files: &'c [Contents<'c>]) -> Result<Found<'c>> {
-    for contents in files.iter().filter(|contents| contents.string("format") == Some("attnscope-attention")) {
+fn check_version(contents: &Contents) -> Result<()> {
+    if contents.string("format") == Some("attnscope-attention") {
         let version = contents.scalar(&["version"]).unwrap_or(VERSION);
         ensure!(version <= VERSION, Unsupported, "it is in format version {version}. Use a newer attnscope.");
     }
-    let arrays: Vec<&Tensor> = files.iter().flat_map(choose).collect();
-    let is_item = |name: &&String| last_key(name).parse::<usize>().is_ok() && !name.contains("past_key");
-    let Some(first) = arrays.first() else {
-        let nulls =
-            files.iter().any(|contents| !contents.nulls.is_empty() || contents.strings.iter().any(is_empty_root));
-        ensure!(
-            !nulls,
-            BadFile,
-            "it holds None where attention should be. Load the model with attn_implementation=\"eager\" and run it with \
-             output_attentions=True; give nn.MultiheadAttention need_weights=True."
-        );
-        fail!(BadFile, "it holds no array with the shape of attention.")
-    };
-    let in_list = |name: &&String| name.rsplit_once('.').map(|it| it.0) == first.name.rsplit_once('.').map(|it| it.0);
-    if let Some(gap) = files.iter().flat_map(|contents| &contents.nulls).filter(is_item).find(in_list) {
-        fail!(BadFile, "item {gap} is None. Record every layer, with attn_implementation=\"eager\".");
-    }
-    if let Some(other) = arrays.iter().find(|array| array.shape != first.shape) {
-        let shapes = format!("{} {:?} and {} {:?}", first.name, first.shape, other.name, other.shape);
-        fail!(BadFile, "its arrays differ in shape ({}), so they are not one model's attention.", shapes.trim());
-    }
-    ensure!(first.len() > 0, BadFile, "its shape {:?} holds no values.", first.shape);
-    let lists = list_shape(&arrays);
-    let paddings = files.iter().map(padding).collect::<Result<Vec<_>>>()?;
-    Ok(Found {
-        shape: [&lists[..], &first.shape].concat(),
-        listed: !lists.is_empty(),
-        tokens: files.iter().map(tokens).find(|rows| !rows.is_empty()).unwrap_or_default(),
-        padding: paddings.into_iter().find(|rows| !rows.is_empty()).unwrap_or_default(),
-        causal: files.iter().find_map(|contents| contents.scalar(&["causal"])).map(|value| value != 0.0),
-        axes: files[0].string("axes").filter(|_| files.len() == 1).map(str::to_owned),
-        arrays,
-    })
+    Ok(())
 }
 
-/// Newer versions of transformers give an empty tuple where older ones gave a tuple of `None`.
-fn is_empty_root((name, list): &(String, Vec<String>)) -> bool {
-    list.is_empty() && (name.is_empty() || KEYS.contains(&name.as_str()))
+/// A file's name without its folders and its extension.
+fn stem(file_name: &str) -> &str {
+    let name = formats::base_name(file_name);
+    name.rsplit_once('.').map_or(name, |(stem, _)| stem)
+}
+
+fn is_tokens(name: &str) -> bool {
+    side_and_role(name).1 == "tokens"
+}
+
+fn is_beam_indices(name: &str) -> bool {
+    names::key(name) == "beam_indices"
+}
+
+/// In a file such as `attention_mask.npy` or `tokens.json`, a value with no name takes the file's.
+fn name_companions(contents: &mut Contents, stem: &str) {
+    // "mask_0.npy" and "mask_1.npy" are likelier the layers of an experiment.
+    let is_numbered = stem.contains(|char: char| char.is_ascii_digit());
+    if is_numbered || !(mask::is_mask(stem) || is_tokens(stem) || is_beam_indices(stem) || stem.ends_with("_ids")) {
+        return;
+    }
+    let array_names = contents.tensors.iter_mut().map(|array| &mut array.name);
+    let text_names = contents.strings.iter_mut().map(|(name, _)| name);
+    let number_names = contents.scalars.iter_mut().map(|(name, _)| name);
+    for name in array_names.chain(text_names).chain(number_names) {
+        if without_indices(name).is_empty() {
+            *name = child_name(stem, name);
+        }
+    }
+}
+
+fn has_empty_attention_key(contents: &Contents) -> bool {
+    let empty_lists = contents.strings.iter().filter(|(_, texts)| texts.is_empty()).map(|(name, _)| name);
+    empty_lists.chain(&contents.nulls).any(|name| is_attention_key(name))
+}
+
+impl<'a> Found<'a> {
+    /// Moves the tokens, masks and beam indices out of `contents`.
+    fn take_companions(&mut self, contents: &mut Contents) -> Result<()> {
+        gaps::check_companions(contents, is_tokens, mask::is_mask)?;
+        if self.causal.is_none() {
+            self.causal = contents.scalar(&["causal"]).map(|value| value != 0.0);
+        }
+        for (name, texts) in contents.strings.extract_if(.., |(name, texts)| is_tokens(name) && !texts.is_empty()) {
+            self.add_tokens(&name, texts);
+        }
+        let mut masks: Vec<Tensor> = contents.tensors.extract_if(.., |array| mask::can_be_read(array)).collect();
+        masks.sort_by_cached_key(|mask| names::natural(&mask.name));
+        reserve(&masks.iter().collect::<Vec<_>>(), "These masks")?;
+        for parts in masks.chunk_by(|a, b| without_indices(&a.name) == without_indices(&b.name)) {
+            self.masks.extend(Mask::of_list(parts)?);
+        }
+        for indices in contents.tensors.extract_if(.., |array| is_beam_indices(&array.name)) {
+            self.beams = Some(Paths::of_beams(&indices)?);
+        }
+        Ok(())
+    }
+
+    fn add_tokens(&mut self, name: &str, texts: Vec<String>) {
+        let rows = unpack(&texts).unwrap_or_else(|| vec![texts]);
+        let is_later_row = list_and_index(name).is_some_and(|(_, index)| index > 0);
+        let name = without_indices(name);
+        match self.tokens.last_mut() {
+            Some(list) if list.name == name && is_later_row => list.rows.extend(rows),
+            _ => self.tokens.push(TokenList { name: name.to_owned(), side: side_and_role(name).0, rows }),
+        }
+    }
+
+    /// Groups the arrays that each file offers, each with its kind and its file's name.
+    fn take_attention(&mut self, mut offered: Vec<(SiteKind, Tensor<'a>, &str)>) -> Result<()> {
+        // A file that holds no attention still offers its likeliest array.
+        let is_likely = |array: &Tensor| array.shape.len() >= 2 && array.element.is_float();
+        if offered.iter().any(|(_, array, _)| is_likely(array)) {
+            let unlikely = offered.extract_if(.., |(_, array, _)| !is_likely(array));
+            self.left_out.extend(unlikely.map(|(_, _, file_name)| file_name.to_owned()));
+        }
+        reserve(&offered.iter().map(|(_, array, _)| array).collect::<Vec<_>>(), "These maps")?;
+
+        for kind in [SiteKind::SelfAttention, SiteKind::Decoder, SiteKind::Cross] {
+            let of_kind: Vec<_> = offered.extract_if(.., |offer| offer.0 == kind).collect();
+            let are_states = which_are_states(&of_kind.iter().map(|(_, array, _)| array).collect::<Vec<_>>())?;
+            let mut arrays = Vec::new();
+            for ((_, array, file_name), is_states) in of_kind.into_iter().zip(are_states) {
+                if is_states {
+                    self.left_out.push(file_name.to_owned());
+                } else {
+                    arrays.push(array);
+                }
+            }
+            if !arrays.is_empty() {
+                self.groups.push(Group { kind, arrays });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A safetensors file can hold tokens only as JSON in its metadata.
+fn unpack(texts: &[String]) -> Option<Vec<Vec<String>>> {
+    let [json] = texts else { return None };
+    match serde_json::from_str::<Vec<String>>(json) {
+        Ok(row) => Some(vec![row]),
+        Err(_) => serde_json::from_str(json).ok(),
+    }
+}
+
+fn reserve(arrays: &[&Tensor], what: &str) -> Result<()> {
+    let values: u64 = arrays.iter().map(|array| array.len() as u64).sum();
+    limits::reserve(what, 4 * values, limits::WORKING_BYTES)
+}
+
+/// Among arrays that differ in shape, those that are a model's states or outputs and not its attention.
+fn which_are_states(arrays: &[&Tensor]) -> Result<Vec<bool>> {
+    let none = vec![false; arrays.len()];
+    if arrays.is_empty() || have_one_shape(arrays) {
+        return Ok(none);
+    }
+    reserve(arrays, "These maps")?;
+    let looks = arrays.iter().map(|array| choose::look(array)).collect::<Result<Vec<Look>>>()?;
+    let has_weights = arrays.iter().zip(&looks).any(|(array, &look)| look == Look::Weights && array.shape.len() >= 2);
+    if has_weights {
+        return Ok(looks.iter().map(|&look| look == Look::States).collect());
+    }
+    // With no weights to go by, only a name can tell raw scores from a model's states or parameters.
+    let is_named = arrays.iter().all(|array| is_attention_key(&array.name));
+    if let Some(index) = looks.iter().position(|&look| look == Look::States).filter(|_| !is_named) {
+        let shape = &arrays[index].shape;
+        fail!(
+            BadFile,
+            "its arrays differ in shape, and one of shape {shape:?} has values below zero, so they are not one \
+             model's attention. Save a dictionary, with the maps under \"attentions\"."
+        );
+    }
+    Ok(none)
+}
+
+/// Moves the states of a tuple such as (output, weights) from `attention` to `rest`.
+fn leave_out_states<'a>(attention: &mut Vec<(SiteKind, Tensor<'a>)>, rest: &mut Vec<Tensor<'a>>) -> Result<()> {
+    for kind in [SiteKind::SelfAttention, SiteKind::Decoder, SiteKind::Cross] {
+        // Lists of bare numbers that differ in shape are likelier one array with a fault.
+        let is_judged = |entry: &(SiteKind, Tensor)| entry.0 == kind && entry.1.is_binary();
+        let arrays: Vec<&Tensor> = attention.iter().filter(|entry| is_judged(entry)).map(|(_, array)| array).collect();
+        let mut are_states = which_are_states(&arrays)?.into_iter();
+        let states = attention.extract_if(.., |entry| is_judged(entry) && are_states.next() == Some(true));
+        rest.extend(states.map(|(_, array)| array));
+    }
+    Ok(())
+}
+
+/// What a file holds besides attention, tokens and masks, each under the shortest name that sets it apart.
+fn unused_names(chosen: &[&Tensor], rest: &[Tensor], contents: &Contents) -> Vec<String> {
+    let first_key = |name: &'_ str| name.split('.').next().unwrap_or_default().to_owned();
+    let used_keys: BTreeSet<String> = chosen.iter().map(|array| first_key(&array.name)).collect();
+    let used_roots: BTreeSet<&str> = chosen.iter().map(|array| without_indices(&array.name)).collect();
+
+    let arrays = rest.iter().map(|array| &array.name);
+    let lists = contents.strings.iter().filter(|(_, texts)| texts.len() > 1).map(|(name, _)| name);
+    let objects = contents.unread.iter().map(|(name, _)| name);
+    let mut names = Vec::new();
+    for name in arrays.chain(lists).chain(objects) {
+        names.push(if !used_keys.contains(&first_key(name)) {
+            names::place(&first_key(name))
+        } else if !used_roots.contains(without_indices(name)) {
+            without_indices(name).to_owned()
+        } else {
+            names::place(name)
+        });
+    }
+    // A kind of attention that was asked for and not recorded.
+    for name in contents.nulls.iter().filter(|name| is_attention_key(name) && list_and_index(name).is_some()) {
+        if !used_roots.contains(without_indices(name)) {
+            names.push(without_indices(name).to_owned());
+        }
+    }
+    names.dedup();
+    names
 }

@@ -1,15 +1,32 @@
-//! Attention maps from a user's files.
+//! Attention maps from a user's files. docs/attention-files.md says what is read, and how.
+//!
+//! `gather` sorts what the files hold, `kinds` turns the arrays of each kind of attention into layers, `sequence`
+//! works out the tokens and their padding, and `sites` puts these together. Each guess leaves a [`Remark`].
 
 mod axes;
+mod causal;
+mod choose;
+mod gaps;
 mod gather;
+mod grid;
+mod kinds;
+mod layers;
+mod mask;
+mod names;
+mod padding;
+mod sequence;
+mod sites;
+mod steps;
+#[cfg(test)]
+mod tests;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result, ensure};
+pub use layers::Layout;
+
+use crate::error::{Result, ensure};
 use crate::formats::{self, File};
-use crate::limits;
-use crate::trace::Maps;
-use axes::Axes;
+use crate::trace::{Remark, SavedSite, Trace};
 use gather::Found;
 
 /// What a file of attention cannot say, or says wrongly. Each field overrides the file's own.
@@ -23,99 +40,68 @@ pub struct ImportOptions {
     pub padding: Option<Vec<bool>>,
     /// One row for each item: 1 for a real token and 0 for padding.
     pub attention_mask: Option<Vec<Vec<u8>>>,
-    /// Whether the model was meant to hide later tokens.
+    /// Whether the model, or its decoder if it has one, was meant to hide later tokens. Left out, the maps tell.
     pub causal: Option<bool>,
     /// A letter for each axis: Layers, Batch, Heads, Queries, Keys. A list of arrays counts as the first axis.
     pub axes: Option<String>,
 }
 
-pub fn read_maps(files: &[File], options: &ImportOptions) -> Result<Maps> {
+/// What some files held.
+#[derive(Debug)]
+pub struct Imported {
+    pub trace: Trace,
+    /// How the arrays of the trace itself were read.
+    pub layout: Layout,
+}
+
+pub fn read(files: &[File], options: &ImportOptions) -> Result<Imported> {
     ensure!(!files.is_empty(), BadFile, "No files were given.");
-    let mut files = formats::array_files(files);
-    files.sort_by_cached_key(|file| gather::natural(&file.name));
-    let contents = files.iter().map(|file| formats::read(file)).collect::<Result<Vec<_>>>()?;
-    let name = match files[..] {
-        [first, _, .., last] => format!("{} to {}", first.name, last.name),
-        _ => files.iter().map(|file| file.name.as_str()).collect::<Vec<_>>().join(" and "),
-    };
-    gather::gather(&contents).and_then(|found| arrange(found, options)).map_err(|error| error.in_file(&name))
+    let has_two_masks = options.padding.is_some() && options.attention_mask.is_some();
+    ensure!(!has_two_masks, InvalidInput, "Give padding or attentionMask, not both.");
+
+    let mut array_files = formats::array_files(files);
+    array_files.sort_by_cached_key(|file| names::natural(&file.name));
+    let mut contents = Vec::new();
+    for file in &array_files {
+        contents.push((file.name.as_str(), formats::read(file)?));
+    }
+    let blame = |error: crate::error::Error| error.in_file(&joint_name(&array_files));
+    let mut found = gather::gather(contents).map_err(blame)?;
+    if array_files.len() < files.len() {
+        let others = files.iter().filter(|file| !formats::names_arrays(&file.name) && !formats::is_hidden(file));
+        found.left_out.extend(others.map(|file| file.name.clone()));
+    }
+
+    let mut remarks = Vec::new();
+    let (sites, layout) = arrange(found, options.clone(), &mut remarks).map_err(blame)?;
+    Ok(Imported { trace: Trace::from_saved(sites, remarks), layout })
 }
 
-fn arrange(found: Found, options: &ImportOptions) -> Result<Maps> {
-    let both = options.padding.is_some() && options.attention_mask.is_some();
-    ensure!(!both, InvalidInput, "Give padding or attentionMask, not both.");
-    let from_mask = |mask: &Vec<Vec<u8>>| mask.iter().map(|row| row.iter().map(|&real| real == 0).collect()).collect();
-    let padding: Option<Vec<Vec<bool>>> =
-        options.padding.clone().map(|row| vec![row]).or(options.attention_mask.as_ref().map(from_mask));
+fn arrange(
+    mut found: Found,
+    mut options: ImportOptions,
+    remarks: &mut Vec<Remark>,
+) -> Result<(Vec<SavedSite>, Layout)> {
+    let kinds = kinds::read(&mut found, &mut options, remarks)?;
+    let sequences = sequence::read(&kinds, &mut found, &options, remarks)?;
+    let layout = kinds.all[0].layout.clone();
+    let sites = sites::assemble(kinds, &sequences, options.causal.or(found.causal), remarks)?;
 
-    let axes = match (&options.axes, &found.axes) {
-        (Some(letters), _) => Axes::parse(letters, &found.shape, Error::InvalidInput)?,
-        (None, Some(letters)) => Axes::parse(letters, &found.shape, Error::BadFile)?,
-        (None, None) => {
-            let items = padding.as_ref().unwrap_or(&found.padding).len().max(found.tokens.len());
-            Axes::guess(&found.shape, found.listed, items)?
-        }
-    };
-    let [items, layers, heads, queries, keys] = axes.sizes;
-    let counts = [
-        ("items", items, limits::TOKENS),
-        ("layers", layers, limits::LAYERS),
-        ("heads", heads, limits::HEADS),
-        ("tokens", queries.max(keys), limits::TOKENS),
-        ("maps", items.saturating_mul(layers).saturating_mul(heads), limits::ENTRIES),
-    ];
-    for (what, count, limit) in counts {
-        let letters = &axes.letters;
-        ensure!(count <= limit, TooLarge, "read as {letters} it has {count} {what}, and the limit is {limit}.");
+    let mut names = found.left_out;
+    names.sort_by_cached_key(|name| names::natural(name));
+    names.dedup();
+    if !names.is_empty() {
+        remarks.push(Remark::LeftOut { names });
     }
-    let len = limits::product(&axes.sizes);
-    limits::reserve("These maps", len.saturating_mul(4), limits::WORKING_BYTES)?;
-
-    let tokens = match &options.tokens {
-        Some(tokens) if tokens.is_empty() => Vec::new(),
-        Some(tokens) => for_each_item(vec![tokens.clone()], "tokens", items, keys, Error::InvalidInput)?,
-        None if found.tokens.is_empty() => Vec::new(),
-        None => for_each_item(found.tokens, "tokens", items, keys, Error::BadFile)?,
-    };
-    let padding = match padding {
-        Some(rows) => for_each_item(rows, "the padding", items, keys, Error::InvalidInput)?,
-        None if found.padding.is_empty() => vec![vec![false; keys]; items],
-        None => for_each_item(found.padding, "the mask", items, keys, Error::BadFile)?,
-    };
-    let mut values = vec![0.0; len as usize];
-    for (index, array) in found.arrays.iter().enumerate() {
-        array.decode(|start, run| axes.scatter(index * array.len() + start, run, &mut values))?;
-    }
-    Ok(Maps {
-        items,
-        layers,
-        heads,
-        queries,
-        keys,
-        values,
-        tokens,
-        padding,
-        causal: options.causal.or(found.causal).unwrap_or(false),
-        stored_shape: found.shape,
-        axes: axes.letters,
-        axes_assumed: axes.assumed,
-    })
+    Ok((sites, layout))
 }
 
-/// Checks rows that have an entry for each key. A single row serves every item.
-fn for_each_item<T: Clone>(
-    rows: Vec<Vec<T>>,
-    what: &str,
-    items: usize,
-    keys: usize,
-    kind: fn(String) -> Error,
-) -> Result<Vec<Vec<T>>> {
-    if let Some(row) = rows.iter().find(|row| row.len() != keys) {
-        return Err(kind(format!("There are {} entries in {what}, and the maps have {keys} keys.", row.len())));
-    }
-    match rows.len() {
-        1 => Ok(vec![rows[0].clone(); items]),
-        count if count == items => Ok(rows),
-        count => Err(kind(format!("There are {count} rows in {what}, and the batch has {items} items."))),
+/// What to call some files in a message.
+fn joint_name(files: &[&File]) -> String {
+    match files {
+        [] => String::new(),
+        [only] => only.name.clone(),
+        [first, second] => format!("{} and {}", first.name, second.name),
+        [first, .., last] => format!("{} to {}", first.name, last.name),
     }
 }

@@ -11,7 +11,7 @@ use crate::nn::{
 pub struct Block {
     pub spec: LayerSpec,
     pub attention: Residual<SelfAttention>,
-    feed_forward: Residual<FeedForward>,
+    pub feed_forward: Residual<FeedForward>,
 }
 
 /// What a block computed on the way. Inference drops it, a trace keeps a part, and training keeps it for the backward pass.

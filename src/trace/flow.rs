@@ -1,5 +1,7 @@
 //! What one layer did to the tokens' states. Only real tokens count.
 
+use std::ops::Range;
+
 use crate::kernel::{Matrix, add_scaled, dot};
 use crate::model::Activations;
 use crate::nn::Sequences;
@@ -15,60 +17,90 @@ pub struct Flow {
     pub keep: Option<f32>,
     /// The mean cosine between two tokens' outputs.
     pub likeness: Option<f32>,
+    /// Padding counts here, since a mask does not stop its NaN.
     pub finite_input: bool,
     pub finite_output: bool,
 }
 
 impl Flow {
     pub fn measure(kept: &Activations, output: &Matrix, sequences: &Sequences) -> Self {
-        let (before, after) = (&kept.attention.input, &kept.feed_forward.input);
-        let energy = |x: &Matrix| sequences.all_real().map(|row| f64::from(dot(x.row(row), x.row(row)))).sum::<f64>();
-        let (input_energy, items) = (energy(before), || (0..sequences.items()).map(|item| sequences.real(item)));
-        // Squares overflow long before the values do, so an infinite energy is only a reason to look.
-        let finite = |x: &Matrix, energy: f64| energy.is_finite() || x.data.iter().all(|value| value.is_finite());
+        let input = &kept.attention.input;
+        let attended = &kept.feed_forward.input;
+        let input_rms = rms(input, sequences);
+        let items = (0..sequences.items()).map(|item| sequences.real(item));
         Self {
-            input_rms: (input_energy / (sequences.all_real().count() * before.cols) as f64).sqrt() as f32,
-            attention_scale: (energy(&kept.attention.branch) / input_energy).sqrt() as f32,
-            feed_forward_scale: (energy(&kept.feed_forward.branch) / energy(after)).sqrt() as f32,
-            keep: mean(items().filter_map(|rows| keep(before, after, rows))),
-            likeness: mean(items().filter_map(|rows| likeness(output, rows))),
-            finite_input: finite(before, input_energy),
-            finite_output: finite(output, energy(output)),
+            input_rms,
+            attention_scale: rms(&kept.attention.branch, sequences) / input_rms,
+            feed_forward_scale: rms(&kept.feed_forward.branch, sequences) / rms(attended, sequences),
+            keep: mean(items.clone().filter_map(|rows| keep(input, attended, rows))),
+            likeness: mean(items.filter_map(|rows| likeness(output, rows))),
+            finite_input: is_finite(input),
+            finite_output: is_finite(output),
         }
     }
 }
 
 /// The mean of the finite values, if there are any.
 pub fn mean(values: impl Iterator<Item = f32>) -> Option<f32> {
-    let (sum, count) = values
-        .filter(|value| value.is_finite())
-        .fold((0.0, 0), |(sum, count), value| (sum + f64::from(value), count + 1));
-    (count > 0).then(|| (sum / f64::from(count)) as f32)
+    let mut sum = 0.0;
+    let mut count = 0_u64;
+    for value in values.filter(|value| value.is_finite()) {
+        sum += f64::from(value);
+        count += 1;
+    }
+    (count > 0).then(|| (sum / count as f64) as f32)
 }
 
-fn keep(before: &Matrix, after: &Matrix, rows: std::ops::Range<usize>) -> Option<f32> {
-    let centre = |x: &Matrix| {
-        let mut centre = vec![0.0; x.cols];
-        rows.clone().for_each(|row| add_scaled(&mut centre, 1.0 / rows.len() as f32, x.row(row)));
-        centre
-    };
-    let (centre_before, centre_after) = (centre(before), centre(after));
-    let (mut a, mut b) = (centre_before.clone(), centre_after.clone());
-    mean(rows.clone().filter_map(|row| {
-        a.copy_from_slice(&centre_before);
-        b.copy_from_slice(&centre_after);
-        add_scaled(&mut a, -1.0, before.row(row));
-        add_scaled(&mut b, -1.0, after.row(row));
-        // A token that was the mean already has nothing of its own to keep, but rounding error.
-        let (own, left) = (dot(&a, &a), dot(&b, &b));
-        (own > 1e-8 * dot(&centre_before, &centre_before))
-            .then(|| dot(&a, &b) / (own.sqrt() * left.sqrt()).max(f32::MIN_POSITIVE))
-    }))
+fn rms(x: &Matrix, sequences: &Sequences) -> f32 {
+    let squares: f64 = sequences.all_real().map(|row| f64::from(dot(x.row(row), x.row(row)))).sum();
+    let count = sequences.all_real().count() * x.cols;
+    (squares / count as f64).sqrt() as f32
+}
+
+fn is_finite(x: &Matrix) -> bool {
+    // The product is quick. Squares overflow long before the values do, so an infinite one is only a reason to look.
+    dot(&x.data, &x.data).is_finite() || x.data.iter().all(|value| value.is_finite())
+}
+
+fn mean_row(x: &Matrix, rows: Range<usize>) -> Vec<f32> {
+    let share = 1.0 / rows.len() as f32;
+    let mut mean = vec![0.0; x.cols];
+    for row in rows {
+        add_scaled(&mut mean, share, x.row(row));
+    }
+    mean
+}
+
+fn keep(before: &Matrix, after: &Matrix, rows: Range<usize>) -> Option<f32> {
+    let mean_before = mean_row(before, rows.clone());
+    let mean_after = mean_row(after, rows.clone());
+    let rounding_error = 1e-8 * dot(&mean_before, &mean_before);
+    let mut own_before = vec![0.0; before.cols];
+    let mut own_after = vec![0.0; before.cols];
+    let mut cosines = Vec::new();
+    for row in rows {
+        own_before.copy_from_slice(before.row(row));
+        own_after.copy_from_slice(after.row(row));
+        add_scaled(&mut own_before, -1.0, &mean_before);
+        add_scaled(&mut own_after, -1.0, &mean_after);
+        // A token that was the mean already has nothing of its own to keep.
+        let square_before = dot(&own_before, &own_before);
+        if square_before > rounding_error {
+            let lengths = square_before.sqrt() * dot(&own_after, &own_after).sqrt();
+            cosines.push(dot(&own_before, &own_after) / lengths.max(f32::MIN_POSITIVE));
+        }
+    }
+    mean(cosines.into_iter())
 }
 
 /// With u the unit vectors, the sum of uᵢ·uⱼ over i ≠ j is ‖Σu‖² − n.
-fn likeness(x: &Matrix, rows: std::ops::Range<usize>) -> Option<f32> {
-    let (mut sum, count) = (vec![0.0; x.cols], rows.len() as f32);
-    rows.for_each(|row| add_scaled(&mut sum, 1.0 / dot(x.row(row), x.row(row)).sqrt(), x.row(row)));
-    (count > 1.0).then(|| (dot(&sum, &sum) - count) / (count * (count - 1.0)))
+fn likeness(x: &Matrix, rows: Range<usize>) -> Option<f32> {
+    let count = rows.len() as f32;
+    let mut sum = vec![0.0; x.cols];
+    for row in rows {
+        let length = dot(x.row(row), x.row(row)).sqrt();
+        add_scaled(&mut sum, 1.0 / length, x.row(row));
+    }
+    let pairs = count * (count - 1.0);
+    (pairs > 0.0).then(|| (dot(&sum, &sum) - count) / pairs)
 }

@@ -1,55 +1,38 @@
-//! Attention from either source, a model's run or an imported file, behind one way to read it.
+//! What was measured: a list of attention sites, from a model's run or from a file, behind one way to read them.
+//!
+//! Nothing here judges. The rules are in `diagnosis`.
 
 pub mod ablation;
+pub mod connections;
 pub mod flow;
 pub mod query;
 mod record;
+mod remark;
+mod rollout;
 mod rounding;
 mod run;
-pub mod stats;
-mod summary;
+mod site;
 pub mod survey;
+pub mod thumbnail;
 
-pub use run::RunOptions;
-pub use stats::{HeadStats, Label, LayerStats};
+pub use record::Record;
+pub use remark::*;
+pub use rounding::Rounding;
+pub use run::{RunOptions, swap_axes};
+pub use site::{Causal, SavedSite, Site, SiteKind, SiteShape};
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::Arc;
 
 use crate::config::Attention;
-use crate::diagnosis;
-use crate::diagnosis::Finding;
 use crate::error::{Result, ensure, fail};
-use crate::input::token::{self, Kind, Token};
+use crate::input::token::{Kind, Token};
 use crate::limits::{self, counted};
 use crate::nn::Row;
-use crate::trace::record::Record;
-use crate::trace::rounding::Rounding;
-use crate::trace::survey::HeadSurvey;
+use survey::HeadSurvey;
 
-/// Attention as a file held it.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Maps {
-    pub items: usize,
-    pub layers: usize,
-    pub heads: usize,
-    pub queries: usize,
-    pub keys: usize,
-    /// [item][layer][head][query][key]
-    pub values: Vec<f32>,
-    /// Each item's tokens as they were given. May be empty.
-    pub tokens: Vec<Vec<String>>,
-    /// For each item, which keys are padding.
-    pub padding: Vec<Vec<bool>>,
-    pub causal: bool,
-    pub stored_shape: Vec<usize>,
-    /// What each axis of `stored_shape` was taken for.
-    pub axes: String,
-    /// Whether they could have been taken otherwise.
-    pub axes_assumed: bool,
-}
-
+/// The number of layers, and the size of layer 0.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Shape {
     pub items: usize,
@@ -61,89 +44,57 @@ pub struct Shape {
 
 impl std::fmt::Display for Shape {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let Self { items, layers, heads, queries, keys } = *self;
-        let [layers, heads, keys] = [counted(layers, "layer"), counted(heads, "head"), counted(keys, "key")];
-        let queries = if queries == 1 { "1 query".to_owned() } else { format!("{queries} queries") };
+        let layers = counted(self.layers, "layer");
+        let heads = counted(self.heads, "head");
+        let queries = if self.queries == 1 { "1 query".to_owned() } else { format!("{} queries", self.queries) };
+        let keys = counted(self.keys, "key");
         write!(formatter, "{layers} × {heads} × {queries} × {keys}")?;
-        if items > 1 { write!(formatter, " in a batch of {items}") } else { Ok(()) }
+        if self.items > 1 { write!(formatter, " in a batch of {}", self.items) } else { Ok(()) }
     }
-}
-
-#[derive(Debug)]
-enum Source {
-    Run(Box<Record>),
-    File(Vec<f32>),
 }
 
 /// Every layer's and head's attention on one input.
 #[derive(Debug)]
 pub struct Trace {
     pub(crate) shape: Shape,
-    source: Source,
-    /// Each item's queries.
-    query_tokens: Vec<Vec<Token>>,
-    /// Each item's keys, unless they are its queries.
-    key_tokens: Option<Vec<Vec<Token>>>,
-    pub(crate) causal: bool,
-    pub(crate) rounding: Rounding,
+    kind: SiteKind,
+    /// One for each layer.
+    sites: Vec<Site>,
+    /// Set for a model's run, which has scores, Q, K and states beside its maps.
+    record: Option<Box<Record>>,
     /// What was noticed while reading the input.
-    pub(crate) notes: Vec<Finding>,
-    surveys: Vec<OnceLock<Vec<HeadSurvey>>>,
+    pub(crate) remarks: Vec<Remark>,
+    /// A decoder's attention and cross-attention, where a file holds them beside this.
+    pub(crate) others: Vec<Arc<Self>>,
 }
 
 impl Trace {
-    pub(super) fn of_run(record: Record, query_tokens: Vec<Vec<Token>>, notes: Vec<Finding>) -> Self {
-        let (config, sequences) = (&record.encoder.config, &record.batch.sequences);
-        let (items, queries) = (sequences.items(), sequences.tokens);
-        let slots = if let Attention::Linformer { k, .. } = config.attention { Some(k) } else { None };
-        Self {
-            shape: Shape { items, layers: config.layers, heads: config.heads, queries, keys: slots.unwrap_or(queries) },
-            query_tokens,
-            key_tokens: slots.map(|slots| vec![Token::numbered(slots, "slot "); items]),
-            causal: config.causal,
-            rounding: Rounding::Exact,
-            notes,
-            surveys: (0..config.layers).map(|_| OnceLock::new()).collect(),
-            source: Source::Run(Box::new(record)),
-        }
+    fn new(kind: SiteKind, sites: Vec<Site>) -> Self {
+        let SiteShape { items, heads, queries, keys } = sites[0].shape;
+        let shape = Shape { items, layers: sites.len(), heads, queries, keys };
+        Self { shape, kind, sites, record: None, remarks: Vec::new(), others: Vec::new() }
     }
 
-    pub(crate) fn imported(maps: Maps) -> Self {
-        let Maps { items, layers, heads, queries, keys, .. } = maps;
-        let labels = |item: usize, count: usize| match maps.tokens.get(item) {
-            Some(pieces) if pieces.len() == count => token::from_pieces(pieces),
-            _ => Token::numbered(count, ""),
-        };
-        let padded = |item: usize| {
-            let mut tokens = labels(item, keys);
-            let padding = tokens.iter_mut().zip(maps.padding.get(item).into_iter().flatten()).filter(|pair| *pair.1);
-            padding.for_each(|(token, _)| token.kind = Kind::Padding);
-            tokens
-        };
-        let key_tokens = (0..items).map(padded).collect();
-        let (query_tokens, key_tokens) = match queries == keys {
-            true => (key_tokens, None),
-            false => ((0..items).map(|item| labels(item, queries)).collect(), Some(key_tokens)),
-        };
-        Self {
-            shape: Shape { items, layers, heads, queries, keys },
-            query_tokens,
-            key_tokens,
-            causal: maps.causal,
-            rounding: Rounding::of(&maps.values),
-            notes: diagnosis::notes::on_axes(&maps).into_iter().collect(),
-            surveys: (0..layers).map(|_| OnceLock::new()).collect(),
-            source: Source::File(maps.values),
+    /// The first kind of attention that `saved` has becomes the trace itself. There must be at least one site.
+    pub(crate) fn from_saved(mut saved: Vec<SavedSite>, remarks: Vec<Remark>) -> Self {
+        let mut traces = Vec::new();
+        for &kind in SiteKind::ALL {
+            let sites: Vec<Site> = saved.extract_if(.., |site| site.kind == kind).map(Site::of_file).collect();
+            if !sites.is_empty() {
+                traces.push(Self::new(kind, sites));
+            }
         }
+        let first = traces.remove(0);
+        Self { remarks, others: traces.into_iter().map(Arc::new).collect(), ..first }
     }
 
     /// Runs the next layer, if this is a run with one left.
     pub(crate) fn advance(&mut self) -> bool {
-        if let Source::Run(record) = &mut self.source { record.advance() } else { false }
+        self.record.as_mut().is_some_and(|record| record.advance())
     }
 
     pub(crate) fn record(&self) -> Option<&Record> {
-        if let Source::Run(record) = &self.source { Some(record) } else { None }
+        self.record.as_deref()
     }
 
     /// The run, for something that imported attention cannot give.
@@ -154,77 +105,98 @@ impl Trace {
         Ok(record)
     }
 
-    pub(crate) fn queries_of(&self, item: usize) -> &[Token] {
-        &self.query_tokens[item]
+    pub(crate) fn kind(&self) -> SiteKind {
+        self.kind
     }
 
-    pub(crate) fn keys_of(&self, item: usize) -> &[Token] {
-        &self.key_tokens.as_ref().unwrap_or(&self.query_tokens)[item]
+    pub(crate) fn site(&self, layer: usize) -> &Site {
+        &self.sites[layer]
     }
 
-    /// Whether key i is the same token as query i.
-    pub(crate) fn is_square(&self) -> bool {
-        self.key_tokens.is_none()
+    pub(crate) fn sites(&self) -> &[Site] {
+        &self.sites
+    }
+
+    /// This trace, and then its decoder's and its cross-attention.
+    pub(crate) fn parts(&self) -> impl Iterator<Item = &Self> + Clone {
+        std::iter::once(self).chain(self.others.iter().map(Arc::as_ref))
+    }
+
+    pub(crate) fn other(&self, kind: SiteKind) -> Option<&Arc<Self>> {
+        self.others.iter().find(|other| other.kind == kind)
+    }
+
+    /// Whether every layer has the shape of layer 0.
+    pub(crate) fn has_one_shape(&self) -> bool {
+        self.sites.iter().all(|site| site.shape == self.sites[0].shape)
     }
 
     /// Whether only some pairs were computed.
     pub(crate) fn has_pattern(&self) -> bool {
-        self.record().is_some_and(|record| {
-            !matches!(record.encoder.config.attention, Attention::Full {} | Attention::Linformer { .. })
-        })
+        let Some(record) = self.record() else { return false };
+        !matches!(record.encoder.config.attention, Attention::Full {} | Attention::Linformer { .. })
     }
 
-    /// One past the last key that `query` may see. With fewer queries than keys, they are the last ones, as with a KV cache.
-    pub(crate) fn horizon(&self, query: usize) -> usize {
-        let Shape { queries, keys, .. } = self.shape;
-        if self.causal { keys.min(query + 1 + keys.saturating_sub(queries)) } else { keys }
+    /// Where the text starts, if it shares its sequence with a picture or a sound.
+    pub(crate) fn fusion_split(&self) -> Option<usize> {
+        let batch = &self.record()?.batch;
+        let is_fused = batch.media.is_some() && !batch.ids.is_empty();
+        (is_fused && self.sites[0].is_square()).then(|| batch.media_tokens())
     }
 
     /// Calls `visit` on some rows of one map. The indices must be in range.
     pub(crate) fn rows(&self, layer: usize, head: usize, item: usize, rows: Range<usize>, visit: &mut dyn FnMut(Row)) {
-        let keys = self.shape.keys;
-        if let Some(map) = self.held(layer, head, item) {
-            rows.for_each(|query| visit(Row { query, weights: &map[query * keys..][..keys], keys: None }));
+        let keys = self.sites[layer].shape.keys;
+        if let Some(map) = self.map_in_memory(layer, head, item) {
+            for query in rows {
+                visit(Row { query, weights: &map[query * keys..][..keys], keys: None });
+            }
         } else if let Some(record) = self.record() {
             record.head(layer, head, item).for_each_row(rows, visit);
         }
     }
 
-    /// A map that is in memory, and need not be computed.
-    fn held(&self, layer: usize, head: usize, item: usize) -> Option<&[f32]> {
-        let Shape { layers, heads, queries, keys, .. } = self.shape;
-        match &self.source {
-            Source::Run(record) => record.map(layer, head, item),
-            Source::File(values) => {
-                Some(&values[((item * layers + layer) * heads + head) * queries * keys..][..queries * keys])
-            }
+    pub(crate) fn all_rows(&self, layer: usize, head: usize, item: usize, visit: &mut dyn FnMut(Row)) {
+        self.rows(layer, head, item, 0..self.sites[layer].shape.queries, visit);
+    }
+
+    fn map_in_memory(&self, layer: usize, head: usize, item: usize) -> Option<&[f32]> {
+        match self.record() {
+            Some(record) => record.map(layer, head, item),
+            None => Some(self.sites[layer].saved_map(head, item)),
         }
     }
 
     /// One query's weight on every key.
     pub(crate) fn row(&self, layer: usize, head: usize, item: usize, query: usize) -> Vec<f32> {
-        let mut weights = vec![0.0; self.shape.keys];
+        let mut weights = vec![0.0; self.sites[layer].shape.keys];
         self.rows(layer, head, item, query..query + 1, &mut |row| row.spread(&mut weights));
         weights
     }
 
     /// The measurements of a layer's heads, taken when first asked for.
     pub(crate) fn survey(&self, layer: usize) -> &[HeadSurvey] {
-        self.surveys[layer].get_or_init(|| survey::layer(self, layer))
+        let cell = &self.sites[layer].survey;
+        if let Some(survey) = cell.get() {
+            return survey;
+        }
+        // While rayon waits for a task, its thread takes up others, which may ask for this very survey.
+        // So no lock is held during the work. Two threads may both measure, and the first result is kept.
+        let survey = survey::layer(self, layer);
+        cell.get_or_init(|| survey)
     }
 
     pub(crate) fn check(&self, layer: usize, head: usize, item: usize) -> Result<()> {
-        let Shape { items, layers, heads, .. } = self.shape;
-        for (name, index, count) in [("layer", layer, layers), ("head", head, heads), ("item", item, items)] {
-            ensure!(index < count, InvalidInput, "There is no {name} {index}: they run from 0 to {}.", count - 1);
-        }
+        let SiteShape { items, heads, .. } = self.shape_of(layer)?;
+        ensure!(head < heads, InvalidInput, "There is no head {head}: they run from 0 to {}.", heads - 1);
+        ensure!(item < items, InvalidInput, "There is no item {item}: they run from 0 to {}.", items - 1);
         Ok(())
     }
 
-    /// Refuses to hold `count` whole maps at once if they would not fit.
+    /// Refuses to hold `count` of the largest maps at once if they would not fit.
     pub(crate) fn reserve_maps(&self, count: usize) -> Result<()> {
-        let bytes = limits::product(&[4, count, self.shape.queries, self.shape.keys]);
-        limits::reserve("So much attention at once", bytes, limits::WORKING_BYTES)
+        let sizes = self.sites.iter().map(|site| limits::product(&[4, count, site.shape.queries, site.shape.keys]));
+        limits::reserve("So much attention at once", sizes.max().unwrap_or(0), limits::WORKING_BYTES)
     }
 
     /// The number of layers.
@@ -232,55 +204,81 @@ impl Trace {
         self.shape.layers
     }
 
-    /// The number of heads in each layer.
+    /// The number of heads in layer 0. In a file, other layers may differ: see [`shape_of`](Self::shape_of).
     pub fn heads(&self) -> usize {
         self.shape.heads
     }
 
-    /// The rows of each map.
+    /// The rows of each map in layer 0.
     pub fn queries(&self) -> usize {
         self.shape.queries
     }
 
-    /// The columns of each map.
+    /// The columns of each map in layer 0.
     pub fn keys(&self) -> usize {
         self.shape.keys
     }
 
-    /// The size of the batch.
+    /// The size of the batch in layer 0.
     pub fn items(&self) -> usize {
         self.shape.items
     }
 
+    /// The size of one layer.
+    pub fn shape_of(&self, layer: usize) -> Result<SiteShape> {
+        let last = self.sites.len() - 1;
+        ensure!(layer <= last, InvalidInput, "There is no layer {layer}: they run from 0 to {last}.");
+        Ok(self.sites[layer].shape)
+    }
+
+    /// The decoder's self-attention, if the file holds it beside the encoder's.
+    pub fn decoder(&self) -> Option<&Self> {
+        self.other(SiteKind::Decoder).map(Arc::as_ref)
+    }
+
+    /// Cross-attention, if the file holds it beside another kind.
+    pub fn cross(&self) -> Option<&Self> {
+        self.other(SiteKind::Cross).map(Arc::as_ref)
+    }
+
     /// Labels for the first item's tokens. Empty for vectors, and for a file that names none.
     pub fn tokens(&self) -> Vec<String> {
-        let named = |tokens: &&[Token]| {
-            !self.ids().is_empty() || tokens.iter().any(|token| !matches!(token.kind, Kind::Numbered | Kind::Padding))
+        let site = &self.sites[0];
+        let has_name = |token: &Token| !matches!(token.kind, Kind::Numbered | Kind::Padding);
+        let candidates = match self.record {
+            Some(_) => [site.queries_of(0), site.keys_of(0)],
+            None => [site.keys_of(0), site.queries_of(0)],
         };
-        let tokens = [self.queries_of(0), self.keys_of(0)].into_iter().find(named).unwrap_or_default();
-        tokens.iter().map(|token| token.text.clone()).collect()
+        for tokens in candidates {
+            if !self.ids().is_empty() || tokens.iter().any(has_name) {
+                return tokens.iter().map(|token| token.text.clone()).collect();
+            }
+        }
+        Vec::new()
     }
 
     /// The first item's token ids, if the input had any.
     pub fn ids(&self) -> &[u32] {
-        self.record().map_or(&[], |record| &record.batch.ids[..record.batch.ids.len() / self.shape.items])
+        self.record().map_or(&[], |record| &record.batch.ids[..record.batch.text_tokens()])
     }
 
     /// One head's map: queries × keys, row by row.
     pub fn attention(&self, layer: usize, head: usize, item: usize) -> Result<Vec<f32>> {
+        self.check(layer, head, item)?;
+        self.reserve_maps(1)?;
         self.map(layer, head, item).map(Cow::into_owned)
     }
 
     /// The same, with no copy if the map is in memory.
     pub(crate) fn map(&self, layer: usize, head: usize, item: usize) -> Result<Cow<'_, [f32]>> {
         self.check(layer, head, item)?;
-        if let Some(map) = self.held(layer, head, item) {
+        if let Some(map) = self.map_in_memory(layer, head, item) {
             return Ok(map.into());
         }
         self.reserve_maps(1)?;
-        let Shape { queries, keys, .. } = self.shape;
+        let SiteShape { queries, keys, .. } = self.sites[layer].shape;
         let mut map = vec![0.0; queries * keys];
-        self.rows(layer, head, item, 0..queries, &mut |row| row.spread(&mut map[row.query * keys..][..keys]));
+        self.all_rows(layer, head, item, &mut |row| row.spread(&mut map[row.query * keys..][..keys]));
         Ok(map.into())
     }
 

@@ -41,21 +41,26 @@ impl Trace {
     ) -> Result<(QueryDetail, Vectors)> {
         let record = self.record_for("The Q·K view")?;
         self.check(layer, head, item)?;
-        ensure!(query < self.shape.queries, InvalidInput, "There is no query {query}.");
+        let site = self.site(layer);
+        ensure!(query < site.shape.queries, InvalidInput, "There is no query {query}.");
+        let weights = self.row(layer, head, item, query);
         let head = record.head(layer, head, item);
-        let (q, scale) = (head.q.row(query), head.scale);
-        let describe = |(key, token): (usize, &Token)| {
-            let score = dot(q, head.k.row(key));
-            KeyDetail { token: token.clone(), score, scaled: score * scale, masked: true, weight: 0.0 }
-        };
-        let mut keys: Vec<KeyDetail> = self.keys_of(item).iter().enumerate().map(describe).collect();
-        head.for_each_row(query..query + 1, &mut |row| {
-            for (key, weight) in row.cells() {
-                (keys[key].masked, keys[key].weight) = (head.masks.hides(query, key), weight);
-            }
-        });
-        let products = head.k.data.iter().zip(q.iter().cycle()).map(|(k, q)| k * q).collect();
-        let detail = QueryDetail { query: self.queries_of(item)[query].clone(), keys, width: q.len(), scale };
+        let scores = head.scores(query);
+        let q = head.q.row(query);
+
+        let mut keys = Vec::new();
+        let mut products = Vec::new();
+        for (key, token) in site.keys_of(item).iter().enumerate() {
+            let k = head.k.row(key);
+            let score = dot(q, k);
+            let masked = scores[key] == f32::NEG_INFINITY;
+            // A mask that is filled with a finite number shows in what the softmax is given.
+            let scaled = if scores[key].is_finite() { scores[key] } else { score * head.scale };
+            keys.push(KeyDetail { token: token.clone(), score, scaled, masked, weight: weights[key] });
+            products.extend(q.iter().zip(k).map(|(q, k)| q * k));
+        }
+        let token = site.queries_of(item)[query].clone();
+        let detail = QueryDetail { query: token, keys, width: q.len(), scale: head.scale };
         Ok((detail, [q.to_vec(), head.k.data.clone(), products]))
     }
 }

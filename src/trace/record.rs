@@ -1,6 +1,9 @@
 //! A model's run, a layer at a time, keeping what a trace needs.
 
+use super::connections::Connections;
 use super::flow::Flow;
+use super::survey::RowMeasure;
+use super::thumbnail;
 use crate::config::Attention;
 use crate::error::Result;
 use crate::kernel::Matrix;
@@ -34,6 +37,7 @@ struct LayerRecord {
     /// [item][head], or none at all. A silenced head's is empty.
     maps: Vec<Matrix>,
     flow: Flow,
+    connections: Connections,
 }
 
 impl Record {
@@ -61,8 +65,10 @@ impl Record {
         let Some(activations) = self.encoder.run_layer(progress, &pass) else { return false };
 
         let flow = Flow::measure(&activations, &progress.state, pass.sequences);
+        let block = &self.encoder.parts.blocks[layer];
+        let connections = Connections::measure(block, &activations, progress, &pass);
         let attention = activations.attention.sublayer;
-        self.layers.push(LayerRecord { qkv: attention.qkv, maps: attention.maps, flow });
+        self.layers.push(LayerRecord { qkv: attention.qkv, maps: attention.maps, flow, connections });
 
         if self.layers.len() == self.encoder.config.layers {
             self.state = self.encoder.finish(&progress.state, &pass);
@@ -81,12 +87,6 @@ impl Record {
         attention.head(&self.layers[layer].qkv, item, head, &self.pass())
     }
 
-    /// One head as it would have run on the same states under other wiring.
-    pub fn rewired<'a>(&'a self, layer: usize, head: usize, item: usize, wiring: &'a Wiring) -> Head<'a> {
-        let attention = &self.encoder.parts.blocks[layer].attention.sublayer;
-        attention.head(&self.layers[layer].qkv, item, head, &Pass { wiring, ..self.pass() })
-    }
-
     /// One head's map, if the run kept it.
     pub fn map(&self, layer: usize, head: usize, item: usize) -> Option<&[f32]> {
         let map = self.layers[layer].maps.get(item * self.encoder.config.heads + head)?;
@@ -95,6 +95,10 @@ impl Record {
 
     pub fn flow(&self, layer: usize) -> &Flow {
         &self.layers[layer].flow
+    }
+
+    pub fn connections(&self, layer: usize) -> &Connections {
+        &self.layers[layer].connections
     }
 
     /// The position vectors that were added to the first item, if the model has any.
@@ -110,9 +114,11 @@ fn reserve(encoder: &Encoder, batch: &Batch) -> Result<usize> {
     let tokens = batch.sequences.tokens;
 
     let state_bytes = 4 * config.d_model as u64;
-    let kept_by_layer = 3 * state_bytes + 16 * config.heads as u64;
+    let kept_by_layer = 3 * state_bytes + (size_of::<RowMeasure>() * config.heads) as u64;
     let token_bytes = config.layers as u64 * kept_by_layer + state_bytes + encoder.block_bytes();
-    let bytes = limits::product(&[items, tokens]).saturating_mul(token_bytes);
+    let thumbnail_bytes =
+        limits::product(&[4, config.layers, config.heads, tokens.min(thumbnail::SIDE), thumbnail::SIDE]);
+    let bytes = limits::product(&[items, tokens]).saturating_mul(token_bytes).saturating_add(thumbnail_bytes);
 
     // Only full attention is slow enough to be worth keeping, and maps never make a run too large.
     let layer_map_bytes = limits::product(&[4, items, config.heads, tokens, tokens]);

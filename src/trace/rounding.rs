@@ -13,20 +13,22 @@ pub enum Rounding {
 
 impl Rounding {
     pub fn of(values: &[f32]) -> Self {
-        let all =
-            |survives: &dyn Fn(f32) -> f32| values.iter().all(|&value| !value.is_finite() || survives(value) == value);
-        // Weights with fewer than two decimals were written by hand, and are taken at their word as far as two.
-        let decimals = (2..=6).find(|&decimals| {
-            let factor = 10_f64.powi(decimals);
-            all(&|value| ((f64::from(value) * factor).round() / factor) as f32)
-        });
-        match decimals {
-            _ if all(&f32::round) => Self::Exact,
-            _ if all(&|value| bf16::from_f32(value).to_f32()) => Self::Bf16,
-            Some(decimals) => Self::Decimals(decimals),
-            None if all(&|value| f16::from_f32(value).to_f32()) => Self::F16,
-            None => Self::Exact,
+        let unchanged_by =
+            |round: &dyn Fn(f32) -> f32| values.iter().all(|&value| !value.is_finite() || round(value) == value);
+        if unchanged_by(&f32::round) {
+            return Self::Exact;
         }
+        if unchanged_by(&|value| bf16::from_f32(value).to_f32()) {
+            return Self::Bf16;
+        }
+        // Weights with fewer than two decimals were written by hand, and are taken at their word as far as two.
+        for decimals in 2..=6 {
+            let factor = 10_f64.powi(decimals);
+            if unchanged_by(&|value| ((f64::from(value) * factor).round() / factor) as f32) {
+                return Self::Decimals(decimals);
+            }
+        }
+        if unchanged_by(&|value| f16::from_f32(value).to_f32()) { Self::F16 } else { Self::Exact }
     }
 
     /// How far from 1 a healthy sum of `count` weights may be.
@@ -48,5 +50,21 @@ impl Rounding {
             Self::Bf16 => 4e-3,
             Self::Decimals(decimals) => 0.5 * 10_f32.powi(-decimals),
         }
+    }
+
+    /// How far arithmetic and storage can have moved a weight of this size.
+    pub fn error_of(self, weight: f32) -> f32 {
+        match self {
+            Self::Exact => 2e-6 * weight,
+            // Below 6e-5, f16 has steps of a fixed size.
+            Self::F16 => self.cell_error() * weight + 3e-8,
+            Self::Bf16 => self.cell_error() * weight,
+            Self::Decimals(_) => self.cell_error(),
+        }
+    }
+
+    /// Whether two weights may have been the same number.
+    pub fn equal(self, a: f32, b: f32) -> bool {
+        (a - b).abs() <= 2.0 * self.error_of(a.max(b))
     }
 }

@@ -1,14 +1,18 @@
 //! The trace of a model's run.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
-use super::Trace;
-use super::record::Record;
-use crate::config::Bug;
+use super::{Causal, Record, Remark, Site, SiteKind, Trace};
+use crate::config::{Attention, Bug};
 use crate::error::Result;
 use crate::input::Prepared;
-use crate::model::Encoder;
-use crate::nn::Wiring;
+use crate::input::token::{Kind, Token};
+use crate::kernel::Matrix;
+use crate::limits;
+use crate::model::{Batch, Encoder, Media};
+use crate::nn::{Sequences, Wiring};
 
 /// Changes to one run. The model stays as it is.
 ///
@@ -30,8 +34,67 @@ pub struct RunOptions {
 impl Trace {
     /// A run that has embedded its input. Call `advance` until it returns false.
     pub(crate) fn start(encoder: &Encoder, prepared: Prepared, wiring: Wiring) -> Result<Self> {
-        let notes = crate::diagnosis::notes::on_input(&prepared);
-        let record = Record::start(encoder, prepared.batch, wiring)?;
-        Ok(Self::of_run(record, prepared.tokens, notes))
+        let config = &encoder.config;
+        let mut remarks = remarks_on(&prepared);
+        let Prepared { mut batch, mut tokens, .. } = prepared;
+        let given_tokens = batch.sequences.tokens;
+        if wiring.input.axes_swapped {
+            batch = swap_axes(encoder, &batch)?;
+            tokens = swap_labels(&tokens);
+        }
+        if batch.sequences.tokens != given_tokens {
+            remarks.push(Remark::TokensNumberTheBatch { tokens: given_tokens, keys: batch.sequences.tokens });
+        }
+        let record = Record::start(encoder, batch, wiring)?;
+
+        let slots = match config.attention {
+            Attention::Linformer { k, .. } => {
+                let bytes = limits::product(&[tokens.len(), k, 2 * size_of::<Token>()]);
+                limits::reserve("This run", bytes, limits::WORKING_BYTES)?;
+                Some(Arc::new(vec![Token::numbered(k, "slot "); tokens.len()]))
+            }
+            _ => None,
+        };
+        let tokens = Arc::new(tokens);
+        let mut sites = Vec::new();
+        for block in &encoder.parts.blocks {
+            let causal = if block.spec.causal { Causal::Declared } else { Causal::No };
+            sites.push(Site::of_run(block.spec.heads, Arc::clone(&tokens), slots.clone(), causal));
+        }
+        Ok(Self { record: Some(Box::new(record)), remarks, ..Self::new(SiteKind::SelfAttention, sites) })
     }
+}
+
+fn remarks_on(prepared: &Prepared) -> Vec<Remark> {
+    let mut remarks = Vec::new();
+    if !prepared.unknown.is_empty() {
+        remarks.push(Remark::UnknownTokens { texts: prepared.unknown.clone() });
+    }
+    if let Some(tokens) = prepared.cut_from {
+        remarks.push(Remark::Truncated { tokens, kept: prepared.batch.text_tokens() });
+    }
+    remarks
+}
+
+/// The embedded batch as layers read it that expect [tokens, batch, d_model]. No padding mask fits those axes.
+pub fn swap_axes(encoder: &Encoder, batch: &Batch) -> Result<Batch> {
+    let given = &batch.sequences;
+    let sequences = Sequences::full(given.tokens, given.items());
+    encoder.check(&sequences)?;
+    let bytes = limits::product(&[given.items(), given.tokens, 3 * 4, encoder.config.d_model]);
+    limits::reserve("This run", bytes, limits::WORKING_BYTES)?;
+
+    let wiring = Wiring::new(&encoder.config);
+    let embeddings = encoder.parts.stems.forward(batch, &encoder.pass(&wiring, given));
+    let swapped = Matrix::from_fn(embeddings.rows, embeddings.cols, |row, col| {
+        let position = row / given.items();
+        let item = row % given.items();
+        embeddings.row(item * given.tokens + position)[col]
+    });
+    Ok(Batch { sequences, ids: Vec::new(), types: Vec::new(), media: Some(Media::Vectors(swapped)) })
+}
+
+fn swap_labels(items: &[Vec<Token>]) -> Vec<Vec<Token>> {
+    let at = |position: usize| items.iter().map(|item| Token::new(&item[position].text, Kind::Word)).collect();
+    (0..items[0].len()).map(at).collect()
 }

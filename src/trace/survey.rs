@@ -1,12 +1,10 @@
-//! One pass over each map, measuring everything that the diagnosis and the head statistics need.
+//! One pass over each map, measuring what most rules and all head statistics need.
 
-use crate::diagnosis;
-use crate::diagnosis::Rule;
-use crate::figure::thumbnail::Thumbnail;
+use super::thumbnail::Thumbnail;
+use super::{Site, Trace};
 use crate::input::token::Token;
-use crate::kernel::{add_scaled, parallel, summarize};
+use crate::kernel::{parallel, summarize};
 use crate::nn::Row;
-use crate::trace::Trace;
 
 /// How far from a query counts as local.
 const NEAR: usize = 3;
@@ -15,36 +13,51 @@ const NEAR: usize = 3;
 pub struct RowMeasure {
     /// Whether the query is a token and not padding.
     pub real: bool,
+    /// Whether only the padding mask stands between it and some padding key.
+    pub reaches_padding: bool,
+    /// Not finite if any weight is not.
     pub sum: f32,
     pub least: f32,
     pub most: f32,
+    /// That of the row divided by its sum.
     pub entropy: f32,
     /// The keys that the masks and the pattern let it see.
-    pub allowed: usize,
-    /// Exact zeros that no mask accounts for.
-    pub stray_zeros: usize,
-    /// In a faulty row, those of them that lie between its first and last weight, and how many cells lie there.
-    /// A mask that was not declared makes zeros too, but only at the ends.
-    pub holes: (usize, usize),
+    pub allowed: u32,
+    /// The keys that have weight.
+    pub weighted: u32,
     pub on_padding: f32,
     pub on_future: f32,
-    pub fault: Option<Rule>,
 }
 
 impl RowMeasure {
-    /// Whether it says anything about what the head does.
+    /// Whether it says where the head looks. A wrong sum or a leak does not change that.
     pub fn counts(&self) -> bool {
-        self.real && self.fault.is_none()
+        self.real && self.sum.is_finite() && self.sum > 0.0 && self.least >= 0.0
     }
 
-    /// Entropy over ln(allowed keys): 1 is uniform and 0 is one-hot. A row with no choice has none.
+    /// The keys that it could choose from. Where a mask failed, that is more than it was allowed.
+    pub fn choices(&self) -> u32 {
+        self.allowed.max(self.weighted)
+    }
+
+    /// Exact zeros that no mask accounts for.
+    pub fn stray_zeros(&self) -> u32 {
+        self.allowed.saturating_sub(self.weighted)
+    }
+
+    /// The share of the row on its strongest key.
+    pub fn peak(&self) -> f32 {
+        self.most / self.sum
+    }
+
+    /// Entropy over ln(choices): 1 is uniform and 0 is one-hot. A row with no choice has none.
     pub fn normalised_entropy(&self) -> Option<f32> {
-        (self.allowed > 1 && self.entropy.is_finite())
-            .then(|| (self.entropy / (self.allowed as f32).ln()).clamp(0.0, 1.0))
+        let entropy = self.entropy / (self.choices() as f32).ln();
+        (self.choices() > 1 && entropy.is_finite()).then(|| entropy.clamp(0.0, 1.0))
     }
 }
 
-/// Weight summed over the rows that count.
+/// Shares of a row, summed over the rows that count.
 #[derive(Debug, Clone, Default)]
 pub struct Masses {
     pub previous: f32,
@@ -55,7 +68,7 @@ pub struct Masses {
     pub sink: f32,
     /// From text to media, and back.
     pub crossing: f32,
-    /// Weight times distance.
+    /// Share times distance.
     pub distance: f32,
 }
 
@@ -67,8 +80,8 @@ pub struct HeadSurvey {
     pub masses: Masses,
     /// The first item's most attended key.
     pub sink_key: usize,
-    /// Whether the columns of some item sum to 1, as its rows should.
-    pub columns_sum_to_one: bool,
+    /// The furthest that the column of a real key is from summing to 1. Infinite if one holds NaN.
+    pub column_error: f32,
     /// The query–key pairs that were computed.
     pub pairs: u64,
     /// Of the first item.
@@ -76,16 +89,17 @@ pub struct HeadSurvey {
 }
 
 pub fn layer(trace: &Trace, layer: usize) -> Vec<HeadSurvey> {
-    let mut heads = parallel::map(trace.shape.heads, |head| {
-        let mut survey = HeadSurvey::default();
-        (0..trace.shape.items).for_each(|item| survey.add_map(trace, layer, head, item));
+    let shape = trace.site(layer).shape;
+    parallel::map(shape.heads, |head| {
+        let mut survey = HeadSurvey { rows: Vec::with_capacity(shape.items * shape.queries), ..HeadSurvey::default() };
+        for item in 0..shape.items {
+            survey.add_map(trace, layer, head, item);
+        }
         survey
-    });
-    diagnosis::rows::find_common_causes(&mut heads, trace);
-    heads
+    })
 }
 
-/// What the masks say about one item's keys.
+/// What the padding mask says about one item's keys.
 struct Keys {
     padding: Vec<usize>,
     /// How many real keys there are before each index.
@@ -94,112 +108,112 @@ struct Keys {
 
 impl Keys {
     fn new(tokens: &[Token]) -> Self {
-        let padding = (0..tokens.len()).filter(|&key| !tokens[key].is_real()).collect();
-        Self { padding, real_before: running_count(tokens.iter().map(Token::is_real)) }
+        let mut padding = Vec::new();
+        let mut real_before = vec![0];
+        for (key, token) in tokens.iter().enumerate() {
+            if !token.is_real() {
+                padding.push(key);
+            }
+            real_before.push(key + 1 - padding.len());
+        }
+        Self { padding, real_before }
     }
 
-    fn measure(&self, row: Row, real: bool, horizon: usize) -> (RowMeasure, f32) {
+    /// The row's measure, and Σ weight · distance.
+    fn measure(&self, row: Row, site: &Site, item: usize) -> (RowMeasure, f32) {
         let summary = summarize(row.weights, row.query);
-        let (allowed, on_padding, distance) = match row.keys {
-            None => {
-                (self.real_before[horizon], self.padding.iter().map(|&key| row.weights[key]).sum(), summary.distance)
-            }
-            Some(keys) => {
-                // Only a model's run has a pattern, and its padding is at the end.
-                let first_padding = self.padding.first().copied().unwrap_or(usize::MAX);
-                let distance =
-                    keys.iter().zip(row.weights).map(|(key, weight)| weight * key.abs_diff(row.query) as f32).sum();
-                (row.within(0..first_padding).len(), row.within(first_padding..usize::MAX).iter().sum(), distance)
-            }
-        };
+        let horizon = site.horizon(row.query);
+        let mut allowed = self.real_before[horizon];
+        let mut on_padding = 0.0;
+        let mut distance = summary.distance;
+        if row.keys.is_some() {
+            // Only a model's run has a pattern, and its padding is at the end.
+            let first_padding = self.padding.first().copied().unwrap_or(usize::MAX);
+            allowed = row.within(0..first_padding.min(horizon)).len();
+            on_padding = row.within(first_padding..usize::MAX).iter().sum();
+            distance = row.cells().map(|(key, weight)| weight * key.abs_diff(row.query) as f32).sum();
+        } else {
+            on_padding += self.padding.iter().map(|&key| row.weights[key]).sum::<f32>();
+        }
         let measure = RowMeasure {
-            real,
+            real: site.queries_of(item)[row.query].is_real(),
+            reaches_padding: row.within(0..horizon).len() > allowed,
             sum: summary.sum,
             least: summary.least,
             most: summary.most,
-            entropy: summary.entropy,
-            allowed,
-            stray_zeros: summary.zeros.saturating_sub(row.weights.len() - allowed),
-            holes: (0, 0),
+            // With s the sum, H(w/s) = H(w)/s + ln s.
+            entropy: (summary.entropy / summary.sum + summary.sum.ln()).max(0.0),
+            allowed: allowed as u32,
+            weighted: (row.weights.len() - summary.zeros) as u32,
             on_padding,
             on_future: summarize(row.within(horizon..usize::MAX), 0).sum,
-            fault: None,
         };
         (measure, distance)
     }
 }
 
-fn holes(weights: &[f32], stray_zeros: usize) -> (usize, usize) {
-    let kept = |weight: &f32| *weight != 0.0;
-    let ends = weights.iter().position(kept).zip(weights.iter().rposition(kept));
-    let inside = ends.and_then(|(first, last)| weights.get(first + 1..last)).unwrap_or_default();
-    (inside.iter().filter(|weight| !kept(weight)).count().min(stray_zeros), inside.len())
-}
-
-fn running_count(flags: impl Iterator<Item = bool>) -> Vec<usize> {
-    let mut count = 0;
-    let after = flags.map(|flag| {
-        count += usize::from(flag);
-        count
-    });
-    std::iter::once(0).chain(after).collect()
-}
-
 impl HeadSurvey {
     fn add_map(&mut self, trace: &Trace, layer: usize, head: usize, item: usize) {
-        let (queries, key_tokens) = (trace.queries_of(item), trace.keys_of(item));
-        let (keys, tolerance) = (Keys::new(key_tokens), trace.rounding.sum_tolerance(key_tokens.len()));
-        let split = trace.fusion_split();
-        let mut thumbnail = (item == 0).then(|| Thumbnail::new(trace, 0));
-        // Column sums over the rows that count, and over the others.
-        let mut columns = [vec![0.0; key_tokens.len()], vec![0.0; key_tokens.len()]];
-        trace.rows(layer, head, item, 0..queries.len(), &mut |row| {
-            let (mut measure, distance) = keys.measure(row, queries[row.query].is_real(), trace.horizon(row.query));
-            measure.fault = diagnosis::rows::judge(&measure, tolerance);
+        let site = trace.site(layer);
+        let key_tokens = site.keys_of(item);
+        let keys = Keys::new(key_tokens);
+        let fusion_split = trace.fusion_split();
+        let mut thumbnail = (item == 0).then(|| Thumbnail::new(site, 0));
+        let mut column_sums = vec![0.0; key_tokens.len()];
+        let mut column_shares = vec![0.0; key_tokens.len()];
+
+        trace.all_rows(layer, head, item, &mut |row| {
+            let (measure, distance) = keys.measure(row, site, item);
             if measure.counts() {
-                self.masses.add(row, distance, split);
-            } else {
-                measure.holes = holes(row.weights, measure.stray_zeros);
+                self.masses.add(row, measure.sum, distance, fusion_split);
+                row.add_to(&mut column_shares, 1.0 / measure.sum);
             }
-            let sums = &mut columns[usize::from(!measure.counts())];
-            match row.keys {
-                None => add_scaled(sums, 1.0, row.weights),
-                Some(_) => row.cells().for_each(|(key, weight)| sums[key] += weight),
-            }
+            row.add_to(&mut column_sums, 1.0);
             self.pairs += row.weights.len() as u64;
             self.rows.push(measure);
-            thumbnail.iter_mut().for_each(|thumbnail| thumbnail.add(row));
+            if let Some(thumbnail) = &mut thumbnail {
+                thumbnail.add(row);
+            }
         });
 
-        let [counted, others] = &columns;
-        let (sink_key, &sink) = counted.iter().enumerate().max_by(|a, b| a.1.total_cmp(b.1)).expect("a map has a key");
-        self.masses.sink += sink;
-        let tolerance = trace.rounding.sum_tolerance(queries.len());
-        let mut real_keys = (0..key_tokens.len()).filter(|&key| key_tokens[key].is_real()).peekable();
-        self.columns_sum_to_one |=
-            real_keys.peek().is_some() && real_keys.all(|key| (counted[key] + others[key] - 1.0).abs() <= tolerance);
-        if let Some(thumbnail) = thumbnail {
-            (self.thumbnail, self.sink_key) = (thumbnail.finish(), sink_key);
+        for (sum, token) in column_sums.iter().zip(key_tokens) {
+            if token.is_real() {
+                let error = if sum.is_nan() { f32::INFINITY } else { (sum - 1.0).abs() };
+                self.column_error = self.column_error.max(error);
+            }
         }
+        let by_share = |a: &usize, b: &usize| column_shares[*a].total_cmp(&column_shares[*b]);
+        let sink_key = (0..key_tokens.len()).max_by(by_share).expect("a map has a key");
+        self.masses.sink += column_shares[sink_key];
+        if let Some(thumbnail) = thumbnail {
+            self.thumbnail = thumbnail.finish();
+            self.sink_key = sink_key;
+        }
+    }
+
+    /// The rows that say where the head looks.
+    pub fn counted(&self) -> impl Iterator<Item = &RowMeasure> {
+        self.rows.iter().filter(|row| row.counts())
+    }
+
+    /// The mean normalised entropy. `None` if no row that counts had more than one key to choose from.
+    pub fn entropy(&self) -> Option<f32> {
+        super::flow::mean(self.counted().filter_map(RowMeasure::normalised_entropy))
     }
 }
 
 impl Masses {
-    fn add(&mut self, row: Row, distance: f32, split: Option<usize>) {
-        let (on, query) = (|keys| row.within(keys).iter().sum::<f32>(), row.query);
-        self.previous += on(query.saturating_sub(1)..query);
-        self.own += on(query..query + 1);
-        self.next += on(query + 1..query + 2);
-        self.near += on(query.saturating_sub(NEAR)..query + NEAR + 1);
-        self.crossing += split.map_or(0.0, |split| on(if query < split { split..usize::MAX } else { 0..split }));
-        self.distance += distance;
-    }
-}
-
-impl Trace {
-    /// Where the text starts, if it shares its sequence with a picture or a sound.
-    pub(crate) fn fusion_split(&self) -> Option<usize> {
-        let batch = &self.record()?.batch;
-        (batch.media.is_some() && !batch.ids.is_empty() && self.is_square()).then(|| batch.media_tokens())
+    fn add(&mut self, row: Row, sum: f32, distance: f32, fusion_split: Option<usize>) {
+        let share_of = |keys| row.within(keys).iter().sum::<f32>() / sum;
+        let query = row.query;
+        self.previous += share_of(query.saturating_sub(1)..query);
+        self.own += share_of(query..query + 1);
+        self.next += share_of(query + 1..query + 2);
+        self.near += share_of(query.saturating_sub(NEAR)..query + NEAR + 1);
+        self.distance += distance / sum;
+        if let Some(split) = fusion_split {
+            let other_side = if query < split { split..usize::MAX } else { 0..split };
+            self.crossing += share_of(other_side);
+        }
     }
 }

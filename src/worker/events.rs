@@ -4,11 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::Proposal;
 use crate::config::Config;
+use crate::diagnosis::HeadStats;
 use crate::diagnosis::{Comparison, Finding, Report};
 use crate::error::Error;
 use crate::figure::Figure;
+use crate::trace::Shape;
 use crate::trace::query::QueryDetail;
-use crate::trace::{HeadStats, Shape};
 use crate::train::{Answer, GradientFlow, Memory, Step, Timing};
 
 /// One message about the request with this id.

@@ -4,16 +4,16 @@ use super::events::{Cost, Grid, ModelInfo, Overview, VectorChecks};
 use crate::Model;
 use crate::diagnosis::Comparison;
 use crate::error::Result;
-use crate::figure::thumbnail::Thumbnail;
 use crate::input::token::{Kind, Token};
 use crate::model::Media;
 use crate::trace::Trace;
+use crate::trace::thumbnail::Thumbnail;
 
 /// The first `layers` layers of the grid, and their thumbnails.
 pub fn grid(trace: &Trace, item: usize, layers: usize) -> (Grid, Vec<f32>) {
     let heads = (0..layers).map(|layer| trace.head_stats(layer)).collect();
     let thumbnails = (0..layers).flat_map(|layer| trace.thumbnails(layer, item)).collect();
-    (Grid { shape: trace.shape, thumbnail: Thumbnail::size(trace, item), heads }, thumbnails)
+    (Grid { shape: trace.shape, thumbnail: Thumbnail::size(trace, 0, item), heads }, thumbnails)
 }
 
 /// The overview, with the thumbnails and any spectrogram.
@@ -30,7 +30,7 @@ pub fn overview(
     let (record, texts) = (trace.record(), |tokens: &[Token]| tokens.iter().map(|token| token.text.clone()).collect());
     let (bands, spectrogram) = match record.and_then(|record| record.batch.media.as_ref()) {
         Some(Media::Spectrogram(frames)) => {
-            let heard = trace.queries_of(0).iter().filter(|token| token.kind == Kind::Frame).count();
+            let heard = trace.site(0).queries_of(0).iter().filter(|token| token.kind == Kind::Frame).count();
             (Some(frames.cols), frames.band(0..2 * heard).to_vec())
         }
         _ => (None, Vec::new()),
@@ -41,7 +41,7 @@ pub fn overview(
         grid,
         report,
         item,
-        tokens: (texts(trace.queries_of(item)), texts(trace.keys_of(item))),
+        tokens: (texts(trace.site(0).queries_of(item)), texts(trace.site(0).keys_of(item))),
         model: model.map(ModelInfo::of),
         milliseconds,
         checks: vector_checks(trace),

@@ -7,7 +7,6 @@ use crate::config::Options;
 use crate::error::{Error, Result, ensure};
 use crate::formats::{self, File};
 use crate::import::ImportOptions;
-use crate::import::read_maps;
 use crate::input::audio::Audio;
 use crate::input::{Image, Input, Tokenizer};
 use crate::nn::random;
@@ -87,8 +86,8 @@ impl Shelves {
             opened.vectors = Some(OpenedArray { name: names(&vectors), shape: shape.clone(), axes: String::new() });
         }
         if !attention.is_empty() {
-            let maps = read_maps(&attention, &ImportOptions::default())?;
-            opened.attention = Some(OpenedArray { name: names(&attention), shape: maps.stored_shape, axes: maps.axes });
+            let maps = crate::import::read(&attention, &ImportOptions::default())?.layout;
+            opened.attention = Some(OpenedArray { name: names(&attention), shape: maps.shape, axes: maps.axes });
         }
         if !weights.is_empty() {
             opened.weights = Some(self.open_weights(weights)?);
@@ -131,7 +130,7 @@ impl Shelves {
 
     pub fn imported(&self, options: &ImportOptions) -> Result<Trace> {
         ensure!(!self.attention.is_empty(), InvalidInput, "There is no attention file yet.");
-        Ok(Trace::imported(read_maps(&self.attention, options)?))
+        Ok(crate::import::read(&self.attention, options)?.trace)
     }
 
     /// The model of a source that is fresh, downloaded or on the shelf.

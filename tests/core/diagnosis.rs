@@ -55,7 +55,7 @@ fn the_pytorch_preset_saturates_layer_0_until_its_embedding_is_scaled() {
     let report = run(json!({"preset": "pytorch"}), &text()).report();
     assert_eq!(rules(&report), [Rule::Saturated, Rule::IdenticalLayers]);
     assert_eq!(report.findings[0].layer, Some(0));
-    assert!(report.findings[0].advice.contains("RMS of 22."), "{}", report.findings[0].advice);
+    assert!(report.findings[0].message.contains("RMS of 22."), "{}", report.findings[0].message);
     assert!(report.heads[0].iter().all(|head| head.label == Label::Own && head.fault == Some(Rule::Saturated)));
     assert_eq!(
         alarms(&run(json!({"preset": "pytorch", "embeddingInit": "scaled", "layers": 2}), &text()).report()),
@@ -108,11 +108,7 @@ fn each_bug_that_a_fresh_model_can_show_is_its_only_alarm() {
     }
     let dropout = with_bug(json!({}), &text(), Bug::DropoutOn);
     assert!(dropout.findings[0].message.contains("p ≈ 0.10"), "{}", dropout.findings[0].message);
-    assert_eq!(
-        alarms(&with_bug(json!({}), &text(), Bug::NoScale)),
-        [],
-        "a fresh model's scores are too small to show it"
-    );
+    assert_eq!(alarms(&with_bug(json!({}), &text(), Bug::NoScale)), [Rule::ScoreScale]);
 }
 
 #[test]
@@ -121,7 +117,7 @@ fn nan_in_the_input_is_one_finding_that_points_at_the_input() {
     vectors[200] = f32::NAN;
     let report = run(json!({}), &Input::vectors(vectors, [1, 10, 64])).report();
     assert_eq!(rules(&report), [Rule::NonFinite]);
-    assert!(report.findings[0].advice.contains("input to layer 0"));
+    assert!(report.findings[0].message.contains("input to layer 0"));
     assert!(
         report.verdict.contains("240 of 240 rows are faulty") && report.verdict.contains("cannot be judged"),
         "{}",

@@ -88,7 +88,7 @@ fn our_own_export_is_read_unchanged() {
     assert_eq!((trace.layers(), trace.items(), trace.tokens().len()), (1, 2, 2));
     assert_eq!(trace.attention(0, 0, 0).unwrap(), [1.0, 0.0, 0.25, 0.75]);
     assert!(trace.attention(0, 0, 1).unwrap()[2].is_nan());
-    assert_refused(import_json(&export.replace("\"version\":1", "\"version\":2")), "unsupported", &["version 2"]);
+    assert_refused(import_json(&export.replace("\"version\":1", "\"version\":3")), "unsupported", &["version 3"]);
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod damage;
 mod large_models;
 mod pretrained;
 mod refusals;
+mod reports;
 mod saving;
 mod small_models;
 mod support;

@@ -1,6 +1,6 @@
 //! The numbers themselves.
 
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::figure::{Figure, Line, MASKED};
 use crate::input::token::{Kind, Token};
 use crate::limits;
@@ -31,6 +31,7 @@ pub fn csv(figure: &Figure) -> Vec<u8> {
 impl Trace {
     /// Every map, as [layers, items, heads, queries, keys]. `bytes_each` is what one weight will take in all.
     fn all_maps(&self, bytes_each: usize) -> Result<([usize; 5], Vec<f32>)> {
+        ensure!(self.has_one_shape(), Unsupported, "Layers of different shapes do not fit in one array.");
         let Shape { items, layers, heads, queries, keys } = self.shape;
         let shape = [layers, items, heads, queries, keys];
         limits::reserve(
@@ -55,12 +56,14 @@ impl Trace {
         let (shape, values) = self.all_maps(32)?;
         let of_items = |cell: &dyn Fn(&Token) -> serde_json::Value| -> serde_json::Value {
             (0..self.shape.items)
-                .map(|item| self.keys_of(item).iter().map(cell).collect::<serde_json::Value>())
+                .map(|item| self.site(0).keys_of(item).iter().map(cell).collect::<serde_json::Value>())
                 .collect()
         };
-        let mut json =
-            format!(r#"{{"format":"attnscope-attention","version":1,"axes":"LBHQK","causal":{}"#, self.causal);
-        if self.is_square() && !self.tokens().is_empty() {
+        let mut json = format!(
+            r#"{{"format":"attnscope-attention","version":1,"axes":"LBHQK","causal":{}"#,
+            self.site(0).is_causal()
+        );
+        if self.site(0).is_square() && !self.tokens().is_empty() {
             let tokens = of_items(&|token| {
                 format!("{}{}", if token.kind == Kind::Piece { "##" } else { "" }, token.text).into()
             });

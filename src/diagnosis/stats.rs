@@ -2,11 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::flow::mean;
-use super::survey::{HeadSurvey, RowMeasure};
+use super::Rule;
+use super::layer::Layer;
+use super::rows::RowFaults;
 use crate::config::choice;
-use crate::diagnosis::Rule;
 use crate::trace::Trace;
+use crate::trace::flow::mean;
+use crate::trace::survey::HeadSurvey;
 
 /// Normalised entropy under which a head is sparse.
 pub const SPARSE: f32 = 0.5;
@@ -16,7 +18,7 @@ pub const BROAD: f32 = 0.9;
 choice! {
     /// A head's habit. It gets the first label that fits.
     Label {
-        /// No row is valid, so there is nothing to describe.
+        /// Every row is NaN, negative or zeros, so there is nothing to describe.
         Faulty = "faulty",
         /// Over half its weight is on the token before (Clark et al. 2019).
         Previous = "previous",
@@ -36,7 +38,7 @@ choice! {
     }
 }
 
-/// Means over a head's valid rows, padding aside.
+/// Means over a head's rows, each divided by its sum. Padding is left out, as are rows of NaN, scores or zeros.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "js", derive(tsify::Tsify))]
 #[serde(rename_all = "camelCase")]
@@ -83,52 +85,55 @@ pub struct LayerStats {
     pub keep: Option<f32>,
 }
 
-impl HeadSurvey {
-    pub fn counted(&self) -> impl Iterator<Item = &RowMeasure> {
-        self.rows.iter().filter(|row| row.counts())
-    }
-
-    /// `None` if no valid row had more than one key to choose from.
-    pub fn entropy(&self) -> Option<f32> {
-        mean(self.counted().filter_map(RowMeasure::normalised_entropy))
-    }
-
-    pub fn stats(&self, trace: &Trace) -> HeadStats {
-        let (rows, masses, square) = (self.counted().count() as f32, &self.masses, trace.is_square());
-        let entropy = self.entropy().unwrap_or(0.0);
-        let most = |mass: f32| mass > 0.5 * rows;
-        let long = trace.queries_of(0).iter().filter(|token| token.is_real()).count() >= 16;
-        let labels = [
-            (Label::Faulty, rows == 0.0),
-            (Label::Previous, square && most(masses.previous)),
-            (Label::Next, square && most(masses.next)),
-            (Label::Own, square && most(masses.own)),
-            (Label::Sink, most(masses.sink)),
-            (Label::Local, square && long && masses.near > 0.7 * rows),
-            (Label::Sparse, entropy < SPARSE),
-            (Label::Broad, entropy > BROAD),
-        ];
-        let label = labels.iter().find(|label| label.1).map_or(Label::Mixed, |label| label.0);
-        HeadStats {
-            entropy,
-            effective_keys: mean(self.counted().map(|row| row.entropy)).map_or(0.0, f32::exp),
-            mean_max: mean(self.counted().map(|row| row.most)).unwrap_or(0.0),
-            mean_distance: (square && rows > 0.0).then(|| masses.distance / rows),
+pub fn of_heads(layer: &Layer, faults: &RowFaults) -> Vec<HeadStats> {
+    let mut heads = Vec::new();
+    for (head, survey) in layer.heads.iter().enumerate() {
+        let rows = survey.counted().count() as f32;
+        let label = label(layer, survey);
+        let is_fused = layer.trace.fusion_split().is_some();
+        heads.push(HeadStats {
+            entropy: survey.entropy().unwrap_or(0.0),
+            effective_keys: mean(survey.counted().map(|row| row.entropy)).map_or(0.0, f32::exp),
+            mean_max: mean(survey.counted().map(|row| row.peak())).unwrap_or(0.0),
+            mean_distance: (layer.site.is_square() && rows > 0.0).then(|| survey.masses.distance / rows),
             label,
-            sink: (label == Label::Sink).then(|| trace.keys_of(0)[self.sink_key].text.clone()),
-            crossing: trace.fusion_split().filter(|_| rows > 0.0).map(|_| masses.crossing / rows),
-            fault: self.rows.iter().filter_map(|row| row.fault).min(),
-        }
+            sink: (label == Label::Sink).then(|| layer.site.keys_of(0)[survey.sink_key].text.clone()),
+            crossing: (is_fused && rows > 0.0).then(|| survey.masses.crossing / rows),
+            fault: faults.of_head(head).iter().flatten().min().copied(),
+        });
     }
+    heads
+}
+
+fn label(layer: &Layer, survey: &HeadSurvey) -> Label {
+    let rows = survey.counted().count() as f32;
+    let masses = &survey.masses;
+    let entropy = survey.entropy().unwrap_or(0.0);
+    let is_square = layer.site.is_square();
+    let is_long = layer.site.real_queries(0) >= 16;
+    let is_most = |mass: f32| mass > 0.5 * rows;
+    let labels = [
+        (Label::Faulty, rows == 0.0),
+        (Label::Previous, is_square && is_most(masses.previous)),
+        (Label::Next, is_square && is_most(masses.next)),
+        (Label::Own, is_square && is_most(masses.own)),
+        (Label::Sink, is_most(masses.sink)),
+        (Label::Local, is_square && is_long && masses.near > 0.7 * rows),
+        (Label::Sparse, entropy < SPARSE),
+        (Label::Broad, entropy > BROAD),
+    ];
+    labels.into_iter().find(|&(_, fits)| fits).map_or(Label::Mixed, |(label, _)| label)
 }
 
 impl Trace {
+    /// A finished layer's heads, before the whole diagnosis is there.
     pub(crate) fn head_stats(&self, layer: usize) -> Vec<HeadStats> {
-        self.survey(layer).iter().map(|head| head.stats(self)).collect()
+        let layer = Layer::new(self, layer);
+        of_heads(&layer, &RowFaults::of(&layer))
     }
 
     pub(crate) fn layer_stats(&self, layer: usize) -> LayerStats {
-        let flow = self.record().map(|record| *record.flow(layer));
+        let flow = self.record().map(|record| record.flow(layer));
         LayerStats {
             entropy: mean(self.survey(layer).iter().filter_map(HeadSurvey::entropy)),
             attention_scale: flow.map(|flow| flow.attention_scale).filter(|scale| scale.is_finite()),

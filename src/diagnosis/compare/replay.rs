@@ -1,0 +1,200 @@
+//! Runs a model again with one known bug after another, to see which gives another trace's numbers.
+
+use std::cmp::Reverse;
+
+use super::gap::{Allowance, LayerGap, output_gap};
+use crate::config::{Bug, Cause};
+use crate::diagnosis::catalogue::{self, Need};
+use crate::diagnosis::evidence::Suspects;
+use crate::model::Progress;
+use crate::nn::Wiring;
+use crate::trace::{Record, Trace, swap_axes};
+
+#[derive(Debug, Clone)]
+pub struct Reproduction {
+    pub bug: Bug,
+    pub suspects: Suspects,
+    /// The one layer that makes the mistake, if not all do.
+    pub layer: Option<usize>,
+    /// The first layer that still differs.
+    pub first_left: Option<usize>,
+}
+
+/// The weights and the input of one run, held against a trace.
+pub struct Replay<'a> {
+    run: &'a Trace,
+    record: &'a Record,
+    target: &'a Trace,
+    allowance: Allowance,
+}
+
+/// How far a replay kept up with its target.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Fit {
+    /// The layers that agree. The output counts as one more.
+    pub steps: usize,
+    /// The largest difference within them.
+    gap: f32,
+    in_padding_rows: f32,
+    /// The difference that ended it.
+    last_gap: f32,
+}
+
+struct Candidate {
+    bug: Bug,
+    layer: Option<usize>,
+    fit: Fit,
+}
+
+pub fn silenced_heads(trace: &Trace) -> Vec<(usize, usize)> {
+    trace.record().map_or(Vec::new(), |record| record.wiring.silenced.clone())
+}
+
+impl<'a> Replay<'a> {
+    /// `None` unless `run` is a model's run.
+    pub fn new(run: &'a Trace, target: &'a Trace, allowance: Allowance) -> Option<Self> {
+        Some(Self { run, record: run.record()?, target, allowance })
+    }
+
+    fn all_steps(&self) -> usize {
+        self.run.layers() + 1
+    }
+
+    /// Whether the run would give the target's numbers, had it silenced the same heads.
+    pub fn agrees_but_for_silence(&self) -> bool {
+        let wiring = Wiring { silenced: silenced_heads(self.target), ..self.record.wiring.clone() };
+        wiring != self.record.wiring && self.fit(&wiring).steps == self.all_steps()
+    }
+
+    /// The correct encoder, with the heads silenced that the target has silenced.
+    fn correct(&self) -> Wiring {
+        Wiring { silenced: silenced_heads(self.target), ..Wiring::new(&self.record.encoder.config) }
+    }
+
+    pub fn fit_of_correct(&self) -> Fit {
+        self.fit(&self.correct())
+    }
+
+    /// The bug that gets furthest past the step where the correct encoder differs.
+    pub fn reproduce(&self, correct: Fit) -> Option<Reproduction> {
+        let first_wrong = correct.steps;
+        if first_wrong == self.all_steps() {
+            return None;
+        }
+        let bugs: Vec<Bug> = Bug::ALL.iter().copied().filter(|&bug| self.could_act(bug)).collect();
+        let mut candidates: Vec<Candidate> = bugs.iter().map(|&bug| self.try_bug(bug, None)).collect();
+        if candidates.iter().all(|candidate| candidate.fit.steps < self.all_steps()) {
+            // A mistake after a layer's maps shows only in the next layer.
+            for layer in first_wrong.saturating_sub(1)..self.run.layers().min(first_wrong + 1) {
+                let in_one_layer = bugs.iter().filter(|&&bug| catalogue::entry(bug).fits_one_layer());
+                candidates.extend(in_one_layer.map(|&bug| self.try_bug(bug, Some(layer))));
+            }
+        }
+        // Slipping just under the tolerance explains nothing.
+        candidates.retain(|candidate| candidate.fit.steps > first_wrong);
+        candidates.retain(|candidate| {
+            candidate.fit.gap < 0.25 * correct.last_gap
+                || self.allowance.may_be_noisy && candidate.fit.gap > self.allowance.tolerance
+        });
+        self.choose(candidates)
+    }
+
+    fn choose(&self, mut candidates: Vec<Candidate>) -> Option<Reproduction> {
+        let most_steps = candidates.iter().map(|candidate| candidate.fit.steps).max()?;
+        candidates.retain(|candidate| candidate.fit.steps == most_steps);
+        keep_closest(&mut candidates, |fit| fit.gap);
+        if candidates.iter().any(|candidate| candidate.fit.in_padding_rows <= self.allowance.tolerance) {
+            keep_closest(&mut candidates, |fit| fit.in_padding_rows);
+        }
+        // A mistake in all layers comes before one in a single layer.
+        candidates.sort_by_key(|candidate| Reverse(candidate.layer.is_none()));
+
+        let best = &candidates[0];
+        let mut others: Vec<Cause> =
+            candidates.iter().filter(|other| other.bug != best.bug).map(|other| other.bug.into()).collect();
+        others.sort_unstable();
+        others.dedup();
+        // Two mistakes that set the same switches are one computation, and both are named.
+        let is_same = |other: &Candidate| {
+            other.bug == best.bug || self.planted(other.bug, other.layer) == self.planted(best.bug, best.layer)
+        };
+        let suspects = if candidates.iter().all(is_same) {
+            Suspects::named(best.bug.into(), &others)
+        } else {
+            others.insert(0, best.bug.into());
+            Suspects::any_of(&others)
+        };
+        let first_left = (most_steps < self.all_steps()).then(|| most_steps.min(self.run.layers() - 1));
+        Some(Reproduction { bug: best.bug, suspects, layer: best.layer, first_left })
+    }
+
+    fn could_act(&self, bug: Bug) -> bool {
+        let sequences = &self.record.batch.sequences;
+        match catalogue::entry(bug).needs {
+            // An inverted mask acts without padding too: it hides everything.
+            Some(Need::Padding) => {
+                bug == Bug::MaskInverted || sequences.lengths.iter().any(|&length| length < sequences.tokens)
+            }
+            Some(Need::UnequalItems) => sequences.lengths.iter().any(|&length| length != sequences.lengths[0]),
+            // With other numbers of items and tokens, the shapes would have differed.
+            _ if bug == Bug::BatchFirst => sequences.items() == sequences.tokens,
+            _ => true,
+        }
+    }
+
+    fn planted(&self, bug: Bug, layer: Option<usize>) -> Wiring {
+        let mut wiring = self.correct();
+        catalogue::plant(&mut wiring, bug, layer, &self.record.encoder.config);
+        wiring
+    }
+
+    fn try_bug(&self, bug: Bug, layer: Option<usize>) -> Candidate {
+        Candidate { bug, layer, fit: self.fit(&self.planted(bug, layer)) }
+    }
+
+    /// Runs under some wiring until a layer differs from the target's.
+    fn fit(&self, wiring: &Wiring) -> Fit {
+        let encoder = &self.record.encoder;
+        let mut fit = Fit::default();
+        let swapped;
+        let mut batch = &self.record.batch;
+        if wiring.input.axes_swapped && !self.record.wiring.input.axes_swapped {
+            let Ok(batch_swapped) = swap_axes(encoder, batch) else { return fit };
+            swapped = batch_swapped;
+            batch = &swapped;
+        }
+        let pass = encoder.pass(wiring, &batch.sequences);
+        let mut progress: Progress = encoder.embed(batch, &pass);
+        let mut allowance = self.allowance;
+
+        while let Some(activations) = encoder.run_layer(&mut progress, &pass) {
+            let layer = fit.steps;
+            let attention = &encoder.parts.blocks[layer].attention.sublayer;
+            let qkv = &activations.attention.sublayer.qkv;
+            let queries = 0..batch.sequences.tokens;
+            let rows = |head, item, visit: &mut dyn FnMut(crate::nn::Row)| {
+                attention.head(qkv, item, head, &pass).for_each_row(queries.clone(), visit);
+            };
+            let gap = LayerGap::measure(&rows, self.run.site(layer), self.target, layer);
+            if !allowance.accepts(layer, &gap) {
+                return Fit { last_gap: gap.largest, ..fit };
+            }
+            fit.steps += 1;
+            fit.gap = fit.gap.max(gap.largest);
+            fit.in_padding_rows = fit.in_padding_rows.max(gap.in_padding_rows);
+        }
+
+        let output = encoder.finish(&progress.state, &pass);
+        let gap = output_gap(&output, &batch.sequences, self.target).unwrap_or(0.0);
+        if gap > allowance.tolerance {
+            return Fit { last_gap: gap, ..fit };
+        }
+        Fit { steps: fit.steps + 1, gap: fit.gap.max(gap), ..fit }
+    }
+}
+
+/// Keeps the candidates whose difference is of the same order as the least.
+fn keep_closest(candidates: &mut Vec<Candidate>, gap: fn(&Fit) -> f32) {
+    let least = candidates.iter().map(|candidate| gap(&candidate.fit)).fold(f32::INFINITY, f32::min);
+    candidates.retain(|candidate| gap(&candidate.fit) <= 4.0 * least + 1e-7);
+}

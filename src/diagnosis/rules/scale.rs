@@ -1,0 +1,54 @@
+//! What the scores were multiplied by, from a run's scores, Q and K.
+
+use crate::config::Cause;
+use crate::diagnosis::Rule;
+use crate::diagnosis::evidence::{Evidence, Observation, Suspects};
+use crate::diagnosis::layer::Layer;
+use crate::kernel::dot;
+use crate::trace::Trace;
+
+pub fn find(trace: &Trace) -> Option<Observation> {
+    let record = trace.record()?;
+    Layer::all(trace).find_map(|layer| {
+        let spec = &record.encoder.parts.blocks[layer.index].spec;
+        let slope = slope(&layer)?;
+        let is_near = |scale: f32| (slope / scale - 1.0).abs() < 1e-3;
+        if is_near(spec.scale) {
+            return None;
+        }
+        let mistakes = [
+            (Cause::NoScale, 1.0),
+            (Cause::ScaleDModel, 1.0 / (spec.d_model as f32).sqrt()),
+            (Cause::NoRoot, 1.0 / spec.head_width as f32),
+        ];
+        let causes: Vec<Cause> =
+            mistakes.into_iter().filter(|&(_, scale)| is_near(scale)).map(|(cause, _)| cause).collect();
+        let suspects =
+            causes.split_first().map_or_else(Suspects::default, |(&cause, others)| Suspects::named(cause, others));
+        let evidence = Evidence::ScoreSlope { slope, expected: spec.scale, head_width: spec.head_width };
+        Some(Observation::new(Rule::ScoreScale, layer.index, evidence).blaming(suspects))
+    })
+}
+
+/// The least-squares slope of one row's scores against its q·k.
+fn slope(layer: &Layer) -> Option<f32> {
+    let candidates = layer.placed_measures().filter(|(place, row)| place.head == 0 && row.counts());
+    let (place, _) = candidates.max_by_key(|(_, row)| row.allowed)?;
+    let head = layer.head(place.head, place.item)?;
+    let q = head.q.row(place.query);
+
+    let mut with_scores = 0.0;
+    let mut with_itself = 0.0;
+    let mut largest_possible = 0.0;
+    for (key, &score) in head.scores(place.query).iter().enumerate() {
+        if score.is_finite() && !layer.site.hides(place.item, place.query, key) {
+            let k = head.k.row(key);
+            let product = f64::from(dot(q, k));
+            with_scores += product * f64::from(score);
+            with_itself += product * product;
+            largest_possible += f64::from(dot(q, q)) * f64::from(dot(k, k));
+        }
+    }
+    // Where q·k all but cancels out, rounding decides the slope.
+    (with_itself > 1e-6 * largest_possible).then(|| (with_scores / with_itself) as f32)
+}

@@ -1,0 +1,184 @@
+//! Masks that hide the wrong keys.
+
+use std::ops::RangeInclusive;
+
+use super::Sign;
+use crate::config::Cause;
+use crate::diagnosis::Rule;
+use crate::diagnosis::evidence::{Evidence, RowPlace, Suspects};
+use crate::diagnosis::layer::Layer;
+use crate::diagnosis::rows::{LEAK, RowFaults};
+use crate::trace::SiteKind;
+use crate::trace::survey::RowMeasure;
+
+/// A row with no key left is NaN, zeros or flat, depending on what the mask is filled with.
+pub const INVERTED_SYMPTOMS: &[Rule] =
+    &[Rule::InvertedMask, Rule::PaddingLeak, Rule::FutureLeak, Rule::ZeroRow, Rule::NonFinite];
+
+fn is_blank(row: &RowMeasure) -> bool {
+    !row.sum.is_finite() || row.most == 0.0 || row.most * row.weighted as f32 <= row.sum * (1.0 + 1e-5)
+}
+
+/// Whether every row that could reach padding has all its weight there.
+pub fn is_inverted(layer: &Layer) -> bool {
+    let is_on_padding =
+        |row: &RowMeasure| row.sum > 0.0 && row.least >= 0.0 && row.on_padding >= (1.0 - LEAK) * row.sum;
+    let reaching = layer.measures().filter(|row| row.reaches_padding && row.allowed > 0);
+    let mut real_rows = reaching.clone().filter(|row| row.real).peekable();
+    if real_rows.peek().is_some() {
+        return real_rows.all(is_on_padding);
+    }
+    // Under a causal mask only padding reaches padding, and real tokens are left with nothing.
+    let mut padding_rows = reaching.peekable();
+    padding_rows.peek().is_some()
+        && padding_rows.all(is_on_padding)
+        && layer.measures().filter(|row| row.real).all(is_blank)
+}
+
+pub fn inverted(layer: &Layer, faults: &RowFaults) -> Option<Sign> {
+    let first = faults.places(layer, Rule::InvertedMask).next()?;
+    let telling = faults.places(layer, Rule::InvertedMask).find(|&place| layer.measure(place).on_padding > 0.0);
+    Some(Sign::new(Evidence::AllOnPadding, Cause::MaskInverted, INVERTED_SYMPTOMS).at(telling.unwrap_or(first)))
+}
+
+/// What an inverted mask does where there is no padding to attend to.
+pub fn everything_hidden(layer: &Layer, faults: &RowFaults) -> Option<Sign> {
+    let place = faults.places(layer, Rule::ZeroRow).next()?;
+    if layer.measures().any(|row| row.real && row.most != 0.0) {
+        return None;
+    }
+    let scores = layer.head(place.head, place.item).map(|head| head.scores(place.query));
+    let is_masked = scores.is_some_and(|scores| scores.iter().all(|&score| score == f32::NEG_INFINITY));
+    let suspects = if is_masked { Cause::MaskInverted.into() } else { Suspects::any_of(&[Cause::MaskInverted]) };
+    Some(Sign::new(Evidence::EveryKeyHidden, suspects, &[Rule::ZeroRow]))
+}
+
+/// Some cells of real queries and real keys, and how many of them have weight.
+#[derive(Default)]
+struct Region {
+    cells: u64,
+    weighted: u64,
+}
+
+impl Region {
+    fn add(&mut self, weight: f32) {
+        self.cells += 1;
+        self.weighted += u64::from(weight != 0.0);
+    }
+
+    /// A sharp head has zeros everywhere, so its zeros on one side mean nothing.
+    fn is_filled(&self) -> bool {
+        self.cells > 0 && 4 * self.weighted >= 3 * self.cells
+    }
+}
+
+fn has_stray_zeros(layer: &Layer) -> bool {
+    layer.real_measures().any(|row| row.stray_zeros() > 0)
+}
+
+pub fn flipped(layer: &Layer, _: &RowFaults) -> Option<Sign> {
+    let site = layer.site;
+    if !site.is_square() || !has_stray_zeros(layer) {
+        return None;
+    }
+    let last_real = |item| site.queries_of(item).iter().rposition(|token| token.is_real());
+    let last_queries: Vec<Option<usize>> = (0..site.shape.items).map(last_real).collect();
+    let mut earlier = Region::default();
+    let mut later = Region::default();
+    let mut shown = None;
+    layer.for_each_row(|place, measure, row| {
+        // If the diagonal is hidden too, the last query has no key left.
+        let has_no_key = last_queries[place.item] == Some(place.query) && measure.weighted > 1 && is_blank(measure);
+        if !measure.counts() || has_no_key {
+            return;
+        }
+        for (key, weight) in row.cells().filter(|&(key, _)| site.keys_of(place.item)[key].is_real()) {
+            if key < place.query {
+                earlier.add(weight);
+                shown.get_or_insert(place);
+            } else if key > place.query {
+                later.add(weight);
+            }
+        }
+    });
+    let fits = earlier.cells >= 3 && earlier.weighted == 0 && later.is_filled();
+    let explains = &[Rule::FutureLeak, Rule::NonFinite, Rule::ZeroRow];
+    let sign = Sign::new(Evidence::ZerosBelowDiagonal, Cause::CausalFlipped, explains).or_else(Rule::HiddenKeys);
+    fits.then_some(sign.at(shown?))
+}
+
+pub fn misaligned(layer: &Layer, _: &RowFaults) -> Option<Sign> {
+    let site = layer.site;
+    let is_rectangle = !site.is_square() || layer.trace.kind() == SiteKind::Cross;
+    if !is_rectangle || site.shape.heads * site.shape.queries < 2 || !has_stray_zeros(layer) {
+        return None;
+    }
+    let mut seen = Region::default();
+    let mut lost = Region::default();
+    let mut shown = None;
+    layer.for_each_row(|place, measure, row| {
+        for (key, weight) in row.cells() {
+            if !measure.counts() || site.hides(place.item, place.query, key) {
+                continue;
+            }
+            if key <= place.query {
+                seen.add(weight);
+            } else {
+                lost.add(weight);
+                shown.get_or_insert(place);
+            }
+        }
+    });
+    let fits = lost.cells >= 3 && lost.weighted == 0 && seen.is_filled();
+    let evidence = Evidence::ZerosAfterOwnIndex { keys: site.shape.keys };
+    fits.then_some(Sign::new(evidence, Cause::CausalMisaligned, &[]).or_else(Rule::HiddenKeys).at(shown?))
+}
+
+/// From the first key that has weight in a map to the last.
+type Extent = Option<RangeInclusive<usize>>;
+
+fn extent(flags: impl DoubleEndedIterator<Item = bool> + ExactSizeIterator + Clone) -> Extent {
+    let first = flags.clone().position(|flag| flag)?;
+    let last = flags.clone().rposition(|flag| flag)?;
+    Some(first..=last)
+}
+
+/// With the maps in one row, item after item, a tiled mask gives the n-th map the mask of item n mod batch.
+pub fn tiled(layer: &Layer, _: &RowFaults) -> Option<Sign> {
+    let site = layer.site;
+    let items = site.shape.items;
+    let has_leak = layer.measures().any(|row| row.on_padding > 0.0);
+    if items < 2 || site.shape.heads < 2 || !(has_leak || has_stray_zeros(layer)) {
+        return None;
+    }
+    let mut extents = Vec::new();
+    for (item, head) in site.maps() {
+        let mut column_sums = vec![0.0; site.shape.keys];
+        layer.trace.all_rows(layer.index, head, item, &mut |row| row.add_to(&mut column_sums, 1.0));
+        extents.push(extent(column_sums.iter().map(|&sum| sum > 0.0)));
+    }
+
+    let is_declared = (0..items).any(|item| site.has_padding_keys(item));
+    let masks: Vec<Extent> = if is_declared {
+        (0..items).map(|item| extent(site.keys_of(item).iter().map(|token| token.is_real()))).collect()
+    } else {
+        extents[..items].to_vec()
+    };
+    if extents.chunks(items).any(|round| round != masks) {
+        return None;
+    }
+    // Without a declared mask, only maps that are full up to their edge show that a mask made the edge.
+    let mut maps = site.maps().zip(&extents);
+    let is_full = |((item, head), extent): ((usize, usize), &Extent)| {
+        let keys = extent.clone().map_or(0, Iterator::count) as u32;
+        layer.measures_of(head, item).iter().all(|row| row.weighted == keys)
+    };
+    if !is_declared && !maps.clone().all(is_full) {
+        return None;
+    }
+
+    let ((item, head), _) = maps.find(|((item, _), extent)| **extent != masks[*item])?;
+    let other = (item * site.shape.heads + head) % items;
+    let sign = Sign::new(Evidence::MaskOfOtherItem { other }, Cause::MaskTiled, &[Rule::PaddingLeak]);
+    Some(sign.or_else(Rule::HiddenKeys).at(RowPlace { head, item, query: 0 }))
+}

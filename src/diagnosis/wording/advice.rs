@@ -1,0 +1,111 @@
+//! What to do about a finding whose cause is not known. The catalogue has the advice for each known one.
+
+use crate::diagnosis::Rule;
+use crate::diagnosis::evidence::{Evidence, Observation};
+use crate::limits::counted;
+use crate::trace::Trace;
+
+pub fn without_cause(observation: &Observation, trace: &Trace) -> String {
+    let steps = trace.training_steps();
+    if observation.rule == Rule::Uniform && steps > 0 {
+        let steps = counted(steps, "step");
+        return format!(
+            "After {steps} of training, the heads have not learned where to look, or the task does not need them to."
+        );
+    }
+    let particular = observation.evidence.iter().rev().find_map(for_evidence);
+    particular.unwrap_or(for_rule(observation.rule)).to_owned()
+}
+
+fn for_evidence(evidence: &Evidence) -> Option<&'static str> {
+    Some(match evidence {
+        Evidence::FaultyRow { measure, .. } if measure.least == f32::NEG_INFINITY => {
+            "It holds −∞, so these look like masked scores from before the softmax. Save softmax(scores, dim=-1)."
+        }
+        Evidence::EmptyItem { .. } => {
+            "Its rows are all zeros here, and NaN under a softmax with no guard. Drop empty items from the batch."
+        }
+        Evidence::StatesNotFinite => {
+            "The states overflowed, or a weight of this layer is not finite. Check its LayerNorm and its feed-forward weights."
+        }
+        Evidence::PaddingRowsNan | Evidence::SameRowsNanInEveryHead => {
+            "A row whose keys are all masked with −∞ makes the softmax divide 0 by 0, and the NaN spreads to later layers. \
+             Mask only keys, not padding queries, and let each token see itself. Check the input with torch.isfinite too."
+        }
+        Evidence::EqualSumsAboveOne => "Something multiplies the weights after the softmax. Try a longer input.",
+        Evidence::OnePaddingKey => "The padding mask has no effect. Pad an item with two tokens or more to see why.",
+        Evidence::LargeInput { .. } => {
+            "Such states make the scores huge, and almost no gradient passes the softmax. If embeddings are multiplied \
+             by √d_model, start them with σ = 1/√d_model (embedding “scaled”)."
+        }
+        Evidence::ScaleAndNormsRight => {
+            "So the sharpness comes from the weights and the input. A model that has learned to pick one key is one-hot by design. \
+             In an untrained one little gradient passes such rows, and smaller starting weights or embeddings would train better."
+        }
+        Evidence::RowsAgreeOnKeys => {
+            "That is how a model looks that was trained to pick one token, such as the largest number. If yours was not, \
+             check that scores are divided by √d_k and that LayerNorm is applied: the maps alone cannot tell."
+        }
+        Evidence::ExactlyUniform => {
+            "Even an untrained encoder varies a little. Either all scores are equal, as with zero weights or equal tokens, \
+             or every key is masked with one finite number."
+        }
+        _ => return None,
+    })
+}
+
+fn for_rule(rule: Rule) -> &'static str {
+    match rule {
+        Rule::NonFinite => {
+            "The scores overflowed, a row has every key masked with −∞, or the NaN came from the weights or an earlier step. \
+             Check the input and the weights with torch.isfinite, and subtract each row's maximum in the softmax."
+        }
+        Rule::RawScores => {
+            "Weights are never negative, so these look like scores from before the softmax. Save softmax(scores, dim=-1)."
+        }
+        Rule::AllOneRow => {
+            "The softmax ran over an axis of length 1, such as the batch. Take it over the keys, with dim=-1."
+        }
+        Rule::WrongAxis => {
+            "This head's columns each sum to 1: its softmax ran over the queries, or its map was transposed when it was saved."
+        }
+        Rule::ZeroRow => {
+            "Every key is masked for this query, so it gathers nothing. Let each token see at least itself. \
+             If it is padding, mark it as padding and it will not be judged."
+        }
+        Rule::RowSum => {
+            "Most often the mask is applied after the softmax. Set masked scores to −∞ before it, and change nothing after it. \
+             Learned sinks lower the sums too, but only a row with no masked key can show them."
+        }
+        Rule::PaddingLeak => {
+            "The padding mask does not hide these keys. Use scores.masked_fill(is_padding[:, None, None, :], -inf) before the softmax."
+        }
+        Rule::FutureLeak => {
+            "The causal mask is missing or off by one. Block every key after the query: torch.triu(ones, diagonal=1)."
+        }
+        Rule::NoRows => "Check the mask: in attention_mask, 1 marks a real token and 0 marks padding.",
+        Rule::PartialRows => {
+            "That is right for a model with learned sinks, such as gpt-oss, and for maps that were saved without some of their \
+             columns. In any other model it is a fault: the maps alone cannot tell."
+        }
+        Rule::Saturated => {
+            "Scores that are too large do this, and then almost no gradient passes the softmax. So do embeddings that are scaled up \
+             twice. A model that was trained on a task with one right key for each query is one-hot by design, and is fine."
+        }
+        Rule::ScoreScale => "Divide the scores by √d_k.",
+        Rule::NoPositions => "The model cannot tell where a token stands. Add a different vector at each position.",
+        Rule::Uniform => {
+            "This is right for an untrained encoder; attention becomes sparse only with training. \
+             If this model should be trained, its weights did not load."
+        }
+        Rule::IdenticalLayers => {
+            "They are deep copies of one block, as nn.TransformerEncoder and many tutorials make them. Training parts them, \
+             but it is better to initialise each again. If this model should be trained, its weights did not load."
+        }
+        Rule::TokenCollapse => {
+            "Later layers can hardly tell them apart. This is common in deep untrained Post-LN stacks, where Pre-LN or DeepNorm \
+             slows it, and in models whose states share one very large dimension."
+        }
+        _ => "Compare these maps with those of a correct encoder that has the same weights.",
+    }
+}

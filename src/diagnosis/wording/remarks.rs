@@ -1,0 +1,117 @@
+//! Notes on how an input or a file was read.
+
+use super::site_name;
+use crate::diagnosis::{Finding, Rule};
+use crate::limits::counted;
+use crate::trace::{Beams, Polarity, PolarityClue, Remark, SiteShape};
+
+/// `None` for a remark that a rule reports as a fault.
+pub fn finding(remark: &Remark) -> Option<Finding> {
+    let read = |message: String, advice: &str| Finding::new(Rule::FileRead, message, advice);
+    Some(match remark {
+        Remark::TokensNumberTheBatch { .. } => return None,
+        Remark::UnknownTokens { texts } => Finding::new(
+            Rule::UnknownTokens,
+            format!("The vocabulary lacks {} of the tokens: {}.", texts.len(), examples(texts)),
+            "The model sees the same placeholder for each. For another language or script, pick a model that reads it.",
+        ),
+        Remark::Truncated { tokens, kept } => Finding::new(
+            Rule::Truncated,
+            format!("The text has {tokens} tokens, and was cut to the model's {kept}."),
+            "What was cut off has no effect on what you see. Run it separately to inspect it.",
+        ),
+        Remark::AxesAssumed { shape, axes } => Finding::new(
+            Rule::AxesAssumed,
+            format!("The file's shape {shape:?} was read as {axes}."),
+            "L is layers, B the batch, H heads, Q queries and K keys. The file does not say which is which, \
+             so set the axes if this is wrong.",
+        ),
+        Remark::LeftOut { names } => read(
+            format!("Not used, being neither attention nor its tokens or masks: {}.", examples(names)),
+            "If one of these is attention, save it by itself or under the name “attentions”.",
+        ),
+        Remark::TakenAsLayers { names } => read(
+            format!("These were read as one model's layers, in this order: {}.", examples(names)),
+            "If they are not, open them one at a time.",
+        ),
+        Remark::LayersDiffer { first, layer, shape } => read(
+            format!("The layers differ in shape: layer 0 has {}, and layer {layer} has {}.", size(first), size(shape)),
+            "That is normal in a model with stages, such as Swin. Rollout and means over the model need layers of one shape.",
+        ),
+        Remark::TakenForCross => read(
+            "Maps with no name were read as cross-attention.".to_owned(),
+            "Their queries are not the tokens of their keys. If they are, leave out the target's tokens.",
+        ),
+        Remark::StepsJoined { steps, beams, .. } => read(
+            format!("{} of generation were joined into one map for each head.", counted(*steps, "step")),
+            match beams {
+                Beams::Impossible => "Each step gives the row of its new token.",
+                Beams::Followed => "Each sequence was followed from beam to beam.",
+                Beams::Unknown => {
+                    "Each row of the batch was taken to be one sequence throughout. After a beam search, save beam_indices too."
+                }
+            },
+        ),
+        Remark::MaskRead { name, polarity, clue } => {
+            read(format!("In “{name}”, {}.", meaning(*polarity)), basis(*clue))
+        }
+        Remark::PaddingFromLabels { label } => read(
+            format!("The tokens labelled “{label}” were taken for padding."),
+            "Save the attention mask beside the maps if that is wrong.",
+        ),
+        Remark::MaskOpposesLabels { label } => read(
+            format!("The mask hides every token but those labelled “{label}”. The labels were believed."),
+            "If the model was given this mask, it is the wrong way round.",
+        ),
+        Remark::MaskShowsPadding { label } => read(
+            format!("The mask lets some tokens labelled “{label}” be seen. The mask was believed."),
+            "If those tokens are padding, the mask is wrong.",
+        ),
+        Remark::CausalNoticed { site } => Finding {
+            site: *site,
+            ..read(
+                format!("No query of {} has weight on a later token, so it was judged as causal.", site_name(*site)),
+                "That is right for a decoder. In an encoder that should see both ways, a causal mask is a mistake.",
+            )
+        },
+        Remark::DecoderLooksAhead => read(
+            "The decoder's queries have weight on later tokens, so it was not judged as causal.".to_owned(),
+            "A decoder that writes token by token must hide them. Say that it is causal to have that checked.",
+        ),
+    })
+}
+
+fn examples(names: &[String]) -> String {
+    const SHOWN: usize = 5;
+    let quoted: Vec<String> = names.iter().take(SHOWN).map(|name| format!("“{name}”")).collect();
+    let more = if names.len() > SHOWN { ", …" } else { "" };
+    format!("{}{more}", quoted.join(", "))
+}
+
+fn size(shape: &SiteShape) -> String {
+    let SiteShape { items, heads, queries, keys } = *shape;
+    format!("{} of {queries} × {keys} in a batch of {items}", counted(heads, "head"))
+}
+
+fn meaning(polarity: Polarity) -> &'static str {
+    match polarity {
+        Polarity::OneIsReal => "1 or True was taken for a real token, and 0 or False for a hidden one",
+        Polarity::OneIsHidden => "1 or True was taken for a hidden token, and 0 or False for a real one",
+        Polarity::Additive => "0 was taken for a real token, and a large negative number for a hidden one",
+        Polarity::AllZero => "every value is 0, which was taken to hide nothing",
+    }
+}
+
+fn basis(clue: PolarityClue) -> &'static str {
+    match clue {
+        PolarityClue::Name => "That follows from its name. If it is wrong, say which tokens are padding.",
+        PolarityClue::Labels => "That follows from the tokens that are labelled as padding.",
+        PolarityClue::Form => {
+            "That follows from its values and where they lie. If it is wrong, say which tokens are padding."
+        }
+        PolarityClue::Maps => {
+            "That follows from the keys that the maps ignore, so an inverted mask cannot be told from a correct one. \
+             Say which tokens are padding to have it checked."
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! The verdict in words.
+
+use crate::diagnosis::verdict::Summary;
+use crate::diagnosis::{Comparison, Finding, Level, Report, Rule, Severity};
+use crate::limits::counted;
+use crate::trace::SiteKind;
+
+pub fn headline(level: Level, first: Option<&Finding>) -> String {
+    match (level, first) {
+        (Level::Ok, _) => "No fault found".to_owned(),
+        (_, Some(finding)) => finding.title().to_owned(),
+        (_, None) => "Not compared".to_owned(),
+    }
+}
+
+pub fn detail(report: &Report, comparison: Option<&Result<Comparison, String>>, training: &[Finding]) -> String {
+    let mut sentences = Vec::new();
+    sentences.extend(comparison.map(|result| match result {
+        Ok(comparison) => super::comparison::outcome(comparison),
+        Err(reason) => reason.clone(),
+    }));
+    sentences.extend(training.iter().find(|finding| finding.is_fault()).map(|finding| finding.message.clone()));
+    sentences.push(report.verdict.clone());
+    sentences.join(" ")
+}
+
+/// One sentence on the rows, and one on sparsity.
+pub fn sentences(summary: &Summary, findings: &[Finding]) -> String {
+    if summary.judged_rows == 0 {
+        return "No row was judged, because every query is marked as padding.".to_owned();
+    }
+    format!("{} {}", on_rows(summary, findings), on_sparsity(summary, findings))
+}
+
+fn on_rows(summary: &Summary, findings: &[Finding]) -> String {
+    let first_with = |severity| findings.iter().find(|finding| finding.severity == severity);
+    let Some(worst) = first_with(Severity::Error).or(first_with(Severity::Warning)) else {
+        return "Rows are valid.".to_owned();
+    };
+    let site = match worst.site {
+        SiteKind::SelfAttention => "",
+        SiteKind::Decoder => "decoder ",
+        SiteKind::Cross => "cross-attention ",
+    };
+    let place = worst.layer.map_or(String::new(), |layer| format!(" in {site}layer {layer}"));
+    let fault = format!("{place}: “{}”.", worst.title());
+    let all = summary.judged_rows;
+    let rows_fall_short = findings.iter().any(|finding| matches!(finding.rule, Rule::PartialRows | Rule::NoRows));
+    match (summary.faulty_rows, worst.severity) {
+        (0, Severity::Error) => format!("There is an error{fault}"),
+        (0, _) if rows_fall_short => format!("There is a warning{fault}"),
+        (0, _) => format!("Rows are valid, but there is a warning{fault}"),
+        (1, _) => format!("1 of {all} rows is faulty{fault}"),
+        (faulty, _) => format!("{faulty} of {all} rows are faulty, first{fault}"),
+    }
+}
+
+fn on_sparsity(summary: &Summary, findings: &[Finding]) -> String {
+    let mut spreads = summary.spreads.clone();
+    spreads.sort_by(f32::total_cmp);
+    let Some(typical) = spreads.get(spreads.len() / 2) else {
+        let reason =
+            if summary.counted_rows == 0 { "until the rows are valid" } else { "with only one key to attend to" };
+        return format!("Sparsity cannot be judged {reason}.");
+    };
+    let keys = summary.choices as f32 / summary.counted_rows as f32;
+    let keys = if keys.fract() == 0.0 { format!("{keys}") } else { format!("{keys:.1}") };
+
+    let has = |rule| findings.iter().any(|finding| finding.rule == rule);
+    let is_surely_oversized =
+        findings.iter().any(|finding| finding.rule == Rule::Saturated && finding.alternatives.is_empty());
+    let is_plainly_uniform =
+        findings.iter().any(|finding| finding.rule == Rule::Uniform && finding.alternatives.is_empty());
+    let comment = if is_surely_oversized {
+        " One-hot rows from oversized scores are not the sparsity that training gives."
+    } else if has(Rule::Uniform) && summary.training_steps > 0 {
+        " Training has not sharpened it."
+    } else if is_plainly_uniform {
+        " That is normal before training."
+    } else {
+        ""
+    };
+
+    let sparse = summary.sparse_heads;
+    let opening = if sparse == 0 { "Not sparse: " } else { "" };
+    let heads = counted(summary.heads, "head");
+    let verb = if summary.heads == 1 || sparse == 1 { "is" } else { "are" };
+    format!(
+        "{opening}{sparse} of {heads} {verb} sparse, and a query typically spreads over {typical:.1} of {keys} keys.{comment}"
+    )
+}

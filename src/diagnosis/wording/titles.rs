@@ -1,0 +1,53 @@
+//! Each rule in a few plain words.
+
+use crate::diagnosis::{Finding, Rule, catalogue};
+
+impl Rule {
+    /// The rule in a few plain words.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::SwappedAxes => "Attention across the batch",
+            Self::NonFinite => "NaN or infinity",
+            Self::RawScores => "Scores, not weights",
+            Self::AllOneRow => "All-one rows",
+            Self::WrongAxis => "Softmax on the wrong axis",
+            Self::Dropout => "Dropout left on",
+            Self::ZeroRow => "All-zero rows",
+            Self::RowSum => "Rows that do not sum to 1",
+            Self::InvertedMask => "Inverted mask",
+            Self::PaddingLeak => "Attention on padding",
+            Self::FutureLeak => "Attention on later tokens",
+            Self::HiddenKeys => "Real tokens hidden",
+            Self::Flattened => "Flattened rows",
+            Self::Mismatch => "The two runs differ",
+            Self::NoRows => "No row to judge",
+            Self::PartialRows => "Rows that sum to less than 1",
+            Self::Saturated => "Saturated softmax",
+            Self::ScoreScale => "Scores on the wrong scale",
+            Self::Residual => "Residual connection lost",
+            Self::Unnormalised => "States not normalised",
+            Self::Unchained => "A layer skips those before it",
+            Self::NoPositions => "No positions",
+            Self::GradientFlow => "Uneven gradient flow",
+            Self::Diverged => "Training diverged",
+            Self::LossStalled => "The loss is not falling",
+            Self::Overfitting => "Overfitting",
+            Self::Uniform => "Uniform attention",
+            Self::OneHot => "One-hot rows",
+            Self::IdenticalLayers => "Identical layers",
+            Self::TokenCollapse => "Tokens collapse",
+            Self::Silenced => "Silenced heads",
+            Self::UnknownTokens => "Unknown tokens",
+            Self::Truncated => "Text cut short",
+            Self::AxesAssumed => "Axes assumed",
+            Self::FileRead => "How the file was read",
+        }
+    }
+}
+
+impl Finding {
+    /// The cause in a few plain words, or else the rule.
+    pub fn title(&self) -> &'static str {
+        self.cause.map_or(self.rule.title(), |cause| catalogue::entry(cause).title)
+    }
+}
