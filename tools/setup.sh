@@ -73,10 +73,12 @@ use_conda_linker() {
   has cc || stop "Install a C compiler, which Rust links with, and run this again."
 }
 
+has_wasm_bindgen() { [ "$(wasm-bindgen --version 2>/dev/null)" = "wasm-bindgen $WASM_BINDGEN" ]; }
+
 need_rust() {
   need_compiler
   has trunk || cargo_install trunk "$TRUNK" --locked
-  [ "$(wasm-bindgen --version 2>/dev/null)" = "wasm-bindgen $WASM_BINDGEN" ] || cargo_install wasm-bindgen-cli "$WASM_BINDGEN"
+  has_wasm_bindgen || cargo_install wasm-bindgen-cli "$WASM_BINDGEN"
 }
 
 need_wasm_pack() {
@@ -86,7 +88,7 @@ need_wasm_pack() {
 # Installs the current folder's npm packages, unless its lock file is as it was last time.
 install_packages() {
   cmp -s package-lock.json node_modules/.installed && return
-  npm ci --no-audit --no-fund --loglevel=error
+  npm ci --include=dev --ignore-scripts --no-audit --no-fund --loglevel=error
   cp package-lock.json node_modules/.installed
 }
 

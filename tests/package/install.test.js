@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
@@ -19,6 +19,12 @@ let hub, browser;
 async function run(command, args, cwd = project, more = {}) {
   const env = { ...process.env, HF_ENDPOINT: hub.origin, VITE_HF_ENDPOINT: hub.origin, ...more };
   return (await promisify(execFile)(command, args, { cwd, env }).catch((error) => assert.fail(`${error.message}\n${error.stdout}`))).stdout;
+}
+
+async function commitAll(folder) {
+  await run("git", ["init", "--quiet"], folder);
+  await run("git", ["add", "."], folder);
+  await run("git", ["-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "--quiet", "--message", "Release"], folder);
 }
 
 /** Starts a server, opens the address that it prints, and stops it after `check`. */
@@ -53,6 +59,25 @@ after(async () => {
 
 test("the Node example runs MiniLM", async () => {
   assert.match(await run("node", ["node.js"]), /^Rows are valid\. 25 of 72.*\nit → because\n$/);
+});
+
+test("installing the repository from git builds the package, once, and gives what the tarball does", async () => {
+  const [repository, user] = [join(project, "checkout"), join(project, "user")];
+  for (const file of ["package.json", "package-lock.json", ".gitignore", "tools/prepare.sh"]) cpSync(join(ROOT, file), join(repository, file));
+  // The real build would take minutes, and has just made pkg/.
+  const builds = join(project, "builds.txt");
+  writeFileSync(join(repository, "dev"), `#!/bin/sh\necho "$1" >>'${builds}'\ncp -R '${join(ROOT, "pkg")}' pkg\n`, { mode: 0o755 });
+  await commitAll(repository);
+  mkdirSync(user);
+  writeFileSync(join(user, "package.json"), '{ "type": "module" }');
+  await run("npm", ["install", "--prefer-offline", "--no-audit", "--no-fund", `git+${pathToFileURL(repository)}`], user);
+  assert.equal(readFileSync(builds, "utf8"), "package\n");
+
+  const listing = (folder) => readdirSync(folder, { recursive: true }).sort();
+  assert.deepEqual(listing(join(user, "node_modules/attnscope/pkg")), listing(join(project, "node_modules/attnscope")));
+  cpSync(join(ROOT, "examples/node.js"), join(user, "node.js"));
+  assert.match(await run("node", ["node.js"], user), /^Rows are valid/);
+  assert.match(await run(join(user, "node_modules/.bin/attnscope"), ["--help"], user), /^Usage: attnscope/);
 });
 
 test("the snippets in the API's page run", async () => {
@@ -90,9 +115,7 @@ test("the crate packages, and runs its example as a git dependency with no brows
   await run("cargo", ["package", "--quiet", "--allow-dirty", "--config", "profile.dev.package.attnscope.opt-level=0"], ROOT, target);
   const { version } = JSON.parse(readFileSync(join(ROOT, "pkg/package.json")));
   cpSync(join(folder, `package/attnscope-${version}`), repository, { recursive: true });
-  for (const args of [["init", "--quiet"], ["add", "."], ["-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "--quiet", "--message", "Release"]]) {
-    await run("git", args, repository);
-  }
+  await commitAll(repository);
   mkdirSync(join(dependent, "src"), { recursive: true });
   cpSync(join(ROOT, "examples/diagnose.rs"), join(dependent, "src/main.rs"));
   cpSync(join(ROOT, "Cargo.lock"), join(dependent, "Cargo.lock"));

@@ -12,7 +12,8 @@ const START_MILLISECONDS = 30_000;
 
 function firefoxOptions() {
   // conda-forge's `firefox` is not the binary, which geckodriver insists on.
-  const binary = join(dirname(which("firefox") ?? "."), "FirefoxApp", "firefox");
+  const inApp = process.platform === "darwin" ? "Contents/MacOS/firefox" : "firefox";
+  const binary = join(dirname(which("firefox") ?? "."), "FirefoxApp", inApp);
   return { args: ["-headless", "--width=1280", "--height=900"], ...(existsSync(binary) && { binary }) };
 }
 
