@@ -3,8 +3,10 @@
 /** @typedef {Omit<typeof import("./engine/single/attnscope.js"), "default" | "initSync">} Engine */
 /** @typedef {{ engine: Engine, threads: number, name: string, memory: WebAssembly.Memory }} Started */
 
-/** How long the threaded engine may keep us waiting for a file's first byte, or for its workers. */
-const PATIENCE_MILLISECONDS = 8000;
+/** How long a download may go without a byte. */
+const STALL_SECONDS = 30;
+/** The threaded engine's files and workers get less time, since the single engine can take its place. */
+const THREADED_SECONDS = 8;
 /** Each thread is a worker with its own stack, and no job here is split finely enough for more. */
 const MOST_THREADS = 32;
 
@@ -17,17 +19,64 @@ const RELAXED_SIMD = new Uint8Array([
  * Held so that the browser never collects them.
  * @type {Worker[]}
  */
-const running = [];
+const runningHelpers = [];
+
+/** @param {string} message */
+const networkFailure = (message) => Object.assign(new Error(message), { code: "network" });
 
 /**
- * Node cannot fetch a file, so there the module is read from disk.
- * @param {URL} url
- * @returns {Promise<URL | Uint8Array>}
+ * @template Result
+ * @param {number} seconds
+ * @param {Promise<Result>} promise
+ * @returns {Promise<Result>}
  */
-async function locate(url) {
-  // Held in a variable so that bundlers for the browser do not try to resolve it.
-  const files = "node:fs/promises";
-  return url.protocol === "file:" ? (await import(/* @vite-ignore */ /* webpackIgnore: true */ files)).readFile(url) : url;
+function within(seconds, promise) {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => reject(networkFailure(`nothing arrived for ${seconds} seconds`)), 1000 * seconds);
+    promise.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}
+
+/**
+ * Reads a response to its end, and fails if it stalls.
+ * @param {Response} response
+ * @param {number} seconds
+ */
+async function watchProgress(response, seconds) {
+  const reader = response.body?.getReader();
+  let isDone = false;
+  while (reader && !isDone) isDone = (await within(seconds, reader.read())).done;
+}
+
+/**
+ * Fetches and compiles a module.
+ * @param {URL} url
+ * @param {number} seconds How long the host may be silent.
+ * @returns {Promise<WebAssembly.Module>}
+ */
+async function compile(url, seconds) {
+  // Node cannot fetch a file.
+  if (url.protocol === "file:") {
+    // Held in a variable so that bundlers for the browser do not try to resolve it.
+    const files = "node:fs/promises";
+    const { readFile } = await import(/* @vite-ignore */ /* webpackIgnore: true */ files);
+    return WebAssembly.compile(await readFile(url));
+  }
+  const connection = new AbortController();
+  try {
+    const response = await within(seconds, fetch(url, { signal: connection.signal }));
+    if (!response.ok) throw new Error(`the host answered ${response.status}`);
+    const progress = watchProgress(response.clone(), seconds);
+    // Streaming needs the right type, which not every host sends.
+    const canStream = response.headers.get("content-type") === "application/wasm";
+    const compiling = canStream ? WebAssembly.compileStreaming(response) : response.arrayBuffer().then(WebAssembly.compile);
+    const [module] = await Promise.all([compiling, progress]);
+    return module;
+  } catch (error) {
+    connection.abort();
+    if (error instanceof WebAssembly.CompileError) throw error;
+    throw networkFailure(`${url.pathname} could not be fetched: ${/** @type {Error} */ (error).message}`);
+  }
 }
 
 /** @type {Promise<object> | undefined} */
@@ -35,9 +84,11 @@ let tokenizer;
 
 async function startTokenizer() {
   const url = new URL("./engine/tokenizer/tokenizer_bg.wasm", import.meta.url);
-  const module = await import("./engine/tokenizer/tokenizer.js");
-  await module.default({ module_or_path: await locate(url) });
-  return module;
+  // A browser may never retry an import that failed, so the file that can be fetched again goes first.
+  const module = await compile(url, STALL_SECONDS);
+  const bindings = await within(STALL_SECONDS, import("./engine/tokenizer/tokenizer.js"));
+  await bindings.default({ module_or_path: module });
+  return bindings;
 }
 
 /** The engine calls this when a model has a pretrained tokenizer. After a failure, the next call tries again. */
@@ -52,8 +103,9 @@ function fetchTokenizer() {
 /** @returns {Promise<Started>} */
 async function startSingle() {
   const url = new URL("./engine/single/attnscope_bg.wasm", import.meta.url);
-  const engine = await import("./engine/single/attnscope.js");
-  const { memory } = await engine.default({ module_or_path: await locate(url) });
+  const importing = within(STALL_SECONDS, import("./engine/single/attnscope.js"));
+  const [engine, module] = await Promise.all([importing, compile(url, STALL_SECONDS)]);
+  const { memory } = await engine.default({ module_or_path: module });
   engine.useTokenizer(fetchTokenizer);
   return { engine, threads: 1, name: "SIMD", memory };
 }
@@ -63,22 +115,10 @@ const canUseThreads = () =>
   "DedicatedWorkerGlobalScope" in globalThis && globalThis.crossOriginIsolated && WebAssembly.validate(RELAXED_SIMD);
 
 /**
- * @template Result
- * @param {Promise<Result>} promise
- * @returns {Promise<Result>}
- */
-function promptly(promise) {
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => reject(new Error("It took too long.")), PATIENCE_MILLISECONDS);
-    promise.then(resolve, reject).finally(() => clearTimeout(timer));
-  });
-}
-
-/**
  * @param {Worker} helper
  * @param {{ module: WebAssembly.Module, memory: WebAssembly.Memory }} shared
  */
-function enlist(helper, shared) {
+function startHelper(helper, shared) {
   return new Promise((resolve, reject) => {
     helper.onmessage = resolve;
     helper.onerror = (event) => {
@@ -96,10 +136,8 @@ function enlist(helper, shared) {
  */
 async function startThreaded(threads) {
   const url = new URL("./engine/threads/attnscope_bg.wasm", import.meta.url);
-  const [engine, response] = await promptly(Promise.all([import("./engine/threads/attnscope.js"), fetch(url)]));
-  // Streaming needs the right type, which not every host sends.
-  const typed = response.headers.get("content-type") === "application/wasm";
-  const module = await (typed ? WebAssembly.compileStreaming(response) : WebAssembly.compile(await response.arrayBuffer()));
+  const importing = within(THREADED_SECONDS, import("./engine/threads/attnscope.js"));
+  const [engine, module] = await Promise.all([importing, compile(url, THREADED_SECONDS)]);
   const { memory } = await engine.default({ module_or_path: module });
 
   /** @type {Worker[]} */
@@ -109,13 +147,13 @@ async function startThreaded(threads) {
       helpers.push(new Worker(new URL("./engine/threads/helper.js", import.meta.url), { type: "module" }));
     }
     // Starting the pool blocks, so it must wait until no helper can fail.
-    await promptly(Promise.all(helpers.map((helper) => enlist(helper, { module, memory }))));
+    await within(THREADED_SECONDS, Promise.all(helpers.map((helper) => startHelper(helper, { module, memory }))));
     engine.startPool(threads);
   } catch (error) {
     helpers.forEach((helper) => helper.terminate());
     throw error;
   }
-  running.push(...helpers);
+  runningHelpers.push(...helpers);
   engine.useTokenizer(fetchTokenizer);
   return { engine, threads, name: "relaxed SIMD", memory };
 }

@@ -91,6 +91,7 @@ fn shorten(sequences: &mut Sequences, lengths: &[usize]) -> Result<()> {
 /// Refuses a batch whose states and labels alone would not fit.
 fn reserve(items: usize, tokens: usize, config: &Config) -> Result<()> {
     ensure!(tokens <= limits::TOKENS, TooLarge, "{tokens} tokens are past the limit of {}.", limits::TOKENS);
+    limits::check_maps(items, config.layers, config.heads)?;
     let token_bytes = size_of::<f32>() * config.d_model + LABEL_BYTES;
     limits::reserve("This batch", limits::product(&[items, tokens, token_bytes]), limits::WORKING_BYTES)
 }
@@ -242,12 +243,8 @@ fn of_text(text: &str, pair: Option<&str>, config: &Config, tokenizer: &Tokenize
         sentences.push(pair);
     }
     let bytes: usize = sentences.iter().map(|sentence| sentence.len()).sum();
-    ensure!(
-        bytes <= limits::TEXT_BYTES,
-        TooLarge,
-        "The text is {}, and the limit is 1 MB.",
-        limits::readable(bytes as u64)
-    );
+    let [size, limit] = limits::readable_apart(bytes as u64, limits::TEXT_BYTES as u64);
+    ensure!(bytes <= limits::TEXT_BYTES, TooLarge, "The text is {size}, and the limit is {limit}.");
     ensure!(!text.trim().is_empty(), InvalidInput, "The text is empty. Type a few words.");
     let encoded = tokenizer.encode(&sentences, config)?;
     ensure!(!encoded.ids.is_empty(), InvalidInput, "The tokenizer finds nothing to read in this text.");

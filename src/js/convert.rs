@@ -1,9 +1,8 @@
-//! Between JavaScript values and ours. Nothing that a caller passes can make these trap.
+//! Between JavaScript values and ours. What a caller passes has been through www/package/arguments.js.
 
-use js_sys::{Array, ArrayBuffer, Float32Array, Object, Reflect, Uint8Array};
+use js_sys::{Array, Float32Array, Object, Reflect, Uint8Array, Uint32Array};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use wasm_bindgen::prelude::*;
 
 use super::host::field;
@@ -29,49 +28,24 @@ pub fn to_js(value: &impl Serialize) -> JsValue {
     value.serialize(&serializer).expect("our types hold nothing that JavaScript cannot")
 }
 
-type Kind = fn(String) -> Error;
-
-/// Unlike `JSON.stringify`, this refuses NaN instead of turning it into a field that was left out.
-fn to_json(value: &JsValue, name: &str, skip: &[&str], depth: usize, kind: Kind) -> Result<Value> {
-    ensure!(depth < 8, TooLarge, "{name} is nested too deeply.");
-    if let Ok(whole) = i64::try_from(value.clone()) {
-        return Ok(whole.into());
+pub fn object<'a>(fields: impl IntoIterator<Item = (&'a str, JsValue)>) -> Object {
+    let object = Object::new();
+    for (name, value) in fields {
+        let _ = Reflect::set(&object, &name.into(), &value);
     }
-    if let Some(number) = value.as_f64() {
-        let whole = number.fract() == 0.0 && number.abs() < 2_f64.powi(63);
-        let number = if whole { Some((number as i64).into()) } else { serde_json::Number::from_f64(number) };
-        return number.map(Value::Number).ok_or_else(|| kind(format!("{name} must be a finite number.")));
-    }
-    let length = field(value, "length").as_f64().unwrap_or(0.0);
-    if value.is_string() {
-        ensure!(length <= limits::TEXT_BYTES as f64, TooLarge, "{name} is over the limit of 1 MB.");
-        Ok(value.as_string().into())
-    } else if Array::is_array(value) || ArrayBuffer::is_view(value) {
-        ensure!(length <= limits::ENTRIES as f64, TooLarge, "{name} has too many entries.");
-        Array::from(value).iter().map(|entry| to_json(&entry, name, &[], depth + 1, kind)).collect()
-    } else if let Some(object) = Object::try_from(value) {
-        let names = Object::keys(object)
-            .iter()
-            .filter_map(|name| name.as_string())
-            .filter(|name| !skip.contains(&name.as_str()))
-            .collect::<Vec<_>>();
-        let given =
-            names.into_iter().map(|name| (field(value, &name), name)).filter(|(value, _)| !value.is_undefined());
-        given.map(|(value, name)| Ok((name.clone(), to_json(&value, &name, &[], depth + 1, kind)?))).collect()
-    } else if value.is_null() || value.is_undefined() || value.as_bool().is_some() {
-        Ok(value.as_bool().into())
-    } else {
-        Err(kind(format!("{name} must be plain data.")))
-    }
+    object
 }
 
-/// Reads an object of options, leaving out the fields in `skip`, which are not plain data.
-pub fn options<T: DeserializeOwned>(value: &JsValue, skip: &[&str], kind: Kind) -> Result<T> {
-    match to_json(value, "The argument", skip, 0, kind)? {
-        Value::Null => config::parse(Value::Object(Default::default()), kind),
-        object @ Value::Object(_) => config::parse(object, kind),
-        _ => Err(kind("Expected an object with named fields.".into())),
-    }
+/// Reads `{ data, bytes }`: plain data, and about how much memory reading it takes.
+fn plain<T: DeserializeOwned>(value: &JsValue, kind: fn(String) -> Error) -> Result<T> {
+    let bytes = field(value, "bytes").as_f64().unwrap_or(0.0);
+    limits::reserve("This call", bytes as u64, limits::WORKING_BYTES)?;
+    let json = serde_wasm_bindgen::from_value(field(value, "data")).map_err(|error| kind(error.to_string()))?;
+    config::parse(json, kind)
+}
+
+pub fn options<T: DeserializeOwned>(value: &JsValue) -> Result<T> {
+    plain(value, Error::InvalidConfig)
 }
 
 pub fn index(value: &JsValue, name: &str) -> Result<usize> {
@@ -81,67 +55,66 @@ pub fn index(value: &JsValue, name: &str) -> Result<usize> {
     }
 }
 
-/// Checks that a list of numbers is one, and that a copy of it fits.
-fn numbers(value: &JsValue, name: &str, bytes_each: u64) -> Result<Option<()>> {
-    if value.is_undefined() || value.is_null() {
-        return Ok(None);
-    }
-    let plain = |entry: &JsValue| entry.as_f64().is_some() || entry.is_undefined();
-    let listed = Array::is_array(value) && Array::from(value).iter().all(|entry| plain(&entry));
-    let length = field(value, "length")
-        .as_f64()
-        .filter(|_| listed || (ArrayBuffer::is_view(value) && plain(&field(value, "0"))));
-    let Some(length) = length else { fail!(InvalidInput, "{name} must be a typed array, or a flat array of numbers.") };
-    limits::reserve(name, length as u64 * bytes_each, limits::WORKING_BYTES / 3).map(Some)
-}
-
+/// Copies a Float32Array, if the value is one.
 pub fn floats(value: &JsValue, name: &str) -> Result<Option<Vec<f32>>> {
-    Ok(numbers(value, name, 4)?.map(|()| Float32Array::new(value).to_vec()))
+    let Some(array) = value.dyn_ref::<Float32Array>() else { return Ok(None) };
+    ensure!(array.length() > 0, InvalidInput, "The buffer of {name} is detached.");
+    limits::reserve(name, 4 * u64::from(array.length()), limits::WORKING_BYTES)?;
+    Ok(Some(array.to_vec()))
 }
 
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "expected whole numbers, 0 or more, or one list of them for each item")]
-enum Ids {
-    One(Vec<u32>),
-    Batch(Vec<Vec<u32>>),
+/// Copies a list of Uint32Arrays, if the value is one.
+fn ids(value: &JsValue) -> Result<Option<Vec<Vec<u32>>>> {
+    const BYTES_PER_ITEM: u64 = 32;
+    let Some(items) = value.dyn_ref::<Array>() else { return Ok(None) };
+    let items = || items.iter().map(JsCast::unchecked_into::<Uint32Array>);
+    let bytes = items().map(|item| BYTES_PER_ITEM + 4 * u64::from(item.length())).sum();
+    limits::reserve("This batch", bytes, limits::WORKING_BYTES)?;
+    Ok(Some(items().map(|item| item.to_vec()).collect()))
 }
 
+fn image(value: &JsValue) -> Result<Option<Image>> {
+    let Ok(data) = field(value, "data").dyn_into::<Uint8Array>() else { return Ok(None) };
+    let width = index(&field(value, "width"), "image.width")?;
+    let height = index(&field(value, "height"), "image.height")?;
+    limits::reserve("This picture", data.length().into(), limits::WORKING_BYTES)?;
+    Ok(Some(Image { width, height, data: data.to_vec() }))
+}
+
+/// The fields of an input that are not long lists of numbers.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Fields {
     text: Option<String>,
     pair: Option<String>,
     pad_to: Option<usize>,
-    ids: Option<Ids>,
     shape: Option<[usize; 3]>,
     lengths: Option<Vec<usize>>,
     sample_rate: Option<usize>,
+    /// Never given here. It is listed so that the message for an unknown field offers it.
+    #[serde(rename = "ids", alias = "vectors", alias = "image", alias = "audio")]
+    _lists: Option<()>,
 }
 
 pub fn input(value: &JsValue) -> Result<Input> {
-    let Fields { text, pair, pad_to, ids, shape, lengths, sample_rate } =
-        options(value, &["vectors", "image", "audio"], Error::InvalidInput)?;
-    let ids = ids.map(|ids| match ids {
-        Ids::One(ids) => vec![ids],
-        Ids::Batch(batch) => batch,
-    });
-    let (vectors, samples) = (floats(&field(value, "vectors"), "vectors")?, floats(&field(value, "audio"), "audio")?);
+    let fields: Fields = plain(&field(value, "fields"), Error::InvalidInput)?;
+    let vectors = floats(&field(value, "vectors"), "vectors")?;
     ensure!(
-        vectors.is_some() == shape.is_some(),
+        vectors.is_some() == fields.shape.is_some(),
         InvalidInput,
         "vectors and shape: [batch, tokens, dModel] go together."
     );
-    ensure!(samples.is_some() == sample_rate.is_some(), InvalidInput, "audio and sampleRate go together.");
-    let audio = samples.zip(sample_rate).map(|(samples, rate)| Audio { samples, rate });
-    let image = Some(field(value, "image")).filter(JsValue::is_truthy).map(|image| picture(&image)).transpose()?;
-    Ok(Input { text, pair, pad_to, ids, vectors: vectors.zip(shape), lengths, image, audio, ..Input::default() })
-}
-
-fn picture(image: &JsValue) -> Result<Image> {
-    let data = field(image, "data");
-    Ok(Image {
-        width: index(&field(image, "width"), "image.width")?,
-        height: index(&field(image, "height"), "image.height")?,
-        data: numbers(&data, "image.data", 1)?.map(|()| Uint8Array::new(&data).to_vec()).unwrap_or_default(),
+    let samples = floats(&field(value, "audio"), "audio")?;
+    ensure!(samples.is_some() == fields.sample_rate.is_some(), InvalidInput, "audio and sampleRate go together.");
+    Ok(Input {
+        text: fields.text,
+        pair: fields.pair,
+        pad_to: fields.pad_to,
+        ids: ids(&field(value, "ids"))?,
+        vectors: vectors.zip(fields.shape),
+        lengths: fields.lengths,
+        image: image(&field(value, "image"))?,
+        audio: samples.zip(fields.sample_rate).map(|(samples, rate)| Audio { samples, rate }),
+        ..Input::default()
     })
 }

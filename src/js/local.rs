@@ -1,11 +1,12 @@
-//! Files that the caller has already: bytes, text, or what was dropped on the page.
+//! Files that the caller has already: bytes, or what was dropped on the page.
 
-use js_sys::{ArrayBuffer, Object, Uint8Array};
+use js_sys::{Object, Uint8Array};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::Blob;
 
 use super::host::{field, reason};
+use super::tokenizer;
 use crate::checkpoint::{self, Loader};
 use crate::config::Options;
 use crate::error::{Error, Result, ensure, fail};
@@ -13,7 +14,10 @@ use crate::formats::{self, File};
 use crate::{Model, limits};
 
 /// How much of a checkpoint is in wasm memory at once.
-const CHUNK: u64 = 4 << 20;
+const CHUNK_BYTES: u32 = 4 << 20;
+
+/// What receives a file, a chunk at a time.
+type Take<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
 
 enum Content {
     Bytes(Uint8Array),
@@ -22,63 +26,62 @@ enum Content {
 
 pub struct Local {
     pub name: String,
+    size: u64,
     content: Content,
 }
 
+/// Copies bytes into wasm memory, never many at once.
+pub fn in_chunks(bytes: &Uint8Array, take: Take) -> Result<()> {
+    for start in (0..bytes.length()).step_by(CHUNK_BYTES as usize) {
+        take(&bytes.subarray(start, start.saturating_add(CHUNK_BYTES)).to_vec())?;
+    }
+    Ok(())
+}
+
 impl Local {
-    /// Reads `{ name: content }`.
+    /// Reads `{ name: content }`, where each content is a Uint8Array or a Blob.
     pub fn all(files: &JsValue) -> Result<Vec<Self>> {
-        let named = Object::try_from(files).filter(|_| !ArrayBuffer::is_view(files));
-        let names: Vec<String> =
-            named.map(Object::keys).unwrap_or_default().iter().filter_map(|name| name.as_string()).collect();
+        let names = Object::try_from(files).map(Object::keys).unwrap_or_default();
         ensure!(
-            !names.is_empty(),
+            names.length() > 0,
             BadFile,
             "There are no files. Pass them by name, as in {{ \"attention.npy\": bytes }}."
         );
-        names.into_iter().map(|name| Self::new(&field(files, &name), name)).collect()
+        names.iter().filter_map(|name| name.as_string()).map(|name| Self::new(field(files, &name), name)).collect()
     }
 
-    fn new(value: &JsValue, name: String) -> Result<Self> {
-        let content = if let Some(text) = value.as_string() {
-            Content::Bytes(text.as_bytes().into())
-        } else if ArrayBuffer::is_view(value) {
-            let number = |name| field(value, name).as_f64().unwrap_or(0.0) as u32;
-            Content::Bytes(Uint8Array::new_with_byte_offset_and_length(
-                &field(value, "buffer"),
-                number("byteOffset"),
-                number("byteLength"),
-            ))
-        } else if value.is_instance_of::<ArrayBuffer>() {
-            Content::Bytes(Uint8Array::new(value))
+    fn new(value: JsValue, name: String) -> Result<Self> {
+        if let Some(bytes) = value.dyn_ref::<Uint8Array>() {
+            // Uint8Array::length would wrap at 4 GiB.
+            let size = field(bytes, "length").as_f64().unwrap_or(0.0) as u64;
+            ensure!(size <= u32::MAX.into(), TooLarge, "{name}: a file of over 4 GiB must be given as a Blob.");
+            Ok(Self { name, size, content: Content::Bytes(bytes.clone()) })
         } else if let Some(blob) = value.dyn_ref::<Blob>() {
-            Content::Blob(blob.clone())
+            Ok(Self { name, size: blob.size() as u64, content: Content::Blob(blob.clone()) })
         } else {
             fail!(BadFile, "{name}: expected its bytes, as a Uint8Array, an ArrayBuffer or a Blob.")
-        };
-        Ok(Self { name, content })
-    }
-
-    fn size(&self) -> u64 {
-        match &self.content {
-            Content::Bytes(bytes) => bytes.length().into(),
-            Content::Blob(blob) => blob.size() as u64,
         }
     }
 
     /// Hands the file to `take`, a chunk at a time.
-    async fn stream(&self, take: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    async fn stream(&self, take: Take<'_>) -> Result<()> {
+        match &self.content {
+            Content::Bytes(bytes) => {
+                let is_intact = u64::from(bytes.length()) == self.size;
+                ensure!(is_intact, BadFile, "{}: its buffer was transferred or resized while it was read.", self.name);
+                in_chunks(bytes, take)
+            }
+            Content::Blob(blob) => self.stream_blob(blob, take).await,
+        }
+    }
+
+    async fn stream_blob(&self, blob: &Blob, take: Take<'_>) -> Result<()> {
         let unreadable = |thrown| Error::BadFile(format!("{}: it could not be read ({}).", self.name, reason(&thrown)));
-        for start in (0..self.size()).step_by(CHUNK as usize) {
-            let end = self.size().min(start + CHUNK);
-            let chunk = match &self.content {
-                Content::Bytes(bytes) => bytes.subarray(start as u32, end as u32),
-                Content::Blob(blob) => {
-                    let slice = blob.slice_with_f64_and_f64(start as f64, end as f64).map_err(unreadable)?;
-                    Uint8Array::new(&JsFuture::from(slice.array_buffer()).await.map_err(unreadable)?)
-                }
-            };
-            take(&chunk.to_vec())?;
+        for start in (0..self.size).step_by(CHUNK_BYTES as usize) {
+            let end = self.size.min(start + u64::from(CHUNK_BYTES));
+            let slice = blob.slice_with_f64_and_f64(start as f64, end as f64).map_err(unreadable)?;
+            let buffer = JsFuture::from(slice.array_buffer()).await.map_err(unreadable)?;
+            in_chunks(&Uint8Array::new(&buffer), take)?;
         }
         Ok(())
     }
@@ -89,24 +92,25 @@ pub async fn read_whole(locals: &[Local]) -> Result<Vec<File>> {
     let mut files = Vec::new();
     let mut total = 0;
     for local in locals {
-        total += local.size();
-        limits::reserve("Reading it", total, limits::FILE_BYTES).map_err(|error| error.in_file(&local.name))?;
-        let mut bytes = Vec::with_capacity(local.size() as usize);
-        local
-            .stream(&mut |chunk| {
-                bytes.extend_from_slice(chunk);
-                Ok(())
-            })
-            .await?;
+        total += local.size;
+        let in_file = |error: Error| error.in_file(&local.name);
+        limits::check_bytes("Reading it", total, limits::FILE_BYTES).map_err(in_file)?;
+        limits::reserve("Reading it", local.size, limits::FILE_BYTES).map_err(in_file)?;
+        let mut bytes = Vec::with_capacity(local.size as usize);
+        let mut append = |chunk: &[u8]| {
+            bytes.extend_from_slice(chunk);
+            Ok(())
+        };
+        local.stream(&mut append).await?;
         files.push(File { name: local.name.clone(), bytes });
     }
     if files.iter().any(may_hold_tokenizer) {
-        super::tokenizer::fetch().await;
+        tokenizer::fetch().await;
     }
     Ok(files)
 }
 
-/// A checkpoint has its tokenizer in a file of its own, and a saved model in its metadata.
+/// A checkpoint has its vocabulary in a file of its own, and a saved model in its metadata.
 fn may_hold_tokenizer(file: &File) -> bool {
     let name = file.name.to_lowercase();
     name.contains("tokenizer") || name.contains("vocab") || checkpoint::is_saved_with_tokenizer(file)
@@ -125,14 +129,19 @@ pub async fn stream_checkpoint(locals: &[Local], options: &Options) -> Result<Op
     while let Some(wanted) = loader.wanted() {
         match checkpoint::locate(&wanted, &names) {
             Some(index) => {
-                if wanted.starts_with("tokenizer") || wanted.starts_with("vocab") {
-                    super::tokenizer::fetch().await;
-                }
                 locals[index].stream(&mut |chunk| loader.push(chunk)).await?;
                 loader.end()?;
             }
             None => loader.absent()?,
         }
     }
-    Ok(Some(loader.finish()?.into()))
+    finish(loader).await.map(Some)
+}
+
+/// Makes the model of a loader that has had all its files.
+pub async fn finish(loader: Loader) -> Result<Model> {
+    if loader.needs_tokenizer() {
+        tokenizer::fetch().await;
+    }
+    loader.finish().map(Model::from)
 }

@@ -1,4 +1,4 @@
-//! The engine as JavaScript sees it: the calls behind www/api.js, and the page's worker.
+//! The engine as JavaScript sees it: the calls behind www/package/api.js, and the page's worker.
 
 mod cache;
 mod convert;

@@ -10,7 +10,7 @@ use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::spawn_local;
 use web_sys::{AbortController, DedicatedWorkerGlobalScope, MessageEvent};
 
-use super::cache::Cache;
+use super::cache;
 use super::convert::to_js;
 use super::host::{self, field};
 use super::hub::{Download, Progress};
@@ -77,11 +77,11 @@ impl Worker {
         match &request {
             Request::Download(address) => return self.download(id, address).await.map(Some),
             Request::Cached { remove } => {
-                let cache = Cache::open().await;
-                if let Some(prefix) = remove {
-                    cache.remove(prefix).await;
+                if let Some(address) = remove.as_deref().and_then(HubAddress::of_folder) {
+                    cache::remove(&address).await;
                 }
-                return Ok(Some(Event::Cached(cache.models().await)));
+                let models = cache::list().await.into_iter().map(|model| (model.address.url(""), model.bytes));
+                return Ok(Some(Event::Cached(models.collect())));
             }
             Request::Cancel(other) => self
                 .download
@@ -121,7 +121,8 @@ impl Worker {
                 post(&Reply::new(id, Outcome::Progress(Event::Downloading { file, loaded, total })));
             }
         };
-        let model = Download { address, signal, on_progress: &on_progress }.run(Options::default()).await?;
+        let download = Download { address, signal, on_progress: &on_progress, may_download: true };
+        let (model, _) = download.run(Options::default()).await?;
         Ok(self.session.borrow_mut().put_pretrained(model))
     }
 
@@ -133,7 +134,7 @@ impl Worker {
         while self.session.borrow().is_busy() {
             self.session.borrow_mut().step().iter().for_each(post);
             if host::clock() - breathed > BREATH_MILLISECONDS {
-                host::breathe().await;
+                host::next_task().await;
                 breathed = host::clock();
             }
         }

@@ -9,5 +9,5 @@ mod shelves;
 mod show;
 mod training;
 
-pub use address::{DEFAULT_ENDPOINT, HubAddress};
+pub use address::{CachedModel, DEFAULT_ENDPOINT, Fetched, HubAddress, Source};
 pub use session::{Parcel, Session};

@@ -24,9 +24,9 @@ test("every public name is there", async () => {
   has(model, "config run gradients save free");
   has(model.config, "dModel heads layers dFf seed vocabSize maxTokens norm normStyle finalNorm eps activation positions init cloned embeddingInit");
   has(model.config, "scaleEmbedding attentionBias dropout causal residualScale attention");
-  has(trace, "layers heads queries keys items tokens ids attention normWeighted output rollout svg report compare free");
-  has(report, "verdict findings heads layers checked");
-  has(report.findings[0], "rule severity layer head row item message advice");
+  has(trace, "layers heads queries keys items tokens ids decoder cross shapeOf attention normWeighted output rollout svg report compare free");
+  has(report, "level verdict findings heads layers checked unchecked");
+  has(report.findings[0], "rule severity cause alternatives site code layer head row item message advice");
   has(report.heads[0][0], "fault");
   const healthy = await (await model.run({ text: "a b" })).report();
   has(healthy.heads[0][0], "entropy effectiveKeys meanMax meanDistance label");
@@ -90,7 +90,7 @@ test("MiniLM from the Hub and from files is the same, with progress, and can be 
   await assert.rejects(Model.fromHub(MINILM, { endpoint: hub.origin }), { code: "network" });
 });
 
-// The shipped engine has fewer of the regex crates' features than a native build, so tokenizers are checked here too.
+// The package runs tokenizers in a module of their own, so they are checked here too.
 for (const [size, repository, ...names] of readFileSync(`${ROOT}tests/models.txt`, "utf8").trim().split("\n").map((line) => line.split(" "))) {
   if (names.includes("preprocessor_config.json")) continue;
   test(`${repository} gives Hugging Face's ids and PyTorch's attention`, { skip: size === "large" && !FULL }, async () => {

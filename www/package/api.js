@@ -1,14 +1,31 @@
 // The npm package's entry. docs/api.md describes it.
+import {
+  checkedCallback,
+  checkedFiles,
+  checkedFloats,
+  checkedInput,
+  checkedSignal,
+  failure,
+  optionFields,
+  plainOptions,
+  refuseUnknown,
+} from "./arguments.js";
+import { acquire, release, withMemory } from "./memory.js";
 import { start } from "./site/engine.js";
 
+/** @import { Started } from "./site/engine.js" */
 /** @import * as Wasm from "./site/engine/single/attnscope.js" */
 
 /** @typedef {Wasm.Options} Options */
 /** @typedef {Omit<Wasm.Config, "extras">} Config */
 /** @typedef {Wasm.RunOptions} RunOptions */
-/** @typedef {Wasm.Report} Report */
-/** @typedef {Wasm.Finding} Finding */
-/** @typedef {Wasm.Comparison} Comparison */
+/** @typedef {Wasm.ImportOptions} ImportOptions */
+/** @typedef {Wasm.Cause} Cause */
+/** @typedef {Wasm.Bug} Bug */
+// The generated types mark as optional every field that Rust can read back without. These are always there.
+/** @typedef {Wasm.Finding & Required<Pick<Wasm.Finding, "alternatives" | "site">>} Finding */
+/** @typedef {Required<Omit<Wasm.Report, "findings">> & { findings: Finding[] }} Report */
+/** @typedef {Omit<Wasm.Comparison, "findings"> & { findings: Finding[], halfPrecision: boolean }} Comparison */
 /** @typedef {Wasm.Step} Step */
 /** @typedef {Record<string, Uint8Array | ArrayBuffer | Blob | string>} Files */
 
@@ -27,13 +44,28 @@ import { start } from "./site/engine.js";
  * @property {number} [sampleRate]
  */
 
-/** @type {ReturnType<typeof start> | undefined} */
+/** @type {Promise<Started> | undefined} */
 let starting;
+/**
+ * Set before any model or trace exists.
+ * @type {Started}
+ */
+let started;
 
-/** @param {string} message */
-const invalid = (message) => Object.assign(new Error(message), { code: "invalid-input" });
-
-const engine = async () => (await (starting ??= start())).engine;
+/**
+ * After a failure, the next call tries again.
+ * @param {number} [threads]
+ */
+async function startOnce(threads) {
+  try {
+    starting ??= start(threads);
+    started = await starting;
+  } catch (error) {
+    starting = undefined;
+    throw error;
+  }
+  return started.engine;
+}
 
 /**
  * Loads the engine. Only the first call chooses it; later ones resolve to the same.
@@ -41,16 +73,13 @@ const engine = async () => (await (starting ??= start())).engine;
  * @returns {Promise<{ threads: number }>} The threads in use.
  */
 export default async function init(options) {
-  const wanted = options?.threads;
-  if (wanted !== undefined && !(Number.isInteger(wanted) && wanted > 0)) {
-    throw Object.assign(new Error("threads must be a whole number, 1 or more."), { code: "invalid-config" });
+  const { threads = 1, ...unknown } = optionFields(options);
+  refuseUnknown(unknown, "threads");
+  if (typeof threads !== "number" || !Number.isInteger(threads) || threads < 1) {
+    throw failure("invalid-config", "threads must be a whole number, 1 or more.");
   }
-  try {
-    return { threads: (await (starting ??= start(wanted))).threads };
-  } catch (error) {
-    starting = undefined;
-    throw error;
-  }
+  await startOnce(threads);
+  return { threads: started.threads };
 }
 
 /**
@@ -58,7 +87,7 @@ export default async function init(options) {
  * @param {Handle | undefined} handle
  */
 function live(handle) {
-  if (!handle) throw invalid("This model or trace has been freed.");
+  if (!handle) throw failure("invalid-input", "This model or trace has been freed.");
   return handle;
 }
 
@@ -78,6 +107,36 @@ export class Trace {
     /** @readonly The size of the batch. */ this.items = shape.items;
     /** @readonly Labels of the first item, if it has any. */ this.tokens = handle.tokens();
     /** @readonly */ this.ids = Array.from(handle.ids());
+    const decoder = handle.decoder();
+    const cross = handle.cross();
+    /**
+     * The decoder's self-attention, if the file holds it beside the encoder's.
+     * @readonly
+     * @type {Trace | undefined}
+     */
+    this.decoder = decoder && new Trace(decoder);
+    /**
+     * Cross-attention, if the file holds it beside another kind.
+     * @readonly
+     * @type {Trace | undefined}
+     */
+    this.cross = cross && new Trace(cross);
+  }
+
+  /**
+   * @template Result
+   * @param {(handle: Wasm.TraceHandle) => Result} read
+   */
+  #read(read) {
+    return withMemory(started, () => read(live(this.#handle)));
+  }
+
+  /**
+   * The size of one layer. In a file the layers may differ, and the plain fields are layer 0's.
+   * @param {number} layer
+   */
+  shapeOf(layer) {
+    return live(this.#handle).shapeOf(layer);
   }
 
   /**
@@ -86,7 +145,7 @@ export class Trace {
    * @param {number} head
    */
   async attention(layer, head, item = 0) {
-    return live(this.#handle).attention(layer, head, item);
+    return this.#read((handle) => handle.attention(layer, head, item));
   }
 
   /**
@@ -95,17 +154,17 @@ export class Trace {
    * @param {number} head
    */
   async normWeighted(layer, head, item = 0) {
-    return live(this.#handle).normWeighted(layer, head, item);
+    return this.#read((handle) => handle.normWeighted(layer, head, item));
   }
 
   /** The encoder's output: tokens × dModel. */
   async output(item = 0) {
-    return live(this.#handle).output(item);
+    return this.#read((handle) => handle.output(item));
   }
 
   /** Attention rolled out through the last layer: tokens × tokens. */
   async rollout(item = 0) {
-    return live(this.#handle).rollout(item);
+    return this.#read((handle) => handle.rollout(item));
   }
 
   /**
@@ -114,12 +173,12 @@ export class Trace {
    * @param {number} head
    */
   async svg(layer, head) {
-    return live(this.#handle).svg(layer, head);
+    return this.#read((handle) => handle.svg(layer, head));
   }
 
   /** @returns {Promise<Report>} */
   async report() {
-    return live(this.#handle).report();
+    return this.#read((handle) => /** @type {Report} */ (handle.report()));
   }
 
   /**
@@ -127,13 +186,15 @@ export class Trace {
    * @returns {Promise<Comparison>}
    */
   async compare(other) {
-    if (!(other instanceof Trace)) throw invalid("compare takes another trace.");
-    return live(this.#handle).compare(live(other.#handle));
+    if (!(other instanceof Trace)) throw failure("invalid-input", "compare takes another trace.");
+    return this.#read((handle) => /** @type {Comparison} */ (handle.compare(live(other.#handle))));
   }
 
-  /** Gives its memory back now, and not whenever it is collected. */
+  /** Gives its memory back now, and not whenever it is collected. That frees its `decoder` and `cross` too. */
   free() {
-    this.#handle?.free();
+    this.decoder?.free();
+    this.cross?.free();
+    release(this.#handle);
     this.#handle = undefined;
   }
 }
@@ -155,7 +216,9 @@ export class Model {
    * @param {Options} [options]
    */
   static async random(options) {
-    return new Model((await engine()).ModelHandle.random(options));
+    const config = plainOptions(optionFields(options));
+    const engine = await startOnce();
+    return new Model(await acquire(started, () => engine.ModelHandle.random(config)));
   }
 
   /**
@@ -164,16 +227,26 @@ export class Model {
    * @param {Options} [options] What the files cannot say, such as `heads`.
    */
   static async load(files, options) {
-    return new Model(await (await engine()).ModelHandle.load(files, options));
+    const contents = checkedFiles(files);
+    const config = plainOptions(optionFields(options));
+    const engine = await startOnce();
+    return new Model(await acquire(started, () => engine.ModelHandle.load(contents, config)));
   }
 
   /**
    * A checkpoint from the Hugging Face Hub. Browsers keep it in their cache.
    * @param {string} name
-   * @param {Options & { endpoint?: string, revision?: string, onProgress?: (progress: Wasm.Progress) => void, signal?: AbortSignal }} [options]
+   * @param {Options & { endpoint?: string, revision?: string, subfolder?: string, onProgress?: (progress: Wasm.Progress) => void, signal?: AbortSignal }} [options]
    */
   static async fromHub(name, options) {
-    return new Model(await (await engine()).ModelHandle.fromHub(name, options));
+    if (typeof name !== "string") throw failure("invalid-input", "The model's name must be a string.");
+    const { endpoint, revision, subfolder, onProgress, signal, ...rest } = optionFields(options);
+    const address = plainOptions({ name, endpoint, revision, subfolder });
+    const config = plainOptions(rest);
+    const callback = checkedCallback(onProgress, "onProgress");
+    const stop = checkedSignal(signal);
+    const engine = await startOnce();
+    return new Model(await acquire(started, () => engine.ModelHandle.fromHub(address, config, callback, stop)));
   }
 
   /**
@@ -181,7 +254,9 @@ export class Model {
    * @param {RunOptions} [options]
    */
   async run(input, options) {
-    return new Trace(live(this.#handle).run(input, options));
+    const checked = checkedInput(input, (items, tokens) => live(this.#handle).checkRun(items, tokens));
+    const changes = plainOptions(optionFields(options));
+    return new Trace(await acquire(started, () => live(this.#handle).run(checked, changes)));
   }
 
   /**
@@ -190,17 +265,21 @@ export class Model {
    * @param {{ target?: ArrayLike<number> }} [options]
    */
   async gradients(input, options) {
-    return live(this.#handle).gradients(input, options);
+    const checked = checkedInput(input, (items, tokens) => live(this.#handle).checkGradients(items, tokens));
+    const { target, ...unknown } = optionFields(options);
+    refuseUnknown(unknown, "target");
+    const values = checkedFloats(target, "target");
+    return withMemory(started, () => live(this.#handle).gradients(checked, values));
   }
 
   /** Files that `Model.load` reopens. */
   async save() {
-    return live(this.#handle).save();
+    return withMemory(started, () => live(this.#handle).save());
   }
 
   /** Gives its memory back, once its traces are freed too. */
   free() {
-    this.#handle?.free();
+    release(this.#handle);
     this.#handle = undefined;
   }
 }
@@ -208,10 +287,13 @@ export class Model {
 /**
  * Attention that other code computed.
  * @param {Files} files
- * @param {Wasm.ImportOptions} [options]
+ * @param {ImportOptions} [options]
  */
 export async function importAttention(files, options) {
-  return new Trace(await (await engine()).TraceHandle.import(files, options));
+  const contents = checkedFiles(files);
+  const settings = plainOptions(optionFields(options));
+  const engine = await startOnce();
+  return new Trace(await acquire(started, () => engine.TraceHandle.import(contents, settings)));
 }
 
 /**
@@ -219,6 +301,11 @@ export async function importAttention(files, options) {
  * @param {Wasm.TrainOptions & { onStep?: (step: Step) => void, signal?: AbortSignal }} [options]
  */
 export async function train(options) {
-  const [model, accuracy, history, findings, memory] = await (await engine()).train(options);
-  return { model: new Model(model), accuracy, history, findings, memory };
+  const { onStep, signal, ...rest } = optionFields(options);
+  const settings = plainOptions(rest);
+  const callback = checkedCallback(onStep, "onStep");
+  const stop = checkedSignal(signal);
+  const engine = await startOnce();
+  const trained = await acquire(started, () => engine.train(settings, callback, stop));
+  return { ...trained, model: new Model(trained.model) };
 }

@@ -127,8 +127,12 @@ fn request(app: App) -> Result<Option<RunRequest>, Refusal> {
         _ => app.files.size(),
     };
     let ablate = settings.silenced().into_iter().filter(|&(layer, head)| layer < layers && head < heads).collect();
-    let (padding, causal, options, revision) =
-        (settings.padding_in_use(), settings.causal, RunOptions { ablate, bug: settings.bug }, app.revision.get());
+    let (padding, causal, options, revision) = (
+        settings.padding_in_use(),
+        settings.causal,
+        RunOptions { ablate, bug: settings.bug, bug_layer: None },
+        app.revision.get(),
+    );
     Ok(input.map(|input| RunRequest {
         subject: Subject { source, input, padding, causal, attention, options, revision },
         item: settings.item,

@@ -1,0 +1,48 @@
+//! Training, for JavaScript.
+
+use js_sys::{Function, Object};
+use wasm_bindgen::prelude::*;
+use web_sys::AbortSignal;
+
+use super::model::ModelHandle;
+use super::{Thrown, notify};
+use crate::error::Error;
+use crate::js::convert::{self, options, to_js};
+use crate::js::host;
+use crate::train::Trainer;
+use crate::{Model, limits};
+
+/// Training lets messages and timers in this often, so that a signal can stop it.
+const PAUSE_EVERY_MILLISECONDS: f64 = 30.0;
+
+#[wasm_bindgen(
+    unchecked_return_type = "{ model: ModelHandle, accuracy: number, history: Step[], findings: Finding[], memory: { kept: number, plain: number } }"
+)]
+pub async fn train(settings: JsValue, on_step: Option<Function>, signal: Option<AbortSignal>) -> Thrown<Object> {
+    let reserved_before = limits::reserved_so_far();
+    let mut trainer = Trainer::new(&options(&settings)?, host::clock)?;
+    let needed = limits::reserved_so_far() - reserved_before;
+
+    let mut last_pause = host::clock();
+    while !trainer.finished() {
+        if signal.as_ref().is_some_and(AbortSignal::aborted) {
+            return Err(Error::Cancelled.into());
+        }
+        // The callback, or whatever ran in a pause, may have taken the memory that a step needs.
+        limits::check_left("The next training step", needed)?;
+        notify(on_step.as_ref(), &trainer.step())?;
+        if host::clock() - last_pause > PAUSE_EVERY_MILLISECONDS {
+            host::next_task().await;
+            last_pause = host::clock();
+        }
+    }
+    limits::check_left("The trained model", needed)?;
+    let model = ModelHandle(Model::made_here(trainer.encoder()));
+    Ok(convert::object([
+        ("model", model.into()),
+        ("accuracy", trainer.accuracy().into()),
+        ("history", to_js(&trainer.history())),
+        ("findings", to_js(&trainer.findings())),
+        ("memory", to_js(&trainer.memory())),
+    ]))
+}

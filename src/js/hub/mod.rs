@@ -1,0 +1,103 @@
+//! Opens a checkpoint of the Hugging Face Hub: from the browser's cache if that is up to date, and else from the host.
+
+mod request;
+mod revision;
+mod transfer;
+
+use web_sys::AbortSignal;
+
+use super::cache::{self, Folder};
+use crate::Model;
+use crate::config::Options;
+use crate::error::{Error, Result};
+use crate::limits;
+use crate::worker::{Fetched, HubAddress, Source};
+use request::Client;
+use revision::Revision;
+use transfer::Transfer;
+
+/// With a copy at hand, a silent host is not worth a long wait.
+const CHECK_SECONDS: u32 = 4;
+
+#[derive(serde::Serialize, tsify::Tsify)]
+pub struct Progress {
+    pub file: String,
+    /// Bytes of this file so far.
+    pub loaded: u64,
+    /// Absent if the host does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub total: Option<u64>,
+}
+
+pub struct Download<'a> {
+    pub address: &'a HubAddress,
+    pub signal: Option<AbortSignal>,
+    pub on_progress: &'a dyn Fn(Progress),
+    /// If not, only a cached copy opens, even an outdated one.
+    pub may_download: bool,
+}
+
+impl Download<'_> {
+    pub async fn run(&self, options: Options) -> Result<(Model, Fetched)> {
+        if let Some(folder) = Folder::find(self.address).await {
+            match self.open_cached(folder, options.clone()).await {
+                Ok(Some(opened)) => return Ok(opened),
+                Ok(None) => {}
+                Err(Error::BadFile(..)) => cache::remove(self.address).await,
+                // A damaged config.json can look like a model that is not supported. The host's copy will tell.
+                Err(Error::Unsupported(..)) if self.may_download => {}
+                Err(error) => return Err(error),
+            }
+        }
+        if !self.may_download {
+            let model = self.address.label();
+            return Err(Error::Network(format!("This browser has no whole copy of {model}. Download it again.")));
+        }
+        self.download(options).await
+    }
+
+    fn client(&self, seconds: u32) -> Client {
+        Client { signal: self.signal.clone(), seconds }
+    }
+
+    fn transfer<'a>(&'a self, revision: Option<&'a Revision>, folder: Option<Folder>) -> Transfer<'a> {
+        let client = self.client(limits::STALL_SECONDS);
+        Transfer { client, revision, folder, on_progress: self.on_progress, all_stored: true }
+    }
+
+    /// `None` if the copy is outdated, and should be replaced.
+    async fn open_cached(&self, folder: Folder, options: Options) -> Result<Option<(Model, Fetched)>> {
+        let (source, revision) = match self.current_revision_if_same(&folder).await {
+            Ok(Some(revision)) => (Source::Cache, Some(revision)),
+            Ok(None) if self.may_download => return Ok(None),
+            Ok(None) => (Source::CacheOutdated, None),
+            Err(Error::Cancelled) => return Err(Error::Cancelled),
+            Err(_) => (Source::CacheUnchecked, None),
+        };
+        let model = self.transfer(revision.as_ref(), Some(folder)).read_cached(options).await?;
+        Ok(Some((model, Fetched { kept: true, source })))
+    }
+
+    async fn current_revision_if_same(&self, folder: &Folder) -> Result<Option<Revision>> {
+        let client = self.client(CHECK_SECONDS);
+        let revision = Revision::current(&client, self.address).await?;
+        let is_same = revision.matches(&client, folder).await?;
+        Ok(is_same.then_some(revision))
+    }
+
+    async fn download(&self, options: Options) -> Result<(Model, Fetched)> {
+        let revision = Revision::current(&self.client(limits::STALL_SECONDS), self.address).await?;
+        let folder = Folder::create(self.address, revision.commit.clone()).await;
+        let mut transfer = self.transfer(Some(&revision), folder);
+        let loaded = transfer.read_remote(options).await;
+
+        let mut kept = false;
+        if let Some(folder) = transfer.folder {
+            kept = loaded.is_ok() && transfer.all_stored && folder.publish().await;
+            if !kept {
+                folder.discard().await;
+            }
+        }
+        Ok((loaded?, Fetched { kept, source: Source::Host }))
+    }
+}

@@ -1,0 +1,180 @@
+// The package in a browser: the cache of models, the engine's own downloads, and the collector.
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { after, before, test } from "node:test";
+import { Model } from "../../pkg/api.js";
+import { launchChromium } from "../../tools/browsers.js";
+import { ROOT, serveSite } from "../browser/support/servers.js";
+import { checkpoint, fingerprint, serveRepository, shortenLongTimers, withUnusedTensor } from "./support.js";
+
+const VERSION_1 = "attnscope-models-v1";
+const VERSION_2 = "attnscope-models-v2";
+let browser, site;
+before(async () => ([browser, site] = await Promise.all([launchChromium(), serveSite({ folder: join(ROOT, "pkg") })])));
+after(() => Promise.all([browser.close(), site.close()]));
+
+const expected = async (scale) => fingerprint(await Model.load(checkpoint(scale)));
+
+async function start(context, settings) {
+  const hub = await serveRepository(settings);
+  const page = await browser.newPage();
+  const crashes = [];
+  page.on("pageerror", (error) => crashes.push(error.message));
+  context.after(async () => {
+    hub.close();
+    await page.close();
+    assert.deepEqual(crashes, []);
+  });
+  hub.push(checkpoint());
+  await page.goto(`${site.url}package.json`);
+
+  /** Resolves to the model's fingerprint, or to the error's code and message. */
+  const open = () =>
+    page.evaluate(async (endpoint) => {
+      try {
+        const { Model } = await import(new URL("api.js", location.href));
+        const model = await Model.fromHub("a/b", { endpoint });
+        return Array.from(await (await model.run({ text: "a b c" })).attention(0, 0));
+      } catch (error) {
+        return `${error.code}: ${error.message}`;
+      }
+    }, hub.endpoint);
+
+  const keys = (name) => page.evaluate(async (name) => (await (await caches.open(name)).keys()).map(({ url }) => url), name);
+  const put = (name, key, bytes, status = 200) =>
+    page.evaluate(
+      async ([name, key, bytes, status]) => (await caches.open(name)).put(key, new Response(new Uint8Array(bytes), { status })),
+      [name, key, [...bytes], status],
+    );
+  /** Stores files as the first release did. */
+  const putVersion1 = async (files) => {
+    for (const [file, bytes] of Object.entries(files)) await put(VERSION_1, `${hub.endpoint}/a/b/resolve/main/${file}`, bytes);
+  };
+  const weightsKeys = async () => (await keys(VERSION_2)).filter((key) => key.includes("model.safetensors"));
+  return { hub, page, open, keys, put, putVersion1, weightsKeys };
+}
+
+const unavailable = (file, response) => response.writeHead(503).end();
+
+for (const headers of [true, false]) {
+  test(`a cached model is used until the host's changes, ${headers ? "by its commit" : "on a mirror that names no commit"}`, async (context) => {
+    const { hub, open, weightsKeys } = await start(context, { headers });
+    assert.deepEqual([await open(), await open(), hub.downloads], [await expected(1), await expected(1), 1]);
+    hub.push(checkpoint(2));
+    assert.deepEqual([await open(), await open(), hub.downloads], [await expected(2), await expected(2), 2]);
+    assert.equal((await weightsKeys()).length, 1);
+  });
+}
+
+test("the cached copy opens when the host answers 503, hangs or is gone", async (context) => {
+  const { hub, open } = await start(context);
+  await open();
+  for (const intercept of [unavailable, () => true]) {
+    hub.intercept = intercept;
+    assert.deepEqual(await open(), await expected(1));
+  }
+  hub.close();
+  assert.deepEqual(await open(), await expected(1));
+});
+
+test("an update that fails leaves the old copy whole, and nothing else", async (context) => {
+  const { hub, open, keys } = await start(context);
+  await open();
+  const before = await keys(VERSION_2);
+  hub.push({ ...checkpoint(2), "tokenizer.json": Buffer.from(`${checkpoint()["tokenizer.json"]}`.replace('"a":1', '"a":4')) });
+  hub.intercept = (file, response) => file === "model.safetensors" && unavailable(file, response);
+  assert.match(await open(), /^network: .* 503/);
+  assert.deepEqual(await keys(VERSION_2), before);
+  hub.close();
+  assert.deepEqual(await open(), await expected(1));
+});
+
+test("a damaged or lost entry is fetched again in the same call", async (context) => {
+  const { hub, page, open, keys, put } = await start(context);
+  await open();
+  const keyOf = async (file) => (await keys(VERSION_2)).find((key) => key.endsWith(file));
+  for (const [file, bytes] of [
+    ["model.safetensors", checkpoint()["model.safetensors"].subarray(0, 9000)],
+    ["config.json", Buffer.from("<html>Sign in to this network</html>")],
+    ["config.json", Buffer.from('{"model_type": "mystery"}')],
+    ["tokenizer.json", Buffer.from("{}")],
+    [".record", Buffer.from("{")],
+  ]) {
+    await put(VERSION_2, await keyOf(file), bytes);
+    assert.deepEqual(await open(), await expected(1), file);
+  }
+  const tokenizers = (await keys(VERSION_2)).filter((key) => key.endsWith("tokenizer.json"));
+  for (const key of tokenizers) await page.evaluate(async ([name, key]) => (await caches.open(name)).delete(key), [VERSION_2, key]);
+  assert.deepEqual([await open(), hub.downloads], [await expected(1), 7]);
+});
+
+test("a model of which only a range was fetched opens from the cache", async (context) => {
+  const { hub, open, weightsKeys } = await start(context);
+  hub.push(withUnusedTensor(checkpoint()));
+  assert.deepEqual(await open(), await expected(1));
+  assert.deepEqual((await weightsKeys()).map((key) => key.split("?")[1]), ["head", "rest"]);
+  hub.close();
+  assert.deepEqual(await open(), await expected(1));
+});
+
+test("version 1 of the cache opens online and offline with no download, and is replaced when it is outdated", async (context) => {
+  const { hub, open, keys, putVersion1 } = await start(context);
+  // The two revisions differ only far from the start of the file.
+  const [first, second] = [1, 2].map((scale) => withUnusedTensor(checkpoint(scale), 200_000));
+  hub.push(first);
+  await putVersion1(first);
+  hub.intercept = unavailable;
+  assert.deepEqual(await open(), await expected(1));
+  hub.intercept = undefined;
+  assert.deepEqual([await open(), hub.downloads], [await expected(1), 0]);
+  hub.push(second);
+  assert.deepEqual([await open(), await keys(VERSION_1)], [await expected(2), []]);
+});
+
+test("version 1's ranged files open, and a copy that mixes two revisions is replaced", async (context) => {
+  const { hub, open, putVersion1 } = await start(context);
+  const { "model.safetensors": weights, ...small } = checkpoint();
+  const padded = withUnusedTensor(checkpoint());
+  const head = padded["model.safetensors"].subarray(0, 16_384);
+  const rest = weights.subarray(8 + Number(weights.readBigUInt64LE(0)));
+  hub.push(padded);
+  await putVersion1({ ...small, "model.safetensors?head": head, "model.safetensors?rest": rest });
+  assert.deepEqual([await open(), hub.downloads], [await expected(1), 0]);
+  await putVersion1({ "tokenizer.json": Buffer.from(`${small["tokenizer.json"]}`.replace('"a":1', '"a":4')) });
+  assert.deepEqual([await open(), hub.downloads], [await expected(1), 1]);
+});
+
+test("a full cache fails no load and keeps no part of the model, and what an abandoned download left is deleted", async (context) => {
+  const { hub, page, open, keys, put } = await start(context);
+  await put(VERSION_2, `${hub.endpoint}/a/c/resolve/main/.download-1000-1/config.json`, [1]);
+  const session = await page.context().newCDPSession(page);
+  await session.send("Storage.overrideQuotaForOrigin", { origin: site.origin, quotaSize: 5000 });
+  assert.deepEqual([await open(), await keys(VERSION_2)], [await expected(1), []]);
+});
+
+test("a stalled download of the engine or the tokenizer fails, spares the cache, and the next call tries again", async (context) => {
+  const { hub, page, open } = await start(context);
+  await open();
+  await page.reload();
+  await page.evaluate(`void (${shortenLongTimers})()`);
+  for (const module of ["**/attnscope_bg.wasm", "**/tokenizer_bg.wasm"]) {
+    await page.unrouteAll();
+    await page.route(module, () => {});
+    assert.match(await open(), /^network: .*nothing arrived for 30 seconds/);
+  }
+  await page.unrouteAll();
+  assert.deepEqual([await open(), hub.downloads], [await expected(1), 1]);
+});
+
+test("a loop of runs that frees nothing stays small", async (context) => {
+  const { page } = await start(context);
+  const bytes = await page.evaluate(async () => {
+    const { Model } = await import(new URL("api.js", location.href));
+    const model = await Model.random({ dModel: 8, heads: 8, layers: 2 });
+    // Each trace keeps 64 MB of maps.
+    for (let run = 0; run < 30; run++) await model.run({ ids: new Uint32Array(1000) });
+    const engine = await import(new URL("site/engine/single/attnscope.js", location.href));
+    return (await engine.default()).memory.buffer.byteLength;
+  });
+  assert.ok(bytes < 1e9, `${bytes} bytes`);
+});
