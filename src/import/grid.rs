@@ -52,6 +52,12 @@ impl Grid<'_> {
         is_triangle.then_some(1.0 - corner)
     }
 
+    /// Whether `visible` cannot be what shows a key: each item would start with padding, and make no sense besides.
+    pub fn rules_out(&self, visible: f32) -> bool {
+        let hidden = 1.0 - visible;
+        self.items().all(|item| item[0] == hidden) && self.visible_value() == Some(hidden)
+    }
+
     pub fn padding(&self, hides: &impl Fn(f32) -> bool) -> Padding {
         // A triangle that starts in the wrong corner hides some keys from every query, and they are not padding.
         if self.is_banded() && self.values.iter().any(|&value| !hides(value)) {

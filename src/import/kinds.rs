@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::ImportOptions;
+use super::ImportSettings;
 use super::axes::Stated;
 use super::causal::Evidence;
 use super::choose::{is_attention_key, names_encoder};
@@ -42,7 +42,7 @@ impl Kinds {
 }
 
 /// Takes the arrays out of `found`. Tokens and masks that turn out to number the batch are cleared, in `options` too.
-pub fn read(found: &mut Found, options: &mut ImportOptions, remarks: &mut Vec<Remark>) -> Result<Kinds> {
+pub fn read(found: &mut Found, options: &mut ImportSettings, remarks: &mut Vec<Remark>) -> Result<Kinds> {
     let groups = std::mem::take(&mut found.groups);
     let option_letters = options.axes.clone();
     let file_letters = found.axes.take();
@@ -52,13 +52,14 @@ pub fn read(found: &mut Found, options: &mut ImportOptions, remarks: &mut Vec<Re
         (None, None) => Stated::Items(rows_given(found, options)),
     };
     if let [only] = &groups[..]
+        && options.target_tokens.is_none()
         && let Some((as_swapped, remark)) = swapped_batch(only, stated, found, options)
     {
         stated = as_swapped;
         remarks.push(remark);
         found.tokens.clear();
         found.masks.clear();
-        *options = ImportOptions { causal: options.causal, ..ImportOptions::default() };
+        *options = ImportSettings { causal: options.causal, ..ImportSettings::default() };
     }
 
     let mut all = Vec::new();
@@ -81,7 +82,7 @@ pub fn read(found: &mut Found, options: &mut ImportOptions, remarks: &mut Vec<Re
 }
 
 /// The most rows that any tokens or mask have.
-fn rows_given(found: &Found, options: &ImportOptions) -> usize {
+fn rows_given(found: &Found, options: &ImportSettings) -> usize {
     let of_masks = match (&options.attention_mask, &options.padding) {
         (Some(rows), _) => rows.len(),
         (None, Some(_)) => 1,
@@ -97,7 +98,7 @@ fn swapped_batch<'s>(
     group: &Group,
     stated: Stated<'s>,
     found: &Found,
-    options: &ImportOptions,
+    options: &ImportSettings,
 ) -> Option<(Stated<'s>, Remark)> {
     let (rows, tokens) = size_given(found, options)?;
     let arrays: Vec<&Tensor> = group.arrays.iter().collect();
@@ -115,7 +116,7 @@ fn swapped_batch<'s>(
 }
 
 /// The rows of the tokens given, or else of the mask, and how long they are.
-fn size_given(found: &Found, options: &ImportOptions) -> Option<(usize, usize)> {
+fn size_given(found: &Found, options: &ImportSettings) -> Option<(usize, usize)> {
     let of_options = options.tokens.as_ref().map(std::slice::from_ref);
     let of_file = found.tokens.first().map(|list| &list.rows[..]);
     if let Some(rows @ [first, ..]) = of_options.or(of_file) {
@@ -176,7 +177,7 @@ fn unlike_names(arrays: &[&Tensor]) -> Option<Remark> {
 }
 
 /// Names leave some kinds open. Shapes, and what was saved beside the maps, settle them.
-fn settle(mut all: Vec<Maps>, found: &Found, options: &ImportOptions, remarks: &mut Vec<Remark>) -> Result<Kinds> {
+fn settle(mut all: Vec<Maps>, found: &Found, options: &ImportSettings, remarks: &mut Vec<Remark>) -> Result<Kinds> {
     let mut plain_side = Side::Source;
     let is_unnamed = |maps: &Maps| maps.kind == SiteKind::SelfAttention && !names_encoder(&maps.name);
     match &mut all[..] {
@@ -184,7 +185,9 @@ fn settle(mut all: Vec<Maps>, found: &Found, options: &ImportOptions, remarks: &
             only.kind = SiteKind::Cross;
             remarks.push(Remark::TakenForCross);
         }
-        [only] if is_unnamed(only) && has_only_a_target(found) => only.kind = SiteKind::Decoder,
+        [only] if is_unnamed(only) && (options.target_tokens.is_some() || has_only_a_target(found)) => {
+            only.kind = SiteKind::Decoder
+        }
         // A decoder that runs by itself calls its own maps `attentions`, and its own mask `attention_mask`.
         [own, cross] if is_unnamed(own) && cross.kind == SiteKind::Cross && have_same_queries(own, cross) => {
             own.kind = SiteKind::Decoder;
@@ -207,7 +210,7 @@ fn have_same_queries(a: &Maps, b: &Maps) -> bool {
 }
 
 /// Whether maps that are not named as cross-attention have queries of another sequence than their keys.
-fn is_cross(maps: &Maps, found: &Found, options: &ImportOptions) -> bool {
+fn is_cross(maps: &Maps, found: &Found, options: &ImportSettings) -> bool {
     if let Some(generation) = &maps.generation {
         return generation.is_cross;
     }
@@ -219,7 +222,11 @@ fn is_cross(maps: &Maps, found: &Found, options: &ImportOptions) -> bool {
     let mut evidence = Evidence::default();
     evidence.add(first, |_, _| true);
     let is_causal = options.causal.or(found.causal) == Some(true) || evidence.shows_causal();
-    labels_queries && (first.shape.queries != first.shape.keys || (has_source && !is_causal))
+    let is_square = first.shape.queries == first.shape.keys;
+    if options.target_tokens.is_some() {
+        return !is_square || has_source || !is_causal;
+    }
+    labels_queries && (!is_square || (has_source && !is_causal))
 }
 
 fn has_only_a_target(found: &Found) -> bool {

@@ -100,8 +100,14 @@ fn read_unlike(arrays: &[&Tensor], stated: Stated) -> Result<Stack> {
 /// Arrays that differ can be layers only if they have the same axes, heads among them, and lie in one list.
 fn check_layers_of_one_model(arrays: &[&Tensor]) -> Result<()> {
     let first = arrays[0];
-    let in_list_of_lists = list_sizes(arrays).len() > 1 && nested_lists(arrays) > 1;
-    let can_be_layers = (3..=4).contains(&first.shape.len()) && !in_list_of_lists;
+    // They could be stages of one model, but as well its encoder and decoder, or two inputs.
+    ensure!(
+        inner_lists(arrays) <= 1,
+        BadFile,
+        "it holds lists of maps that differ in shape, and nothing says what each list is. Save one model's layers in \
+         one list, or a dictionary with \"encoder_attentions\", \"decoder_attentions\" and \"cross_attentions\"."
+    );
+    let can_be_layers = (3..=4).contains(&first.shape.len());
     let odd_axes = arrays.iter().find(|array| array.shape.len() != first.shape.len());
     let odd_shape = arrays.iter().find(|array| array.shape != first.shape && !can_be_layers);
     if let Some(other) = odd_axes.or(odd_shape) {
@@ -117,10 +123,11 @@ fn check_layers_of_one_model(arrays: &[&Tensor]) -> Result<()> {
     Ok(())
 }
 
-/// How many different lists hold more than one of the arrays.
-fn nested_lists(arrays: &[&Tensor]) -> usize {
+/// How many lists there are that lie in another list, and hold more than one of the arrays.
+fn inner_lists(arrays: &[&Tensor]) -> usize {
+    let is_inner = |array: &Tensor| list_and_index(&array.name).and_then(|(list, _)| list_and_index(list)).is_some();
     let lists = arrays.chunk_by(|a, b| in_same_list(a, b));
-    lists.filter(|list| list.len() > 1).count()
+    lists.filter(|list| list.len() > 1 && is_inner(list[0])).count()
 }
 
 pub fn in_same_list(a: &Tensor, b: &Tensor) -> bool {

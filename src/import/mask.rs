@@ -195,11 +195,18 @@ impl Mask {
             let is_bias = least > HIDING_ADDEND && self.values.iter().any(|&value| value != 0.0 && value != least);
             return (!is_bias).then_some((Polarity::Additive, PolarityClue::Form));
         }
-        if let Some(convention) = self.convention {
-            return Some((convention, PolarityClue::Name));
-        }
         let is_binary = self.values.iter().all(|&value| value == 0.0 || value == 1.0);
-        is_binary.then(|| self.binary_polarity(grid, context))
+        match self.convention {
+            // Some libraries use a name the other way round, and an inverted mask is often saved as it was passed.
+            Some(Polarity::OneIsReal) if is_binary && grid.rules_out(1.0) => {
+                Some((Polarity::OneIsHidden, PolarityClue::Form))
+            }
+            Some(Polarity::OneIsHidden) if is_binary && grid.rules_out(0.0) => {
+                Some((Polarity::OneIsReal, PolarityClue::Form))
+            }
+            Some(convention) => Some((convention, PolarityClue::Name)),
+            None => is_binary.then(|| self.binary_polarity(grid, context)),
+        }
     }
 
     /// For zeros and ones under a name that could mean either. The maps are asked last, since they may be at fault.

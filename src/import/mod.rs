@@ -13,6 +13,7 @@ mod kinds;
 mod layers;
 mod mask;
 mod names;
+mod options;
 mod padding;
 mod sequence;
 mod sites;
@@ -20,31 +21,13 @@ mod steps;
 #[cfg(test)]
 mod tests;
 
-use serde::{Deserialize, Serialize};
-
 pub use layers::Layout;
+pub use options::{ImportOptions, ImportSettings};
 
 use crate::error::{Result, ensure};
 use crate::formats::{self, File};
 use crate::trace::{Remark, SavedSite, Trace};
 use gather::Found;
-
-/// What a file of attention cannot say, or says wrongly. Each field overrides the file's own.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "js", derive(tsify::Tsify))]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-pub struct ImportOptions {
-    /// A label for each key.
-    pub tokens: Option<Vec<String>>,
-    /// For each key, whether it is padding, in every item.
-    pub padding: Option<Vec<bool>>,
-    /// One row for each item: 1 for a real token and 0 for padding.
-    pub attention_mask: Option<Vec<Vec<u8>>>,
-    /// Whether the model, or its decoder if it has one, was meant to hide later tokens. Left out, the maps tell.
-    pub causal: Option<bool>,
-    /// A letter for each axis: Layers, Batch, Heads, Queries, Keys. A list of arrays counts as the first axis.
-    pub axes: Option<String>,
-}
 
 /// What some files held.
 #[derive(Debug)]
@@ -54,7 +37,8 @@ pub struct Imported {
     pub layout: Layout,
 }
 
-pub fn read(files: &[File], options: &ImportOptions) -> Result<Imported> {
+pub fn read(files: &[File], options: impl Into<ImportSettings>) -> Result<Imported> {
+    let options = options.into();
     ensure!(!files.is_empty(), BadFile, "No files were given.");
     let has_two_masks = options.padding.is_some() && options.attention_mask.is_some();
     ensure!(!has_two_masks, InvalidInput, "Give padding or attentionMask, not both.");
@@ -73,13 +57,13 @@ pub fn read(files: &[File], options: &ImportOptions) -> Result<Imported> {
     }
 
     let mut remarks = Vec::new();
-    let (sites, layout) = arrange(found, options.clone(), &mut remarks).map_err(blame)?;
+    let (sites, layout) = arrange(found, options, &mut remarks).map_err(blame)?;
     Ok(Imported { trace: Trace::from_saved(sites, remarks), layout })
 }
 
 fn arrange(
     mut found: Found,
-    mut options: ImportOptions,
+    mut options: ImportSettings,
     remarks: &mut Vec<Remark>,
 ) -> Result<(Vec<SavedSite>, Layout)> {
     let kinds = kinds::read(&mut found, &mut options, remarks)?;

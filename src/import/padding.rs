@@ -11,6 +11,8 @@ pub struct Extent {
     /// The queries that a mask with a row for each would have.
     pub queries: usize,
     pub tokens: usize,
+    /// False for the queries of cross-attention.
+    pub counts_keys: bool,
     /// If the tokens were generated, how many were given at the start.
     pub prompt: Option<usize>,
     /// Whether an item may have been repeated, as it is for beams or for several answers.
@@ -34,7 +36,8 @@ impl Extent {
     /// Why `rows` rows of `length` entries in `what` do not fit.
     pub fn misfit(&self, what: &str, rows: usize, length: usize) -> Option<String> {
         if !self.takes_length(length) {
-            Some(format!("There are {length} entries in {what}, and the maps have {} keys.", self.tokens))
+            let axis = if self.counts_keys { "keys" } else { "queries" };
+            Some(format!("There are {length} entries in {what}, and the maps have {} {axis}.", self.tokens))
         } else if !self.takes_rows(rows) {
             Some(format!("There are {rows} rows in {what}, and the batch has {} items.", self.items))
         } else {

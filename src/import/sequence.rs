@@ -1,13 +1,13 @@
 //! The tokens of the source and of the target: their labels, and which of them are padding.
 
-use super::ImportOptions;
+use super::ImportSettings;
 use super::gather::{Found, TokenList};
 use super::kinds::{Kinds, Maps};
 use super::layers::Layer;
 use super::mask::{self, Context, Mask};
 use super::names::Side;
 use super::padding::{Extent, Padding, row_of};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, fail};
 use crate::input::token::{self, Kind, Token};
 use crate::limits;
 use crate::trace::{Remark, SiteKind};
@@ -68,15 +68,27 @@ struct Draft<'k> {
 }
 
 /// Takes the tokens and masks out of `found`, and notes there those that belong to no maps.
-pub fn read(kinds: &Kinds, found: &mut Found, options: &ImportOptions, remarks: &mut Vec<Remark>) -> Result<Sequences> {
+pub fn read(
+    kinds: &Kinds,
+    found: &mut Found,
+    options: &ImportSettings,
+    remarks: &mut Vec<Remark>,
+) -> Result<Sequences> {
     let mut drafts: Vec<Draft> =
         [Side::Source, Side::Target].iter().filter_map(|&side| Draft::new(kinds, side)).collect();
+    // The options are about the keys of the first kind, but `tokens` leaves the target to `target_tokens`.
     let own_side = if kinds.all[0].kind == SiteKind::Decoder { Side::Target } else { Side::Source };
-    take_options(&mut drafts, own_side, options)?;
+    let tokens_side = if options.target_tokens.is_some() { Side::Source } else { own_side };
+    take_labels_option(draft_of(&mut drafts, tokens_side), "tokens", options.tokens.as_deref())?;
+    take_labels_option(draft_of(&mut drafts, Side::Target), "targetTokens", options.target_tokens.as_deref())?;
+    if let Some(draft) = draft_of(&mut drafts, own_side) {
+        draft.given_padding = padding_option(options, draft.extent)?;
+    }
 
     for list in std::mem::take(&mut found.tokens) {
         let side = list.side.unwrap_or_else(|| side_that_fits(&drafts, kinds.plain_side, list.length()));
-        let is_overridden = side == own_side && options.tokens.is_some();
+        let is_overridden = (side == tokens_side && options.tokens.is_some())
+            || (side == Side::Target && options.target_tokens.is_some());
         match draft_of(&mut drafts, side) {
             _ if is_overridden => {}
             Some(draft) if draft.labels.is_none() => draft.take_labels(list, &mut found.left_out)?,
@@ -115,21 +127,25 @@ fn side_that_fits(drafts: &[Draft], usual: Side, length: usize) -> Side {
     if let [only] = fitting[..] { only.side } else { usual }
 }
 
-fn take_options(drafts: &mut [Draft], own_side: Side, options: &ImportOptions) -> Result<()> {
-    let Some(draft) = draft_of(drafts, own_side) else { return Ok(()) };
-    if let Some(tokens) = options.tokens.as_ref().filter(|tokens| !tokens.is_empty()) {
-        let rows = vec![tokens.clone()];
-        check_rows(&rows, "tokens", draft.extent).map_err(Error::InvalidInput)?;
-        draft.labels = Some(rows);
-    }
+fn take_labels_option(draft: Option<&mut Draft>, name: &str, labels: Option<&[String]>) -> Result<()> {
+    let Some(labels) = labels.filter(|labels| !labels.is_empty()) else { return Ok(()) };
+    let Some(draft) = draft else {
+        fail!(InvalidInput, "{name} has nothing to label: only cross-attention has both a source and a target.")
+    };
+    let rows = vec![labels.to_vec()];
+    check_rows(&rows, name, draft.extent).map_err(Error::InvalidInput)?;
+    draft.labels = Some(rows);
+    Ok(())
+}
+
+fn padding_option(options: &ImportSettings, extent: Extent) -> Result<Option<Padding>> {
     let rows = match (&options.padding, &options.attention_mask) {
         (Some(row), _) => vec![row.clone()],
         (None, Some(mask)) => mask.iter().map(|row| row.iter().map(|&real| real == 0).collect()).collect(),
-        (None, None) => return Ok(()),
+        (None, None) => return Ok(None),
     };
-    check_rows(&rows, "the padding", draft.extent).map_err(Error::InvalidInput)?;
-    draft.given_padding = Some(Padding::new(rows));
-    Ok(())
+    check_rows(&rows, "the padding", extent).map_err(Error::InvalidInput)?;
+    Ok(Some(Padding::new(rows)))
 }
 
 /// Says why rows with an entry for each token do not fit.
@@ -156,6 +172,7 @@ impl<'k> Draft<'k> {
             queries: prompt.unwrap_or(layer.shape.queries),
             tokens: if is_own || side == Side::Source { layer.shape.keys } else { layer.shape.queries },
             prompt,
+            counts_keys: is_own || side == Side::Source,
             repeats_items: maps.generation.is_some(),
         };
         Some(Self {

@@ -5,6 +5,7 @@ use super::kinds::{Kinds, Maps};
 use super::sequence::{Sequence, Sequences, TOKEN_BYTES, numbered};
 use crate::error::Result;
 use crate::limits;
+use crate::trace::survey::RowMeasure;
 use crate::trace::{Causal, Remark, SavedSite, SiteKind, SiteShape};
 
 /// `declared` is whether the caller or the file says that the model is causal.
@@ -14,7 +15,7 @@ pub fn assemble(
     declared: Option<bool>,
     remarks: &mut Vec<Remark>,
 ) -> Result<Vec<SavedSite>> {
-    reserve_tokens(&kinds)?;
+    reserve_rows(&kinds)?;
     let has_decoder = kinds.get(SiteKind::Decoder).is_some();
     let has_cross = kinds.get(SiteKind::Cross).is_some();
     let mut sites = Vec::new();
@@ -57,14 +58,15 @@ pub fn assemble(
     Ok(sites)
 }
 
-/// With one query in each map, the tokens take more memory than the weights.
-fn reserve_tokens(kinds: &Kinds) -> Result<()> {
+/// With one query or key in each map, the tokens or the rows' measurements take more memory than the weights.
+fn reserve_rows(kinds: &Kinds) -> Result<()> {
     let mut bytes = 0;
     for layer in kinds.all.iter().flat_map(|maps| &maps.layers) {
-        let SiteShape { items, queries, keys, .. } = layer.shape;
+        let SiteShape { items, heads, queries, keys } = layer.shape;
         bytes += limits::product(&[items, queries + keys, TOKEN_BYTES]);
+        bytes += limits::product(&[items, heads, queries, size_of::<RowMeasure>()]);
     }
-    limits::reserve("Its tokens", bytes, limits::WORKING_BYTES)
+    limits::reserve("Its tokens and rows", bytes, limits::WORKING_BYTES)
 }
 
 /// Whether self-attention is causal: as declared, or else as its weights show.

@@ -36,7 +36,9 @@ fn growth(sizes: &[(usize, usize)]) -> Option<Growth> {
         repeats_queries &= queries == queries_before + 1 && (keys == queries || keys == keys_before);
         has_one_query &= queries == 1;
     }
-    match (adds_keys, repeats_queries, has_one_query) {
+    // A sliding window may drop keys after the prompt. From then on it keeps its size, or fills up.
+    let keys_are_steady = sizes[1..].windows(2).all(|pair| (pair[0].1..=pair[0].1 + 1).contains(&pair[1].1));
+    match (adds_keys, repeats_queries, has_one_query && keys_are_steady) {
         (true, _, _) => Some(Growth::NewQueries),
         (_, true, _) => Some(Growth::AllQueries),
         (_, _, true) => Some(Growth::FixedKeys),
@@ -223,6 +225,12 @@ impl<'s> Plan<'s> {
         let cached = growth != Growth::AllQueries;
         let keys_stay = steps.iter().all(|step| step.shape.keys == first.keys);
         ensure!(keys_stay || !named_cross, BadFile, "its cross-attention has other keys at each step.");
+        ensure!(
+            cached || keys_stay || !sees_last_token_early(steps[steps.len() - 1]),
+            BadFile,
+            "each of its lists has one more token than the one before, but the maps are not causal, so they are not \
+             the steps of a generation. Save one input's attention in each file."
+        );
         // A static cache has keys that stay too, but those that are not yet written get no weight.
         let has_spare_keys = steps.len() > 1 && keys_stay && first.keys > first.queries;
         let is_cross = named_cross || (has_spare_keys && uses_keys_from(steps[0], first.queries));
@@ -277,6 +285,13 @@ impl<'s> Plan<'s> {
             lengths: paths.0.iter().map(length).collect(),
         }
     }
+}
+
+/// Whether in every square map the query before the last has weight on the last token.
+fn sees_last_token_early(layer: &Layer) -> bool {
+    let SiteShape { items, heads, queries, keys } = layer.shape;
+    let sees_it = |item, head| layer.row(item, head, queries - 2)[keys - 1] > 0.0;
+    (0..items).all(|item| (0..heads).all(|head| sees_it(item, head)))
 }
 
 /// Whether any head's last query has weight on `first_key` or a later one.

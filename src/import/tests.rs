@@ -161,6 +161,39 @@ fn the_maps_never_overturn_a_mask_s_name_or_form() {
 }
 
 #[test]
+fn a_mask_s_name_yields_only_to_a_form_that_rules_it_out() {
+    let with = |name: &str, mask: Value| read(json!({ "attention": batch(), "axes": "LBHQK", name: mask }));
+    let as_in_transformers = with("key_padding_mask", json!([[1, 1, 1, 1], [1, 1, 1, 0]]));
+    assert_eq!(as_in_transformers.padding(), ".... ...P");
+    assert_eq!(as_in_transformers.mask_read(), Some((Polarity::OneIsReal, PolarityClue::Form)));
+    let as_in_pytorch = with("attention_mask", json!([[0, 0, 0, 0], [0, 0, 0, 1]]));
+    assert_eq!(as_in_pytorch.padding(), ".... ...P");
+    assert_eq!(as_in_pytorch.mask_read(), Some((Polarity::OneIsHidden, PolarityClue::Form)));
+    let later_tokens = with("attention_mask", json!([[table(4, 4, |query, key| key > query)]]));
+    assert_eq!((later_tokens.padding().as_str(), later_tokens.sites[0].causal), (".... ....", Causal::Declared));
+
+    assert_eq!(with("attention_mask", json!([[0, 0, 0, 0], [1, 1, 1, 0]])).padding(), "PPPP ...P");
+    assert_eq!(with("attention_mask", json!([[0, 1, 1, 1], [0, 0, 1, 1]])).padding(), "P... PP..");
+}
+
+#[test]
+fn target_tokens_make_unnamed_maps_cross_attention_or_a_decoder() {
+    let with = |maps: Value, options: Value| try_read(&[("a.json", maps)], options);
+    let targets = json!({ "targetTokens": ["x", "y", "z"], "padding": [false, false, true] });
+    let cross = with(json!(map(3, 3, |_, key| key < 2)), targets.clone()).unwrap();
+    assert_eq!((cross.sites[0].kind, cross.padding().as_str()), (SiteKind::Cross, "..P"));
+    assert!(cross.sites[0].queries[0][2].text == "z" && cross.sites[0].queries[0][2].is_real());
+
+    let decoder = with(json!(map(3, 3, |query, key| key <= query)), targets.clone()).unwrap();
+    assert_eq!(decoder.sites[0].kind, SiteKind::Decoder);
+
+    let misfit = with(json!(map(2, 3, |_, _| true)), targets.clone()).err().unwrap();
+    assert!(misfit.to_string().contains("3 entries in targetTokens, and the maps have 2 queries"), "{misfit}");
+    let encoder = with(json!({ "encoder_attentions": map(3, 3, |_, _| true) }), targets).err().unwrap();
+    assert!(encoder.to_string().contains("nothing to label"), "{encoder}");
+}
+
+#[test]
 fn padding_on_the_left_is_told_by_labels_a_full_item_or_causal_maps() {
     let full = map(5, 5, |_, key| key >= 2);
     let mask = [0, 0, 1, 1, 1];
@@ -328,6 +361,15 @@ fn whatever_stands_in_place_of_a_weight_a_row_or_a_head_is_refused_by_its_place(
     assert!(refusal(json!({ "attention": [[1]], "attention_mask": [1, "0"] })).contains("attention_mask[1]"));
     // A list that is no attention may hold what it likes.
     assert_eq!(read(json!({ "attention": [[1]], "log": [1, "a", [2, 3]] })).left_out(), ["log"]);
+}
+
+#[test]
+fn unnamed_lists_that_are_no_generation_are_refused() {
+    let layers = |count: usize, queries: usize, keys: usize| vec![[[map(queries, keys, |_, _| true)]]; count];
+    let three_kinds = [layers(2, 4, 4), layers(2, 1, 1), layers(2, 1, 4)];
+    assert!(refusal(json!(three_kinds)).contains("differ in shape"));
+    let two_sentences = [layers(2, 4, 4), layers(2, 5, 5)];
+    assert!(refusal(json!(two_sentences)).contains("not causal"));
 }
 
 #[test]

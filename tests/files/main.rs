@@ -8,6 +8,7 @@ mod large_models;
 mod pretrained;
 mod refusals;
 mod reports;
+mod saved;
 mod saving;
 mod small_models;
 mod support;

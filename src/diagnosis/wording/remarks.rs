@@ -39,8 +39,8 @@ pub fn finding(remark: &Remark) -> Option<Finding> {
             "That is normal in a model with stages, such as Swin. Rollout and means over the model need layers of one shape.",
         ),
         Remark::TakenForCross => read(
-            "Maps with no name were read as cross-attention.".to_owned(),
-            "Their queries are not the tokens of their keys. If they are, leave out the target's tokens.",
+            "The maps were read as cross-attention, though their name does not say so.".to_owned(),
+            "That follows from the target's tokens, or from keys that stay the same at every step of a generation.",
         ),
         Remark::StepsJoined { steps, beams, .. } => read(
             format!("{} of generation were joined into one map for each head.", counted(*steps, "step")),
@@ -70,7 +70,10 @@ pub fn finding(remark: &Remark) -> Option<Finding> {
         Remark::CausalNoticed { site } => Finding {
             site: *site,
             ..read(
-                format!("No query of {} has weight on a later token, so it was judged as causal.", site_name(*site)),
+                format!(
+                    "In {}, all or most heads give later tokens exactly zero, so it was judged as causal.",
+                    site_name(*site)
+                ),
                 "That is right for a decoder. In an encoder that should see both ways, a causal mask is a mistake.",
             )
         },
