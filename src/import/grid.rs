@@ -63,7 +63,16 @@ impl Grid<'_> {
         if self.is_banded() && self.values.iter().any(|&value| !hides(value)) {
             return Padding::new(vec![vec![false; self.shape.keys]]);
         }
-        Padding::new(self.items().map(|item| self.padding_of(item, hides)).collect())
+        let masks_of_items = if self.is_tiled() { self.maps() } else { self.items() };
+        Padding::new(masks_of_items.take(self.shape.items).map(|mask| self.padding_of(mask, hides)).collect())
+    }
+
+    /// Whether the whole batch's masks follow one another again and again, as `mask.repeat(heads, 1, 1)` leaves them.
+    ///
+    /// Heads then get the masks of other items, and only the first round says which is whose.
+    fn is_tiled(&self) -> bool {
+        let one_round = self.shape.items * self.shape.queries * self.shape.keys;
+        self.shape.items > 1 && self.values.chunks(one_round).all(|round| round == &self.values[..one_round])
     }
 
     /// Padding is the keys that every query is kept from.

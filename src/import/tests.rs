@@ -117,6 +117,16 @@ fn a_mask_that_is_all_one_value_hides_nothing() {
 }
 
 #[test]
+fn a_mask_that_was_tiled_over_heads_still_gives_each_item_s_padding() {
+    let full = map(4, 4, |_, _| true);
+    let [long, short] = [3, 2].map(|length| table(4, 4, |_, key| key >= length));
+    for mask in [[&long, &long, &short, &short], [&long, &short, &long, &short]] {
+        let saved = json!({ "attention": [[[&full, &full], [&full, &full]]], "axes": "LBHQK", "attn_mask": mask });
+        assert_eq!(read(saved).padding(), "...P ..PP");
+    }
+}
+
+#[test]
 fn a_triangle_in_a_mask_declares_the_maps_causal() {
     let leaking = map(4, 4, |_, _| true);
     let triangles = [
