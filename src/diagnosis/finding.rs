@@ -62,6 +62,7 @@ choice! {
         Mismatch = "mismatch",
         NoRows = "no-rows",
         PartialRows = "partial-rows",
+        CausalInDoubt = "causal-in-doubt",
         Saturated = "saturated",
         ScoreScale = "score-scale",
         Residual = "residual",
@@ -104,6 +105,7 @@ impl Rule {
             | Self::Mismatch => Severity::Error,
             Self::NoRows
             | Self::PartialRows
+            | Self::CausalInDoubt
             | Self::Saturated
             | Self::ScoreScale
             | Self::Residual

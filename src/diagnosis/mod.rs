@@ -68,8 +68,14 @@ impl Trace {
             }
             findings.extend(observations.iter().map(|observation| wording::finding(observation, part, self)));
         }
+        for remark in self.remarks.iter().filter_map(wording::remarks::finding) {
+            // A fault that was found in the same maps may well be what raised the doubt.
+            let is_explained = findings.iter().any(|other| other.site == remark.site && other.cause.is_some());
+            if !(remark.is_fault() && is_explained) {
+                findings.push(remark);
+            }
+        }
         findings.sort_by_key(|finding| !finding.is_fault());
-        findings.extend(self.remarks.iter().filter_map(wording::remarks::finding));
 
         let mut checked = Vec::new();
         let mut unchecked = Vec::new();

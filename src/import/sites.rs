@@ -2,6 +2,7 @@
 
 use super::causal::Evidence;
 use super::kinds::{Kinds, Maps};
+use super::layers::Layer;
 use super::sequence::{Sequence, Sequences, TOKEN_BYTES, numbered};
 use crate::error::Result;
 use crate::limits;
@@ -24,7 +25,7 @@ pub fn assemble(
         let causal = match maps.kind {
             SiteKind::Cross => Causal::No,
             // What is said of an encoder-decoder is said of its decoder.
-            SiteKind::SelfAttention if has_decoder || has_cross => causal_of(&maps, keys_are, None, remarks),
+            SiteKind::SelfAttention if has_decoder || has_cross => causal_of_encoder(&maps, keys_are, remarks),
             _ => {
                 let by_mask = keys_are.has_causal_mask.then_some(true);
                 causal_of(&maps, keys_are, declared.or(by_mask), remarks)
@@ -76,20 +77,38 @@ fn causal_of(maps: &Maps, sequence: &Sequence, declared: Option<bool>, remarks: 
         Some(false) => return Causal::No,
         None => {}
     }
+    let evidence = evidence_of(maps, sequence, |_, _, _| true);
+    let is_generated = maps.generation.is_some();
+    if is_generated && !evidence.looks_ahead() {
+        return Causal::Declared;
+    }
+    if evidence.shows_causal() {
+        remarks.push(Remark::CausalNoticed { site: maps.kind });
+        return Causal::Noticed;
+    }
+    // Padding on the left may see everything, and the file need not say where it is. No later query sees it.
+    let is_seen = |layer: &Layer, item, key| layer.row(item, 0, layer.shape.queries - 1)[key] != 0.0;
+    let is_decoder = is_generated || maps.kind == SiteKind::Decoder;
+    if is_decoder && evidence_of(maps, sequence, is_seen).looks_ahead() {
+        remarks.push(Remark::DecoderLooksAhead { site: maps.kind });
+    }
+    Causal::No
+}
+
+fn causal_of_encoder(maps: &Maps, sequence: &Sequence, remarks: &mut Vec<Remark>) -> Causal {
+    if !evidence_of(maps, sequence, |_, _, _| true).shows_causal() {
+        return Causal::No;
+    }
+    remarks.push(Remark::EncoderIsCausal);
+    Causal::Noticed
+}
+
+/// Looks at the real tokens that `counts` accepts. It takes a layer, an item and a key.
+fn evidence_of(maps: &Maps, sequence: &Sequence, counts: impl Fn(&Layer, usize, usize) -> bool) -> Evidence {
     let mut evidence = Evidence::default();
     for layer in &maps.layers {
         let tokens = sequence.whole(layer.shape.items, layer.shape.keys);
-        evidence.add(layer, |item, key| tokens[item][key].is_real());
+        evidence.add(layer, |item, key| tokens[item][key].is_real() && counts(layer, item, key));
     }
-    if maps.generation.is_some() && !evidence.looks_ahead() {
-        Causal::Declared
-    } else if evidence.shows_causal() {
-        remarks.push(Remark::CausalNoticed { site: maps.kind });
-        Causal::Noticed
-    } else {
-        if maps.kind == SiteKind::Decoder && evidence.looks_ahead() {
-            remarks.push(Remark::DecoderLooksAhead);
-        }
-        Causal::No
-    }
+    evidence
 }

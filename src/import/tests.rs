@@ -274,6 +274,21 @@ fn causal_maps_are_noticed_and_no_others() {
 }
 
 #[test]
+fn a_decoder_that_looks_ahead_or_a_causal_encoder_is_doubted() {
+    let full = map(5, 5, |_, _| true);
+    let triangle = map(5, 5, |query, key| key <= query);
+    let swapped = read(json!({ "encoder_attentions": triangle, "decoder_attentions": full }));
+    assert_eq!(swapped.remarks, [Remark::EncoderIsCausal, Remark::DecoderLooksAhead { site: SiteKind::Decoder }]);
+    assert_eq!(read(json!({ "decoder_attentions": full, "causal": false })).remarks, []);
+
+    let padded_on_the_left = map(5, 5, |query, key| query < 2 || (2..=query).contains(&key));
+    assert_eq!(read(json!({ "decoder_attentions": padded_on_the_left })).remarks, []);
+
+    let steps = [[[[full]]], [[[map(1, 6, |_, _| true)]]]];
+    assert!(read(json!(steps)).remarks.contains(&Remark::DecoderLooksAhead { site: SiteKind::SelfAttention }));
+}
+
+#[test]
 fn the_queries_of_a_key_cache_are_the_last_tokens() {
     let read = read(json!({ "attention": map(2, 4, |query, key| key <= query + 2), "tokens": ["a", "b", "c", "d"] }));
     let queries: Vec<&str> = read.sites[0].queries[0].iter().map(|token| token.text.as_str()).collect();

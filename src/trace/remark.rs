@@ -63,8 +63,12 @@ pub enum Remark {
     CausalNoticed {
         site: SiteKind,
     },
-    /// Nothing declared a decoder causal, and its weights show that it is not.
-    DecoderLooksAhead,
+    /// Nothing declared a decoder or a generation causal, and its weights show that it is not.
+    DecoderLooksAhead {
+        site: SiteKind,
+    },
+    /// The encoder of an encoder-decoder is causal.
+    EncoderIsCausal,
 }
 
 /// What is known about beam search in a generation.

@@ -121,3 +121,10 @@ fn what_is_not_attention_is_explained() {
         &["maps.npy", "torch.save"],
     );
 }
+
+#[test]
+fn a_decoder_that_sees_later_tokens_is_not_passed() {
+    let trace = import_json(r#"{"decoder_attentions": [[0.6, 0.4], [0.3, 0.7]]}"#).unwrap();
+    let first = json!(trace.report().findings[0]);
+    assert_eq!([&first["rule"], &first["severity"], &first["site"]], ["causal-in-doubt", "warning", "decoder"]);
+}

@@ -1,4 +1,4 @@
-//! Notes on how an input or a file was read.
+//! Notes on how an input or a file was read, and the doubts that reading it raised.
 
 use super::site_name;
 use crate::diagnosis::{Finding, Rule};
@@ -77,9 +77,19 @@ pub fn finding(remark: &Remark) -> Option<Finding> {
                 "That is right for a decoder. In an encoder that should see both ways, a causal mask is a mistake.",
             )
         },
-        Remark::DecoderLooksAhead => read(
-            "The decoder's queries have weight on later tokens, so it was not judged as causal.".to_owned(),
-            "A decoder that writes token by token must hide them. Say that it is causal to have that checked.",
+        Remark::DecoderLooksAhead { site } => Finding {
+            site: *site,
+            ..Finding::new(
+                Rule::CausalInDoubt,
+                "The decoder's queries have weight on later tokens.".to_owned(),
+                "A decoder that writes token by token must hide them: set causal to true to have that checked. If this \
+                 one is meant to see them, as DETR's or a prefix model's is, set causal to false.",
+            )
+        },
+        Remark::EncoderIsCausal => Finding::new(
+            Rule::CausalInDoubt,
+            "The encoder gives later tokens exactly zero, as a decoder does.".to_owned(),
+            "That is right for an encoder that reads a stream. Any other has been given the decoder's causal mask.",
         ),
     })
 }

@@ -21,6 +21,7 @@ impl Rule {
             Self::Flattened => "Flattened rows",
             Self::Mismatch => "The two runs differ",
             Self::NoRows => "No row to judge",
+            Self::CausalInDoubt => "Causal mask in doubt",
             Self::PartialRows => "Rows that sum to less than 1",
             Self::Saturated => "Saturated softmax",
             Self::ScoreScale => "Scores on the wrong scale",
