@@ -178,6 +178,33 @@ mod tests {
     }
 
     #[test]
+    #[cfg(not(target_arch = "wasm32"))]
+    fn the_manual_lists_each_limit() {
+        let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/limits.md")).unwrap();
+        let count = |number: usize| with_commas(number as u64);
+        let rows = [
+            ("Layers", count(LAYERS)),
+            ("Layers, heads", count(HEADS)),
+            ("Tokens", count(TOKENS)),
+            ("Tokens of a whole rollout", count(ROLLOUT_TOKENS)),
+            ("Parameters", format!("{} million", PARAMETERS / 1_000_000)),
+            ("Memory of one run", readable(WORKING_BYTES)),
+            ("Text", count(TEXT_BYTES)),
+            ("Files that are read whole", readable(FILE_BYTES)),
+            ("Nesting", count(NESTING)),
+            ("Values in a pickle", count(ENTRIES)),
+            ("A picture", format!("{} megapixels", PIXELS / 1_000_000)),
+            ("Training steps", count(TRAINING_STEPS)),
+            ("Maps in a batch", with_commas(MAPS)),
+            ("A download", format!("{STALL_SECONDS} seconds")),
+        ];
+        for (what, limit) in rows {
+            let states_it = |line: &str| line.starts_with(&format!("| {what}")) && line.contains(&format!("| {limit}"));
+            assert!(manual.lines().any(states_it), "{what}: {limit}");
+        }
+    }
+
+    #[test]
     fn maps_are_counted_over_the_whole_batch() {
         assert!(check_maps(1000, 100, 10).is_ok());
         assert_eq!(check_maps(1001, 100, 10).unwrap_err().code(), "too-large");

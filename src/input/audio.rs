@@ -43,7 +43,8 @@ impl Audio {
             samples.len() <= SECONDS * rate,
             TooLarge,
             "The sound lasts {:.1} seconds, and the model hears at most {SECONDS} seconds. Trim it first.",
-            samples.len() as f64 / rate as f64
+            // Rounded up, so that it never reads as the limit itself.
+            (10.0 * samples.len() as f64 / rate as f64).ceil() / 10.0
         );
         let mut standard = if rate == RATE { samples.clone() } else { resample(samples, rate) };
         standard.resize(SECONDS * RATE, 0.0);
