@@ -57,6 +57,15 @@ impl Error {
     }
 }
 
+/// The part of a run that an error is about. The page shows the error beside that part's controls.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Part {
+    Model,
+    Masks,
+    Bug,
+    Input,
+}
+
 /// Returns early with an [`Error`] of the given kind and a formatted message.
 macro_rules! fail {
     ($kind:ident, $($message:tt)+) => {

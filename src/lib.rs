@@ -25,6 +25,7 @@ mod kernel;
 mod limits;
 mod model;
 mod nn;
+mod page;
 mod trace;
 mod train;
 mod worker;
@@ -56,5 +57,5 @@ pub mod internal {
             }
         )+};
     }
-    open!(checkpoint config diagnosis figure formats import input limits trace train worker);
+    open!(checkpoint config diagnosis figure formats import input limits page trace train worker);
 }

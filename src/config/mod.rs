@@ -13,6 +13,7 @@ pub(crate) use kinds::choice;
 pub use kinds::*;
 pub use layer::{LayerSpec, NormSpec};
 pub use parse::parse;
+pub(crate) use validate::{Invalid, Names};
 
 use serde::{Deserialize, Serialize};
 

@@ -1,86 +1,182 @@
 //! What makes a config possible.
 
 use super::{Attention, Config, Norm, ResidualScale};
-use crate::error::{Result, ensure};
+use crate::error::{Error, Part};
 use crate::limits;
 
 /// Wider than any real layer, and small enough that three times it fits 32 bits.
 const WIDTH: usize = 1 << 24;
 
-fn within(name: &str, value: usize, least: usize, most: usize) -> Result<()> {
-    ensure!(value >= least, InvalidConfig, "{name} must be at least {least}, not {value}.");
-    ensure!(value <= most, TooLarge, "{name} is past the limit of {most}.");
-    Ok(())
+/// Whose names for the fields a message uses.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Names {
+    /// The options of the API, such as "attention.k".
+    Api,
+    /// The labels of the page's controls, such as "Slots".
+    Page,
+}
+
+/// A field of a config: its name in the API, its label on the page, and where its control is.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Field {
+    option: &'static str,
+    label: &'static str,
+    pub part: Part,
+}
+
+const fn of_model(option: &'static str, label: &'static str) -> Field {
+    Field { option, label, part: Part::Model }
+}
+
+const fn of_masks(option: &'static str, label: &'static str) -> Field {
+    Field { option, label, part: Part::Masks }
+}
+
+/// One that only files set.
+const fn of_files(words: &'static str) -> Field {
+    of_model(words, words)
+}
+
+const D_MODEL: Field = of_model("dModel", "d_model");
+const HEADS: Field = of_model("heads", "Heads");
+const LAYERS: Field = of_model("layers", "Layers");
+const D_FF: Field = of_model("dFf", "d_ff");
+const VOCABULARY: Field = of_model("vocabSize", "The size of the vocabulary");
+const MAX_TOKENS: Field = of_model("maxTokens", "The longest input");
+const EPS: Field = of_model("eps", "eps");
+const DROPOUT: Field = of_model("dropout", "Training dropout");
+const NORM: Field = of_model("norm", "LayerNorm");
+const CAUSAL: Field = of_masks("causal", "Causal");
+const STRIDE: Field = of_masks("attention.stride", "Stride");
+const SLOTS: Field = of_masks("attention.k", "Slots");
+const PROJECTED_TOKENS: Field = of_masks("attention.maxTokens", "Linformer's longest input");
+const BUCKETS: Field = of_masks("attention.buckets", "Buckets");
+const CHUNK: Field = of_masks("attention.chunk", "Chunk");
+const ROUNDS: Field = of_masks("attention.rounds", "Rounds");
+
+/// An error, and the field that it is about.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Invalid {
+    pub field: Field,
+    pub error: Error,
+}
+
+type Checked = Result<(), Invalid>;
+
+impl Names {
+    fn of(self, field: Field) -> &'static str {
+        match self {
+            Self::Api => field.option,
+            Self::Page => field.label,
+        }
+    }
+
+    fn within(self, field: Field, value: usize, least: usize, most: usize) -> Checked {
+        let name = self.of(field);
+        if value < least {
+            return refuse(field, format!("{name} must be at least {least}, not {value}."));
+        }
+        if value > most {
+            return Err(Invalid { field, error: Error::TooLarge(format!("{name} is past the limit of {most}.")) });
+        }
+        Ok(())
+    }
+}
+
+fn refuse(field: Field, message: String) -> Checked {
+    Err(Invalid { field, error: Error::InvalidConfig(message) })
 }
 
 impl Config {
     /// Checks each field and how they combine. The total size is checked when weights are allocated.
-    pub(crate) fn validate(&self) -> Result<()> {
-        let Self { d_model, heads, eps, dropout, .. } = *self;
-        within("dModel", d_model, 1, WIDTH)?;
-        within("heads", heads, 1, usize::MAX)?;
-        ensure!(
-            d_model.is_multiple_of(heads),
-            InvalidConfig,
-            "{heads} heads do not divide dModel {d_model}: each head takes an equal share of it."
-        );
-        within("heads", heads, 1, limits::HEADS)?;
-        within("layers", self.layers, 1, limits::LAYERS)?;
-        within("dFf", self.d_ff, 1, 4 * WIDTH)?;
-        within("vocabSize", self.vocab_size, 0, WIDTH)?;
-        within("maxTokens", self.max_tokens, 1, limits::TOKENS)?;
-        ensure!(eps as f32 > 0.0 && (eps as f32).is_finite(), InvalidConfig, "eps must be above 0, not {eps}.");
-        ensure!((0.0..1.0).contains(&dropout), InvalidConfig, "dropout must be from 0 to below 1, not {dropout}.");
-        ensure!(
-            self.residual_scale == ResidualScale::None || self.norm == Norm::Post,
-            InvalidConfig,
-            "DeepNorm scales the residual inside a Post-LN block, so it needs norm \"post\"."
-        );
-        self.validate_attention()?;
-        self.validate_extras()
+    pub(crate) fn validate(&self) -> crate::error::Result<()> {
+        self.check(Names::Api).map_err(|invalid| invalid.error)
     }
 
-    fn validate_attention(&self) -> Result<()> {
+    /// The same, and says which field is at fault.
+    pub(crate) fn check(&self, names: Names) -> Checked {
+        self.check_sizes(names)?;
+        self.check_numerics(names)?;
+        self.check_attention(names)?;
+        self.check_extras(names)
+    }
+
+    fn check_sizes(&self, names: Names) -> Checked {
+        let Self { d_model, heads, .. } = *self;
+        names.within(D_MODEL, d_model, 1, WIDTH)?;
+        names.within(HEADS, heads, 1, usize::MAX)?;
+        if !d_model.is_multiple_of(heads) {
+            let width = names.of(D_MODEL);
+            let message =
+                format!("{heads} heads do not divide {width} {d_model}: each head takes an equal share of it.");
+            return refuse(HEADS, message);
+        }
+        names.within(HEADS, heads, 1, limits::HEADS)?;
+        names.within(LAYERS, self.layers, 1, limits::LAYERS)?;
+        names.within(D_FF, self.d_ff, 1, 4 * WIDTH)?;
+        names.within(VOCABULARY, self.vocab_size, 0, WIDTH)?;
+        names.within(MAX_TOKENS, self.max_tokens, 1, limits::TOKENS)
+    }
+
+    fn check_numerics(&self, names: Names) -> Checked {
+        let Self { eps, dropout, .. } = *self;
+        if !(eps as f32 > 0.0 && (eps as f32).is_finite()) {
+            return refuse(EPS, format!("{} must be above 0, not {eps}.", names.of(EPS)));
+        }
+        if !(0.0..1.0).contains(&dropout) {
+            return refuse(DROPOUT, format!("{} must be from 0 to below 1, not {dropout}.", names.of(DROPOUT)));
+        }
+        if self.residual_scale != ResidualScale::None && self.norm != Norm::Post {
+            let norm = names.of(NORM);
+            let message = format!("DeepNorm scales the residual inside a Post-LN block, so it needs {norm} \"post\".");
+            return refuse(NORM, message);
+        }
+        Ok(())
+    }
+
+    fn check_attention(&self, names: Names) -> Checked {
         match self.attention {
             Attention::Full {} | Attention::Local { .. } | Attention::GlobalLocal { .. } => Ok(()),
-            Attention::Strided { stride } => within("attention.stride", stride, 1, usize::MAX),
+            Attention::Strided { stride } => names.within(STRIDE, stride, 1, usize::MAX),
             Attention::Linformer { k, max_tokens } => {
-                ensure!(
-                    !self.causal,
-                    InvalidConfig,
-                    "Linformer cannot be causal: each slot mixes all tokens, later ones included."
-                );
-                within("attention.k", k, 1, limits::TOKENS)?;
-                within("attention.maxTokens", max_tokens, 1, limits::TOKENS)
+                if self.causal {
+                    let message = "Linformer cannot be causal: each slot mixes all tokens, later ones included.";
+                    return refuse(CAUSAL, message.to_owned());
+                }
+                names.within(SLOTS, k, 1, limits::TOKENS)?;
+                names.within(PROJECTED_TOKENS, max_tokens, 1, limits::TOKENS)
             }
             Attention::Lsh { buckets, chunk, rounds } => {
-                within("attention.buckets", buckets, 2, 1024)?;
-                ensure!(
-                    buckets.is_multiple_of(2),
-                    InvalidConfig,
-                    "attention.buckets must be even, since angular hashing pairs each direction with its opposite."
-                );
-                within("attention.chunk", chunk, 1, limits::TOKENS)?;
-                within("attention.rounds", rounds, 1, 16)
+                names.within(BUCKETS, buckets, 2, 1024)?;
+                if !buckets.is_multiple_of(2) {
+                    let reason = "angular hashing pairs each direction with its opposite";
+                    return refuse(BUCKETS, format!("{} must be even, since {reason}.", names.of(BUCKETS)));
+                }
+                names.within(CHUNK, chunk, 1, limits::TOKENS)?;
+                names.within(ROUNDS, rounds, 1, 16)
             }
         }
     }
 
-    fn validate_extras(&self) -> Result<()> {
-        within("the number of token types", self.extras.token_types, 0, 1024)?;
+    fn check_extras(&self, names: Names) -> Checked {
+        names.within(of_files("the number of token types"), self.extras.token_types, 0, 1024)?;
         if let Some(image) = &self.extras.image {
-            within("the image size", image.size, 1, 2048)?;
-            within("the patch size", image.patch, 1, image.size)?;
-            within("the number of patches", image.side().pow(2), 1, limits::TOKENS / 2)?;
-            let can_resize = image.processor.is_none_or(|processor| processor.resize.is_possible());
-            ensure!(can_resize, InvalidConfig, "the size that pictures are resized to is out of range.");
+            names.within(of_files("the image size"), image.size, 1, 2048)?;
+            names.within(of_files("the patch size"), image.patch, 1, image.size)?;
+            names.within(of_files("the number of patches"), image.side().pow(2), 1, limits::TOKENS / 2)?;
+            if image.processor.is_some_and(|processor| !processor.resize.is_possible()) {
+                let field = of_files("the size that pictures are resized to");
+                return refuse(field, format!("{} is out of range.", names.of(field)));
+            }
         }
         if let Some(audio) = &self.extras.audio {
-            within("the number of mel bands", audio.bands, 1, 256)?;
+            names.within(of_files("the number of mel bands"), audio.bands, 1, 256)?;
         }
-        if let Some(training) = &self.extras.training {
-            let fits = self.vocab_size > 0 && training.vocabulary.len() == self.vocab_size;
-            ensure!(fits, InvalidConfig, "vocabSize must be the size of the trained vocabulary.");
+        if let Some(training) = &self.extras.training
+            && (self.vocab_size == 0 || training.vocabulary.len() != self.vocab_size)
+        {
+            let name = names.of(VOCABULARY);
+            return refuse(VOCABULARY, format!("{name} must be the size of the trained vocabulary."));
         }
         Ok(())
     }

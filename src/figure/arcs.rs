@@ -1,6 +1,6 @@
 //! Which pairs to draw as arcs.
 
-use super::Figure;
+use super::{Figure, Line};
 use crate::config::choice;
 
 choice! {
@@ -37,21 +37,39 @@ pub struct Columns {
     pub keys: Vec<usize>,
 }
 
+/// The weight that is drawn as a solid line.
+pub fn full_weight(figures: &[Figure]) -> f32 {
+    figures.iter().map(|figure| figure.most).fold(f32::MIN_POSITIVE, f32::max)
+}
+
+impl Figure {
+    /// Whether there is a sentence B to filter by.
+    pub fn has_two_sentences(&self) -> bool {
+        self.queries.iter().any(|line| line.token.segment > 0)
+    }
+}
+
 impl Columns {
     pub fn new(figure: &Figure, sentences: Sentences) -> Self {
         let (from, to) = match sentences {
+            _ if !figure.has_two_sentences() => (None, None),
             Sentences::All => (None, None),
             Sentences::AToA => (Some(0), Some(0)),
             Sentences::AToB => (Some(0), Some(1)),
             Sentences::BToA => (Some(1), Some(0)),
             Sentences::BToB => (Some(1), Some(1)),
         };
-        let within = |lines: &[super::Line], segment: Option<u32>| {
+        let within = |lines: &[Line], segment: Option<u32>| {
             (0..lines.len())
                 .filter(|&line| segment.is_none_or(|segment| lines[line].token.segment == segment))
                 .collect()
         };
         Self { queries: within(&figure.queries, from), keys: within(&figure.keys, to) }
+    }
+
+    /// The places in the longer column.
+    pub fn places(&self) -> usize {
+        self.queries.len().max(self.keys.len())
     }
 
     /// The strongest arcs that start at some places of the left column.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{FigureSpec, Line, MASKED};
+use super::{FigureSpec, Line, MASKED, own_text};
 use crate::input::token::{Kind, Token};
 
 pub struct Axis<'a> {
@@ -15,10 +15,13 @@ impl<'a> Axis<'a> {
     pub fn new(tokens: &'a [Token], spec: &FigureSpec) -> Self {
         let mut groups: Vec<Range<usize>> = Vec::new();
         for (index, token) in tokens.iter().enumerate() {
-            match (token.kind, groups.last_mut()) {
-                (Kind::Silence, _) => {}
-                (Kind::Special | Kind::Padding, _) if spec.hide_special => {}
-                (Kind::Piece, Some(word)) if spec.merge_pieces && word.end == index => word.end += 1,
+            let is_special = matches!(token.kind, Kind::Special | Kind::Padding);
+            if token.kind == Kind::Silence || (is_special && spec.hide_special) {
+                continue;
+            }
+            let merges = spec.merge_pieces && (token.kind == Kind::Piece || token.splits_character);
+            match groups.last_mut() {
+                Some(word) if merges && word.end == index => word.end += 1,
                 _ => groups.push(index..index + 1),
             }
         }
@@ -30,10 +33,10 @@ impl<'a> Axis<'a> {
 
     pub fn lines(&self) -> Vec<Line> {
         let line = |group: &Range<usize>| {
-            let mut texts: Vec<&str> = self.tokens[group.clone()].iter().map(|token| token.text.as_str()).collect();
-            // Each byte-level piece of a character is labelled with the whole character.
-            texts.dedup_by(|next, last| next == last && !next.is_ascii());
-            let token = Token { text: texts.concat(), ..self.tokens[group.start] };
+            let mut token = self.tokens[group.start].clone();
+            for piece in &self.tokens[group.start + 1..group.end] {
+                token.text += own_text(piece);
+            }
             Line { token, index: group.start, entropy: None, fault: None, buckets: Vec::new() }
         };
         self.groups.iter().map(line).collect()
@@ -49,10 +52,13 @@ pub fn regroup(map: Vec<f32>, queries: &Axis, keys: &Axis) -> Vec<f32> {
     if queries.is_whole() && keys.is_whole() {
         return map;
     }
-    let cell = |rows: &Range<usize>, columns: &Range<usize>| {
-        let block = rows.clone().flat_map(|row| &map[row * keys.tokens.len()..][columns.clone()]);
-        let sum = block.copied().filter(|&weight| weight != MASKED).reduce(|sum, weight| sum + weight);
-        sum.map_or(MASKED, |sum| sum / rows.len() as f32)
-    };
-    queries.groups.iter().flat_map(|rows| keys.groups.iter().map(move |columns| cell(rows, columns))).collect()
+    let mut cells = Vec::with_capacity(queries.groups.len() * keys.groups.len());
+    for rows in &queries.groups {
+        for columns in &keys.groups {
+            let block = rows.clone().flat_map(|row| &map[row * keys.tokens.len()..][columns.clone()]);
+            let sum = block.copied().filter(|&weight| weight != MASKED).reduce(|sum, weight| sum + weight);
+            cells.push(sum.map_or(MASKED, |sum| sum / rows.len() as f32));
+        }
+    }
+    cells
 }

@@ -2,8 +2,10 @@
 
 pub mod arcs;
 mod axis;
+mod compare;
 pub mod export;
 pub mod palette;
+mod text;
 
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +17,7 @@ use crate::kernel::summarize;
 use crate::trace::Trace;
 pub use crate::trace::thumbnail::{MASKED, larger};
 use axis::Axis;
+pub use text::{label, own_text};
 
 choice! {
     /// What a figure's cells hold.
@@ -86,7 +89,7 @@ pub struct Figure {
     pub notes: Vec<String>,
     pub queries: Vec<Line>,
     pub keys: Vec<Line>,
-    pub difference: bool,
+    pub role: Role,
     /// Whether its cells can have either sign: differences, or scores that were saved in place of weights.
     pub signed: bool,
     /// The largest finite size of a cell.
@@ -94,6 +97,21 @@ pub struct Figure {
     /// Row by row, with [`MASKED`] where nothing may be. They travel to the page apart from the rest.
     #[serde(skip)]
     pub cells: Vec<f32>,
+}
+
+/// What a figure is among those that are shown with it.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Role {
+    Alone,
+    /// One of two runs that share a scale.
+    Compared,
+    /// The first of those minus the second.
+    Difference,
+}
+
+/// The row or column that holds a position, or else the nearest one before it.
+pub fn line_at(lines: &[Line], position: usize) -> usize {
+    lines.partition_point(|line| line.index <= position).saturating_sub(1)
 }
 
 /// The largest finite magnitude.
@@ -113,18 +131,23 @@ impl Figure {
         &self.cells[row * self.keys.len()..][..self.keys.len()]
     }
 
-    /// This figure minus another, if their cells line up.
-    pub fn minus(&self, other: &Self) -> Option<Self> {
-        let same = |a: &[Line], b: &[Line]| a.iter().map(|line| line.index).eq(b.iter().map(|line| line.index));
-        (same(&self.queries, &other.queries) && same(&self.keys, &other.keys)).then(|| {
-            let weight = |cell: f32| if cell == MASKED { 0.0 } else { cell };
-            let subtract =
-                |(&a, &b): (&f32, &f32)| if a == MASKED && b == MASKED { MASKED } else { weight(a) - weight(b) };
-            let cells: Vec<f32> = self.cells.iter().zip(&other.cells).map(subtract).collect();
-            let queries = self.queries.iter().map(|line| Line { entropy: None, fault: None, ..line.clone() }).collect();
-            let (title, notes, keys) = ("Difference".to_owned(), self.notes.clone(), self.keys.clone());
-            Self { title, notes, queries, keys, difference: true, signed: true, most: extent(&cells), cells }
-        })
+    /// (rows, columns)
+    pub fn size(&self) -> (usize, usize) {
+        (self.queries.len(), self.keys.len())
+    }
+
+    pub fn has_masked(&self) -> bool {
+        self.cells.contains(&MASKED)
+    }
+
+    pub fn has_nan(&self) -> bool {
+        self.cells.iter().any(|&cell| !cell.is_finite() && cell != MASKED)
+    }
+
+    /// Of two cells that share a pixel, the one to show. A negative one counts by its size.
+    #[inline]
+    pub fn stronger(&self, a: f32, b: f32) -> f32 {
+        if self.signed && a.is_finite() && b.is_finite() { if b.abs() > a.abs() { b } else { a } } else { larger(a, b) }
     }
 }
 
@@ -157,7 +180,7 @@ impl Trace {
             notes: self.figure_notes(spec),
             queries: rows,
             keys: columns,
-            difference: false,
+            role: Role::Alone,
             signed: has_negative(&cells),
             most: extent(&cells),
             cells,

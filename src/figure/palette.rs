@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::MASKED;
+use super::{Figure, MASKED, Role};
 use crate::config::choice;
 
 choice! {
@@ -43,23 +43,25 @@ pub struct Palette {
     log: bool,
     signed: bool,
     top: f32,
+    role: Role,
 }
 
 impl Palette {
     /// For weights, the largest of which is `most`.
     pub fn new(scale: Scale, most: f32) -> Self {
         let top = if scale == Scale::Head && most > 0.0 { most } else { most.max(1.0) };
-        Self { colours: &SEQUENTIAL, log: scale == Scale::Log, signed: false, top }
+        Self { colours: &SEQUENTIAL, log: scale == Scale::Log, signed: false, top, role: Role::Alone }
     }
 
     /// For values from −`most` (red) to `most` (blue).
     pub fn signed(most: f32) -> Self {
-        Self { colours: &DIVERGING, log: false, signed: true, top: most.max(1e-4) }
+        Self { colours: &DIVERGING, log: false, signed: true, top: most.max(1e-4), role: Role::Alone }
     }
 
     /// For a figure. A difference is never stretched below the 1e-4 that counts as a mismatch.
-    pub fn of(figure: &super::Figure, scale: Scale) -> Self {
-        if figure.signed { Self::signed(figure.most) } else { Self::new(scale, figure.most) }
+    pub fn of(figure: &Figure, scale: Scale) -> Self {
+        let palette = if figure.signed { Self::signed(figure.most) } else { Self::new(scale, figure.most) };
+        Self { role: figure.role, ..palette }
     }
 
     /// Where a value stands between the palette's ends, from 0 to 1.
@@ -106,9 +108,11 @@ impl Palette {
     /// The scale in words, so that stretched noise is not taken for structure.
     pub fn description(&self) -> &'static str {
         match (self.signed, self.log) {
+            _ if self.role == Role::Difference => "Blue is more in this run, red more in the other",
             (true, _) => "Linear scale, centred on 0",
             (_, true) => "Log scale",
             _ if self.top == 1.0 => "Linear scale, fixed from 0 to 1",
+            _ if self.role == Role::Compared => "Linear scale, shared by both runs",
             _ => "Linear scale, stretched to this map's maximum",
         }
     }

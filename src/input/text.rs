@@ -177,6 +177,8 @@ fn by_pieces(splitter: &dyn Splitter, sentences: &[&str], most: usize) -> Result
     let mut encoded = Encoded { cut_from: split.cut_from, ..Encoded::default() };
     // An added piece belongs to the sentence before it.
     let mut segment = 0;
+    // How far the pieces so far reach into each sentence.
+    let mut ends = [0, 0];
     for piece in split.pieces {
         let token = match piece.origin {
             Origin::Added(name) => Token::new(name, Kind::Special),
@@ -186,7 +188,10 @@ fn by_pieces(splitter: &dyn Splitter, sentences: &[&str], most: usize) -> Result
                 // A piece may hold only some of a character's bytes.
                 let characters = text.floor_char_boundary(bytes.start)..text.ceil_char_boundary(bytes.end);
                 let kind = if continues_word { Kind::Piece } else { Kind::Word };
-                Token::typed(text.get(characters).unwrap_or_default(), kind)
+                let end = &mut ends[sentence.min(1)];
+                let splits_character = !characters.is_empty() && characters.start < *end;
+                *end = characters.end;
+                Token { splits_character, ..Token::typed(text.get(characters).unwrap_or_default(), kind) }
             }
         };
         encoded.push(piece.id, Token { segment, ..token }, piece.unknown);

@@ -25,11 +25,13 @@ pub struct Token {
     pub kind: Kind,
     /// 0 in sentence A, or in the media of a fused sequence; 1 in what follows it.
     pub segment: u32,
+    /// Whether the token before it holds the first bytes of its first character, so that both labels show that.
+    pub splits_character: bool,
 }
 
 impl Token {
     pub fn new(text: impl Into<String>, kind: Kind) -> Self {
-        Self { text: text.into(), kind, segment: 0 }
+        Self { text: text.into(), kind, segment: 0, splits_character: false }
     }
 
     /// A token for some typed characters. Space around them is dropped, and space alone gets a visible sign.
@@ -75,7 +77,8 @@ const SENTENCE_PIECE_SPACE: char = '▁';
 pub fn from_pieces(pieces: &[String]) -> Vec<Token> {
     let has_mark = |mark: char| pieces.iter().any(|piece| piece.contains(mark));
     let decoded = if has_mark(BYTE_LEVEL_SPACE) { from_byte_level(pieces) } else { None };
-    let spaces_are_marked = decoded.is_some() || has_mark(SENTENCE_PIECE_SPACE);
+    let is_byte_level = decoded.is_some();
+    let spaces_are_marked = is_byte_level || has_mark(SENTENCE_PIECE_SPACE);
     let texts = match decoded {
         Some(texts) => texts,
         None => pieces.iter().map(|piece| piece.replace([SENTENCE_PIECE_SPACE, BYTE_LEVEL_SPACE], " ")).collect(),
@@ -83,14 +86,15 @@ pub fn from_pieces(pieces: &[String]) -> Vec<Token> {
 
     let mut tokens: Vec<Token> = Vec::new();
     let mut segment = 0;
-    for text in &texts {
+    for (text, piece) in texts.iter().zip(pieces) {
         let previous = tokens.last();
         let token = label(text, spaces_are_marked && previous.is_some_and(ends_in_a_word));
         let follows_separator = previous.is_some_and(|previous| SEPARATORS.contains(&previous.text.as_str()));
         if follows_separator && token.kind != Kind::Special {
             segment = 1;
         }
-        tokens.push(Token { segment, ..token });
+        let splits_character = is_byte_level && starts_within_character(piece);
+        tokens.push(Token { segment, splits_character, ..token });
     }
     tokens
 }
@@ -109,6 +113,11 @@ fn label(text: &str, in_word: bool) -> Token {
         _ if in_word && text.starts_with(char::is_alphanumeric) => Token::typed(text, Kind::Piece),
         _ => Token::typed(text, Kind::Word),
     }
+}
+
+/// Whether a piece starts with one of the bytes 0x80 to 0xbf, as GPT-2 spells them.
+fn starts_within_character(piece: &str) -> bool {
+    piece.starts_with(|character| matches!(character, '\u{122}'..='\u{143}' | '\u{a1}'..='\u{bf}'))
 }
 
 /// Undoes GPT-2's spelling of bytes as characters. A piece that holds part of a character gets all of it.

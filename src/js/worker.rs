@@ -1,4 +1,4 @@
-//! The page's worker: messages in, the session stepped between breaths, replies out.
+//! The page's worker: messages in, the session stepped with pauses for more, replies out.
 //!
 //! A request is `{ id, request, bytes?, floats?, files? }`, and a reply `{ reply, arrays, bytes }`.
 
@@ -18,16 +18,16 @@ use super::local::{self, Local};
 use crate::config::Options;
 use crate::error::{Error, Result};
 use crate::worker::events::{Event, Outcome, Reply};
-use crate::worker::requests::{Request, Shelf};
-use crate::worker::{HubAddress, Parcel, Session};
+use crate::worker::requests::{FileKind, Key, Request};
+use crate::worker::{Attachment, HubAddress, Session};
 
-/// Short steps are done in a row for this long, since a breath costs about as much as a small layer.
-const BREATH_MILLISECONDS: f64 = 4.0;
+/// Short steps are done in a row for this long, since a pause for messages costs about as much as a small layer.
+const WORK_MILLISECONDS: f64 = 4.0;
 const PROGRESS_MILLISECONDS: f64 = 50.0;
 
 struct Worker {
     session: RefCell<Session>,
-    pumping: Cell<bool>,
+    is_working: Cell<bool>,
     download: RefCell<Option<(u32, AbortController)>>,
 }
 
@@ -51,7 +51,7 @@ fn post(reply: &Reply) {
 pub fn serve() {
     let worker = Rc::new(Worker {
         session: RefCell::new(Session::new(host::clock)),
-        pumping: Cell::new(false),
+        is_working: Cell::new(false),
         download: RefCell::new(None),
     });
     let listener = Closure::<dyn Fn(MessageEvent)>::new(move |event: MessageEvent| {
@@ -60,7 +60,7 @@ pub fn serve() {
             let id = field(&message, "id").as_f64().unwrap_or_default() as u32;
             match worker.receive(id, &message).await {
                 Ok(Some(event)) => post(&Reply::new(id, Outcome::Done(event))),
-                Ok(None) => worker.pump().await,
+                Ok(None) => worker.work().await,
                 Err(error) => post(&Reply::failed(id, &error)),
             }
         });
@@ -73,42 +73,42 @@ impl Worker {
     async fn receive(&self, id: u32, message: &JsValue) -> Result<Option<Event>> {
         let request = serde_wasm_bindgen::from_value(field(message, "request"))
             .map_err(|error| Error::InvalidConfig(error.to_string()))?;
-        let mut parcel = Parcel::default();
+        let mut attachment = Attachment::default();
         match &request {
-            Request::Download(address) => return self.download(id, address).await.map(Some),
-            Request::Cached { remove } => {
-                if let Some(address) = remove.as_deref().and_then(HubAddress::of_folder) {
-                    cache::remove(&address).await;
-                }
-                let models = cache::list().await.into_iter().map(|model| (model.address.url(""), model.bytes));
-                return Ok(Some(Event::Cached(models.collect())));
+            Request::Download { key, address, may_download } => {
+                return self.download(id, *key, address, *may_download).await.map(Some);
             }
-            Request::Cancel(other) => self
-                .download
-                .borrow()
-                .iter()
-                .filter(|download| download.0 == *other)
-                .for_each(|download| download.1.abort()),
-            Request::Open(shelf) => {
+            Request::Cached { remove } => {
+                if let Some(address) = remove {
+                    cache::remove(address).await;
+                }
+                return Ok(Some(Event::Cached(cache::list().await)));
+            }
+            Request::Cancel(other) => {
+                if let Some((_, controller)) = self.download.borrow_mut().take_if(|(download, _)| download == other) {
+                    controller.abort();
+                }
+            }
+            Request::Open { key, kind } => {
                 let locals = Local::all(&field(message, "files"))?;
-                if shelf.is_none_or(|shelf| shelf == Shelf::Weights)
+                if kind.is_none_or(|kind| kind == FileKind::Weights)
                     && let Some(model) = local::stream_checkpoint(&locals, &Options::default()).await?
                 {
                     let name = locals[0].name.split_once('/').map_or("Checkpoint", |(folder, _)| folder);
-                    return Ok(Some(self.session.borrow_mut().put_weights(name.to_owned(), model)));
+                    return Ok(Some(self.session.borrow_mut().put_weights(*key, name.to_owned(), model)));
                 }
-                parcel.files = local::read_whole(&locals).await?;
+                attachment.files = local::read_whole(&locals).await?;
             }
-            Request::Picture { .. } => parcel.bytes = Uint8Array::new(&field(message, "bytes")).to_vec(),
-            Request::Sound { .. } => parcel.floats = Float32Array::new(&field(message, "floats")).to_vec(),
+            Request::Picture { .. } => attachment.bytes = Uint8Array::new(&field(message, "bytes")).to_vec(),
+            Request::Sound { .. } => attachment.floats = Float32Array::new(&field(message, "floats")).to_vec(),
             _ => {}
         }
-        self.session.borrow_mut().submit(id, request, parcel);
+        self.session.borrow_mut().submit(id, request, attachment);
         Ok(None)
     }
 
     /// A new download stops the one before it.
-    async fn download(&self, id: u32, address: &HubAddress) -> Result<Event> {
+    async fn download(&self, id: u32, key: Key, address: &HubAddress, may_download: bool) -> Result<Event> {
         let controller = AbortController::new().map_err(|thrown| Error::Network(host::reason(&thrown)))?;
         let signal = Some(controller.signal());
         if let Some((_, earlier)) = self.download.replace(Some((id, controller))) {
@@ -121,23 +121,23 @@ impl Worker {
                 post(&Reply::new(id, Outcome::Progress(Event::Downloading { file, loaded, total })));
             }
         };
-        let download = Download { address, signal, on_progress: &on_progress, may_download: true };
-        let (model, _) = download.run(Options::default()).await?;
-        Ok(self.session.borrow_mut().put_pretrained(model))
+        let download = Download { address, signal, on_progress: &on_progress, may_download };
+        let (model, fetched) = download.run(Options::default()).await?;
+        Ok(self.session.borrow_mut().put_pretrained(key, model, fetched))
     }
 
-    async fn pump(&self) {
-        if self.pumping.replace(true) {
+    async fn work(&self) {
+        if self.is_working.replace(true) {
             return;
         }
-        let mut breathed = host::clock();
+        let mut last_pause = host::clock();
         while self.session.borrow().is_busy() {
             self.session.borrow_mut().step().iter().for_each(post);
-            if host::clock() - breathed > BREATH_MILLISECONDS {
+            if host::clock() - last_pause > WORK_MILLISECONDS {
                 host::next_task().await;
-                breathed = host::clock();
+                last_pause = host::clock();
             }
         }
-        self.pumping.set(false);
+        self.is_working.set(false);
     }
 }

@@ -4,7 +4,7 @@ use js_sys::{Array, Promise, Uint8Array};
 use leptos::prelude::*;
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
-use web_sys::{Blob, BlobPropertyBag, HtmlAnchorElement, HtmlElement, Response, Url};
+use web_sys::{Blob, BlobPropertyBag, Element, HtmlElement, Response};
 
 pub type Thrown<T> = Result<T, JsValue>;
 
@@ -37,29 +37,26 @@ pub async fn fetch_blob(path: &str) -> Thrown<Blob> {
     if response.ok() { wait(response.blob()?).await } else { Err(response.status().into()) }
 }
 
-pub fn download(name: &str, blob: &Blob) -> Thrown<()> {
-    let (link, address) = (
-        document().create_element("a")?.unchecked_into::<HtmlAnchorElement>(),
-        Url::create_object_url_with_blob(blob)?,
-    );
-    link.set_href(&address);
-    link.set_download(name);
-    link.click();
-    // Some browsers start reading only after the click has been handled.
-    set_timeout(move || _ = Url::revoke_object_url(&address), std::time::Duration::from_secs(60));
-    Ok(())
+fn setting_key(name: &str) -> String {
+    format!("attnscope-v1-{name}")
 }
 
-/// A signal that outlives a visit, where the browser allows storage.
-pub fn remembered(name: &'static str) -> RwSignal<String> {
-    let (key, storage) = (format!("attnscope-v1-{name}"), || window().local_storage().ok().flatten());
-    let value = RwSignal::new(storage().and_then(|storage| storage.get_item(&key).ok()?).unwrap_or_default());
-    Effect::watch(
-        move || value.get(),
-        move |value, _, _| _ = storage().map(|storage| storage.set_item(&key, value)),
-        false,
-    );
-    value
+/// A setting from an earlier visit. Empty if there is none, or if the browser allows no storage.
+pub fn recall(name: &str) -> String {
+    let storage = window().local_storage().ok().flatten();
+    storage.and_then(|storage| storage.get_item(&setting_key(name)).ok()?).unwrap_or_default()
+}
+
+pub fn remember(name: &str, value: &str) {
+    if let Ok(Some(storage)) = window().local_storage() {
+        let _ = storage.set_item(&setting_key(name), value);
+    }
+}
+
+/// Whether this visit began with a reload, and not with a link or a typed address.
+pub fn was_reloaded() -> bool {
+    let entries = window().performance().map(|performance| performance.get_entries_by_type("navigation"));
+    entries.is_some_and(|entries| field(&entries.get(0), "type") == "reload")
 }
 
 pub fn focus(selector: &str) {
@@ -69,12 +66,17 @@ pub fn focus(selector: &str) {
 }
 
 /// Scrolls no further than it takes to show an element.
+pub fn scroll_to(element: &Element) {
+    let options = web_sys::ScrollIntoViewOptions::new();
+    options.set_block(web_sys::ScrollLogicalPosition::Nearest);
+    element.scroll_into_view_with_scroll_into_view_options(&options);
+}
+
+/// The same, once the page has been drawn.
 pub fn reveal(selector: &'static str) {
     request_animation_frame(move || {
-        let options = web_sys::ScrollIntoViewOptions::new();
-        options.set_block(web_sys::ScrollLogicalPosition::Nearest);
         if let Ok(Some(element)) = document().query_selector(selector) {
-            element.scroll_into_view_with_scroll_into_view_options(&options);
+            scroll_to(&element);
         }
     });
 }

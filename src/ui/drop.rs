@@ -8,11 +8,12 @@ use web_sys::{
     DataTransfer, DragEvent, File, FileList, FileSystemDirectoryEntry, FileSystemEntry, FileSystemFileEntry,
 };
 
-use attnscope::internal::worker::requests::Shelf;
+use attnscope::internal::page::{Action, FileInfo, InputKind, Origin, Place};
+use attnscope::internal::worker::requests::{FileKind, Key};
 
-use crate::browser::{self, Thrown, field, wait};
-use crate::media;
-use crate::state::{App, Place};
+use crate::app::App;
+use crate::browser::{Thrown, field, wait};
+use crate::host::storage;
 
 /// A model's folder has a few dozen files. Far more means that the wrong folder was dropped.
 const MOST_FILES: usize = 2000;
@@ -28,25 +29,35 @@ pub fn listed(files: &FileList) -> Chosen {
 }
 
 /// Opens a picture or a sound as the input, and anything else as the user's own model, vectors or attention.
-pub fn open(app: App, files: Chosen, shelf: Option<Shelf>) {
-    match &files[..] {
-        [] => {}
-        [(name, file)] if shelf.is_none() && file.type_().starts_with("image/") => {
-            media::open_picture(app, name.clone(), file.clone().into())
-        }
-        [(name, file)] if shelf.is_none() && ["audio/", "video/"].iter().any(|kind| file.type_().starts_with(kind)) => {
-            media::open_sound(app, name.clone(), file.clone().into())
-        }
+pub fn open(app: App, mut files: Chosen, kind: Option<FileKind>) {
+    let media_type = match &files[..] {
+        [] => return,
+        [(_, file)] if kind.is_none() => file.type_(),
+        _ => String::new(),
+    };
+    match media_type.split('/').next() {
+        Some("image") => open_media(app, files, InputKind::Picture),
+        Some("audio" | "video") => open_media(app, files, InputKind::Sound),
         _ => {
-            let visible = files.into_iter().filter(|(path, _)| !path.split('/').any(|part| part.starts_with('.')));
-            app.files.open(
-                app,
-                browser::object(visible.map(|(path, file)| (path, file.into()))),
-                shelf,
-                Default::default(),
-            );
+            files.retain(|(path, _)| !path.split('/').any(|part| part.starts_with('.')));
+            let (key, origin) = hold(app, files);
+            app.send(Action::AddFiles { key, origin, kind });
         }
     }
+}
+
+pub fn open_media(app: App, files: Chosen, kind: InputKind) {
+    let (key, origin) = hold(app, files);
+    app.send(Action::AddMedia { key, origin, kind });
+}
+
+/// The browser holds the content, and the state knows it by a key.
+fn hold(app: App, files: Chosen) -> (Key, Origin) {
+    let key = app.new_key();
+    let described =
+        files.iter().map(|(name, file)| FileInfo { name: name.clone(), bytes: file.size() as u64 }).collect();
+    storage::hold(key, files.into_iter().map(|(_, file)| file.into()).collect());
+    (key, Origin::Files(described))
 }
 
 /// Listens on the whole window, and shows where files will go while they are held over it.
@@ -70,15 +81,18 @@ pub fn overlay(app: App) -> impl IntoView {
     });
     window_event_listener(ev::paste, move |event| {
         // Word processors put a picture of the text on the clipboard beside the text itself.
-        let transfer = event
-            .unchecked_ref::<web_sys::ClipboardEvent>()
-            .clipboard_data()
-            .filter(|transfer| !transfer.types().includes(&"text/plain".into(), 0));
-        open(app, transfer.and_then(|transfer| transfer.files()).map(|files| listed(&files)).unwrap_or_default(), None);
+        let transfer = event.unchecked_ref::<web_sys::ClipboardEvent>().clipboard_data();
+        if let Some(transfer) = transfer.filter(|transfer| !transfer.types().includes(&"text/plain".into(), 0)) {
+            open(app, files_of(&transfer), None);
+        }
     });
     move || {
         (depth.get() > 0).then(|| view! { <div class="drop">"Drop weights, attention, vectors, a picture or a sound. Nothing is uploaded."</div> })
     }
+}
+
+fn files_of(transfer: &DataTransfer) -> Chosen {
+    transfer.files().map(|files| listed(&files)).unwrap_or_default()
 }
 
 fn receive(app: App, transfer: &DataTransfer) {
@@ -86,17 +100,13 @@ fn receive(app: App, transfer: &DataTransfer) {
     let entries: Vec<FileSystemEntry> =
         (0..items.length()).filter_map(|index| items.get(index)?.webkit_get_as_entry().ok()?).collect();
     if !entries.iter().any(FileSystemEntry::is_directory) {
-        return open(app, transfer.files().map(|files| listed(&files)).unwrap_or_default(), None);
+        return open(app, files_of(transfer), None);
     }
     leptos::task::spawn_local(async move {
         match walk(entries).await {
             Ok(files) => open(app, files, None),
             Err(_) => {
-                app.change(|settings| settings.tab = crate::state::settings::Tab::Files);
-                app.report(
-                    Place::Files,
-                    Some(format!("That folder could not be read, or it holds over {MOST_FILES} files.")),
-                );
+                app.report(Place::Files, format!("That folder could not be read, or it holds over {MOST_FILES} files."))
             }
         }
     });

@@ -1,86 +1,39 @@
 //! The Export menu.
 
-use attnscope::internal::worker::events::Event;
-use attnscope::internal::worker::requests::{Export, Request};
+use attnscope::internal::page::{Action, Format};
 use leptos::prelude::*;
-use wasm_bindgen::JsCast;
-use web_sys::{Blob, HtmlImageElement, Url};
 
-use crate::browser::{self, Thrown, wait};
-use crate::state::{App, Place};
-use crate::widgets::{button, canvas, hint, problem, when};
-
-/// Three pixels to a point is about 300 dpi in print, and some browsers' canvases end at 4,096 pixels a side.
-const PNG_SCALE: f64 = 3.0;
-const LONGEST_SIDE: f64 = 4096.0;
+use crate::app::App;
+use crate::detail::overlay;
+use crate::widgets::{action_button, button, hint, when};
 
 pub fn menu(app: App) -> impl IntoView {
-    let figure = move || {
-        let (scale, sentences) = app.settings.with_untracked(|settings| (settings.scale, settings.sentences));
-        Export::Svg { drawing: untrack(|| app.drawing()), scale, sentences }
-    };
+    let export = move |name: &str, format| action_button(app, name, "", Action::Export(format));
     let has_model = app.result(|overview| overview.model.is_some());
+    let has_overlay = app.result(|overview| overlay::Media::of(overview).is_some());
     view! {
-        {hint("The figure on show")}
+        {hint("The view on show")}
         <div class="row">
-            {button("SVG", "", move || save(app, figure(), false))}
-            {button("PNG", "", move || save(app, figure(), true))}
-            {button("CSV", "", move || save(app, Export::Csv(untrack(|| app.spec())), false))}
+            {export("SVG", Format::Svg)}
+            {export("PNG", Format::Png)}
+            {export("CSV", Format::Csv)}
+            {when(move || has_overlay.get(), move || button("Overlay PNG", "", move || _ = overlay::export(app)))}
         </div>
         {hint("Every map, which this page opens again")}
-        <div class="row">
-            {button("NumPy .npy", "", move || save(app, Export::Npy, false))}
-            {button("JSON", "", move || save(app, Export::Json, false))}
-        </div>
+        <div class="row">{export("NumPy .npy", Format::Npy)}{export("JSON", Format::Json)}</div>
         {hint("The diagnosis, and the weights")}
         <div class="row">
-            {button("Markdown report", "", move || save(app, Export::Markdown, false))}
+            {export("Markdown report", Format::Markdown)}
             {when(move || has_model.get(), move || model_button(app))}
         </div>
-        {problem(app, Place::Export)}
     }
 }
 
+/// During a replay it says which step's weights it saves.
 pub fn model_button(app: App) -> AnyView {
-    button("Download model", "", move || save(app, Export::Model, false))
-}
-
-fn save(app: App, export: Export, as_png: bool) {
-    app.ask(Place::Export, &Request::Export(export), move |event, reply| {
-        let Event::File { name } = event else { return };
-        leptos::task::spawn_local(async move {
-            let saved = async {
-                let file = browser::blob(
-                    &reply.bytes,
-                    if name.ends_with(".svg") { "image/svg+xml" } else { "application/octet-stream" },
-                )?;
-                if as_png {
-                    browser::download(&name.replace(".svg", ".png"), &rasterize(&file).await?)
-                } else {
-                    browser::download(&name, &file)
-                }
-            };
-            app.report(Place::Export, saved.await.err().map(|_| format!("The browser could not save {name}.")));
-        });
-    });
-}
-
-async fn rasterize(svg: &Blob) -> Thrown<Blob> {
-    let (image, address) = (HtmlImageElement::new()?, Url::create_object_url_with_blob(svg)?);
-    image.set_src(&address);
-    wait::<js_sys::Object>(image.decode()).await?;
-    let (width, height) = (f64::from(image.natural_width()), f64::from(image.natural_height()));
-    let scale = PNG_SCALE.min(LONGEST_SIDE / width.max(height));
-    let target = canvas::offscreen((width * scale) as usize, (height * scale) as usize);
-    canvas::pen(&target).draw_image_with_html_image_element_and_dw_and_dh(
-        &image,
-        0.0,
-        0.0,
-        width * scale,
-        height * scale,
-    )?;
-    Url::revoke_object_url(&address)?;
-    wait::<wasm_bindgen::JsValue>(js_sys::Promise::new(&mut |resolve, _| _ = target.to_blob(&resolve)))
-        .await?
-        .dyn_into()
+    let text = move || match app.shown.get().and_then(|shown| shown.replayed_step()) {
+        Some(step) => format!("Download model at step {step}"),
+        None => "Download model".to_owned(),
+    };
+    view! { <button on:click=move |_| app.send(Action::Export(Format::Model))>{text}</button> }.into_any()
 }

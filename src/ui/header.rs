@@ -1,121 +1,107 @@
 //! The bar at the top: where the model comes from, sharing, and the theme.
 
-use attnscope::internal::worker::requests::Source;
+use attnscope::internal::page::{Action, State, Tab, TourStop};
+use leptos::ev::{FocusEvent, KeyboardEvent};
 use leptos::prelude::*;
 use wasm_bindgen::prelude::*;
 
-use crate::state::settings::{InputKind, Tab};
-use crate::state::{App, bind, hub, link};
-use crate::widgets::{Binding, button, hint, tabs};
+use crate::app::App;
+use crate::host::address;
+use crate::widgets::{action_button, hint, tabs, when};
 use crate::{browser, export};
 
 pub fn header(app: App) -> impl IntoView {
-    follow_theme(app);
-    let tab = Binding::new(move || app.settings.with(|settings| settings.tab), move |tab| switch(app, tab));
-    let toggle_theme = move |_| app.theme.set(if app.dark.get_untracked() { "light" } else { "dark" }.into());
+    let tab = app.binding(|state| state.tabs.chosen, Action::SwitchTab);
     view! {
         <header>
             <h1><img src="./icon.svg" alt="" />"attnscope"</h1>
             {tabs("Model", tab, Tab::MENU)}
             <div class="actions">
-                {button("Tour", "quiet", move || crate::tour::go(app, 0))}
+                {action_button(app, "Tour", "quiet", Action::Tour(Some(TourStop::Untrained)))}
                 {popup("Share", move || share(app))}
                 {popup("Export", move || export::menu(app))}
-                <button class="quiet" aria-label="Dark theme" aria-pressed=move || app.dark.get().to_string() on:click=toggle_theme>"◐"</button>
+                {theme_button(app)}
             </div>
         </header>
     }
 }
 
-/// Each tab keeps its model, which may need another kind of input than the last one took.
-fn switch(app: App, tab: Tab) {
-    bind!(app, tab).set.run(tab);
-    let info = match tab {
-        Tab::Build => None,
-        Tab::Pretrained => app.hub.loaded.get_untracked().map(|loaded| loaded.1),
-        Tab::Files => app.files.weights.get_untracked().and_then(|weights| weights.model),
+fn theme_button(app: App) -> impl IntoView {
+    // "light" or "dark", or empty to follow the system.
+    let chosen = RwSignal::new(browser::recall("theme"));
+    let system_is_dark = system_is_dark();
+    Effect::new(move || {
+        let dark = chosen.with(|theme| if theme.is_empty() { system_is_dark.get() } else { theme == "dark" });
+        if let Some(root) = document().document_element() {
+            let _ = root.set_attribute("data-theme", if dark { "dark" } else { "light" });
+        }
+        app.dark.set(dark);
+    });
+    let toggle = move |_| {
+        let theme = if app.dark.get_untracked() { "light" } else { "dark" };
+        browser::remember("theme", theme);
+        chosen.set(theme.to_owned());
     };
-    if let Some(info) = info {
-        app.training.give_text_back(app);
-        hub::suit_input(app, &info);
-    } else if untrack(|| app.training.source(&app.settings.read())).is_some() {
-        app.training.next_example(app);
-    } else if app.settings.with_untracked(|settings| settings.input == InputKind::Vectors) && tab != Tab::Files {
-        app.change(|settings| settings.input = InputKind::Text);
+    view! {
+        <button class="quiet" aria-label="Dark theme" aria-pressed=move || app.dark.get().to_string() on:click=toggle>"◐"</button>
     }
 }
 
-fn follow_theme(app: App) {
-    let system = RwSignal::new(false);
+fn system_is_dark() -> RwSignal<bool> {
+    let is_dark = RwSignal::new(false);
     if let Ok(Some(query)) = window().match_media("(prefers-color-scheme: dark)") {
-        system.set(query.matches());
-        let on_change = Closure::<dyn Fn(JsValue)>::new(move |event: JsValue| {
-            system.set(browser::field(&event, "matches").is_truthy())
-        });
-        query.set_onchange(Some(on_change.into_js_value().unchecked_ref()));
+        is_dark.set(query.matches());
+        let on_change = move |event: JsValue| is_dark.set(browser::field(&event, "matches").is_truthy());
+        query.set_onchange(Some(Closure::<dyn Fn(JsValue)>::new(on_change).into_js_value().unchecked_ref()));
         // A list that nothing refers to may be collected, and its listener with it.
         std::mem::forget(query);
     }
-    Effect::new(move || {
-        let dark = app.theme.with(|theme| if theme.is_empty() { system.get() } else { theme == "dark" });
-        let _ = document()
-            .document_element()
-            .map(|root| root.set_attribute("data-theme", if dark { "dark" } else { "light" }));
-        app.dark.set(dark);
-    });
+    is_dark
 }
 
 /// A button with a panel under it, which closes on Escape or a click elsewhere.
 fn popup<V: IntoView + 'static>(title: &'static str, content: impl Fn() -> V + Send + Sync + 'static) -> impl IntoView {
-    let (open, root) = (RwSignal::new(false), NodeRef::<leptos::html::Div>::new());
+    let open = RwSignal::new(false);
+    let root = NodeRef::<leptos::html::Div>::new();
     window_event_listener(leptos::ev::pointerdown, move |event| {
-        let inside = root
-            .get_untracked()
-            .is_some_and(|root| root.contains(event.target().as_ref().and_then(|target| target.dyn_ref())));
-        if !inside && open.get_untracked() {
+        let target = event.target().and_then(|target| target.dyn_into::<web_sys::Node>().ok());
+        let is_inside = root.get_untracked().is_some_and(|root| root.contains(target.as_ref()));
+        if !is_inside && open.get_untracked() {
             open.set(false);
         }
     });
-    let on_key = move |event: leptos::ev::KeyboardEvent| {
+    let on_key = move |event: KeyboardEvent| {
         if event.key() == "Escape" {
             open.set(false);
         }
     };
+    let toggle = move |_| open.update(|open| *open = !*open);
     view! {
         <div class="popup" node_ref=root on:keydown=on_key>
-            <button class="quiet" aria-expanded=move || open.get().to_string() on:click=move |_| open.update(|open| *open = !*open)>{title}</button>
-            {crate::widgets::when(move || open.get(), move || view! { <div class="card stack">{content()}</div> })}
+            <button class="quiet" aria-expanded=move || open.get().to_string() on:click=toggle>{title}</button>
+            {when(move || open.get(), move || view! { <div class="card stack">{content()}</div> })}
         </div>
     }
 }
 
 fn share(app: App) -> impl IntoView {
-    let address = app.settings.with_untracked(link::publish);
-    let copied = RwSignal::new(false);
+    let link = app.watch(|state| address::with_fragment(&state.fragment()));
+    let left_behind = app.watch(State::left_behind);
+    let copied = RwSignal::new(None::<String>);
     if !browser::field(&window().navigator(), "clipboard").is_undefined() {
-        let written = window().navigator().clipboard().write_text(&address);
-        leptos::task::spawn_local(async move { _ = copied.try_set(browser::wait::<JsValue>(written).await.is_ok()) });
+        let text = link.get_untracked();
+        let written = window().navigator().clipboard().write_text(&text);
+        leptos::task::spawn_local(async move {
+            if browser::wait::<JsValue>(written).await.is_ok() {
+                copied.try_set(Some(text));
+            }
+        });
     }
-    let (source, input) = (app.shown.get().map(|shown| shown.subject.source.clone()), app.settings.read().input);
-    let select_all = |event: leptos::ev::FocusEvent| event_target::<web_sys::HtmlInputElement>(&event).select();
-    let left_behind = [
-        (
-            matches!(source, Some(Source::Own { .. } | Source::Imported(_))) || input == InputKind::Vectors,
-            "Your files cannot travel with a link. Send them separately.",
-        ),
-        (
-            matches!(input, InputKind::Picture | InputKind::Sound) && app.files.own_media.get(),
-            "Your picture or sound cannot travel with a link, so it opens on the sample.",
-        ),
-        (
-            matches!(source, Some(Source::Trained { .. })),
-            "Trained weights cannot travel with a link, so it opens untrained. Download the model to send it.",
-        ),
-        (app.pinned.with(Option::is_some), "The pinned run cannot travel with a link."),
-    ];
+    let is_copied = move || copied.get() == Some(link.get());
+    let select_all = |event: FocusEvent| event_target::<web_sys::HtmlInputElement>(&event).select();
     view! {
-        <input type="text" readonly aria-label="Link" value=address on:focus=select_all />
-        <p role="status">{move || if copied.get() { "Copied. " } else { "" }}"The link restores the model, input, view and selection."</p>
-        {left_behind.iter().filter(|caveat| caveat.0).map(|caveat| hint(caveat.1)).collect_view()}
+        <input type="text" readonly aria-label="Link" prop:value=link on:focus=select_all />
+        <p role="status">{move || is_copied().then_some("Copied. ")}"The link restores the model, input, view and selection."</p>
+        {move || left_behind.get().into_iter().map(hint).collect_view()}
     }
 }

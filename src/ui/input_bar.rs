@@ -1,102 +1,108 @@
 //! What goes into the model.
 
+use attnscope::internal::page::{Action, InputKind, Place};
 use attnscope::internal::train::Answer;
 use attnscope::internal::worker::events::VectorChecks;
-use attnscope::internal::worker::requests::Source;
 use leptos::prelude::*;
 
-use crate::media;
-use crate::state::settings::InputKind;
-use crate::state::{App, Place, bind, hub};
+use crate::app::{App, bind};
+use crate::drop;
 use crate::widgets::{
-    Binding, button, checkbox, file_button, hint, number, problem, select_from, text_area, text_box, when,
+    action_button, checkbox, file_button, hint, number, problem, select_from, switch, text_area, text_box, when,
 };
 
 pub fn input_bar(app: App) -> impl IntoView {
-    let imported = move || app.shown.get().is_some_and(|shown| matches!(shown.subject.source, Source::Imported(_)));
-    let (kind, suitable) =
-        (bind!(app, input), app.result(|overview| overview.model.as_ref().map(hub::suitable_inputs)));
-    let kinds = move || {
-        let offered = |&choice: &InputKind| match choice {
-            _ if choice == kind.value.get() => true,
-            InputKind::Vectors => app.files.vectors.with(Option::is_some),
-            _ => suitable.with(|suitable| suitable.as_ref().is_none_or(|suitable| suitable.contains(&choice))),
-        };
-        InputKind::MENU
-            .iter()
-            .filter(|choice| offered(&choice.0))
-            .map(|choice| (choice.0, choice.1.to_owned()))
-            .collect()
-    };
-    let (checks, answer) =
-        (app.result(|overview| overview.checks.clone()), app.result(|overview| overview.answer.clone()));
-    let bar = move || {
-        view! {
-            <div class="input">{move || fields(app, kind.value.get())}<div class="kind">{select_from("Input", kind, kinds)}</div></div>
-            {problem(app, Place::Input)}
-            {move || checks.get().map(vector_checks)}
-            {move || answer.get().map(answers)}
-        }
-    };
-    view! { {when(move || !imported(), bar)}{problem(app, Place::Media)} }
+    let takes_input = app.watch(|state| !state.tabs.shows_attention_file());
+    view! { {when(move || takes_input.get(), move || controls(app))}{problem(app, Place::Media)} }
 }
 
-fn fields(app: App, kind: InputKind) -> AnyView {
-    match kind {
-        InputKind::Text => {
-            let paired = app.setting(|settings| settings.pair.is_some());
-            let pair = Binding::new(move || app.settings.with(|settings| settings.pair.clone().unwrap_or_default()), move |pair| app.change(|settings| settings.pair = Some(pair)));
-            let toggle = move |_| app.change(|settings| settings.pair = settings.pair.take().map_or(Some("It was late.".into()), |_| None));
-            view! {
-                <div class="stack grow">
-                    {text_area("Text", "Type a sentence", bind!(app, text))}
-                    {when(move || paired.get(), move || text_area("Sentence B", "A second sentence", pair))}
-                </div>
-                <button class="quiet" title="A second sentence" aria-pressed=move || paired.get().to_string() on:click=toggle>"Pair"</button>
-            }
-            .into_any()
+fn controls(app: App) -> impl IntoView {
+    let kind = bind!(app, INPUT.kind);
+    let kinds = app.watch(|state| state.tabs.input_kinds());
+    let choices = move || kinds.get().into_iter().map(|kind| (kind, kind.label().to_owned())).collect();
+    let why_no_text = app.watch(|state| state.tabs.loaded_model()?.config.extras.text.refusal.clone());
+    let checks = app.result(|overview| overview.checks.clone());
+    let answer = app.result(|overview| overview.answer.clone());
+    let fields = move |kind| match kind {
+        InputKind::Text => sentences(app).into_any(),
+        InputKind::Ids => {
+            view! { <div class="grow">{text_area("Ids", "101 7592 102", bind!(app, INPUT.ids))}</div> }.into_any()
         }
-        InputKind::Ids => view! { <div class="grow">{text_area("Ids", "101 7592 102", bind!(app, ids))}</div> }.into_any(),
-        InputKind::Random => view! {
-            <div class="row grow">{number("Batch", bind!(app, batch), 1)}{number("Tokens", bind!(app, tokens), 1)}{hint("N(0, 1), straight into layer 0")}</div>
-        }
-        .into_any(),
-        InputKind::Vectors => {
-            let about = move || app.files.vectors.get().map(|vectors| hint(format!("{}, {:?}", vectors.name, vectors.shape)));
-            view! {
-                <div class="row grow">
-                    {about}
-                    {checkbox("Tokens come first: [T, B, D]", Binding::of(app.files.tokens_first))}
-                    {text_box("Lengths", "real tokens in each item", Binding::of(app.files.lengths))}
-                </div>
-            }
-            .into_any()
-        }
-        InputKind::Picture | InputKind::Sound => {
-            let (title, accept, open): (_, _, fn(App, String, web_sys::Blob)) = match kind {
-                InputKind::Picture => ("Choose a picture", "image/*", media::open_picture),
-                _ => ("Choose a recording", "audio/*", media::open_sound),
-            };
-            let fuses = app.result(|overview| overview.model.as_ref().is_some_and(|model| model.config.extras.fusion));
-            let captioned = move || fuses.get() || app.settings.with(|settings| !settings.caption.is_empty());
-            view! {
-                <div class="row grow">
-                    {file_button(title, accept, false, move |files| files.into_iter().for_each(|(name, file)| open(app, name, file.into())))}
-                    {button("Sample", "", move || media::open_sample(app, kind))}
-                    <div class="grow">{when(captioned, move || text_area("Text", "Words to join it in one sequence", bind!(app, caption)))}</div>
-                </div>
-            }
-            .into_any()
-        }
+        InputKind::Random => random(app).into_any(),
+        InputKind::Vectors => vectors(app).into_any(),
+        InputKind::Picture | InputKind::Sound => media(app, kind).into_any(),
+    };
+    view! {
+        <div class="input">{switch(kind.value, fields)}<div class="kind">{select_from("Input", kind, choices)}</div></div>
+        {problem(app, Place::Input)}
+        {move || why_no_text.get().map(hint)}
+        {move || checks.get().map(vector_checks)}
+        {move || answer.get().map(answers)}
     }
 }
 
-fn vector_checks(VectorChecks { shapes: [input, output], finite, mean_change }: VectorChecks) -> impl IntoView {
-    let mark = |holds: bool| if holds { "✓" } else { "✕" };
+fn sentences(app: App) -> impl IntoView {
+    let paired = bind!(app, INPUT.paired);
+    let toggle = move |_| paired.set.run(!paired.value.get_untracked());
+    view! {
+        <div class="stack grow">
+            {text_area("Text", "Type a sentence", bind!(app, INPUT.text))}
+            {when(move || paired.value.get(), move || text_area("Sentence B", "A second sentence", bind!(app, INPUT.pair)))}
+        </div>
+        <button class="quiet" title="A second sentence" aria-pressed=move || paired.value.get().to_string() on:click=toggle>"Pair"</button>
+    }
+}
+
+fn random(app: App) -> impl IntoView {
+    // Build's model has a seed of its own, which also draws its input.
+    let has_seed = app.watch(|state| !state.tabs.uses_design());
+    let has_lengths = app.watch(|state| state.tabs.input().batch > 1 || !state.tabs.input().lengths.is_empty());
+    view! {
+        <div class="row grow">
+            {number("Batch", bind!(app, INPUT.batch), 1)}
+            {number("Tokens", bind!(app, INPUT.tokens), 1)}
+            {when(move || has_seed.get(), move || number("Input seed", bind!(app, INPUT.seed), 0))}
+            {when(move || has_lengths.get(), move || text_box("Lengths", "real tokens in each item", bind!(app, INPUT.lengths)))}
+            {hint("N(0, 1), straight into layer 0")}
+        </div>
+    }
+}
+
+fn vectors(app: App) -> impl IntoView {
+    let file = app.watch(|state| Some(state.tabs.files.vectors.as_ref()?.opened.clone()));
+    let has_batch_axis = move || file.get().is_some_and(|file| file.shape.len() == 3);
+    view! {
+        <div class="row grow">
+            {move || file.get().map(|file| hint(format!("{}, {:?}", file.name, file.shape)))}
+            {when(has_batch_axis, move || checkbox("Tokens come first: [T, B, D]", bind!(app, INPUT.tokens_first)))}
+            {text_box("Lengths", "real tokens in each item", bind!(app, INPUT.lengths))}
+        </div>
+    }
+}
+
+fn media(app: App, kind: InputKind) -> impl IntoView {
+    let (title, accept) =
+        if kind == InputKind::Picture { ("Choose a picture", "image/*") } else { ("Choose a recording", "audio/*") };
+    let takes_caption = app.watch(|state| state.tabs.takes_caption());
+    let caption = move || text_area("Text", "Words to join it in one sequence", bind!(app, INPUT.caption));
+    view! {
+        <div class="row grow">
+            {file_button(title, accept, false, move |files| drop::open_media(app, files, kind))}
+            {action_button(app, "Sample", "", Action::UseSampleMedia)}
+            <div class="grow">{when(move || takes_caption.get(), caption)}</div>
+        </div>
+    }
+}
+
+fn vector_checks(checks: VectorChecks) -> impl IntoView {
+    let VectorChecks { input_shape, output_shape, finite, mean_change } = checks;
+    let shape_mark = if input_shape == output_shape { "✓" } else { "✕" };
+    let finite =
+        if finite { "✓ Finite: no NaN or infinity" } else { "✕ Not finite: the output holds NaN or infinity" };
     view! {
         <ul class="checks" aria-label="The tutorials' checks">
-            <li>{format!("{} Shape: {input:?} → {output:?}", mark(input == output))}</li>
-            <li>{format!("{} {}", mark(finite), if finite { "Finite: no NaN or infinity" } else { "Not finite: the output holds NaN or infinity" })}</li>
+            <li>{format!("{shape_mark} Shape: {input_shape:?} → {output_shape:?}")}</li>
+            <li>{finite}</li>
             <li>
                 {format!("Mean change |output − input|: {mean_change:.3} ")}
                 <span class="hint">"The NumPy tutorial expects 0.5–2.0, but its encoder gives 0.10–0.18 when correct, and about 1.1 without residuals."</span>
@@ -108,13 +114,11 @@ fn vector_checks(VectorChecks { shapes: [input, output], finite, mean_change }: 
 fn answers(answer: Answer) -> impl IntoView {
     let chip = |(predicted, expected): (Option<String>, Option<String>)| {
         let predicted = predicted?;
-        let wrong = expected.filter(|expected| *expected != predicted);
-        let is_wrong = wrong.is_some();
-        Some(
-            view! { <bdi class="chip" class:wrong=is_wrong>{predicted}{wrong.map(|expected| format!(" (not {expected})"))}</bdi>" " },
-        )
+        let correction =
+            expected.filter(|expected| *expected != predicted).map(|expected| format!(" (not {expected})"));
+        let is_wrong = correction.is_some();
+        Some(view! { <bdi class="chip" class:wrong=is_wrong>{predicted}{correction}</bdi>" " })
     };
-    view! {
-        <p class="answer"><span class="hint">"Model's answer "</span>{answer.predicted.into_iter().zip(answer.expected).filter_map(chip).collect_view()}</p>
-    }
+    let chips = answer.predicted.into_iter().zip(answer.expected).filter_map(chip).collect_view();
+    view! { <p class="answer"><span class="hint">"Model's answer "</span>{chips}</p> }
 }

@@ -1,23 +1,23 @@
-//! The page. It sends the worker requests and draws its replies, and computes nothing itself.
+//! The page: views of the state in `attnscope::page`, and the browser's side of its effects. It computes nothing itself.
 
+mod app;
 mod browser;
 mod detail;
 mod drop;
-mod engine;
 mod export;
 mod grid;
 mod header;
+mod host;
 mod input_bar;
-mod media;
 mod panels;
 mod sidebar;
-mod state;
 mod tour;
 mod verdict;
 mod widgets;
 
+use app::App;
+use attnscope::internal::page::State;
 use leptos::prelude::*;
-use state::{App, Place};
 
 fn main() {
     std::panic::set_hook(Box::new(|panic| leptos::logging::error!("{panic}")));
@@ -28,19 +28,22 @@ fn main() {
 }
 
 fn page() -> impl IntoView {
-    let app = App::start();
+    let app = App::new();
+    host::start(app);
+    let is_old = app.watch(State::is_old);
+    let is_comparing = Memo::new(move |_| app.drawn.get().is_some_and(|drawn| drawn.is_comparison()));
     view! {
         {header::header(app)}
         {drop::overlay(app)}
         <div class="columns">
             {sidebar::sidebar(app)}
             <main>
-                {widgets::problem(app, Place::Link)}
-                {widgets::problem(app, Place::Engine)}
+                {widgets::general_problems(app)}
+                {sidebar::storage::not_kept(app)}
                 {tour::tour(app)}
                 {sidebar::hub::offer(app)}
                 <section class="card top">{input_bar::input_bar(app)}{verdict::verdict(app)}</section>
-                <div class="views" class:old=move || app.is_old() class:comparing=move || app.is_comparing()>
+                <div class="views" class:old=is_old class:comparing=is_comparing>
                     {grid::grid(app)}
                     {detail::detail(app)}
                     {panels::panels(app)}

@@ -1,72 +1,32 @@
-//! A short guided tour: untrained, trained, pretrained, broken.
+//! The tour's banner.
 
-use attnscope::Bug;
+use attnscope::internal::page::{Action, MINILM, State, TourStop};
 use leptos::prelude::*;
 
-use crate::state::hub::MINILM;
-use crate::state::settings::{Panel, Tab};
-use crate::state::{App, Settings};
-use crate::widgets::button;
-
-const STOPS: [(&str, &str); 4] = [
-    (
-        "Untrained",
-        "Each square is one head: its rows are queries, and its columns the keys they look at. With random weights every row is \
-         spread almost evenly. That is correct, though tutorials say that attention should be sparse.",
-    ),
-    (
-        "Trained",
-        "The same encoder is learning to reverse a list of digits. Watch one head find the opposite diagonal: sparsity comes from training.",
-    ),
-    (
-        "Pretrained",
-        "A real model has heads with habits: the next token, the one before, or a rest on [SEP]. Some stay broad, and that is healthy too.",
-    ),
-    (
-        "Broken",
-        "Now the padding mask is forgotten. The maps look plausible and every row sums to 1, but the diagnosis finds the leak. \
-         Try the other mistakes under Break it.",
-    ),
-];
-
-/// Sets the page up for one stop. A model that was trained before stays, and nothing is downloaded without a click.
-pub fn go(app: App, stop: usize) {
-    app.training.pause();
-    app.training.give_text_back(app);
-    let trained = app.training.run.with_untracked(Option::is_some);
-    match stop {
-        0 => app.change(|settings| {
-            *settings = Settings {
-                text: settings.text.clone(),
-                seed: if trained { settings.seed + 1 } else { 1 },
-                ..Settings::default()
-            }
-        }),
-        1 if trained => app.training.show_again(app),
-        1 => app.training.start(app, None),
-        2 => app
-            .change(|settings| (settings.tab, settings.bug, settings.panel) = (Tab::Pretrained, None, Panel::Findings)),
-        _ => app.change(|settings| (settings.bug, settings.panel) = (Some(Bug::MaskForgotten), Panel::Findings)),
-    }
-    app.tour.set(Some(stop));
-}
+use crate::app::App;
+use crate::widgets::{action_button, when};
 
 pub fn tour(app: App) -> impl IntoView {
-    move || {
-        let stop = app.tour.get()?;
-        let (title, text) = STOPS[stop];
-        let fetch = move || {
-            button(format!("Load MiniLM ({} MB)", MINILM.megabytes), "", move || app.hub.open(app, MINILM.repository))
-        };
-        Some(view! {
-            <section class="card banner" aria-label="Tour">
-                <p class="grow"><b>{format!("{} of {}: {title}. ", stop + 1, STOPS.len())}</b>{text}</p>
-                <div class="row">
-                    {move || (stop == 2 && app.hub.loaded.with(Option::is_none)).then(fetch)}
-                    {(stop + 1 < STOPS.len()).then(|| button("Next", "primary", move || go(app, stop + 1)))}
-                    {button("End the tour", "quiet", move || app.tour.set(None))}
-                </div>
-            </section>
-        })
+    let stop = app.watch(State::tour_stop);
+    move || stop.get().map(|stop| untrack(|| banner(app, stop)))
+}
+
+fn banner(app: App, stop: TourStop) -> impl IntoView {
+    let heading = format!("{} of {}: {}. ", stop as usize + 1, TourStop::MENU.len(), stop.label());
+    let text = app.watch(State::tour_text);
+    let lacks_model = app.watch(|state| state.tabs.pretrained.model.is_none() && state.downloading().is_none());
+    let load = move || {
+        let text = format!("Load MiniLM ({} MB)", MINILM.megabytes);
+        action_button(app, text, "", Action::ChooseModel(MINILM.repository.into()))
+    };
+    view! {
+        <section class="card banner" aria-label="Tour">
+            <p class="grow"><b>{heading}</b>{move || text.get()}</p>
+            <div class="row">
+                {when(move || stop == TourStop::Pretrained && lacks_model.get(), load)}
+                {stop.next().map(|next| action_button(app, "Next", "primary", Action::Tour(Some(next))))}
+                {action_button(app, "End the tour", "quiet", Action::Tour(None))}
+            </div>
+        </section>
     }
 }

@@ -1,104 +1,74 @@
-//! The answer in plain words, and the next step as a button.
+//! The answer in plain words, the name of the run that it is about, and the next step as a button.
 
-use attnscope::internal::limits::counted;
-use attnscope::internal::worker::requests::Source;
-use attnscope::{EmbeddingInit, Finding, Rule, Severity};
+use attnscope::internal::diagnosis::Verdict;
+use attnscope::internal::page::{Action, MINILM, NextStep, State, TrainingAction, TrainingCommand};
+use attnscope::{EmbeddingInit, Level};
 use leptos::prelude::*;
 
+use crate::app::{App, DESIGN};
+use crate::browser;
 use crate::panels::findings;
-use crate::state::App;
-use crate::state::hub::MINILM;
-use crate::state::settings::{InputKind, Tab};
-use crate::widgets::{button, severity_look, when};
+use crate::widgets::{Look, action_button, button, each};
 
 pub fn verdict(app: App) -> impl IntoView {
-    let cause =
-        app.result(|overview| findings::all(overview).into_iter().find(|finding| finding.severity != Severity::Note));
-    let severity = app.result(|overview| {
-        findings::all(overview).iter().map(|finding| finding.severity).min().filter(|&worst| worst != Severity::Note)
-    });
-    let text = app.result(|overview| {
-        let compared = match &overview.comparison {
-            Some(Ok(comparison)) => comparison
-                .findings
-                .first()
-                .map_or("Both sets of attention agree. ".to_owned(), |finding| format!("{} ", finding.message)),
-            Some(Err(reason)) => format!("{reason} "),
-            None => String::new(),
-        };
-        compared + &overview.report.verdict
-    });
-    let ready = move || app.shown.with(Option::is_some);
-    let fresh =
-        Memo::new(move |_| app.shown.get().is_some_and(|shown| matches!(shown.subject.source, Source::Fresh(_))));
-    let (tab, bug, words) = (
-        app.setting(|settings| settings.tab),
-        app.setting(|settings| settings.bug),
-        app.setting(|settings| settings.input == InputKind::Text),
-    );
-    let untouched = move || fresh.get() && bug.get().is_none() && app.hub.download.with(Option::is_none);
-    let cure = move || {
-        let oversized = cause.with(|cause| {
-            cause.as_ref().is_some_and(|cause: &Finding| cause.rule == Rule::Saturated && cause.layer == Some(0))
-        });
-        untouched()
-            && oversized
-            && words.get()
-            && app
-                .settings
-                .with(|settings| settings.scale_embedding && settings.embedding_init != EmbeddingInit::Scaled)
+    let verdict = Memo::new(move |_| app.shown.get().map(|shown| shown.verdict()));
+    let look =
+        move || verdict.with(|verdict| verdict.as_ref().map_or(Look::WAITING, |verdict| Look::of_level(verdict.level)));
+    let is_running = app.watch(State::is_running);
+    let text = move || match verdict.get() {
+        Some(verdict) => verdict.detail,
+        None if is_running.get() => "Starting…".to_owned(),
+        None => "Nothing has run yet.".to_owned(),
     };
-    let minilm = move || {
-        let host = app.hub.address(MINILM.repository).map(|address| address.host().to_owned()).unwrap_or_default();
-        view! {
-            <button title=format!("The same text through a pretrained model, fetched from {host}") on:click=move |_| app.hub.open(app, MINILM.repository)>
-                "Try MiniLM "<small>{format!("{} MB", MINILM.megabytes)}</small>
-            </button>
-        }
-    };
+    let name = move || app.shown.get().map(|shown| shown.name());
+    let is_stale = app.watch(|state| state.is_old() && state.shown().is_some());
+    let is_training = app.watch(State::is_training);
+    let steps = app.watch(State::next_steps);
     view! {
-        <div class=move || format!("verdict {}", if ready() { severity_look(severity.get()).0 } else { "note" })>
-            <span class="sign" aria-hidden="true">{move || if ready() { severity_look(severity.get()).1 } else { "…" }}</span>
+        <div class=move || format!("verdict {}", look().class)>
+            <span class="sign" aria-hidden="true">{move || look().sign}</span>
             <div class="grow">
-                <p role="status" aria-label="Verdict" aria-live=move || if app.training.is_running() { "off" } else { "polite" }>
-                    {move || if ready() { text.get() } else { "Starting…".to_owned() }}
-                </p>
-                <p class="hint">{move || subject(app)}<span class="stale" class:on=move || app.is_old() && ready()>" · Out of date"</span></p>
+                <p class="headline">{move || verdict.get().map(|verdict| headline(&verdict))}</p>
+                <p role="status" aria-label="Verdict" aria-live=move || if is_training.get() { "off" } else { "polite" }>{text}</p>
+                <p class="hint">{name}<span class="stale" class:on=is_stale>" · Out of date"</span></p>
             </div>
-            <div class="row">
-                {when(move || cause.with(Option::is_some), move || button("Show me", "", move || cause.get_untracked().iter().for_each(|cause| findings::go_to(app, cause))))}
-                {when(move || bug.get().is_some(), move || button("Remove the bug", "", move || app.change(|settings| settings.bug = None)))}
-                {when(cure, move || button("Use scaled embeddings", "primary", move || app.change(|settings| settings.embedding_init = EmbeddingInit::Scaled)))}
-                {when(move || untouched() && cause.with(Option::is_none) && tab.get() == Tab::Build && app.training.run.with(Option::is_none), move || button("Train", "primary", move || app.training.start(app, None)))}
-                {when(move || untouched() && words.get(), minilm)}
-            </div>
+            <div class="row">{each(move || steps.get(), move |step| step_button(app, step))}</div>
         </div>
     }
 }
 
-/// What is on show, since a tab with nothing loaded yet goes on showing the last model built.
-pub fn subject(app: App) -> String {
-    let Some(shown) = app.shown.get() else { return String::new() };
-    let name = match shown.subject.source {
-        Source::Fresh(_) => "An untrained encoder".to_owned(),
-        Source::Trained { step } => format!("Your encoder after {} of training", counted(step, "step")),
-        Source::Pretrained => {
-            app.hub.loaded.with(|loaded| loaded.as_ref().map(|loaded| loaded.0.repository.clone())).unwrap_or_default()
+fn headline(verdict: &Verdict) -> String {
+    match verdict.level {
+        Level::Ok => verdict.headline.clone(),
+        Level::Warning => format!("Warning: {}", verdict.headline),
+        _ => format!("Error: {}", verdict.headline),
+    }
+}
+
+fn step_button(app: App, step: NextStep) -> AnyView {
+    match step {
+        NextStep::ShowProblem => button("Show the problem", "", || browser::reveal("aside .problem")),
+        NextStep::ShowFinding => button("Show me", "", move || {
+            if let Some(finding) = app.shown.get_untracked().and_then(|shown| shown.first_alarm()) {
+                findings::go_to(app, finding);
+            }
+        }),
+        NextStep::RemoveBug => action_button(app, "Remove the bug", "", Action::Plant { bug: None, layer: None }),
+        NextStep::ScaleEmbeddings => button("Use scaled embeddings", "primary", move || {
+            app.edit(DESIGN, |design| design.embedding_init = EmbeddingInit::Scaled);
+        }),
+        NextStep::Train => {
+            action_button(app, "Train", "primary", Action::Training(TrainingAction::Command(TrainingCommand::Start)))
         }
-        Source::Own { .. } => {
-            app.files.weights.with(|weights| weights.as_ref().map(|weights| weights.name.clone())).unwrap_or_default()
+        NextStep::TryPretrained => {
+            let host = app.watch(|state| state.hub_host());
+            let title = move || format!("The same text through a pretrained model, fetched from {}", host.get());
+            view! {
+                <button title=title on:click=move |_| app.send(Action::TryModel(MINILM.repository.into()))>
+                    "Try MiniLM "<small>{format!("{} MB", MINILM.megabytes)}</small>
+                </button>
+            }
+            .into_any()
         }
-        Source::Imported(_) => {
-            app.files.attention.with(|file| file.as_ref().map(|file| file.name.clone())).unwrap_or_default()
-        }
-    };
-    let changes = Some(&shown.subject.options).filter(|_| shown.overview.model.is_some());
-    let bug =
-        changes.and_then(|changes| changes.bug).map_or(String::new(), |bug| format!(", with the bug {bug} planted"));
-    let silenced = match changes.map_or(0, |changes| changes.ablate.len()) {
-        0 => String::new(),
-        1 => ", with one head silenced".to_owned(),
-        count => format!(", with {count} heads silenced"),
-    };
-    format!("{name}{bug}{silenced}: {}", shown.overview.grid.shape)
+    }
 }

@@ -2,14 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::requests::Drawing;
+use super::{CachedModel, Fetched};
 use crate::checkpoint::Proposal;
 use crate::config::Config;
 use crate::diagnosis::HeadStats;
 use crate::diagnosis::{Comparison, Finding, Report};
-use crate::error::Error;
+use crate::error::{Error, Part};
 use crate::figure::Figure;
-use crate::trace::Shape;
 use crate::trace::query::QueryDetail;
+use crate::trace::{SiteKind, SiteShape};
 use crate::train::{Answer, GradientFlow, Memory, Step, Timing};
 
 /// One message about the request with this id.
@@ -29,10 +31,27 @@ pub enum Outcome {
     Progress(Event),
     Done(Event),
     Cancelled,
-    Failed {
-        code: String,
-        message: String,
-    },
+    Failed(Failure),
+}
+
+/// Why a request failed, in the page's words.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub message: String,
+    /// The part of a run that is at fault.
+    pub part: Option<Part>,
+}
+
+impl Failure {
+    pub fn about(part: Part, error: impl ToString) -> Self {
+        Self { message: error.to_string(), part: Some(part) }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { message: error.to_string(), part: None }
+    }
 }
 
 impl Reply {
@@ -40,10 +59,14 @@ impl Reply {
         Self { id, outcome, arrays: Vec::new(), bytes: Vec::new() }
     }
 
+    pub fn done(id: u32, event: Event) -> Self {
+        Self::new(id, Outcome::Done(event))
+    }
+
     pub fn failed(id: u32, error: &Error) -> Self {
         match error {
             Error::Cancelled => Self::new(id, Outcome::Cancelled),
-            _ => Self::new(id, Outcome::Failed { code: error.code().to_owned(), message: error.to_string() }),
+            _ => Self::new(id, Outcome::Failed(error.clone().into())),
         }
     }
 }
@@ -51,14 +74,12 @@ impl Reply {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Event {
     Nothing,
-    /// The layers finished so far, with their thumbnails.
+    /// The layers finished so far, with the grid's arrays.
     Layers(Grid),
-    /// With the thumbnails, and a sound's spectrogram.
-    Ran(Box<Overview>),
-    /// With each one's cells.
-    Figures(Vec<Figure>),
-    /// With the query, the keys, their products, and the positional encoding.
-    Query(QueryDetail),
+    /// With a sound's spectrogram, then the grid's arrays, then the drawing's.
+    Ran(Box<Overview>, Box<Drawn>),
+    /// With its arrays.
+    Drawn(Box<Drawn>),
     /// One value for each head so far, layer by layer.
     HeadValues(Vec<f32>),
     Gradients(GradientFlow),
@@ -68,6 +89,15 @@ pub enum Event {
         name: String,
     },
     Training(Box<TrainingProgress>),
+    /// With the bytes of the model, which has had this many steps of training.
+    Saved {
+        step: usize,
+    },
+    /// With its pixels.
+    Picture {
+        width: usize,
+        height: usize,
+    },
     /// With the picture's pixels, if it has a size.
     Example {
         text: String,
@@ -79,27 +109,136 @@ pub enum Event {
         loaded: u64,
         total: Option<u64>,
     },
-    Downloaded(Box<ModelInfo>),
-    /// Each model's address, and its size in bytes.
-    Cached(Vec<(String, u64)>),
+    Downloaded(Box<ModelInfo>, Fetched),
+    Cached(Vec<CachedModel>),
 }
 
+/// Every head's statistics and thumbnail.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Grid {
-    pub shape: Shape,
-    /// A thumbnail's rows and columns.
-    pub thumbnail: (usize, usize),
-    pub heads: Vec<Vec<HeadStats>>,
+    /// The shape of each layer, finished or not.
+    pub shapes: Vec<SiteShape>,
+    /// The layers that are finished.
+    pub layers: Vec<GridLayer>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct GridLayer {
+    pub heads: Vec<HeadStats>,
+    /// A thumbnail's size.
+    pub rows: usize,
+    pub columns: usize,
+    /// The thumbnails, one after another.
+    #[serde(skip)]
+    pub cells: Vec<f32>,
+}
+
+impl Grid {
+    /// The arrays that travel beside it, in their order.
+    pub fn arrays(&mut self) -> Vec<&mut Vec<f32>> {
+        self.layers.iter_mut().map(|layer| &mut layer.cells).collect()
+    }
+
+    /// The heads of the layer that has the most.
+    pub fn most_heads(&self) -> usize {
+        self.shapes.iter().map(|shape| shape.heads).max().unwrap_or(0)
+    }
+
+    /// Each (layer, head), layer by layer.
+    pub fn head_ids(&self) -> Vec<(usize, usize)> {
+        let mut ids = Vec::new();
+        for (layer, shape) in self.shapes.iter().enumerate() {
+            ids.extend((0..shape.heads).map(|head| (layer, head)));
+        }
+        ids
+    }
+
+    pub fn stats(&self, (layer, head): (usize, usize)) -> Option<&HeadStats> {
+        self.layers.get(layer)?.heads.get(head)
+    }
+
+    /// A head's thumbnail, and the cells in each of its rows.
+    pub fn thumbnail(&self, (layer, head): (usize, usize)) -> Option<(&[f32], usize)> {
+        let layer = self.layers.get(layer)?;
+        let size = layer.rows * layer.columns;
+        Some((layer.cells.get(head * size..(head + 1) * size)?, layer.columns))
+    }
+}
+
+/// The numbers behind one view.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Drawn {
+    /// What was asked for, moved inside the trace.
+    pub drawing: Drawing,
+    pub figures: Vec<Figure>,
+    pub query: Option<QueryNumbers>,
+    /// Why the figures or the query are missing.
+    pub problem: Option<String>,
+}
+
+/// One query against every key.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct QueryNumbers {
+    pub detail: QueryDetail,
+    /// The width of `positions`.
+    pub d_model: usize,
+    #[serde(skip)]
+    pub query: Vec<f32>,
+    #[serde(skip)]
+    pub keys: Vec<f32>,
+    /// Each key times the query, dimension by dimension.
+    #[serde(skip)]
+    pub products: Vec<f32>,
+    /// The positional encoding. Empty if the run had none.
+    #[serde(skip)]
+    pub positions: Vec<f32>,
+}
+
+impl Drawn {
+    /// Whether it has two runs side by side.
+    pub fn is_comparison(&self) -> bool {
+        matches!(self.drawing, Drawing::Heatmap(_)) && self.figures.len() > 1
+    }
+
+    /// The arrays that travel beside it, in their order.
+    pub fn arrays(&mut self) -> Vec<&mut Vec<f32>> {
+        let mut arrays: Vec<_> = self.figures.iter_mut().map(|figure| &mut figure.cells).collect();
+        if let Some(numbers) = &mut self.query {
+            arrays.extend([&mut numbers.query, &mut numbers.keys, &mut numbers.products, &mut numbers.positions]);
+        }
+        arrays
+    }
+}
+
+/// Takes arrays out of an event, to send them beside it.
+pub fn detach(places: Vec<&mut Vec<f32>>) -> Vec<Vec<f32>> {
+    places.into_iter().map(std::mem::take).collect()
+}
+
+/// Puts the next of the arrays that came beside an event back in their places.
+pub fn attach(places: Vec<&mut Vec<f32>>, arrays: &mut impl Iterator<Item = Vec<f32>>) {
+    for place in places {
+        *place = arrays.next().unwrap_or_default();
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Overview {
     pub grid: Grid,
-    /// Without its heads, which are in the grid.
+    /// Its findings are of every kind of attention, and its layers of the kind that is shown. The grid has its heads.
     pub report: Report,
-    pub item: usize,
-    /// The item's queries and keys, as labels.
-    pub tokens: (Vec<String>, Vec<String>),
+    /// The kind of attention that is shown, and every kind that the trace has.
+    pub site: SiteKind,
+    pub sites: Vec<SiteKind>,
+    /// Its layers, heads, queries and keys, in words.
+    pub size: String,
+    /// The item's queries and keys in layer 0, as labels.
+    pub queries: Vec<String>,
+    pub keys: Vec<String>,
+    /// Whether the keys are the same tokens as the queries.
+    pub is_square: bool,
+    /// For a model's run, the real tokens of each item.
+    pub lengths: Vec<usize>,
     pub model: Option<ModelInfo>,
     /// What the forward pass took.
     pub milliseconds: f64,
@@ -120,15 +259,16 @@ pub struct Overview {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ModelInfo {
     pub config: Config,
-    /// Parameters in the layers, and in all.
-    pub parameters: (u64, u64),
+    pub parameters: u64,
+    /// Those of them that are in the layers.
+    pub layer_parameters: u64,
     pub reads_text: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct VectorChecks {
-    /// Of the input, and of the output.
-    pub shapes: [[usize; 3]; 2],
+    pub input_shape: [usize; 3],
+    pub output_shape: [usize; 3],
     pub finite: bool,
     /// The mean of |output − input| over real tokens.
     pub mean_change: f32,
@@ -143,10 +283,12 @@ pub struct Cost {
     pub milliseconds: [f64; 2],
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct TrainingProgress {
     /// The steps since the last event.
     pub steps: Vec<Step>,
+    /// The steps done, and the steps planned.
+    pub done: usize,
     pub planned: usize,
     pub finished: bool,
     pub findings: Vec<Finding>,
@@ -156,7 +298,7 @@ pub struct TrainingProgress {
     pub snapshots: Vec<usize>,
 }
 
-/// The shelves that some files went onto.
+/// What some files turned out to hold.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Opened {
     pub weights: Option<OpenedWeights>,

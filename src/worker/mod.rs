@@ -1,13 +1,20 @@
 //! The page's engine, driven by messages. It knows no browser, so tests drive it directly.
 
 mod address;
+mod current;
 pub mod events;
+mod example;
+mod export;
+mod files;
 mod overview;
 pub mod requests;
+mod run;
 mod session;
-mod shelves;
-mod show;
+mod store;
 mod training;
 
 pub use address::{CachedModel, DEFAULT_ENDPOINT, Fetched, HubAddress, Source};
-pub use session::{Parcel, Session};
+pub use session::{Attachment, Session};
+
+/// Milliseconds since any fixed time. It is passed in because the standard library has no clock in a browser.
+pub type Clock = fn() -> f64;

@@ -1,91 +1,181 @@
 //! What the page is told about a trace.
 
-use super::events::{Cost, Grid, ModelInfo, Overview, VectorChecks};
+use super::Clock;
+use super::current::{Current, shapes};
+use super::events::{Cost, Grid, GridLayer, ModelInfo, Overview, VectorChecks};
 use crate::Model;
-use crate::diagnosis::Comparison;
+use crate::diagnosis::Finding;
+use crate::diagnosis::Verdict;
 use crate::error::Result;
+use crate::input::Tokenizer;
 use crate::input::token::{Kind, Token};
+use crate::kernel::Matrix;
+use crate::limits;
 use crate::model::Media;
 use crate::trace::Trace;
 use crate::trace::thumbnail::Thumbnail;
+use crate::train::Answer;
 
-/// The first `layers` layers of the grid, and their thumbnails.
-pub fn grid(trace: &Trace, item: usize, layers: usize) -> (Grid, Vec<f32>) {
-    let heads = (0..layers).map(|layer| trace.head_stats(layer)).collect();
-    let thumbnails = (0..layers).flat_map(|layer| trace.thumbnails(layer, item)).collect();
-    (Grid { shape: trace.shape, thumbnail: Thumbnail::size(trace, 0, item), heads }, thumbnails)
+impl ModelInfo {
+    pub(super) fn of(model: &Model) -> Self {
+        let layout = &model.encoder.parts.layout;
+        Self {
+            config: model.config().clone(),
+            parameters: layout.count(|_| true),
+            layer_parameters: layout.count(|slot| slot.layer().is_some()),
+            reads_text: !matches!(model.tokenizer, Tokenizer::Absent),
+        }
+    }
 }
 
-/// The overview, with the thumbnails and any spectrogram.
-pub fn overview(
-    trace: &Trace,
-    model: Option<&Model>,
-    item: usize,
-    milliseconds: f64,
-    comparison: Option<Result<Comparison>>,
-) -> (Overview, Vec<Vec<f32>>) {
-    let (mut grid, thumbnails) = grid(trace, item, trace.shape.layers);
-    let mut report = trace.report();
-    grid.heads = std::mem::take(&mut report.heads);
-    let (record, texts) = (trace.record(), |tokens: &[Token]| tokens.iter().map(|token| token.text.clone()).collect());
-    let (bands, spectrogram) = match record.and_then(|record| record.batch.media.as_ref()) {
-        Some(Media::Spectrogram(frames)) => {
-            let heard = trace.site(0).queries_of(0).iter().filter(|token| token.kind == Kind::Frame).count();
-            (Some(frames.cols), frames.band(0..2 * heard).to_vec())
+impl Overview {
+    /// The one verdict on the attention, the comparison, and what went wrong in the model's training.
+    pub fn verdict(&self, training: &[Finding]) -> Verdict {
+        Verdict::of(&self.report, self.comparison.as_ref(), training)
+    }
+
+    /// The findings behind that verdict.
+    pub fn findings(&self, training: &[Finding]) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        if let Some(Ok(comparison)) = &self.comparison {
+            findings.extend_from_slice(&comparison.findings);
         }
-        _ => (None, Vec::new()),
-    };
-    let trained =
-        record.filter(|record| record.encoder.config.extras.training.is_some() && !record.batch.ids.is_empty());
-    let overview = Overview {
+        findings.extend_from_slice(training);
+        findings.extend_from_slice(&self.report.findings);
+        findings
+    }
+}
+
+/// The grid with its first `finished` layers.
+pub fn grid(trace: &Trace, item: usize, finished: usize) -> Grid {
+    let shapes = shapes(trace);
+    let mut layers = Vec::new();
+    for (layer, shape) in shapes.iter().enumerate().take(finished) {
+        let item = item.min(shape.items - 1);
+        let (rows, columns) = Thumbnail::size(trace, layer, item);
+        layers.push(GridLayer { heads: trace.head_stats(layer), rows, columns, cells: trace.thumbnails(layer, item) });
+    }
+    Grid { shapes, layers }
+}
+
+pub fn overview(current: &Current) -> Overview {
+    let whole = &current.traced.trace;
+    let trace = current.trace();
+    let mut grid = grid(trace, current.item, trace.layers());
+    let mut report = whole.report();
+    if trace.kind() != whole.kind() {
+        let of_site = trace.report();
+        report.heads = of_site.heads;
+        report.layers = of_site.layers;
+    }
+    // A report's heads also mark those that only the whole diagnosis finds at fault.
+    let heads = std::mem::take(&mut report.heads);
+    for (layer, heads) in grid.layers.iter_mut().zip(heads) {
+        layer.heads = heads;
+    }
+
+    let item = current.item.min(trace.items() - 1);
+    let record = trace.record();
+    Overview {
         grid,
         report,
-        item,
-        tokens: (texts(trace.site(0).queries_of(item)), texts(trace.site(0).keys_of(item))),
-        model: model.map(ModelInfo::of),
-        milliseconds,
+        site: trace.kind(),
+        sites: whole.parts().map(Trace::kind).collect(),
+        size: size_in_words(trace),
+        queries: labels(trace.site(0).queries_of(item)),
+        keys: labels(trace.site(0).keys_of(item)),
+        is_square: trace.site(0).is_square(),
+        lengths: record.map(|record| record.batch.sequences.lengths.clone()).unwrap_or_default(),
+        model: current.traced.model.as_ref().map(ModelInfo::of),
+        milliseconds: current.traced.milliseconds,
         checks: vector_checks(trace),
         ablation: trace.ablation_effect(),
-        comparison: comparison.map(|result| result.map_err(|error| error.to_string())),
-        answer: trained.map(|record| crate::train::answer(&record.encoder, &record.batch, &record.state)),
+        comparison: current.comparison.clone(),
+        answer: answer(trace),
         side: record.and_then(|record| record.batch.sequences.grid),
-        bands,
-    };
-    (overview, vec![thumbnails, spectrogram])
+        bands: frames(trace).map(|frames| frames.cols),
+    }
+}
+
+fn size_in_words(trace: &Trace) -> String {
+    if trace.has_one_shape() {
+        return trace.shape.to_string();
+    }
+    let heads = trace.sites().iter().map(|site| site.shape.heads).sum();
+    format!("{} layers of different shapes, with {} in all", trace.layers(), limits::counted(heads, "head"))
+}
+
+fn labels(tokens: &[Token]) -> Vec<String> {
+    tokens.iter().map(|token| token.text.clone()).collect()
+}
+
+fn frames(trace: &Trace) -> Option<&Matrix> {
+    match &trace.record()?.batch.media {
+        Some(Media::Spectrogram(frames)) => Some(frames),
+        _ => None,
+    }
+}
+
+/// The part of a sound's spectrogram that is not the silence after it. Empty for any other input.
+pub fn spectrogram(trace: &Trace) -> Vec<f32> {
+    let Some(frames) = frames(trace) else { return Vec::new() };
+    let heard = trace.site(0).queries_of(0).iter().filter(|token| token.kind == Kind::Frame).count();
+    // The stem makes one position of two frames.
+    frames.band(0..2 * heard).to_vec()
+}
+
+fn answer(trace: &Trace) -> Option<Answer> {
+    let record = trace.record()?;
+    let can_answer = record.encoder.config.extras.training.is_some() && !record.batch.ids.is_empty();
+    can_answer.then(|| crate::train::answer(&record.encoder, &record.batch, &record.state))
 }
 
 fn vector_checks(trace: &Trace) -> Option<VectorChecks> {
     let record = trace.record()?;
     let Some(Media::Vectors(input)) = &record.batch.media else { return None };
-    let (output, sequences) = (&record.state, &record.batch.sequences);
-    let cells = sequences.all_real().flat_map(|row| input.row(row).iter().zip(output.row(row)));
-    let change: f64 = cells.clone().map(|(before, after)| f64::from((after - before).abs())).sum();
+    let output = &record.state;
+    let sequences = &record.batch.sequences;
+    let mut change = 0.0;
+    let mut count = 0;
+    for row in sequences.all_real() {
+        for (before, after) in input.row(row).iter().zip(output.row(row)) {
+            change += f64::from((after - before).abs());
+            count += 1;
+        }
+    }
+    let shape = |matrix: &Matrix| [sequences.items(), matrix.rows / sequences.items(), matrix.cols];
     Some(VectorChecks {
-        shapes: [input, output].map(|matrix| [sequences.items(), matrix.rows / sequences.items(), matrix.cols]),
+        input_shape: shape(input),
+        output_shape: shape(output),
         finite: output.data.iter().all(|value| value.is_finite()),
-        mean_change: (change / cells.count() as f64) as f32,
+        mean_change: (change / f64::from(count)) as f32,
     })
 }
 
-pub fn cost(trace: &Trace, clock: fn() -> f64) -> Result<Cost> {
+pub fn cost(trace: &Trace, clock: Clock) -> Result<Cost> {
+    let record = trace.record_for("Timing")?;
+    let surveys = (0..trace.layers()).flat_map(|layer| trace.survey(layer));
+    let pairs = surveys.map(|head| head.pairs).sum();
+    let all_pairs = limits::product(&[trace.items(), trace.layers(), trace.heads(), trace.queries(), trace.queries()]);
+
+    let head = || record.head(0, 0, 0);
+    let milliseconds = time(clock, &|| drop(head().forward(None)));
+    let sample = head();
+    let full_milliseconds = time(clock, &|| drop(sample.dense_twin().forward(None)));
+    Ok(Cost { pairs: [pairs, all_pairs], milliseconds: [milliseconds, full_milliseconds] })
+}
+
+fn time(clock: Clock, work: &dyn Fn()) -> f64 {
     /// Browsers round their clocks to as much as a millisecond.
     const LEAST_MILLISECONDS: f64 = 10.0;
-    let (record, shape) = (trace.record_for("Timing")?, trace.shape);
-    let time = |work: &dyn Fn()| {
-        let (start, mut repeats) = (clock(), 0.0);
-        while repeats == 0.0 || clock() - start < LEAST_MILLISECONDS {
-            work();
-            repeats += 1.0;
+    let start = clock();
+    let mut repeats = 0.0;
+    loop {
+        work();
+        repeats += 1.0;
+        let elapsed = clock() - start;
+        if elapsed >= LEAST_MILLISECONDS {
+            return elapsed / repeats;
         }
-        (clock() - start) / repeats
-    };
-    let head = || record.head(0, 0, 0);
-    let sample = head();
-    Ok(Cost {
-        pairs: [
-            (0..shape.layers).flat_map(|layer| trace.survey(layer)).map(|head| head.pairs).sum(),
-            crate::limits::product(&[shape.items, shape.layers, shape.heads, shape.queries, shape.queries]),
-        ],
-        milliseconds: [time(&|| drop(head().forward(None))), time(&|| drop(sample.dense_twin().forward(None)))],
-    })
+    }
 }

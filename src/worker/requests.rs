@@ -1,4 +1,7 @@
 //! What the page asks of the engine.
+//!
+//! A request never means "the last one". It names files, models and training runs by their keys, and a trace by the id
+//! of the request that made it, so an answer cannot be about anything but what was asked.
 
 use std::collections::BTreeMap;
 
@@ -6,72 +9,70 @@ use serde::{Deserialize, Serialize};
 
 use super::HubAddress;
 use crate::checkpoint::Roles;
-use crate::config::{Attention, Options, choice};
-use crate::figure::FigureSpec;
+use crate::config::{Attention, Options, Task, choice};
+use crate::diagnosis::Finding;
 use crate::figure::arcs::Sentences;
 use crate::figure::palette::Scale;
-use crate::import::ImportOptions;
+use crate::figure::{FigureSpec, Measure, Pool};
+use crate::import::ImportSettings;
 use crate::trace::RunOptions;
+use crate::trace::{SiteKind, SiteShape};
 
-/// Each ends exactly once: done, cancelled or failed. A waiting one gives way to a newer one of its kind.
+/// The page's name for something that the engine holds: files, a model, a picture, a sound or a training run.
+pub type Key = u32;
+
+/// Each ends exactly once: done, cancelled or failed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Request {
-    /// Makes a trace the current one.
+    /// Makes a trace. A run that is still waiting gives way to it.
     Run(Box<RunRequest>),
+    /// Asks about the trace that the request `run` made. It is cancelled if a newer trace has replaced that one.
+    Ask { run: u32, question: Question },
     /// Stops the request with this id.
     Cancel(u32),
 
-    // About the current trace.
-    Show(Drawing),
-    Query {
-        spec: FigureSpec,
-        query: usize,
-    },
+    /// Starts training if there is a form, and else goes on; for `steps` steps, or to the end.
+    Train { key: Key, form: Option<Box<TrainingForm>>, steps: Option<usize> },
+    /// The weights of a training run as a file, as they were at a step.
+    SaveTrained { key: Key, step: usize },
+    /// An input of the task that a model was trained on.
+    Example { key: Key, index: usize },
+
+    /// Holds the pixels that come with it.
+    Picture { key: Key, width: usize, height: usize },
+    /// Holds the samples that come with it.
+    Sound { key: Key, rate: usize },
+    /// Reads the files that come with it, each as the kind that is given or that it looks to be.
+    Open { key: Key, kind: Option<FileKind> },
+    /// Frees what a key names.
+    Release(Key),
+
+    // These need a browser, so the worker's loop serves them and the session does not.
+    /// Without `may_download`, only a cached copy opens.
+    Download { key: Key, address: HubAddress, may_download: bool },
+    /// Removes a model from the cache, if one is given, and lists the rest.
+    Cached { remove: Option<HubAddress> },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Question {
+    Draw(Drawing),
     /// Every head's weight from one token to another.
     Weights {
-        item: usize,
         query: usize,
         key: usize,
     },
     /// Every head's effect on the output.
     Rank,
     Gradients,
-    /// A variant's attention timed against full attention.
+    /// A pattern's attention, timed against full attention.
     Cost,
-    Pin,
-    Export(Export),
-
-    /// Starts a run if there is a form, and else goes on with the last one; for `steps` steps, or to its end.
-    Train {
-        form: Option<Box<TrainingForm>>,
-        steps: Option<usize>,
-    },
-    /// A held-out example of the task being trained.
-    Example(usize),
-
-    /// Puts the pixels that come with it on the shelf.
-    Picture {
-        width: usize,
-        height: usize,
-    },
-    /// Puts the samples that come with it on the shelf.
-    Sound {
-        rate: usize,
-    },
-    /// Reads the files that come with it, each onto the shelf that is given or that it looks to belong on.
-    Open(Option<Shelf>),
-
-    // These need a browser, so the worker's loop serves them and the session does not.
-    Download(HubAddress),
-    /// Removes a model from the cache, if one is given, and lists the rest.
-    Cached {
-        remove: Option<String>,
-    },
+    Export(Box<Export>),
 }
 
 choice! {
-    /// Where the user's files are kept.
-    Shelf {
+    /// What a user's file holds.
+    FileKind {
         Weights = "weights",
         Vectors = "vectors",
         Attention = "attention",
@@ -80,15 +81,31 @@ choice! {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RunRequest {
+    pub target: Target,
+    /// It comes back with the verdict, so that the page never has one without the other.
+    pub drawing: Drawing,
+}
+
+/// A trace, the part of it to show, and what to compare it with.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Target {
     pub subject: Subject,
-    /// The item of the batch to draw.
+    /// If the trace lacks this kind of attention, its own kind is shown.
+    pub site: Option<SiteKind>,
+    /// The item of the batch.
     pub item: usize,
     pub against: Option<Against>,
 }
 
 /// Everything that decides a trace. An equal subject is not run again.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Subject {
+pub enum Subject {
+    Run(Box<ModelRun>),
+    Imported { key: Key, options: ImportSettings },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ModelRun {
     pub source: Source,
     pub input: InputSpec,
     /// Padding tokens to add to text or ids, or to make of the last vectors.
@@ -97,24 +114,20 @@ pub struct Subject {
     /// Replaces the model's own, if it is set.
     pub attention: Option<Attention>,
     pub options: RunOptions,
-    /// The page counts this up whenever a shelf changes.
-    pub revision: u32,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Source {
     Fresh(Options),
-    /// The model last downloaded.
-    Pretrained,
-    /// The weights on the shelf.
-    Own {
+    /// A downloaded model or a file of weights, with the user's answers to what it cannot say.
+    Loaded {
+        key: Key,
         options: Options,
         roles: Option<Roles>,
     },
-    /// The attention on the shelf. It takes no input.
-    Imported(ImportOptions),
-    /// The model in training, as it was at this step or the last one kept before it.
+    /// A model in training, as it was at this step or the last one kept before it.
     Trained {
+        key: Key,
         step: usize,
     },
 }
@@ -126,56 +139,173 @@ pub enum InputSpec {
         pair: String,
     },
     Ids(Vec<u32>),
-    /// N(0, 1)
+    /// N(0, 1). Here and for vectors, `lengths` may be empty.
     Random {
         items: usize,
         tokens: usize,
         seed: u64,
+        lengths: Vec<usize>,
     },
-    /// The vectors on the shelf. `lengths` may be empty.
     Vectors {
+        key: Key,
         tokens_first: bool,
         lengths: Vec<usize>,
     },
-    /// The picture on the shelf, and any text after it.
+    /// A picture, and any text after it.
     Picture {
+        key: Key,
         text: String,
     },
     Sound {
+        key: Key,
         text: String,
     },
 }
 
-/// What to compare the trace with.
+/// What to compare a trace with.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub enum Against {
-    Pinned,
-    Imported(ImportOptions),
+pub struct Against {
+    pub subject: Subject,
+    /// The title of its figure.
+    pub title: String,
 }
 
-/// The figures of one view.
+impl Source {
+    /// A model whose files say everything.
+    pub fn whole(key: Key) -> Self {
+        Self::Loaded { key, options: Options::default(), roles: None }
+    }
+
+    pub fn key(&self) -> Option<Key> {
+        match self {
+            Self::Fresh(_) => None,
+            Self::Loaded { key, .. } | Self::Trained { key, .. } => Some(*key),
+        }
+    }
+}
+
+impl InputSpec {
+    pub fn key(&self) -> Option<Key> {
+        match self {
+            Self::Text { .. } | Self::Ids(_) | Self::Random { .. } => None,
+            Self::Vectors { key, .. } | Self::Picture { key, .. } | Self::Sound { key, .. } => Some(*key),
+        }
+    }
+}
+
+impl Subject {
+    /// `None` for imported attention.
+    pub fn run(&self) -> Option<&ModelRun> {
+        match self {
+            Self::Run(run) => Some(run),
+            Self::Imported { .. } => None,
+        }
+    }
+
+    /// What the engine must hold to make this trace.
+    pub fn keys(&self) -> Vec<Key> {
+        match self {
+            Self::Run(run) => run.source.key().into_iter().chain(run.input.key()).collect(),
+            Self::Imported { key, .. } => vec![*key],
+        }
+    }
+}
+
+/// What one view shows.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Drawing {
     /// One figure; in a comparison, this trace's, the other's and their difference.
     Heatmap(FigureSpec),
     /// One figure for each of these heads, the spec's own first.
     Arcs(FigureSpec, Vec<usize>),
+    /// One head's figure, and this query's way from vectors to weights.
+    Query(FigureSpec, usize),
+}
+
+impl Drawing {
+    pub fn spec(&self) -> FigureSpec {
+        match self {
+            Self::Heatmap(spec) | Self::Arcs(spec, _) | Self::Query(spec, _) => *spec,
+        }
+    }
+
+    /// The nearest drawing that a trace with these layers has.
+    pub fn within(&self, layers: &[SiteShape], has_model: bool) -> Self {
+        let mut spec = self.spec();
+        spec.layer = spec.layer.min(layers.len() - 1);
+        let shape = layers[spec.layer];
+        spec.head = spec.head.min(shape.heads - 1);
+        spec.item = spec.item.min(shape.items - 1);
+        if spec.measure == Measure::NormWeighted && !has_model {
+            spec.measure = Measure::Attention;
+        }
+        match self {
+            Self::Heatmap(_) => Self::Heatmap(spec),
+            Self::Query(_, query) => Self::Query(spec, (*query).min(shape.queries - 1)),
+            Self::Arcs(_, others) => {
+                let mut others = others.clone();
+                others.retain(|&head| spec.pool == Pool::Head && head != spec.head && head < shape.heads);
+                Self::Arcs(spec, others)
+            }
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Export {
-    Svg { drawing: Drawing, scale: Scale, sentences: Sentences },
-    Csv(FigureSpec),
+    /// `caption` names the run.
+    Svg {
+        drawing: Drawing,
+        scale: Scale,
+        sentences: Sentences,
+        caption: String,
+    },
+    Csv(Drawing),
     Npy,
     Json,
-    Markdown,
-    Model,
+    /// `about` is what the report says of the run: a heading and its text for each line.
+    Markdown {
+        about: Vec<(String, String)>,
+        training: Vec<Finding>,
+    },
+    /// A replayed `step` of training goes into the file's name.
+    Model {
+        step: Option<usize>,
+    },
 }
 
 /// The settings of a training run, as they were typed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TrainingForm {
     pub model: Options,
+    pub task: Task,
     /// The other fields of `TrainOptions`, by their names in JSON. An empty one is left to the recipe.
     pub fields: BTreeMap<String, String>,
 }
+
+/// A number of the training form.
+pub struct FormNumber {
+    pub label: &'static str,
+    /// Its name in JSON.
+    pub name: &'static str,
+    /// For a whole number, the least and the most that it may be. Any other must be finite, and 0 or more.
+    pub whole: Option<(usize, usize)>,
+}
+
+const MOST_STEPS: usize = crate::limits::TRAINING_STEPS;
+/// The page's models take no more tokens than this.
+const LONGEST_SEQUENCE: usize = 4096;
+/// Memory ends a batch long before this.
+const MOST_SEQUENCES: usize = 1_000_000_000;
+
+pub const FORM_NUMBERS: [FormNumber; 9] = [
+    FormNumber { label: "Steps", name: "steps", whole: Some((1, MOST_STEPS)) },
+    FormNumber { label: "Batch size", name: "batch", whole: Some((1, MOST_SEQUENCES)) },
+    FormNumber { label: "Sequence length", name: "length", whole: Some((4, LONGEST_SEQUENCE)) },
+    FormNumber { label: "Warm-up steps", name: "warmup", whole: Some((0, MOST_STEPS)) },
+    FormNumber { label: "Schedule factor", name: "rateScale", whole: None },
+    FormNumber { label: "Constant rate", name: "learningRate", whole: None },
+    FormNumber { label: "Clip at (0 is off)", name: "clip", whole: None },
+    FormNumber { label: "Weight decay", name: "weightDecay", whole: None },
+    FormNumber { label: "Training sequences", name: "trainingSize", whole: Some((1, MOST_SEQUENCES)) },
+];

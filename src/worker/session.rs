@@ -1,21 +1,21 @@
 //! The state machine. Each `step` does one short piece of work, so that new requests get in between.
 
 use std::collections::VecDeque;
-use std::mem::discriminant;
 use std::rc::Rc;
 
-use super::events::{Event, ModelInfo, Outcome, Reply};
-use super::overview;
-use super::requests::{Against, Request, RunRequest, Source};
-use super::shelves::Shelves;
-use super::show::Current;
+use super::current::Current;
+use super::events::{Event, Failure, ModelInfo, Opened, OpenedWeights, Outcome, Reply, detach};
+use super::files::Files;
+use super::requests::{Key, Question, Request, RunRequest, Source, TrainingForm};
+use super::run::{Traced, Tracing};
+use super::store::{Held, Store};
 use super::training::Training;
+use super::{Clock, Fetched, example, overview};
 use crate::Model;
-use crate::error::{Error, Result, fail};
+use crate::error::Error;
 use crate::formats::File;
 use crate::input::Image;
 use crate::input::audio::Audio;
-use crate::trace::Trace;
 use crate::trace::ablation::Ranking;
 
 /// A run younger than this is left to finish, or a dragged slider would never paint. An older one gives way to a
@@ -24,271 +24,287 @@ const SHORT_MILLISECONDS: f64 = 150.0;
 
 /// What comes with a request.
 #[derive(Debug, Default)]
-pub struct Parcel {
+pub struct Attachment {
     pub bytes: Vec<u8>,
     pub floats: Vec<f32>,
     pub files: Vec<File>,
 }
 
-struct Running {
+struct Waiting {
+    id: u32,
+    request: Request,
+    attachment: Attachment,
+}
+
+struct RunJob {
     id: u32,
     request: RunRequest,
-    trace: Trace,
-    model: Option<Model>,
     started: f64,
-    /// Spent in the forward pass.
-    milliseconds: f64,
-    layers_done: usize,
+    tracing: Tracing,
+    /// What it is compared with. A failure here does not fail the run.
+    against: Option<Result<Tracing, Failure>>,
+}
+
+struct RankingJob {
+    id: u32,
+    ranking: Ranking,
+    effects: Vec<f32>,
+}
+
+struct TrainingJob {
+    id: u32,
+    key: Key,
+    last_step: usize,
 }
 
 pub struct Session {
-    /// Milliseconds since any fixed time.
-    clock: fn() -> f64,
-    waiting: VecDeque<(u32, Request, Parcel)>,
+    clock: Clock,
+    waiting: VecDeque<Waiting>,
     replies: Vec<Reply>,
-    shelves: Shelves,
+    store: Store,
     current: Option<Current>,
-    pinned: Option<Rc<Trace>>,
-    training: Option<Training>,
     // The long jobs, in their order of priority.
-    running: Option<Running>,
-    ranking: Option<(u32, Ranking, Vec<f32>)>,
-    /// With the step to stop at.
-    training_job: Option<(u32, usize)>,
+    run: Option<RunJob>,
+    ranking: Option<RankingJob>,
+    training: Option<TrainingJob>,
 }
 
 impl Session {
-    pub fn new(clock: fn() -> f64) -> Self {
-        let (waiting, replies, shelves) = Default::default();
+    pub fn new(clock: Clock) -> Self {
         Self {
             clock,
-            waiting,
-            replies,
-            shelves,
+            waiting: VecDeque::new(),
+            replies: Vec::new(),
+            store: Store::default(),
             current: None,
-            pinned: None,
-            training: None,
-            running: None,
+            run: None,
             ranking: None,
-            training_job: None,
+            training: None,
         }
     }
 
-    pub fn submit(&mut self, id: u32, request: Request, parcel: Parcel) {
+    pub fn submit(&mut self, id: u32, request: Request, attachment: Attachment) {
         if let Request::Cancel(other) = request {
             self.cancel(other);
-            return self.reply(id, Outcome::Done(Event::Nothing));
+            return self.replies.push(Reply::done(id, Event::Nothing));
         }
-        let replaceable = !matches!(request, Request::Export(_) | Request::Open(_) | Request::Train { .. });
-        if let Some(older) =
-            self.waiting.iter().find(|waiting| replaceable && discriminant(&waiting.1) == discriminant(&request))
+        if matches!(request, Request::Run(_))
+            && let Some(older) = self.waiting.iter().find(|waiting| matches!(waiting.request, Request::Run(_)))
         {
-            self.cancel(older.0);
+            self.cancel(older.id);
         }
-        self.waiting.push_back((id, request, parcel));
+        self.waiting.push_back(Waiting { id, request, attachment });
     }
 
     /// Takes a model that was downloaded.
-    pub fn put_pretrained(&mut self, model: Model) -> Event {
-        Event::Downloaded(Box::new(ModelInfo::of(self.shelves.pretrained.insert(model))))
+    pub fn put_pretrained(&mut self, key: Key, model: Model, fetched: Fetched) -> Event {
+        let info = ModelInfo::of(&model);
+        self.store.put(key, Held::Files(Files::of_model(model)));
+        Event::Downloaded(Box::new(info), fetched)
     }
 
     /// Takes a checkpoint that was streamed in from dropped files.
-    pub fn put_weights(&mut self, name: String, model: Model) -> Event {
-        Event::Opened(Box::new(self.shelves.put_weights(name, model)))
+    pub fn put_weights(&mut self, key: Key, name: String, model: Model) -> Event {
+        let weights = OpenedWeights { name, model: Some(ModelInfo::of(&model)), ..OpenedWeights::default() };
+        self.store.put(key, Held::Files(Files::of_model(model)));
+        Event::Opened(Box::new(Opened { weights: Some(weights), ..Opened::default() }))
+    }
+
+    /// The keys of everything that it holds.
+    pub fn keys(&self) -> Vec<Key> {
+        self.store.keys()
     }
 
     pub fn is_busy(&self) -> bool {
-        let jobs = self.running.is_some() || self.ranking.is_some() || self.training_job.is_some();
-        jobs || !self.waiting.is_empty() || !self.replies.is_empty()
+        let has_job = self.run.is_some() || self.ranking.is_some() || self.training.is_some();
+        has_job || !self.waiting.is_empty() || !self.replies.is_empty()
     }
 
     /// Does the most urgent piece of work, and returns what there is to tell.
     pub fn step(&mut self) -> Vec<Reply> {
-        let short_run =
-            self.running.as_ref().is_some_and(|running| (self.clock)() - running.started < SHORT_MILLISECONDS);
-        let next = self.waiting.iter().position(|waiting| !(short_run && matches!(waiting.1, Request::Run(_))));
-        if let Some((id, request, parcel)) = next.and_then(|index| self.waiting.remove(index)) {
-            if let Err(error) = self.begin(id, request, parcel) {
-                self.replies.push(Reply::failed(id, &error));
+        if let Some(Waiting { id, request, attachment }) = self.next_request() {
+            if let Err(failure) = self.begin(id, request, attachment) {
+                self.replies.push(Reply::new(id, Outcome::Failed(failure)));
             }
-        } else if let Some(running) = self.running.take() {
-            self.advance_run(running);
-        } else if let Some((id, mut ranking, mut effects)) = self.ranking.take() {
-            match ranking.next() {
-                Some(effect) => {
-                    effects.push(effect);
-                    self.reply(id, Outcome::Progress(Event::HeadValues(effects.clone())));
-                    self.ranking = Some((id, ranking, effects));
-                }
-                None => self.reply(id, Outcome::Done(Event::HeadValues(effects))),
-            }
-        } else if let (Some((id, last)), Some(training)) = (self.training_job.take(), &mut self.training) {
-            let more = training.advance(last, self.clock);
-            let event = Event::Training(Box::new(training.progress()));
-            self.training_job = more.then_some((id, last));
-            self.reply(id, if more { Outcome::Progress(event) } else { Outcome::Done(event) });
+        } else if let Some(job) = self.run.take() {
+            self.advance_run(job);
+        } else if let Some(job) = self.ranking.take() {
+            self.advance_ranking(job);
+        } else if let Some(job) = self.training.take() {
+            self.advance_training(job);
         }
         std::mem::take(&mut self.replies)
     }
 
-    fn reply(&mut self, id: u32, outcome: Outcome) {
-        self.replies.push(Reply::new(id, outcome));
+    fn is_short(&self, job: &RunJob) -> bool {
+        (self.clock)() - job.started < SHORT_MILLISECONDS
+    }
+
+    fn next_request(&mut self) -> Option<Waiting> {
+        let holds_back_runs = self.run.as_ref().is_some_and(|job| self.is_short(job));
+        let is_held_back = |waiting: &Waiting| holds_back_runs && matches!(waiting.request, Request::Run(_));
+        let index = self.waiting.iter().position(|waiting| !is_held_back(waiting))?;
+        self.waiting.remove(index)
     }
 
     /// Does nothing to a request that has ended.
     fn cancel(&mut self, id: u32) {
-        let waited =
-            self.waiting.iter().position(|waiting| waiting.0 == id).and_then(|index| self.waiting.remove(index));
-        let stopped = waited.is_some()
-            || self.running.take_if(|running| running.id == id).is_some()
-            || self.ranking.take_if(|ranking| ranking.0 == id).is_some()
-            || self.training_job.take_if(|job| job.0 == id).is_some();
+        let place = self.waiting.iter().position(|waiting| waiting.id == id);
+        let stopped = place.and_then(|index| self.waiting.remove(index)).is_some()
+            || self.run.take_if(|job| job.id == id).is_some()
+            || self.ranking.take_if(|job| job.id == id).is_some()
+            || self.training.take_if(|job| job.id == id).is_some();
         if stopped {
-            self.reply(id, Outcome::Cancelled);
+            self.replies.push(Reply::new(id, Outcome::Cancelled));
         }
     }
 
-    fn cancel_any(&mut self, id: Option<u32>) {
-        id.into_iter().for_each(|id| self.cancel(id));
-    }
-
-    fn current(&self) -> Result<&Current> {
-        self.current.as_ref().ok_or_else(|| Error::InvalidInput("Nothing has been run yet.".into()))
-    }
-
-    fn training(&mut self) -> Result<&mut Training> {
-        self.training.as_mut().ok_or_else(|| Error::InvalidInput("Nothing has been trained yet.".into()))
-    }
-
     /// Answers a request, or starts the job that will.
-    fn begin(&mut self, id: u32, request: Request, parcel: Parcel) -> Result<()> {
-        let done = |event| Reply::new(id, Outcome::Done(event));
+    fn begin(&mut self, id: u32, request: Request, attachment: Attachment) -> Result<(), Failure> {
         let reply = match request {
             Request::Run(request) => return self.begin_run(id, *request),
-            Request::Rank => {
-                self.cancel_any(self.ranking.as_ref().map(|ranking| ranking.0));
-                self.ranking = Some((id, self.current()?.trace.ranking()?, Vec::new()));
-                return Ok(());
+            Request::Ask { run, question } => return self.answer(id, run, &question),
+            Request::Train { key, form, steps } => return self.begin_training(id, key, form, steps),
+            Request::SaveTrained { key, step } => {
+                let model = self.store.model(&Source::Trained { key, step })?;
+                let step = model.config().extras.training.as_ref().map_or(step, |record| record.steps);
+                Reply { bytes: model.save()?.swap_remove(0).bytes, ..Reply::done(id, Event::Saved { step }) }
             }
-            Request::Train { form, steps } => {
-                // Impossible settings are refused before the last run is lost.
-                let fresh = form.map(|form| Training::new(*form, self.clock)).transpose()?;
-                self.cancel_any(self.training_job.map(|job| job.0));
-                self.training = fresh.or(self.training.take());
-                let training = self.training()?;
-                let last = steps.map_or(training.trainer.steps(), |steps| training.step() + steps);
-                training.trainer.extend(last.saturating_sub(training.trainer.steps()));
-                self.training_job = Some((id, last));
-                return Ok(());
+            Request::Example { key, index } => example::reply(id, &mut self.store, key, index)?,
+            Request::Picture { key, width, height } => {
+                self.store.put(key, Held::Picture(Image { data: attachment.bytes.clone(), width, height }));
+                Reply { bytes: attachment.bytes, ..Reply::done(id, Event::Picture { width, height }) }
             }
-            Request::Example(index) => {
-                let example = self.training()?.trainer.example(index);
-                let (size, bytes) = example.image.map(|image| ((image.width, image.height), image.data)).unzip();
-                Reply { bytes: bytes.unwrap_or_default(), ..done(Event::Example { text: example.text, size }) }
+            Request::Sound { key, rate } => {
+                self.store.put(key, Held::Sound(Audio { samples: attachment.floats, rate }));
+                Reply::done(id, Event::Nothing)
             }
-            Request::Show(drawing) => self.current()?.show(id, &drawing)?,
-            Request::Query { spec, query } => self.current()?.query(id, &spec, query)?,
-            Request::Weights { item, query, key } => done(self.current()?.weights(item, query, key)?),
-            Request::Export(export) => self.current()?.export(id, &export)?,
-            Request::Cost => done(Event::Cost(overview::cost(&self.current()?.trace, self.clock)?)),
-            Request::Gradients => {
-                let record = self.current()?.trace.record_for("Gradient flow")?;
-                done(Event::Gradients(crate::train::probe(&record.encoder, &record.batch, None)?))
+            Request::Open { key, kind } => {
+                let (files, opened) = Files::open(attachment.files, kind)?;
+                self.store.put(key, Held::Files(files));
+                Reply::done(id, Event::Opened(Box::new(opened)))
             }
-            Request::Pin => {
-                self.pinned = Some(self.current()?.trace.clone());
-                done(Event::Nothing)
+            Request::Release(key) => {
+                self.store.release(key);
+                Reply::done(id, Event::Nothing)
             }
-            Request::Picture { width, height } => {
-                self.shelves.picture = Some(Image { data: parcel.bytes, width, height });
-                done(Event::Nothing)
-            }
-            Request::Sound { rate } => {
-                self.shelves.sound = Some(Audio { samples: parcel.floats, rate });
-                done(Event::Nothing)
-            }
-            Request::Open(shelf) => done(Event::Opened(Box::new(self.shelves.open(parcel.files, shelf)?))),
-            Request::Cancel(_) | Request::Download(_) | Request::Cached { .. } => {
-                fail!(Unsupported, "This request needs a browser.")
+            Request::Cancel(_) | Request::Download { .. } | Request::Cached { .. } => {
+                return Err(Error::Unsupported("This request needs a browser.".into()).into());
             }
         };
         self.replies.push(reply);
         Ok(())
     }
 
-    fn begin_run(&mut self, id: u32, request: RunRequest) -> Result<()> {
-        self.cancel_any(self.running.as_ref().map(|running| running.id));
-        if let Some(current) = self.current.take_if(|current| current.subject == request.subject) {
-            self.finish_run(id, &request, current);
-            return Ok(());
-        }
-        let (subject, started) = (&request.subject, (self.clock)());
-        let mut model = match &subject.source {
-            Source::Imported(options) => {
-                let trace = self.shelves.imported(options)?;
-                self.running =
-                    Some(Running { id, request, trace, model: None, started, milliseconds: 0.0, layers_done: 0 });
-                return Ok(());
-            }
-            &Source::Trained { step } => Model::made_here(self.training()?.encoder(step)),
-            source => self.shelves.model(source)?,
+    fn answer(&mut self, id: u32, run: u32, question: &Question) -> Result<(), Failure> {
+        let reply = match &self.current {
+            Some(current) if current.id == run => match question {
+                Question::Draw(drawing) => {
+                    let mut drawn = current.draw(drawing);
+                    Reply { arrays: detach(drawn.arrays()), ..Reply::done(id, Event::Drawn(Box::new(drawn))) }
+                }
+                Question::Weights { query, key } => Reply::done(id, Event::HeadValues(current.weights(*query, *key))),
+                Question::Gradients => Reply::done(id, Event::Gradients(current.gradients()?)),
+                Question::Cost => Reply::done(id, Event::Cost(overview::cost(current.trace(), self.clock)?)),
+                Question::Export(export) => {
+                    let File { name, bytes } = current.export(export)?;
+                    Reply { bytes, ..Reply::done(id, Event::File { name }) }
+                }
+                Question::Rank => {
+                    let job = RankingJob { id, ranking: current.trace().ranking()?, effects: Vec::new() };
+                    let Some(older) = self.ranking.replace(job) else { return Ok(()) };
+                    Reply::new(older.id, Outcome::Cancelled)
+                }
+            },
+            Some(current) if current.id > run => Reply::new(id, Outcome::Cancelled),
+            _ => return Err(Error::InvalidInput("The engine does not have that run.".into()).into()),
         };
-        let attention = subject.attention.as_ref().unwrap_or(&model.config().attention).clone();
-        model.encoder = model.encoder.masked(subject.causal || model.config().causal, attention)?;
-        let trace = model.start(&self.shelves.input(subject, model.config().d_model)?, &subject.options)?;
-        self.running =
-            Some(Running { id, request, trace, model: Some(model), started, milliseconds: 0.0, layers_done: 0 });
+        self.replies.push(reply);
         Ok(())
     }
 
-    /// Runs one layer and measures it.
-    fn advance_run(&mut self, mut running: Running) {
-        let before = (self.clock)();
-        running.trace.advance();
-        running.milliseconds += (self.clock)() - before;
-        running.trace.survey(running.layers_done);
-        running.layers_done += 1;
-
-        if running.layers_done == running.trace.shape.layers {
-            let Running { id, request, trace, model, milliseconds, .. } = running;
-            let (subject, trace) = (request.subject.clone(), Rc::new(trace));
-            return self.finish_run(
-                id,
-                &request,
-                Current { subject, trace, model, milliseconds, other: None, mismatch: Vec::new() },
-            );
+    fn begin_run(&mut self, id: u32, request: RunRequest) -> Result<(), Failure> {
+        if let Some(older) = &self.run {
+            self.cancel(older.id);
         }
-        if (self.clock)() - running.started > SHORT_MILLISECONDS && running.request.item == 0 {
-            let (grid, thumbnails) = overview::grid(&running.trace, 0, running.layers_done);
-            self.replies.push(Reply {
-                arrays: vec![thumbnails],
-                ..Reply::new(running.id, Outcome::Progress(Event::Layers(grid)))
-            });
-        }
-        self.running = Some(running);
+        let started = (self.clock)();
+        let finished: Vec<Rc<Traced>> = self.current.iter().flat_map(Current::traces).collect();
+        let target = &request.target;
+        let tracing = Tracing::start(&target.subject, &finished, &mut self.store)?;
+        let against = target.against.as_ref().map(|other| Tracing::start(&other.subject, &finished, &mut self.store));
+        self.run = Some(RunJob { id, request, started, tracing, against });
+        Ok(())
     }
 
-    fn finish_run(&mut self, id: u32, request: &RunRequest, mut current: Current) {
-        let other = request.against.as_ref().map(|against| match against {
-            Against::Pinned => self
-                .pinned
-                .clone()
-                .map(|trace| (trace, "Pinned run"))
-                .ok_or_else(|| Error::InvalidInput("Nothing is pinned.".into())),
-            Against::Imported(options) => {
-                self.shelves.imported(options).map(|trace| (Rc::new(trace), "Your attention"))
+    fn advance_run(&mut self, mut job: RunJob) {
+        if !job.tracing.is_done() {
+            job.tracing.advance(self.clock);
+            if !job.tracing.is_done() && !self.is_short(&job) && job.request.target.item == 0 {
+                let mut grid = overview::grid(&job.tracing.traced.trace, 0, job.tracing.layers_done);
+                let arrays = detach(grid.arrays());
+                self.replies.push(Reply { arrays, ..Reply::new(job.id, Outcome::Progress(Event::Layers(grid))) });
             }
-        });
-        let comparison = other.clone().map(|other| current.trace.compare(&other?.0));
-        let agreed = comparison.as_ref().and_then(|comparison| comparison.as_ref().ok());
-        current.other = other.and_then(Result::ok).filter(|_| agreed.is_some());
-        current.mismatch = agreed.map(|comparison| comparison.findings.clone()).unwrap_or_default();
+        } else if let Some(Ok(against)) = &mut job.against
+            && !against.is_done()
+        {
+            against.advance(self.clock);
+        }
+        let awaits_other = matches!(&job.against, Some(Ok(against)) if !against.is_done());
+        if job.tracing.is_done() && !awaits_other {
+            self.finish_run(job);
+        } else {
+            self.run = Some(job);
+        }
+    }
 
-        let item = request.item.min(current.trace.shape.items - 1);
-        let (overview, arrays) =
-            overview::overview(&current.trace, current.model.as_ref(), item, current.milliseconds, comparison);
-        self.replies.push(Reply { arrays, ..Reply::new(id, Outcome::Done(Event::Ran(Box::new(overview)))) });
+    fn finish_run(&mut self, job: RunJob) {
+        let against = job.against.map(|against| against.map(|tracing| tracing.traced));
+        let current = Current::new(job.id, &job.request.target, job.tracing.traced, against);
+        let mut overview = overview::overview(&current);
+        let mut drawn = current.draw(&job.request.drawing);
+
+        let mut arrays = vec![overview::spectrogram(current.trace())];
+        arrays.extend(detach(overview.grid.arrays()));
+        arrays.extend(detach(drawn.arrays()));
+        self.replies.push(Reply { arrays, ..Reply::done(job.id, Event::Ran(Box::new(overview), Box::new(drawn))) });
         self.current = Some(current);
+    }
+
+    fn advance_ranking(&mut self, mut job: RankingJob) {
+        let Some(effect) = job.ranking.next() else {
+            return self.replies.push(Reply::done(job.id, Event::HeadValues(job.effects)));
+        };
+        job.effects.push(effect);
+        self.replies.push(Reply::new(job.id, Outcome::Progress(Event::HeadValues(job.effects.clone()))));
+        self.ranking = Some(job);
+    }
+
+    fn begin_training(
+        &mut self,
+        id: u32,
+        key: Key,
+        form: Option<Box<TrainingForm>>,
+        steps: Option<usize>,
+    ) -> Result<(), Failure> {
+        if let Some(form) = form {
+            self.store.put(key, Held::Training(Box::new(Training::new(*form, self.clock)?)));
+        }
+        let last_step = self.store.training(key)?.plan(steps);
+        if let Some(older) = &self.training {
+            self.cancel(older.id);
+        }
+        self.training = Some(TrainingJob { id, key, last_step });
+        Ok(())
+    }
+
+    fn advance_training(&mut self, job: TrainingJob) {
+        let Ok(training) = self.store.training(job.key) else {
+            // The page has released it.
+            return self.replies.push(Reply::new(job.id, Outcome::Cancelled));
+        };
+        let has_more = training.advance(job.last_step, self.clock);
+        let event = Event::Training(Box::new(training.progress()));
+        self.replies.push(Reply::new(job.id, if has_more { Outcome::Progress(event) } else { Outcome::Done(event) }));
+        self.training = has_more.then_some(job);
     }
 }

@@ -1,95 +1,146 @@
 //! A training run in the page: a few steps at a time, with earlier weights kept for replay.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::events::TrainingProgress;
-use super::requests::TrainingForm;
-use crate::config::parse;
-use crate::error::{Error, Result};
+use super::Clock;
+use super::events::{Failure, TrainingProgress};
+use super::requests::{FORM_NUMBERS, FormNumber, TrainingForm};
+use crate::config::{Config, Names, Task, parse};
+use crate::error::{Error, Result, ensure, fail};
 use crate::model::Encoder;
-use crate::train::{TrainOptions, Trainer};
+use crate::train::{Example, TrainOptions, Trainer};
 
 /// Long enough that messages cost little, and short enough that the heatmap moves smoothly.
 const SLICE_MILLISECONDS: f64 = 50.0;
 const MOST_SNAPSHOTS: usize = 64;
 const SNAPSHOT_BYTES: u64 = 200_000_000;
 
+struct Snapshot {
+    step: usize,
+    encoder: Encoder,
+}
+
 pub struct Training {
-    pub trainer: Trainer,
+    trainer: Trainer,
     /// The weights at every `interval`-th step, from step 0.
-    snapshots: Vec<(usize, Encoder)>,
+    snapshots: Vec<Snapshot>,
     interval: usize,
     /// How many steps the page has been told of.
     told: usize,
 }
 
-fn options(TrainingForm { model, fields }: TrainingForm) -> Result<TrainOptions> {
-    let value = |name: &str, text: &str| {
-        let number = || text.parse::<f64>().ok().filter(|number| number.is_finite()).map(Value::from);
-        text.parse().ok().or_else(number).filter(|_| name != "text").unwrap_or_else(|| text.into())
-    };
-    let masked = fields.get("task").is_some_and(|task| task == "masked");
-    let given = fields.iter().filter(|(name, text)| !text.trim().is_empty() && (masked || *name != "text"));
-    let given = given.map(|(name, text)| (name.clone(), value(name, text.trim())));
-    Ok(TrainOptions { model: Some(model), ..parse(given.collect(), Error::InvalidConfig)? })
+impl FormNumber {
+    fn read(&self, text: &str) -> Result<Value> {
+        let label = self.label;
+        let Some((least, most)) = self.whole else {
+            return match text.parse::<f64>() {
+                Ok(number) if number >= 0.0 && (number as f32).is_finite() => Ok(number.into()),
+                _ => fail!(InvalidConfig, "“{label}” must be a finite number, 0 or more, not “{text}”."),
+            };
+        };
+        let Some(number) = text.parse::<u64>().ok().filter(|&number| number >= least as u64) else {
+            fail!(InvalidConfig, "“{label}” must be a whole number from {least} up, not “{text}”.")
+        };
+        ensure!(number <= most as u64, TooLarge, "“{label}” is past the limit of {most}.");
+        Ok(number.into())
+    }
+}
+
+impl TrainingForm {
+    fn options(self) -> Result<TrainOptions> {
+        let mut given = Map::new();
+        for (name, text) in &self.fields {
+            let text = text.trim();
+            let value = match FORM_NUMBERS.iter().find(|number| number.name == name) {
+                _ if text.is_empty() => continue,
+                Some(number) => number.read(text)?,
+                None if name == "text" && self.task != Task::Masked => continue,
+                None if name == "text" => text.into(),
+                // A menu's choice, or a box that is ticked.
+                None => text.parse().unwrap_or_else(|_| text.into()),
+            };
+            given.insert(name.clone(), value);
+        }
+        let rest = parse(Value::Object(given), Error::InvalidConfig)?;
+        Ok(TrainOptions { model: Some(self.model), task: Some(self.task), ..rest })
+    }
 }
 
 impl Training {
-    pub fn new(form: TrainingForm, clock: fn() -> f64) -> Result<Self> {
-        let trainer = Trainer::new(&options(form)?, clock)?;
-        Ok(Self { snapshots: vec![(0, trainer.encoder())], trainer, interval: 1, told: 0 })
+    pub fn new(form: TrainingForm, clock: Clock) -> std::result::Result<Self, Failure> {
+        form.model.over(Config::default()).check(Names::Page)?;
+        let trainer = Trainer::new(&form.options()?, clock)?;
+        let snapshots = vec![Snapshot { step: 0, encoder: trainer.encoder() }];
+        Ok(Self { trainer, snapshots, interval: 1, told: 0 })
     }
 
-    pub fn step(&self) -> usize {
+    fn step(&self) -> usize {
         self.trainer.history().len()
     }
 
-    /// Trains for one slice of time, and not past step `last`. Returns whether there is more to do.
-    pub fn advance(&mut self, last: usize, clock: fn() -> f64) -> bool {
-        let (start, more) = (clock(), |training: &Self| !training.trainer.finished() && training.step() < last);
-        while more(self) && clock() - start < SLICE_MILLISECONDS {
+    pub fn example(&self, index: usize) -> Example {
+        self.trainer.example(index)
+    }
+
+    /// Plans for some more steps, or for the rest of them. Returns the step to stop at.
+    pub fn plan(&mut self, steps: Option<usize>) -> usize {
+        let last_step = steps.map_or(self.trainer.steps(), |steps| self.step() + steps);
+        self.trainer.extend(last_step.saturating_sub(self.trainer.steps()));
+        last_step
+    }
+
+    /// Trains for one slice of time, and not past `last_step`. Returns whether there is more to do.
+    pub fn advance(&mut self, last_step: usize, clock: Clock) -> bool {
+        let start = clock();
+        while !self.trainer.finished() && self.step() < last_step {
+            if clock() - start >= SLICE_MILLISECONDS {
+                return true;
+            }
             self.trainer.step();
             if self.step().is_multiple_of(self.interval) {
                 self.keep_snapshot();
             }
         }
-        more(self)
+        false
     }
 
     /// When there are too many, every other one goes, so that they always span the whole run evenly.
     fn keep_snapshot(&mut self) {
         let encoder = self.trainer.encoder();
-        let room = (SNAPSHOT_BYTES / (4 * encoder.parts.layout.count(|_| true))).clamp(2, MOST_SNAPSHOTS as u64);
-        self.snapshots.push((self.step(), encoder));
+        let bytes = 4 * encoder.parts.layout.count(|_| true);
+        let room = (SNAPSHOT_BYTES / bytes).clamp(2, MOST_SNAPSHOTS as u64);
+        self.snapshots.push(Snapshot { step: self.step(), encoder });
         if self.snapshots.len() as u64 > room {
             self.interval *= 2;
-            self.snapshots.retain(|(step, _)| step.is_multiple_of(self.interval));
+            self.snapshots.retain(|snapshot| snapshot.step.is_multiple_of(self.interval));
         }
     }
 
     /// The model as it was at `step`, or at the last snapshot before it.
     pub fn encoder(&self, step: usize) -> Encoder {
-        let earlier = self.snapshots.iter().rev().find(|snapshot| snapshot.0 <= step).filter(|_| step < self.step());
-        earlier.map_or_else(|| self.trainer.encoder(), |snapshot| snapshot.1.clone())
+        match self.snapshots.iter().rev().find(|snapshot| snapshot.step <= step) {
+            Some(snapshot) if step < self.step() => snapshot.encoder.clone(),
+            _ => self.trainer.encoder(),
+        }
     }
 
     pub fn progress(&mut self) -> TrainingProgress {
-        let (trainer, told) = (&self.trainer, self.told);
-        self.told = self.step();
+        let done = self.step();
+        let steps = self.trainer.history()[self.told..].to_vec();
+        self.told = done;
+        let mut snapshots: Vec<usize> = self.snapshots.iter().map(|snapshot| snapshot.step).collect();
+        if snapshots.last() != Some(&done) {
+            snapshots.push(done);
+        }
         TrainingProgress {
-            steps: trainer.history()[told..].to_vec(),
-            planned: trainer.steps(),
-            finished: trainer.finished(),
-            findings: trainer.findings(),
-            timing: trainer.timing(),
-            memory: trainer.memory(),
-            snapshots: self
-                .snapshots
-                .iter()
-                .map(|snapshot| snapshot.0)
-                .filter(|&step| step < self.told)
-                .chain([self.told])
-                .collect(),
+            steps,
+            done,
+            planned: self.trainer.steps(),
+            finished: self.trainer.finished(),
+            findings: self.trainer.findings(),
+            timing: self.trainer.timing(),
+            memory: self.trainer.memory(),
+            snapshots,
         }
     }
 }

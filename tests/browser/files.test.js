@@ -25,7 +25,7 @@ test("dropped attention is diagnosed to the row, and a bad file leaves it in pla
 
 test("tokens, padding and axes can be typed in", async (ui) => {
   await ui.drop(fixture("attention/mask_forgotten.npy"));
-  await says(ui.page.locator(".shelf"), /\[3, 5, 10, 10\], read as LHQK/);
+  await says(ui.page.locator(".file"), /\[3, 5, 10, 10\], read as LHQK/);
   await ui.box("Tokens").fill("['a', 'b', '##c', 'd', 'e', 'f', 'g', 'h', 'i', 'j']");
   await ui.box("Attention mask").fill("[1, 1, 1, 1, 1, 1, 1, 0, 0, 0]");
   await says(ui.findings, /row 0 \(“a”\) has .* on padding/);
@@ -38,7 +38,7 @@ test("tokens, padding and axes can be typed in", async (ui) => {
 
 test("weights, their input and the attention of buggy code: the page asks for the heads and names the bug", async (ui) => {
   await ui.drop(...["encoders/post_relu.safetensors", "views/vectors.npy", "views/scale-d-model.npy"].map(fixture));
-  await says(ui.page.locator(".shelf"), /How many heads/);
+  await says(ui.page.locator(".file"), /How many heads/);
   await ui.choose("Heads", "4");
   await says(ui.verdict, /^Layer 0, head 0 is the first to differ.*Dividing the scores by √d_model/);
   await says(ui.page.locator(".heatmaps figcaption"), /This run\nYour attention\nDifference/);

@@ -11,6 +11,7 @@ const RANKS: &[&[&str]] = &[
     &["checkpoint", "input", "trace", "import", "diagnosis", "figure", "train"],
     &["api", "Model", "Trace", "import_attention"],
     &["worker"],
+    &["page"],
     &["js"],
 ];
 

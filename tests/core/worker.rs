@@ -6,8 +6,10 @@ use attnscope::internal::figure::arcs::Sentences;
 use attnscope::internal::figure::palette::Scale;
 use attnscope::internal::figure::{Figure, FigureSpec, MASKED, Pool};
 use attnscope::internal::worker::events::{Event, Outcome, Reply};
-use attnscope::internal::worker::requests::{Drawing, Export, InputSpec, Request, RunRequest, Source, Subject};
-use attnscope::internal::worker::{HubAddress, Parcel, Session};
+use attnscope::internal::worker::requests::{
+    Drawing, Export, InputSpec, ModelRun, Question, Request, RunRequest, Source, Subject, Target,
+};
+use attnscope::internal::worker::{Attachment, HubAddress, Session};
 use attnscope::{ImportOptions, import_attention};
 use serde_json::json;
 
@@ -20,11 +22,22 @@ fn session() -> Session {
 }
 
 fn subject(source: Source, input: InputSpec) -> Subject {
-    Subject { source, input, padding: 0, causal: false, attention: None, options: RunOptions::default(), revision: 0 }
+    let options = RunOptions::default();
+    Subject::Run(Box::new(ModelRun { source, input, padding: 0, causal: false, attention: None, options }))
 }
 
 fn request(subject: Subject) -> Request {
-    Request::Run(Box::new(RunRequest { subject, item: 0, against: None }))
+    let target = Target { subject, site: None, item: 0, against: None };
+    Request::Run(Box::new(RunRequest { target, drawing: Drawing::Heatmap(FigureSpec::of_head(0, 0)) }))
+}
+
+/// Requests that are sent one at a time all have the id 0.
+fn about_run(question: Question) -> Request {
+    Request::Ask { run: 0, question }
+}
+
+fn open(key: u32) -> Request {
+    Request::Open { key, kind: None }
 }
 
 fn fresh(layers: usize) -> Subject {
@@ -39,7 +52,7 @@ fn drain(session: &mut Session) -> Vec<Reply> {
 }
 
 fn ask_with(session: &mut Session, request: Request, files: Vec<File>) -> Reply {
-    session.submit(0, request, Parcel { files, ..Parcel::default() });
+    session.submit(0, request, Attachment { files, ..Attachment::default() });
     drain(session).pop().unwrap()
 }
 
@@ -58,33 +71,33 @@ fn endings(replies: &[Reply]) -> Vec<(u32, &str)> {
 }
 
 fn figure(session: &mut Session, spec: FigureSpec) -> Figure {
-    let Reply { outcome: Outcome::Done(Event::Figures(mut figures)), mut arrays, .. } =
-        ask(session, Request::Show(Drawing::Heatmap(spec)))
+    let Reply { outcome: Outcome::Done(Event::Drawn(mut drawn)), mut arrays, .. } =
+        ask(session, about_run(Question::Draw(Drawing::Heatmap(spec))))
     else {
         panic!()
     };
-    Figure { cells: arrays.remove(0), ..figures.remove(0) }
+    Figure { cells: arrays.remove(0), ..drawn.figures.remove(0) }
 }
 
 /// A session that shows BERT's attention under these tokens.
 fn showing(tokens: [&str; 10]) -> Session {
     let mut session = session();
-    ask_with(&mut session, Request::Open(None), vec![fixture("attention/ok_padded.npy")]);
+    ask_with(&mut session, open(1), vec![fixture("attention/ok_padded.npy")]);
     let options = ImportOptions {
         tokens: Some(tokens.map(String::from).into()),
         padding: Some((0..10).map(|key| key > 6).collect()),
         ..Default::default()
     };
-    ask(&mut session, request(subject(Source::Imported(options), InputSpec::Ids(vec![]))));
+    ask(&mut session, request(Subject::Imported { key: 1, options: (&options).into() }));
     session
 }
 
 #[test]
 fn a_short_run_finishes_and_only_the_newest_waiting_one_follows_it() {
     let mut session = session();
-    session.submit(1, request(fresh(3)), Parcel::default());
+    session.submit(1, request(fresh(3)), Attachment::default());
     let mut replies = session.step();
-    (2..=4).for_each(|id| session.submit(id, request(fresh(id as usize + 2)), Parcel::default()));
+    (2..=4).for_each(|id| session.submit(id, request(fresh(id as usize + 2)), Attachment::default()));
     replies.extend(drain(&mut session));
     assert_eq!(endings(&replies), [(2, "cancelled"), (3, "cancelled"), (1, "done"), (4, "done")]);
 }
@@ -92,11 +105,11 @@ fn a_short_run_finishes_and_only_the_newest_waiting_one_follows_it() {
 #[test]
 fn a_long_run_shows_its_layers_and_gives_way_to_a_new_one() {
     let mut session = session();
-    session.submit(1, request(fresh(6)), Parcel::default());
+    session.submit(1, request(fresh(6)), Attachment::default());
     session.step();
     NOW.set(1000.0);
-    assert!(matches!(&session.step()[0].outcome, Outcome::Progress(Event::Layers(grid)) if grid.heads.len() == 1));
-    session.submit(2, request(fresh(1)), Parcel::default());
+    assert!(matches!(&session.step()[0].outcome, Outcome::Progress(Event::Layers(grid)) if grid.layers.len() == 1));
+    session.submit(2, request(fresh(1)), Attachment::default());
     assert_eq!(endings(&drain(&mut session)), [(1, "cancelled"), (2, "done")]);
 }
 
@@ -106,29 +119,27 @@ fn a_failure_leaves_the_last_trace_and_the_open_files() {
     let before = figure(&mut session, FigureSpec::of_head(0, 0));
     let failures = [
         ask(&mut session, request(fresh(0))),
-        ask_with(&mut session, Request::Open(None), vec![fixture("attention/cut_short.npy")]),
+        ask_with(&mut session, open(1), vec![fixture("attention/cut_short.npy")]),
     ];
     assert_eq!(endings(&failures), [(0, "failed"); 2]);
-    ask(&mut session, request(subject(Source::Imported(ImportOptions::default()), InputSpec::Ids(vec![]))));
+    ask(&mut session, request(Subject::Imported { key: 1, options: Default::default() }));
     assert_eq!(figure(&mut session, FigureSpec::of_head(0, 0)).cells[..7], before.cells[..7]);
 }
 
 #[test]
 fn the_ranking_matches_pytorch_and_can_be_cancelled() {
     let mut session = session();
-    ask_with(
-        &mut session,
-        Request::Open(None),
-        vec![fixture("encoders/post_relu.safetensors"), fixture("views/vectors.npy")],
-    );
-    let source = Source::Own { options: options(json!({"heads": 4})), roles: None };
-    ask(&mut session, request(subject(source, InputSpec::Vectors { tokens_first: false, lengths: vec![] })));
-    let Outcome::Done(Event::HeadValues(effects)) = ask(&mut session, Request::Rank).outcome else { panic!() };
+    ask_with(&mut session, open(1), vec![fixture("encoders/post_relu.safetensors"), fixture("views/vectors.npy")]);
+    let source = Source::Loaded { key: 1, options: options(json!({"heads": 4})), roles: None };
+    ask(&mut session, request(subject(source, InputSpec::Vectors { key: 1, tokens_first: false, lengths: vec![] })));
+    let Outcome::Done(Event::HeadValues(effects)) = ask(&mut session, about_run(Question::Rank)).outcome else {
+        panic!()
+    };
     assert_close(&effects, &views::expected("effects"), 1e-5);
 
-    session.submit(1, Request::Rank, Parcel::default());
+    session.submit(1, about_run(Question::Rank), Attachment::default());
     (0..3).for_each(|_| drop(session.step()));
-    session.submit(2, Request::Cancel(1), Parcel::default());
+    session.submit(2, Request::Cancel(1), Attachment::default());
     assert_eq!(endings(&drain(&mut session)), [(1, "cancelled"), (2, "done")]);
 }
 
@@ -166,10 +177,15 @@ fn scores_saved_in_place_of_weights_are_drawn_with_their_sign() {
 fn exports_keep_tokens_as_text_and_import_again_unchanged() {
     let tokens = ["<script>", "=1+1", "\"quoted\"", "a,b", "שלום", "*_[x](y)|", "&", "[PAD]", "[PAD]", "[PAD]"];
     let (mut session, spec) = (showing(tokens), FigureSpec::of_head(0, 0));
-    let mut export = |export| ask(&mut session, Request::Export(export)).bytes;
+    let mut export = |export| ask(&mut session, about_run(Question::Export(Box::new(export)))).bytes;
     let text = |bytes| String::from_utf8(bytes).unwrap();
     for drawing in [Drawing::Heatmap(spec), Drawing::Arcs(spec, vec![1])] {
-        let svg = text(export(Export::Svg { drawing, scale: Scale::Fixed, sentences: Sentences::All }));
+        let svg = text(export(Export::Svg {
+            drawing,
+            scale: Scale::Fixed,
+            sentences: Sentences::All,
+            caption: "<script>".into(),
+        }));
         assert!(
             svg.contains(">&lt;script&gt;<")
                 && svg.contains(">&amp;<")
@@ -178,11 +194,12 @@ fn exports_keep_tokens_as_text_and_import_again_unchanged() {
         );
     }
     assert!(
-        text(export(Export::Csv(spec)))
+        text(export(Export::Csv(Drawing::Heatmap(spec))))
             .starts_with("\u{feff}query \\ key,<script>,'=1+1,\"\"\"quoted\"\"\",\"a,b\",שלום,")
     );
     assert!(
-        text(export(Export::Markdown)).contains("&lt;script&gt; =1+1 \"quoted\" a,b שלום \\*\\_\\[x\\](y)\\| &amp;")
+        text(export(Export::Markdown { about: Vec::new(), training: Vec::new() }))
+            .contains("&lt;script&gt; =1+1 \"quoted\" a,b שלום \\*\\_\\[x\\](y)\\| &amp;")
     );
 
     let import = |file| import_attention(&[file], &ImportOptions::default()).unwrap();

@@ -1,7 +1,19 @@
 //! The report, for an issue tracker or a lab notebook.
 
-use crate::diagnosis::Report;
-use crate::trace::Trace;
+use crate::diagnosis::{Finding, HeadStats, Report, Verdict, catalogue};
+
+/// What a report holds.
+pub struct Document<'a> {
+    pub verdict: &'a Verdict,
+    /// What the run was: a heading and its text for each line.
+    pub about: &'a [(String, String)],
+    pub size: &'a str,
+    pub tokens: &'a [String],
+    pub findings: &'a [Finding],
+    pub report: &'a Report,
+    /// By layer, then by head.
+    pub heads: &'a [Vec<HeadStats>],
+}
 
 /// Keeps text from being read as markup, HTML or a link.
 fn escape(text: &str) -> String {
@@ -9,30 +21,66 @@ fn escape(text: &str) -> String {
         '<' => "&lt;".to_owned(),
         '>' => "&gt;".to_owned(),
         '&' => "&amp;".to_owned(),
+        '\n' | '\r' => " ".to_owned(),
         '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '#' | '$' | '@' => format!("\\{char}"),
         _ => char.to_string(),
     };
     text.chars().map(escaped).collect()
 }
 
-pub fn markdown(trace: &Trace, report: &Report) -> String {
-    let mut text =
-        format!("# Attention report\n\n{}\n\nShape: {}. Indices count from 0.\n", escape(&report.verdict), trace.shape);
-    if !trace.tokens().is_empty() {
-        text += &format!("\nTokens: {}\n", escape(&trace.tokens().join(" ")));
+pub fn markdown(document: &Document) -> String {
+    let Verdict { level, headline, detail, .. } = document.verdict;
+    let mut text = format!("# Attention report\n\n**{}** ({level}). {}\n\n", escape(headline), escape(detail));
+    for (heading, line) in document.about {
+        text += &format!("- **{heading}:** {}\n", escape(line));
     }
+    text += &format!("- **Shape:** {}. Indices count from 0.\n", document.size);
+    if !document.tokens.is_empty() {
+        text += &format!("- **Tokens:** {}\n", escape(&document.tokens.join(" ")));
+    }
+
     text += "\n## Findings\n\n";
-    for finding in &report.findings {
-        let (message, advice) = (escape(&finding.message), escape(&finding.advice));
-        text +=
-            &format!("- **{}** ({}, `{}`). {message} {advice}\n", finding.rule.title(), finding.severity, finding.rule);
+    for finding in document.findings {
+        text += &finding_entry(finding);
     }
+    if document.findings.is_empty() {
+        text += "None.\n";
+    }
+    text += &checks(document.report);
+    text + &heads_table(document.heads)
+}
+
+fn finding_entry(finding: &Finding) -> String {
+    let Finding { rule, severity, .. } = finding;
+    let message = escape(&finding.message);
+    let advice = escape(&finding.advice);
+    let mut text = format!("- **{}** ({severity}, `{rule}`). {message} {advice}\n", escape(finding.title()));
+    let causes = finding.cause.iter().map(|cause| ("Cause", cause));
+    for (role, &cause) in causes.chain(finding.alternatives.iter().map(|cause| ("Possible cause", cause))) {
+        let entry = catalogue::entry(cause);
+        text += &format!("  - {role}: {} (`{cause}`)\n", escape(entry.title));
+        text += &format!("    - Wrong: `{}`\n    - Right: `{}`\n", entry.wrong, entry.right);
+    }
+    text
+}
+
+fn checks(report: &Report) -> String {
     let checked: Vec<String> = report.checked.iter().map(|rule| format!("`{rule}`")).collect();
-    text += &format!("{}\nChecked: {}.\n", if report.findings.is_empty() { "None.\n" } else { "" }, checked.join(", "));
-    text +=
-        "\n## Heads\n\n| Layer | Head | Label | Normalised entropy | Effective keys | Mean maximum | Mean distance |\n";
+    let mut text = format!("\nChecked: {}.\n", checked.join(", "));
+    if !report.unchecked.is_empty() {
+        text += "\n## Not checked\n\n";
+    }
+    for unchecked in &report.unchecked {
+        text += &format!("- `{}`: {}\n", unchecked.rule, escape(&unchecked.reason));
+    }
+    text
+}
+
+fn heads_table(layers: &[Vec<HeadStats>]) -> String {
+    let mut text = "\n## Heads\n\n".to_owned();
+    text += "| Layer | Head | Label | Normalised entropy | Effective keys | Mean maximum | Mean distance |\n";
     text += "| ---: | ---: | --- | ---: | ---: | ---: | ---: |\n";
-    for (layer, heads) in report.heads.iter().enumerate() {
+    for (layer, heads) in layers.iter().enumerate() {
         for (head, stats) in heads.iter().enumerate() {
             let sink = stats.sink.as_ref().map_or(String::new(), |token| format!(" on {}", escape(token)));
             let distance = stats.mean_distance.map_or(String::new(), |distance| format!("{distance:.1}"));

@@ -2,10 +2,11 @@
 
 mod markdown;
 pub mod svg;
+mod table;
 mod values;
 
-pub use markdown::markdown;
-pub use values::csv;
+pub use markdown::{Document, markdown};
+pub use table::{csv, query_csv};
 
 use crate::error::Result;
 use crate::figure::FigureSpec;
@@ -15,6 +16,6 @@ use crate::trace::Trace;
 impl Trace {
     /// One head of the first item as a labelled heatmap, with its legend.
     pub fn svg(&self, layer: usize, head: usize) -> Result<String> {
-        Ok(svg::heatmaps(&[self.figure(&FigureSpec::of_head(layer, head))?], Scale::Head))
+        Ok(svg::heatmaps(&[self.figure(&FigureSpec::of_head(layer, head))?], Scale::Head, ""))
     }
 }

@@ -1,37 +1,54 @@
 //! The way through one block, with this run's tensor shapes.
 
-use attnscope::internal::trace::Shape;
+use attnscope::internal::trace::SiteShape;
 use attnscope::{Config, Norm};
 use leptos::prelude::*;
 
-use crate::state::App;
+use crate::app::App;
+use crate::widgets::memo;
 
-/// Each step, the shape of its result, and whether the table above shows it.
-fn steps(config: &Config, Shape { items, heads, queries, keys, .. }: Shape) -> Vec<(&'static str, Vec<usize>, bool)> {
-    let (states, map) = (vec![items, queries, config.d_model], vec![items, heads, queries, keys]);
-    let of_heads = |tokens| vec![items, heads, tokens, config.head_width()];
-    let before = (config.norm == Norm::Pre).then(|| ("LayerNorm", states.clone(), false));
-    let after = (if config.norm == Norm::Post { "Add, LayerNorm" } else { "Add" }, states.clone(), false);
-    let mut steps = vec![("Input", states.clone(), false)];
-    steps.extend(before.clone());
-    steps.extend([
-        ("Q", of_heads(queries), true),
-        ("K and V", of_heads(keys), true),
-        ("Q·Kᵀ, scale, mask", map.clone(), true),
-        ("Softmax", map, true),
-        ("Weights · V", of_heads(queries), false),
-        ("Join heads, project", states.clone(), false),
-        after.clone(),
-    ]);
-    steps.extend(before);
-    steps.extend([("Linear, activation", vec![items, queries, config.d_ff], false), ("Linear", states, false), after]);
+#[derive(Clone, PartialEq)]
+struct Step {
+    name: &'static str,
+    /// The shape of its result.
+    shape: Vec<usize>,
+    /// Whether the Q·K table shows it.
+    is_in_table: bool,
+}
+
+fn steps(config: &Config, SiteShape { items, heads, queries, keys, .. }: SiteShape) -> Vec<Step> {
+    let states = [items, queries, config.d_model];
+    let map = [items, heads, queries, keys];
+    let of_heads = |tokens| [items, heads, tokens, config.head_width()];
+    let add = if config.norm == Norm::Post { "Add, LayerNorm" } else { "Add" };
+
+    let mut steps = Vec::new();
+    let mut step = |name, shape: &[usize], is_in_table| steps.push(Step { name, shape: shape.to_vec(), is_in_table });
+    step("Input", &states, false);
+    if config.norm == Norm::Pre {
+        step("LayerNorm", &states, false);
+    }
+    step("Q", &of_heads(queries), true);
+    step("K and V", &of_heads(keys), true);
+    step("Q·Kᵀ, scale, mask", &map, true);
+    step("Softmax", &map, true);
+    step("Weights · V", &of_heads(queries), false);
+    step("Join heads, project", &states, false);
+    step(add, &states, false);
+    if config.norm == Norm::Pre {
+        step("LayerNorm", &states, false);
+    }
+    step("Linear, activation", &[items, queries, config.d_ff], false);
+    step("Linear", &states, false);
+    step(add, &states, false);
     steps
 }
 
 pub fn block(app: App) -> impl IntoView {
-    let steps = app.result(|overview| overview.model.as_ref().map(|model| steps(&model.config, overview.grid.shape)));
-    let step = |(name, shape, here): (&'static str, Vec<usize>, bool)| view! { <li class:here=here>{name}" "<code>{format!("{shape:?}")}</code></li> };
+    let steps = memo(move || Some(steps(&app.shown.get()?.overview.model.as_ref()?.config, app.drawn_shape()?)));
+    let entry = |Step { name, shape, is_in_table }| view! { <li class:here=is_in_table>{name}" "<code>{format!("{shape:?}")}</code></li> };
     move || {
-        steps.get().map(|steps| view! { <ol class="flow" aria-label="Data flow of one block">{steps.into_iter().map(step).collect_view()}</ol> })
+        let entries = steps.get()?.into_iter().map(entry).collect_view();
+        Some(view! { <ol class="flow" aria-label="Data flow of one block">{entries}</ol> })
     }
 }

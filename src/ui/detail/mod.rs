@@ -2,19 +2,21 @@
 
 mod arcs;
 mod block;
-mod context;
 mod heatmap;
+pub mod overlay;
 mod query;
+mod running_text;
 
+use attnscope::HeadStats;
 use attnscope::internal::figure::palette::Scale;
-use attnscope::internal::figure::{Figure, Line, MASKED, Measure, Pool};
-use attnscope::internal::input::token::{Kind, Token};
+use attnscope::internal::figure::{MASKED, Measure, Pool, label, line_at};
+use attnscope::internal::page::{State, View};
+use attnscope::internal::worker::requests::Drawing;
 use leptos::prelude::*;
 
+use crate::app::{App, bind};
 use crate::grid;
-use crate::state::settings::View;
-use crate::state::{App, Place, bind};
-use crate::widgets::{Binding, checkbox, decimal, fold, problem, select, select_from, tabs, when};
+use crate::widgets::{Binding, checkbox, decimal, fold, memo, select, select_from, switch, tabs, when};
 
 const SCALES: &[(Scale, &str)] = &[(Scale::Head, "Per head"), (Scale::Fixed, "Fixed 0–1"), (Scale::Log, "Log")];
 const MEASURES: &[(Measure, &str)] = &[(Measure::Attention, "Attention"), (Measure::NormWeighted, "Norm-weighted")];
@@ -26,113 +28,123 @@ const POOLS: &[(Pool, &str)] = &[
     (Pool::ModelMax, "Maximum of the model"),
 ];
 
-/// The row or column that holds a position, or else the nearest one before it.
-fn line_at(lines: &[Line], position: usize) -> usize {
-    lines.partition_point(|line| line.index <= position).saturating_sub(1)
-}
-
-/// A token for an axis. A piece of a word gets a dot in front.
-fn label(token: &Token) -> String {
-    format!("{}{}", if token.kind == Kind::Piece { "·" } else { "" }, token.text)
-}
-
-fn cell_text(cell: f32) -> String {
-    if cell == MASKED { "masked".to_owned() } else { decimal(cell) }
-}
-
+/// Every part follows what was drawn, and only the controls follow what was asked for. So they cannot disagree.
 pub fn detail(app: App) -> impl IntoView {
-    let chosen = app.setting(|settings| settings.view);
-    // Rollout is a product over layers, so it opens on the last one.
-    let set_view = move |view| {
-        app.change(|settings| {
-            (settings.view, settings.layer) = (
-                view,
-                if view == View::Rollout { untrack(|| app.shape()).layers.saturating_sub(1) } else { settings.layer },
-            )
+    let chosen = bind!(app, SELECTION.view);
+    let drawn_view = memo(move || {
+        Some(match app.drawn.get().filter(|drawn| !drawn.figures.is_empty())?.drawing {
+            Drawing::Heatmap(_) => View::Heatmap,
+            Drawing::Arcs(..) => View::Arcs,
+            Drawing::Query(..) => View::Query,
         })
-    };
-    let first = move |read: fn(&Figure) -> String| {
-        app.figures.with(|figures| Some(read(figures.as_ref()?.first()?))).unwrap_or_default()
-    };
-    let stats = Memo::new(move |_| {
-        let spec = app.spec();
-        grid::stats(app, (spec.layer, spec.head))
-            .filter(|_| spec.pool == Pool::Head && spec.measure != Measure::Rollout)
     });
-    let numbers = move || {
-        stats.get().map(|stats| {
-            let distance =
-                stats.mean_distance.map_or(String::new(), |distance| format!(" · mean distance {distance:.1}"));
-            let crossing = stats
-                .crossing
-                .map_or(String::new(), |share| format!(" · {:.0}% crosses between text and media", 100.0 * share));
-            format!(
-                "Entropy {:.3} · {:.1} effective keys · mean maximum {:.2}{distance}{crossing}",
-                stats.entropy, stats.effective_keys, stats.mean_max
-            )
-        })
+    let content = move |view| match view {
+        None => ().into_any(),
+        Some(View::Heatmap | View::Rollout) => heatmap::heatmaps(app).into_any(),
+        Some(View::Arcs) => arcs::arcs(app).into_any(),
+        Some(View::Query) => query::query(app).into_any(),
     };
-    let items = app.result(|overview| overview.grid.shape.items);
-    let item_picker = move || {
-        select_from("Item", bind!(app, item), move || (0..items.get()).map(|item| (item, item.to_string())).collect())
-    };
-    let is = move |views: &'static [View]| move || views.contains(&chosen.get());
+    let stats = memo(move || {
+        let spec = app.drawn.get()?.drawing.spec();
+        let is_one_head = spec.pool == Pool::Head && spec.measure != Measure::Rollout;
+        app.shown.get()?.grid.stats((spec.layer, spec.head)).filter(|_| is_one_head).cloned()
+    });
+    let problem = memo(move || app.drawn.get()?.problem.clone());
+    let has_summary = app.watch(|state| state.tabs.work().selection.has_summary());
+    let summaries_fold = move || fold("Summaries", move || has_summary.get(), move || summaries(app));
     view! {
         <section class="card stack detail" aria-label="Detail">
             <div class="row">
-                <h2 class="grow">{move || first(|figure| figure.title.clone())}<span>{move || stats.get().map(|stats| format!(" · {}", grid::describe(&stats)))}</span></h2>
-                {when(move || items.get() > 1, item_picker)}
-                {tabs("View", Binding::new(move || chosen.get(), set_view), View::MENU)}
+                <h2 class="grow">
+                    {move || app.with_figure(|figure| figure.title.clone())}
+                    <span>{move || stats.get().map(|stats| format!(" · {}", grid::describe(&stats)))}</span>
+                </h2>
+                {item_picker(app)}
+                {tabs("View", chosen, View::MENU)}
             </div>
-            <p class="hint">{numbers}</p>
-            {problem(app, Place::View)}
-            {when(is(&[View::Heatmap, View::Rollout]), move || heatmap::heatmaps(app))}
-            {when(is(&[View::Arcs]), move || arcs::arcs(app))}
-            {when(is(&[View::Query]), move || query::query(app))}
-            <p class="followed">{move || if chosen.get() == View::Query { String::new() } else { first(|figure| figure.notes.join(". ")) }}</p>
-            {readout(app)}
-            {context::context(app)}
-            {when(is(&[View::Query]), move || block::block(app))}
-            {fold("Summaries", || false, move || summaries(app))}
+            <p class="hint">{move || stats.get().map(|stats| in_words(&stats))}</p>
+            {move || problem.get().map(|reason| view! { <p class="notice">{reason}</p> })}
+            {switch(drawn_view, content)}
+            <p class="followed">{move || app.with_figure(|figure| figure.notes.join(". ")).filter(|notes| !notes.is_empty())}</p>
+            <div class="row">
+                {readout(app)}
+                {when(move || drawn_view.get() == Some(View::Heatmap), move || select("Scale", bind!(app, SELECTION.scale), SCALES))}
+            </div>
+            {overlay::overlay(app)}
+            {running_text::running_text(app)}
+            {when(move || drawn_view.get() == Some(View::Query), move || block::block(app))}
+            // Q·K is always of one head's own tokens.
+            {when(move || chosen.value.get() != View::Query, summaries_fold)}
         </section>
     }
+}
+
+fn in_words(stats: &HeadStats) -> String {
+    let HeadStats { entropy, effective_keys, mean_max, .. } = stats;
+    let mut text = format!("Entropy {entropy:.3} · {effective_keys:.1} effective keys · mean maximum {mean_max:.2}");
+    if let Some(distance) = stats.mean_distance {
+        text += &format!(" · mean distance {distance:.1}");
+    }
+    if let Some(share) = stats.crossing {
+        text += &format!(" · {:.0}% crosses between text and media", 100.0 * share);
+    }
+    text
+}
+
+fn item_picker(app: App) -> impl IntoView {
+    let items = memo(move || app.drawn_shape().map_or(0, |shape| shape.items));
+    let picker = move || {
+        let asked = bind!(app, SELECTION.item);
+        let item =
+            Binding { value: memo(move || asked.value.get().min(items.get().saturating_sub(1))), set: asked.set };
+        select_from("Item", item, move || (0..items.get()).map(|item| (item, item.to_string())).collect())
+    };
+    when(move || items.get() > 1, picker)
 }
 
 /// The cell under the crosshair, in a place that does not move.
 fn readout(app: App) -> impl IntoView {
     let cell = move || {
-        let (figures, (query, key)) = (app.figures.get()?, app.focus());
-        let first = figures.first()?;
-        let (row, column) = (line_at(&first.queries, query), line_at(&first.keys, key));
-        let values: Vec<String> = figures
-            .iter()
-            .filter_map(|figure| figure.cells.get(row * first.keys.len() + column))
-            .map(|&cell| cell_text(cell))
-            .collect();
-        let query = &first.queries[row];
-        let entropy = query.entropy.map(|entropy| format!("row entropy {entropy:.2}"));
+        let drawn = app.drawn.get()?;
+        let first = drawn.figures.first()?;
+        let (query, key) = app.focus.get();
+        let row = line_at(&first.queries, query);
+        let column = line_at(&first.keys, key);
+        let mut values = Vec::new();
+        for figure in drawn.figures.iter().filter(|figure| figure.size() == first.size()) {
+            let cell = figure.row(row)[column];
+            values.push(if cell == MASKED { "masked".to_owned() } else { decimal(cell) });
+        }
+        let line = &first.queries[row];
+        let about_row = match line.fault {
+            Some(rule) => Some(format!("row {}: {}", line.index, rule.title())),
+            None => line.entropy.map(|entropy| format!("row entropy {entropy:.2}")),
+        };
         Some(view! {
-            <bdi>{label(&query.token)}</bdi>" → "<bdi>{label(&first.keys[column].token)}</bdi>" "
+            <bdi>{label(&line.token)}</bdi>" → "<bdi>{label(&first.keys[column].token)}</bdi>" "
             <b>{values.join(" | ")}</b>" "
-            <span class="hint">{query.fault.map(|rule| format!("row {}: {}", query.index, rule.title())).or(entropy)}</span>
+            <span class="hint">{about_row}</span>
         })
     };
-    let scaled = move || matches!(app.settings.read().view, View::Heatmap | View::Rollout);
-    view! {
-        <div class="row">
-            <p class="readout grow" id="readout" aria-live=move || if app.hover.with(Option::is_some) || app.training.is_running() { "off" } else { "polite" }>{cell}</p>
-            {when(scaled, move || select("Scale", bind!(app, scale), SCALES))}
-        </div>
-    }
+    let is_training = app.watch(State::is_training);
+    let is_moving = move || app.hover.read().is_some() || is_training.get();
+    view! { <p class="readout grow" id="readout" aria-live=move || if is_moving() { "off" } else { "polite" }>{cell}</p> }
 }
 
 fn summaries(app: App) -> impl IntoView {
     let has_model = app.result(|overview| overview.model.is_some());
+    let is_rollout = app.watch(|state| state.tabs.work().selection.view == View::Rollout);
+    let of_heads = move || {
+        view! {
+            {select("Show", bind!(app, SELECTION.pool), POOLS)}
+            {when(move || has_model.get(), move || select("Measure", bind!(app, SELECTION.measure), MEASURES))}
+        }
+    };
     view! {
+        <div class="row">{when(move || !is_rollout.get(), of_heads)}</div>
         <div class="row">
-            {select("Show", bind!(app, pool), POOLS)}
-            {when(move || has_model.get(), move || select("Measure", bind!(app, measure), MEASURES))}
+            {checkbox("Hide special tokens", bind!(app, SELECTION.hide_special))}
+            {checkbox("Merge word pieces", bind!(app, SELECTION.merge_pieces))}
         </div>
-        <div class="row">{checkbox("Hide special tokens", bind!(app, hide_special))}{checkbox("Merge word pieces", bind!(app, merge_pieces))}</div>
     }
 }

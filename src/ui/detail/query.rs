@@ -1,104 +1,106 @@
 //! One query against every key: from their vectors to the weights, with real numbers.
 
-use std::sync::Arc;
-
-use attnscope::internal::figure::extent;
 use attnscope::internal::figure::palette::{Palette, hex};
-use attnscope::internal::trace::query::QueryDetail;
-use attnscope::internal::worker::events::{Event, Outcome};
-use attnscope::internal::worker::requests::Request;
+use attnscope::internal::figure::{extent, label};
+use attnscope::internal::worker::events::QueryNumbers;
 use leptos::prelude::*;
 
-use super::label;
-use crate::engine;
-use crate::state::{App, bind};
-use crate::widgets::{canvas, decimal, hint, select_from};
+use crate::app::{App, bind};
+use crate::widgets::{canvas, decimal, hint, memo, react, select_position, when};
 
 /// Only the rows in sight exist, so that 512 keys cost no more than 20.
 const ROW: usize = 26;
 const ROWS_IN_SIGHT: usize = 18;
+const COLUMNS: [&str; 7] = ["Key", "k", "q × k", "Score", "Scaled", "Masked", "Softmax"];
 
-struct Shown {
-    detail: QueryDetail,
-    /// The query, the keys, their products, and the positional encoding.
-    arrays: Vec<Vec<f32>>,
-    /// One for the query and the keys, and one for the products.
-    palettes: [Palette; 2],
+#[derive(Clone, Copy, PartialEq)]
+struct Palettes {
+    /// For the query and the keys.
+    vectors: Palette,
+    products: Palette,
+}
+
+fn with_numbers<T>(app: App, read: impl FnOnce(&QueryNumbers) -> T) -> Option<T> {
+    app.drawn.get()?.query.as_ref().map(read)
 }
 
 pub fn query(app: App) -> impl IntoView {
-    let (shown, first) = (RwSignal::new(None::<Result<Arc<Shown>, String>>), RwSignal::new(0));
-    let wanted = Memo::new(move |_| (app.spec(), app.settings.read().query.min(app.shape().queries.saturating_sub(1))));
-    crate::widgets::react(move || {
-        let (_, (spec, query)) = (app.shown.get()?, wanted.get());
-        engine::send(&Request::Query { spec, query }, move |reply| match reply.outcome {
-            Outcome::Done(Event::Query(detail)) => {
-                let arrays = reply.arrays;
-                let palettes = [extent(&arrays[0]).max(extent(&arrays[1])), extent(&arrays[2])].map(Palette::signed);
-                shown.try_set(Some(Ok(Arc::new(Shown { detail, arrays, palettes }))));
-            }
-            Outcome::Failed { message, .. } => _ = shown.try_set(Some(Err(message))),
-            _ => {}
-        });
-        Some(())
-    });
-    let good = move || shown.get()?.ok();
-    let queries = app.result(|overview| {
-        overview.tokens.0.iter().enumerate().map(|(index, text)| (index, format!("{index} {text}"))).collect::<Vec<_>>()
-    });
-    let rows = move || {
-        good().map(|shown| {
-            (first.get()..shown.detail.keys.len().min(first.get() + ROWS_IN_SIGHT))
-                .map(|key| row(&shown, key))
-                .collect_view()
+    when(move || with_numbers(app, |_| ()).is_some(), move || table(app))
+}
+
+fn table(app: App) -> impl IntoView {
+    let palettes = memo(move || {
+        with_numbers(app, |numbers| Palettes {
+            vectors: Palette::signed(extent(&numbers.query).max(extent(&numbers.keys))),
+            products: Palette::signed(extent(&numbers.products)),
         })
-    };
-    let rest = move || good().map_or(0, |shown| shown.detail.keys.len().saturating_sub(first.get() + ROWS_IN_SIGHT));
+    });
+    let keys = memo(move || with_numbers(app, |numbers| numbers.detail.keys.len()).unwrap_or(0));
+    let scrolled_rows = RwSignal::new(0_usize);
+    let first = move || scrolled_rows.get().min(keys.get().saturating_sub(ROWS_IN_SIGHT));
+    let end = move || keys.get().min(first() + ROWS_IN_SIGHT);
     let on_scroll = move |event| {
-        first.set((event_target::<web_sys::Element>(&event).scroll_top() as usize / ROW).saturating_sub(1))
+        let top = event_target::<web_sys::Element>(&event).scroll_top() as usize;
+        scrolled_rows.set((top / ROW).saturating_sub(1));
     };
-    let legend = |shown: Arc<Shown>| {
-        let [vectors, products] = shown.palettes.map(|palette| palette.ticks()[2].clone());
-        let QueryDetail { width, scale, .. } = shown.detail;
-        hint(format!(
-            "Each strip is {width} numbers, red below zero and blue above: to ±{vectors} in q and k, ±{products} in their product. The scale is {}.",
-            decimal(scale)
-        ))
+
+    let rows = move || {
+        let palettes = palettes.get()?;
+        with_numbers(app, |numbers| (first()..end()).map(|key| row(numbers, palettes, key)).collect_view())
     };
+    let query_strip = move || {
+        let palettes = palettes.get()?;
+        with_numbers(app, |numbers| strip(&numbers.query, &palettes.vectors))
+    };
+    let legend = move || {
+        let palettes = palettes.get()?;
+        with_numbers(app, |numbers| legend(numbers, palettes))
+    };
+    let has_positions = move || with_numbers(app, |numbers| !numbers.positions.is_empty()) == Some(true);
     view! {
-        {move || shown.get()?.err().map(|reason| view! { <p class="notice">{reason}</p> })}
-        <div class="stack" class:gone=move || good().is_none()>
-            <div class="row">
-                {select_from("Query", bind!(app, query), move || queries.get())}
-                <span class="hint">"q"</span><div class="grow">{move || good().map(|shown| strip(&shown.arrays[0], &shown.palettes[0]))}</div>
-            </div>
-            <div class="steps" tabindex="0" role="group" aria-label="From scores to weights" on:scroll=on_scroll>
-                <table class="numbers">
-                    <thead><tr>{["Key", "k", "q × k", "Score", "Scaled", "Masked", "Softmax"].map(|name| view! { <th scope="col">{name}</th> })}</tr></thead>
-                    <tbody>
-                        <tr aria-hidden="true" style:height=move || format!("{}px", first.get() * ROW) />
-                        {rows}
-                        <tr aria-hidden="true" style:height=move || format!("{}px", rest() * ROW) />
-                    </tbody>
-                </table>
-            </div>
-            {move || good().map(legend)}
-            {move || good().filter(|shown| !shown.arrays[3].is_empty()).map(|shown| positions(app, shown))}
+        <div class="row">
+            {select_position("Query", bind!(app, SELECTION.query), app.result(|overview| overview.queries.clone()))}
+            <span class="hint">"q"</span><div class="grow">{query_strip}</div>
         </div>
+        <div class="steps" tabindex="0" role="group" aria-label="From scores to weights" on:scroll=on_scroll>
+            <table class="numbers">
+                <thead><tr>{COLUMNS.map(|name| view! { <th scope="col">{name}</th> })}</tr></thead>
+                <tbody>
+                    <tr aria-hidden="true" style:height=move || format!("{}px", first() * ROW) />
+                    {rows}
+                    <tr aria-hidden="true" style:height=move || format!("{}px", (keys.get() - end()) * ROW) />
+                </tbody>
+            </table>
+        </div>
+        {legend}
+        {when(has_positions, move || positions(app))}
     }
 }
 
-fn row(shown: &Shown, key: usize) -> impl IntoView + use<> {
-    let (detail, width) = (&shown.detail.keys[key], shown.detail.width);
-    let part = |array: usize| strip(&shown.arrays[array][key * width..][..width], &shown.palettes[array - 1]);
+fn legend(numbers: &QueryNumbers, palettes: Palettes) -> AnyView {
+    let [_, _, vectors] = palettes.vectors.ticks();
+    let [_, _, products] = palettes.products.ticks();
+    let width = numbers.detail.width;
+    let scale = decimal(numbers.detail.scale);
+    hint(format!(
+        "Each strip is {width} numbers, red below zero and blue above: to ±{vectors} in q and k, ±{products} in their \
+         product. The scale is {scale}."
+    ))
+}
+
+fn row(numbers: &QueryNumbers, palettes: Palettes, key: usize) -> impl IntoView + use<> {
+    let detail = &numbers.detail.keys[key];
+    let dimensions = key * numbers.detail.width..(key + 1) * numbers.detail.width;
+    let scaled = format!("{:.3}", detail.scaled);
+    let masked = if detail.masked { "−∞".to_owned() } else { scaled.clone() };
     view! {
         <tr>
             <th scope="row"><bdi>{label(&detail.token)}</bdi></th>
-            <td>{part(1)}</td>
-            <td>{part(2)}</td>
+            <td>{strip(&numbers.keys[dimensions.clone()], &palettes.vectors)}</td>
+            <td>{strip(&numbers.products[dimensions], &palettes.products)}</td>
             <td>{format!("{:.3}", detail.score)}</td>
-            <td>{format!("{:.3}", detail.scaled)}</td>
-            <td>{if detail.masked { "−∞".to_owned() } else { format!("{:.3}", detail.scaled) }}</td>
+            <td>{scaled}</td>
+            <td>{masked}</td>
             <td class="weight" style=("--share", format!("{}%", 100.0 * detail.weight))>{format!("{:.3}", detail.weight)}</td>
         </tr>
     }
@@ -106,33 +108,48 @@ fn row(shown: &Shown, key: usize) -> impl IntoView + use<> {
 
 /// A vector as a row of colours.
 fn strip(values: &[f32], palette: &Palette) -> impl IntoView + use<> {
-    let stop = |(index, &value): (usize, &f32)| {
-        format!("{} 0 {:.2}%", hex(palette.colour(value)), 100.0 * (index + 1) as f32 / values.len() as f32)
-    };
-    let numbers: Vec<String> = values.iter().map(|value| format!("{value:.2}")).collect();
-    let stops: Vec<String> = values.iter().enumerate().map(stop).collect();
+    let mut numbers = Vec::new();
+    let mut stops = Vec::new();
+    for (index, &value) in values.iter().enumerate() {
+        let end = 100.0 * (index + 1) as f32 / values.len() as f32;
+        numbers.push(format!("{value:.2}"));
+        stops.push(format!("{} 0 {end:.2}%", hex(palette.colour(value))));
+    }
     view! { <div class="strip" title=numbers.join("  ") style:background=format!("linear-gradient(90deg, {})", stops.join(", ")) /> }
 }
 
-fn positions(app: App, shown: Arc<Shown>) -> impl IntoView {
-    let (element, width) = (NodeRef::<leptos::html::Canvas>::new(), shown.detail.width * untrack(|| app.shape()).heads);
-    // A learned table has a few huge values, beside which all the rest would be blank.
-    let values = &shown.arrays[3];
+/// A learned table has a few huge values, beside which all the rest would be blank.
+fn positions_palette(values: &[f32]) -> Palette {
     let rms = (values.iter().map(|value| value * value).sum::<f32>() / values.len() as f32).sqrt();
-    let palette = Palette::signed(extent(values).min(1.5 * rms));
-    let caption = format!(
-        "The positional encoding: {} positions down, {width} dimensions across. The colours end at ±{}.",
-        values.len() / width,
-        palette.ticks()[2]
-    );
-    crate::widgets::react(move || {
-        element.get().map(|element| {
+    Palette::signed(extent(values).min(1.5 * rms))
+}
+
+fn positions(app: App) -> impl IntoView {
+    let element = NodeRef::<leptos::html::Canvas>::new();
+    react(move || {
+        let element = element.get()?;
+        with_numbers(app, |QueryNumbers { positions, d_model, .. }| {
+            let palette = positions_palette(positions);
             canvas::put_pixels(
                 &element,
-                width,
-                &canvas::opaque(shown.arrays[3].iter().map(|&value| palette.colour(value))),
-            )
+                *d_model,
+                &canvas::opaque(positions.iter().map(|&value| palette.colour(value))),
+            );
         })
     });
-    view! { <figure><canvas class="positions" node_ref=element role="img" aria-label="Positional encoding" /><figcaption class="hint">{caption}</figcaption></figure> }
+    let caption = move || {
+        with_numbers(app, |QueryNumbers { positions, d_model, .. }| {
+            let [_, _, end] = positions_palette(positions).ticks();
+            let rows = positions.len() / d_model;
+            format!(
+                "The positional encoding: {rows} positions down, {d_model} dimensions across. The colours end at ±{end}."
+            )
+        })
+    };
+    view! {
+        <figure>
+            <canvas class="positions" node_ref=element role="img" aria-label="Positional encoding" />
+            <figcaption class="hint">{caption}</figcaption>
+        </figure>
+    }
 }

@@ -1,170 +1,131 @@
 //! Every head as a thumbnail.
 
-mod order;
+mod sorting;
+mod thumbnail;
 
-use attnscope::internal::figure::palette::{Palette, Scale};
-use attnscope::internal::figure::{Pool, extent, has_negative};
-use attnscope::{HeadStats, Label};
+pub use thumbnail::describe;
+
+use attnscope::internal::page::{Action, HeadId, Panel, State, site_name};
 use leptos::ev::KeyboardEvent;
 use leptos::prelude::*;
 
+use crate::app::{App, SELECTION};
 use crate::browser;
-use crate::state::App;
-use crate::state::settings::{Panel, toggle};
-use crate::widgets::{canvas, each, fold, hint, memo, severity_look};
+use crate::widgets::{Binding, each, fold, hint, memo, select_from, switch, when};
+use thumbnail::{Shared, thumbnail};
 
-/// (layer, head)
-pub type HeadId = (usize, usize);
-
-pub fn select(app: App, (layer, head): HeadId) {
-    app.training.follow.set(false);
-    app.change(|settings| (settings.layer, settings.head, settings.pool) = (layer, head, Pool::Head));
+/// A place in the plain grid.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Cell {
+    Corner,
+    HeadName(usize),
+    LayerName(usize),
+    Head(HeadId),
+    /// Where a layer has fewer heads than another.
+    Gap(HeadId),
 }
 
-pub fn silence(app: App, (layer, head): HeadId) {
-    app.change(|settings| toggle(&mut settings.silenced, &format!("{layer}.{head}")));
-}
-
-pub fn stats(app: App, (layer, head): HeadId) -> Option<HeadStats> {
-    app.thumbnails.with(|thumbnails| thumbnails.as_ref()?.grid.heads.get(layer)?.get(head).cloned())
-}
-
-/// "next token", "sink on [SEP]"
-pub fn describe(stats: &HeadStats) -> String {
-    match (stats.label, &stats.sink) {
-        (Label::Previous | Label::Next, _) => format!("{} token", stats.label),
-        (label, Some(token)) => format!("{label} on {token}"),
-        (label, None) => label.to_string(),
+/// Row by row, for layers with these numbers of heads.
+fn cells(heads_by_layer: &[usize]) -> Vec<Cell> {
+    let columns = heads_by_layer.iter().copied().max().unwrap_or(0);
+    let mut cells = vec![Cell::Corner];
+    cells.extend((0..columns).map(Cell::HeadName));
+    for (layer, &heads) in heads_by_layer.iter().enumerate() {
+        cells.push(Cell::LayerName(layer));
+        cells.extend((0..heads).map(|head| Cell::Head((layer, head))));
+        cells.extend((heads..columns).map(|head| Cell::Gap((layer, head))));
     }
-}
-
-/// What all thumbnails share.
-#[derive(Clone, Copy)]
-struct Shared {
-    selected: Memo<HeadId>,
-    /// The one that Tab reaches.
-    entry: Memo<Option<HeadId>>,
-    scale: Memo<Scale>,
-    silenced: Memo<Vec<HeadId>>,
+    cells
 }
 
 pub fn grid(app: App) -> impl IntoView {
-    let size = memo(move || {
-        app.thumbnails.get().map_or((0, 0), |thumbnails| (thumbnails.grid.shape.layers, thumbnails.grid.shape.heads))
+    let heads_by_layer = memo(move || {
+        let grid = app.grid.get();
+        grid.iter().flat_map(|grid| &grid.shapes).map(|shape| shape.heads).collect::<Vec<_>>()
     });
-    let (arrangement, heads) = (order::Arrangement::new(app), move || size.get().1);
-    let (listed, plain) = (memo(move || arrangement.list(app, size.get())), memo(move || arrangement.is_plain()));
-    let selected = memo(move || (app.spec().layer, app.spec().head));
-    let entry = memo(move || {
-        listed.with(|listed| {
-            Some(selected.get()).filter(|selected| listed.contains(selected)).or(listed.first().copied())
-        })
-    });
-    let (scale, silenced) = (app.setting(|settings| settings.scale), app.setting(|settings| settings.silenced()));
-    let shared = Shared { selected, entry, scale, silenced };
+    let columns = memo(move || heads_by_layer.read().iter().copied().max().unwrap_or(0));
+    let is_plain = app.watch_work(|work| work.arrangement.is_plain());
+    let shared = Shared::new(app);
+    let listed = shared.listed;
 
-    let on_key = move |event: KeyboardEvent| {
-        let step = match event.key().as_str() {
-            "ArrowLeft" => -1,
-            "ArrowRight" => 1,
-            "ArrowUp" => -(heads() as isize),
-            "ArrowDown" => heads() as isize,
-            _ => return,
+    // Cells outlive a change of size, since new canvases are slow to make.
+    let plain_cell = move |cell| {
+        let name = match cell {
+            Cell::Head(id) => return thumbnail(app, shared, id, false).into_any(),
+            Cell::LayerName(layer) => format!("L{layer}"),
+            Cell::HeadName(head) => format!("H{head}"),
+            Cell::Corner | Cell::Gap(_) => String::new(),
         };
-        event.prevent_default();
-        let next = listed.with(|listed| {
-            listed.get(listed.iter().position(|&id| Some(id) == entry.get())?.checked_add_signed(step)?).copied()
-        });
-        if let Some((layer, head)) = next {
-            select(app, (layer, head));
+        view! { <span class="axis">{name}</span> }.into_any()
+    };
+    let content = move |is_plain| match is_plain {
+        true => each(move || cells(&heads_by_layer.read()), plain_cell).into_any(),
+        false => each(move || listed.get(), move |id| thumbnail(app, shared, id, true)).into_any(),
+    };
+    let on_key = move |event: KeyboardEvent| {
+        let Some(from) = shared.entry.get_untracked() else { return };
+        let next = match is_plain.get_untracked() {
+            true => neighbour_in_grid(from, &event.key(), &heads_by_layer.read_untracked()),
+            false => neighbour_in_list(from, &event.key(), &listed.read_untracked()),
+        };
+        if let Some(id @ (layer, head)) = next {
+            event.prevent_default();
+            app.send(Action::SelectHead(id));
             browser::focus(&format!("[data-head='{layer}.{head}']"));
         }
     };
-    // Row 0 and column 0 are the axes. Cells outlive a change of size, since new canvases are slow to make.
-    let places = move || {
-        let (layers, heads) = size.get();
-        (0..=layers).flat_map(|row| (0..=heads).map(move |column| (row, column))).collect()
-    };
-    let cell = move |(row, column): (usize, usize)| {
-        let axis = match (row.checked_sub(1), column.checked_sub(1)) {
-            (Some(layer), Some(head)) => return thumbnail(app, shared, (layer, head), None).into_any(),
-            (Some(layer), None) => format!("L{layer}"),
-            (None, Some(head)) => format!("H{head}"),
-            (None, None) => String::new(),
-        };
-        view! { <span class="axis">{axis}</span> }.into_any()
-    };
-    let cells = move || {
-        let plain = plain.get();
-        each(
-            move || if plain { places() } else { listed.get() },
-            move |id| if plain { cell(id) } else { thumbnail(app, shared, id, Some(arrangement)).into_any() },
-        )
-    };
-    let silencing = app.setting(|settings| settings.panel == Panel::Ablation);
+    let is_silencing = app.watch(is_silencing);
+    let silencing_notice =
+        || view! { <p class="notice">"While Ablation is open, a click silences a head or brings it back."</p> };
     view! {
         <section class="card stack overview" aria-label="Overview">
+            {site_switch(app)}
             <div class="scroll">
-                <div class="grid" class:sorted=move || !plain.get() class:dense=move || { heads() > 8 }
-                    style=("--heads", move || heads().to_string()) on:keydown=on_key>{cells}</div>
+                <div class="grid" class:sorted=move || !is_plain.get() class:dense=move || { columns.get() > 8 }
+                    style=("--heads", move || columns.get().to_string()) on:keydown=on_key>{switch(is_plain, content)}</div>
             </div>
-            {move || (listed.with(Vec::is_empty) && heads() > 0).then(|| hint("No head passes the filter."))}
-            {move || silencing.get().then(|| view! { <p class="notice">"While Ablation is open, a click silences a head or brings it back."</p> })}
-            {fold("Sort and filter", || false, move || arrangement.controls(app))}
+            {when(move || listed.read().is_empty() && columns.get() > 0, || hint("No head passes the filter."))}
+            {when(move || is_silencing.get(), silencing_notice)}
+            {fold("Sort and filter", move || !is_plain.get(), move || sorting::controls(app))}
         </section>
     }
 }
 
-fn thumbnail(
-    app: App,
-    shared: Shared,
-    id @ (layer, head): HeadId,
-    sorted: Option<order::Arrangement>,
-) -> impl IntoView {
-    let (canvas, stats) = (NodeRef::<leptos::html::Canvas>::new(), memo(move || stats(app, id)));
-    crate::widgets::react(move || {
-        let (canvas, thumbnails) = (canvas.get()?, app.thumbnails.get()?);
-        let ((rows, columns), index) = (thumbnails.grid.thumbnail, layer * thumbnails.grid.shape.heads + head);
-        let cells = thumbnails.cells.get(index * rows * columns..(index + 1) * rows * columns)?;
-        let (scale, most) = (shared.scale.get(), extent(cells));
-        let palette = if has_negative(cells) { Palette::signed(most) } else { Palette::new(scale, most) };
-        canvas::put_pixels(&canvas, columns, &canvas::opaque(cells.iter().map(|&cell| palette.colour(cell))));
-        Some(())
-    });
-    // The attributes read memos of the thumbnail's own, since a shared one would remember them for ever.
-    let (selected, entry) = (memo(move || shared.selected.get() == id), memo(move || shared.entry.get() == Some(id)));
-    let silenced = memo(move || shared.silenced.with(|silenced| silenced.contains(&id)));
-    let fault = memo(move || stats.with(|stats| stats.as_ref()?.fault));
-    let name = memo(move || {
-        let about = stats.with(|stats| stats.as_ref().map_or("still running".to_owned(), describe));
-        let fault = fault.get().map_or(String::new(), |rule| format!(". {}", rule.title()));
-        format!("Layer {layer}, head {head}: {about}{fault}{}", if silenced.get() { ". Silenced" } else { "" })
-    });
-    let caption = move || {
-        stats.with(|stats| {
-            stats.as_ref().map_or("…", |stats| if stats.label == Label::Previous { "prev" } else { stats.label.name() })
-        })
+fn is_silencing(state: &State) -> bool {
+    state.tabs.work().selection.panel == Panel::Ablation && !state.tabs.shows_attention_file()
+}
+
+/// For a file that holds more than one kind of attention.
+fn site_switch(app: App) -> impl IntoView {
+    let sites = app.result(|overview| overview.sites.clone());
+    let shown_site = app.result(|overview| Some(overview.site));
+    let menu = move || {
+        let site =
+            Binding::new(move || shown_site.get(), move |site| app.edit(SELECTION, |selection| selection.site = site));
+        let choices = move || sites.get().into_iter().map(|site| (Some(site), site_name(site).to_owned())).collect();
+        view! { <div class="row">{select_from("Attention", site, choices)}</div> }
     };
-    let mark = move || {
-        fault
-            .get()
-            .map(|rule| severity_look(Some(rule.severity())))
-            .map(|(class, sign)| view! { <span class=format!("sign {class}")>{sign}</span> })
+    when(move || sites.read().len() > 1, menu)
+}
+
+fn neighbour_in_grid((layer, head): HeadId, key: &str, heads_by_layer: &[usize]) -> Option<HeadId> {
+    let (layer, head) = match key {
+        "ArrowLeft" => (layer, head.saturating_sub(1)),
+        "ArrowRight" => (layer, head + 1),
+        "ArrowUp" => (layer.saturating_sub(1), head),
+        "ArrowDown" => (layer + 1, head),
+        _ => return None,
     };
-    let on_click = move |_| {
-        select(app, id);
-        if app.settings.with_untracked(|settings| settings.panel == Panel::Ablation) {
-            silence(app, id);
-        }
+    let layer = layer.min(heads_by_layer.len().checked_sub(1)?);
+    Some((layer, head.min(heads_by_layer[layer] - 1)))
+}
+
+fn neighbour_in_list(from: HeadId, key: &str, listed: &[HeadId]) -> Option<HeadId> {
+    let place = listed.iter().position(|&id| id == from)?;
+    let next = match key {
+        "ArrowLeft" | "ArrowUp" => place.saturating_sub(1),
+        "ArrowRight" | "ArrowDown" => place + 1,
+        _ => return None,
     };
-    view! {
-        <button class="thumbnail" class:silenced=silenced class:waiting=move || stats.with(Option::is_none) data-head=format!("{layer}.{head}")
-            aria-label=name title=name aria-pressed=move || selected.get().to_string()
-            tabindex=move || if entry.get() { 0 } else { -1 } on:click=on_click>
-            <canvas node_ref=canvas width="1" height="1" />
-            {mark}
-            <small>{caption}</small>
-            {sorted.map(|arrangement| view! { <small>{move || arrangement.caption(app, id)}</small> })}
-        </button>
-    }
+    listed.get(next).copied()
 }

@@ -1,48 +1,65 @@
 //! Two runs side by side.
 
 use attnscope::Comparison;
-use attnscope::internal::worker::requests::Request;
+use attnscope::internal::page::{Action, Pin, Place, State};
 use leptos::prelude::*;
 
 use super::findings;
-use crate::state::{App, Place};
+use crate::app::App;
 use crate::widgets::chart::{Axis, Series, chart};
-use crate::widgets::{button, decimal, hint, when};
+use crate::widgets::{action_button, decimal, hint, memo, problem, select_from, when};
 
 pub fn compare(app: App) -> impl IntoView {
+    let pinned = app.watch(|state| state.pin.as_ref().map(Pin::name));
+    let about_pin = move || match pinned.get() {
+        Some(name) => format!("Pinned: {name}."),
+        None => "Pin this run, then change anything to see the two side by side.".to_owned(),
+    };
+    let references = app.watch(State::references);
+    let reference_menu = move || {
+        let choices = move || references.get().into_iter().map(|choice| (choice, choice.label().to_owned())).collect();
+        view! { <div class="row">{select_from("Compare with", app.binding(State::reference, Action::CompareWith), choices)}</div> }
+    };
+    let is_padded = memo(move || {
+        app.shown.get().is_some_and(|shown| shown.plan.added_padding && shown.plan.reference_name.is_some())
+    });
     let comparison = app.result(|overview| overview.comparison.clone());
-    let pin = move || {
-        let name = untrack(|| crate::verdict::subject(app));
-        app.ask(Place::View, &Request::Pin, move |_, _| {
-            app.pinned.set(Some(name.clone()));
-            app.revision.update(|revision| *revision += 1);
-        });
+    let outcome = move || {
+        Some(match comparison.get()? {
+            Ok(comparison) => result(app, comparison).into_any(),
+            Err(reason) => view! { <div class="problem"><p role="alert">{reason}</p></div> }.into_any(),
+        })
     };
     view! {
         <div class="row">
-            <p class="grow">{move || app.pinned.get().map_or("Pin this run, then change anything to see the two side by side.".to_owned(), |name| format!("Pinned: {name}."))}</p>
-            {when(move || app.pinned.with(Option::is_some), move || button("Unpin", "", move || app.pinned.set(None)))}
-            {button("Pin this run", "primary", pin)}
+            <p class="grow">{about_pin}</p>
+            {when(move || pinned.read().is_some(), move || action_button(app, "Unpin", "", Action::Unpin))}
+            {action_button(app, "Pin this run", "primary", Action::Pin)}
         </div>
-        {move || comparison.get().map(|comparison| match comparison {
-            Ok(comparison) => result(app, comparison).into_any(),
-            Err(reason) => view! { <div class="problem"><p role="alert">{reason}</p></div> }.into_any(),
-        })}
+        {when(move || references.read().len() > 1, reference_menu)}
+        {problem(app, Place::Compare)}
+        {outcome}
+        {when(move || is_padded.get(), || hint("Three tokens of padding were added, so that the bug in the mask can show."))}
         {hint("To check your own code, drop its weights, its input and the attention that it produced under My files. That finds mistakes which leave every row summing to 1.")}
     }
 }
 
-fn result(app: App, Comparison { findings, differences, tolerance, .. }: Comparison) -> impl IntoView {
+fn result(app: App, comparison: Comparison) -> impl IntoView {
+    let Comparison { findings, differences, tolerance, half_precision, .. } = comparison;
     let largest: Vec<f32> = differences.iter().map(|heads| heads.iter().copied().fold(0.0, f32::max)).collect();
     let most = largest.iter().copied().fold(0.0, f32::max);
-    let agreed =
-        format!("They agree: the largest difference is {}, where {} is allowed.", decimal(most), decimal(tolerance));
+    let agreement = match half_precision {
+        true => format!("They agree as far as 16-bit arithmetic can: the largest difference is {}.", decimal(most)),
+        false => {
+            format!("They agree: the largest difference is {}, where {} is allowed.", decimal(most), decimal(tolerance))
+        }
+    };
     let series = vec![
         Series::new("largest", largest.iter().copied().enumerate()),
         Series::new("allowed", (0..largest.len()).map(|layer| (layer, tolerance))),
     ];
     view! {
-        {findings.is_empty().then(|| view! { <p class="notice">{agreed}</p> })}
+        {findings.is_empty().then(|| view! { <p class="notice">{agreement}</p> })}
         {findings::list(app, findings)}
         {(most > 0.0).then(|| view! { <div class="charts">{chart("Difference", "layer", Axis::Log, move || series.clone())}</div> })}
     }

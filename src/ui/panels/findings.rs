@@ -1,65 +1,94 @@
-//! The list of findings.
+//! The list of findings, and what was checked.
 
-use attnscope::internal::figure::{Measure, Pool};
-use attnscope::internal::worker::events::Overview;
-use attnscope::{Finding, Severity};
+use attnscope::internal::diagnosis::{Unchecked, catalogue};
+use attnscope::internal::page::Action;
+use attnscope::{Cause, Finding, Severity};
 use leptos::prelude::*;
 
+use crate::app::App;
 use crate::browser;
-use crate::state::App;
-use crate::state::settings::{Panel, View};
-use crate::widgets::{button, finding, fold, hint};
-
-/// The comparison's finding, if there is one, and then the report's.
-pub fn all(overview: &Overview) -> Vec<Finding> {
-    let mismatch = overview.comparison.iter().flatten().flat_map(|comparison| &comparison.findings);
-    mismatch.chain(&overview.report.findings).cloned().collect()
-}
-
-/// Selects the place that a finding names.
-pub fn go_to(app: App, finding: &Finding) {
-    let heads =
-        app.thumbnails.get_untracked().and_then(|thumbnails| thumbnails.grid.heads.get(finding.layer?).cloned());
-    let marked = heads.and_then(|heads| heads.iter().position(|head| head.fault == Some(finding.rule)));
-    app.training.follow.set(false);
-    app.hover.set(None);
-    app.change(|settings| {
-        (settings.view, settings.pool, settings.measure, settings.hide_special) =
-            (View::Heatmap, Pool::Head, Measure::Attention, false);
-        settings.layer = finding.layer.unwrap_or(settings.layer);
-        settings.head = finding.head.or(marked).unwrap_or(settings.head);
-        settings.item = finding.item.unwrap_or(settings.item);
-        settings.query = finding.row.unwrap_or(settings.query);
-        settings.panel = Panel::Findings;
-    });
-    browser::reveal(".detail");
-}
-
-pub fn list(app: App, findings: Vec<Finding>) -> impl IntoView {
-    let entry = move |found: Finding| {
-        let place = match (found.layer, found.row) {
-            (Some(_), Some(row)) => Some(format!("Go to row {row}")),
-            (layer, _) => layer.map(|layer| format!("Go to layer {layer}")),
-        };
-        let target = found.clone();
-        finding(&found, place.map(|place| button(place, "", move || go_to(app, &target))))
-    };
-    (!findings.is_empty()).then(|| view! { <ul class="findings">{findings.into_iter().map(entry).collect_view()}</ul> })
-}
+use crate::widgets::{Look, button, code_fix, fold, hint, memo, when};
 
 pub fn findings(app: App) -> impl IntoView {
-    let found = app.result(all);
+    let found = memo(move || app.shown.get().map(|shown| shown.findings()).unwrap_or_default());
     let checked =
         app.result(|overview| overview.report.checked.iter().map(|rule| rule.name()).collect::<Vec<_>>().join(", "));
-    let clean = move || found.with(|found| found.iter().all(|finding| finding.severity == Severity::Note));
+    let unchecked = app.result(|overview| overview.report.unchecked.clone());
+    let is_clean = move || found.read().iter().all(|finding| finding.severity == Severity::Note);
     view! {
         {move || list(app, found.get())}
         <p class="hint">
-            {move || clean().then_some("No error and no warning. ")}"Checked on this input: "{checked}
+            {move || is_clean().then_some("No error and no warning. ")}"Checked on this input: "{checked}
             ". Passing them does not prove a model correct; comparing it with a reference comes closer."
         </p>
+        {when(move || !unchecked.read().is_empty(), move || fold("Not checked, and why", || false, move || reasons(unchecked)))}
         {fold("How heads are labelled", || false, conventions)}
     }
+}
+
+/// Selects the place that a finding names, and scrolls to it.
+pub fn go_to(app: App, finding: Finding) {
+    app.point_at(None);
+    app.send(Action::GoTo(Box::new(finding)));
+    browser::reveal(".detail");
+}
+
+/// Each with a button that leads to its place.
+pub fn list(app: App, findings: Vec<Finding>) -> Option<AnyView> {
+    let with_button = move |finding: Finding| {
+        let place = match (finding.layer, finding.row) {
+            (Some(_), Some(row)) => Some(format!("Go to row {row}")),
+            (Some(layer), None) => Some(format!("Go to layer {layer}")),
+            (None, _) => None,
+        };
+        let target = finding.clone();
+        entry(finding, place.map(|place| button(place, "", move || go_to(app, target.clone()))))
+    };
+    let entries: Vec<_> = findings.into_iter().map(with_button).collect();
+    (!entries.is_empty()).then(|| view! { <ul class="findings">{entries}</ul> }.into_any())
+}
+
+fn entry(finding: Finding, action: Option<AnyView>) -> impl IntoView {
+    let Look { class, sign } = Look::of_severity(finding.severity);
+    let title = finding.title();
+    let mut tag = format!("{} · {}", finding.severity, finding.rule);
+    if let Some(cause) = finding.cause.filter(|cause| cause.name() != finding.rule.name()) {
+        tag += &format!(" · {cause}");
+    }
+    let lead = if finding.cause.is_some() {
+        "These would give the same evidence:"
+    } else {
+        "The evidence does not single out a cause. It could be:"
+    };
+    let alternatives = finding.alternatives.iter().copied().map(alternative).collect_view();
+    view! {
+        <li class=format!("finding {class}")>
+            <span class="sign" aria-hidden="true">{sign}</span>
+            <div>
+                <h3>{title}" "<span class="tag">{tag}</span></h3>
+                <p>{finding.message}</p>
+                <p class="hint">{finding.advice}</p>
+                {finding.code.map(|code| code_fix(code.wrong, code.right))}
+                {(!finding.alternatives.is_empty()).then(|| view! { <p class="lead">{lead}</p>{alternatives} })}
+            </div>
+            {action}
+        </li>
+    }
+}
+
+fn alternative(cause: Cause) -> impl IntoView {
+    let entry = catalogue::entry(cause);
+    view! {
+        <details class="alternative">
+            <summary>{entry.title}" "<code>{cause.name()}</code></summary>
+            {code_fix(entry.wrong, entry.right)}
+        </details>
+    }
+}
+
+fn reasons(unchecked: Memo<Vec<Unchecked>>) -> impl IntoView {
+    let reason = |unchecked: Unchecked| view! { <li><b>{unchecked.rule.title()}". "</b>{unchecked.reason}</li> };
+    view! { <ul class="unchecked hint">{move || unchecked.get().into_iter().map(reason).collect_view()}</ul> }
 }
 
 fn conventions() -> impl IntoView {

@@ -1,4 +1,4 @@
-//! The tabs under the heatmap. Each is built, and asks the worker for anything, only once it is opened.
+//! The tabs under the heatmap. Each is built only once it is opened.
 
 mod ablation;
 mod compare;
@@ -7,14 +7,14 @@ mod layers;
 mod progress;
 mod training;
 
+use attnscope::internal::page::Panel;
 use leptos::prelude::*;
 
-use crate::state::settings::Panel;
-use crate::state::{App, bind};
-use crate::widgets::tabs;
+use crate::app::{App, bind};
+use crate::widgets::{switch, tabs};
 
 pub fn panels(app: App) -> impl IntoView {
-    let panel = bind!(app, panel);
+    let panel = bind!(app, SELECTION.panel);
     let content = move |panel| match panel {
         Panel::Findings => findings::findings(app).into_any(),
         Panel::Layers => layers::layers(app).into_any(),
@@ -22,14 +22,10 @@ pub fn panels(app: App) -> impl IntoView {
         Panel::Ablation => ablation::ablation(app).into_any(),
         Panel::Compare => compare::compare(app).into_any(),
     };
-    let current = move || {
-        let panel = panel.value.get();
-        untrack(|| content(panel))
-    };
     view! {
         <section class="card stack panels" aria-label="Analysis">
             {tabs("Analysis", panel, Panel::MENU)}
-            <div class="stack" role="tabpanel" aria-label="Chosen analysis">{current}</div>
+            <div class="stack" role="tabpanel" aria-label="Chosen analysis">{switch(panel.value, content)}</div>
         </section>
     }
 }

@@ -1,93 +1,121 @@
 //! How a training run is going: its numbers, its report, its charts, and the replay.
 
 use attnscope::internal::limits::readable;
+use attnscope::internal::page::{Action, TrainingAction, TrainingRun};
 use attnscope::internal::train::{Memory, Timing};
 use attnscope::{HeldOut, Step};
 use leptos::prelude::*;
 
-use crate::state::App;
-use crate::state::training::Run;
+use super::findings;
+use crate::app::App;
 use crate::widgets::chart::{Axis, Series, chart};
-use crate::widgets::{Binding, decimal, finding, range};
+use crate::widgets::{Binding, Value, decimal, hint, range, switch};
 
-fn status(run: &Run) -> String {
-    let held_out = run.history.iter().rev().find_map(|step| step.held_out.as_ref());
-    let accuracy =
-        held_out.map_or(String::new(), |held_out| format!(" · held-out accuracy {:.1}%", 100.0 * held_out.accuracy));
-    let mass = held_out
-        .and_then(|held_out| held_out.right_key_mass)
-        .map_or(String::new(), |mass| format!(" · {mass:.2} on the right key in the best head"));
-    let loss = run.history.last().map_or(String::new(), |step| format!(" · loss {}", decimal(step.loss)));
-    format!("Step {} of {}{loss}{accuracy}{mass}", run.history.len(), run.progress.planned)
+fn status(run: &TrainingRun) -> String {
+    let mut text = format!("Step {} of {}", run.progress().done, run.progress().planned);
+    if let Some(step) = run.history().last() {
+        text += &format!(" · loss {}", decimal(step.loss));
+    }
+    if let Some(held_out) = run.history().iter().rev().find_map(|step| step.held_out.as_ref()) {
+        text += &format!(" · held-out accuracy {:.1}%", 100.0 * held_out.accuracy);
+        if let Some(mass) = held_out.right_key_mass {
+            text += &format!(" · {mass:.2} on the right key in the best head");
+        }
+    }
+    text
 }
 
-fn costs(run: &Run) -> String {
-    let (Timing { forward, backward, update, evaluation }, Memory { kept, plain }) =
-        (run.progress.timing, run.progress.memory);
-    let total = (forward + backward + update + evaluation).max(0.01);
+fn costs(run: &TrainingRun) -> String {
+    let Timing { forward, backward, update, evaluation } = run.progress().timing;
+    let Memory { kept, plain } = run.progress().memory;
+    let milliseconds = (forward + backward + update + evaluation).max(0.01);
+    let speed = 1000.0 * run.progress().done as f64 / milliseconds;
     let [forward, backward, update, evaluation] =
-        [forward, backward, update, evaluation].map(|part| (100.0 * part / total).round());
-    let saved = if kept < plain { format!(", down from {} in plain f32", readable(plain)) } else { String::new() };
-    let scale = run
-        .history
-        .last()
-        .and_then(|step| step.loss_scale)
-        .map_or(String::new(), |scale| format!(" Loss scale: {scale}."));
-    format!(
-        "{:.0} steps a second: {forward}% forward, {backward}% backward, {update}% update, {evaluation}% evaluation. Activation memory: {}{saved}.{scale}",
-        run.history.len() as f64 / total * 1000.0,
+        [forward, backward, update, evaluation].map(|part| (100.0 * part / milliseconds).round());
+    let mut text = format!(
+        "{speed:.0} steps a second: {forward}% forward, {backward}% backward, {update}% update, {evaluation}% evaluation. \
+         Activation memory: {}",
         readable(kept)
-    )
+    );
+    if kept < plain {
+        text += &format!(", down from {} in plain f32", readable(plain));
+    }
+    text.push('.');
+    if let Some(scale) = run.history().last().and_then(|step| step.loss_scale) {
+        text += &format!(" Loss scale: {scale}.");
+    }
+    text
+}
+
+/// Part of the run in view.
+fn of_run<T: Value + Default>(app: App, part: fn(&TrainingRun) -> T) -> Memo<T> {
+    app.watch(move |state| state.tabs.trained().map(part).unwrap_or_default())
 }
 
 pub fn progress(app: App) -> impl IntoView {
-    let training = app.training;
-    let of_run = move |read: fn(&Run) -> String| move || training.run.with(|run| run.as_ref().map(read));
+    let found = of_run(app, |run| run.progress().findings.clone());
+    let replay_or_reason = move |is_live| match is_live {
+        true => replay(app).into_any(),
+        false => hint(
+            "These weights were kept in this browser. The optimizer's state and the earlier steps were not, so the run cannot go on or be replayed.",
+        ),
+    };
+    view! {
+        <p id="training-status"><b>{of_run(app, status)}</b></p>
+        {move || findings::list(app, found.get())}
+        {switch(of_run(app, |run| run.is_live), replay_or_reason)}
+        {charts(app)}
+        <p class="hint">{of_run(app, costs)}</p>
+    }
+}
+
+fn replay(app: App) -> impl IntoView {
+    let snapshots = of_run(app, |run| run.progress().snapshots.clone());
+    let step = of_run(app, TrainingRun::step_in_view);
+    let last = move || snapshots.read().len().saturating_sub(1);
+    let place = Binding::new(
+        move || snapshots.read().partition_point(|&kept| kept <= step.get()).saturating_sub(1),
+        move |place| {
+            let step = snapshots.read_untracked().get(place).copied();
+            app.send(Action::Training(TrainingAction::Replay(step)));
+        },
+    );
+    view! {
+        <div class="row">
+            <span class="hint">"Replay: step "{step}</span>
+            <div class="grow">{range("Replay", place, move || 0..=last(), 1)}</div>
+        </div>
+    }
+}
+
+fn charts(app: App) -> impl IntoView {
+    // A long history is read again only when it has grown.
+    let version = of_run(app, |run| (run.key, run.history().len()));
     let series = move |name: &str, read: &dyn Fn(&Step) -> Option<f32>| {
-        training.run.with(|run| {
-            Series::new(name, run.iter().flat_map(|run| &run.history).filter_map(|step| Some((step.step, read(step)?))))
+        version.track();
+        app.peek(|state| {
+            let history = state.tabs.trained().map_or(&[][..], TrainingRun::history);
+            Series::new(name, history.iter().filter_map(|step| Some((step.step, read(step)?))))
         })
     };
     let held_out =
         move |name: &str, read: &dyn Fn(&HeldOut) -> Option<f32>| series(name, &|step| read(step.held_out.as_ref()?));
-    let layers = move || 0..training.run.with(|run| run.as_ref().map_or(0, |run| run.settings.layers));
-    let findings = Memo::new(move |_| {
-        training.run.with(|run| run.as_ref().map(|run| run.progress.findings.clone()).unwrap_or_default())
-    });
+    let layers = of_run(app, |run| run.design.layers);
 
-    let snapshots = Memo::new(move |_| {
-        training.run.with(|run| run.as_ref().map(|run| run.progress.snapshots.clone()).unwrap_or_default())
-    });
-    let last = move || snapshots.with(Vec::len).saturating_sub(1);
-    let replay = Binding::new(
-        move || {
-            training
-                .replay
-                .get()
-                .and_then(|step| snapshots.with(|steps| steps.iter().position(|&other| other >= step)))
-                .unwrap_or_else(last)
-        },
-        move |index| {
-            training.pause();
-            training
-                .replay
-                .set(snapshots.with_untracked(|steps| steps.get(index).copied()).filter(|_| index < untrack(last)));
-        },
-    );
+    let loss = move || vec![series("training", &|step| Some(step.loss)), held_out("held-out", &|test| Some(test.loss))];
+    let accuracy = move || {
+        vec![series("training", &|step| Some(step.accuracy)), held_out("held-out", &|test| Some(test.accuracy))]
+    };
+    let rate = move || vec![series("rate", &|step| Some(step.learning_rate))];
+    let entropy = move |layer| held_out(&format!("layer {layer}"), &|test| test.entropy.get(layer).copied());
+    let gradient = move |layer| series(&format!("layer {layer}"), &|step| step.gradient_norms.get(layer).copied());
     view! {
-        <p id="training-status"><b>{of_run(status)}</b></p>
-        {move || Some(findings.get()).filter(|found| !found.is_empty()).map(|found| view! { <ul class="findings">{found.iter().map(|found| finding(found, None)).collect_view()}</ul> })}
-        <div class="row">
-            <span class="hint">{move || format!("Replay: step {}", snapshots.with(|steps| steps.get(replay.value.get()).copied().unwrap_or(0)))}</span>
-            <div class="grow">{range("Replay", replay, move || 0..=last(), 1)}</div>
-        </div>
         <div class="charts">
-            {chart("Loss", "step", Axis::FromZero, move || vec![series("training", &|step| Some(step.loss)), held_out("held-out", &|held_out| Some(held_out.loss))])}
-            {chart("Accuracy", "step", Axis::Unit, move || vec![series("training", &|step| Some(step.accuracy)), held_out("held-out", &|held_out| Some(held_out.accuracy))])}
-            {chart("Learning rate", "step", Axis::FromZero, move || vec![series("rate", &|step| Some(step.learning_rate))])}
-            {chart("Entropy", "step", Axis::Unit, move || layers().map(|layer| held_out(&format!("layer {layer}"), &|held_out| held_out.entropy.get(layer).copied())).collect())}
-            {chart("Gradient norm", "step", Axis::Log, move || layers().map(|layer| series(&format!("layer {layer}"), &|step| step.gradient_norms.get(layer).copied())).collect())}
+            {chart("Loss", "step", Axis::FromZero, loss)}
+            {chart("Accuracy", "step", Axis::Unit, accuracy)}
+            {chart("Learning rate", "step", Axis::FromZero, rate)}
+            {chart("Entropy", "step", Axis::Unit, move || (0..layers.get()).map(entropy).collect())}
+            {chart("Gradient norm", "step", Axis::Log, move || (0..layers.get()).map(gradient).collect())}
         </div>
-        <p class="hint">{of_run(costs)}</p>
     }
 }

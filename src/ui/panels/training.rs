@@ -1,122 +1,128 @@
 //! The controls of training: the task, the settings, and the experiments.
 
+use attnscope::Task;
+use attnscope::internal::page::{Action, Place, State, Tab, TrainingAction, TrainingCommand};
 use attnscope::internal::train::Experiment;
+use attnscope::internal::worker::requests::FORM_NUMBERS;
 use leptos::prelude::*;
 
 use super::progress;
+use crate::app::App;
 use crate::export;
-use crate::state::settings::Tab;
-use crate::state::{App, Place};
-use crate::widgets::{Binding, button, checkbox, fold, hint, problem, select_from, text_area, text_box, when};
+use crate::widgets::{
+    Binding, action_button, checkbox, fold, hint, problem, select_from, switch, text_area, text_box, when,
+};
 
-/// Each task's name in the API, its title, and what it asks.
-const TASKS: [(&str, &str, &str); 6] = [
-    ("", "Reverse", "Write eight digits backwards. Each position must look at its mirror image."),
-    ("pointer", "Pointer", "Each digit names a position; answer with the digit that stands there."),
-    ("lookup", "Lookup", "After some key=value pairs come keys; answer with their values."),
-    ("sort", "Sort", "Put the digits in order. It can be solved without attention ever becoming sparse."),
-    ("masked", "Masked words", "Guess the hidden word in a piece of your own text. Type [MASK] where one is missing."),
+/// Each task, its title, and what it asks.
+const TASKS: [(Task, &str, &str); 6] = [
+    (Task::Reverse, "Reverse", "Write eight digits backwards. Each position must look at its mirror image."),
+    (Task::Pointer, "Pointer", "Each digit names a position; answer with the digit that stands there."),
+    (Task::Lookup, "Lookup", "After some key=value pairs come keys; answer with their values."),
+    (Task::Sort, "Sort", "Put the digits in order. It can be solved without attention ever becoming sparse."),
     (
-        "fusion",
+        Task::Masked,
+        "Masked words",
+        "Guess the hidden word in a piece of your own text. Type [MASK] where one is missing.",
+    ),
+    (
+        Task::Fusion,
         "Picture and words",
         "Say where each colour is in a small picture. The word must look at the right patch.",
     ),
 ];
 
-/// The settings that are numbers: their labels, and their names in the API.
-const NUMBERS: [(&str, &str); 9] = [
-    ("Steps", "steps"),
-    ("Batch size", "batch"),
-    ("Sequence length", "length"),
-    ("Warm-up steps", "warmup"),
-    ("Schedule factor", "rateScale"),
-    ("Constant rate", "learningRate"),
-    ("Clip at (0 is off)", "clip"),
-    ("Weight decay", "weightDecay"),
-    ("Training sequences", "trainingSize"),
-];
-
-/// One field of the form. The API's default is spelled as an empty one.
-fn field(app: App, name: &'static str, default: &'static str) -> Binding<String> {
-    let form = app.training.form;
-    let get = move || form.with(|form| form.get(name).filter(|value| *value != default).cloned().unwrap_or_default());
-    Binding::new(get, move |value| _ = form.write().insert(name.to_owned(), value))
+fn training_button(app: App, text: &str, class: &'static str, action: TrainingAction) -> AnyView {
+    action_button(app, text, class, Action::Training(action))
 }
 
-fn owned(choices: &[(&str, &str)]) -> Vec<(String, String)> {
-    choices.iter().map(|&(value, text)| (value.to_owned(), text.to_owned())).collect()
+/// One field of the form, by its name in JSON. It is empty where the task's own value is used.
+fn field(app: App, name: &'static str) -> Binding<String> {
+    app.binding(
+        move |state| state.tabs.build.training.form.fields.get(name).cloned().unwrap_or_default(),
+        move |text| Action::Training(TrainingAction::SetField(name.to_owned(), text)),
+    )
 }
 
 pub fn training(app: App) -> impl IntoView {
-    let (training, task) = (app.training, field(app, "task", "reverse"));
-    let about = move || TASKS.iter().find(|entry| entry.0 == task.value.get()).map(|entry| entry.2);
-    let has_run = move || training.run.with(Option::is_some);
-    let showing = Memo::new(move |_| {
-        app.settings.with(|settings| settings.tab == Tab::Build && training.source(settings).is_some())
-    });
-    let finished = Memo::new(move |_| training.run.with(|run| run.as_ref().is_some_and(|run| run.progress.finished)));
-    let diverged = move || {
-        training.run.with(|run| {
-            run.as_ref().is_some_and(|run| {
-                run.progress.findings.iter().any(|finding| finding.rule == attnscope::Rule::Diverged)
-            })
-        })
-    };
-    let idle = move || !training.is_running() && !diverged();
-    let main = move || match (training.is_running(), has_run(), showing.get() && !diverged(), finished.get()) {
-        (true, ..) => "Pause",
-        (_, false, ..) => "Start",
-        (_, _, false, _) => "Discard it and start again",
-        (.., false) => "Resume",
-        _ => "100 more steps",
-    };
-    let on_main = move |_| match untrack(main) {
-        "Pause" => training.pause(),
-        "Resume" => training.resume(app, None),
-        "100 more steps" => training.resume(app, Some(100)),
-        _ => training.start(app, None),
-    };
-    let step = move |_| if untrack(has_run) { training.resume(app, Some(1)) } else { training.start(app, Some(1)) };
-    let of_run = move || {
-        view! {
-            {button("Start again", "", move || training.start(app, None))}
-            {button("Another example", "", move || training.next_example(app))}
-            {export::model_button(app)}
+    let content = move |is_build| match is_build {
+        true => panel(app).into_any(),
+        false => view! {
+            <div class="row">
+                <p class="hint grow">"Training works on the model under Build, not on the one in view."</p>
+                {training_button(app, "Go to Build", "", TrainingAction::OpenPanel)}
+            </div>
+            {problem(app, Place::Training)}
         }
+        .into_any(),
     };
+    switch(app.watch(|state| state.tabs.in_view() == Tab::Build), content)
+}
+
+fn panel(app: App) -> impl IntoView {
+    let task = app
+        .binding(|state| state.tabs.build.training.form.task, |task| Action::Training(TrainingAction::SetTask(task)));
+    let about = move || TASKS.iter().find(|entry| entry.0 == task.value.get()).map(|entry| entry.2);
+    let passage = move || text_area("Passage to learn from", "Paste a few hundred words or more", field(app, "text"));
+    let shows_run = app.watch(|state| state.tabs.trained().is_some());
+    let experiment = app.watch(|state| state.tabs.trained()?.experiment);
     view! {
         <div class="row">
-            {select_from("Task", task, || owned(&TASKS.map(|task| (task.0, task.1))))}
-            <button class="primary" on:click=on_main>{main}</button>
-            <button disabled=move || !idle() || (has_run() && !showing.get()) on:click=step>"Single step"</button>
-            <button disabled=move || !has_run() on:click=move |_| training.reset(app)>"Reset"</button>
-            {when(move || showing.get() && !diverged(), of_run)}
+            {select_from("Task", task, || TASKS.map(|(task, title, _)| (task, title.to_owned())).into())}
+            {commands(app)}
         </div>
         <p class="hint">{about}" It trains the model under Build."</p>
-        {when(move || task.value.get() == "masked", move || text_area("Passage to learn from", "Paste a few hundred words or more", field(app, "text", "")))}
+        {when(move || task.value.get() == Task::Masked, passage)}
         {problem(app, Place::Training)}
-        {move || training.experiment.get().map(|(experiment, cured)| outcome(app, experiment, cured))}
-        {when(has_run, move || progress::progress(app))}
+        {move || experiment.get().map(|(experiment, cured)| outcome(app, experiment, cured))}
+        {when(move || shows_run.get(), move || progress::progress(app))}
         {fold("Training settings", || false, move || settings(app))}
         {fold("Experiments: make training fail", || false, move || experiments(app))}
     }
 }
 
+fn commands(app: App) -> impl IntoView {
+    let send = move |action| app.send(Action::Training(action));
+    let command = app.watch(State::training_command);
+    let can_step = app.watch(State::can_step);
+    let can_reset = app.watch(|state| state.tabs.build.training.can_reset());
+    let has_weights = app.watch(|state| state.tabs.trained().is_some_and(|run| !run.has_diverged()));
+    let of_run = move || {
+        let start_again =
+            move || training_button(app, "Start again", "", TrainingAction::Command(TrainingCommand::Replace));
+        view! {
+            {when(move || command.get() != TrainingCommand::Replace, start_again)}
+            {training_button(app, "Another example", "", TrainingAction::AnotherExample)}
+            {export::model_button(app)}
+        }
+    };
+    view! {
+        <button class="primary" on:click=move |_| send(TrainingAction::Command(command.get_untracked()))>{move || command.get().label()}</button>
+        <button disabled=move || !can_step.get() on:click=move |_| send(TrainingAction::SingleStep)>"Single step"</button>
+        <button disabled=move || !can_reset.get() on:click=move |_| send(TrainingAction::Reset)>"Reset"</button>
+        {when(move || has_weights.get(), of_run)}
+    }
+}
+
+/// A menu of (value, label). An empty field stands for the first.
+fn choice(app: App, label: &'static str, name: &'static str, choices: &'static [(&str, &str)]) -> AnyView {
+    let field = field(app, name);
+    let value = move || Some(field.value.get()).filter(|value| !value.is_empty()).unwrap_or(choices[0].0.to_owned());
+    let owned = move || choices.iter().map(|&(value, text)| (value.to_owned(), text.to_owned())).collect();
+    select_from(label, Binding::new(value, move |value| field.set.run(value)), owned)
+}
+
 fn settings(app: App) -> impl IntoView {
-    let checkpointing = field(app, "checkpointing", "false");
-    let checkpointing = Binding::new(
-        move || !checkpointing.value.get().is_empty(),
-        move |on: bool| checkpointing.set.run(on.to_string()),
-    );
+    let text = field(app, "checkpointing");
+    let checkpointing = Binding::new(move || text.value.get() == "true", move |on: bool| text.set.run(on.to_string()));
     view! {
         <div class="form">
-            {NUMBERS.map(|(label, name)| text_box(label, "as the task suggests", field(app, name, "")))}
-            {select_from("Optimizer", field(app, "optimizer", "adam"), || owned(&[("", "Adam"), ("sgd", "SGD")]))}
-            {select_from("Precision", field(app, "precision", "f32"), || owned(&[("", "f32"), ("bf16", "bf16"), ("f16", "f16")]))}
+            {FORM_NUMBERS.map(|number| text_box(number.label, "as the task suggests", field(app, number.name)))}
+            {choice(app, "Optimizer", "optimizer", &[("adam", "Adam"), ("sgd", "SGD")])}
+            {choice(app, "Precision", "precision", &[("f32", "f32"), ("bf16", "bf16"), ("f16", "f16")])}
             {checkbox("Activation checkpointing", checkpointing)}
         </div>
         <div class="row">
-            {button("Clear these settings", "", move || app.training.form.update(|form| form.retain(|name, _| name == "task" || name == "text")))}
+            {training_button(app, "Clear these settings", "", TrainingAction::ClearFields)}
             {hint("They apply from the next start. Dropout is under More, with the model.")}
         </div>
     }
@@ -124,24 +130,24 @@ fn settings(app: App) -> impl IntoView {
 
 fn experiments(app: App) -> impl IntoView {
     let entry = move |&experiment: &Experiment| {
-        button(experiment.title(), "", move || app.training.try_out(app, experiment, false))
+        training_button(app, experiment.title(), "", TrainingAction::Experiment { experiment, cured: false })
     };
     view! {
         <div class="row">{Experiment::ALL.iter().map(entry).collect_view()}</div>
-        {hint("Each sets the model and the training settings, and replaces the present run.")}
+        {hint("Each sets the model and the training settings, and replaces the present run. Reset gives your own settings back.")}
     }
 }
 
 fn outcome(app: App, experiment: Experiment, cured: bool) -> impl IntoView {
-    let text = if cured {
-        format!("The cure is applied: {}.", experiment.cure().to_lowercase())
-    } else {
-        experiment.explanation().to_owned()
+    let text = match cured {
+        true => format!("The cure is applied: {}.", experiment.cure().to_lowercase()),
+        false => experiment.explanation().to_owned(),
     };
+    let cure = TrainingAction::Experiment { experiment, cured: true };
     view! {
         <div class="notice row">
             <p class="grow"><b>{experiment.title()}". "</b>{text}</p>
-            {(!cured).then(|| button(experiment.cure(), "primary", move || app.training.try_out(app, experiment, true)))}
+            {(!cured).then(|| training_button(app, experiment.cure(), "primary", cure))}
         </div>
     }
 }

@@ -1,13 +1,11 @@
 //! Asks for what an attention file cannot say, and offers broken ones to try.
 
+use attnscope::internal::page::{Action, AttentionAnswers, State};
 use attnscope::internal::worker::events::OpenedArray;
-use attnscope::internal::worker::requests::Shelf;
 use leptos::prelude::*;
 
-use crate::browser;
-use crate::state::files::AttentionAnswers;
-use crate::state::{App, Place};
-use crate::widgets::{Binding, button, checkbox, hint, text_area, text_box};
+use crate::app::App;
+use crate::widgets::{Binding, action_button, checkbox, hint, text_area, text_box};
 
 /// Each sample's title, file and mask.
 const SAMPLES: [(&str, &str, &str); 5] = [
@@ -18,22 +16,29 @@ const SAMPLES: [(&str, &str, &str); 5] = [
     ("One row of NaN", "nan_row.npy", ""),
 ];
 
+fn answers(state: &State) -> AttentionAnswers {
+    state.tabs.files.attention.as_ref().map(|file| file.answers.clone()).unwrap_or_default()
+}
+
 pub fn questions(app: App, file: OpenedArray) -> AnyView {
-    let answers = app.files.answers;
+    let all = app.binding(answers, Action::AnswerAttention);
     macro_rules! answer {
         ($field:ident) => {
-            Binding::new(move || answers.read().$field.clone(), move |value| answers.write().$field = value)
+            Binding::new(
+                move || all.value.read().$field.clone(),
+                move |$field| all.set.run(AttentionAnswers { $field, ..app.peek(answers) }),
+            )
         };
     }
     let axes = move || {
-        Some(answers.read().axes.trim().to_uppercase())
-            .filter(|axes| !axes.is_empty())
-            .unwrap_or_else(|| file.axes.clone())
+        let typed = all.value.read().axes.trim().to_uppercase();
+        if typed.is_empty() { file.axes.clone() } else { typed }
     };
     view! {
         <p class="hint">{format!("Shape {:?}, read as ", file.shape)}<b>{axes}</b>". L is layers, B the batch, H heads, Q queries and K keys."</p>
         {text_box("Axes", "such as BLHQK", answer!(axes))}
         {text_area("Tokens", "spaced, or a Python list", answer!(tokens))}
+        {text_area("Target tokens", "for a decoder or cross-attention", answer!(target_tokens))}
         {text_area("Attention mask", "1 1 1 0 0, with 0 for padding", answer!(mask))}
         {checkbox("It should be causal", answer!(causal))}
     }
@@ -41,18 +46,11 @@ pub fn questions(app: App, file: OpenedArray) -> AnyView {
 }
 
 pub fn samples(app: App) -> impl IntoView {
-    let open = move |name: &'static str, mask: &'static str| {
-        leptos::task::spawn_local(async move {
-            let Ok(blob) = browser::fetch_blob(&format!("samples/{name}")).await else {
-                return app.report(Place::Engine, Some("The sample could not be fetched.".into()));
-            };
-            app.files.alone.set(true);
-            let answers = AttentionAnswers { mask: mask.into(), ..AttentionAnswers::default() };
-            app.files.open(app, browser::object([(name, blob.into())]), Some(Shelf::Attention), answers);
-        });
+    let sample = |(title, name, mask): (&str, &str, &str)| {
+        action_button(app, title, "link", Action::OpenSample { path: format!("samples/{name}"), mask: mask.into() })
     };
     view! {
         {hint("BERT's attention, as broken code saves it:")}
-        {SAMPLES.map(|(title, name, mask)| button(title, "link", move || open(name, mask)))}
+        {SAMPLES.map(sample)}
     }
 }

@@ -1,73 +1,82 @@
-//! Plants one classic mistake, and says whether the diagnosis could see it.
+//! Plants one mistake from the catalogue, and says whether the diagnosis could name it.
 
-use attnscope::internal::worker::events::Overview;
-use attnscope::{Bug, Positions, Rule};
+use attnscope::Bug;
+use attnscope::internal::diagnosis::catalogue::{self, ENTRIES, Group, Need};
+use attnscope::internal::page::{Action, BugOutcome, InputKind, Reference, State};
 use leptos::prelude::*;
 
 use super::attention::samples;
-use crate::state::{App, bind};
-use crate::widgets::{hint, select};
+use crate::app::{App, INPUT};
+use crate::widgets::{
+    Binding, MenuGroup, action_button, button, code_fix, hint, memo, select_from, select_grouped, when,
+};
 
-const BUGS: &[(Option<Bug>, &str)] = &[
-    (None, "None"),
-    (Some(Bug::NoScale), "No 1/√d_k"),
-    (Some(Bug::NoNorm), "No LayerNorm"),
-    (Some(Bug::NoResidual), "No residual"),
-    (Some(Bug::NoPositions), "No positions"),
-    (Some(Bug::MaskForgotten), "Mask forgotten"),
-    (Some(Bug::MaskInverted), "Mask inverted"),
-    (Some(Bug::MaskedRow), "Fully masked row"),
-    (Some(Bug::DropoutOn), "Dropout left on"),
-];
-
-/// The rule that should find a bug.
-fn rule(bug: Bug) -> Rule {
-    match bug {
-        Bug::NoScale | Bug::NoNorm => Rule::Saturated,
-        Bug::NoResidual => Rule::Residual,
-        Bug::NoPositions => Rule::NoPositions,
-        Bug::MaskForgotten => Rule::PaddingLeak,
-        Bug::MaskInverted => Rule::InvertedMask,
-        Bug::MaskedRow => Rule::NonFinite,
-        _ => Rule::Dropout,
-    }
+fn bug(state: &State) -> Option<Bug> {
+    state.tabs.work().interventions.bug
 }
 
-fn outcome(bug: Bug, overview: &Overview) -> String {
-    let (rule, report) = (rule(bug), &overview.report);
-    if report.findings.iter().any(|finding| finding.rule == rule) {
-        return format!("Found from the measurements alone, as “{}”.", rule.title());
+fn layer(state: &State) -> Option<usize> {
+    state.tabs.work().interventions.layer_among(state.model_size().0)
+}
+
+fn groups() -> Vec<MenuGroup<Option<Bug>>> {
+    let mut groups = vec![("", vec![(None, "None")])];
+    for &group in Group::ALL {
+        let plantable = ENTRIES.iter().filter(|entry| entry.group == group && entry.bug().is_some());
+        groups.push((group.title(), plantable.map(|entry| (entry.bug(), entry.title)).collect()));
     }
-    let config = overview.model.as_ref().map(|model| &model.config);
-    let why = match rule {
-        Rule::NoPositions
-            if overview.checks.is_some() || config.is_some_and(|config| config.positions == Positions::None) =>
-        {
-            "this run has no positions to lose."
-        }
-        Rule::NoPositions => "it shows only in a text that repeats a word, with full attention and no causal mask.",
-        Rule::Saturated | Rule::Residual if !report.checked.contains(&rule) => {
-            "this check needs 8 tokens or more, and is off for a model that has learned a toy task."
-        }
-        Rule::Saturated => "this model's scores stay too small to saturate, as a fresh model's do. Try it on MiniLM.",
-        Rule::PaddingLeak | Rule::InvertedMask | Rule::NonFinite if !report.checked.contains(&Rule::PaddingLeak) => {
-            "no key of this input is padding."
-        }
-        Rule::PaddingLeak | Rule::InvertedMask if config.is_some_and(|config| config.causal) => {
-            "the causal mask hides the padding anyway."
-        }
-        _ => "it changes the numbers too little, or another fault comes first.",
-    };
-    format!("It cannot be seen here: {why}")
+    groups
 }
 
 pub fn bugs(app: App) -> impl IntoView {
-    let outcome = move || app.shown.get().and_then(|shown| Some(outcome(shown.subject.options.bug?, &shown.overview)));
-    let padded = move || app.settings.with(|settings| settings.padding_in_use() != settings.padding);
+    let chosen =
+        Binding::new(move || app.read(bug), move |bug| app.send(Action::Plant { bug, layer: app.peek(layer) }));
+    let entry = move || chosen.value.get().map(catalogue::entry);
+    let place = move || {
+        Some(match entry()?.fits_one_layer() {
+            true => untrack(|| layer_menu(app)),
+            false => hint("It acts on the input, before any layer."),
+        })
+    };
+    let outcome = memo(move || app.shown.get()?.bug_outcome());
+    let is_padded =
+        memo(move || app.shown.get().is_some_and(|shown| shown.plan.added_padding) && chosen.value.get().is_some());
     view! {
-        {select("Bug", bind!(app, bug), BUGS)}
-        {move || outcome().map(|outcome| view! { <p class="notice">{outcome}</p> })}
-        {move || padded().then(|| hint("Three tokens of padding were added, since this bug needs some."))}
+        {select_grouped("Bug", chosen, groups())}
+        {place}
+        {move || entry().map(|entry| code_fix(entry.wrong, entry.right))}
+        {move || outcome.get().map(|outcome| view! { <div class="notice stack"><p>{outcome.text()}</p>{remedy(app, outcome)}</div> })}
+        {when(move || is_padded.get(), || hint("Three tokens of padding were added, since this bug needs some."))}
         {samples(app)}
+    }
+}
+
+fn layer_menu(app: App) -> AnyView {
+    let layers = app.watch(|state| state.model_size().0);
+    let choices = move || {
+        let mut choices = vec![(None, "All layers".to_owned())];
+        choices.extend((0..layers.get()).map(|layer| (Some(layer), format!("Layer {layer}"))));
+        choices
+    };
+    let chosen =
+        Binding::new(move || app.read(layer), move |layer| app.send(Action::Plant { bug: app.peek(bug), layer }));
+    select_from("Plant it in", chosen, choices)
+}
+
+/// The button that makes the bug show.
+fn remedy(app: App, outcome: BugOutcome) -> Option<AnyView> {
+    match outcome {
+        BugOutcome::NotNamed { .. } => {
+            Some(action_button(app, "Compare with the correct run", "primary", Action::CompareWith(Reference::Correct)))
+        }
+        BugOutcome::Lacks(Need::UnequalItems) => Some(button("Run such a batch", "primary", move || {
+            app.edit(INPUT, |input| {
+                input.kind = InputKind::Random;
+                input.batch = 2;
+                input.tokens = 10;
+                input.lengths = "10 6".to_owned();
+            });
+        })),
+        _ => None,
     }
 }

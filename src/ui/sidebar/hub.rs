@@ -1,122 +1,156 @@
 //! Picking, fetching and removing pretrained models.
 
 use attnscope::internal::limits::readable;
-use attnscope::internal::worker::{DEFAULT_ENDPOINT, HubAddress};
+use attnscope::internal::page::{Action, Download, LISTED, Listed, Place, State};
+use attnscope::internal::worker::{CachedModel, DEFAULT_ENDPOINT, HubAddress};
+use leptos::ev::{MouseEvent, SubmitEvent};
 use leptos::prelude::*;
 use web_sys::{ReferrerPolicy, RequestInit, Response};
 
-use crate::state::hub::{Download, LIST, Listed};
-use crate::state::{App, Place};
-use crate::widgets::{Binding, button, fold, hint, problem, text_box, when};
-use crate::{browser, engine};
+use crate::app::App;
+use crate::browser;
+use crate::widgets::{Binding, action_button, button, fold, hint, problem, switch, text_box, when};
 
+/// Whatever comes and goes stands under the list, so that the list does not move under the pointer.
 pub fn hub(app: App) -> impl IntoView {
-    let (hub, name) = (app.hub, RwSignal::new(String::new()));
-    hub.list(app, None, || ());
-    let entry = move |model: &'static Listed| {
-        let loaded = move || {
-            hub.loaded.with(|loaded| loaded.as_ref().is_some_and(|loaded| loaded.0.repository == model.repository))
-        };
-        let cached = move || hub.address(model.repository).is_ok_and(|address| hub.is_cached(&address));
-        view! {
-            <button class="model" title=model.repository aria-pressed=move || loaded().to_string() on:click=move |_| hub.open(app, model.repository)>
-                <b>{model.name}</b>" "
-                <small>{move || if cached() { "cached".to_owned() } else { format!("{} MB", model.megabytes) }}</small>" "
-                <span class="hint">{model.about}</span>
-            </button>
-        }
-    };
-    let on_submit = move |event: leptos::ev::SubmitEvent| {
+    let name = RwSignal::new(String::new());
+    let on_submit = move |event: SubmitEvent| {
         event.prevent_default();
-        hub.open(app, &name.get_untracked());
+        app.send(Action::ChooseModel(name.get_untracked()));
     };
-    let host = move || hub.address("any").map_or("the Hub".to_owned(), |address| address.host().to_owned());
+    let endpoint = Binding::new(
+        move || app.read(|state| state.endpoint.clone()),
+        move |endpoint: String| {
+            browser::remember("endpoint", &endpoint);
+            app.send(Action::SetEndpoint(endpoint));
+        },
+    );
+    let is_downloading = app.watch(|state| state.downloading().is_some());
+    let outdated = app.watch(|state| state.tabs.pretrained.outdated().cloned());
+    let keeping = app.watch(State::about_model_copy);
     view! {
-        {when(move || hub.download.with(Option::is_some), move || progress(app))}
-        {problem(app, Place::Hub)}
-        {problem(app, Place::Model)}
-        <p class="hint">"Fetched from "{host}", and kept in this browser."</p>
-        <div class="models">{LIST.iter().map(entry).collect_view()}</div>
+        <p class="hint">"Fetched from "{app.watch(State::hub_host)}"."</p>
+        <div class="models">{LISTED.iter().map(|model| listed(app, model)).collect_view()}</div>
+        <div class="stack in-sight">
+            {when(move || is_downloading.get(), move || progress(app))}
+            {problem(app, Place::Hub)}
+            {problem(app, Place::Model)}
+        </div>
+        {move || keeping.get().map(hint)}
+        {move || outdated.get().map(|address| action_button(app, "Download the newer one", "", Action::OpenModel(address)))}
         <form class="row" on:submit=on_submit>{text_box("Hub name or address", "owner/name", Binding::of(name))}<button>"Load"</button></form>
-        {text_box("Hub endpoint", DEFAULT_ENDPOINT, Binding::of(hub.endpoint))}
+        {text_box("Hub endpoint", DEFAULT_ENDPOINT, endpoint)}
         {fold("Cached models", || false, move || cached(app))}
     }
 }
 
+fn listed(app: App, model: &'static Listed) -> impl IntoView {
+    let is_loaded = app.watch(|state| {
+        state.tabs.pretrained.model.as_ref().is_some_and(|loaded| loaded.address.name() == model.repository)
+    });
+    let size = app.watch(|state| match state.hub_address(model.repository) {
+        Ok(address) if state.is_cached(&address) == Some(true) => "cached".to_owned(),
+        _ => format!("{} MB", model.megabytes),
+    });
+    let on_click = move |event: MouseEvent| {
+        // On a narrow screen the verdict above the list may grow, and move another model under a double click.
+        if event.detail() < 2 {
+            app.send(Action::ChooseModel(model.repository.into()));
+        }
+    };
+    view! {
+        <button class="model" title=model.repository aria-pressed=move || is_loaded.get().to_string() on:click=on_click>
+            <b>{model.name}</b>" "<small>{size}</small>" "<span class="hint">{model.about}</span>
+        </button>
+    }
+}
+
 fn progress(app: App) -> impl IntoView {
-    let part = move |read: fn(&Download) -> Option<u64>| app.hub.download.with(|download| read(download.as_ref()?));
+    let download = app.watch(|state| state.downloading().map(|choice| choice.download.clone()).unwrap_or_default());
+    let name = app.watch(|state| state.downloading().map(|choice| choice.address.name()).unwrap_or_default());
     let text = move || {
-        app.hub.download.get().map(|Download { file, loaded, total, .. }| match total {
+        let Download { file, loaded, total } = download.get();
+        match total {
             _ if file.is_empty() => "Connecting…".to_owned(),
             Some(total) => format!("{file}: {} of {}", readable(loaded), readable(total)),
             None => format!("{file}: {}", readable(loaded)),
-        })
+        }
+    };
+    let total = move || download.read().total;
+    let on_cancel = move |event: MouseEvent| {
+        if event.detail() < 2 {
+            app.send(Action::CancelDownload);
+        }
     };
     view! {
         <div class="notice stack">
-            <progress aria-label="Download" max=move || part(|download| download.total) value=move || part(|download| download.total.map(|_| download.loaded)) />
+            <b>{name}</b>
+            <progress aria-label="Download" max=total value=move || total().map(|_| download.read().loaded) />
             <p class="hint">{text}</p>
-            {button("Cancel", "", move || app.hub.download.get_untracked().iter().for_each(|download| engine::cancel(download.id)))}
+            <button on:click=on_cancel>"Cancel"</button>
         </div>
     }
 }
 
 fn cached(app: App) -> impl IntoView {
-    let entry = move |(prefix, size): (String, u64)| {
-        let name = HubAddress::parse(&prefix, None, None).map_or_else(|_| prefix.clone(), |address| address.repository);
+    let entry = move |CachedModel { address, bytes }| {
+        let name = address.label();
         let label = format!("Remove {name}");
+        let open = action_button(app, name, "link", Action::OpenModel(address.clone()));
         view! {
             <div class="row">
-                <span class="grow">{name}" "<small>{readable(size)}</small></span>
-                <button aria-label=label on:click=move |_| app.hub.list(app, Some(prefix.clone()), || ())>"Remove"</button>
+                <span class="grow">{open}" "<small>{readable(bytes)}</small></span>
+                <button aria-label=label on:click=move |_| app.send(Action::RemoveCached(address.clone()))>"Remove"</button>
             </div>
         }
     };
-    move || match app.hub.cached.get() {
-        models if models.is_empty() => hint("No model is cached."),
-        models => models.into_iter().map(entry).collect_view().into_any(),
-    }
+    switch(app.watch(|state| state.cached_models().to_vec()), move |models| match models.is_empty() {
+        true => hint("No model is cached."),
+        false => models.into_iter().map(entry).collect_view().into_any(),
+    })
 }
 
 /// A link never starts a download. This names the host and the size, and waits for a click.
 pub fn offer(app: App) -> impl IntoView {
-    move || {
-        let address = app.hub.offered.get()?;
-        let listed = LIST.iter().find(|model| model.repository == address.repository);
-        let size = RwSignal::new(listed.map(|model| format!("{} MB", model.megabytes)));
-        let (name, address) = (address.repository.clone(), StoredValue::new(address));
-        let host = move || address.with_value(|address| address.host().to_owned());
-        let ask_size = move || {
-            leptos::task::spawn_local(async move { _ = size.try_set(Some(weights_size(address.get_value()).await)) })
-        };
-        let action = move || match size.get() {
-            Some(size) => button(format!("Download {size} from {}", host()), "primary", move || {
-                app.hub.fetch(app, address.get_value())
-            }),
-            None => button(format!("Ask {} for its size", host()), "primary", ask_size),
-        };
-        Some(view! {
-            <section class="card banner" aria-label="Download offer">
-                <p class="grow">"This link shows "<b>{name}</b>", which this browser does not have yet."</p>
-                <div class="row">{action}{button("Not now", "quiet", move || app.hub.offered.set(None))}</div>
-            </section>
-        })
+    switch(app.watch(|state| state.offer().cloned()), move |address| address.map(|address| offer_of(app, address)))
+}
+
+fn offer_of(app: App, address: HubAddress) -> impl IntoView {
+    let listed = LISTED.iter().find(|model| model.repository == address.name());
+    let size = RwSignal::new(listed.map(|model| format!("{} MB", model.megabytes)));
+    let name = address.name();
+    let host = address.host().to_owned();
+    let address = StoredValue::new(address);
+    let ask_size = move || {
+        let address = address.get_value();
+        leptos::task::spawn_local(async move { _ = size.try_set(Some(weights_size(address).await)) });
+    };
+    let action = move || match size.get() {
+        Some(size) => action_button(app, format!("Download {size} from {host}"), "primary", Action::AcceptOffer),
+        None => button(format!("Ask {host} for its size"), "primary", ask_size),
+    };
+    view! {
+        <section class="card banner" aria-label="Download offer">
+            <p class="grow">"This link shows "<b>{name}</b>", which this browser does not have yet."</p>
+            <div class="row">{action}{action_button(app, "Not now", "quiet", Action::CancelDownload)}</div>
+        </section>
     }
 }
 
 async fn weights_size(address: HubAddress) -> String {
-    let options = RequestInit::new();
-    options.set_method("HEAD");
-    options.set_referrer_policy(ReferrerPolicy::NoReferrer);
     for file in ["model.safetensors", "pytorch_model.bin"] {
-        let response = browser::wait::<Response>(window().fetch_with_str_and_init(&address.url(file), &options))
-            .await
-            .ok()
-            .filter(Response::ok);
-        if let Some(bytes) = response.and_then(|response| response.headers().get("content-length").ok()??.parse().ok())
-        {
+        if let Some(bytes) = content_length(&address.url(file)).await {
             return readable(bytes);
         }
     }
     "up to 2 GB (the host gives no size)".to_owned()
+}
+
+async fn content_length(url: &str) -> Option<u64> {
+    let options = RequestInit::new();
+    options.set_method("HEAD");
+    options.set_referrer_policy(ReferrerPolicy::NoReferrer);
+    let response: Response = browser::wait(window().fetch_with_str_and_init(url, &options)).await.ok()?;
+    let length = response.headers().get("content-length").ok()??;
+    length.parse().ok().filter(|_| response.ok())
 }

@@ -6,51 +6,61 @@ mod build;
 mod files;
 pub mod hub;
 mod masks;
+pub mod storage;
 mod weights;
 
+use attnscope::internal::page::{Place, Tab};
+use attnscope::internal::worker::events::ModelInfo;
 use leptos::prelude::*;
 
-use crate::state::settings::{Pattern, Tab};
-use crate::state::{App, Place};
-use crate::widgets::{count, duration, fold, problem, when};
+use crate::app::App;
+use crate::widgets::{count, duration, fold, hint, problem, switch, when};
 
 pub fn sidebar(app: App) -> impl IntoView {
-    let tab = app.setting(|settings| settings.tab);
-    let source = move || match tab.get() {
-        Tab::Build => untrack(|| build::build(app).into_any()),
-        Tab::Pretrained => untrack(|| hub::hub(app).into_any()),
-        Tab::Files => untrack(|| files::files(app).into_any()),
+    let source = move |tab| match tab {
+        Tab::Build => build::build(app).into_any(),
+        Tab::Pretrained => hub::hub(app).into_any(),
+        Tab::Files => files::files(app).into_any(),
     };
-    let masked = move || {
-        app.settings.with(|settings| settings.causal || settings.padding > 0 || settings.pattern != Pattern::Full)
-    };
-    let changes = move || {
-        view! {
-            {fold("Masks and patterns", masked, move || masks::masks(app))}
-            {problem(app, Place::Masks)}
-            {fold("Break it", move || app.settings.with(|settings| settings.bug.is_some()), move || bugs::bugs(app))}
-        }
-    };
-    let imported = app.result(|overview| overview.model.is_none());
-    let size = app.result(|overview| {
-        let (layers, all) = overview.model.as_ref()?.parameters;
-        Some((
-            if layers == all {
-                format!("{} parameters", count(all))
-            } else {
-                format!("{} parameters in the layers, {} in all", count(layers), count(all))
-            },
-            format!("Forward pass: {}", duration(overview.milliseconds)),
-        ))
-    });
+    let has_model = app.watch(|state| !state.tabs.shows_attention_file());
     view! {
         <aside class="card stack" aria-label="Controls">
-            {source}
-            {when(move || !imported.get(), changes)}
-            <footer class="hint">
-                {move || size.get().map(|(size, time)| view! { <p>{size}</p><p>{time}</p> })}
-                <p>{move || format!("Engine: {}", app.engine.get())}</p>
-            </footer>
+            {switch(app.watch(|state| state.tabs.chosen), source)}
+            {when(move || has_model.get(), move || interventions(app))}
+            {fold("Kept in this browser", || false, move || storage::storage(app))}
+            {footer(app)}
         </aside>
+    }
+}
+
+fn interventions(app: App) -> impl IntoView {
+    let is_borrowed = app.watch(|state| state.tabs.chosen != state.tabs.in_view());
+    let is_masked = app.watch(|state| state.tabs.work().masks.hide_anything());
+    let has_bug = app.watch(|state| state.tabs.work().interventions.bug.is_some());
+    view! {
+        {when(move || is_borrowed.get(), || hint("Until this tab has a model, the page shows Build's."))}
+        {fold("Masks and patterns", move || is_masked.get(), move || masks::masks(app))}
+        {problem(app, Place::Masks)}
+        {fold("Break it", move || has_bug.get(), move || bugs::bugs(app))}
+        {problem(app, Place::Bug)}
+    }
+}
+
+fn parameters(model: &ModelInfo) -> String {
+    let all = count(model.parameters);
+    if model.layer_parameters == model.parameters {
+        format!("{all} parameters")
+    } else {
+        format!("{} parameters in the layers, {all} in all", count(model.layer_parameters))
+    }
+}
+
+fn footer(app: App) -> impl IntoView {
+    let cost = app.result(|overview| Some((parameters(overview.model.as_ref()?), duration(overview.milliseconds))));
+    view! {
+        <footer class="hint">
+            {move || cost.get().map(|(size, time)| view! { <p>{size}</p><p>"Forward pass: "{time}</p> })}
+            <p>"Engine: "{app.watch(|state| state.engine.clone())}</p>
+        </footer>
     }
 }

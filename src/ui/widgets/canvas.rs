@@ -7,7 +7,7 @@ use wasm_bindgen::Clamped;
 use wasm_bindgen::prelude::*;
 use web_sys::{CanvasRenderingContext2d, HtmlCanvasElement, ImageData, ResizeObserver};
 
-use crate::state::App;
+use crate::app::App;
 
 pub const FONT: &str = "12px system-ui, sans-serif";
 
@@ -53,8 +53,7 @@ pub fn put_pixels(canvas: &HtmlCanvasElement, width: usize, pixels: &[u8]) {
 }
 
 pub fn opaque(colours: impl Iterator<Item = Rgb>) -> Vec<u8> {
-    let mut pixels = Vec::new();
-    colours.for_each(|[red, green, blue]| pixels.push([red, green, blue, 255]));
+    let pixels: Vec<[u8; 4]> = colours.map(|[red, green, blue]| [red, green, blue, 255]).collect();
     pixels.into_flattened()
 }
 
@@ -80,13 +79,16 @@ pub fn watch_size(canvas: NodeRef<Canvas>) -> ReadSignal<(f64, f64)> {
 pub fn paint(app: App, canvas: NodeRef<Canvas>, size: ReadSignal<(f64, f64)>, draw: impl Fn(&Surface) + 'static) {
     crate::widgets::react(move || {
         app.dark.track();
-        let (element, (width, height), ratio) = (canvas.get()?, size.get(), window().device_pixel_ratio());
+        let element = canvas.get()?;
+        let (width, height) = size.get();
+        let ratio = window().device_pixel_ratio();
         let pixels = ((width * ratio).round() as u32, (height * ratio).round() as u32);
         if (element.width(), element.height()) != pixels {
             element.set_width(pixels.0);
             element.set_height(pixels.1);
         }
-        let (pen, style) = (pen(&element), window().get_computed_style(&element).ok()??);
+        let pen = pen(&element);
+        let style = window().get_computed_style(&element).ok()??;
         let colour = |name| style.get_property_value(name).unwrap_or_default();
         let ink = Ink {
             text: colour("--text"),
@@ -110,6 +112,20 @@ pub fn paint(app: App, canvas: NodeRef<Canvas>, size: ReadSignal<(f64, f64)>, dr
 }
 
 impl Surface {
+    /// A white canvas for an export, sharp enough to print.
+    pub fn on_paper(width: f64, height: f64) -> (HtmlCanvasElement, Self) {
+        const RATIO: f64 = 3.0;
+        let element = offscreen((width * RATIO) as usize, (height * RATIO) as usize);
+        let pen = pen(&element);
+        let _ = pen.scale(RATIO, RATIO);
+        pen.set_font(FONT);
+        pen.set_text_baseline("middle");
+        let [text, muted, line, accent, error] = ["#000", "#444", "#ddd", "#4b47c9", "#bd2130"].map(String::from);
+        let surface = Self { pen, width, height, ratio: RATIO, ink: Ink { text, muted, line, accent, error } };
+        surface.fill("#fff", [0.0, 0.0, width, height]);
+        (element, surface)
+    }
+
     pub fn fill(&self, colour: &str, [x, y, width, height]: [f64; 4]) {
         self.pen.set_fill_style_str(colour);
         self.pen.fill_rect(x, y, width, height);

@@ -3,32 +3,19 @@
 pub mod canvas;
 pub mod chart;
 mod controls;
+mod menus;
+mod messages;
 
 pub use controls::*;
+pub use menus::*;
+pub use messages::*;
 
 use std::hash::Hash;
 
-use attnscope::{Finding, Severity};
 use leptos::prelude::*;
 use leptos::reactive::graph::{Observer, Subscriber};
 use leptos::tachys::reactive_graph::OwnedView;
 use leptos::tachys::view::keyed::keyed;
-
-use crate::state::{App, Place};
-
-/// The problem at one place, if there is one.
-pub fn problem(app: App, place: Place) -> impl IntoView {
-    let message = Memo::new(move |_| app.problems.with(|problems| problems.get(&place).cloned()));
-    // These have no control whose next change would clear them.
-    let lasting =
-        matches!(place, Place::Link | Place::Engine | Place::Files | Place::Hub | Place::Media | Place::Export);
-    move || {
-        message.get().map(|message| {
-            let dismiss = view! { <button class="quiet" aria-label="Dismiss" on:click=move |_| app.report(place, None)>"✕"</button> };
-            view! { <div class="problem"><p role="alert">{message}</p>{lasting.then_some(dismiss)}</div> }
-        })
-    }
-}
 
 /// Leptos leaves a memo or an effect on the lists of the signals that it read, even once its part of the page is gone.
 /// Called within one, this takes it off them, so that parts that come and go leave nothing behind.
@@ -72,8 +59,21 @@ pub fn when<V: IntoView + 'static>(
     condition: impl Fn() -> bool + Send + Sync + 'static,
     content: impl Fn() -> V + Send + Sync + 'static,
 ) -> AnyView {
-    let holds = Memo::new(move |_| condition());
-    (move || holds.get().then(|| untrack(&content))).into_any()
+    when_boxed(Box::new(condition), Box::new(move || content().into_any()))
+}
+
+/// The part of [`when`] that is the same for every caller, and so is compiled once.
+fn when_boxed(condition: Box<dyn Fn() -> bool + Send + Sync>, content: Box<dyn Fn() -> AnyView + Send>) -> AnyView {
+    switch(memo(condition), move |holds| holds.then(&content))
+}
+
+/// Shows the view for a value, and builds it again only when the value changes.
+pub fn switch<T: Value, V: IntoView + 'static>(value: Memo<T>, content: impl Fn(T) -> V + Send + 'static) -> AnyView {
+    let current = move || {
+        let value = value.get();
+        untrack(|| content(value).into_any())
+    };
+    current.into_any()
 }
 
 /// A section that is folded away, and costs nothing until it is opened. It opens by itself when `wanted` turns true.
@@ -82,7 +82,8 @@ pub fn fold<V: IntoView + 'static>(
     wanted: impl Fn() -> bool + Send + Sync + 'static,
     content: impl Fn() -> V + Send + Sync + 'static,
 ) -> AnyView {
-    let (open, wanted) = (RwSignal::new(false), Memo::new(move |_| wanted()));
+    let open = RwSignal::new(false);
+    let wanted = memo(wanted);
     react(move || wanted.get().then(|| open.set(true)));
     let on_toggle = move |event| open.set(event_target::<web_sys::HtmlDetailsElement>(&event).open());
     view! {
@@ -92,36 +93,6 @@ pub fn fold<V: IntoView + 'static>(
         </details>
     }
     .into_any()
-}
-
-pub fn hint(text: impl Into<String>) -> AnyView {
-    view! { <p class="hint">{text.into()}</p> }.into_any()
-}
-
-/// The class, and the sign, that go with a severity. Colour alone never carries it.
-pub fn severity_look(severity: Option<Severity>) -> (&'static str, &'static str) {
-    match severity {
-        Some(Severity::Error) => ("error", "✕"),
-        Some(Severity::Warning) => ("warning", "!"),
-        Some(_) => ("note", "i"),
-        None => ("healthy", "✓"),
-    }
-}
-
-/// A finding, with whatever can be done about it.
-pub fn finding(finding: &Finding, actions: Option<AnyView>) -> impl IntoView + use<> {
-    let (class, sign) = severity_look(Some(finding.severity));
-    view! {
-        <li class=format!("finding {class}")>
-            <span class="sign" aria-hidden="true">{sign}</span>
-            <div>
-                <h3>{finding.rule.title()}" "<span class="tag">{format!("{} · {}", finding.severity, finding.rule)}</span></h3>
-                <p>{finding.message.clone()}</p>
-                <p class="hint">{finding.advice.clone()}</p>
-            </div>
-            {actions}
-        </li>
-    }
 }
 
 /// "150k", "22.6M"

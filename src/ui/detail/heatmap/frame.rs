@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use attnscope::internal::figure::{Figure, Line};
+use attnscope::internal::figure::{Figure, Line, label};
+use attnscope::internal::page::Zoom;
 
 use crate::widgets::canvas;
 
@@ -13,124 +14,118 @@ pub const ENTROPY: f64 = 62.0;
 /// The room for one round of LSH buckets.
 pub const BUCKET: f64 = 7.0;
 const WIDEST_LABEL: f64 = 96.0;
-/// Zooming stops when this few cells are left along an edge.
-const FEWEST_CELLS: f64 = 12.0;
 
-/// The part of the map in sight, as shares of its edges.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Window {
-    left: f64,
-    top: f64,
-    span: f64,
+/// The room that the labels need.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Margins {
+    pub left: f64,
+    pub top: f64,
 }
 
-impl Window {
-    pub const WHOLE: Self = Self { left: 0.0, top: 0.0, span: 1.0 };
-
-    /// Keeps the point `at`, given in shares of what is in sight, where it is.
-    pub fn zoom(&mut self, factor: f64, at: (f64, f64), cells: usize) {
-        let span = (self.span / factor).max(FEWEST_CELLS / cells as f64).min(1.0);
-        *self = Self { left: self.left + at.0 * (self.span - span), top: self.top + at.1 * (self.span - span), span };
-        self.pan(0.0, 0.0);
-    }
-
-    /// Moves by shares of what is in sight.
-    pub fn pan(&mut self, right: f64, down: f64) {
-        self.left = (self.left + right * self.span).clamp(0.0, 1.0 - self.span);
-        self.top = (self.top + down * self.span).clamp(0.0, 1.0 - self.span);
-    }
-
-    /// Centres on a point of the map, if it is out of sight.
-    pub fn include(&mut self, x: f64, y: f64) {
-        let needed = |start: f64, point: f64| {
-            Some((point - start) / self.span)
-                .filter(|share| !(0.0..1.0).contains(share))
-                .map_or(0.0, |share| share - 0.5)
+impl Margins {
+    pub fn of(figure: &Figure) -> Self {
+        let pen = canvas::pen(&canvas::offscreen(1, 1));
+        pen.set_font(canvas::FONT);
+        let room = |lines: &[Line]| {
+            // Measuring is slow, and the widest label is among the longest.
+            let mut longest: Vec<&Line> = lines.iter().collect();
+            longest.sort_by_key(|line| std::cmp::Reverse(line.token.text.len()));
+            let measured = longest.iter().take(8).filter_map(|line| pen.measure_text(&label(&line.token)).ok());
+            let widest = measured.map(|metrics| metrics.width()).fold(12.0, f64::max);
+            widest.min(WIDEST_LABEL).ceil() + 8.0 + TITLE
         };
-        self.pan(needed(self.left, x), needed(self.top, y));
+        Self { left: room(&figure.queries), top: room(&figure.keys) }
     }
 }
 
-/// The room that the labels need, to the left and above.
-pub fn margins(figure: &Figure) -> (f64, f64) {
-    let pen = canvas::pen(&canvas::offscreen(1, 1));
-    pen.set_font(canvas::FONT);
-    let widest = |lines: &[Line]| {
-        // Measuring is slow, and the widest label is among the longest.
-        let mut longest: Vec<&Line> = lines.iter().collect();
-        longest.sort_by_key(|line| std::cmp::Reverse(line.token.text.len()));
-        let widths = longest.iter().take(8).filter_map(|line| pen.measure_text(&super::super::label(&line.token)).ok());
-        widths.map(|metrics| metrics.width()).fold(12.0, f64::max).min(WIDEST_LABEL).ceil() + 8.0 + TITLE
-    };
-    (widest(&figure.queries), widest(&figure.keys))
+/// The part of one edge of the map that is in sight, counted in cells.
+#[derive(Debug, Clone, Copy, PartialEq)]
+struct Span {
+    start: f64,
+    length: f64,
+    cells: usize,
+}
+
+impl Span {
+    fn new(start_share: f64, length_share: f64, cells: usize) -> Self {
+        Self { start: start_share * cells as f64, length: length_share * cells as f64, cells }
+    }
+
+    fn visible(self) -> Range<usize> {
+        self.start as usize..self.cells.min((self.start + self.length).ceil() as usize)
+    }
+
+    fn cell_at(self, share: f64) -> usize {
+        ((self.start + share * self.length) as usize).min(self.cells - 1)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Frame {
     /// The map's left, top, width and height.
     pub area: [f64; 4],
-    pub margins: (f64, f64),
-    pub rows: usize,
-    pub columns: usize,
+    pub margins: Margins,
     pub cell_width: f64,
     pub cell_height: f64,
-    window: Window,
+    down: Span,
+    across: Span,
 }
 
 impl Frame {
-    pub fn new(figure: &Figure, (width, height): (f64, f64), margins: (f64, f64), window: Window) -> Self {
-        let (rows, columns) = (figure.queries.len(), figure.keys.len());
+    pub fn new(figure: &Figure, (width, height): (f64, f64), margins: Margins, zoom: Zoom) -> Self {
+        let (rows, columns) = figure.size();
         let right = ENTROPY + BUCKET * figure.queries[0].buckets.len() as f64;
-        let room = ((width - margins.0 - right).max(1.0), (height - margins.1 - 4.0).max(1.0));
+        let room_across = (width - margins.left - right).max(1.0);
+        let room_down = (height - margins.top - 4.0).max(1.0);
         // Cells are square, unless that would make the map a sliver.
         let aspect = (columns as f64 / rows as f64).clamp(0.4, 2.5);
-        let map_height = room.1.min(room.0 / aspect).floor();
+        let map_height = room_down.min(room_across / aspect).floor();
         let map_width = (map_height * aspect).floor();
-        let area = [(margins.0 + (room.0 - map_width) / 2.0).floor(), margins.1, map_width, map_height];
-        let cell = |length: f64, count: usize| length / (count as f64 * window.span);
+        let left = (margins.left + (room_across - map_width) / 2.0).floor();
+
+        let down = Span::new(zoom.top(rows), zoom.span(rows), rows);
+        let across = Span::new(zoom.left(columns), zoom.span(columns), columns);
         Self {
-            area,
+            area: [left, margins.top, map_width, map_height],
             margins,
-            rows,
-            columns,
-            cell_width: cell(map_width, columns),
-            cell_height: cell(map_height, rows),
-            window,
+            cell_width: map_width / across.length,
+            cell_height: map_height / down.length,
+            down,
+            across,
         }
     }
 
     pub fn x(&self, column: usize) -> f64 {
-        self.area[0] + (column as f64 - self.window.left * self.columns as f64) * self.cell_width
+        self.area[0] + (column as f64 - self.across.start) * self.cell_width
     }
 
     pub fn y(&self, row: usize) -> f64 {
-        self.area[1] + (row as f64 - self.window.top * self.rows as f64) * self.cell_height
+        self.area[1] + (row as f64 - self.down.start) * self.cell_height
     }
 
     pub fn cell(&self, row: usize, column: usize) -> [f64; 4] {
         [self.x(column), self.y(row), self.cell_width, self.cell_height]
     }
 
-    /// The rows in sight, and the columns.
-    pub fn visible(&self) -> (Range<usize>, Range<usize>) {
-        let range = |start: f64, count: usize| {
-            (start * count as f64) as usize..count.min(((start + self.window.span) * count as f64).ceil() as usize)
-        };
-        (range(self.window.top, self.rows), range(self.window.left, self.columns))
+    pub fn visible_rows(&self) -> Range<usize> {
+        self.down.visible()
+    }
+
+    pub fn visible_columns(&self) -> Range<usize> {
+        self.across.visible()
     }
 
     /// A point of the canvas in shares of the map's area, if it is inside.
     pub fn share_at(&self, (x, y): (f64, f64)) -> Option<(f64, f64)> {
-        Some(((x - self.area[0]) / self.area[2], (y - self.area[1]) / self.area[3]))
-            .filter(|(x, y)| (0.0..1.0).contains(x) && (0.0..1.0).contains(y))
+        let [left, top, width, height] = self.area;
+        let across = (x - left) / width;
+        let down = (y - top) / height;
+        ((0.0..1.0).contains(&across) && (0.0..1.0).contains(&down)).then_some((across, down))
     }
 
     /// (row, column)
     pub fn cell_at(&self, point: (f64, f64)) -> Option<(usize, usize)> {
-        let (x, y) = self.share_at(point)?;
-        let index = |start: f64, share: f64, count: usize| {
-            (((start + share * self.window.span) * count as f64) as usize).min(count - 1)
-        };
-        Some((index(self.window.top, y, self.rows), index(self.window.left, x, self.columns)))
+        let (across, down) = self.share_at(point)?;
+        Some((self.down.cell_at(down), self.across.cell_at(across)))
     }
 }

@@ -1,177 +1,194 @@
 //! The large heatmap: pointing, zooming and the legend.
 
 mod frame;
+mod levels;
 mod paint;
 
 use std::sync::Arc;
 
-use attnscope::internal::figure::Figure;
 use attnscope::internal::figure::palette::{MASKED_COLOUR, NAN_COLOUR, Palette, Rgb, hex};
-use leptos::ev::{KeyboardEvent, PointerEvent, WheelEvent};
+use attnscope::internal::figure::{Figure, Line, Role, line_at};
+use attnscope::internal::page::{Action, Zoom};
+use leptos::ev::{KeyboardEvent, MouseEvent, PointerEvent, WheelEvent};
 use leptos::html::Canvas;
 use leptos::prelude::*;
 
-use super::line_at;
-use crate::state::App;
-use crate::widgets::{canvas, each, when};
-use frame::{Frame, Window};
+use crate::app::{App, Hover, SELECTION};
+use crate::widgets::{canvas, each, memo, when};
+use frame::{Frame, Margins};
+use levels::Levels;
 
 /// Below this many tokens every cell is large enough already, and the wheel scrolls the page as usual.
 const ZOOMABLE: usize = 32;
 const ZOOM_STEP: f64 = 1.6;
+const CENTRE: (f64, f64) = (0.5, 0.5);
+/// A pointer that moves further than this while it is down drags the map, and does not click.
+const CLICK_PIXELS: f64 = 5.0;
+
+#[derive(Clone, Copy)]
+struct Drag {
+    last: (f64, f64),
+    travelled: f64,
+}
+
+fn is_zoomable(app: App) -> bool {
+    app.with_figure(|figure| figure.queries.len().max(figure.keys.len()) >= ZOOMABLE) == Some(true)
+}
+
+/// `change` gets the zoom and the map's (rows, columns).
+fn change_zoom(app: App, change: impl FnOnce(Zoom, (usize, usize)) -> Zoom) {
+    if let Some(size) = untrack(|| app.with_figure(Figure::size)) {
+        let zoom = app.peek(|state| state.shown_work().zoom);
+        app.send(Action::SetZoom(change(zoom, size)));
+    }
+}
+
+fn zoom_by(app: App, step: f64, at: (f64, f64)) {
+    change_zoom(app, |zoom, size| zoom.by(step, at, size));
+}
 
 /// One heatmap, or the three of a comparison. They zoom together.
 pub fn heatmaps(app: App) -> impl IntoView {
-    let count = Memo::new(move |_| if app.is_comparing() { 3 } else { 1 });
-    let size = Memo::new(move |_| {
-        app.figures
-            .get()
-            .and_then(|figures| Some((figures.first()?.queries.len(), figures.first()?.keys.len())))
-            .unwrap_or_default()
-    });
-    let window = RwSignal::new(Window::WHOLE);
-    Effect::watch(move || size.track(), move |(), _, _| window.set(Window::WHOLE), false);
-    // Whatever moves the selection, the keyboard or a finding, it stays in sight.
-    let selected = app.setting(|settings| (settings.query, settings.key));
-    crate::widgets::react(move || {
-        let ((query, key), figures) = (selected.get(), app.figures.get_untracked()?);
-        let centre = |lines: &[_], position| (line_at(lines, position) as f64 + 0.5) / lines.len() as f64;
-        window.update(|window| window.include(centre(&figures[0].keys, key), centre(&figures[0].queries, query)));
-        Some(())
-    });
-    let longest = move || size.get().0.max(size.get().1);
-    let zoom = move |name: &'static str, sign: &'static str, factor: f64| {
-        view! { <button aria-label=name on:click=move |_| window.update(|window| window.zoom(factor, (0.5, 0.5), longest()))>{sign}</button> }
+    let count =
+        memo(move || app.drawn.get().filter(|drawn| drawn.is_comparison()).map_or(1, |drawn| drawn.figures.len()));
+    let zoom = app.watch_work(|work| work.zoom);
+    let zoom_button = move |name: &'static str, sign: &'static str, step: f64| {
+        view! { <button aria-label=name on:click=move |_| zoom_by(app, step, CENTRE)>{sign}</button> }
     };
-    let zooms = move || {
+    let zoom_buttons = move || {
         view! {
             <div class="row">
-                {zoom("Zoom in", "+", ZOOM_STEP)}{zoom("Zoom out", "−", 1.0 / ZOOM_STEP)}{zoom("Show the whole map", "Fit", 0.0)}
+                {zoom_button("Zoom in", "+", ZOOM_STEP)}
+                {zoom_button("Zoom out", "−", 1.0 / ZOOM_STEP)}
+                {zoom_button("Show the whole map", "Fit", 0.0)}
                 <span class="hint">"Scroll to zoom, drag to pan. Cells smaller than a pixel show their largest weight."</span>
             </div>
         }
     };
     view! {
-        <div class="heatmaps">{each(move || (0..count.get()).collect(), move |index| heatmap(app, index, window))}</div>
-        {when(move || longest() >= ZOOMABLE, zooms)}
+        <div class="heatmaps">{each(move || (0..count.get()).collect(), move |index| heatmap(app, index, zoom))}</div>
+        {when(move || is_zoomable(app) || !zoom.get().is_whole(), zoom_buttons)}
     }
 }
 
-fn heatmap(app: App, index: usize, window: RwSignal<Window>) -> impl IntoView {
-    let (base, top) = (NodeRef::<Canvas>::new(), NodeRef::<Canvas>::new());
-    let (size, scale, answer) = (
-        canvas::watch_size(base),
-        app.setting(|settings| settings.scale),
-        app.result(|overview| overview.answer.clone()),
-    );
-    let levels = Memo::new_with_compare(
-        move |_| {
-            app.figures
-                .get()
-                .filter(|figures| index < figures.len())
-                .map(|figures| Arc::new(paint::Levels::new(figures, index)))
-        },
-        |_, _| true,
-    );
-    let with_figure = move |read: &mut dyn FnMut(&Figure)| levels.get().iter().for_each(|levels| read(levels.figure()));
-    let margins = Memo::new(move |_| levels.get().map(|levels| frame::margins(levels.figure())).unwrap_or_default());
-    let frame = Memo::new(move |_| {
-        levels.get().map(|levels| Frame::new(levels.figure(), size.get(), margins.get(), window.get()))
-    });
-    let palette = Memo::new(move |_| levels.get().map(|levels| Palette::of(levels.figure(), scale.get())));
+fn heatmap(app: App, index: usize, zoom: Memo<Zoom>) -> impl IntoView {
+    // The crosshair has a canvas of its own, so that pointing does not draw the map again.
+    let base = NodeRef::<Canvas>::new();
+    let top = NodeRef::<Canvas>::new();
+    let size = canvas::watch_size(base);
+    let scale = app.watch_work(|work| work.selection.scale);
+    let right_keys =
+        app.result(|overview| overview.answer.as_ref().map(|answer| answer.right_keys.clone()).unwrap_or_default());
+    let levels = Memo::new_with_compare(move |_| Levels::new(app.drawn.get()?, index).map(Arc::new), |_, _| true);
+    let margins = memo(move || Some(Margins::of(levels.get()?.figure())));
+    let frame = memo(move || Some(Frame::new(levels.get()?.figure(), size.get(), margins.get()?, zoom.get())));
+    let palette = memo(move || Some(Palette::of(levels.get()?.figure(), scale.get())));
 
     canvas::paint(app, base, size, move |surface| {
         if let (Some(levels), Some(frame), Some(palette)) = (levels.get(), frame.get(), palette.get()) {
             paint::map(surface, &frame, &levels, &palette);
-            answer.with(|answer| {
-                answer.iter().for_each(|answer| paint::right_keys(surface, &frame, levels.figure(), &answer.right_keys))
-            });
+            paint::right_keys(surface, &frame, levels.figure(), &right_keys.read());
         }
     });
-    let focus = Memo::new(move |_| app.focus());
     canvas::paint(app, top, size, move |surface| {
-        with_figure(&mut |figure| {
-            frame.get().iter().for_each(|frame| paint::crosshair(surface, frame, figure, focus.get()))
-        })
+        if let (Some(levels), Some(frame)) = (levels.get(), frame.get()) {
+            paint::crosshair(surface, &frame, levels.figure(), app.focus.get());
+        }
     });
 
-    let cell_at = move |event: &web_sys::MouseEvent| {
-        let ((row, column), levels) =
-            (frame.get_untracked()?.cell_at(canvas::pointer(event, top))?, levels.get_untracked()?);
+    let cell_at = move |event: &MouseEvent| {
+        let (row, column) = frame.get_untracked()?.cell_at(canvas::pointer(event, top))?;
+        let levels = levels.get_untracked()?;
         Some((levels.figure().queries[row].index, levels.figure().keys[column].index))
     };
-    let select = move |(query, key)| app.change(|settings| (settings.query, settings.key) = (query, key));
-    // Where a drag last was, and how far it has gone.
-    let drag = StoredValue::new(None::<((f64, f64), f64)>);
+    let drag = StoredValue::new(None::<Drag>);
+    let on_down =
+        move |event: PointerEvent| drag.set_value(Some(Drag { last: canvas::pointer(&event, top), travelled: 0.0 }));
     let on_move = move |event: PointerEvent| {
-        if let (Some((last, travelled)), Some(frame), 1) = (drag.get_value(), frame.get_untracked(), event.buttons()) {
+        if let (Some(Drag { last, travelled }), Some(frame), 1) =
+            (drag.get_value(), frame.get_untracked(), event.buttons())
+        {
             let now = canvas::pointer(&event, top);
-            drag.set_value(Some((now, travelled + (now.0 - last.0).hypot(now.1 - last.1))));
-            window.update(|window| window.pan((last.0 - now.0) / frame.area[2], (last.1 - now.1) / frame.area[3]));
+            let right = last.0 - now.0;
+            let down = last.1 - now.1;
+            drag.set_value(Some(Drag { last: now, travelled: travelled + right.hypot(down) }));
+            let [_, _, width, height] = frame.area;
+            change_zoom(app, |zoom, size| zoom.panned(right / width, down / height, size));
         }
-        let hover = cell_at(&event).map(|(query, key)| (query, Some(key)));
-        if app.hover.get_untracked() != hover {
-            app.hover.set(hover);
+        app.point_at(cell_at(&event).map(|(query, key)| Hover { query, key: Some(key) }));
+    };
+    let on_click = move |event: MouseEvent| {
+        let was_drag = drag.get_value().is_some_and(|drag| drag.travelled >= CLICK_PIXELS);
+        if let Some(cell) = cell_at(&event).filter(|_| !was_drag) {
+            select(app, cell);
         }
     };
-    let longest = move || frame.get_untracked().map_or(0, |frame| frame.rows.max(frame.columns));
     let on_wheel = move |event: WheelEvent| {
-        let whole_and_down = window.get_untracked() == Window::WHOLE && event.delta_y() > 0.0;
-        if let Some(at) = frame
-            .get_untracked()
-            .and_then(|frame| frame.share_at(canvas::pointer(&event, top)))
-            .filter(|_| longest() >= ZOOMABLE && !whole_and_down)
-        {
+        let scrolls_page = !untrack(|| is_zoomable(app)) || (zoom.get_untracked().is_whole() && event.delta_y() > 0.0);
+        let at = frame.get_untracked().and_then(|frame| frame.share_at(canvas::pointer(&event, top)));
+        if let Some(at) = at.filter(|_| !scrolls_page) {
             event.prevent_default();
-            window.update(|window| {
-                window.zoom(ZOOM_STEP.powf((-event.delta_y() / 150.0).clamp(-1.0, 1.0)), at, longest())
-            });
+            let notches = (-event.delta_y() / 150.0).clamp(-1.0, 1.0);
+            zoom_by(app, ZOOM_STEP.powf(notches), at);
         }
     };
     let on_key = move |event: KeyboardEvent| {
-        let (down, right) = match event.key().as_str() {
-            "ArrowUp" => (-1, 0),
-            "ArrowDown" => (1, 0),
-            "ArrowLeft" => (0, -1),
-            "ArrowRight" => (0, 1),
-            key @ ("+" | "=" | "-") => {
-                return window.update(|window| {
-                    window.zoom(if key == "-" { 1.0 / ZOOM_STEP } else { ZOOM_STEP }, (0.5, 0.5), longest())
-                });
-            }
-            _ => return,
-        };
-        event.prevent_default();
-        app.hover.set(None);
-        let moved = |lines: &[super::Line], position, by| {
-            lines[line_at(lines, position).saturating_add_signed(by).min(lines.len() - 1)].index
-        };
-        let (query, key) = app.settings.with_untracked(|settings| (settings.query, settings.key));
-        with_figure(&mut |figure| select((moved(&figure.queries, query, down), moved(&figure.keys, key, right))));
+        if let Some(levels) = levels.get_untracked() {
+            follow_key(app, levels.figure(), &event);
+        }
     };
-    let title = move || levels.get().map(|levels| levels.figure().title.clone());
-    let outlined = move || {
-        answer.with(|answer| answer.as_ref().is_some_and(|answer| answer.right_keys.iter().any(Option::is_some)))
+
+    let title = move || levels.get().map(|levels| levels.figure().title.clone()).unwrap_or_default();
+    let caption = move || {
+        let text = if index == 0 { "This run".to_owned() } else { title() };
+        (levels.get()?.figure().role != Role::Alone).then(|| view! { <figcaption>{text}</figcaption> })
     };
+    let has = move |test: fn(&Figure) -> bool| move || levels.get().is_some_and(|levels| test(levels.figure()));
     view! {
         <figure>
-            {move || app.is_comparing().then(|| view! { <figcaption>{if index == 0 { Some("This run".to_owned()) } else { title() }}</figcaption> })}
-            <div class="layers" class:zoomed=move || window.get() != Window::WHOLE>
+            {caption}
+            <div class="layers" class:zoomed=move || !zoom.get().is_whole()>
                 <canvas node_ref=base />
                 <canvas node_ref=top tabindex="0" role="img" aria-describedby="readout"
-                    aria-label=move || format!("Heatmap of {}. Arrow keys move through its cells.", title().unwrap_or_default())
-                    on:pointerdown=move |event| drag.set_value(Some((canvas::pointer(&event, top), 0.0)))
-                    on:click=move |event| cell_at(&event).filter(|_| drag.get_value().is_none_or(|drag| drag.1 < 5.0)).into_iter().for_each(select)
-                    on:pointermove=on_move on:pointerleave=move |_| app.hover.set(None) on:wheel=on_wheel on:keydown=on_key />
+                    aria-label=move || format!("Heatmap of {}. Arrow keys move through its cells.", title())
+                    on:pointerdown=on_down on:click=on_click on:pointermove=on_move
+                    on:pointerleave=move |_| app.point_at(None) on:wheel=on_wheel on:keydown=on_key />
             </div>
             <div class="legend">
                 {move || palette.get().map(ramp)}
-                {move || levels.get().filter(|levels| levels.has_masked).map(|_| swatch("Masked", MASKED_COLOUR))}
-                {move || levels.get().filter(|levels| levels.has_nan).map(|_| swatch("NaN", NAN_COLOUR))}
-                {move || outlined().then(|| view! { <span><i class="outline" />"Right key"</span> })}
+                {when(has(Figure::has_masked), || swatch("Masked", MASKED_COLOUR))}
+                {when(has(Figure::has_nan), || swatch("NaN", NAN_COLOUR))}
+                {when(move || right_keys.read().iter().any(Option::is_some), || view! { <span><i class="outline" />"Right key"</span> })}
             </div>
         </figure>
     }
+}
+
+fn select(app: App, (query, key): (usize, usize)) {
+    app.edit(SELECTION, |selection| {
+        selection.query = query;
+        selection.key = key;
+    });
+}
+
+fn follow_key(app: App, figure: &Figure, event: &KeyboardEvent) {
+    let (down, right) = match event.key().as_str() {
+        "ArrowUp" => (-1, 0),
+        "ArrowDown" => (1, 0),
+        "ArrowLeft" => (0, -1),
+        "ArrowRight" => (0, 1),
+        "+" | "=" => return zoom_by(app, ZOOM_STEP, CENTRE),
+        "-" => return zoom_by(app, 1.0 / ZOOM_STEP, CENTRE),
+        _ => return,
+    };
+    event.prevent_default();
+    app.point_at(None);
+    let moved = |lines: &[Line], position, by| {
+        let line = line_at(lines, position).saturating_add_signed(by);
+        lines[line.min(lines.len() - 1)].index
+    };
+    let (query, key) = app.focus.get_untracked();
+    select(app, (moved(&figure.queries, query, down), moved(&figure.keys, key, right)));
 }
 
 fn ramp(palette: Palette) -> impl IntoView {
@@ -181,7 +198,7 @@ fn ramp(palette: Palette) -> impl IntoView {
             <div style:background=format!("linear-gradient(90deg, {})", stops.join(", ")) />
             {palette.ticks().map(|tick| view! { <span>{tick}</span> })}
         </div>
-        <span>{palette.description()}</span>
+        <span class="scale">{palette.description()}</span>
     }
 }
 

@@ -1,0 +1,84 @@
+//! Two runs' figures side by side, and their difference.
+
+use super::{Figure, Line, MASKED, Role, extent};
+
+impl Figure {
+    /// Turns two figures into a comparison: both on one scale, then the first minus the second if their cells line up.
+    pub fn compared(mut self, mut other: Self) -> Vec<Self> {
+        if self.size() != other.size() {
+            self.drop_trailing_padding();
+            other.drop_trailing_padding();
+        }
+        self.share_scale(&mut other);
+        if !same_positions(&self.queries, &other.queries) || !same_positions(&self.keys, &other.keys) {
+            self.notes
+                .push("The two runs hide or merge different tokens, so there is no difference to draw".to_owned());
+            return vec![self, other];
+        }
+        let difference = self.minus(&other);
+        vec![self, other, difference]
+    }
+
+    /// For a file that names no tokens. The two figures must be of one size.
+    pub fn take_labels(&mut self, other: &Self) {
+        for (line, named) in self.queries.iter_mut().zip(&other.queries) {
+            line.token.clone_from(&named.token);
+        }
+        for (line, named) in self.keys.iter_mut().zip(&other.keys) {
+            line.token.clone_from(&named.token);
+        }
+    }
+
+    /// So that equal colours are equal weights.
+    fn share_scale(&mut self, other: &mut Self) {
+        let most = self.most.max(other.most);
+        let signed = self.signed || other.signed;
+        for figure in [self, other] {
+            figure.most = most;
+            figure.signed = signed;
+            figure.role = Role::Compared;
+        }
+    }
+
+    fn drop_trailing_padding(&mut self) {
+        let real =
+            |lines: &[Line]| lines.iter().rposition(|line| line.token.is_real()).map_or(lines.len(), |last| last + 1);
+        let rows = real(&self.queries);
+        let columns = real(&self.keys);
+        if (rows, columns) == self.size() {
+            return;
+        }
+        self.cells = (0..rows).flat_map(|row| &self.row(row)[..columns]).copied().collect();
+        self.queries.truncate(rows);
+        self.keys.truncate(columns);
+        self.notes.push("The runs differ in their padding, so it is left out".to_owned());
+    }
+
+    fn minus(&self, other: &Self) -> Self {
+        let cells: Vec<f32> = self.cells.iter().zip(&other.cells).map(|(&a, &b)| subtract(a, b)).collect();
+        Self {
+            title: "Difference".to_owned(),
+            notes: self.notes.clone(),
+            queries: self.queries.iter().map(|line| Line { entropy: None, fault: None, ..line.clone() }).collect(),
+            keys: self.keys.clone(),
+            role: Role::Difference,
+            signed: true,
+            most: extent(&cells),
+            cells,
+        }
+    }
+}
+
+fn same_positions(a: &[Line], b: &[Line]) -> bool {
+    a.iter().map(|line| line.index).eq(b.iter().map(|line| line.index))
+}
+
+/// A cell that only one side masks is a weight of 0 there.
+fn subtract(a: f32, b: f32) -> f32 {
+    match (a, b) {
+        (MASKED, MASKED) => MASKED,
+        (MASKED, _) => -b,
+        (_, MASKED) => a,
+        _ => a - b,
+    }
+}

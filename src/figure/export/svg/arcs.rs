@@ -1,0 +1,51 @@
+//! Arcs between two columns of tokens.
+
+use super::{LINE, MARGIN, Svg, label, label_width};
+use crate::figure::Figure;
+use crate::figure::arcs::{Columns, Sentences, full_weight};
+use crate::figure::palette::{hex, series_colour};
+
+/// The room between the two columns.
+const SPAN: f32 = 220.0;
+
+/// Arcs from queries to keys, a colour for each figure. There must be at least one.
+pub fn arcs(figures: &[Figure], sentences: Sentences, caption: &str) -> String {
+    let mut svg = Svg::default();
+    let first = &figures[0];
+    let columns = Columns::new(first, sentences);
+    let left = MARGIN + label_width(&first.queries).max(50.0);
+    let right = left + SPAN;
+    let middle = left + SPAN / 2.0;
+    let top = MARGIN + 3.5 * LINE;
+    let y = |place: usize| top + place as f32 * (LINE + 4.0);
+
+    svg.title(MARGIN, if figures.len() == 1 { &first.title } else { "Several heads" });
+    svg.text(left - 5.0, top - 1.2 * LINE, "text-anchor=\"end\" fill=\"#444\"", "Queries");
+    svg.caption(right + 5.0, top - 1.2 * LINE, "Keys");
+    for (place, &row) in columns.queries.iter().enumerate() {
+        svg.text(left - 5.0, y(place) + 4.0, "text-anchor=\"end\"", &label(&first.queries[row].token));
+    }
+    for (place, &column) in columns.keys.iter().enumerate() {
+        svg.text(right + 5.0, y(place) + 4.0, "", &label(&first.keys[column].token));
+    }
+
+    let most = full_weight(figures);
+    for arc in columns.arcs(figures, 0..columns.queries.len()) {
+        let from = y(arc.from);
+        let to = y(arc.to);
+        let curve = format!("M{left:.1} {from}C{middle:.1} {from} {middle:.1} {to} {right:.1} {to}");
+        let colour = hex(series_colour(arc.series));
+        let opacity = arc.weight / most;
+        svg.body += &format!(
+            "<path d=\"{curve}\" fill=\"none\" stroke=\"{colour}\" stroke-width=\"2\" stroke-opacity=\"{opacity:.3}\"/>\n"
+        );
+    }
+    svg.grow_to(right + label_width(&first.keys), y(columns.places()));
+
+    for (series, figure) in figures.iter().enumerate() {
+        svg.rectangle([MARGIN, svg.height - 9.0, 10.0, 10.0], series_colour(series));
+        svg.caption(MARGIN + 14.0, svg.height, &figure.title);
+    }
+    svg.footnote(&format!("A solid line is a weight of {most:.2}. The faintest are left out."));
+    svg.finish(first, caption)
+}

@@ -1,0 +1,110 @@
+//! Heatmaps, with their labels and legends.
+
+use std::collections::BTreeMap;
+
+use super::{LINE, MARGIN, Svg, label, label_width};
+use crate::figure::palette::{MASKED_COLOUR, NAN_COLOUR, Palette, Rgb, Scale, hex};
+use crate::figure::{Figure, MASKED};
+
+/// Longer maps are pooled to this many cells a side, which is more than print resolves.
+const MOST_CELLS: usize = 512;
+const AXIS_NAME: &str = "text-anchor=\"middle\" fill=\"#444\"";
+
+/// Heatmaps side by side. There must be at least one.
+pub fn heatmaps(figures: &[Figure], scale: Scale, caption: &str) -> String {
+    let mut svg = Svg::default();
+    for figure in figures {
+        let left = svg.width + MARGIN;
+        heatmap(&mut svg, left, figure, &Palette::of(figure, scale));
+    }
+    svg.finish(&figures[0], caption)
+}
+
+/// The edge of a cell, if there are `count` of them.
+fn cell_size(count: usize) -> f32 {
+    let count = count as f32;
+    (300.0 / count).clamp(LINE, 28.0).min(900.0 / count)
+}
+
+fn heatmap(svg: &mut Svg, left: f32, figure: &Figure, palette: &Palette) {
+    let (rows, columns) = figure.size();
+    let cell_width = cell_size(columns);
+    let cell_height = cell_size(rows);
+    let x = left + LINE + label_width(&figure.queries);
+    let y = MARGIN + 2.5 * LINE + label_width(&figure.keys);
+    let width = columns as f32 * cell_width;
+    let height = rows as f32 * cell_height;
+
+    svg.title(left, &figure.title);
+    svg.text(x + width / 2.0, MARGIN + 2.0 * LINE, AXIS_NAME, "Keys");
+    svg.upright(left + 8.0, y + height / 2.0, AXIS_NAME, "Queries");
+    for (row, line) in figure.queries.iter().enumerate().step_by((LINE / cell_height).ceil() as usize) {
+        svg.text(x - 5.0, y + (row as f32 + 0.5) * cell_height + 4.0, "text-anchor=\"end\"", &label(&line.token));
+    }
+    for (column, line) in figure.keys.iter().enumerate().step_by((LINE / cell_width).ceil() as usize) {
+        svg.upright(x + (column as f32 + 0.5) * cell_width + 4.0, y - 5.0, "", &label(&line.token));
+    }
+
+    let pool = rows.max(columns).div_ceil(MOST_CELLS);
+    let across = width / columns.div_ceil(pool) as f32;
+    let down = height / rows.div_ceil(pool) as f32;
+    svg.body +=
+        &format!("<g transform=\"translate({x:.1} {y:.1}) scale({across} {down})\" shape-rendering=\"crispEdges\">\n");
+    for (colour, path) in paths(figure, palette, pool) {
+        svg.body += &format!("<path fill=\"{}\" d=\"{path}\"/>\n", hex(colour));
+    }
+    svg.body += "</g>\n";
+    svg.grow_to(x + width, y + height);
+
+    legend(svg, x, y + height + LINE, figure, palette);
+    if pool > 1 {
+        let kept = if figure.signed { "furthest from 0" } else { "largest" };
+        svg.caption(x, y + height + 5.5 * LINE, &format!("Each cell is the {kept} of {pool} × {pool}"));
+    }
+}
+
+/// One path for each colour, with neighbours of the same colour joined.
+fn paths(figure: &Figure, palette: &Palette, pool: usize) -> BTreeMap<Rgb, String> {
+    let columns = figure.keys.len();
+    let mut paths = BTreeMap::<Rgb, String>::new();
+    for (y, band) in figure.cells.chunks(pool * columns).enumerate() {
+        let mut pooled = vec![MASKED; columns.div_ceil(pool)];
+        for (index, &cell) in band.iter().enumerate() {
+            let kept = &mut pooled[index % columns / pool];
+            *kept = figure.stronger(*kept, cell);
+        }
+        let colours: Vec<Rgb> = pooled.iter().map(|&cell| palette.colour(cell)).collect();
+        let mut x = 0;
+        for run in colours.chunk_by(|a, b| a == b) {
+            *paths.entry(run[0]).or_default() += &format!("M{x} {y}h{0}v1h-{0}z", run.len());
+            x += run.len();
+        }
+    }
+    paths
+}
+
+fn legend(svg: &mut Svg, x: f32, y: f32, figure: &Figure, palette: &Palette) {
+    const WIDTH: f32 = 160.0;
+    const STEPS: usize = 64;
+    for step in 0..STEPS {
+        let share = step as f32 / STEPS as f32;
+        let colour = palette.at(step as f32 / (STEPS - 1) as f32);
+        // Each step reaches to the end and is painted over, so that no seams show.
+        svg.rectangle([x + share * WIDTH, y, (1.0 - share) * WIDTH, 10.0], colour);
+    }
+    for ((share, anchor), tick) in [(0.0, "start"), (0.5, "middle"), (1.0, "end")].into_iter().zip(palette.ticks()) {
+        svg.text(x + share * WIDTH, y + 23.0, &format!("text-anchor=\"{anchor}\""), &tick);
+    }
+    svg.caption(x, y + 40.0, palette.description());
+
+    let mut left = x + WIDTH + 16.0;
+    for (name, colour, is_present) in
+        [("Masked", MASKED_COLOUR, figure.has_masked()), ("NaN", NAN_COLOUR, figure.has_nan())]
+    {
+        if is_present {
+            svg.rectangle([left, y, 10.0, 10.0], colour);
+            svg.caption(left + 14.0, y + 9.0, name);
+            left += 70.0;
+        }
+    }
+}

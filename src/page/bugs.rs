@@ -1,0 +1,147 @@
+//! What is done to a model on purpose: a planted bug, and silenced heads.
+
+use serde::{Deserialize, Serialize};
+
+use super::selection::toggle;
+use super::{HeadId, Reference, Shown, State};
+use crate::config::{Bug, Cause, Norm, Positions};
+use crate::diagnosis::catalogue::{self, Need};
+use crate::diagnosis::{Finding, Rule};
+use crate::trace::RunOptions;
+use crate::worker::requests::InputSpec;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Interventions {
+    pub bug: Option<Bug>,
+    /// `None` plants it in all layers.
+    pub bug_layer: Option<usize>,
+    pub silenced: Vec<HeadId>,
+}
+
+impl Interventions {
+    pub(super) fn plant(&mut self, bug: Option<Bug>, layer: Option<usize>) {
+        self.bug = bug;
+        self.bug_layer = layer.filter(|_| bug.is_some_and(|bug| catalogue::entry(bug).fits_one_layer()));
+    }
+
+    pub(super) fn needs_padding(&self) -> bool {
+        self.bug.is_some_and(|bug| catalogue::entry(bug).needs == Some(Need::Padding))
+    }
+
+    /// The bug's layer in a model that has this many. It moves to the last one if the model has shrunk.
+    pub fn layer_among(&self, layers: usize) -> Option<usize> {
+        let fits_one_layer = catalogue::entry(self.bug?).fits_one_layer();
+        Some(self.bug_layer.filter(|_| fits_one_layer)?.min(layers.saturating_sub(1)))
+    }
+
+    pub(super) fn run_options(&self, (layers, heads): (usize, usize)) -> RunOptions {
+        let mut ablate = self.silenced.clone();
+        ablate.retain(|&(layer, head)| layer < layers && head < heads);
+        ablate.sort_unstable();
+        ablate.dedup();
+        RunOptions { ablate, bug: self.bug, bug_layer: self.layer_among(layers) }
+    }
+}
+
+impl State {
+    pub(super) fn toggle_silence(&mut self, head: HeadId) {
+        if !self.tabs.shows_attention_file() {
+            toggle(&mut self.tabs.work_mut().interventions.silenced, head);
+        }
+    }
+}
+
+/// What came of planting a bug. It is read from the findings, which were made without knowing of it.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum BugOutcome {
+    /// The run lacks what the bug would act on.
+    Lacks(Need),
+    /// The first finding names it.
+    Named,
+    /// The run's own measurements do not name it. They may show a symptom.
+    NotNamed { symptom: Option<Rule> },
+    /// Only the comparison names it.
+    NamedByComparison,
+    /// The run differs from the correct one, in a way that does not single it out.
+    Differs,
+    /// Every map is as in the correct run.
+    ChangesNoMap,
+}
+
+impl BugOutcome {
+    pub fn text(self) -> String {
+        let text = match self {
+            Self::Lacks(need) => return format!("It changes nothing here, since it needs {}.", need_in_words(need)),
+            Self::NotNamed { symptom: Some(rule) } => {
+                return format!(
+                    "These measurements show a symptom, “{}”, but cannot single out its cause. A comparison can.",
+                    rule.title()
+                );
+            }
+            Self::Named => "Named from the measurements alone: it is the first finding.",
+            Self::NotNamed { symptom: None } => "These measurements cannot show it. A comparison can.",
+            Self::NamedByComparison => "The measurements alone cannot show it, but the comparison names it.",
+            Self::Differs => "The comparison finds where the maps differ, but cannot single out the cause.",
+            Self::ChangesNoMap => {
+                "It changes no real token's attention here, so not even a comparison of maps can show it."
+            }
+        };
+        text.to_owned()
+    }
+}
+
+fn need_in_words(need: Need) -> &'static str {
+    match need {
+        Need::Padding => "an input with padding",
+        Need::UnequalItems => "a batch whose items differ in length",
+        Need::Positions => "positions, which this model does not add to this input",
+        Need::Norm => "a model with LayerNorms",
+        Need::SeveralHeads => "more than one head",
+        Need::SeveralLayers => "a layer after the first",
+    }
+}
+
+/// Whether a finding gives this cause, alone or among those that fit equally well.
+fn names(finding: &Finding, cause: Cause) -> bool {
+    finding.cause.is_some_and(|named| named == cause || finding.alternatives.contains(&cause))
+}
+
+impl Shown {
+    /// `None` if no bug is planted.
+    pub fn bug_outcome(&self) -> Option<BugOutcome> {
+        let bug = self.run()?.options.bug?;
+        let first = self.overview.report.findings.iter().find(|finding| finding.is_fault());
+        if first.is_some_and(|finding| names(finding, bug.into())) {
+            return Some(BugOutcome::Named);
+        }
+        if let Some(need) = catalogue::entry(bug).needs.filter(|&need| self.has(need) == Some(false)) {
+            return Some(BugOutcome::Lacks(need));
+        }
+        Some(match &self.overview.comparison {
+            Some(Ok(comparison)) if self.plan.reference == Reference::Correct => {
+                match comparison.findings.iter().find(|finding| finding.is_fault()) {
+                    None => BugOutcome::ChangesNoMap,
+                    Some(finding) if names(finding, bug.into()) => BugOutcome::NamedByComparison,
+                    Some(_) => BugOutcome::Differs,
+                }
+            }
+            _ => BugOutcome::NotNamed { symptom: first.map(|finding| finding.rule) },
+        })
+    }
+
+    fn has(&self, need: Need) -> Option<bool> {
+        let run = self.run()?;
+        let config = &self.overview.model.as_ref()?.config;
+        let lengths = &self.overview.lengths;
+        let is_vectors = matches!(run.input, InputSpec::Random { .. } | InputSpec::Vectors { .. });
+        Some(match need {
+            Need::Padding => lengths.iter().any(|&length| length < self.overview.queries.len()),
+            Need::UnequalItems => lengths.iter().any(|&length| length != lengths[0]),
+            Need::Positions => config.positions != Positions::None && !is_vectors,
+            Need::Norm => config.norm != Norm::None,
+            Need::SeveralHeads => config.heads > 1,
+            Need::SeveralLayers => config.layers > 1 && run.options.bug_layer != Some(0),
+        })
+    }
+}

@@ -1,0 +1,129 @@
+//! The page's state, with no browser in it.
+//!
+//! [`update`] is the only way to change it. It applies an [`Action`], works out what the engine must do for the page to
+//! show what the controls say, and returns that as [`Effect`]s. The engine's answers come back as actions too.
+//!
+//! The controls are in [`Tabs`]. What is on screen is a [`Shown`], which carries the plan that produced it: names,
+//! verdicts, exports and the link read that, and never the controls.
+
+mod action;
+mod address;
+mod assets;
+mod bugs;
+mod design;
+mod details;
+mod export;
+mod files;
+mod hub;
+mod input;
+mod link;
+mod masks;
+mod media;
+mod next_steps;
+mod order;
+mod outbox;
+mod plan;
+mod problems;
+mod runs;
+mod selection;
+mod shown;
+mod storage;
+mod tabs;
+mod tour;
+mod training;
+mod update;
+
+pub use action::{Action, Effect};
+pub use assets::{FileInfo, Origin, Reading};
+pub use bugs::{BugOutcome, Interventions};
+pub use design::Design;
+pub use export::Format;
+pub use files::{AttentionAnswers, AttentionFile, FilesTab, WeightAnswers, WeightsFile};
+pub use hub::{Choice, Download, LISTED, Listed, MINILM, PretrainedTab};
+pub use input::{Input, InputKind, SENTENCE};
+pub use masks::{Masks, Pattern};
+pub use next_steps::NextStep;
+pub use order::{Arrangement, Order};
+pub use plan::{ModelName, Pin, Plan, Reference};
+pub use problems::Place;
+pub use selection::{HeadId, Panel, Selection, View, Zoom, site_name};
+pub use shown::Shown;
+pub use storage::{STORAGE_BYTES, Saved};
+pub use tabs::{BuildTab, Tab, Tabs, Workspace};
+pub use tour::TourStop;
+pub use training::{Training, TrainingAction, TrainingCommand, TrainingRun};
+pub use update::update;
+
+use std::collections::BTreeMap;
+
+use crate::worker::CachedModel;
+use crate::worker::requests::Key;
+
+/// Declares an enum of the page's own, with the label of each choice. The first is the default.
+macro_rules! menu {
+    ($(#[$doc:meta])* $name:ident { $first:ident = $first_label:literal, $($variant:ident = $label:literal,)+ }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+        #[serde(rename_all = "kebab-case")]
+        pub enum $name {
+            #[default]
+            $first,
+            $($variant,)+
+        }
+
+        impl $name {
+            pub const MENU: &[(Self, &str)] = &[(Self::$first, $first_label), $((Self::$variant, $label)),+];
+
+            pub fn label(self) -> &'static str {
+                Self::MENU[self as usize].1
+            }
+        }
+    };
+}
+use menu;
+
+pub struct State {
+    /// The controls.
+    pub tabs: Tabs,
+    /// The run that the user pinned, to compare others with.
+    pub pin: Option<Pin>,
+    /// The user's own Hub endpoint. A link never changes it.
+    pub endpoint: String,
+    /// The engine's name, once it has started.
+    pub engine: String,
+    tour: Option<tour::Tour>,
+    /// `None` until the engine has listed them.
+    cached: Option<Vec<CachedModel>>,
+    assets: assets::Assets,
+    runs: runs::Runs,
+    details: details::Details,
+    address: address::Address,
+    /// The problems that stay until they are dismissed, or the same thing is tried again.
+    problems: BTreeMap<Place, String>,
+    outbox: outbox::Outbox,
+}
+
+impl State {
+    /// `first_key` is a random number, which keeps this visit's keys apart from those of earlier ones.
+    pub fn new(first_key: Key, endpoint: String) -> Self {
+        Self {
+            tabs: Tabs::default(),
+            pin: None,
+            endpoint,
+            engine: String::new(),
+            tour: None,
+            cached: None,
+            assets: assets::Assets::new(first_key),
+            runs: runs::Runs::default(),
+            details: details::Details::default(),
+            address: address::Address::default(),
+            problems: BTreeMap::new(),
+            outbox: outbox::Outbox::default(),
+        }
+    }
+
+    /// A key for the browser to hold a file's content under, before it sends the action that names the file.
+    pub fn new_key(&mut self) -> Key {
+        self.assets.new_key()
+    }
+}

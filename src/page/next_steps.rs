@@ -1,0 +1,57 @@
+//! The buttons beside the verdict.
+
+use super::{InputKind, ModelName, Place, State, Tab};
+use crate::config::EmbeddingInit;
+use crate::diagnosis::Rule;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum NextStep {
+    /// Scrolls to the control that keeps the run from being made.
+    ShowProblem,
+    ShowFinding,
+    RemoveBug,
+    ScaleEmbeddings,
+    Train,
+    TryPretrained,
+}
+
+impl State {
+    pub fn next_steps(&self) -> Vec<NextStep> {
+        // A problem with the input stands right above the verdict.
+        if self.run_problem().is_some_and(|(place, _)| *place != Place::Input) {
+            return vec![NextStep::ShowProblem];
+        }
+        let Some(shown) = self.shown().filter(|shown| shown.plan.tab == self.tabs.in_view()) else { return Vec::new() };
+        let alarm = shown.first_alarm();
+        let mut steps = Vec::new();
+        if alarm.is_some() {
+            steps.push(NextStep::ShowFinding);
+        }
+        if shown.run().is_some_and(|run| run.options.bug.is_some()) {
+            steps.push(NextStep::RemoveBug);
+            return steps;
+        }
+        if shown.model != ModelName::Untrained || shown.plan.tab != Tab::Build {
+            return steps;
+        }
+
+        let design = &self.tabs.build.design;
+        let reads_text = self.tabs.input().kind == InputKind::Text;
+        let has_large_embeddings = design.scale_embedding && design.embedding_init != EmbeddingInit::Scaled;
+        match alarm {
+            Some(alarm)
+                if alarm.rule == Rule::Saturated && alarm.layer == Some(0) && has_large_embeddings && reads_text =>
+            {
+                steps.push(NextStep::ScaleEmbeddings);
+            }
+            None if self.tabs.chosen == Tab::Build && self.tabs.build.training.run.is_none() => {
+                steps.push(NextStep::Train)
+            }
+            _ => {}
+        }
+        if reads_text && self.downloading().is_none() {
+            steps.push(NextStep::TryPretrained);
+        }
+        steps
+    }
+}

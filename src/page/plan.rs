@@ -1,0 +1,281 @@
+//! From the controls to the run that they describe.
+
+use serde::{Deserialize, Serialize};
+
+use super::input::numbers;
+use super::media::sample_key;
+use super::{InputKind, Place, State, Tab, menu};
+use crate::config::Options;
+use crate::limits::counted;
+use crate::trace::RunOptions;
+use crate::worker::requests::{Against, InputSpec, Key, ModelRun, Source, Subject, Target};
+
+/// The padding that is added for a bug that shows only where there is some.
+const PADDING_FOR_BUGS: usize = 3;
+
+menu! {
+    /// What a run is compared with.
+    Reference {
+        Nothing = "Nothing",
+        Pinned = "The pinned run",
+        File = "Your attention file",
+        Correct = "The same run without the bug",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum ModelName {
+    Untrained,
+    Trained {
+        steps: usize,
+    },
+    /// A repository's or a file's name.
+    Named(String),
+}
+
+impl std::fmt::Display for ModelName {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Untrained => write!(formatter, "An untrained encoder"),
+            Self::Trained { steps } => write!(formatter, "Your encoder after {} of training", counted(*steps, "step")),
+            Self::Named(name) => write!(formatter, "{name}"),
+        }
+    }
+}
+
+/// A run that others are compared with. It is kept as its subject, from which the engine makes it again when it must.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Pin {
+    /// Tells it from other pins, in a link.
+    pub(super) key: Key,
+    pub subject: Subject,
+    pub(super) model: ModelName,
+    /// What follows the model in its name.
+    pub(super) details: String,
+    pub(super) added_padding: bool,
+}
+
+impl Pin {
+    pub fn name(&self) -> String {
+        format!("{}{}", self.model, self.details)
+    }
+}
+
+/// A run, and all that is needed to name it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Plan {
+    pub tab: Tab,
+    pub target: Target,
+    pub model: ModelName,
+    /// The name of the picture, the sound or the file of vectors.
+    pub input_file: String,
+    pub reference: Reference,
+    /// The name of what it is compared with.
+    pub reference_name: Option<String>,
+    /// Whether it has padding that the user did not ask for, so that a bug in the mask can show.
+    pub added_padding: bool,
+    /// Whether its weights are earlier than the end of their training.
+    pub is_replay: bool,
+}
+
+impl Plan {
+    /// What the engine must hold for it.
+    pub fn keys(&self) -> Vec<Key> {
+        let mut keys = self.target.subject.keys();
+        keys.extend(self.target.against.iter().flat_map(|against| against.subject.keys()));
+        keys
+    }
+}
+
+/// What keeps the controls from describing a run.
+pub type Refusal = (Place, String);
+
+impl State {
+    /// What the run in view can be compared with.
+    pub fn references(&self) -> Vec<Reference> {
+        let has_model = !self.tabs.shows_attention_file();
+        let mut references = vec![Reference::Nothing];
+        if self.pin.is_some() {
+            references.push(Reference::Pinned);
+        }
+        if has_model && self.tabs.in_view() == Tab::Files && self.tabs.files.attention.is_some() {
+            references.push(Reference::File);
+        }
+        if has_model && self.tabs.work().interventions.bug.is_some() {
+            references.push(Reference::Correct);
+        }
+        references
+    }
+
+    /// The user's choice among them.
+    pub fn reference(&self) -> Reference {
+        let chosen = self.tabs.work().reference;
+        if self.references().contains(&chosen) { chosen } else { Reference::Nothing }
+    }
+
+    /// The run that the controls describe.
+    pub fn plan(&self) -> Result<Plan, Refusal> {
+        let added_padding = self.adds_padding();
+        let subject = match self.tabs.shows_attention_file() {
+            true => self.attention_file()?,
+            false => Subject::Run(Box::new(self.model_run(added_padding)?)),
+        };
+        let input_key = subject.run().and_then(|run| run.input.key());
+        let (against, reference_name) = self.against(&subject, added_padding)?.unzip();
+        let selection = &self.tabs.work().selection;
+        Ok(Plan {
+            tab: self.tabs.in_view(),
+            target: Target { subject, site: selection.site, item: selection.item, against },
+            model: self.model_name(),
+            input_file: input_key.map(|key| self.assets.name(key)).unwrap_or_default(),
+            reference: self.reference(),
+            reference_name,
+            added_padding,
+            is_replay: self.tabs.trained().is_some_and(|run| run.replay.is_some()),
+        })
+    }
+
+    /// The pinned run may have been given padding for its bug, and can be compared only with a run that has the same.
+    fn adds_padding(&self) -> bool {
+        let work = self.tabs.work();
+        let for_pin = self.reference() == Reference::Pinned && self.pin.as_ref().is_some_and(|pin| pin.added_padding);
+        let can_pad = !self.tabs.shows_attention_file() && self.tabs.takes_padding();
+        can_pad && work.masks.padding == 0 && (work.interventions.needs_padding() || for_pin)
+    }
+
+    fn attention_file(&self) -> Result<Subject, Refusal> {
+        let refusal = |message| (Place::Model, message);
+        let file = self.tabs.files.attention.as_ref().ok_or_else(|| refusal("There is no attention file.".into()))?;
+        Ok(Subject::Imported { key: file.key, options: file.answers.import_options().map_err(refusal)? })
+    }
+
+    fn model_run(&self, added_padding: bool) -> Result<ModelRun, Refusal> {
+        let work = self.tabs.work();
+        let pattern = work.masks.pattern;
+        // A pattern with weights is part of the source. Any other is put on whatever model there is, trained or not.
+        let attention = match self.tabs.patterns().contains(&pattern) && !pattern.has_weights() {
+            true => Some(work.masks.attention().map_err(|message| (Place::Masks, message))?),
+            false => None,
+        };
+        let padding = match added_padding {
+            true => PADDING_FOR_BUGS,
+            false if self.tabs.takes_padding() => work.masks.padding,
+            false => 0,
+        };
+        Ok(ModelRun {
+            source: self.source(),
+            input: self.input_spec().map_err(|message| (Place::Input, message))?,
+            padding,
+            causal: work.masks.causal || self.tabs.is_always_causal(),
+            attention,
+            options: work.interventions.run_options(self.model_size()),
+        })
+    }
+
+    fn source(&self) -> Source {
+        let tabs = &self.tabs;
+        if let Some(run) = tabs.trained() {
+            return run.source();
+        }
+        match (tabs.in_view(), &tabs.pretrained.model, tabs.files.ready_weights()) {
+            (Tab::Pretrained, Some(model), _) => Source::whole(model.key),
+            (Tab::Files, _, Some(weights)) => Source::Loaded {
+                key: weights.key,
+                options: weights.answers.options.clone(),
+                roles: weights.answers.roles.clone(),
+            },
+            _ => Source::Fresh(Options { attention: tabs.work().masks.built_in(), ..tabs.build.design.options() }),
+        }
+    }
+
+    /// The layers of the model in view, and the heads of each.
+    pub fn model_size(&self) -> (usize, usize) {
+        let tabs = &self.tabs;
+        if tabs.uses_design() {
+            return (tabs.build.design.layers, tabs.build.design.heads);
+        }
+        let weights = tabs.files.ready_weights().filter(|_| tabs.in_view() == Tab::Files);
+        let answered_heads = weights.and_then(|weights| weights.answers.options.heads);
+        match tabs.loaded_model() {
+            Some(info) => (info.config.layers, answered_heads.unwrap_or(info.config.heads)),
+            None => {
+                let proposal = weights.and_then(|weights| weights.opened.proposal.as_ref());
+                (proposal.map_or(0, |proposal| proposal.layers), answered_heads.unwrap_or(0))
+            }
+        }
+    }
+
+    fn model_name(&self) -> ModelName {
+        let tabs = &self.tabs;
+        if let Some(run) = tabs.trained() {
+            return ModelName::Trained { steps: run.step_in_view() };
+        }
+        let name = match tabs.in_view() {
+            _ if tabs.uses_design() => None,
+            Tab::Pretrained => tabs.pretrained.model.as_ref().map(|model| model.address.name()),
+            _ if tabs.shows_attention_file() => tabs.files.attention.as_ref().map(|file| file.opened.name.clone()),
+            _ => tabs.files.weights.as_ref().map(|file| file.opened.name.clone()),
+        };
+        name.map_or(ModelName::Untrained, ModelName::Named)
+    }
+
+    fn input_spec(&self) -> Result<InputSpec, String> {
+        let input = self.tabs.input();
+        let media = input.own_media().unwrap_or(sample_key(input.kind));
+        let caption = if self.tabs.takes_caption() { input.caption.clone() } else { String::new() };
+        Ok(match input.kind {
+            InputKind::Text => {
+                let pair = if input.paired { input.pair.clone() } else { String::new() };
+                InputSpec::Text { text: input.text.clone(), pair }
+            }
+            InputKind::Ids => InputSpec::Ids(numbers(&input.ids)?),
+            InputKind::Random => {
+                let seed = if self.tabs.uses_design() { self.tabs.build.design.seed } else { input.seed };
+                InputSpec::Random {
+                    items: input.batch,
+                    tokens: input.tokens,
+                    seed: seed as u64,
+                    lengths: numbers(&input.lengths)?,
+                }
+            }
+            InputKind::Picture | InputKind::Sound if self.runs.missing_sample == Some(media) => {
+                return Err("There is no sample to run. Choose a file of your own, or try Sample again.".into());
+            }
+            InputKind::Picture => InputSpec::Picture { key: media, text: caption },
+            InputKind::Sound => InputSpec::Sound { key: media, text: caption },
+            InputKind::Vectors => {
+                let file = self.tabs.files.vectors.as_ref().ok_or("There is no file of vectors.")?;
+                let lengths = numbers(&input.lengths)?;
+                InputSpec::Vectors { key: file.key, tokens_first: input.tokens_first, lengths }
+            }
+        })
+    }
+
+    /// What to compare a subject with, and that thing's name.
+    fn against(&self, subject: &Subject, added_padding: bool) -> Result<Option<(Against, String)>, Refusal> {
+        let against = |subject, title: &str| Against { subject, title: title.to_owned() };
+        Ok(match (self.reference(), &self.pin, &self.tabs.files.attention) {
+            (Reference::Pinned, Some(pin), _) => {
+                let mut pinned = pin.subject.clone();
+                if added_padding
+                    && let Subject::Run(run) = &mut pinned
+                    && run.padding == 0
+                {
+                    run.padding = PADDING_FOR_BUGS;
+                }
+                Some((against(pinned, "Pinned run"), "the pinned run".to_owned()))
+            }
+            (Reference::File, _, Some(file)) => {
+                Some((against(self.attention_file()?, "Your attention"), file.opened.name.clone()))
+            }
+            (Reference::Correct, ..) => {
+                let mut correct = subject.clone();
+                if let Subject::Run(run) = &mut correct {
+                    run.options = RunOptions { ablate: run.options.ablate.clone(), ..RunOptions::default() };
+                }
+                Some((against(correct, "Without the bug"), "the same run without the bug".to_owned()))
+            }
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,276 @@
+//! Which part of a run is looked at, and how.
+
+use serde::{Deserialize, Serialize};
+
+use super::input::numbers;
+use super::{State, menu};
+use crate::diagnosis::Finding;
+use crate::figure::arcs::Sentences;
+use crate::figure::palette::Scale;
+use crate::figure::{FigureSpec, Measure, Pool, line_at};
+use crate::trace::SiteKind;
+use crate::worker::requests::Drawing;
+
+/// (layer, head)
+pub type HeadId = (usize, usize);
+
+menu! {
+    View {
+        Heatmap = "Heatmap",
+        Arcs = "Arcs",
+        Query = "Q·K",
+        Rollout = "Rollout",
+    }
+}
+
+menu! {
+    Panel {
+        Findings = "Findings",
+        Layers = "Layers",
+        Training = "Training",
+        Ablation = "Ablation",
+        Compare = "Compare",
+    }
+}
+
+pub fn site_name(site: SiteKind) -> &'static str {
+    match site {
+        SiteKind::SelfAttention => "Encoder",
+        SiteKind::Decoder => "Decoder",
+        SiteKind::Cross => "Cross",
+    }
+}
+
+/// What all views share. It may lie outside the run, and is kept in case the model grows again.
+///
+/// Its fields' names and defaults are part of the link's format.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Selection {
+    pub site: Option<SiteKind>,
+    pub item: usize,
+    pub layer: usize,
+    pub head: usize,
+    pub query: usize,
+    pub key: usize,
+    pub view: View,
+    /// The layer that rollout ends at; the last unless set.
+    pub through: Option<usize>,
+    pub measure: Measure,
+    pub pool: Pool,
+    pub scale: Scale,
+    pub hide_special: bool,
+    pub merge_pieces: bool,
+    pub sentences: Sentences,
+    /// The heads that are drawn as arcs beside the selected one, with commas between them.
+    pub arcs: String,
+    pub panel: Panel,
+}
+
+impl Default for Selection {
+    fn default() -> Self {
+        Self {
+            site: None,
+            item: 0,
+            layer: 0,
+            head: 0,
+            query: 0,
+            key: 0,
+            view: View::Heatmap,
+            through: None,
+            measure: Measure::Attention,
+            pool: Pool::Head,
+            scale: Scale::Head,
+            hide_special: false,
+            merge_pieces: false,
+            sentences: Sentences::All,
+            arcs: String::new(),
+            panel: Panel::Findings,
+        }
+    }
+}
+
+impl Selection {
+    pub fn drawing(&self) -> Drawing {
+        let one_head = FigureSpec { item: self.item, ..FigureSpec::of_head(self.layer, self.head) };
+        let summary = FigureSpec {
+            measure: self.measure,
+            pool: self.pool,
+            hide_special: self.hide_special,
+            merge_pieces: self.merge_pieces,
+            ..one_head
+        };
+        match self.view {
+            View::Heatmap => Drawing::Heatmap(summary),
+            View::Arcs => Drawing::Arcs(summary, self.arc_heads()),
+            // The table is of one head's own tokens, so no summary may change the labels around it.
+            View::Query => Drawing::Query(one_head, self.query),
+            View::Rollout => {
+                let layer = self.through.unwrap_or(usize::MAX);
+                Drawing::Heatmap(FigureSpec { layer, measure: Measure::Rollout, pool: Pool::Head, ..summary })
+            }
+        }
+    }
+
+    /// Whether the figure is anything but one head's own weights and tokens.
+    pub fn has_summary(&self) -> bool {
+        self.pool != Pool::Head || self.measure != Measure::Attention || self.hide_special || self.merge_pieces
+    }
+
+    fn arc_heads(&self) -> Vec<usize> {
+        numbers(&self.arcs).unwrap_or_default()
+    }
+
+    /// Draws a head as arcs, or stops drawing it.
+    pub fn toggle_arcs(&mut self, head: usize) {
+        let mut heads = self.arc_heads();
+        toggle(&mut heads, head);
+        let names: Vec<String> = heads.iter().map(usize::to_string).collect();
+        self.arcs = names.join(",");
+    }
+}
+
+/// Adds an entry to a list, or takes it out if it is there.
+pub fn toggle<T: PartialEq>(list: &mut Vec<T>, entry: T) {
+    if list.contains(&entry) {
+        list.retain(|other| *other != entry);
+    } else {
+        list.push(entry);
+    }
+}
+
+/// The part of a heatmap that is in sight. Its fields' names in JSON are part of the link's format.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Zoom {
+    /// 1 shows the whole map.
+    #[serde(rename = "zoom")]
+    pub factor: f64,
+    /// The centre of what is in sight, as shares of the map's edges.
+    #[serde(rename = "zoomX")]
+    pub x: f64,
+    #[serde(rename = "zoomY")]
+    pub y: f64,
+}
+
+impl Default for Zoom {
+    fn default() -> Self {
+        Self { factor: 1.0, x: 0.5, y: 0.5 }
+    }
+}
+
+/// An edge stops zooming when this few of its cells are left. So the few columns of a Linformer map all stay in sight.
+const FEWEST_CELLS: f64 = 12.0;
+
+impl Zoom {
+    pub fn is_whole(self) -> bool {
+        self.factor <= 1.0
+    }
+
+    /// The share of an edge of `cells` cells that is in sight.
+    pub fn span(self, cells: usize) -> f64 {
+        (1.0 / self.factor).max(FEWEST_CELLS / cells as f64).min(1.0)
+    }
+
+    /// The share of the map that lies to the left of what is in sight.
+    pub fn left(self, columns: usize) -> f64 {
+        start(self.x, self.span(columns))
+    }
+
+    pub fn top(self, rows: usize) -> f64 {
+        start(self.y, self.span(rows))
+    }
+
+    /// Zooms in on a map of `(rows, columns)`. The point `at`, in shares of what is in sight, stays where it is.
+    pub fn by(self, step: f64, at: (f64, f64), (rows, columns): (usize, usize)) -> Self {
+        let most = (rows.max(columns) as f64 / FEWEST_CELLS).max(1.0);
+        let mut zoomed = Self { factor: (self.factor * step).clamp(1.0, most), ..self };
+        let x = self.left(columns) + at.0 * self.span(columns);
+        let y = self.top(rows) + at.1 * self.span(rows);
+        zoomed.x = x + (0.5 - at.0) * zoomed.span(columns);
+        zoomed.y = y + (0.5 - at.1) * zoomed.span(rows);
+        zoomed.panned(0.0, 0.0, (rows, columns))
+    }
+
+    /// Moves by shares of what is in sight, and no further than the map's edges.
+    pub fn panned(self, right: f64, down: f64, (rows, columns): (usize, usize)) -> Self {
+        let moved = |centre: f64, by: f64, span: f64| start(centre + by * span, span) + span / 2.0;
+        let x = moved(self.x, right, self.span(columns));
+        let y = moved(self.y, down, self.span(rows));
+        Self { x, y, ..self }
+    }
+
+    /// Centres on a cell, if it is out of sight.
+    fn including(mut self, row: usize, column: usize, (rows, columns): (usize, usize)) -> Self {
+        let x = (column as f64 + 0.5) / columns as f64;
+        let y = (row as f64 + 0.5) / rows as f64;
+        if !(0.0..self.span(columns)).contains(&(x - self.left(columns))) {
+            self.x = x;
+        }
+        if !(0.0..self.span(rows)).contains(&(y - self.top(rows))) {
+            self.y = y;
+        }
+        self
+    }
+}
+
+/// Where a span around a centre starts, once it is moved inside the map.
+fn start(centre: f64, span: f64) -> f64 {
+    (centre - span / 2.0).clamp(0.0, 1.0 - span)
+}
+
+impl State {
+    pub(super) fn select(&mut self, selection: Selection) {
+        let before = &self.tabs.work().selection;
+        let cell_moved = selection.query != before.query || selection.key != before.key;
+        let mut zoom = self.tabs.work().zoom;
+        // Whatever moves the selected cell, the keyboard or a finding, it stays in sight.
+        if cell_moved && let Some(figure) = self.drawn().and_then(|drawn| drawn.figures.first()) {
+            let row = line_at(&figure.queries, selection.query);
+            let column = line_at(&figure.keys, selection.key);
+            zoom = zoom.including(row, column, figure.size());
+        }
+        let work = self.tabs.work_mut();
+        work.selection = selection;
+        work.zoom = zoom;
+    }
+
+    pub(super) fn select_head(&mut self, (layer, head): HeadId) {
+        self.stop_following();
+        let selection = &mut self.tabs.work_mut().selection;
+        selection.layer = layer;
+        selection.head = head;
+        selection.pool = Pool::Head;
+        if selection.view == View::Rollout {
+            selection.through = Some(layer);
+        }
+    }
+
+    pub(super) fn go_to(&mut self, finding: &Finding) {
+        self.stop_following();
+        let before = self.tabs.work().selection.clone();
+        let selection = Selection {
+            site: if self.shown().is_some_and(|shown| shown.overview.sites.len() > 1) {
+                Some(finding.site)
+            } else {
+                None
+            },
+            item: finding.item.unwrap_or(before.item),
+            layer: finding.layer.unwrap_or(before.layer),
+            head: finding.head.or(self.first_head_with(finding)).unwrap_or(before.head),
+            query: finding.row.unwrap_or(before.query),
+            view: View::Heatmap,
+            measure: Measure::Attention,
+            pool: Pool::Head,
+            hide_special: false,
+            ..before
+        };
+        self.select(selection);
+    }
+
+    /// For a finding that names only a layer.
+    fn first_head_with(&self, finding: &Finding) -> Option<usize> {
+        let layer = self.shown()?.grid.layers.get(finding.layer?)?;
+        layer.heads.iter().position(|head| head.fault == Some(finding.rule))
+    }
+}

@@ -1,0 +1,150 @@
+//! A finished run, and what the page says about it. Nothing here can read the controls.
+
+use std::sync::Arc;
+
+use super::{HeadId, ModelName, Plan, site_name};
+use crate::config::{Attention, Config};
+use crate::diagnosis::Finding;
+use crate::diagnosis::Verdict;
+use crate::input::Image;
+use crate::limits::counted;
+use crate::worker::events::{Grid, Overview};
+use crate::worker::requests::{InputSpec, ModelRun};
+
+#[derive(Debug)]
+pub struct Shown {
+    /// The id of the request that made it.
+    pub id: u32,
+    pub plan: Plan,
+    pub model: ModelName,
+    /// Without its grid.
+    pub overview: Overview,
+    pub grid: Arc<Grid>,
+    pub spectrogram: Vec<f32>,
+    pub picture: Option<Arc<Image>>,
+    /// What had gone wrong in the training of its model.
+    pub training: Vec<Finding>,
+}
+
+impl Shown {
+    /// `None` for an attention file.
+    pub fn run(&self) -> Option<&ModelRun> {
+        self.plan.target.subject.run()
+    }
+
+    pub fn silenced(&self) -> &[HeadId] {
+        self.run().map_or(&[], |run| &run.options.ablate)
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        self.overview.verdict(&self.training)
+    }
+
+    /// The comparison's findings, then the training's, then the report's.
+    pub fn findings(&self) -> Vec<Finding> {
+        self.overview.findings(&self.training)
+    }
+
+    /// The error or warning that the verdict names.
+    pub fn first_alarm(&self) -> Option<Finding> {
+        self.verdict().first
+    }
+
+    /// The line above the picture.
+    pub fn name(&self) -> String {
+        let compared = match &self.plan.reference_name {
+            Some(other) => format!(", compared with {other}"),
+            None => String::new(),
+        };
+        format!("{}{}{compared}", self.model, self.details())
+    }
+
+    /// What was done to the model, and the size of the result.
+    pub(super) fn details(&self) -> String {
+        let mut details = String::new();
+        if let Some(bug) = self.planted() {
+            details += &format!(", with the bug {bug}");
+        }
+        match self.silenced().len() {
+            0 => {}
+            1 => details += ", with one head silenced",
+            count => details += &format!(", with {count} heads silenced"),
+        }
+        if self.overview.sites.len() > 1 {
+            details += &format!(", {} attention", site_name(self.overview.site).to_lowercase());
+        }
+        format!("{details}: {}", self.overview.size)
+    }
+
+    /// "no-scale planted in layer 1"
+    fn planted(&self) -> Option<String> {
+        let options = &self.run()?.options;
+        let place = options.bug_layer.map(|layer| format!(" in layer {layer}")).unwrap_or_default();
+        Some(format!("{} planted{place}", options.bug?))
+    }
+
+    /// What a report says of the run: a heading and its text for each line.
+    pub fn description(&self) -> Vec<(String, String)> {
+        let mut lines = Vec::new();
+        let mut add = |heading: &str, text: String| lines.push((heading.to_owned(), text));
+        match self.run().zip(self.overview.model.as_ref()) {
+            None => add("Attention file", self.model.to_string()),
+            Some((run, info)) => {
+                add("Model", self.model.to_string());
+                add("Design", describe_design(&info.config, self.model == ModelName::Untrained));
+                add("Input", describe_input(&run.input, &self.plan.input_file));
+                add("Masks", describe_masks(&info.config, run.padding));
+                add("Bug", self.planted().unwrap_or_else(|| "None planted".to_owned()));
+                let silenced: Vec<String> =
+                    run.options.ablate.iter().map(|(layer, head)| format!("layer {layer}, head {head}")).collect();
+                if !silenced.is_empty() {
+                    add("Silenced", silenced.join("; "));
+                }
+            }
+        }
+        if let Some(other) = &self.plan.reference_name {
+            add("Compared with", other.clone());
+        }
+        lines
+    }
+}
+
+fn describe_design(config: &Config, is_random: bool) -> String {
+    let Config { d_model, d_ff, norm, activation, positions, seed, .. } = config;
+    let seed = if is_random { format!(", seed {seed}") } else { String::new() };
+    format!("d_model {d_model}, d_ff {d_ff}, LayerNorm {norm}, activation {activation}, positions {positions}{seed}")
+}
+
+fn describe_input(input: &InputSpec, file: &str) -> String {
+    match input {
+        InputSpec::Text { text, pair } if pair.trim().is_empty() => format!("“{text}”"),
+        InputSpec::Text { text, pair } => format!("“{text}” and “{pair}”"),
+        InputSpec::Ids(ids) => format!("The token ids {ids:?}"),
+        InputSpec::Random { items, tokens, seed, lengths } => {
+            let lengths = if lengths.is_empty() { String::new() } else { format!(", lengths {lengths:?}") };
+            format!(
+                "Random vectors: {} of {}{lengths}, seed {seed}",
+                counted(*items, "item"),
+                counted(*tokens, "token")
+            )
+        }
+        InputSpec::Vectors { .. } => format!("The vectors in {file}"),
+        InputSpec::Picture { text, .. } | InputSpec::Sound { text, .. } if text.trim().is_empty() => file.to_owned(),
+        InputSpec::Picture { text, .. } | InputSpec::Sound { text, .. } => format!("{file} and “{text}”"),
+    }
+}
+
+fn describe_masks(config: &Config, padding: usize) -> String {
+    let pattern = match &config.attention {
+        Attention::Full {} => "Full attention".to_owned(),
+        Attention::Local { radius } => format!("A local window of radius {radius}"),
+        Attention::Strided { stride } => format!("Strided, with a stride of {stride}"),
+        Attention::GlobalLocal { radius, global } => format!("Global positions {global:?} and a radius of {radius}"),
+        Attention::Linformer { k, .. } => format!("Linformer with {}", counted(*k, "slot")),
+        Attention::Lsh { buckets, chunk, rounds } => {
+            format!("LSH with {buckets} buckets, chunks of {chunk} and {}", counted(*rounds, "round"))
+        }
+    };
+    let causal = if config.causal { "causal" } else { "not causal" };
+    format!("{pattern}, {causal}, {} added", counted(padding, "padding token"))
+}

@@ -1,0 +1,133 @@
+//! A short guided tour. It has tabs of its own, and gives the user's back when it ends.
+
+use super::outbox::Purpose;
+use super::{InputKind, Panel, State, Tab, Tabs, Workspace, menu};
+use crate::config::Bug;
+
+menu! {
+    TourStop {
+        Untrained = "Untrained",
+        Trained = "Trained",
+        Pretrained = "Pretrained",
+        Broken = "Broken",
+    }
+}
+
+impl TourStop {
+    pub fn next(self) -> Option<Self> {
+        Self::MENU.get(self as usize + 1).map(|stop| stop.0)
+    }
+}
+
+pub struct Tour {
+    stop: TourStop,
+    /// The user's own tabs.
+    pub before: Tabs,
+}
+
+impl State {
+    pub fn tour_stop(&self) -> Option<TourStop> {
+        Some(self.tour.as_ref()?.stop)
+    }
+
+    /// What the tour says at its present stop.
+    pub fn tour_text(&self) -> Option<&'static str> {
+        let shows_pretrained = self.shown().is_some_and(|shown| shown.plan.tab == Tab::Pretrained);
+        Some(match self.tour_stop()? {
+            TourStop::Untrained => {
+                "Each square is one head: its rows are queries, and its columns the keys they look at. With random \
+                 weights every row is spread almost evenly. That is correct, though tutorials say that attention \
+                 should be sparse."
+            }
+            TourStop::Trained => {
+                "The same encoder is learning to reverse a list of digits. Watch one head find the opposite diagonal: \
+                 sparsity comes from training."
+            }
+            TourStop::Pretrained if shows_pretrained => {
+                "A real model has heads with habits: the next token, the one before, or a rest on a special token. \
+                 Some stay broad, and that is healthy too."
+            }
+            TourStop::Pretrained => {
+                "This stop needs a real model. Until you load one, the picture is still the small encoder from the \
+                 last stop."
+            }
+            TourStop::Broken => {
+                "Now the padding mask is forgotten. The maps look plausible and every row sums to 1, but the \
+                 diagnosis finds the leak. Try the other mistakes under Break it."
+            }
+        })
+    }
+
+    /// The tabs in use, and the user's own if the tour has put them aside.
+    pub(super) fn all_tabs_mut(&mut self) -> impl Iterator<Item = &mut Tabs> {
+        std::iter::once(&mut self.tabs).chain(self.tour.as_mut().map(|tour| &mut tour.before))
+    }
+
+    /// Nothing is downloaded without a click.
+    pub(super) fn go_to_stop(&mut self, stop: TourStop) {
+        if stop == TourStop::Untrained || self.tour.is_none() {
+            self.begin_tour();
+        }
+        self.pause_training();
+        match stop {
+            TourStop::Untrained => {}
+            TourStop::Trained => self.start_training(None, None),
+            TourStop::Pretrained => {
+                self.tabs.chosen = Tab::Pretrained;
+                self.tabs.work_mut().selection.panel = Panel::Findings;
+            }
+            TourStop::Broken => {
+                // A causal mask would hide the padding anyway.
+                if self.tabs.input().kind != InputKind::Text || self.tabs.is_always_causal() {
+                    self.tabs.chosen = Tab::Build;
+                }
+                let work = self.tabs.work_mut();
+                work.interventions.plant(Some(Bug::MaskForgotten), None);
+                work.selection.panel = Panel::Findings;
+            }
+        }
+        if let Some(tour) = &mut self.tour {
+            tour.stop = stop;
+        }
+    }
+
+    fn begin_tour(&mut self) {
+        self.end_tour();
+        self.pause_training();
+        self.drop_what_is_incoming();
+        let mut before = std::mem::take(&mut self.tabs);
+        before.build.training.abandon_start();
+        let pretrained = &mut self.tabs.pretrained;
+        pretrained.choice = before.pretrained.choice.take();
+        pretrained.model.clone_from(&before.pretrained.model);
+        pretrained.work = Workspace::default();
+        pretrained.work.suit(pretrained.model.as_ref().map(|model| &model.info));
+        self.tour = Some(Tour { stop: TourStop::Untrained, before });
+    }
+
+    pub(super) fn end_tour(&mut self) {
+        let Some(Tour { before, .. }) = self.tour.take() else { return };
+        self.pause_training();
+        self.drop_what_is_incoming();
+        let during = std::mem::replace(&mut self.tabs, before);
+        // A model that was fetched for the tour is not thrown away, unless it would replace the user's own.
+        if self.tabs.pretrained.model.is_none() {
+            let work = self.tabs.first_workspace();
+            let pretrained = &mut self.tabs.pretrained;
+            pretrained.choice = during.pretrained.choice;
+            if let Some(model) = during.pretrained.model {
+                pretrained.work = work;
+                pretrained.work.suit(Some(&model.info));
+                pretrained.model = Some(model);
+                pretrained.used = true;
+            }
+        }
+    }
+
+    /// It was meant for tabs that are being put away.
+    fn drop_what_is_incoming(&mut self) {
+        self.assets.incoming_files.clear();
+        self.assets.incoming_media.clear();
+        self.outbox.withdraw(|purpose| matches!(purpose, Purpose::Example(Tab::Files, _)));
+    }
+}

@@ -1,0 +1,234 @@
+//! What the user can do with training.
+
+use serde_json::Value;
+
+use super::{Form, OwnSettings, TrainingRun};
+use crate::config::{Config, Options, Preset, Task};
+use crate::page::outbox::Purpose;
+use crate::page::{Design, Input, Interventions, Masks, Origin, Panel, Place, Reading, State, Tab};
+use crate::train::Experiment;
+use crate::worker::requests::{Key, Request, TrainingForm};
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum TrainingAction {
+    SetTask(Task),
+    /// A field of the form, by its name in JSON.
+    SetField(String, String),
+    /// Empties the form, but for the passage to learn from.
+    ClearFields,
+    Command(TrainingCommand),
+    SingleStep,
+    /// Takes an experiment's settings, with or without its cure, and starts it.
+    Experiment {
+        experiment: Experiment,
+        cured: bool,
+    },
+    Reset,
+    /// Shows the weights of an earlier step, or the last ones.
+    Replay(Option<usize>),
+    AnotherExample,
+    ShowTrained,
+    /// Goes to the Training panel under Build.
+    OpenPanel,
+}
+
+/// What the panel's main button does.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum TrainingCommand {
+    Start,
+    /// Starts, though there is a run that this replaces.
+    Replace,
+    Pause,
+    Resume,
+    More,
+}
+
+const MORE_STEPS: usize = 100;
+
+impl TrainingCommand {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Start => "Start",
+            Self::Replace => "Discard it and start again",
+            Self::Pause => "Pause",
+            Self::Resume => "Resume",
+            Self::More => "100 more steps",
+        }
+    }
+}
+
+impl State {
+    pub fn is_training(&self) -> bool {
+        self.outbox.any_pending(|purpose| matches!(purpose, Purpose::Train(_)))
+    }
+
+    /// The run in view, if it can take more steps.
+    fn resumable(&self) -> Option<&TrainingRun> {
+        self.tabs.trained().filter(|run| run.is_live && !run.has_diverged() && !self.is_training())
+    }
+
+    pub fn training_command(&self) -> TrainingCommand {
+        match self.resumable() {
+            _ if self.is_training() => TrainingCommand::Pause,
+            Some(run) if run.progress().finished => TrainingCommand::More,
+            Some(_) => TrainingCommand::Resume,
+            None if self.tabs.build.training.run.is_some() => TrainingCommand::Replace,
+            None => TrainingCommand::Start,
+        }
+    }
+
+    pub fn can_step(&self) -> bool {
+        !matches!(self.training_command(), TrainingCommand::Pause | TrainingCommand::Replace)
+    }
+
+    pub(in crate::page) fn apply_training(&mut self, action: TrainingAction) {
+        let build = &mut self.tabs.build;
+        match action {
+            TrainingAction::SetTask(task) => {
+                build.training.form.task = task;
+                self.pause_training();
+            }
+            TrainingAction::SetField(name, text) => _ = build.training.form.fields.insert(name, text),
+            TrainingAction::ClearFields => build.training.form.fields.retain(|name, _| name == "text"),
+            TrainingAction::OpenPanel => {
+                build.work.selection.panel = Panel::Training;
+                self.tabs.chosen = Tab::Build;
+            }
+            TrainingAction::ShowTrained => build.show_trained(),
+            TrainingAction::Command(TrainingCommand::Start | TrainingCommand::Replace) => {
+                self.start_training(None, None)
+            }
+            TrainingAction::Command(TrainingCommand::Pause) => self.pause_training(),
+            TrainingAction::Command(TrainingCommand::Resume) => self.resume_training(None),
+            TrainingAction::Command(TrainingCommand::More) => self.resume_training(Some(MORE_STEPS)),
+            TrainingAction::SingleStep => match self.training_command() {
+                TrainingCommand::Start => self.start_training(Some(1), None),
+                _ => self.resume_training(Some(1)),
+            },
+            TrainingAction::Experiment { experiment, cured } => self.start_experiment(experiment, cured),
+            TrainingAction::Reset => self.reset_training(),
+            TrainingAction::Replay(step) => {
+                if let Some(run) = build.training.run.as_mut().filter(|run| run.is_live) {
+                    run.replay = step.filter(|&step| step < run.record.progress.done);
+                    self.pause_training();
+                }
+            }
+            TrainingAction::AnotherExample => self.another_example(),
+        }
+    }
+
+    /// Trains the model that Build's controls describe, for some steps or to the end.
+    pub(in crate::page) fn start_training(&mut self, steps: Option<usize>, experiment: Option<(Experiment, bool)>) {
+        self.pause_training();
+        self.dismiss(Place::Training);
+        self.tabs.chosen = Tab::Build;
+        let build = &mut self.tabs.build;
+        build.work.selection.panel = Panel::Training;
+        build.work.interventions = Interventions::default();
+        let masks = build.work.masks.clone();
+        let attention = match masks.attention() {
+            Ok(attention) => attention,
+            Err(message) => return self.report(Place::Training, message),
+        };
+
+        let Form { task, fields } = build.training.form.clone();
+        let model = Options { causal: Some(masks.causal), attention: Some(attention), ..build.design.options() };
+        let key = self.assets.create(Origin::Training, Reading::Files(None));
+        build.training.starting = Some(TrainingRun {
+            key,
+            design: build.design.clone(),
+            masks,
+            task,
+            experiment,
+            input: Input::default(),
+            set_aside: false,
+            kept: None,
+            is_live: true,
+            record: Default::default(),
+            replay: None,
+            follows_best_head: true,
+            examples_shown: 0,
+            asked_to_keep: None,
+        });
+        let form = Some(Box::new(TrainingForm { model, task, fields }));
+        self.outbox.send(Purpose::Train(key), Request::Train { key, form, steps });
+    }
+
+    fn resume_training(&mut self, steps: Option<usize>) {
+        let Some(key) = self.resumable().map(|run| run.key) else { return };
+        self.dismiss(Place::Training);
+        self.outbox.withdraw(|purpose| purpose == Purpose::KeepTrained(key));
+        if let Some(run) = &mut self.tabs.build.training.run {
+            run.replay = None;
+            run.asked_to_keep = None;
+        }
+        self.outbox.send(Purpose::Train(key), Request::Train { key, form: None, steps });
+    }
+
+    pub(in crate::page) fn pause_training(&mut self) {
+        self.outbox.cancel(|purpose| matches!(purpose, Purpose::Train(_)));
+    }
+
+    fn start_experiment(&mut self, experiment: Experiment, cured: bool) {
+        let build = &mut self.tabs.build;
+        if build.training.own_settings.is_none() {
+            let design = build.design.clone();
+            let masks = build.work.masks.clone();
+            build.training.own_settings = Some(OwnSettings { design, masks, form: build.training.form.clone() });
+        }
+        let mut options = if cured { experiment.cured() } else { experiment.broken() };
+        let small = Config { d_model: 16, heads: 1, layers: 1, d_ff: 32, ..Config::default() };
+        let config = options.model.take().unwrap_or_default().over(small);
+        build.set_design(Design::of_config(&config, Preset::Default, config.seed as usize));
+        build.work.masks = Masks::default();
+
+        let mut form = Form { task: options.task.take().unwrap_or(Task::Reverse), ..Form::default() };
+        if let Ok(Value::Object(fields)) = serde_json::to_value(options) {
+            for (name, value) in fields {
+                let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+                form.fields.insert(name, text);
+            }
+        }
+        build.training.form = form;
+        self.start_training(None, Some((experiment, cured)));
+    }
+
+    fn reset_training(&mut self) {
+        self.outbox.withdraw(|purpose| matches!(purpose, Purpose::Train(_)));
+        self.abandon_example(Tab::Build);
+        self.dismiss(Place::Training);
+        let build = &mut self.tabs.build;
+        build.training.run = None;
+        build.training.starting = None;
+        build.work.interventions.silenced.clear();
+        if let Some(own) = build.training.own_settings.take() {
+            build.set_design(own.design);
+            build.work.masks = own.masks;
+            build.training.form = own.form;
+        }
+    }
+
+    pub(super) fn another_example(&mut self) {
+        let Some(run) = self.tabs.build.training.run.as_mut() else { return };
+        let Some(key) = run.source().key() else { return };
+        let index = run.examples_shown;
+        run.examples_shown += 1;
+        if self.require(key) {
+            self.ask_for_example(Tab::Build, key, index);
+        }
+    }
+
+    pub(in crate::page) fn ask_for_example(&mut self, tab: Tab, key: Key, index: usize) {
+        self.abandon_example(tab);
+        self.outbox.send(Purpose::Example(tab, key), Request::Example { key, index });
+    }
+
+    /// The selection stops following the best head once the user picks one.
+    pub(in crate::page) fn stop_following(&mut self) {
+        if self.tabs.in_view() == Tab::Build
+            && let Some(run) = &mut self.tabs.build.training.run
+        {
+            run.follows_best_head = false;
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Training the model under Build: the form, and the run that it gave.
+
+mod commands;
+mod replies;
+
+pub use commands::{TrainingAction, TrainingCommand};
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{BuildTab, Design, Input, Masks};
+use crate::config::Task;
+use crate::diagnosis::Rule;
+use crate::train::{Experiment, Step};
+use crate::worker::events::TrainingProgress;
+use crate::worker::requests::{Key, Source};
+
+/// What the next run will be asked to do.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Form {
+    pub task: Task,
+    /// The other fields of `TrainOptions` as they were typed, by their names in JSON.
+    pub fields: BTreeMap<String, String>,
+}
+
+impl Default for Form {
+    fn default() -> Self {
+        Self { task: Task::Reverse, fields: BTreeMap::new() }
+    }
+}
+
+/// The user's own settings, while an experiment's stand in their place.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct OwnSettings {
+    design: Design,
+    masks: Masks,
+    form: Form,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Training {
+    pub form: Form,
+    pub run: Option<TrainingRun>,
+    /// A run whose first step has not come. It replaces the last one only then, since its settings may be refused.
+    #[serde(skip)]
+    starting: Option<TrainingRun>,
+    own_settings: Option<OwnSettings>,
+}
+
+/// How a run has gone so far.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Record {
+    history: Vec<Step>,
+    progress: TrainingProgress,
+}
+
+/// A run's weights as a file, and its record up to them. This is what outlives the engine.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct Kept {
+    key: Key,
+    record: Arc<Record>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TrainingRun {
+    pub key: Key,
+    /// The controls when it started. While they describe another model or task, it waits out of sight.
+    pub design: Design,
+    masks: Masks,
+    pub task: Task,
+    /// The experiment that it is, and whether with its cure.
+    pub experiment: Option<(Experiment, bool)>,
+    pub input: Input,
+    /// Whether a link asked for the same model untrained.
+    pub(super) set_aside: bool,
+    kept: Option<Kept>,
+
+    /// Whether the engine still has the optimizer's state and the earlier weights, to go on or to replay.
+    #[serde(skip)]
+    pub is_live: bool,
+    #[serde(skip)]
+    record: Arc<Record>,
+    /// The step being replayed, if it is not the last.
+    #[serde(skip)]
+    pub replay: Option<usize>,
+    /// Whether the selection follows the best head. It stops once the user picks one.
+    #[serde(skip)]
+    follows_best_head: bool,
+    #[serde(skip)]
+    examples_shown: usize,
+    /// The last step whose weights were asked for, to keep them.
+    #[serde(skip)]
+    asked_to_keep: Option<usize>,
+}
+
+impl TrainingRun {
+    /// After a reload, a long history has only some of its steps.
+    pub fn history(&self) -> &[Step] {
+        &self.record.history
+    }
+
+    pub fn progress(&self) -> &TrainingProgress {
+        &self.record.progress
+    }
+
+    pub fn has_diverged(&self) -> bool {
+        self.progress().findings.iter().any(|finding| finding.rule == Rule::Diverged)
+    }
+
+    pub fn step_in_view(&self) -> usize {
+        self.replay.unwrap_or(self.progress().done)
+    }
+
+    pub(super) fn source(&self) -> Source {
+        match &self.kept {
+            Some(kept) if !self.is_live => Source::whole(kept.key),
+            _ => Source::Trained { key: self.key, step: self.step_in_view() },
+        }
+    }
+}
+
+impl Training {
+    /// Whether there is a run to discard, or settings of the user's own to give back.
+    pub fn can_reset(&self) -> bool {
+        self.run.is_some() || self.own_settings.is_some()
+    }
+
+    pub(super) fn keys(&self) -> Vec<Key> {
+        let mut keys = Vec::new();
+        for run in self.run.iter().chain(&self.starting) {
+            keys.extend(run.is_live.then_some(run.key));
+            keys.extend(run.kept.as_ref().map(|kept| kept.key));
+            keys.extend(run.input.keys());
+        }
+        keys
+    }
+
+    pub(super) fn abandon_start(&mut self) {
+        self.starting = None;
+    }
+
+    pub(super) fn forget(&mut self, key: Key) {
+        let Some(run) = &mut self.run else { return };
+        run.input.forget(key);
+        run.kept.take_if(|kept| kept.key == key);
+        if run.kept.is_none() && !run.is_live {
+            self.run = None;
+        }
+    }
+
+    /// Falls back on the weights that were kept, now that the engine has lost the run. Says what that cost, if anything.
+    pub(super) fn end_live_run(&mut self) -> Option<String> {
+        self.abandon_start();
+        let run = self.run.as_mut()?;
+        let Some(kept) = &run.kept else {
+            self.run = None;
+            return Some(
+                "The training run was under way, and is lost. Weights are kept once it pauses or ends.".into(),
+            );
+        };
+        let kept_steps = kept.record.progress.done;
+        let lost_steps = run.progress().done > kept_steps;
+        run.record = kept.record.clone();
+        run.is_live = false;
+        run.replay = None;
+        lost_steps.then(|| format!("The training after step {kept_steps} is lost."))
+    }
+}
+
+impl BuildTab {
+    /// The training run, if its model and task are the ones that the controls describe.
+    pub fn trained(&self) -> Option<&TrainingRun> {
+        let run = self.training.run.as_ref()?;
+        let same_model =
+            run.design.options() == self.design.options() && run.masks.built_in() == self.work.masks.built_in();
+        (same_model && run.task == self.training.form.task && !run.set_aside).then_some(run)
+    }
+
+    /// Brings back the controls as they were when the run started.
+    pub(super) fn show_trained(&mut self) {
+        let Some(run) = &mut self.training.run else { return };
+        run.set_aside = false;
+        self.training.form.task = run.task;
+        self.work.masks = Masks { padding: self.work.masks.padding, ..run.masks.clone() };
+        let design = run.design.clone();
+        self.set_design(design);
+    }
+}

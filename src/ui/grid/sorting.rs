@@ -1,0 +1,32 @@
+//! The controls that sort and filter the heads.
+
+use attnscope::Label;
+use attnscope::internal::page::Order;
+use leptos::prelude::*;
+
+use crate::app::{App, bind};
+use crate::widgets::{number, select, select_from, select_position, when};
+
+pub fn controls(app: App) -> impl IntoView {
+    let order = bind!(app, ARRANGEMENT.sort);
+    let labels = || {
+        let mut choices = vec![(None, "Any".to_owned())];
+        choices.extend(Label::ALL.iter().map(|&label| (Some(label), label.to_string())));
+        choices
+    };
+    let between = move || {
+        view! {
+            {select_position("From", bind!(app, SELECTION.query), app.result(|overview| overview.queries.clone()))}
+            {select_position("To", bind!(app, SELECTION.key), app.result(|overview| overview.keys.clone()))}
+            {number("Weight at least", bind!(app, ARRANGEMENT.least_weight), 0.0)}
+        }
+    };
+    view! {
+        <div class="row">
+            {select("Sort by", order, Order::MENU)}
+            {when(move || order.value.get() == Order::Weight, between)}
+            {select_from("Label", bind!(app, ARRANGEMENT.label), labels)}
+            {number("Entropy at most", bind!(app, ARRANGEMENT.most_entropy), 0.0)}
+        </div>
+    }
+}

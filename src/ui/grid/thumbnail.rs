@@ -1,0 +1,116 @@
+//! One head in the grid.
+
+use std::collections::BTreeMap;
+
+use attnscope::internal::figure::palette::{Palette, Scale};
+use attnscope::internal::figure::{extent, has_negative};
+use attnscope::internal::page::{Action, HeadId};
+use attnscope::{HeadStats, Label};
+use leptos::prelude::*;
+
+use crate::app::App;
+use crate::widgets::{Look, canvas, memo, react};
+
+/// "next token", "sink on [SEP]"
+pub fn describe(stats: &HeadStats) -> String {
+    match (stats.label, &stats.sink) {
+        (Label::Previous | Label::Next, _) => format!("{} token", stats.label),
+        (label, Some(token)) => format!("{label} on {token}"),
+        (label, None) => label.to_string(),
+    }
+}
+
+/// What all thumbnails read, so that the state is read once and not once for each.
+#[derive(Clone, Copy)]
+pub struct Shared {
+    /// The heads that pass the filter, in order.
+    pub listed: Memo<Vec<HeadId>>,
+    /// The number that each of them is sorted by.
+    numbers: Memo<BTreeMap<HeadId, f32>>,
+    selected: Memo<Option<HeadId>>,
+    /// The one that Tab reaches.
+    pub entry: Memo<Option<HeadId>>,
+    scale: Memo<Scale>,
+    silenced: Memo<Vec<HeadId>>,
+}
+
+impl Shared {
+    pub fn new(app: App) -> Self {
+        let arrangement = app.watch_work(|work| work.arrangement);
+        let weights = app.watch(|state| state.weights().to_vec());
+        let ranked =
+            memo(move || app.grid.get().map(|grid| arrangement.get().list(&grid, &weights.read())).unwrap_or_default());
+        let listed = memo(move || ranked.read().iter().map(|(id, _)| *id).collect::<Vec<_>>());
+        let selected = app.watch(|state| state.drawing().map(|drawing| (drawing.spec().layer, drawing.spec().head)));
+        let entry = memo(move || {
+            let listed = listed.read();
+            selected.get().filter(|id| listed.contains(id)).or(listed.first().copied())
+        });
+        Self {
+            listed,
+            numbers: memo(move || ranked.get().into_iter().collect()),
+            selected,
+            entry,
+            scale: app.watch_work(|work| work.selection.scale),
+            silenced: memo(move || app.shown.get().map(|shown| shown.silenced().to_vec()).unwrap_or_default()),
+        }
+    }
+}
+
+/// Away from its place, when the heads are sorted, it also shows its name and the number that it is sorted by.
+pub fn thumbnail(app: App, shared: Shared, id: HeadId, is_sorted: bool) -> impl IntoView {
+    let (layer, head) = id;
+    let element = NodeRef::<leptos::html::Canvas>::new();
+    react(move || {
+        let element = element.get()?;
+        let grid = app.grid.get()?;
+        let (cells, columns) = grid.thumbnail(id)?;
+        let scale = shared.scale.get();
+        let most = extent(cells);
+        let palette = if has_negative(cells) { Palette::signed(most) } else { Palette::new(scale, most) };
+        canvas::put_pixels(&element, columns, &canvas::opaque(cells.iter().map(|&cell| palette.colour(cell))));
+        Some(())
+    });
+
+    // The attributes read memos of the thumbnail's own, since a shared one would remember them for ever.
+    let stats = memo(move || app.grid.get()?.stats(id).cloned());
+    let is_selected = memo(move || shared.selected.get() == Some(id));
+    let is_entry = memo(move || shared.entry.get() == Some(id));
+    let is_silenced = memo(move || shared.silenced.read().contains(&id));
+    let fault = memo(move || stats.read().as_ref()?.fault);
+    let name = memo(move || {
+        let about = stats.read().as_ref().map_or("still running".to_owned(), describe);
+        let fault = fault.get().map_or(String::new(), |rule| format!(". {}", rule.title()));
+        let silenced = if is_silenced.get() { ". Silenced" } else { "" };
+        format!("Layer {layer}, head {head}: {about}{fault}{silenced}")
+    });
+    let caption = move || match stats.read().as_ref().map(|stats| stats.label) {
+        None => "…",
+        Some(Label::Previous) => "prev",
+        Some(label) => label.name(),
+    };
+    let mark = move || {
+        let Look { class, sign } = Look::of_severity(fault.get()?.severity());
+        Some(view! { <span class=format!("sign {class}")>{sign}</span> })
+    };
+    let place = || {
+        let number = memo(move || shared.numbers.read().get(&id).copied());
+        view! { <small>{move || number.get().map(|number| format!("L{layer} H{head} · {number:.2}"))}</small> }
+    };
+    let on_click = move |_| {
+        app.send(Action::SelectHead(id));
+        if app.peek(super::is_silencing) {
+            app.send(Action::ToggleSilence(id));
+        }
+    };
+    view! {
+        <button class="thumbnail" class:silenced=is_silenced class:waiting=move || stats.read().is_none()
+            data-head=format!("{layer}.{head}") aria-label=name title=name aria-pressed=move || is_selected.get().to_string()
+            tabindex=move || if is_entry.get() { 0 } else { -1 } on:click=on_click>
+            <canvas node_ref=element width="1" height="1" />
+            {mark}
+            <small>{caption}</small>
+            {is_sorted.then(place)}
+        </button>
+    }
+}

@@ -1,0 +1,53 @@
+//! The address bar and the history.
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use leptos::prelude::{set_timeout, window};
+use wasm_bindgen::JsValue;
+
+/// Safari throws if the address changes more than 100 times in 30 seconds.
+const DELAY: Duration = Duration::from_millis(350);
+
+thread_local! {
+    /// The fragment that is about to replace the present one.
+    static PENDING: RefCell<Option<String>> = const { RefCell::new(None) };
+}
+
+/// The part of the address after "#".
+pub fn fragment() -> String {
+    window().location().hash().unwrap_or_default().trim_start_matches('#').to_owned()
+}
+
+/// The new fragment after the user has changed it. What was still to be written belongs to the place that was left.
+pub fn follow() -> String {
+    PENDING.take();
+    fragment()
+}
+
+/// This page's address, with another fragment.
+pub fn with_fragment(fragment: &str) -> String {
+    let address = window().location().href().unwrap_or_default();
+    let page = address.split('#').next().unwrap_or_default();
+    if fragment.is_empty() { page.to_owned() } else { format!("{page}#{fragment}") }
+}
+
+pub fn publish(fragment: String, push: bool) {
+    if !push {
+        if PENDING.replace(Some(fragment)).is_none() {
+            set_timeout(write_pending, DELAY);
+        }
+        return;
+    }
+    // Back must return to the last state of the place that is being left.
+    write_pending();
+    if let Ok(history) = window().history() {
+        let _ = history.push_state_with_url(&JsValue::NULL, "", Some(&with_fragment(&fragment)));
+    }
+}
+
+fn write_pending() {
+    if let (Some(fragment), Ok(history)) = (PENDING.take(), window().history()) {
+        let _ = history.replace_state_with_url(&JsValue::NULL, "", Some(&with_fragment(&fragment)));
+    }
+}

@@ -1,0 +1,118 @@
+//! The page's end of the worker: it sends requests, passes replies on, and starts a new worker if one dies.
+
+use std::cell::RefCell;
+
+use attnscope::internal::page::{Action, Place};
+use attnscope::internal::worker::events::{Event, Outcome, Reply};
+use attnscope::internal::worker::requests::Request;
+use js_sys::{Array, Float32Array, Uint8Array};
+use wasm_bindgen::prelude::*;
+use web_sys::{MessageEvent, Worker, WorkerOptions, WorkerType};
+
+use crate::app::App;
+use crate::browser::{field, object};
+
+/// A worker that dies this often without finishing a run will not do better next time.
+const MOST_RESTARTS: u32 = 3;
+
+/// What travels with a request: the name of its field, and a typed array or an object of files.
+pub type Attachment = (&'static str, JsValue);
+
+#[derive(Default)]
+struct Engine {
+    worker: Option<Worker>,
+    is_listening: bool,
+    /// The messages that wait until it is.
+    waiting: Vec<JsValue>,
+    restarts: u32,
+}
+
+thread_local! {
+    static ENGINE: RefCell<Engine> = RefCell::default();
+}
+
+impl Engine {
+    fn post(&mut self, message: JsValue) {
+        match &self.worker {
+            Some(worker) if self.is_listening => _ = worker.post_message(&message),
+            _ => self.waiting.push(message),
+        }
+    }
+
+    fn stop(&mut self) {
+        if let Some(worker) = self.worker.take() {
+            worker.set_onmessage(None);
+            worker.set_onerror(None);
+            worker.terminate();
+        }
+        self.is_listening = false;
+        self.waiting.clear();
+    }
+}
+
+pub fn start(app: App) {
+    let options = WorkerOptions::new();
+    options.set_type(WorkerType::Module);
+    let Ok(worker) = Worker::new_with_options("./worker.js", &options) else {
+        return give_up(app, "the page must be served over HTTP, not opened as a file");
+    };
+    let on_message = Closure::<dyn Fn(MessageEvent)>::new(move |event: MessageEvent| receive(app, &event.data()));
+    let on_error = Closure::<dyn Fn(JsValue)>::new(move |event: JsValue| restart(app, &field(&event, "message")));
+    worker.set_onmessage(Some(on_message.into_js_value().unchecked_ref()));
+    worker.set_onerror(Some(on_error.into_js_value().unchecked_ref()));
+    ENGINE.with_borrow_mut(|engine| engine.worker = Some(worker));
+}
+
+fn give_up(app: App, cause: &str) {
+    app.report(Place::Engine, format!("The engine cannot run: {cause}. Reload the page to try again."));
+}
+
+fn restart(app: App, reason: &JsValue) {
+    let restarts = ENGINE.with_borrow_mut(|engine| {
+        engine.stop();
+        engine.restarts += 1;
+        engine.restarts
+    });
+    if restarts > MOST_RESTARTS {
+        return give_up(app, reason.as_string().as_deref().unwrap_or("it could not be loaded"));
+    }
+    start(app);
+    app.send(Action::EngineRestarted);
+}
+
+fn receive(app: App, message: &JsValue) {
+    if let Some(name) = field(message, "ready").as_string() {
+        ENGINE.with_borrow_mut(|engine| {
+            engine.is_listening = true;
+            for message in std::mem::take(&mut engine.waiting) {
+                engine.post(message);
+            }
+        });
+        return app.send(Action::EngineReady(name));
+    }
+    let Ok(mut reply) = serde_wasm_bindgen::from_value::<Reply>(field(message, "reply")) else {
+        return restart(app, &field(message, "died"));
+    };
+    for array in Array::from(&field(message, "arrays")) {
+        reply.arrays.push(array.unchecked_into::<Float32Array>().to_vec());
+    }
+    reply.bytes = field(message, "bytes").unchecked_into::<Uint8Array>().to_vec();
+    if matches!(reply.outcome, Outcome::Done(Event::Ran(..))) {
+        ENGINE.with_borrow_mut(|engine| engine.restarts = 0);
+    }
+    app.send(Action::Reply(reply));
+}
+
+pub fn send(app: App, id: u32, request: &Request, attachment: Option<Attachment>) {
+    match serde_wasm_bindgen::to_value(request) {
+        Ok(request) => {
+            let message = object([("id", id.into()), ("request", request)].into_iter().chain(attachment));
+            ENGINE.with_borrow_mut(|engine| engine.post(message));
+        }
+        Err(error) => {
+            let reply = Reply::failed(id, &attnscope::Error::InvalidConfig(error.to_string()));
+            // After the other effects of this action, as a reply of the engine's would come.
+            leptos::task::spawn_local(async move { app.send(Action::Reply(reply)) });
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Carries out the state's effects in a browser, and turns what happens there into actions.
+
+pub mod address;
+mod download;
+mod engine;
+mod media;
+pub mod storage;
+
+pub use download::save_canvas;
+
+use std::time::Duration;
+
+use attnscope::internal::page::{Action, Effect, Origin, Reading};
+use attnscope::internal::worker::events::Reply;
+use attnscope::internal::worker::requests::{Key, Request};
+use leptos::prelude::{Get, Memo, With, set_timeout, window_event_listener};
+use leptos::task::spawn_local;
+use wasm_bindgen::JsValue;
+
+use crate::app::App;
+use crate::browser;
+use crate::widgets::react;
+use engine::Attachment;
+
+pub fn start(app: App) {
+    engine::start(app);
+    let saved = storage::start(app);
+    app.send(Action::Start { saved, fragment: address::fragment(), reloaded: browser::was_reloaded() });
+    window_event_listener(leptos::ev::hashchange, move |_| app.send(Action::FollowLink(address::follow())));
+
+    // Only once there is a picture, so that the offline copy's downloads do not hold it up.
+    let has_picture = Memo::new(move |_| app.shown.with(Option::is_some));
+    react(move || has_picture.get().then(|| set_timeout(browser::keep_offline, Duration::from_secs(1))));
+}
+
+pub fn perform(app: App, effects: Vec<Effect>) {
+    for effect in effects {
+        match effect {
+            Effect::Send { id, request } => engine::send(app, id, &request, None),
+            Effect::Load { id, key, origin, reading } => spawn_local(load(app, id, key, origin, reading)),
+            Effect::Hold { key, bytes } => storage::hold(key, browser::blob(&bytes, "").into_iter().collect()),
+            Effect::Keep(key) => spawn_local(async move {
+                let kept = storage::keep(key).await;
+                app.send(Action::Kept { key, kept });
+            }),
+            Effect::Discard(key) => storage::discard(key),
+            Effect::Download { name, bytes, as_png } => spawn_local(download::save(app, name, bytes, as_png)),
+            Effect::Address { fragment, push } => address::publish(fragment, push),
+        }
+    }
+    storage::save_soon(app);
+}
+
+async fn load(app: App, id: u32, key: Key, origin: Origin, reading: Reading) {
+    match prepare(key, &origin, reading).await {
+        Ok((request, attachment)) => engine::send(app, id, &request, Some(attachment)),
+        Err(cause) => {
+            let error = attnscope::Error::BadFile(format!("{}: {cause}", origin.name()));
+            app.send(Action::Reply(Reply::failed(id, &error)));
+        }
+    }
+}
+
+/// The request that gives the engine an asset. The error follows the asset's name.
+async fn prepare(key: Key, origin: &Origin, reading: Reading) -> Result<(Request, Attachment), String> {
+    let (names, blobs) = match origin {
+        Origin::Files(files) => {
+            let blobs = storage::content(key, files.len()).await.ok_or("this browser no longer has it.")?;
+            (files.iter().map(|file| file.name.clone()).collect(), blobs)
+        }
+        Origin::Site(path) => {
+            let blob = browser::fetch_blob(path).await.map_err(|_| "the sample could not be fetched.")?;
+            (vec![origin.name()], vec![blob])
+        }
+        Origin::Hub(_) | Origin::Training => return Err("it is not a file.".into()),
+    };
+    let first = blobs.first().ok_or("there is nothing to open. Hidden files are left out.")?;
+    Ok(match reading {
+        Reading::Files(kind) => {
+            let files = browser::object(names.into_iter().zip(blobs.into_iter().map(JsValue::from)));
+            (Request::Open { key, kind }, ("files", files))
+        }
+        Reading::Picture => {
+            let image = media::decode_picture(first).await?;
+            let pixels = js_sys::Uint8Array::from(image.data.as_slice());
+            (Request::Picture { key, width: image.width, height: image.height }, ("bytes", pixels.into()))
+        }
+        Reading::Pixels { width, height } => {
+            let pixels = browser::wait(first.array_buffer()).await.map_err(|_| "it could not be read.")?;
+            (Request::Picture { key, width, height }, ("bytes", pixels))
+        }
+        Reading::Sound => {
+            let samples = js_sys::Float32Array::from(media::decode_sound(first).await?.as_slice());
+            (Request::Sound { key, rate: media::RATE }, ("floats", samples.into()))
+        }
+    })
+}

@@ -1,0 +1,28 @@
+//! What the page keeps in the browser, and what it cannot.
+
+use attnscope::internal::limits::readable;
+use attnscope::internal::page::{Action, STORAGE_BYTES, State};
+use leptos::prelude::*;
+
+use crate::app::App;
+use crate::host;
+use crate::widgets::{button, hint};
+
+pub fn storage(app: App) -> impl IntoView {
+    let used =
+        app.watch(|state| format!("Files take {} of {}.", readable(state.stored_bytes()), readable(STORAGE_BYTES)));
+    let clear = move || {
+        app.send(Action::ClearStorage);
+        host::storage::clear();
+    };
+    view! {
+        {hint("Your settings, files, pictures and sounds, the trained model and the pinned run outlive a reload. Downloaded models are apart, under Pretrained.")}
+        <p class="hint">{used}</p>
+        {button("Clear them and start afresh", "", clear)}
+    }
+}
+
+pub fn not_kept(app: App) -> impl IntoView {
+    let sentences = app.watch(State::not_kept);
+    move || sentences.get().into_iter().map(|text| view! { <p class="notice" role="status">{text}</p> }).collect_view()
+}

@@ -1,0 +1,144 @@
+//! The trace that the page is showing, and the answers about it.
+
+use std::rc::Rc;
+
+use super::events::{Drawn, Failure, QueryNumbers};
+use super::requests::{Drawing, Target};
+use super::run::Traced;
+use crate::diagnosis::Comparison;
+use crate::error::Result;
+use crate::figure::{Figure, FigureSpec};
+use crate::trace::Trace;
+use crate::trace::{SiteKind, SiteShape};
+use crate::train::GradientFlow;
+
+/// The positional encoding's picture shows no more rows than this.
+const MOST_POSITIONS: usize = 512;
+
+pub struct Current {
+    /// The id of the request that made it.
+    pub id: u32,
+    pub traced: Rc<Traced>,
+    site: Option<SiteKind>,
+    pub item: usize,
+    /// What it is compared with, and the title of that trace's figure.
+    other: Option<(Rc<Traced>, String)>,
+    /// The comparison that was asked for, or why there is none.
+    pub comparison: Option<std::result::Result<Comparison, String>>,
+}
+
+impl Current {
+    pub fn new(
+        id: u32,
+        target: &Target,
+        traced: Rc<Traced>,
+        against: Option<std::result::Result<Rc<Traced>, Failure>>,
+    ) -> Self {
+        let mut current = Self { id, traced, site: target.site, item: target.item, other: None, comparison: None };
+        let Some((against, asked)) = against.zip(target.against.as_ref()) else { return current };
+        match against {
+            Ok(other) => {
+                let comparison = current.traced.trace.compare(&other.trace);
+                current.comparison = Some(comparison.map_err(|error| error.to_string()));
+                current.other = Some((other, asked.title.clone()));
+            }
+            Err(failure) => current.comparison = Some(Err(format!("{}: {}", asked.title, failure.message))),
+        }
+        current
+    }
+
+    /// Those that a new run with the same subject can take over.
+    pub fn traces(&self) -> Vec<Rc<Traced>> {
+        let other = self.other.iter().map(|(other, _)| other.clone());
+        other.chain([self.traced.clone()]).collect()
+    }
+
+    /// The kind of attention that is shown.
+    pub fn trace(&self) -> &Trace {
+        at_site(&self.traced.trace, self.site).unwrap_or(&self.traced.trace)
+    }
+
+    /// The trace to draw beside it, if the two could be compared, and its title.
+    fn other(&self) -> Option<(&Trace, &str)> {
+        let (other, title) = self.other.as_ref().filter(|_| matches!(self.comparison, Some(Ok(_))))?;
+        let kind = self.trace().kind();
+        let part = if kind == self.traced.trace.kind() { &other.trace } else { at_site(&other.trace, Some(kind))? };
+        Some((part, title))
+    }
+
+    pub fn draw(&self, drawing: &Drawing) -> Drawn {
+        let drawing = drawing.within(&shapes(self.trace()), self.traced.model.is_some());
+        let mut drawn = Drawn { drawing, figures: Vec::new(), query: None, problem: None };
+        if let Err(error) = self.fill(&mut drawn) {
+            drawn.problem = Some(error.to_string());
+        }
+        drawn
+    }
+
+    /// What it has filled in by the time of an error is still drawn.
+    fn fill(&self, drawn: &mut Drawn) -> Result<()> {
+        let trace = self.trace();
+        drawn.figures.push(trace.figure(&drawn.drawing.spec())?);
+        match &drawn.drawing {
+            Drawing::Heatmap(spec) => {
+                if let Some((other, title)) = self.other() {
+                    drawn.figures = compared(drawn.figures[0].clone(), other, title, spec)?;
+                }
+            }
+            Drawing::Arcs(spec, heads) => {
+                trace.reserve_maps(heads.len() + 3)?;
+                for &head in heads {
+                    drawn.figures.push(trace.figure(&FigureSpec { head, ..*spec })?);
+                }
+            }
+            Drawing::Query(spec, query) => drawn.query = Some(self.query(spec, *query)?),
+        }
+        Ok(())
+    }
+
+    fn query(&self, spec: &FigureSpec, query: usize) -> Result<QueryNumbers> {
+        let trace = self.trace();
+        let (detail, [query, keys, products]) = trace.query_detail(spec.layer, spec.head, spec.item, query)?;
+        let record = trace.record_for("The Q·K view")?;
+        let d_model = record.encoder.config.d_model;
+        let positions = record.positions().map(|table| table.band(0..table.rows.min(MOST_POSITIONS)).to_vec());
+        let positions = positions.unwrap_or_default();
+        Ok(QueryNumbers { detail, d_model, query, keys, products, positions })
+    }
+
+    /// Every head's weight from a query to a key, or from the nearest ones that its layer has.
+    pub fn weights(&self, query: usize, key: usize) -> Vec<f32> {
+        let mut weights = Vec::new();
+        for (layer, shape) in shapes(self.trace()).into_iter().enumerate() {
+            let item = self.item.min(shape.items - 1);
+            for head in 0..shape.heads {
+                let row = self.trace().row(layer, head, item, query.min(shape.queries - 1));
+                weights.push(row[key.min(shape.keys - 1)]);
+            }
+        }
+        weights
+    }
+
+    pub fn gradients(&self) -> Result<GradientFlow> {
+        let record = self.trace().record_for("Gradient flow")?;
+        crate::train::probe(&record.encoder, &record.batch, None)
+    }
+}
+
+pub fn shapes(trace: &Trace) -> Vec<SiteShape> {
+    trace.sites().iter().map(|site| site.shape).collect()
+}
+
+fn at_site(trace: &Trace, site: Option<SiteKind>) -> Option<&Trace> {
+    trace.parts().find(|part| Some(part.kind()) == site)
+}
+
+/// Both traces' figures, and their difference if their cells line up.
+fn compared(ours: Figure, other: &Trace, title: &str, spec: &FigureSpec) -> Result<Vec<Figure>> {
+    let mut theirs = other.figure(spec)?;
+    theirs.title = title.to_owned();
+    if other.tokens().is_empty() && theirs.size() == ours.size() {
+        theirs.take_labels(&ours);
+    }
+    Ok(ours.compared(theirs))
+}

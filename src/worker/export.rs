@@ -1,0 +1,97 @@
+//! Files made from the trace that the page is showing.
+
+use super::current::Current;
+use super::events::Drawn;
+use super::overview;
+use super::requests::{Drawing, Export};
+use crate::diagnosis::Finding;
+use crate::error::{Error, Result, fail};
+use crate::figure::export::{self, svg};
+use crate::formats::File;
+use crate::trace::SiteKind;
+
+impl Current {
+    pub fn export(&self, export: &Export) -> Result<File> {
+        match export {
+            Export::Svg { drawing, scale, sentences, caption } => {
+                let drawn = self.draw_whole(drawing)?;
+                let svg = match (&drawn.drawing, &drawn.query) {
+                    (_, Some(numbers)) => {
+                        let vectors = [&numbers.query[..], &numbers.keys, &numbers.products];
+                        svg::query_table(&drawn.figures[0], &numbers.detail, vectors, caption)
+                    }
+                    (Drawing::Arcs(..), _) => svg::arcs(&drawn.figures, *sentences, caption),
+                    _ => svg::heatmaps(&drawn.figures, *scale, caption),
+                };
+                Ok(File::new(file_name(&drawn, "svg"), svg.into_bytes()))
+            }
+            Export::Csv(drawing) => {
+                let drawn = self.draw_whole(drawing)?;
+                let csv = match &drawn.query {
+                    Some(query) => export::query_csv(&query.detail),
+                    None => export::csv(&drawn.figures),
+                };
+                Ok(File::new(file_name(&drawn, "csv"), csv))
+            }
+            Export::Npy => Ok(File::new(self.maps_name("npy"), self.trace().to_npy()?)),
+            Export::Json => Ok(File::new(self.maps_name("json"), self.trace().to_json()?.into_bytes())),
+            Export::Markdown { about, training } => {
+                Ok(File::new("attention-report.md", self.markdown(about, training).into_bytes()))
+            }
+            Export::Model { step } => {
+                let Some(model) = &self.traced.model else {
+                    fail!(InvalidInput, "An attention file has no weights to save.")
+                };
+                let mut file = model.save()?.swap_remove(0);
+                if let Some(step) = step {
+                    file.name = file.name.replace(".safetensors", &format!("-step-{step}.safetensors"));
+                }
+                Ok(file)
+            }
+        }
+    }
+
+    /// A file holds the one kind of attention that is shown, and says which.
+    fn maps_name(&self, extension: &str) -> String {
+        match self.trace().kind() {
+            SiteKind::SelfAttention => format!("attention.{extension}"),
+            kind => format!("{kind}-attention.{extension}"),
+        }
+    }
+
+    /// An export has all of its view, or fails.
+    fn draw_whole(&self, drawing: &Drawing) -> Result<Drawn> {
+        let mut drawn = self.draw(drawing);
+        match drawn.problem.take() {
+            Some(problem) => Err(Error::Unsupported(problem)),
+            None => Ok(drawn),
+        }
+    }
+
+    fn markdown(&self, about: &[(String, String)], training: &[Finding]) -> String {
+        let overview = overview::overview(self);
+        let heads: Vec<_> = overview.grid.layers.iter().map(|layer| layer.heads.clone()).collect();
+        export::markdown(&export::Document {
+            verdict: &overview.verdict(training),
+            about,
+            size: &overview.size,
+            tokens: &self.trace().tokens(),
+            findings: &overview.findings(training),
+            report: &overview.report,
+            heads: &heads,
+        })
+    }
+}
+
+/// "layer-0-head-3-arcs.svg"
+fn file_name(drawn: &Drawn, extension: &str) -> String {
+    let title = drawn.figures[0].title.to_lowercase();
+    let words: Vec<&str> = title.split(|char: char| !char.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let view = match drawn.drawing {
+        _ if drawn.is_comparison() => "-compared".to_owned(),
+        Drawing::Heatmap(_) => String::new(),
+        Drawing::Arcs(..) => "-arcs".to_owned(),
+        Drawing::Query(_, query) => format!("-query-{query}"),
+    };
+    format!("{}{view}.{extension}", words.join("-"))
+}

@@ -1,0 +1,76 @@
+//! Makes a trace, a layer at a time.
+
+use std::rc::Rc;
+
+use super::Clock;
+use super::events::Failure;
+use super::requests::{ModelRun, Subject};
+use super::store::Store;
+use crate::Model;
+use crate::config::Attention;
+use crate::error::{Error, Part};
+use crate::input::{Input, prepare};
+use crate::trace::{RunOptions, Trace};
+
+/// A trace, and what it was made from.
+pub struct Traced {
+    pub subject: Subject,
+    pub trace: Trace,
+    pub model: Option<Model>,
+    /// Spent in the forward pass.
+    pub milliseconds: f64,
+}
+
+pub struct Tracing {
+    /// It is shared only once every layer is done.
+    pub traced: Rc<Traced>,
+    pub layers_done: usize,
+}
+
+impl Tracing {
+    /// Takes one of the `finished` traces if it has this subject.
+    pub fn start(subject: &Subject, finished: &[Rc<Traced>], store: &mut Store) -> Result<Self, Failure> {
+        if let Some(traced) = finished.iter().find(|traced| traced.subject == *subject) {
+            return Ok(Self { traced: traced.clone(), layers_done: traced.trace.layers() });
+        }
+        let (trace, model) = match subject {
+            Subject::Imported { key, options } => (store.imported(*key, options)?, None),
+            Subject::Run(run) => {
+                let model = store.masked_model(run)?;
+                let input =
+                    store.input(run, model.config().d_model).map_err(|error| Failure::about(Part::Input, error))?;
+                let trace = model.start(&input, &run.options).map_err(|error| blame(&model, &input, run, error))?;
+                (trace, Some(model))
+            }
+        };
+        let traced = Traced { subject: subject.clone(), trace, model, milliseconds: 0.0 };
+        Ok(Self { traced: Rc::new(traced), layers_done: 0 })
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.layers_done == self.traced.trace.layers()
+    }
+
+    /// Runs one layer and measures it.
+    pub fn advance(&mut self, clock: Clock) {
+        let traced = Rc::get_mut(&mut self.traced).expect("an unfinished trace is not shared");
+        let before = clock();
+        traced.trace.advance();
+        traced.milliseconds += clock() - before;
+        traced.trace.survey(self.layers_done);
+        self.layers_done += 1;
+    }
+}
+
+/// Finds the part that keeps a run from starting, by trying the run without it.
+fn blame(model: &Model, input: &Input, run: &ModelRun, error: Error) -> Failure {
+    if run.options.bug.is_some() && model.start(input, &RunOptions::default()).is_ok() {
+        return Failure::about(Part::Bug, error);
+    }
+    let takes_input = |encoder| prepare(input, encoder, &model.tokenizer).is_ok();
+    let unmasked = model.encoder.masked(false, Attention::Full {});
+    if !takes_input(&model.encoder) && unmasked.as_ref().is_ok_and(takes_input) {
+        return Failure::about(Part::Masks, error);
+    }
+    Failure::about(Part::Input, error)
+}

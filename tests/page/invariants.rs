@@ -1,0 +1,129 @@
+//! What must hold whenever the page is at rest, whatever led there.
+
+use attnscope::Attention;
+use attnscope::internal::figure::export;
+use attnscope::internal::worker::requests::InputSpec;
+
+use super::browser::Disk;
+use super::*;
+
+/// A problem is in sight, and in the user's words. This holds at any moment.
+pub fn problems_are_in_sight(browser: &Browser) {
+    let state = &browser.state;
+    for (place, message) in state.problems() {
+        let is_general = state.general_problems().contains(&(place, message.clone()));
+        assert_ne!(is_general, state.problem_at(place).is_some(), "{place:?}: {message}");
+        assert!(!has_option_name(&message) && !message.contains("The engine does not have"), "{message}");
+    }
+}
+
+/// "dModel", "attention.k"
+pub fn has_option_name(message: &str) -> bool {
+    let unquoted: String = message.split(['“', '”']).step_by(2).collect();
+    let is_camel_case = |word: &str| word.starts_with(char::is_lowercase) && word.contains(char::is_uppercase);
+    unquoted.split_whitespace().any(|word| is_camel_case(word) || (word.starts_with("attention.") && word.len() > 14))
+}
+
+/// Either the picture is of what the controls say, or it is marked as old and a problem says why.
+pub fn controls_are_in_effect(browser: &Browser) {
+    let state = &browser.state;
+    assert!(!state.is_running());
+    if !state.is_current() {
+        assert!(state.is_old() && state.problems().iter().any(|(place, _)| !place.can_be_dismissed()));
+        return;
+    }
+    assert!(!state.is_old(), "{:?}", state.problems());
+    let shown = browser.shown();
+    assert_eq!(Some(&browser.drawn().drawing), state.drawing().as_ref());
+    assert_eq!(shown.plan.tab, state.tabs.in_view());
+    assert_eq!(shown.overview.comparison.is_some(), state.reference() != Reference::Nothing);
+    let Some((run, model)) = shown.run().zip(shown.overview.model.as_ref()) else {
+        return assert!(state.tabs.shows_attention_file());
+    };
+
+    let work = state.tabs.work();
+    assert_eq!(model.config.causal, work.masks.causal || state.tabs.is_always_causal());
+    if !state.tabs.patterns().is_empty() {
+        assert!(state.tabs.patterns().contains(&work.masks.pattern));
+        assert_eq!(model.config.attention == Attention::Full {}, work.masks.pattern == Pattern::Full);
+    }
+    assert_eq!((model.config.layers, model.config.heads), state.model_size());
+    assert_eq!(run.options.bug, work.interventions.bug);
+    assert!(state.tabs.input_kinds().contains(&state.tabs.input().kind));
+    if let InputSpec::Text { text, .. } = &run.input {
+        assert_eq!(*text, state.tabs.input().text);
+    }
+}
+
+/// The exports are of the run that is shown.
+pub fn exports_agree(browser: &mut Browser) {
+    if !browser.state.is_current() || browser.drawn().problem.is_some() {
+        return;
+    }
+    let drawn = browser.drawn().clone();
+    let expected = match &drawn.query {
+        Some(numbers) => export::query_csv(&numbers.detail),
+        None => export::csv(&drawn.figures),
+    };
+    assert!(browser.export(Format::Csv).bytes == expected);
+    let report = browser.export_text(Format::Markdown).replace('\\', "");
+    assert_has(&report, &browser.shown().verdict().detail.replace('&', "&amp;"));
+    assert_has(&report, &browser.shown().model.to_string());
+    assert_has(&browser.export_text(Format::Svg), &browser.name());
+}
+
+/// Someone else who opens the link sees the picture that is on screen, even an old one, or is told what is missing.
+pub fn link_leads_here(browser: &Browser) {
+    if browser.state.shown().is_none() || browser.state.offer().is_some() {
+        return;
+    }
+    assert_eq!(browser.address(), browser.state.fragment());
+    let mut other = Browser::visit(Disk::default(), browser.address(), false, 1000);
+    assert_eq!(other.fetched, [""; 0], "a link starts no download");
+    other.act(Action::AcceptOffer);
+    if browser.state.left_behind().is_empty() {
+        assert_eq!(other.view(), browser.view(), "{}", browser.address());
+    } else {
+        assert!(other.state.problems().iter().any(|(place, _)| *place == Place::Link), "{}", browser.address());
+    }
+}
+
+pub fn tabs_lose_nothing(browser: &mut Browser) {
+    let tabs = browser.state.tabs.clone();
+    let view = browser.state.is_current().then(|| browser.view());
+    for &(tab, _) in Tab::MENU {
+        browser.act(Action::SwitchTab(tab));
+    }
+    browser.act(Action::SwitchTab(tabs.chosen));
+    // A model that the cache has lost since a reload is offered again, once its tab is looked at.
+    if browser.state.tabs.pretrained.model.is_some() == tabs.pretrained.model.is_some() {
+        // As text, since the record of a run that diverged holds NaN.
+        assert_eq!(format!("{:?}", browser.state.tabs), format!("{tabs:?}"));
+        assert!(view.is_none_or(|view| view == browser.view()));
+    }
+}
+
+/// A reload restores the view, or says what is gone.
+pub fn reload_restores(browser: &mut Browser) {
+    browser.act(Action::Tour(None));
+    browser.act(Action::Training(TrainingAction::Replay(None)));
+    let view = browser.state.is_current().then(|| browser.view());
+    let is_all_kept = !browser.disk.is_full;
+    browser.reload();
+    assert_eq!(browser.fetched, [""; 0], "a reload starts no download");
+    controls_are_in_effect(browser);
+    let is_told = browser.state.offer().is_some() || !browser.state.problems().is_empty();
+    if let Some(view) = view.filter(|_| is_all_kept || !is_told) {
+        assert_eq!(browser.view(), view);
+    }
+}
+
+/// Clearing leaves nothing of the user's in storage or in the engine.
+pub fn clearing_frees_everything(browser: &mut Browser) {
+    browser.send(Action::ClearStorage);
+    browser.paste_link(SMALL);
+    browser.settle();
+    assert_eq!(browser.disk.files.len(), 0);
+    // The site's own samples have the first keys.
+    assert!(browser.session.keys().iter().all(|&key| key <= 2), "{:?}", browser.session.keys());
+}
