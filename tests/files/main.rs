@@ -10,6 +10,7 @@ mod refusals;
 mod reports;
 mod saved;
 mod saving;
+mod shapes;
 mod small_models;
 mod support;
 mod weights;
