@@ -23,8 +23,8 @@ pub struct ImportOptions {
 // Rust programs may name every field of `ImportOptions`, so it cannot grow. This is what JavaScript and the page pass.
 /// What a file of attention cannot say, or says wrongly. Each field overrides the file's own.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "js", derive(tsify::Tsify))]
-#[serde(rename = "ImportOptions", rename_all = "camelCase", deny_unknown_fields, default)]
+#[cfg_attr(feature = "js", derive(tsify::Tsify), tsify(rename = "ImportOptions"))]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct ImportSettings {
     /// A label for each key.
     pub tokens: Option<Vec<String>>,

@@ -1,5 +1,10 @@
 //! Which tokens are padding, and whether what was saved about the tokens fits the maps.
 
+use super::layers::Layer;
+use crate::trace::SiteShape;
+
+/// A row that sums to less has lost weight to a sink, and not to rounding.
+const SHORT_SUM: f32 = 0.98;
 /// What tokenizers call their padding token.
 const LABELS: [&str; 4] = ["[PAD]", "<pad>", "<|pad|>", "<|padding|>"];
 
@@ -74,6 +79,27 @@ impl Padding {
         let label = labels.iter().flatten().find(|label| is_padding(label))?;
         let padding = Self { rows };
         (padding.count() > 0).then(|| (padding, label.clone()))
+    }
+
+    /// The keys that no query sees, in a model with learned sinks. `None` for any other, or if no row is all zeros.
+    ///
+    /// A sink takes all the weight of a padding query whose keys are hidden. Elsewhere such a row is a fault.
+    pub fn behind_empty_rows(layer: &Layer) -> Option<Self> {
+        let SiteShape { items, heads, queries, keys } = layer.shape;
+        let sums = || layer.values.chunks(keys).map(|row| row.iter().sum::<f32>());
+        let has_empty_row = queries == keys && sums().any(|sum| sum == 0.0);
+        if !has_empty_row || !sums().any(|sum| sum > 0.0 && sum < SHORT_SUM) {
+            return None;
+        }
+        let mut rows = vec![vec![true; keys]; items];
+        for (is_unseen, maps) in rows.iter_mut().zip(layer.values.chunks(heads * queries * keys)) {
+            for (index, &weight) in maps.iter().enumerate() {
+                is_unseen[index % keys] &= weight == 0.0;
+            }
+        }
+        let padding = Self { rows };
+        let has_real_tokens = padding.rows.iter().all(|row| row.contains(&false));
+        (padding.count() > 0 && has_real_tokens && padding.is_only_at_the_ends()).then_some(padding)
     }
 
     pub fn row(&self, item: usize, items: usize) -> &[bool] {

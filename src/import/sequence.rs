@@ -221,7 +221,11 @@ impl<'k> Draft<'k> {
                 padding = Some(padding.map_or(reading.padding.clone(), |earlier| earlier.union(&reading.padding)));
             }
         }
-        let padding = reconcile(padding, labelled, remarks);
+        let mut padding = reconcile(padding, labelled, remarks);
+        if padding.is_none() {
+            padding = self.layer.and_then(Padding::behind_empty_rows);
+            remarks.extend(padding.is_some().then_some(Remark::PaddingFromMaps));
+        }
         Ok(Sequence { rows: self.tokens(padding.as_ref())?, has_causal_mask })
     }
 

@@ -99,10 +99,9 @@ pub fn find<'t, 'a>(arrays: &[&'t Tensor<'a>], stated: Stated) -> Option<Steps<'
         return Some(steps.clone());
     }
     // Maps that never change could be anything, unless they have one axis too many.
-    if axes >= 4 || !have_one_shape(arrays) {
-        if let Some(steps) = set_apart.into_iter().find(|steps| growths(steps).is_some()) {
-            return Some(steps);
-        }
+    let cannot_be_layers = axes >= 4 || !have_one_shape(arrays);
+    if cannot_be_layers && let Some(steps) = set_apart.into_iter().find(|steps| growths(steps).is_some()) {
+        return Some(steps);
     }
 
     // In one flat list, a step ends where the shape changes. Stated axes may say that the list is of layers.

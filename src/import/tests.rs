@@ -239,6 +239,15 @@ fn labels_give_the_padding_unless_a_mask_does() {
 }
 
 #[test]
+fn empty_rows_are_padding_only_in_a_model_with_sinks() {
+    let whole = map(4, 4, |query, key| (1..=query).contains(&key));
+    let with_sink = table(4, 4, |query, key| 0.8 * whole[query][key]);
+    let sunk = read(json!(with_sink));
+    assert_eq!((sunk.padding().as_str(), &sunk.remarks[0]), ("P...", &Remark::PaddingFromMaps));
+    assert_eq!(read(json!(whole)).padding(), "....");
+}
+
+#[test]
 fn a_decoder_may_start_with_the_padding_token() {
     let tokens = ["<pad>", "a", "b"];
     assert_eq!(read(json!({ "attention": map(3, 3, |query, key| key <= query), "tokens": tokens })).padding(), "...");

@@ -51,6 +51,8 @@ pub enum Remark {
     PaddingFromLabels {
         label: String,
     },
+    /// Nothing says which tokens are padding, and rows are all zeros, so the keys that no query sees were taken for it.
+    PaddingFromMaps,
     /// The mask hides exactly the tokens without this label. The labels were believed.
     MaskOpposesLabels {
         label: String,

@@ -68,10 +68,11 @@ pub fn squared_error(output: &Matrix, target: &[f32], sequences: &Sequences) -> 
     let mut sum = 0.0;
     let mut gradient = Matrix::zeros(output.rows, output.cols);
     for row in sequences.all_real() {
-        for index in row * output.cols..(row + 1) * output.cols {
-            let error = output.data[index] - target[index];
+        let wanted = &target[row * output.cols..][..output.cols];
+        for (col, slope) in gradient.row_mut(row).iter_mut().enumerate() {
+            let error = output.row(row)[col] - wanted[col];
             sum += f64::from(error).powi(2);
-            gradient.data[index] = 2.0 * error / count;
+            *slope = 2.0 * error / count;
         }
     }
     ((sum / f64::from(count)) as f32, gradient)

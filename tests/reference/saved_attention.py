@@ -77,14 +77,15 @@ def decoder_generations() -> None:
     model = sharpened(transformers.GPT2LMHeadModel(transformers.GPT2Config(n_positions=16, **ends, **SIZES)))
     mask = (PROMPTS != 0).long()
     settings = GENERATE | {"attention_mask": mask, "suppress_tokens": [0]}
-    for name, more in {
+    variants: dict[str, dict[str, Any]] = {
         "cached": {},
         "uncached": {"use_cache": False},
         "static_cache": {"cache_implementation": "static"},
         "one_token": {"max_new_tokens": 1},
         "beams": {"num_beams": 3, "num_return_sequences": 2},
         "uncached_beams": {"num_beams": 3, "use_cache": False},
-    }.items():
+    }
+    for name, more in variants.items():
         output = model.generate(PROMPTS, **settings | more)
         kept = without_cache(output)
         save(name, kept | {"attention_mask": mask, "tokens": labels(output.sequences)})
@@ -119,7 +120,12 @@ def encoder_decoders() -> None:
         return output
 
     settings = GENERATE | {"attention_mask": mask, "suppress_tokens": [0, 1]}
-    for name, more in {"t5_cached": {}, "t5_uncached": {"use_cache": False}, "t5_beams": {"num_beams": 2}}.items():
+    variants: dict[str, dict[str, Any]] = {
+        "t5_cached": {},
+        "t5_uncached": {"use_cache": False},
+        "t5_beams": {"num_beams": 2},
+    }
+    for name, more in variants.items():
         output = model.generate(SOURCES, **settings | more)
         kept = without_cache(output)
         save(name, kept | {"attention_mask": mask, "target_tokens": labels(output.sequences)})

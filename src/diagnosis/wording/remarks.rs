@@ -59,6 +59,10 @@ pub fn finding(remark: &Remark) -> Option<Finding> {
             format!("The tokens labelled “{label}” were taken for padding."),
             "Save the attention mask beside the maps if that is wrong.",
         ),
+        Remark::PaddingFromMaps => read(
+            "The tokens that no query sees were taken for padding, so their rows may be all zeros.".to_owned(),
+            "Save the attention mask beside the maps to have that checked.",
+        ),
         Remark::MaskOpposesLabels { label } => read(
             format!("The mask hides every token but those labelled “{label}”. The labels were believed."),
             "If the model was given this mask, it is the wrong way round.",
