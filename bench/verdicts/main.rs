@@ -1,6 +1,7 @@
 //! How often each cause is named, and how often a correct model is blamed. Run it with `./dev bench verdicts`.
 //!
-//! Every misnamed cause and false alarm is written to stderr, with its model and input.
+//! Every misnamed cause and false alarm is written to stderr, with its model and input. With `--all`, so is every
+//! bug that was not named. `--quick` makes a fifth as many runs, and none of a pretrained model but MiniLM.
 
 mod judge;
 mod scenes;
@@ -32,13 +33,24 @@ impl Group {
 }
 
 fn main() {
-    let groups = [
+    let mut groups = [
         Group { name: "Untrained", models: Vec::new(), correct_runs: 8000, runs_for_each_bug: 150 },
         Group { name: "Trained here", models: scenes::trained(), correct_runs: 1500, runs_for_each_bug: 38 },
         Group { name: "Pretrained", models: scenes::pretrained(), correct_runs: 500, runs_for_each_bug: 12 },
     ];
+    if has_flag("--quick") {
+        groups[2].models.truncate(1);
+        for group in &mut groups {
+            group.correct_runs /= 5;
+            group.runs_for_each_bug /= 5;
+        }
+    }
     print_false_alarms(&groups);
     print_causes(&groups);
+}
+
+fn has_flag(flag: &str) -> bool {
+    std::env::args().any(|argument| argument == flag)
 }
 
 fn complain(what: &str, scene: &Scene, faults: &[Finding]) {
@@ -103,7 +115,7 @@ fn count_outcomes(groups: &[Group], bug: Bug) -> [[usize; 4]; 3] {
                 let outcome = judge::outcome(bug, faults);
                 let column = OUTCOMES.iter().position(|&known| known == outcome).expect("every outcome is listed");
                 counts[kind][column] += 1;
-                if outcome == Outcome::Misnamed || (std::env::var_os("ALL").is_some() && outcome != Outcome::Named) {
+                if outcome == Outcome::Misnamed || (has_flag("--all") && outcome != Outcome::Named) {
                     complain(&format!("{outcome:?} {bug} in layer {layer:?}. {}", EVIDENCE[kind]), &scene, faults);
                 }
             }

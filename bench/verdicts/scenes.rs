@@ -58,6 +58,8 @@ pub fn untrained(random: &mut ChaCha8Rng) -> Model {
     let d_model = (heads * width).max(2 * heads);
     let attention = pattern(random);
     let embedding = pick(&["scaled", "uniform", "unit"], random);
+    let norm = pick(&["post", "pre"], random);
+    let is_deepnorm = norm == "post" && random.random_bool(0.3);
     let config = json!({
         "dModel": d_model,
         "heads": heads,
@@ -66,7 +68,7 @@ pub fn untrained(random: &mut ChaCha8Rng) -> Model {
         "vocabSize": 256,
         "maxTokens": 64,
         "seed": random.random::<u32>(),
-        "norm": pick(&["post", "pre"], random),
+        "norm": norm,
         "normStyle": pick(&["standard", "annotated"], random),
         "finalNorm": random.random_bool(0.3),
         "activation": pick(&["relu", "gelu"], random),
@@ -77,7 +79,7 @@ pub fn untrained(random: &mut ChaCha8Rng) -> Model {
         "scaleEmbedding": embedding != "unit" && random.random_bool(0.5),
         "attentionBias": random.random_bool(0.5),
         "causal": attention["kind"] != "linformer" && random.random_bool(0.25),
-        "residualScale": pick(&["none", "none", "deepnorm"], random),
+        "residualScale": if is_deepnorm { "deepnorm" } else { "none" },
         "attention": attention,
     });
     Model::random(&serde_json::from_value(config).expect("valid options")).expect("a valid config")

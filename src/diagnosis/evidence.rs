@@ -70,11 +70,12 @@ pub enum Evidence {
         item: usize,
     },
     NoRealRow,
-    /// Some sums of rows from which no mask took anything.
+    /// `also_unmasked` is whether rows with no masked key fall short too.
     PartialRows {
         least: f32,
-        most: f32,
+        also_unmasked: bool,
     },
+    SilentHead,
 
     CellsSumOverHeads,
     ColumnsSumToOne,
@@ -87,6 +88,7 @@ pub enum Evidence {
         rate: f32,
     },
     EqualSumsAboveOne,
+    SumsScatterAroundOne,
 
     AllOnPadding,
     EveryKeyHidden,
@@ -104,6 +106,9 @@ pub enum Evidence {
     ZerosBelowDiagonal,
     ZerosAfterOwnIndex {
         keys: usize,
+    },
+    CachedRowsOnFirstKey {
+        rows: usize,
     },
 
     InputNotFinite,
@@ -123,6 +128,7 @@ pub enum Evidence {
     },
     SharperWithDepth,
     RowsAgreeOnKeys,
+    RowsPickOwnKeys,
     ScaleAndNormsRight,
     LargeInput {
         layer: usize,

@@ -19,6 +19,10 @@ pub struct RowFaults {
 
 /// The fault of one row. `tolerance` is how far its sum may be from 1.
 fn judge(row: &RowMeasure, tolerance: f32, may_be_partial: bool) -> Option<Rule> {
+    // A masked score that was saved in place of a weight.
+    if row.sum == f32::NEG_INFINITY {
+        return Some(Rule::RawScores);
+    }
     if !row.sum.is_finite() {
         return Some(Rule::NonFinite);
     }
@@ -65,7 +69,7 @@ impl RowFaults {
         // Rows that look like ones or zeros, or that happen to sum to 1, are as wrong as their neighbours.
         const LOOKALIKES: &[Rule] =
             &[Rule::AllOneRow, Rule::ZeroRow, Rule::RowSum, Rule::PaddingLeak, Rule::FutureLeak];
-        if self.has(Rule::RawScores) && 2 * self.total() > layer.real_measures().count() {
+        if self.has(Rule::RawScores) && 2 * self.total() > layer.measures().filter(|row| row.real).count() {
             rename(&mut self.faults, LOOKALIKES, Rule::RawScores);
         }
 
@@ -76,7 +80,7 @@ impl RowFaults {
             }
         }
 
-        if self.has(Rule::RowSum) && dropout::rate(layer).is_some() {
+        if self.has(Rule::RowSum) && !self.has(Rule::WrongAxis) && dropout::rate(layer).is_some() {
             rename(&mut self.faults, &[Rule::ZeroRow, Rule::RowSum], Rule::Dropout);
         }
         if masks::is_inverted(layer) {

@@ -56,8 +56,8 @@ impl WrongSoftmax {
 }
 
 fn share_among_heads(score: f32, heads: &[(Matrix, Matrix)], query: usize, key: usize, scale: f32) -> f32 {
-    if score == f32::NEG_INFINITY {
-        // Every head has the same fill here.
+    // Every head has the same fill in a masked cell, and a lone head has it all.
+    if score == f32::NEG_INFINITY || heads.len() == 1 {
         return 1.0 / heads.len() as f32;
     }
     let mut total = f64::NEG_INFINITY;

@@ -8,7 +8,13 @@ const RANKS: &[&[&str]] = &[
     &["kernel", "formats"],
     &["nn"],
     &["model"],
-    &["checkpoint", "input", "trace", "import", "diagnosis", "figure", "train"],
+    &["input"],
+    &["checkpoint"],
+    &["trace"],
+    &["import"],
+    &["diagnosis"],
+    &["figure"],
+    &["train"],
     &["api", "Model", "Trace", "import_attention"],
     &["worker"],
     &["page"],
@@ -78,5 +84,24 @@ fn only_js_and_ui_touch_the_browser_and_no_family_is_named_below_checkpoint() {
                 "{file}"
             );
         }
+    }
+}
+
+#[test]
+fn no_rule_reads_what_was_planted() {
+    for name in ["rules", "signs", "rows", "layer", "coverage", "stats", "mod"] {
+        let files = module(&format!("diagnosis/{name}"));
+        assert!(!files.is_empty(), "{name}");
+        for (file, text) in files {
+            let code: String = text.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
+            assert!(!["wiring", "Wiring", "Bug", ".masks", ".pass()"].iter().any(|word| code.contains(word)), "{file}");
+        }
+    }
+}
+
+#[test]
+fn only_the_wording_writes_a_finding() {
+    for (file, text) in ["diagnosis", "trace", "import", "train"].into_iter().flat_map(module) {
+        assert!(file.contains("wording") || !text.contains("Finding::new("), "{file}");
     }
 }

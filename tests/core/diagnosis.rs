@@ -1,6 +1,6 @@
 //! Each rule fires on its fault and stays quiet on a healthy model. tests/files covers the faults that only files can have.
 
-use attnscope::{Bug, ImportOptions, Label, import_attention};
+use attnscope::{Bug, Cause, ImportOptions, Label, Level, import_attention};
 use serde_json::json;
 
 use super::*;
@@ -188,4 +188,163 @@ fn sums_that_are_wrong_in_other_ways_are_not_called_dropout() {
         of_map(12, |query, key| f32::from(key < 7) / if query == 3 { 3.5 } else { 7.0 }, &ImportOptions::default());
     assert_eq!(alarms(&causal_sigmoid), [Rule::RowSum]);
     assert_eq!((alarms(&one_row_doubled), one_row_doubled.findings[0].row), (vec![Rule::RowSum], Some(3)));
+}
+
+fn of_json(file: serde_json::Value) -> Report {
+    import_attention(&[File::new("maps.json", file.to_string())], &ImportOptions::default()).unwrap().report()
+}
+
+#[test]
+fn no_scale_and_no_norm_are_told_apart_in_untrained_models() {
+    for (seed, preset) in (0..8).zip(["default", "javascript", "numpy", "pytorch"].iter().cycle()) {
+        for bug in [Bug::NoScale, Bug::NoNorm] {
+            let config = json!({"preset": preset, "seed": seed, "layers": 2, "norm": (["post", "pre"][seed / 4])});
+            let first = &with_bug(config, &text(), bug).findings[0];
+            assert_eq!(
+                (first.cause, first.layer, first.alternatives.len()),
+                (Some(bug.into()), Some(0), 0),
+                "{preset}"
+            );
+        }
+    }
+}
+
+#[test]
+fn correct_settings_that_look_odd_raise_no_alarm() {
+    let repeating = Input::text("the dog saw the cat and the cat saw the dog run");
+    for seed in 0..4 {
+        for mut config in [
+            json!({"cloned": true, "init": "xavier", "heads": 1}),
+            json!({"embeddingInit": "uniform", "dModel": 512, "layers": 1, "init": "xavier"}),
+            json!({"attention": {"kind": "linformer", "k": 2}}),
+            json!({"dModel": 2, "heads": 1, "norm": "pre"}),
+        ] {
+            config["seed"] = json!(seed);
+            assert_eq!(alarms(&run(config.clone(), &repeating).report()), [], "{config}");
+        }
+    }
+}
+
+#[test]
+fn an_inverted_mask_is_named_with_an_unpadded_item_and_under_a_causal_mask() {
+    let batch = Input::batch(vec![vec![1, 2, 3, 4, 5], vec![1, 2, 3]]);
+    for causal in [false, true] {
+        let report = with_bug(json!({"causal": causal}), &batch, Bug::MaskInverted);
+        assert_eq!((alarms(&report), report.findings[0].cause), (vec![Rule::InvertedMask], Some(Cause::MaskInverted)));
+    }
+    // With a finite fill, the item that has no padding is flat.
+    let (flat, on_padding) = ([[0.25; 4]; 4], [[0.0, 0.0, 0.625_1, 0.374_9]; 4]);
+    let file = of_json(json!({"attentions": [[[flat], [on_padding]]], "attention_mask": [[1, 1, 1, 1], [1, 1, 0, 0]]}));
+    assert_eq!((alarms(&file), file.findings[0].item), (vec![Rule::InvertedMask], Some(1)));
+}
+
+#[test]
+fn dropout_on_two_words_is_dropout() {
+    for seed in 0..20 {
+        let report = with_bug(json!({"seed": seed}), &Input::text("two words"), Bug::DropoutOn);
+        assert_eq!(
+            (alarms(&report), report.findings[0].cause),
+            (vec![Rule::Dropout], Some(Cause::DropoutOn)),
+            "seed {seed}"
+        );
+    }
+}
+
+#[test]
+fn a_leaking_head_keeps_its_statistics() {
+    let report = with_bug(json!({}), &text().padded_to(15), Bug::MaskForgotten);
+    assert!(report.heads.iter().flatten().all(|head| head.entropy > 0.9 && head.fault == Some(Rule::PaddingLeak)));
+}
+
+#[test]
+fn a_report_that_judged_no_row_says_so() {
+    let options = ImportOptions { padding: Some(vec![true; 3]), ..Default::default() };
+    let report = of_map(3, |_, _| 0.9, &options);
+    assert_eq!(
+        (report.level, rules(&report)[0], &report.checked[..]),
+        (Level::Warning, Rule::NoRows, &[Rule::NonFinite][..])
+    );
+    assert!(report.verdict.starts_with("No row was judged"), "{}", report.verdict);
+}
+
+#[test]
+fn every_rule_is_checked_or_has_a_reason() {
+    let reasons = |report: &Report| report.unchecked.iter().map(|unchecked| unchecked.rule).collect::<Vec<_>>();
+    assert_eq!(reasons(&run(json!({}), &text().padded_to(14)).report()), [Rule::FutureLeak]);
+    let file = of_map(3, |query, key| if query == key { 0.5 } else { 0.25 }, &ImportOptions::default());
+    let lacking =
+        "inverted-mask padding-leak future-leak saturated score-scale residual unnormalised unchained no-positions";
+    assert_eq!(reasons(&file).iter().map(|rule| rule.name()).collect::<Vec<_>>().join(" "), lacking);
+    assert!(
+        file.unchecked.iter().all(|unchecked| !file.checked.contains(&unchecked.rule) && !unchecked.reason.is_empty())
+    );
+}
+
+#[test]
+fn learned_sinks_are_told_from_a_mask_after_the_softmax() {
+    let score = |query: usize, key: usize| (((query * 7 + key * 3) % 5) as f32 * 0.37).exp();
+    let total = |query, keys| (0..keys).map(|key| score(query, key)).sum::<f32>();
+    let causal = |query, key, total: f32| if key <= query { score(query, key) / total } else { 0.0 };
+    let sinks = of_map(9, |query, key| causal(query, key, total(query, query + 1) + 2.0), &ImportOptions::default());
+    let masked_after = of_map(9, |query, key| causal(query, key, total(query, 9)), &ImportOptions::default());
+    assert_eq!((alarms(&sinks), sinks.level), (vec![Rule::PartialRows], Level::Warning));
+    assert_eq!(alarms(&masked_after), [Rule::RowSum]);
+}
+
+#[test]
+fn the_verdict_covers_training_and_a_comparison_that_failed() {
+    use attnscope::internal::diagnosis::Verdict;
+    let clean = run(json!({}), &text()).report();
+    assert_eq!(Verdict::of(&clean, None, &[]).level, Level::Ok);
+    assert_eq!(Verdict::of(&clean, Some(&Err("Shapes differ.".into())), &[]).level, Level::Warning);
+
+    let options = attnscope::TrainOptions { steps: Some(120), learning_rate: Some(1e-7), ..Default::default() };
+    let failed = attnscope::train(&options, |_| std::ops::ControlFlow::Continue(())).unwrap();
+    let report = failed.model.run(&Input::text("1 2 3 4 5 6 7 8"), &RunOptions::default()).unwrap().report();
+    let verdict = Verdict::of(&report, None, &failed.findings);
+    assert_eq!((verdict.level, verdict.headline.as_str()), (Level::Warning, Rule::LossStalled.title()));
+    assert!(!verdict.detail.contains("before training"), "{}", verdict.detail);
+}
+
+#[test]
+fn the_manual_lists_every_cause_with_its_lines_and_every_rule() {
+    let causes = include_str!("../../docs/causes.md");
+    for entry in attnscope::internal::diagnosis::catalogue::ENTRIES {
+        let section = format!(
+            "### `{}`\n\n{}. {}\n\n```diff\n- {}\n+ {}\n```",
+            entry.cause, entry.title, entry.advice, entry.wrong, entry.right
+        );
+        assert!(causes.contains(&section), "docs/causes.md lacks:\n{section}");
+    }
+    for rule in Rule::ALL {
+        assert!(include_str!("../../docs/diagnosis.md").contains(&format!("`{rule}`")), "{rule}");
+    }
+}
+
+#[test]
+fn the_steps_of_a_generation_show_a_mask_that_starts_at_the_top_left() {
+    let file = |cached_row: fn(usize, usize) -> f32| {
+        let weight = |query: usize, key| {
+            if query < 3 { f32::from(key <= query) / (query + 1) as f32 } else { cached_row(query, key) }
+        };
+        let map: Vec<Vec<f32>> = (0..6).map(|query| (0..6).map(|key| weight(query, key)).collect()).collect();
+        of_json(json!([[&map, &map]]))
+    };
+    assert_eq!(file(|_, key| f32::from(key == 0)).findings[0].cause, Some(Cause::CausalMisaligned));
+    assert_eq!(alarms(&file(|query, key| f32::from(key <= query) / (query + 1) as f32)), []);
+}
+
+#[test]
+fn one_hot_rows_in_a_file_are_a_warning_unless_they_follow_a_design() {
+    let one_hot = |winner: fn(usize) -> usize| {
+        of_map(12, |query, key| if key == winner(query) { 0.998_9 } else { 0.000_1 }, &ImportOptions::default())
+    };
+    assert_eq!(rules(&one_hot(|query| 11 - query))[0], Rule::OneHot);
+    for winner in [|query| query, |query| query * query % 7] {
+        let first = &one_hot(winner).findings[0];
+        assert_eq!(
+            (first.rule, first.cause, &first.alternatives[..]),
+            (Rule::Saturated, None, &[Cause::NoScale, Cause::NoNorm][..])
+        );
+    }
 }

@@ -1,6 +1,7 @@
 //! The encoder, its diagnosis and its views, through the public API and the worker's messages.
 #![cfg(not(target_arch = "wasm32"))]
 
+mod causes;
 mod design;
 mod diagnosis;
 mod properties;

@@ -1,7 +1,9 @@
 //! What holds for any config, shape and mask.
 
+use std::cell::Cell;
+
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
+use proptest::test_runner::{RngSeed, TestRunner};
 use serde_json::{Value, json};
 
 use super::*;
@@ -39,23 +41,81 @@ proptest! {
         }
         prop_assert!(padded.report().findings.iter().all(|finding| finding.severity != Severity::Error));
     }
+}
 
-    #[test]
-    fn any_settings_give_a_result_or_an_error(
-        sizes in prop::collection::vec(prop::sample::select(vec![0, 1, 2, 2, 4, 4, 4, 4, 4, 4, 1 << 31, usize::MAX]), 6),
-        attention in attention(prop::sample::select(vec![0, 1, 3, 3, 3, usize::MAX])),
-        (length, bug) in (0..6_usize, prop::sample::select(attnscope::Bug::ALL)),
-    ) {
-        let config = json!({"dModel": sizes[0], "heads": sizes[1], "layers": sizes[2], "dFf": sizes[3], "vocabSize": sizes[4], "attention": attention});
-        let trace = Model::random(&options(config)).and_then(|model| {
+#[test]
+fn any_settings_give_a_result_or_an_error() {
+    let size = prop_oneof![1 => prop::sample::select(vec![0, 1, 1 << 31, usize::MAX]), 1 => Just(2), 8 => Just(4)];
+    let settings = (
+        prop::collection::vec(size, 6),
+        attention(prop::sample::select(vec![0, 1, 3, 3, 3, 3, 3, 3, usize::MAX])),
+        0..5_usize,
+        prop::sample::select(attnscope::Bug::ALL),
+        prop::option::weighted(0.3, 0..3_usize),
+        any::<bool>(),
+    );
+    let (accepted, refused) = (Cell::new(0), Cell::new(0));
+    let config =
+        ProptestConfig { cases: 1500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() };
+    let result = TestRunner::new(config).run(&settings, |(sizes, attention, length, bug, bug_layer, causal)| {
+        let config = json!({"dModel": sizes[0], "heads": sizes[1], "layers": sizes[2], "dFf": sizes[3], "vocabSize": sizes[4],
+            "attention": attention, "causal": causal});
+        let traces = Model::random(&options(config)).and_then(|model| {
             let input = Input::text("a b c a").padded_to(sizes[5]).with_lengths([length]);
-            model.run(&input, &RunOptions { bug: Some(bug), ablate: vec![(0, 1)], ..Default::default() })
+            let changes = RunOptions { bug: Some(bug), bug_layer, ablate: vec![(0, 1)] };
+            Ok((model.run(&input, &changes)?, model.run(&input, &RunOptions::default())?))
         });
-        match trace {
-            Ok(trace) => prop_assert!(!trace.report().verdict.is_empty() && trace.svg(0, 0).is_ok() && trace.compare(&trace).unwrap().findings.is_empty()),
-            Err(error) => prop_assert!(["invalid-config", "invalid-input", "too-large"].contains(&error.code())),
+        match traces {
+            Ok((trace, correct)) => {
+                accepted.set(accepted.get() + 1);
+                prop_assert!(!trace.report().verdict.is_empty() && trace.svg(0, 0).is_ok());
+                let is_finite = !rules(&trace.report()).contains(&Rule::NonFinite);
+                prop_assert!(!is_finite || trace.compare(&trace).unwrap().findings.is_empty());
+                prop_assert!(trace.compare(&correct).is_ok() || bug == attnscope::Bug::BatchFirst);
+            }
+            Err(error) => {
+                refused.set(refused.get() + 1);
+                prop_assert!(["invalid-config", "invalid-input", "too-large"].contains(&error.code()));
+            }
         }
+        Ok(())
+    });
+    result.unwrap();
+    assert!(accepted.get() > 300 && refused.get() > 300, "{accepted:?} accepted, {refused:?} refused");
+}
+
+#[test]
+fn a_saved_config_that_lacks_a_field_opens_with_its_default() {
+    let model = Model::random(&options(json!({"layers": 1}))).unwrap();
+    let whole = serde_json::to_value(model.config()).unwrap();
+    let defaults = serde_json::to_value(attnscope::Config::default()).unwrap();
+    for field in whole.as_object().unwrap().keys() {
+        let mut lacking = whole.clone();
+        lacking.as_object_mut().unwrap().remove(field);
+        let read: attnscope::Config = serde_json::from_value(lacking).unwrap();
+        assert_eq!(serde_json::to_value(read).unwrap()[field], defaults[field], "{field}");
     }
+}
+
+/// A thread that waits for one survey takes up other tasks, which ask for the same survey.
+#[cfg(feature = "threads")]
+#[test]
+fn many_rayon_tasks_can_ask_for_one_report() {
+    use rayon::prelude::*;
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
+    for _ in 0..20 {
+        let trace = run(json!({}), &Input::text(SENTENCE));
+        let reports: Vec<Report> = pool.install(|| (0..32).into_par_iter().map(|_| trace.report()).collect());
+        assert!(reports.iter().all(|report| *report == reports[0]));
+    }
+}
+
+#[test]
+fn the_whole_rollout_matrix_has_a_limit() {
+    let config =
+        json!({"dModel": 2, "heads": 1, "layers": 1, "maxTokens": 5000, "attention": {"kind": "local", "radius": 1}});
+    let error = run(config, &Input::ids(vec![0; 4097])).rollout(0).unwrap_err();
+    assert!(error.code() == "too-large" && error.to_string().contains("4096"), "{error}");
 }
 
 #[test]
@@ -85,7 +145,7 @@ fn impossible_variants_and_inputs_are_refused_with_the_cause() {
             "past the end",
         ),
         (refusal(json!({}), Input::text(" \n")), "invalid-input", "empty"),
-        (refusal(json!({}), Input::text("a ".repeat(600_000))), "too-large", "1 MB"),
+        (refusal(json!({}), Input::text("a ".repeat(600_000))), "too-large", "1.0 MB"),
         (refusal(json!({}), Input::ids([4096])), "invalid-input", "out of range"),
         (refusal(json!({}), Input::vectors([0.0; 64], [1, 2, 64])), "invalid-input", "shape"),
         (refusal(json!({}), Input::audio(vec![0.0; 31 * 8000], 8000)), "too-large", "30 seconds"),

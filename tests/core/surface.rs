@@ -21,6 +21,15 @@ fn choices_keep_their_spellings() {
     spellings(ResidualScale::ALL, "none deepnorm");
     spellings(Bug::ALL, "no-scale no-norm no-residual no-positions mask-forgotten mask-inverted masked-row dropout-on");
     spellings(KnownBug::ALL, "no-scale scale-d-model no-transpose no-root mask-forgotten");
+    spellings(
+        Cause::ALL,
+        "no-scale scale-d-model no-root no-transpose merge-no-transpose key-reshaped keys-values-swapped key-heads-tiled \
+         softmax-over-heads softmax-over-queries softmax-twice mask-forgotten mask-inverted mask-on-queries masked-row mask-tiled \
+         mask-fill-zero causal-flipped causal-misaligned no-positions positions-over-batch batch-first no-residual \
+         residual-source no-norm norm-over-tokens layers-not-chained dropout-on half-overflow nan-input",
+    );
+    spellings(Level::ALL, "ok warning error");
+    spellings(SiteKind::ALL, "self decoder cross");
     spellings(Task::ALL, "reverse pointer lookup sort masked fusion");
     spellings(Optimizer::ALL, "adam sgd");
     spellings(Precision::ALL, "f32 bf16 f16");
@@ -30,7 +39,8 @@ fn choices_keep_their_spellings() {
         Rule::ALL,
         "non-finite raw-scores all-one-row wrong-axis dropout zero-row row-sum inverted-mask padding-leak future-leak mismatch \
          saturated residual no-positions gradient-flow diverged loss-stalled overfitting uniform identical-layers token-collapse \
-         unknown-tokens truncated axes-assumed",
+         unknown-tokens truncated axes-assumed swapped-axes hidden-keys flattened no-rows partial-rows score-scale unnormalised \
+         unchained one-hot silenced file-read",
     );
 }
 
@@ -46,15 +56,18 @@ fn a_program_that_uses_everything_still_works() -> Result<()> {
     fields! {
         Options: preset d_model heads layers d_ff seed vocab_size max_tokens norm norm_style final_norm eps activation positions init
             cloned embedding_init scale_embedding attention_bias dropout causal residual_scale attention;
-        RunOptions: ablate bug;
+        RunOptions: ablate bug bug_layer;
         ImportOptions: tokens padding attention_mask causal axes;
         TrainOptions: task steps seed model batch length warmup learning_rate rate_scale optimizer clip weight_decay training_size
             checkpointing precision text;
-        Finding: rule severity layer head row item message advice;
-        Report: verdict findings heads layers checked;
+        Finding: rule severity layer head row item message advice cause alternatives code site;
+        CodeFix: wrong right;
+        Unchecked: rule reason;
+        SiteShape: items heads queries keys;
+        Report: verdict findings heads layers checked level unchecked;
         HeadStats: entropy effective_keys mean_max mean_distance label sink crossing fault;
         LayerStats: entropy attention_scale feed_forward_scale keep;
-        Comparison: findings differences tolerance bug;
+        Comparison: findings differences tolerance bug half_precision;
         GradientFlow: loss norms findings;
         Step: step loss accuracy learning_rate gradient_norm gradient_norms loss_scale held_out;
         HeldOut: loss accuracy entropy best_head right_key_mass;
@@ -99,6 +112,8 @@ fn a_program_that_uses_everything_still_works() -> Result<()> {
     );
     assert!(trace.svg(0, 0)?.starts_with("<svg") && trace.compare(&trace)?.findings.is_empty());
     assert_eq!(trace.report().findings[0].rule.title(), "Uniform attention");
+    assert_eq!(trace.report().findings[0].title(), "Uniform attention");
+    assert!(trace.shape_of(2)?.heads == 8 && trace.decoder().is_none() && trace.cross().is_none());
     assert_eq!(model.gradients(&input, None)?.norms.len(), 3);
     assert_eq!(import_attention(&[File::new("a.json", b"[[1]]".to_vec())], &ImportOptions::default())?.keys(), 1);
     assert_eq!(train(&TrainOptions::default(), |_| ControlFlow::Break(()))?.history.len(), 1);

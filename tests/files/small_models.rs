@@ -35,6 +35,12 @@ fn each_planted_bug_is_found_first() {
         (Some(Bug::DropoutOn), Some("dropout")),
     ];
     assert_eq!(expected.map(|(bug, _)| (bug, first_rule(bug))), expected);
+
+    for bug in expected.into_iter().filter_map(|(bug, _)| bug) {
+        let trace = model.run(&input, &RunOptions { bug: Some(bug), ..RunOptions::default() }).unwrap();
+        let causes: Vec<_> = alarms(&trace).iter().map(|finding| finding.cause).collect();
+        assert_eq!(causes, [Some(bug.into())]);
+    }
 }
 
 #[test]

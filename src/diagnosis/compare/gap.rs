@@ -1,7 +1,8 @@
 //! How far one layer's maps are from another trace's, and whether that counts as agreeing.
 
 use crate::diagnosis::evidence::RowPlace;
-use crate::nn::Row;
+use crate::kernel::Matrix;
+use crate::nn::{Row, Sequences};
 use crate::trace::{Site, Trace};
 
 /// Calls its last argument on every row of the map of one head and one item.
@@ -20,11 +21,14 @@ pub struct Spot {
 #[derive(Debug, Default)]
 pub struct LayerGap {
     pub heads: Vec<Spot>,
-    /// The largest difference if NaN on both sides counts as none. A planted bug that gives the same NaN has reproduced it.
+    /// The largest difference if NaN on both sides counts as none: a planted bug that gives the same NaN has reproduced it.
     pub largest: f32,
     /// The same in the rows of padding, which tell some mask bugs apart.
     pub in_padding_rows: f32,
     noise: Noise,
+    /// The relative error that storing the weights can have added.
+    storage_error: f32,
+    has_padding: bool,
 }
 
 /// Weighted sums over cells. With x and y the two sides' log-weights, less their row's mean, d is x − y.
@@ -41,7 +45,10 @@ impl LayerGap {
     pub fn measure(rows: Rows, ours: &Site, other: &Trace, layer: usize) -> Self {
         let theirs = other.site(layer);
         let keys = ours.shape.keys.max(theirs.shape.keys);
-        let mut gap = Self { heads: vec![Spot::default(); ours.shape.heads], ..Self::default() };
+        let storage_error = ours.rounding.cell_error() + theirs.rounding.cell_error();
+        let has_padding = (0..ours.shape.items).any(|item| ours.has_padding_keys(item));
+        let mut gap =
+            Self { heads: vec![Spot::default(); ours.shape.heads], storage_error, has_padding, ..Self::default() };
         let mut our_row = vec![0.0; keys];
         let mut their_map = vec![0.0; theirs.shape.queries * keys];
         for (item, head) in ours.maps() {
@@ -69,7 +76,10 @@ impl LayerGap {
         } else {
             f32::INFINITY
         };
-        let unexplained = if both_nan { 0.0 } else { size };
+        // Where a mask leaves no key, our softmax gives zeros. Others give NaN, or a flat row if the fill is finite.
+        let is_blank = !is_finite(theirs) || theirs.iter().all(|&weight| weight == theirs[0]);
+        let both_blank = self.has_padding && is_blank && ours.iter().all(|&weight| weight == 0.0);
+        let unexplained = if both_nan || both_blank { 0.0 } else { size };
         if !is_real {
             self.in_padding_rows = self.in_padding_rows.max(unexplained);
             return;
@@ -89,7 +99,9 @@ impl LayerGap {
         let noise = (self.noise.d_squared / self.noise.rows).sqrt();
         let spread = (self.noise.y_squared / self.noise.rows).sqrt();
         let has_no_outlier = f64::from(self.largest) <= 5.0 * noise;
-        has_no_outlier && noise <= allowance * (spread + 0.5)
+        // Scores also share a part that the softmax removes. In a flat map that is small too.
+        let score_size = spread + spread.min(0.5);
+        has_no_outlier && noise <= allowance * score_size + f64::from(self.storage_error)
     }
 
     /// Rounding touches every head, and errs to both sides. A wrong formula, however close, leans one way.
@@ -98,7 +110,7 @@ impl LayerGap {
         let correlation = d_times_y / (d_squared * y_squared).sqrt();
         let touched_heads = self.heads.iter().filter(|spot| spot.size > 1e-5).count();
         4 * touched_heads >= 3 * self.heads.len()
-            && correlation.abs() < 0.5
+            && correlation.abs() < 0.7
             && self.is_as_small_as_noise(FIRST_LAYER_NOISE)
     }
 }
@@ -122,8 +134,8 @@ impl Noise {
 }
 
 /// The error that bf16 leaves in log-weights, over their spread. docs/diagnosis.md gives the measurements.
-const FIRST_LAYER_NOISE: f64 = 0.02;
-const LATER_LAYER_NOISE: f64 = 0.06;
+const FIRST_LAYER_NOISE: f64 = 0.015;
+const LATER_LAYER_NOISE: f64 = 0.05;
 
 /// Judges one layer after another.
 #[derive(Debug, Clone, Copy)]
@@ -146,7 +158,7 @@ impl Allowance {
 }
 
 /// The largest difference between two runs' outputs on real tokens, over their largest value.
-pub fn output_gap(ours: &crate::kernel::Matrix, sequences: &crate::nn::Sequences, other: &Trace) -> Option<f32> {
+pub fn output_gap(ours: &Matrix, sequences: &Sequences, other: &Trace) -> Option<f32> {
     let record = other.record().filter(|record| record.state.cols == ours.cols)?;
     let their_sequences = &record.batch.sequences;
     let mut gap = 0.0_f32;

@@ -6,8 +6,7 @@ use super::gap::{Allowance, LayerGap, output_gap};
 use crate::config::{Bug, Cause};
 use crate::diagnosis::catalogue::{self, Need};
 use crate::diagnosis::evidence::Suspects;
-use crate::model::Progress;
-use crate::nn::Wiring;
+use crate::nn::{Row, Wiring};
 use crate::trace::{Record, Trace, swap_axes};
 
 #[derive(Debug, Clone)]
@@ -33,6 +32,8 @@ pub struct Replay<'a> {
 pub struct Fit {
     /// The layers that agree. The output counts as one more.
     pub steps: usize,
+    /// The first layers among them that do not differ at all.
+    identical_layers: usize,
     /// The largest difference within them.
     gap: f32,
     in_padding_rows: f32,
@@ -84,18 +85,19 @@ impl<'a> Replay<'a> {
         let bugs: Vec<Bug> = Bug::ALL.iter().copied().filter(|&bug| self.could_act(bug)).collect();
         let mut candidates: Vec<Candidate> = bugs.iter().map(|&bug| self.try_bug(bug, None)).collect();
         if candidates.iter().all(|candidate| candidate.fit.steps < self.all_steps()) {
+            // Two runs are identical up to the mistake, even if it takes some layers to pass the tolerance.
+            let is_same_arithmetic = self.target.record().is_some() && self.target.keys() == self.run.keys();
+            let first_changed = if is_same_arithmetic { correct.identical_layers } else { first_wrong };
             // A mistake after a layer's maps shows only in the next layer.
-            for layer in first_wrong.saturating_sub(1)..self.run.layers().min(first_wrong + 1) {
+            for layer in first_changed.saturating_sub(1)..self.run.layers().min(first_changed + 1) {
                 let in_one_layer = bugs.iter().filter(|&&bug| catalogue::entry(bug).fits_one_layer());
                 candidates.extend(in_one_layer.map(|&bug| self.try_bug(bug, Some(layer))));
             }
         }
         // Slipping just under the tolerance explains nothing.
         candidates.retain(|candidate| candidate.fit.steps > first_wrong);
-        candidates.retain(|candidate| {
-            candidate.fit.gap < 0.25 * correct.last_gap
-                || self.allowance.may_be_noisy && candidate.fit.gap > self.allowance.tolerance
-        });
+        let is_noisy = |fit: &Fit| fit.gap > self.allowance.tolerance;
+        candidates.retain(|candidate| candidate.fit.gap < 0.25 * correct.last_gap || is_noisy(&candidate.fit));
         self.choose(candidates)
     }
 
@@ -164,7 +166,7 @@ impl<'a> Replay<'a> {
             batch = &swapped;
         }
         let pass = encoder.pass(wiring, &batch.sequences);
-        let mut progress: Progress = encoder.embed(batch, &pass);
+        let mut progress = encoder.embed(batch, &pass);
         let mut allowance = self.allowance;
 
         while let Some(activations) = encoder.run_layer(&mut progress, &pass) {
@@ -172,7 +174,7 @@ impl<'a> Replay<'a> {
             let attention = &encoder.parts.blocks[layer].attention.sublayer;
             let qkv = &activations.attention.sublayer.qkv;
             let queries = 0..batch.sequences.tokens;
-            let rows = |head, item, visit: &mut dyn FnMut(crate::nn::Row)| {
+            let rows = |head, item, visit: &mut dyn FnMut(Row)| {
                 attention.head(qkv, item, head, &pass).for_each_row(queries.clone(), visit);
             };
             let gap = LayerGap::measure(&rows, self.run.site(layer), self.target, layer);
@@ -180,6 +182,7 @@ impl<'a> Replay<'a> {
                 return Fit { last_gap: gap.largest, ..fit };
             }
             fit.steps += 1;
+            fit.identical_layers += usize::from(fit.identical_layers == layer && gap.largest == 0.0);
             fit.gap = fit.gap.max(gap.largest);
             fit.in_padding_rows = fit.in_padding_rows.max(gap.in_padding_rows);
         }

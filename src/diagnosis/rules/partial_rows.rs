@@ -5,37 +5,60 @@ use crate::diagnosis::evidence::{Evidence, Observation};
 use crate::diagnosis::layer::Layer;
 use crate::diagnosis::signs::softmax;
 use crate::trace::Trace;
+use crate::trace::survey::RowMeasure;
 
 /// A mask applied after the softmax lowers sums too, but leaves whole the rows in which it hides nothing.
 pub fn find(trace: &Trace) -> Option<Observation> {
     if trace.record().is_some() {
         return None;
     }
+    let mut sums = Sums::default();
     let mut first_layer = None;
-    let mut whole_sums = Vec::new();
-    let mut short_rows = 0;
     for layer in Layer::all(trace) {
         let tolerance = layer.sum_tolerance();
         for row in layer.real_measures() {
             if row.least < 0.0 || row.sum > 1.0 + tolerance {
                 return None;
             }
-            if row.least > 0.0 {
-                let is_short = row.sum < 1.0 - tolerance;
-                whole_sums.push(row.sum);
-                short_rows += usize::from(is_short);
-                first_layer = first_layer.or(is_short.then_some(layer));
-            }
+            sums.add(row, tolerance);
         }
+        first_layer = first_layer.or((sums.short_rows > 0).then_some(layer));
     }
     let layer = first_layer?;
-    let least = whole_sums.iter().copied().fold(1.0, f32::min);
-    let most = whole_sums.iter().copied().fold(0.0, f32::max);
 
     // A sink's share depends on the query. One constant sum comes from a constant factor.
-    let sums_vary = most - least > 2.0 * layer.sum_tolerance();
-    let fits = 2 * short_rows > whole_sums.len() && sums_vary && !is_normalised_another_way(&layer);
-    fits.then(|| Observation::new(Rule::PartialRows, layer.index, Evidence::PartialRows { least, most }))
+    let sums_vary = sums.most_short - sums.least > layer.sum_tolerance();
+    // Where every row has a masked key, nothing tells a sink from a late mask. Only decoders are known to have sinks.
+    let fits_sinks = sums.short_whole_rows > 0 || (sums.whole_rows == 0 && layer.site.is_causal());
+    let fits = 4 * sums.short_rows > sums.rows && sums_vary && fits_sinks && !is_normalised_another_way(&layer);
+    let evidence = Evidence::PartialRows { least: sums.least, also_unmasked: sums.short_whole_rows > 0 };
+    fits.then(|| Observation::new(Rule::PartialRows, layer.index, evidence))
+}
+
+/// A short row sums to less than 1. A whole one has no masked key.
+#[derive(Default)]
+struct Sums {
+    rows: usize,
+    short_rows: usize,
+    whole_rows: usize,
+    short_whole_rows: usize,
+    /// The range of the short rows' sums.
+    least: f32,
+    most_short: f32,
+}
+
+impl Sums {
+    fn add(&mut self, row: &RowMeasure, tolerance: f32) {
+        let is_whole = row.least > 0.0;
+        self.rows += 1;
+        self.whole_rows += usize::from(is_whole);
+        if row.sum < 1.0 - tolerance {
+            self.least = if self.short_rows == 0 { row.sum } else { self.least.min(row.sum) };
+            self.most_short = self.most_short.max(row.sum);
+            self.short_rows += 1;
+            self.short_whole_rows += usize::from(is_whole);
+        }
+    }
 }
 
 /// Whether the weights sum to 1 along some other axis, or over a whole map.

@@ -10,11 +10,11 @@ use crate::input::token::Kind;
 use crate::kernel::Matrix;
 use crate::trace::{SiteKind, Trace};
 
-/// Trying more pairs costs time, and finds nothing new.
-const MOST_PAIRS: usize = 4;
+/// Trying more items, or more pairs in each, costs time, and finds nothing new.
+const MOST_TRIES: usize = 4;
 
 pub fn can_judge(trace: &Trace) -> bool {
-    added_vectors(trace).is_some() || !twins(trace, 0).is_empty()
+    added_vectors(trace).is_some() || (0..trace.items()).any(|item| !twins(trace, item).is_empty())
 }
 
 pub fn find(trace: &Trace) -> Option<Observation> {
@@ -46,12 +46,13 @@ fn from_vectors(trace: &Trace, vectors: &Matrix) -> Option<Observation> {
     found(Evidence::OnePositionVector, Cause::PositionsOverBatch.into()).filter(|_| (1..vectors.rows).all(repeats))
 }
 
-/// Two copies of a token, and some other token.
+/// Two copies of a token, and two other tokens to hold them against.
 #[derive(Clone, Copy)]
 struct Twins {
     first: usize,
     second: usize,
-    other: usize,
+    /// The same key twice, if the item has only one other token.
+    others: [usize; 2],
 }
 
 /// What makes two keys of an item the same token. `None` where that is not known.
@@ -86,10 +87,13 @@ fn twins(trace: &Trace, item: usize) -> Vec<Twins> {
     let mut twins = Vec::new();
     for (second, identity) in identities.iter().enumerate() {
         let Some(first) = identity.as_ref().and_then(|identity| seen.insert(identity, second)) else { continue };
-        let is_other = |key: &usize| keys[*key].is_real() && identities[*key] != *identity;
-        let other = (0..second).rev().chain(second..keys.len()).find(is_other);
-        twins.extend(other.map(|other| Twins { first, second, other }));
-        if twins.len() == MOST_PAIRS {
+        // Earlier keys come first, since a causal mask shows them to more queries.
+        let nearest = (0..second).rev().chain(second..keys.len());
+        let mut candidates = nearest.filter(|&key| keys[key].is_real() && identities[key] != *identity);
+        let Some(other) = candidates.next() else { continue };
+        let another = candidates.find(|&key| identities[key].is_none() || identities[key] != identities[other]);
+        twins.push(Twins { first, second, others: [other, another.unwrap_or(other)] });
+        if twins.len() == MOST_TRIES {
             break;
         }
     }
@@ -98,37 +102,52 @@ fn twins(trace: &Trace, item: usize) -> Vec<Twins> {
 
 /// Without positions, layer 0 gives copies of a token the same key, so every query weighs them alike.
 fn are_alike(layer: &Layer, item: usize, twins: Twins) -> bool {
+    let [other, another] = twins.others;
+    let Some(between_twins) = column_gap(layer, item, twins.first, twins.second) else { return false };
+    // Equal weights prove nothing where different tokens have them too, as in a flat map or at a tiny d_model.
+    let controls = [(twins.first, other), (twins.first, another), (other, another)];
+    let gaps: Option<Vec<ColumnGap>> =
+        controls.into_iter().filter(|(a, b)| a != b).map(|(a, b)| column_gap(layer, item, a, b)).collect();
+    let Some(gaps) = gaps else { return false };
+    let widest = gaps.iter().map(|control| control.gap).fold(0.0, f32::max);
+    gaps.iter().all(|control| {
+        let is_clear = control.gap > 1e-4 + 4.0 * control.rounding && control.gap > 0.02 * widest;
+        is_clear && between_twins.gap < 1e-3 * control.gap
+    })
+}
+
+/// Means over the rows that have weight on two keys, each relative to the larger weight.
+struct ColumnGap {
+    gap: f32,
+    rounding: f32,
+}
+
+fn column_gap(layer: &Layer, item: usize, a: usize, b: usize) -> Option<ColumnGap> {
+    const LEAST_ROWS: usize = 4;
     let mut rows = 0;
-    let mut between_twins = 0.0;
-    let mut from_other = 0.0;
+    let mut gap = 0.0;
     let mut rounding = 0.0;
     for head in 0..layer.site.shape.heads {
         let measures = layer.measures_of(head, item);
         layer.trace.all_rows(0, head, item, &mut |row| {
-            let weight = |key: usize| row.within(key..key + 1).first().copied().filter(|&weight| weight > 0.0);
-            let (Some(first), Some(second), Some(other)) =
-                (weight(twins.first), weight(twins.second), weight(twins.other))
-            else {
-                return;
-            };
-            if measures[row.query].counts() {
+            let weight = |key: usize| row.within(key..key + 1).first().copied().unwrap_or(0.0);
+            let larger = weight(a).max(weight(b));
+            let smaller = weight(a).min(weight(b));
+            if measures[row.query].counts() && smaller > 0.0 {
                 rows += 1;
-                between_twins += (first - second).abs() / first.max(second);
-                from_other += (first - other).abs() / first.max(other);
-                rounding += layer.site.rounding.error_of(first) / first;
+                gap += (larger - smaller) / larger;
+                rounding += layer.site.rounding.error_of(larger) / larger;
             }
         });
     }
-    // Equal weights prove nothing if every key has them.
-    let others_differ = from_other > 1e-4 * rows as f32 + 4.0 * rounding;
-    rows >= 4 && others_differ && between_twins < 1e-3 * from_other
+    (rows >= LEAST_ROWS).then(|| ColumnGap { gap: gap / rows as f32, rounding: rounding / rows as f32 })
 }
 
 fn from_maps(trace: &Trace) -> Option<Observation> {
     let layer = Layer::new(trace, 0);
     let alike_twins = |item: usize| twins(trace, item).into_iter().find(|&twins| are_alike(&layer, item, twins));
-    let item = (0..trace.items()).find(|&item| !twins(trace, item).is_empty())?;
-    let Twins { first, second, .. } = alike_twins(item)?;
+    let mut items = (0..trace.items()).filter(|&item| !twins(trace, item).is_empty()).take(MOST_TRIES);
+    let (item, Twins { first, second, .. }) = items.find_map(|item| Some((item, alike_twins(item)?)))?;
     let mut observation = Observation::new(Rule::NoPositions, 0, Evidence::TwinsAlike { first, second });
     let query = if layer.site.is_square() { second } else { layer.site.shape.queries - 1 };
     observation.row = Some(RowPlace { head: 0, item, query });

@@ -102,9 +102,11 @@ fn explain_maps(observation: &mut Observation, trace: &Trace, shares: &[Option<O
     if sharpens_with_depth(trace, shares) {
         observation.evidence.push(Evidence::SharperWithDepth);
         observation.suspects = Cause::NoNorm.into();
-    } else if saturated.iter().all(|&layer| rows_agree_on_keys(&Layer::new(trace, layer))) {
+    } else if let Some(designs) =
+        saturated.iter().map(|&layer| design(&Layer::new(trace, layer))).collect::<Option<Vec<_>>>()
+    {
         observation.rule = Rule::OneHot;
-        observation.evidence.push(Evidence::RowsAgreeOnKeys);
+        observation.evidence.extend(designs.into_iter().next());
     } else {
         observation.suspects = Suspects::any_of(&[Cause::NoScale, Cause::NoNorm]);
     }
@@ -118,26 +120,37 @@ fn sharpens_with_depth(trace: &Trace, shares: &[Option<OneHotShare>]) -> bool {
 
     let never_rises = entropies.windows(2).all(|pair| pair[1] < pair[0] + 0.05);
     let clear_falls = entropies.windows(2).filter(|pair| pair[1] < 0.7 * pair[0] && pair[0] > 0.01).count();
-    never_rises && clear_falls >= 3 && shares[0] < 0.1 && shares[shares.len() - 1] > 0.8
+    never_rises && clear_falls >= 3 && shares[0] < 0.1 && shares[shares.len() - 1] > SATURATED
 }
 
-/// Whether each map's one-hot rows nearly all pick the same one or two keys, such as the largest and the least number.
-fn rows_agree_on_keys(layer: &Layer) -> bool {
+/// An order among a layer's one-hot rows that oversized random scores would not give.
+fn design(layer: &Layer) -> Option<Evidence> {
     let mut one_hot_rows = 0;
-    let mut agreeing = 0;
+    let mut on_favourites = 0;
+    let mut on_own_key = 0;
     for (item, head) in layer.site.maps() {
         let measures = layer.measures_of(head, item);
         let mut wins = vec![0_u64; layer.site.shape.keys];
+        let mut on_themselves = 0;
         layer.trace.all_rows(layer.index, head, item, &mut |row| {
             let measure = &measures[row.query];
             if measure.counts() && measure.peak() > ONE_HOT {
-                let winner = row.cells().find(|&(_, weight)| weight == measure.most);
-                wins[winner.map_or(0, |(key, _)| key)] += 1;
+                let winner = row.cells().find(|&(_, weight)| weight == measure.most).map_or(0, |(key, _)| key);
+                wins[winner] += 1;
+                on_themselves += u64::from(winner == row.query);
             }
         });
         wins.sort_unstable();
         one_hot_rows += wins.iter().sum::<u64>();
-        agreeing += wins.iter().rev().take(2).sum::<u64>();
+        // Two, such as the largest number and the least.
+        on_favourites += wins.iter().rev().take(2).sum::<u64>();
+        // Tokens pick themselves in an untrained model whose Q and K are copies.
+        let picked_once = wins.iter().filter(|&&count| count == 1).count() as u64;
+        on_own_key += picked_once.saturating_sub(on_themselves);
     }
-    100 * agreeing >= 95 * one_hot_rows
+    if 100 * on_favourites >= 95 * one_hot_rows {
+        Some(Evidence::RowsAgreeOnKeys)
+    } else {
+        (100 * on_own_key >= 85 * one_hot_rows).then_some(Evidence::RowsPickOwnKeys)
+    }
 }

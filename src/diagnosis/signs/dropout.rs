@@ -6,6 +6,7 @@ use crate::diagnosis::Rule;
 use crate::diagnosis::evidence::{Evidence, Suspects};
 use crate::diagnosis::layer::Layer;
 use crate::diagnosis::rows::RowFaults;
+use crate::trace::flow::mean;
 
 const SYMPTOMS: &[Rule] = &[Rule::Dropout, Rule::RowSum, Rule::ZeroRow];
 
@@ -13,12 +14,30 @@ pub fn sign(layer: &Layer, faults: &RowFaults) -> Option<Sign> {
     if faults.has(Rule::Dropout) {
         return Some(Sign::new(Evidence::DropoutRate { rate: rate(layer)? }, Cause::DropoutOn, SYMPTOMS));
     }
+    if !faults.has(Rule::RowSum) {
+        return None;
+    }
+    let undecided = |evidence| Sign::new(evidence, Suspects::any_of(&[Cause::DropoutOn]), SYMPTOMS);
+    if layer.site.shape.heads == 1 && sums_scatter_around_one(layer) {
+        return Some(undecided(Evidence::SumsScatterAroundOne));
+    }
     // In a tiny map, dropout may happen to hit nothing.
     let cells: u64 = layer.real_measures().map(|row| u64::from(row.allowed)).sum();
     let highest = highest_sum(layer);
     let all_equal = layer.real_measures().all(|row| row.sum > highest - layer.sum_tolerance());
-    let fits = faults.has(Rule::RowSum) && cells < 100 && all_equal && highest > 1.0 && highest <= 2.01;
-    fits.then(|| Sign::new(Evidence::EqualSumsAboveOne, Suspects::any_of(&[Cause::DropoutOn]), SYMPTOMS))
+    let fits = cells < 100 && all_equal && highest > 1.0 && highest <= 2.01;
+    fits.then(|| undecided(Evidence::EqualSumsAboveOne))
+}
+
+/// In the mean of several heads, the zeros are gone.
+fn sums_scatter_around_one(layer: &Layer) -> bool {
+    let sums = layer.real_measures().map(|row| row.sum);
+    let tolerance = layer.sum_tolerance();
+    let count = sums.clone().count();
+    let above = sums.clone().filter(|&sum| sum > 1.0 + tolerance).count();
+    let below = sums.clone().filter(|&sum| sum < 1.0 - tolerance).count();
+    let is_centred = mean(sums).is_some_and(|mean| (mean - 1.0).abs() < 0.1);
+    is_centred && 6 * above.min(below) >= count
 }
 
 fn highest_sum(layer: &Layer) -> f32 {
@@ -55,6 +74,10 @@ pub fn rate(layer: &Layer) -> Option<f32> {
     }
 
     let hole_share = hole_share(layer)?;
+    // Other faults, in a map with a pattern of zeros, would pass for a rate that nobody uses.
+    if hole_share > 0.6 || rate_from_highest > hole_share + 0.2 {
+        return None;
+    }
     let at_highest = rows.filter(|row| is_highest(row.sum)).count() as f32;
     let has_whole_rows = whole_rows.count() > 0 || at_highest > 2.0 + 0.02 * count;
     Some(if has_whole_rows && tolerance <= 1e-3 { rate_from_highest } else { hole_share })

@@ -173,7 +173,7 @@ fn padding_rows(layer: &Layer) -> PaddingRows {
     if rows.clone().all(|row| !row.sum.is_finite()) {
         return PaddingRows::Nan;
     }
-    if rows.clone().all(|row| row.most > 0.0 && layer.site.rounding.equal(row.least, row.most)) {
+    if rows.clone().all(|row| row.most > 0.0 && layer.site.rounding.equal(row.sum / row.weighted as f32, row.most)) {
         return PaddingRows::Flat;
     }
     let is_alike = |(item, head)| {

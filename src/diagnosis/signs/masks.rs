@@ -45,7 +45,8 @@ pub fn inverted(layer: &Layer, faults: &RowFaults) -> Option<Sign> {
 pub fn everything_hidden(layer: &Layer, faults: &RowFaults) -> Option<Sign> {
     let place = faults.places(layer, Rule::ZeroRow).next()?;
     if layer.measures().any(|row| row.real && row.most != 0.0) {
-        return None;
+        let is_silent = layer.heads[place.head].rows.iter().all(|row| row.most == 0.0);
+        return is_silent.then(|| Sign::new(Evidence::SilentHead, Suspects::default(), &[Rule::ZeroRow]));
     }
     let scores = layer.head(place.head, place.item).map(|head| head.scores(place.query));
     let is_masked = scores.is_some_and(|scores| scores.iter().all(|&score| score == f32::NEG_INFINITY));
@@ -76,9 +77,10 @@ fn has_stray_zeros(layer: &Layer) -> bool {
     layer.real_measures().any(|row| row.stray_zeros() > 0)
 }
 
-pub fn flipped(layer: &Layer, _: &RowFaults) -> Option<Sign> {
+pub fn flipped(layer: &Layer, faults: &RowFaults) -> Option<Sign> {
     let site = layer.site;
-    if !site.is_square() || !has_stray_zeros(layer) {
+    // A causal map that was saved transposed has its zeros below the diagonal too.
+    if !site.is_square() || faults.has(Rule::WrongAxis) || !has_stray_zeros(layer) {
         return None;
     }
     let last_real = |item| site.queries_of(item).iter().rposition(|token| token.is_real());
@@ -134,6 +136,31 @@ pub fn misaligned(layer: &Layer, _: &RowFaults) -> Option<Sign> {
     fits.then_some(Sign::new(evidence, Cause::CausalMisaligned, &[]).or_else(Rule::HiddenKeys).at(shown?))
 }
 
+/// In a generation that was joined into one map, each cached step was a map of one query, which saw key 0 alone.
+pub fn misaligned_steps(layer: &Layer, _: &RowFaults) -> Option<Sign> {
+    let site = layer.site;
+    if !site.is_square() || !site.is_causal() || layer.trace.record().is_some() {
+        return None;
+    }
+    let sees_first_key_alone = |query: usize| {
+        site.maps().all(|(item, head)| {
+            let place = RowPlace { head, item, query };
+            let row = layer.measure(place);
+            !row.real || (row.weighted == 1 && row.allowed > 1 && layer.weights(place)[0] > 0.0)
+        })
+    };
+    let rows = (0..site.shape.queries).rev().take_while(|&query| sees_first_key_alone(query)).count();
+    let first_step = site.shape.queries - rows;
+
+    let real_rows = layer.placed_measures().filter(|(_, row)| row.real);
+    let mut steps = real_rows.clone().filter(|(place, _)| place.query >= first_step);
+    let mut prompt = real_rows.filter(|(place, _)| place.query < first_step);
+    let fits = steps.clone().count() >= 3 && prompt.all(|(_, row)| row.stray_zeros() == 0);
+    let sign =
+        Sign::new(Evidence::CachedRowsOnFirstKey { rows }, Cause::CausalMisaligned, &[]).or_else(Rule::HiddenKeys);
+    fits.then_some(sign.at(steps.next()?.0))
+}
+
 /// From the first key that has weight in a map to the last.
 type Extent = Option<RangeInclusive<usize>>;
 
@@ -179,6 +206,10 @@ pub fn tiled(layer: &Layer, _: &RowFaults) -> Option<Sign> {
 
     let ((item, head), _) = maps.find(|((item, _), extent)| **extent != masks[*item])?;
     let other = (item * site.shape.heads + head) % items;
-    let sign = Sign::new(Evidence::MaskOfOtherItem { other }, Cause::MaskTiled, &[Rule::PaddingLeak]);
+    let sign = Sign::new(
+        Evidence::MaskOfOtherItem { other },
+        Cause::MaskTiled,
+        &[Rule::PaddingLeak, Rule::ZeroRow, Rule::NonFinite],
+    );
     Some(sign.or_else(Rule::HiddenKeys).at(RowPlace { head, item, query: 0 }))
 }

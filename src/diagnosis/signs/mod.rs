@@ -47,6 +47,7 @@ pub const ALL: &[fn(&Layer, &RowFaults) -> Option<Sign>] = &[
     softmax::twice,
     masks::flipped,
     masks::misaligned,
+    masks::misaligned_steps,
     masks::tiled,
     leaks::sign,
     nan::sign,

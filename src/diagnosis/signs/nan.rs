@@ -18,8 +18,7 @@ fn found(evidence: Evidence, suspects: impl Into<Suspects>) -> Option<Sign> {
 }
 
 pub fn sign(layer: &Layer, faults: &RowFaults) -> Option<Sign> {
-    // −∞ is a masked score that was saved in place of a weight.
-    if !faults.has(Rule::NonFinite) || layer.measures().any(|row| row.least == f32::NEG_INFINITY) {
+    if !faults.has(Rule::NonFinite) {
         return None;
     }
     let all_padding_rows_only = layer.measures().all(|row| is_nan(row) != row.real);

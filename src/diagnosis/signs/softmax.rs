@@ -64,7 +64,7 @@ pub fn over_one_value(layer: &Layer, faults: &RowFaults) -> Option<Sign> {
 
 fn has_wrong_softmax(layer: &Layer, faults: &RowFaults) -> bool {
     let wrong_sums = [Rule::WrongAxis, Rule::RowSum, Rule::NonFinite].into_iter().any(|rule| faults.has(rule));
-    wrong_sums || sample(layer).is_some_and(|sample| sample.differs())
+    wrong_sums || sample(layer).is_some_and(|sample| sample.differs() && !sample.is_softmax_twice())
 }
 
 pub fn columns_sum_to_one(layer: &Layer) -> bool {
@@ -124,6 +124,12 @@ impl Sample {
         let least = self.expected.iter().copied().fold(1.0, f32::min);
         largest_gap(&self.weights, &self.expected) > SAME_WEIGHT + 0.02 * (most - least)
     }
+
+    fn is_softmax_twice(&self) -> bool {
+        let mut again = self.expected.clone();
+        softmax(&mut again, 1.0);
+        largest_gap(&self.weights, &again) < 0.01 * largest_gap(&self.weights, &self.expected) + 1e-7
+    }
 }
 
 fn largest_gap(a: &[f32], b: &[f32]) -> f32 {
@@ -139,15 +145,13 @@ pub fn twice(layer: &Layer, _: &RowFaults) -> Option<Sign> {
         let (place, largest) = bounded_ratio(layer)?;
         return Some(sign(Evidence::RatioBounded { largest }).at(place));
     }
-    let sample = sample(layer).filter(Sample::differs)?;
-    let mut again = sample.expected.clone();
-    softmax(&mut again, 1.0);
-    let fits = largest_gap(&sample.weights, &again) < 0.01 * largest_gap(&sample.weights, &sample.expected) + 1e-7;
-    fits.then(|| sign(Evidence::SoftmaxOfScoresTwice).at(sample.place))
+    let sample = sample(layer).filter(|sample| sample.differs() && sample.is_softmax_twice())?;
+    Some(sign(Evidence::SoftmaxOfScoresTwice).at(sample.place))
 }
 
 /// After two softmaxes, ln(w / least w) is the first one's result, less its least value. So these logarithms sum to
-/// at most 1 in every row, and to nearly 1 in a sharp row. A single softmax has no reason to stop there.
+/// at most 1 in every row, to nearly 1 in a sharp row, and to exactly 1 in a row with a masked key.
+/// A single softmax has no reason to stop there.
 fn bounded_ratio(layer: &Layer) -> Option<(RowPlace, f32)> {
     const LEAST_KEYS: u32 = 4;
     const LEAST_SHARP_ROWS: usize = 6;
@@ -159,6 +163,8 @@ fn bounded_ratio(layer: &Layer) -> Option<(RowPlace, f32)> {
     let mut bounded = true;
     let mut rows = 0;
     let mut sharp_rows = 0;
+    let mut leaking_rows = 0;
+    let mut exact_rows = 0;
     let mut sharpest = (RowPlace::default(), 0.0);
     layer.for_each_row(|place, measure, row| {
         if !bounded || !measure.counts() {
@@ -174,12 +180,18 @@ fn bounded_ratio(layer: &Layer) -> Option<(RowPlace, f32)> {
         let least_peak = if sum_error > 0.2 { 0.9 } else { 0.35 };
         rows += 1;
         sharp_rows += usize::from(measure.weighted >= LEAST_KEYS && log_peak >= least_peak && log_sum >= 0.93);
+        if measure.on_padding + measure.on_future > 0.0 {
+            leaking_rows += 1;
+            exact_rows += usize::from(log_sum >= 1.0 - sum_error);
+        }
         if log_peak > sharpest.1 {
             sharpest = (place, log_peak);
         }
     });
     let (place, log_peak) = sharpest;
-    (bounded && sharp_rows >= LEAST_SHARP_ROWS && 20 * sharp_rows >= rows).then(|| (place, log_peak.exp()))
+    let has_sharp_rows = sharp_rows >= LEAST_SHARP_ROWS && 20 * sharp_rows >= rows;
+    let leaks_are_exact = leaking_rows > 0 && exact_rows == leaking_rows;
+    (bounded && (has_sharp_rows || leaks_are_exact)).then(|| (place, log_peak.exp()))
 }
 
 /// The least weight above 0, and Σ ln(w / least) over the weights above 0.

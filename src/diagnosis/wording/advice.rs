@@ -19,8 +19,17 @@ pub fn without_cause(observation: &Observation, trace: &Trace) -> String {
 
 fn for_evidence(evidence: &Evidence) -> Option<&'static str> {
     Some(match evidence {
-        Evidence::FaultyRow { measure, .. } if measure.least == f32::NEG_INFINITY => {
-            "It holds −∞, so these look like masked scores from before the softmax. Save softmax(scores, dim=-1)."
+        Evidence::SilentHead => {
+            "That is no fault if it was switched off on purpose, as with head_mask in transformers. \
+             Otherwise its mask hides every key, or its map was never filled in."
+        }
+        Evidence::SumsScatterAroundOne => {
+            "Dropout leaves such sums when the heads are averaged, as nn.MultiheadAttention does by default. \
+             Call model.eval(), and pass average_attn_weights=False to see each head."
+        }
+        Evidence::PartialRows { also_unmasked: false, .. } => {
+            "Learned sinks, as in gpt-oss, do this, and so does a mask that is applied after the softmax. \
+             An item with no padding would tell them apart: such a mask leaves its last row whole."
         }
         Evidence::EmptyItem { .. } => {
             "Its rows are all zeros here, and NaN under a softmax with no guard. Drop empty items from the batch."
@@ -42,8 +51,8 @@ fn for_evidence(evidence: &Evidence) -> Option<&'static str> {
             "So the sharpness comes from the weights and the input. A model that has learned to pick one key is one-hot by design. \
              In an untrained one little gradient passes such rows, and smaller starting weights or embeddings would train better."
         }
-        Evidence::RowsAgreeOnKeys => {
-            "That is how a model looks that was trained to pick one token, such as the largest number. If yours was not, \
+        Evidence::RowsAgreeOnKeys | Evidence::RowsPickOwnKeys => {
+            "That is how a model looks that was trained to pick the largest number, or to reverse its input. If yours was not, \
              check that scores are divided by √d_k and that LayerNorm is applied: the maps alone cannot tell."
         }
         Evidence::ExactlyUniform => {

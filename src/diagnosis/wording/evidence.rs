@@ -4,6 +4,7 @@ use crate::diagnosis::Rule;
 use crate::diagnosis::evidence::{Evidence, Observation};
 use crate::diagnosis::rules::saturation::ONE_HOT;
 use crate::input::token::Kind;
+use crate::limits::counted;
 use crate::trace::Trace;
 use crate::trace::survey::RowMeasure;
 
@@ -23,9 +24,15 @@ impl Context<'_> {
                 format!("Item {item} is all padding, so none of its rows has a key to attend to.")
             }
             Evidence::NoRealRow => format!("Every query is marked as padding, so no row of {place} was judged."),
-            Evidence::PartialRows { least, most } => format!(
-                "From {place} on, rows sum to less than 1, even where no key is masked: such rows sum to between {least:.3} and {most:.3}."
-            ),
+            Evidence::PartialRows { least, also_unmasked: true } => {
+                format!(
+                    "From {place} on, rows sum to as little as {least:.3}, and fall short of 1 even where no key is masked."
+                )
+            }
+            Evidence::PartialRows { least, also_unmasked: false } => {
+                format!("From {place} on, rows sum to as little as {least:.3}. Every row has some masked key.")
+            }
+            Evidence::SilentHead => "The whole head is zeros, in every item.".to_owned(),
 
             Evidence::CellsSumOverHeads => format!("Each cell of {place} sums to 1 across the heads."),
             Evidence::ColumnsSumToOne => format!("In every head of {place}, the columns sum to 1."),
@@ -39,6 +46,8 @@ impl Context<'_> {
                 format!("The sums and the scattered zeros fit dropout with p ≈ {rate:.2}.")
             }
             Evidence::EqualSumsAboveOne => "Every row has that sum, and no weight is 0.".to_owned(),
+
+            Evidence::SumsScatterAroundOne => "The sums scatter on both sides of 1, and their mean is 1.".to_owned(),
 
             Evidence::AllOnPadding => "Wherever a query can reach padding, all its weight is there.".to_owned(),
             Evidence::EveryKeyHidden => format!("No row of {place} has any weight."),
@@ -74,6 +83,13 @@ impl Context<'_> {
                 )
             }
 
+            Evidence::CachedRowsOnFirstKey { rows } => {
+                let rows = counted(rows, "row");
+                format!(
+                    "In every head of {place}, key 0 has all the weight of the last {rows}, and the other keys exactly 0."
+                )
+            }
+
             Evidence::InputNotFinite => "The input to layer 0 holds NaN or infinity already.".to_owned(),
             Evidence::StatesNotFinite => {
                 format!("The output of {place} holds NaN or infinity, though its attention is finite.")
@@ -91,6 +107,7 @@ impl Context<'_> {
                 "The rows are soft in layer 0, and sharpen from each layer to the next.".to_owned()
             }
             Evidence::RowsAgreeOnKeys => "In each map, nearly all of them pick the same one or two keys.".to_owned(),
+            Evidence::RowsPickOwnKeys => "In each map, nearly every one picks a key that no other picks.".to_owned(),
             Evidence::ScaleAndNormsRight => "The scores are q·k/√d_k, as they should be.".to_owned(),
             Evidence::LargeInput { layer, rms } => {
                 format!("The input to layer {layer} has an RMS of {rms:.1}, where about 1 is usual.")
@@ -175,6 +192,7 @@ impl Context<'_> {
 fn fault(rule: Rule, row: &RowMeasure) -> String {
     let sum = row.sum;
     match rule {
+        Rule::RawScores if !sum.is_finite() => "holds −∞, as masked scores do".to_owned(),
         _ if !sum.is_finite() => "holds NaN or infinity".to_owned(),
         Rule::RawScores => format!("sums to {sum:.3}, and its least value is {:.3}", row.least),
         _ if row.most == 0.0 => "is all zeros".to_owned(),
