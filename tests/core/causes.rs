@@ -125,9 +125,11 @@ fn the_maps_alone_name_each_cause_that_has_a_sign_and_no_other() {
 fn a_comparison_names_each_bug_from_pytorch_s_maps() {
     let correct = ours(RunOptions::default());
     assert_eq!(correct.compare(&theirs("correct")).unwrap().findings, []);
-    for bug in bugs_in_pytorch() {
+    // The NaN of fully masked rows would reach real tokens' maps only in a third layer.
+    for bug in bugs_in_pytorch().filter(|&bug| bug != Bug::MaskedRow) {
         let comparison = correct.compare(&theirs(bug.name())).unwrap();
-        assert_eq!((comparison.bug, comparison.findings[0].cause), (Some(bug), Some(bug.into())), "{comparison:#?}");
+        let causes: Vec<_> = comparison.findings.iter().map(|finding| finding.cause).collect();
+        assert_eq!((comparison.bug, causes), (Some(bug), vec![Some(bug.into())]), "{comparison:?}");
     }
     let one_layer = correct.compare(&theirs("no-scale-in-layer-1")).unwrap();
     assert_eq!((one_layer.bug, one_layer.findings[0].layer), (Some(Bug::NoScale), Some(1)));

@@ -40,7 +40,7 @@ fn choices_keep_their_spellings() {
         "non-finite raw-scores all-one-row wrong-axis dropout zero-row row-sum inverted-mask padding-leak future-leak mismatch \
          saturated residual no-positions gradient-flow diverged loss-stalled overfitting uniform identical-layers token-collapse \
          unknown-tokens truncated axes-assumed swapped-axes hidden-keys flattened no-rows partial-rows score-scale unnormalised \
-         unchained one-hot silenced file-read",
+         unchained causal-in-doubt one-hot silenced file-read",
     );
 }
 
