@@ -13,10 +13,33 @@ WIDTH, HEADS, LAYERS, VOCABULARY = 24, 4, 2, 12
 D_K = WIDTH // HEADS
 # Items 0 and 2 are equal and repeat a token, which is what the position mistakes need to show. 0 is padding.
 IDS = torch.tensor([[3, 5, 7, 3, 9, 2, 4], [6, 1, 8, 2, 0, 0, 0], [3, 5, 7, 3, 9, 2, 4]])
-MISTAKES = """no-scale scale-d-model no-root no-transpose merge-no-transpose key-reshaped keys-values-swapped
-    softmax-over-heads softmax-over-queries softmax-twice mask-forgotten mask-inverted mask-on-queries masked-row
-    mask-tiled mask-fill-zero causal-flipped no-positions positions-over-batch no-residual residual-source no-norm
-    norm-over-tokens layers-not-chained nan-input""".split()
+MISTAKES = [
+    "no-scale",
+    "scale-d-model",
+    "no-root",
+    "no-transpose",
+    "merge-no-transpose",
+    "key-reshaped",
+    "keys-values-swapped",
+    "softmax-over-heads",
+    "softmax-over-queries",
+    "softmax-twice",
+    "mask-forgotten",
+    "mask-inverted",
+    "mask-on-queries",
+    "masked-row",
+    "mask-tiled",
+    "mask-fill-zero",
+    "causal-flipped",
+    "no-positions",
+    "positions-over-batch",
+    "no-residual",
+    "residual-source",
+    "no-norm",
+    "norm-over-tokens",
+    "layers-not-chained",
+    "nan-input",
+]
 
 
 def sinusoids(count: int) -> Tensor:
@@ -42,7 +65,9 @@ def mask_scores(scores: Tensor, mistake: str) -> Tensor:
         case "mask-fill-zero":
             return scores.masked_fill(keys, -1e-9)
         case "causal-flipped":
-            return scores.masked_fill(keys | (torch.ones(tokens, tokens).triu() == 0), -math.inf).nan_to_num(neginf=-1e9)
+            return scores.masked_fill(keys | (torch.ones(tokens, tokens).triu() == 0), -math.inf).nan_to_num(
+                neginf=-1e9
+            )
     return scores.masked_fill(keys, -1e9)
 
 
@@ -82,7 +107,9 @@ class Encoder(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.embedding = nn.Embedding(VOCABULARY, WIDTH)
-        self.layers = nn.ModuleList(nn.TransformerEncoderLayer(WIDTH, HEADS, 32, batch_first=True) for _ in range(LAYERS))
+        self.layers = nn.ModuleList(
+            nn.TransformerEncoderLayer(WIDTH, HEADS, 32, batch_first=True) for _ in range(LAYERS)
+        )
 
     def embed(self, mistake: str) -> Tensor:
         batch, tokens = IDS.shape
