@@ -30,7 +30,7 @@ const networkFailure = (message) => Object.assign(new Error(message), { code: "n
  * @param {Promise<Result>} promise
  * @returns {Promise<Result>}
  */
-function within(seconds, promise) {
+export function within(seconds, promise) {
   return new Promise((resolve, reject) => {
     const timer = setTimeout(() => reject(networkFailure(`nothing arrived for ${seconds} seconds`)), 1000 * seconds);
     promise.then(resolve, reject).finally(() => clearTimeout(timer));
@@ -54,7 +54,7 @@ async function watchProgress(response, seconds) {
  * @param {number} seconds How long the host may be silent.
  * @returns {Promise<WebAssembly.Module>}
  */
-async function compile(url, seconds) {
+export async function compile(url, seconds) {
   // Node cannot fetch a file.
   if (url.protocol === "file:") {
     // Held in a variable so that bundlers for the browser do not try to resolve it.

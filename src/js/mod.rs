@@ -6,7 +6,10 @@ mod exports;
 mod host;
 mod hub;
 mod local;
+mod post;
 #[cfg(feature = "threads")]
 mod threads;
 mod tokenizer;
 mod worker;
+
+use crate::worker::events::Reply;

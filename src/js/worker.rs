@@ -5,16 +5,16 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use js_sys::{Array, Float32Array, Object, Reflect, Uint8Array};
+use js_sys::{Float32Array, Uint8Array};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::spawn_local;
-use web_sys::{AbortController, DedicatedWorkerGlobalScope, MessageEvent};
+use web_sys::{AbortController, MessageEvent};
 
 use super::cache;
-use super::convert::to_js;
 use super::host::{self, field};
 use super::hub::{Download, Progress};
 use super::local::{self, Local};
+use super::post::{post, scope};
 use crate::config::Options;
 use crate::error::{Error, Result};
 use crate::worker::events::{Event, Outcome, Reply};
@@ -31,33 +31,28 @@ struct Worker {
     download: RefCell<Option<(u32, AbortController)>>,
 }
 
-fn scope() -> DedicatedWorkerGlobalScope {
-    js_sys::global().unchecked_into()
-}
-
-fn post(reply: &Reply) {
-    let arrays: Array = reply.arrays.iter().map(|array| Float32Array::from(array.as_slice())).collect();
-    let bytes = Uint8Array::from(reply.bytes.as_slice());
-    let buffers: Array = arrays.iter().chain([bytes.clone().into()]).map(|array| field(&array, "buffer")).collect();
-    let message = Object::new();
-    for (name, value) in [("reply", to_js(reply)), ("arrays", arrays.into()), ("bytes", bytes.into())] {
-        let _ = Reflect::set(&message, &name.into(), &value);
-    }
-    let _ = scope().post_message_with_transfer(&message, &buffers);
+fn id_of(message: &JsValue) -> u32 {
+    field(message, "id").as_f64().unwrap_or_default() as u32
 }
 
 /// Starts serving the page's requests in this worker.
+///
+/// `previewed` is the message that the preview has answered, if any. The page will ask about that run, so it is repeated.
 #[wasm_bindgen]
-pub fn serve() {
-    let worker = Rc::new(Worker {
-        session: RefCell::new(Session::new(host::clock)),
-        is_working: Cell::new(false),
-        download: RefCell::new(None),
-    });
+pub fn serve(previewed: &JsValue) {
+    let mut session = Session::new(host::clock);
+    if let Ok(request) = serde_wasm_bindgen::from_value(field(previewed, "request")) {
+        session.submit(id_of(previewed), request, Attachment::default());
+        while session.is_busy() {
+            session.step();
+        }
+    }
+    let worker =
+        Rc::new(Worker { session: RefCell::new(session), is_working: Cell::new(false), download: RefCell::new(None) });
     let listener = Closure::<dyn Fn(MessageEvent)>::new(move |event: MessageEvent| {
         let (worker, message) = (worker.clone(), event.data());
         spawn_local(async move {
-            let id = field(&message, "id").as_f64().unwrap_or_default() as u32;
+            let id = id_of(&message);
             match worker.receive(id, &message).await {
                 Ok(Some(event)) => post(&Reply::new(id, Outcome::Done(event))),
                 Ok(None) => worker.work().await,

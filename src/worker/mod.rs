@@ -7,6 +7,7 @@ mod example;
 mod export;
 mod files;
 mod overview;
+mod preview;
 pub mod requests;
 mod run;
 mod session;
@@ -14,6 +15,7 @@ mod store;
 mod training;
 
 pub use address::{CachedModel, DEFAULT_ENDPOINT, Fetched, HubAddress, Source};
+pub use preview::preview;
 pub use session::{Attachment, Session};
 
 /// Milliseconds since any fixed time. It is passed in because the standard library has no clock in a browser.

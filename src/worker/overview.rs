@@ -2,7 +2,8 @@
 
 use super::Clock;
 use super::current::{Current, shapes};
-use super::events::{Cost, Grid, GridLayer, ModelInfo, Overview, VectorChecks};
+use super::events::{Cost, Event, Grid, GridLayer, ModelInfo, Overview, Reply, VectorChecks, detach};
+use super::requests::Drawing;
 use crate::Model;
 use crate::diagnosis::Finding;
 use crate::diagnosis::Verdict;
@@ -56,6 +57,16 @@ pub fn grid(trace: &Trace, item: usize, finished: usize) -> Grid {
         layers.push(GridLayer { heads: trace.head_stats(layer), rows, columns, cells: trace.thumbnails(layer, item) });
     }
     Grid { shapes, layers }
+}
+
+/// What ends a run: its overview and its first drawing.
+pub fn reply(current: &Current, drawing: &Drawing) -> Reply {
+    let mut overview = overview(current);
+    let mut drawn = current.draw(drawing);
+    let mut arrays = vec![spectrogram(current.trace())];
+    arrays.extend(detach(overview.grid.arrays()));
+    arrays.extend(detach(drawn.arrays()));
+    Reply { arrays, ..Reply::done(current.id, Event::Ran(Box::new(overview), Box::new(drawn))) }
 }
 
 pub fn overview(current: &Current) -> Overview {

@@ -260,13 +260,7 @@ impl Session {
     fn finish_run(&mut self, job: RunJob) {
         let against = job.against.map(|against| against.map(|tracing| tracing.traced));
         let current = Current::new(job.id, &job.request.target, job.tracing.traced, against);
-        let mut overview = overview::overview(&current);
-        let mut drawn = current.draw(&job.request.drawing);
-
-        let mut arrays = vec![overview::spectrogram(current.trace())];
-        arrays.extend(detach(overview.grid.arrays()));
-        arrays.extend(detach(drawn.arrays()));
-        self.replies.push(Reply { arrays, ..Reply::done(job.id, Event::Ran(Box::new(overview), Box::new(drawn))) });
+        self.replies.push(overview::reply(&current, &job.request.drawing));
         self.current = Some(current);
     }
 

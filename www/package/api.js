@@ -17,7 +17,7 @@ import { start } from "./site/engine.js";
 /** @import * as Wasm from "./site/engine/single/attnscope.js" */
 
 /** @typedef {Wasm.Options} Options */
-/** @typedef {Omit<Wasm.Config, "extras">} Config */
+/** @typedef {Required<Omit<Wasm.Config, "extras">>} Config */
 /** @typedef {Wasm.RunOptions} RunOptions */
 /** @typedef {Wasm.ImportOptions} ImportOptions */
 /** @typedef {Wasm.Cause} Cause */

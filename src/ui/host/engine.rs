@@ -53,6 +53,9 @@ impl Engine {
 pub fn start(app: App) {
     let options = WorkerOptions::new();
     options.set_type(WorkerType::Module);
+    if ENGINE.with_borrow(|engine| engine.restarts == 0) {
+        options.set_name("first");
+    }
     let Ok(worker) = Worker::new_with_options("./worker.js", &options) else {
         return give_up(app, "the page must be served over HTTP, not opened as a file");
     };
