@@ -207,8 +207,8 @@ export class Model {
   /** @param {Wasm.ModelHandle} handle Models come from `random`, `load`, `fromHub` and `train`. */
   constructor(handle) {
     this.#handle = handle;
-    /** @readonly @type {Config} */
-    this.config = handle.config();
+    /** @readonly */
+    this.config = /** @type {Config} */ (handle.config());
   }
 
   /**
