@@ -75,7 +75,7 @@ mod tests {
 
     fn request(run: ModelRun) -> RunRequest {
         let target = Target { subject: Subject::Run(Box::new(run)), site: None, item: 0, against: None };
-        RunRequest { target, drawing: Drawing::Heatmap(FigureSpec::default()) }
+        RunRequest { target, drawing: Drawing::Heatmap(FigureSpec::of_head(0, 0)) }
     }
 
     #[test]
