@@ -75,7 +75,10 @@ impl State {
         let plan = &self.shown()?.plan;
         let work = self.tabs.work_of(plan.tab);
         let mut link = self.runs.shown_link.clone()?;
-        link.selection = work.selection.clone();
+        // After a restart of the engine, an old run cannot be drawn in any other way than it is.
+        if self.details.has_trace {
+            link.selection = work.selection.clone();
+        }
         link.selection.site = plan.target.site;
         link.selection.item = plan.target.item;
         link.zoom = if work.zoom.is_whole() { Zoom::default() } else { work.zoom };
@@ -133,6 +136,12 @@ impl State {
     }
 
     pub(super) fn sync_address(&mut self) {
+        if self.drawn().map(|drawn| &drawn.drawing) == self.drawing().as_ref() {
+            let selection = self.shown_work().selection.clone();
+            if let Some(link) = &mut self.runs.shown_link {
+                link.selection = selection;
+            }
+        }
         if self.address.is_settling && self.is_running() {
             return;
         }

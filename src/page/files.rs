@@ -29,7 +29,8 @@ pub struct AttentionAnswers {
     pub target_tokens: String,
     /// 1 for a real token and 0 for padding; a line for each item.
     pub mask: String,
-    pub causal: bool,
+    /// `None` leaves it to the file, or else to the maps.
+    pub causal: Option<bool>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -90,7 +91,7 @@ impl AttentionAnswers {
             tokens: tokens(&self.tokens),
             target_tokens: tokens(&self.target_tokens),
             attention_mask: (!mask.is_empty()).then_some(mask),
-            causal: self.causal.then_some(true),
+            causal: self.causal,
             axes: (!axes.is_empty()).then_some(axes),
             ..ImportSettings::default()
         })

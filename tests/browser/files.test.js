@@ -9,7 +9,7 @@ const test = pageTests();
 
 test("dropped attention is diagnosed to the row, and a bad file leaves it in place", async (ui) => {
   await ui.drop(fixture("attention/nan_row.npy"));
-  await says(ui.verdict, /^1 of 150 rows is faulty: NaN or infinity, in layer 1/);
+  await says(ui.verdict, /^1 of 150 rows is faulty in layer 1: “NaN or infinity”/);
   await ui.button("Show me").click();
   await says(ui.title, /Layer 1, head 2/);
   await says(ui.readout, /row 4: NaN/);
@@ -21,6 +21,31 @@ test("dropped attention is diagnosed to the row, and a bad file leaves it in pla
   await says(ui.subject, /^nan_row\.npy/);
   await ui.button("Share").click();
   await says(ui.page.locator(".popup"), /files cannot travel/);
+});
+
+test("a file's encoder, decoder and cross attention can each be shown", async (ui) => {
+  await ui.drop(fixture("reports/nan_in_cross.pt"));
+  await says(ui.subject, /encoder attention: 6 layers × 8 heads × 11 queries/);
+  await ui.choose("Attention", "Decoder");
+  await says(ui.subject, /decoder attention: .* 7 queries × 7 keys/);
+  await ui.button("Show me").click();
+  await says(ui.subject, /cross attention: .* 7 queries × 11 keys/);
+  await ui.box("Target tokens").fill("Das Brot ist sehr warm . Ende");
+  await says(ui.readout, /^Das → translate NaN/);
+});
+
+test("layers of different shapes have their own heads and items", async (ui) => {
+  await ui.drop(fixture("reports/swin_stages.pt"));
+  await says(ui.subject, /2 layers of different shapes/);
+  assert.equal(await ui.thumbnails.count(), 6);
+  await ui.choose("Item", "3");
+  await ui.button(/^Layer 1, head 3/).click();
+  await says(ui.title, /^Layer 1, head 3/);
+  assert.equal(await ui.page.getByRole("combobox", { name: "Item" }).count(), 0);
+  await ui.page.keyboard.press("ArrowUp");
+  await says(ui.title, /^Layer 0, head 1/);
+  await ui.tab("Rollout").click();
+  await says(ui.page.locator(".detail .notice"), /Rollout needs layers that all have the same tokens/);
 });
 
 test("tokens, padding and axes can be typed in", async (ui) => {
@@ -40,12 +65,12 @@ test("weights, their input and the attention of buggy code: the page asks for th
   await ui.drop(...["encoders/post_relu.safetensors", "views/vectors.npy", "views/scale-d-model.npy"].map(fixture));
   await says(ui.page.locator(".file"), /How many heads/);
   await ui.choose("Heads", "4");
-  await says(ui.verdict, /^Layer 0, head 0 is the first to differ.*Dividing the scores by √d_model/);
+  await says(ui.verdict, /^The first difference is in layer 0, head 0.*Scores divided by √d_model/);
   await says(ui.page.locator(".heatmaps figcaption"), /This run\nYour attention\nDifference/);
   await ui.drop(fixture("views/correct.npy"));
   await says(ui.verdict, /^Both sets of attention agree/);
   await ui.choose("Activation", "gelu");
-  await says(ui.verdict, /^Layer 1, head \d is the first to differ/);
+  await says(ui.verdict, /^The first difference is in layer 1/);
 });
 
 test("unknown tensor names get proposed roles, to confirm or correct", async (ui) => {
@@ -98,6 +123,11 @@ test("a dropped picture is turned upright, and a hovered patch lights it", async
   await picture.hover({ position: { x: 30, y: 5 } });
   await says(ui.readout, /^r0 c1 →/);
   assert.notEqual(await ui.pixels("canvas.picture"), before);
+
+  await ui.button("Export").click();
+  const overlay = await ui.download(ui.button("Overlay PNG"));
+  assert.deepEqual([overlay.name, overlay.bytes.subarray(1, 4).toString()], ["overlay-query-0.png", "PNG"]);
+  await ui.page.keyboard.press("Escape");
 
   await ui.box("Text").fill("what is red");
   await says(ui.page.locator(".detail"), /\d+% crosses between text and media/);

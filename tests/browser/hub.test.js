@@ -11,7 +11,10 @@ async function load(ui, name) {
 }
 
 const cachedWeights = (page) =>
-  page.evaluate(async () => (await (await caches.open("attnscope-models-v1")).keys()).filter(({ url }) => url.includes("safetensors")).length);
+  page.evaluate(async () => (await (await caches.open("attnscope-models-v2")).keys()).filter(({ url }) => url.includes("safetensors")).length);
+
+/** A cached model is checked against its host, which takes a few small requests. */
+const CHECK_BYTES = 3e6;
 
 test("one click runs the same sentence through MiniLM, which then comes from the cache", async (ui) => {
   await ui.button(/Try MiniLM/).click();
@@ -25,14 +28,15 @@ test("one click runs the same sentence through MiniLM, which then comes from the
   await says(ui.page.locator(".running"), /\[SEP\] It was late \. \[SEP\]/);
 
   await eventually(() => assert.match(ui.page.url(), /pair=/));
-  ui.hub.requests.length = 0;
+  ui.hub.bytes = 0;
   await ui.page.reload();
   await says(ui.subject, new RegExp(MINILM));
-  assert.deepEqual(ui.hub.requests, []);
+  assert.ok(ui.hub.bytes < CHECK_BYTES, `${ui.hub.bytes} bytes`);
+  await says(ui.page.locator("aside"), /MiniLM-L6-v2 is kept in this browser/);
 
   await ui.unfold("Cached models");
-  await says(ui.page.locator("aside details"), /all-MiniLM-L6-v2 91 MB/);
-  await ui.button(`Remove ${MINILM}`).click();
+  await says(ui.page.locator("aside details"), /all-MiniLM-L6-v2 from .* 9\d MB/);
+  await ui.button(new RegExp(`^Remove ${MINILM}`)).click();
   await says(ui.page.locator("aside details"), /No model is cached/);
 });
 
@@ -41,6 +45,9 @@ test("a download shows its bytes, can be cancelled, and leaves nothing in the ca
   await load(ui, /^BERT tiny/);
   await says(ui.page.locator("aside .notice"), /model\.safetensors: .* of 18 MB/);
   await says(ui.subject, /Out of date/);
+  await ui.tab("Build").click();
+  await eventually(async () => assert.equal(await ui.page.locator(".old").count(), 0));
+  await ui.tab("Pretrained").click();
   await ui.button("Cancel").click();
   await ui.page.getByRole("progressbar").waitFor({ state: "detached" });
   assert.deepEqual([await ui.alert.count(), await cachedWeights(ui.page)], [0, 0]);
@@ -73,6 +80,25 @@ test("a full cache does not fail a load", async (ui) => {
   await load(ui, /^BERT tiny/);
   await says(ui.subject, /2 layers × 2 heads/);
   assert.equal(await cachedWeights(ui.page), 0);
+  await says(ui.page.locator("aside"), /is not kept in this browser/);
+  await ui.page.reload();
+  await ui.button(/^Download 18 MB/).waitFor();
+});
+
+test("a double click fetches one model, Back returns to the one before, and a cached one opens from the list", async (ui) => {
+  await ui.tab("Pretrained").click();
+  await ui.button(/^BERT tiny/).dblclick({ delay: 100 });
+  await says(ui.subject, /2 layers × 2 heads/);
+  assert.ok(ui.hub.requests.every((request) => request.url.includes(TINY)));
+  await ui.button(/^MiniLM/).click();
+  await says(ui.subject, /MiniLM/);
+  await ui.page.goBack();
+  await says(ui.subject, /2 layers × 2 heads/);
+
+  await ui.unfold("Cached models");
+  await eventually(async () => assert.equal(await ui.button(/^Remove/).count(), 2));
+  await ui.button(new RegExp(`^${MINILM} from`)).click();
+  await says(ui.subject, /MiniLM/);
 });
 
 test("a link starts no download and changes no endpoint without a click that shows the host and the size", async (ui) => {
@@ -100,10 +126,9 @@ for (const [trouble, most] of [[undefined, 60e6], ["no-ranges", Infinity]]) {
     await says(ui.verdict, /^Rows are valid\. /);
     assert.ok(ui.hub.bytes < most, `${ui.hub.bytes} bytes`);
     await eventually(() => assert.match(ui.page.url(), /whisper/));
-    ui.hub.requests.length = 0;
     await ui.page.reload();
     await says(ui.subject, /whisper-tiny/);
-    assert.deepEqual(ui.hub.requests, []);
+    await says(ui.page.locator("aside"), /whisper-tiny is kept in this browser/);
   };
   test(`Whisper's encoder loads and is cached, from a host with ${trouble ?? "ranges"}`, body, { skip: !FULL });
 }

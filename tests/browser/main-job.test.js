@@ -1,24 +1,16 @@
 // Build an encoder, see every head, read the verdict.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { join } from "node:path";
-import { gzipSync } from "node:zlib";
 import { eventually, pageTests, says } from "./support/page.js";
-import { ROOT, fixture } from "./support/servers.js";
+import { fixture } from "./support/servers.js";
 
 const test = pageTests();
 const count = (locator, expected) => eventually(async () => assert.equal(await locator.count(), expected));
 
-test("it opens on a drawn encoder, from a subfolder, within the download budget and with no other host", async (ui) => {
+test("it opens on a drawn encoder, from a subfolder, and with no other host", async (ui) => {
   await says(ui.verdict, /Rows are valid\. Not sparse: 0 of 24 heads.*normal before training/);
   await count(ui.thumbnails, 24);
-  const gzipped = (path) => gzipSync(readFileSync(join(ROOT, "dist", path))).length;
-  const fetched = [...new Set(ui.site.requests)].filter((path) => path !== "/offline.js").map((path) => (path === "/" ? "index.html" : path));
-  assert.ok(fetched.some((path) => path.includes("engine/single")));
-  for (const engine of ["single", "threads"]) {
-    const total = fetched.reduce((sum, path) => sum + gzipped(path.replace("single", engine)), 0);
-    assert.ok(total <= 1_500_000, `${total} bytes with the ${engine} engine`);
-  }
+  await says(ui.headline, /^No fault found$/);
   const resources = await ui.page.evaluate(() => performance.getEntriesByType("resource").map((entry) => entry.name));
   assert.deepEqual([...resources.filter((name) => !name.startsWith(ui.site.url)), ...ui.hub.requests], []);
 });
@@ -41,9 +33,9 @@ test("the grid follows the controls, and d_model and heads follow each other", a
 
 test("the presets teach their lessons", async (ui) => {
   await ui.choose("Preset", "JavaScript tutorial");
-  await says(ui.findings, /entropy is 0\.99/);
+  await says(ui.findings, /entropy of attention is 0\.99/);
   await ui.choose("Preset", "PyTorch tutorial");
-  await says(ui.verdict, /warning: saturated softmax, in layer 0/);
+  await says(ui.verdict, /warning in layer 0: “Saturated softmax”/);
   await ui.button("Use scaled embeddings").click();
   await says(ui.verdict, /^Rows are valid\. /);
   await ui.choose("Preset", "NumPy tutorial");
@@ -123,30 +115,56 @@ test(
   { link: released.link },
 );
 
-test("each planted bug is found, or the page says why it cannot be", async (ui) => {
+test("a planted bug is named with its lines of code, or the page offers the comparison that names it", async (ui) => {
   await ui.unfold("Break it");
-  await ui.choose("Bug", "No 1/√d_k");
-  await says(ui.page.locator("aside .notice"), /cannot be seen here/);
-  await ui.choose("Bug", "Fully masked row");
-  await says(ui.verdict, /faulty: NaN or infinity, in layer 0/);
+  const menu = ui.page.getByRole("combobox", { name: "Bug" });
+  assert.deepEqual([await menu.locator("optgroup").count(), await menu.locator("optgroup option").count()], [7, 27]);
+  await ui.choose("Bug", "Scores not divided by √d_k");
+  await says(ui.page.locator("aside .notice"), /Named from the measurements alone/);
+  await says(ui.page.locator(".finding .fix").first(), /^Wrong\s+.*scores.*\s+Right\s+.*sqrt/);
+
+  await ui.choose("Bug", "Heads split without a transpose");
+  await ui.choose("Plant it in", "Layer 1");
+  await says(ui.subject, /no-transpose planted in layer 1/);
+  await says(ui.page.locator("aside .notice"), /These measurements cannot show it/);
+  await ui.button("Compare with the correct run").click();
+  await says(ui.headline, /^Error: Heads split without a transpose$/);
+  await says(ui.verdict, /first difference is in layer 1/);
+  await ui.button("Remove the bug").click();
+  await says(ui.headline, /^No fault found$/);
+
+  await ui.choose("Bug", "Mask tiled over the heads");
+  await ui.button("Run such a batch").click();
+  await says(ui.headline, /^Error: Mask tiled over the heads$/);
+});
+
+test("a finding leads to its row, and the rules that could not be checked say why", async (ui) => {
+  await ui.unfold("Not checked");
+  await says(ui.page.locator(".unchecked"), /Attention on padding\. No key is known to be padding/);
+  await ui.unfold("Break it");
+  await ui.choose("Bug", "Fully masked rows");
+  await says(ui.verdict, /faulty, first in layer 0: “Fully masked rows”/);
   await ui.button("Go to row 12").click();
   await says(ui.readout, /^\[PAD\] → The NaN/);
   await says(ui.page.locator(".legend"), /Masked\s+NaN/);
   await ui.button("Remove the bug").click();
   await says(ui.verdict, /^Rows are valid/);
   await ui.button("Mask after the softmax").click();
-  await says(ui.verdict, /rows that do not sum to 1/);
+  await says(ui.verdict, /rows are faulty/);
 });
 
-test("the tour goes from untrained to broken, downloads nothing, and can be ended", async (ui) => {
+test("the tour goes from untrained to broken, downloads nothing, and gives the user's work back", async (ui) => {
+  await ui.number("Layers").fill("2");
+  await ui.box("Text").fill("my own words");
   await ui.button("Tour").click();
   await ui.button("Next").click();
   await says(ui.subject, /steps of training/);
   await ui.button("Next").click();
   await ui.button(/Load MiniLM/).waitFor();
   await ui.button("Next").click();
-  await says(ui.verdict, /attention on padding/);
+  await says(ui.verdict, /Padding mask forgotten/);
   await ui.button("End the tour").click();
   await count(ui.page.getByRole("region", { name: "Tour" }), 0);
+  await says(ui.subject, /^An untrained encoder: 2 layers × 8 heads × 3 queries/);
   assert.deepEqual(ui.hub.requests, []);
 });

@@ -22,8 +22,8 @@ for (const [colorScheme, width] of [["light", 1400], ["dark", 390]]) {
       assert.equal(await ui.page.evaluate(() => document.documentElement.scrollWidth), width, state);
     };
     await audit("at the start");
-    for (const fold of ["More", "Masks", "Break it", "Sort", "Summaries"]) await ui.unfold(fold);
-    await ui.choose("Bug", "Mask forgotten");
+    for (const fold of ["More", "Masks", "Break it", "Sort", "Summaries", "Kept in"]) await ui.unfold(fold);
+    await ui.choose("Bug", "Padding mask forgotten");
     for (const tab of ["Arcs", "Q·K", "Layers", "Ablation", "Compare", "Training"]) {
       await ui.tab(tab).click();
       await audit(tab);

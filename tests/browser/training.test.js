@@ -20,6 +20,7 @@ test("one click makes attention sparse; the model answers, replays, survives a m
 
   await ui.page.getByRole("slider", { name: "Replay" }).press("Home");
   await says(ui.verdict, /Not sparse/);
+  assert.equal((await ui.download(ui.button("Download model at step 0"))).name, "attnscope-model-step-0.safetensors");
   await ui.page.getByRole("slider", { name: "Replay" }).press("End");
   await ui.number("Layers").fill("2");
   await says(ui.subject, /An untrained encoder/);
@@ -30,6 +31,7 @@ test("one click makes attention sparse; the model answers, replays, survives a m
 
   await ui.drop(saved);
   await says(ui.subject, /^attnscope-model/);
+  assert.match(await ui.box("Text").inputValue(), /^\d( \d){7}$/);
   await ui.box("Text").fill("3 1 4 1 5 9 2 6");
   await eventually(async () => assert.equal(await ui.verdict.innerText(), verdict));
 });
@@ -58,7 +60,7 @@ test(
   "impossible settings are refused with the reason",
   async (ui) => {
     await ui.unfold("Training settings");
-    for (const [name, value, reason] of [["Batch size", "0", /batch/], ["Constant rate", "-1", /learningRate/], ["Constant rate", "NaN", /learningRate/], ["Batch size", "99999999", /memory|limit/]]) {
+    for (const [name, value, reason] of [["Batch size", "0", /“Batch size”/], ["Constant rate", "-1", /“Constant rate”/], ["Constant rate", "NaN", /“Constant rate”/], ["Batch size", "99999999", /memory|limit/]]) {
       await ui.box(name).fill(value);
       await ui.button("Start").click();
       await says(ui.alert, reason);
@@ -79,6 +81,7 @@ test(
     await ui.unfold("Experiments");
     await ui.button("Exploding gradients").click();
     await says(ui.findings, /Training diverged/);
+    await says(ui.headline, /^(Error|Warning)/);
     assert.equal(await ui.number("Layers").inputValue(), "4");
     await ui.button("Overfitting").click();
     await says(ui.findings, /^\W*Overfitting/);

@@ -50,11 +50,19 @@ test(
     await says(ui.readout, new RegExp(`^cross → The ${rows[0][3]}`));
     await says(ui.page.locator(".flow"), /Softmax\s+\[1, 8, 12, 12\]/);
     await ui.page.getByRole("img", { name: "Positional encoding" }).waitFor();
+    await ui.button("Export").click();
+    assert.match(`${(await ui.download(ui.button("SVG"))).bytes}`, new RegExp(`query “cross”[^]*>${rows[0][0]}<`));
     await ui.drop(fixture("attention/healthy.npy"));
     await says(ui.page.locator(".detail .notice"), /needs the model's weights/);
   },
   { link: "#v=1&view=query&query=3&causal=true" },
 );
+
+test("an emoji that is split over tokens is once in the running text", async (ui) => {
+  await ui.drop(fixture("attention/healthy.npy"));
+  await ui.box("Tokens").fill("a ĠðŁ ĻĤ Ġb Ġc Ġd Ġe ĠðŁ Ļ Ĥ");
+  await says(ui.page.locator(".running"), /^\s*a 🙂 b c d e 🙂$/);
+});
 
 test("summaries and switches say what they are", async (ui) => {
   await ui.unfold("Summaries");
@@ -119,11 +127,17 @@ test("a pinned run is shown beside another, and other shapes are named", async (
   await ui.button("Pin this run").click();
   await says(ui.verdict, /^Both sets of attention agree/);
   await ui.unfold("Break it");
-  await ui.choose("Bug", "No 1/√d_k");
-  await says(ui.verdict, /Leaving out the 1\/√d_k scale/);
+  await ui.choose("Bug", "Scores not divided by √d_k");
+  await says(ui.verdict, /first difference .*no-scale/);
   await says(ui.readout, /[\d.]+ \| [\d.]+ \| -?[\d.]+/);
+  await says(ui.page.locator(".legend"), /shared by both runs[^]*shared by both runs[^]*Blue is more in this run/);
+  const rowsOfTicks = (ramp) => new Set([...ramp.querySelectorAll("span")].map((tick) => tick.getBoundingClientRect().top)).size;
+  assert.equal(await ui.page.locator(".ramp").last().evaluate(rowsOfTicks), 1);
+  await ui.button("Remove the bug").click();
   await ui.number("Layers").fill("2");
   await says(ui.alert, /2 layers × 8 heads.*3 layers × 8 heads/);
+  await says(ui.headline, /^Warning/);
+  assert.equal(await ui.page.locator(".verdict.healthy").count(), 0);
   await ui.button("Unpin").click();
   await says(ui.verdict, /^Rows/);
 });

@@ -97,8 +97,8 @@ pub fn tabs_lose_nothing(browser: &mut Browser) {
     browser.act(Action::SwitchTab(tabs.chosen));
     // A model that the cache has lost since a reload is offered again, once its tab is looked at.
     if browser.state.tabs.pretrained.model.is_some() == tabs.pretrained.model.is_some() {
-        // As text, since the record of a run that diverged holds NaN.
-        assert_eq!(format!("{:?}", browser.state.tabs), format!("{tabs:?}"));
+        // As JSON, which leaves out how a model was fetched and compares NaN with NaN.
+        assert_eq!(serde_json::to_value(&browser.state.tabs).unwrap(), serde_json::to_value(tabs).unwrap());
         assert!(view.is_none_or(|view| view == browser.view()));
     }
 }

@@ -160,6 +160,26 @@ fn a_file_past_the_limit_is_used_and_not_stored() {
 }
 
 #[test]
+fn a_stored_state_of_version_1_still_opens() {
+    let json = String::from_utf8(fixture("released/state-v1.json").bytes).unwrap();
+    let mut disk = Disk { state: Some(json.clone()), ..Disk::default() };
+    let saved: Saved = serde_json::from_str(&json).unwrap();
+    // It refers to a trained model, and then to an attention file.
+    let mut trainer = Browser::open(SMALL);
+    trainer.train(3);
+    let contents = [trainer.export(Format::Model), fixture("attention/nan_row.npy")];
+    disk.files = saved.keys().zip(contents.map(|file| vec![file])).collect();
+
+    let mut browser = Browser::visit(disk, "", true, 1);
+    assert!(browser.name().starts_with("nan_row.npy: ") && browser.name().ends_with("compared with the pinned run"));
+    assert_eq!(browser.drawn().figures[0].keys[0].token.text, "a");
+    browser.act(Action::SwitchTab(Tab::Build));
+    assert_has(&browser.name(), "after 3 steps of training, with the bug no-scale planted");
+    assert_eq!(browser.state.tabs.trained().unwrap().history().len(), 3);
+    assert_eq!(browser.state.problems(), []);
+}
+
+#[test]
 fn a_stored_state_of_a_later_version_is_not_opened() {
     let mut browser = Browser::open(SMALL);
     browser.edit_design(|design| design.layers = 1);

@@ -1,7 +1,7 @@
 //! Files with several kinds of attention, and with layers of different shapes.
 
 use attnscope::internal::figure::Pool;
-use attnscope::{Level, SiteKind};
+use attnscope::{Level, Rule, SiteKind};
 
 use super::*;
 
@@ -29,6 +29,16 @@ fn each_kind_of_attention_is_shown_named_and_exported() {
         assert_eq!(other.shown().grid.shapes, browser.shown().grid.shapes);
         assert_eq!(other.shown().overview.is_square, site == SiteKind::Decoder);
         assert_eq!(other.shown().verdict().level == Level::Ok, site == SiteKind::Decoder);
+    }
+}
+
+#[test]
+fn a_causal_map_is_judged_by_what_the_user_says_of_it() {
+    let mut browser = Browser::open(SMALL);
+    browser.drop_fixtures(&["attention/ok_causal.npy"]);
+    for (causal, is_checked) in [(None, true), (Some(false), false), (Some(true), true)] {
+        browser.act(Action::AnswerAttention(AttentionAnswers { causal, ..AttentionAnswers::default() }));
+        assert_eq!(browser.shown().overview.report.checked.contains(&Rule::FutureLeak), is_checked, "{causal:?}");
     }
 }
 

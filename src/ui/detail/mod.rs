@@ -62,7 +62,7 @@ pub fn detail(app: App) -> impl IntoView {
                 {item_picker(app)}
                 {tabs("View", chosen, View::MENU)}
             </div>
-            <p class="hint">{move || stats.get().map(|stats| in_words(&stats))}</p>
+            <p class="hint">{move || stats.get().filter(|stats| stats.effective_keys > 0.0).map(|stats| in_words(&stats))}</p>
             {move || problem.get().map(|reason| view! { <p class="notice">{reason}</p> })}
             {switch(drawn_view, content)}
             <p class="followed">{move || app.with_figure(|figure| figure.notes.join(". ")).filter(|notes| !notes.is_empty())}</p>

@@ -1,11 +1,13 @@
 //! The page's end of the worker: it sends requests, passes replies on, and starts a new worker if one dies.
 
 use std::cell::RefCell;
+use std::time::Duration;
 
 use attnscope::internal::page::{Action, Place};
 use attnscope::internal::worker::events::{Event, Outcome, Reply};
 use attnscope::internal::worker::requests::Request;
 use js_sys::{Array, Float32Array, Uint8Array};
+use leptos::prelude::set_timeout;
 use wasm_bindgen::prelude::*;
 use web_sys::{MessageEvent, Worker, WorkerOptions, WorkerType};
 
@@ -14,6 +16,8 @@ use crate::browser::{field, object};
 
 /// A worker that dies this often without finishing a run will not do better next time.
 const MOST_RESTARTS: u32 = 3;
+
+const GATHERING: Duration = Duration::from_millis(16);
 
 /// What travels with a request: the name of its field, and a typed array or an object of files.
 pub type Attachment = (&'static str, JsValue);
@@ -24,6 +28,8 @@ struct Engine {
     is_listening: bool,
     /// The messages that wait until it is.
     waiting: Vec<JsValue>,
+    /// The replies that the state has not been given yet.
+    gathered: Vec<Reply>,
     restarts: u32,
 }
 
@@ -47,6 +53,7 @@ impl Engine {
         }
         self.is_listening = false;
         self.waiting.clear();
+        self.gathered.clear();
     }
 }
 
@@ -103,7 +110,25 @@ fn receive(app: App, message: &JsValue) {
     if matches!(reply.outcome, Outcome::Done(Event::Ran(..))) {
         ENGINE.with_borrow_mut(|engine| engine.restarts = 0);
     }
-    app.send(Action::Reply(reply));
+    pass_on(app, reply);
+}
+
+/// Training reports without being asked. If each report were drawn, a slow machine would fall ever further behind and
+/// stop taking clicks, so those that arrive together are drawn once.
+fn pass_on(app: App, reply: Reply) {
+    let is_gathering = ENGINE.with_borrow(|engine| !engine.gathered.is_empty());
+    if !is_gathering && !matches!(reply.outcome, Outcome::Progress(Event::Training(_))) {
+        return app.send(Action::Reply(reply));
+    }
+    ENGINE.with_borrow_mut(|engine| engine.gathered.push(reply));
+    if !is_gathering {
+        let pass_on_all = move || {
+            for reply in ENGINE.with_borrow_mut(|engine| std::mem::take(&mut engine.gathered)) {
+                app.send(Action::Reply(reply));
+            }
+        };
+        set_timeout(pass_on_all, GATHERING);
+    }
 }
 
 pub fn send(app: App, id: u32, request: &Request, attachment: Option<Attachment>) {

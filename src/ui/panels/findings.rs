@@ -55,11 +55,7 @@ fn entry(finding: Finding, action: Option<AnyView>) -> impl IntoView {
     if let Some(cause) = finding.cause.filter(|cause| cause.name() != finding.rule.name()) {
         tag += &format!(" · {cause}");
     }
-    let lead = if finding.cause.is_some() {
-        "These would give the same evidence:"
-    } else {
-        "The evidence does not single out a cause. It could be:"
-    };
+    let lead = if finding.cause.is_some() { "These fit equally well:" } else { "Possible causes:" };
     let alternatives = finding.alternatives.iter().copied().map(alternative).collect_view();
     view! {
         <li class=format!("finding {class}")>

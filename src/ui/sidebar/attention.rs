@@ -5,7 +5,7 @@ use attnscope::internal::worker::events::OpenedArray;
 use leptos::prelude::*;
 
 use crate::app::App;
-use crate::widgets::{Binding, action_button, checkbox, hint, text_area, text_box};
+use crate::widgets::{Binding, action_button, hint, select, text_area, text_box};
 
 /// Each sample's title, file and mask.
 const SAMPLES: [(&str, &str, &str); 5] = [
@@ -15,6 +15,9 @@ const SAMPLES: [(&str, &str, &str); 5] = [
     ("Scores, not weights", "scores_not_weights.npy", ""),
     ("One row of NaN", "nan_row.npy", ""),
 ];
+
+const CAUSAL: &[(Option<bool>, &str)] =
+    &[(None, "As the file shows"), (Some(true), "It should be"), (Some(false), "It should not be")];
 
 fn answers(state: &State) -> AttentionAnswers {
     state.tabs.files.attention.as_ref().map(|file| file.answers.clone()).unwrap_or_default()
@@ -40,7 +43,7 @@ pub fn questions(app: App, file: OpenedArray) -> AnyView {
         {text_area("Tokens", "spaced, or a Python list", answer!(tokens))}
         {text_area("Target tokens", "for a decoder or cross-attention", answer!(target_tokens))}
         {text_area("Attention mask", "1 1 1 0 0, with 0 for padding", answer!(mask))}
-        {checkbox("It should be causal", answer!(causal))}
+        {select("Causal", answer!(causal), CAUSAL)}
     }
     .into_any()
 }

@@ -58,19 +58,12 @@ pub fn chart(
     axis: Axis,
     series: impl Fn() -> Vec<Series> + Send + Sync + 'static,
 ) -> AnyView {
-    let series = Memo::new(move |_| series());
-    // With many lines, only the first and the last are named; the colours run between them.
-    let key = move || {
-        let series = series.read();
-        let named = series
-            .iter()
-            .enumerate()
-            .filter(|(index, _)| series.len() > 1 && (series.len() <= 4 || index % (series.len() - 1) == 0));
-        named.map(|(index, line)| view! { <span><i style:background=colour(index, series.len()) />{line.name.clone()}</span> }).collect_view()
-    };
+    let series = super::memo(series);
+    let key = move || key(&series.read());
     let summary = move || {
-        let last = |line: &Series| Some(format!("{} ends at {}", line.name, super::decimal(line.points.last()?.1)));
-        format!("{title} by {along}: {}", series.read().iter().filter_map(last).take(4).collect::<Vec<_>>().join(", "))
+        let ending = |line: &Series| Some(format!("{} ends at {}", line.name, super::decimal(line.points.last()?.1)));
+        let endings: Vec<String> = series.read().iter().filter_map(ending).take(4).collect();
+        format!("{title} by {along}: {}", endings.join(", "))
     };
     view! {
         <figure class="chart">
@@ -81,57 +74,112 @@ pub fn chart(
     .into_any()
 }
 
+/// With many lines, only the first and the last are named; the colours run between them.
+fn key(series: &[Series]) -> impl IntoView + use<> {
+    let count = series.len();
+    let mut entries = Vec::new();
+    for (index, line) in series.iter().enumerate() {
+        let is_named = count <= 4 || index == 0 || index == count - 1;
+        if count > 1 && is_named {
+            entries.push(view! { <span><i style:background=colour(index, count) />{line.name.clone()}</span> });
+        }
+    }
+    entries
+}
+
 fn colour(index: usize, count: usize) -> String {
     format!("color-mix(in oklch, var(--first), var(--last) {}%)", 100 * index / (count - 1).max(1))
 }
 
-fn plot(series: &[Series], along: &'static str, axis: Axis) -> impl IntoView + use<> {
-    let height = move |y: f32| if axis == Axis::Log { y.log10() } else { y };
-    let points = || {
-        series.iter().flat_map(|line| &line.points).map(|&(x, y)| (x, height(y))).filter(|point| point.1.is_finite())
-    };
-    let (least, most) = points().fold((f32::MAX, f32::MIN), |(least, most), (_, y)| (least.min(y), most.max(y)));
-    let (low, high) = match axis {
-        Axis::Log if least <= most => {
-            (least.floor(), least.floor() + ((most - least.floor()) / 2.0).ceil().max(1.0) * 2.0)
+impl Axis {
+    /// How far up a value stands: itself, or its logarithm.
+    fn height(self, value: f32) -> f32 {
+        if self == Self::Log { value.log10() } else { value }
+    }
+
+    fn value(self, height: f32) -> f32 {
+        if self == Self::Log { 10_f32.powf(height) } else { height }
+    }
+}
+
+/// What the edges of the plot stand for.
+#[derive(Clone, Copy)]
+struct Bounds {
+    /// The heights at the bottom and at the top.
+    low: f32,
+    high: f32,
+    last_x: f32,
+}
+
+impl Bounds {
+    fn of(series: &[Series], axis: Axis) -> Self {
+        let mut least = f32::MAX;
+        let mut most = f32::MIN;
+        let mut last_x: f32 = 1.0;
+        for &(x, y) in series.iter().flat_map(|line| &line.points) {
+            let height = axis.height(y);
+            if height.is_finite() {
+                least = least.min(height);
+                most = most.max(height);
+                last_x = last_x.max(x);
+            }
         }
-        Axis::FromZero if most > 0.0 => (0.0, round_up(most)),
-        _ => (0.0, 1.0),
-    };
-    let last = points().map(|point| point.0).fold(1.0, f32::max);
-    let place = move |x: f32, y: f32| {
-        (LEFT + x / last * (WIDTH - LEFT - EDGE), EDGE + (high - y) / (high - low) * (HEIGHT - BOTTOM - EDGE))
-    };
+        match axis {
+            Axis::Log if least <= most => {
+                // An even number of decades, so that the middle rule is a power of ten too.
+                let low = least.floor();
+                let decades = 2.0 * ((most - low) / 2.0).ceil().max(1.0);
+                Self { low, high: low + decades, last_x }
+            }
+            Axis::FromZero if most > 0.0 => Self { low: 0.0, high: round_up(most), last_x },
+            _ => Self { low: 0.0, high: 1.0, last_x },
+        }
+    }
+
+    fn x(self, x: f32) -> f32 {
+        LEFT + x / self.last_x * (WIDTH - LEFT - EDGE)
+    }
+
+    fn y(self, height: f32) -> f32 {
+        EDGE + (self.high - height) / (self.high - self.low) * (HEIGHT - BOTTOM - EDGE)
+    }
+}
+
+fn plot(series: &[Series], along: &'static str, axis: Axis) -> impl IntoView + use<> {
+    let bounds = Bounds::of(series, axis);
     let rule = |share: f32| {
-        let value = low + share * (high - low);
-        let y = place(0.0, value).1;
+        let height = bounds.low + share * (bounds.high - bounds.low);
+        let y = bounds.y(height);
         view! {
             <path class="rule" d=format!("M{LEFT} {y}H{}", WIDTH - EDGE) />
-            <text x=LEFT - 6.0 y=y + 4.0 text-anchor="end">{tick(if axis == Axis::Log { 10_f32.powf(value) } else { value })}</text>
+            <text x=LEFT - 6.0 y=y + 4.0 text-anchor="end">{tick(axis.value(height))}</text>
         }
     };
     let line = |(index, line): (usize, &Series)| {
-        let thinned = line.points.iter().rev().step_by(line.points.len().div_ceil(MOST_POINTS).max(1));
-        let placed: Vec<String> = thinned
-            .map(|&(x, y)| place(x, height(y)))
-            .filter(|point| point.1.is_finite())
-            .map(|(x, y)| format!("{x:.1} {y:.1}"))
-            .collect();
-        let path = |joint: &str, end: &str| {
-            if placed.is_empty() { String::new() } else { format!("M{}{end}", placed.join(joint)) }
-        };
-        view! {
-            <g style:stroke=colour(index, series.len())>
-                <path class="line" d=path("L", "") />
-                <path class="dots" d=if placed.len() < DOTTED { path("h0M", "h0") } else { String::new() } />
-            </g>
-        }
+        let points = placed_points(line, axis, bounds);
+        let path = if points.is_empty() { String::new() } else { format!("M{}", points.join("L")) };
+        let is_dotted = (1..DOTTED).contains(&points.len());
+        let dots = if is_dotted { format!("M{}h0", points.join("h0M")) } else { String::new() };
+        view! { <g style:stroke=colour(index, series.len())><path class="line" d=path /><path class="dots" d=dots /></g> }
     };
     view! {
         {[0.0, 0.5, 1.0].into_iter().map(rule).collect_view()}
         <text x=LEFT y=HEIGHT - 4.0 text-anchor="middle">"0"</text>
         <text x=(LEFT + WIDTH) / 2.0 y=HEIGHT - 4.0 text-anchor="middle">{along}</text>
-        <text x=WIDTH - EDGE + 4.0 y=HEIGHT - 4.0 text-anchor="end">{last.to_string()}</text>
+        <text x=WIDTH - EDGE + 4.0 y=HEIGHT - 4.0 text-anchor="end">{bounds.last_x.to_string()}</text>
         {series.iter().enumerate().map(line).collect_view()}
     }
+}
+
+/// "x y" for each point that is drawn, from the last back, so that thinning always keeps the last.
+fn placed_points(line: &Series, axis: Axis, bounds: Bounds) -> Vec<String> {
+    let stride = line.points.len().div_ceil(MOST_POINTS).max(1);
+    let mut points = Vec::new();
+    for &(x, value) in line.points.iter().rev().step_by(stride) {
+        let y = bounds.y(axis.height(value));
+        if y.is_finite() {
+            points.push(format!("{:.1} {y:.1}", bounds.x(x)));
+        }
+    }
+    points
 }

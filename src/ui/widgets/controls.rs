@@ -81,9 +81,9 @@ pub fn number<T: Value + Copy + PartialOrd + FromStr + Display>(
         complaint.set(false);
         Some(())
     });
-    // A box that is left empty shows the value that is still in effect.
+    // A box that is left empty shows the value that is still in effect. One that is being removed also loses focus.
     let on_blur = move |_| {
-        if let Some(input) = input.get_untracked().filter(|input| input.value().is_empty()) {
+        if let Some(input) = input.try_get_untracked().flatten().filter(|input| input.value().is_empty()) {
             input.set_value(&binding.value.get_untracked().to_string());
         }
     };

@@ -39,6 +39,7 @@ export function parts(page) {
     choose: (name, label) => role("combobox")(name).selectOption({ label }),
     unfold: (title) => page.locator("details:not([open]) > summary", { hasText: title }).click(),
     verdict: role("status")("Verdict"),
+    headline: page.locator(".verdict .headline"),
     subject: page.locator(".verdict .hint"),
     alert: page.getByRole("alert"),
     findings: page.locator(".findings"),
@@ -91,7 +92,7 @@ export function pageTests() {
         await page.goto(site.url + link);
         const ui = parts(page);
         await says(ui.readout, /→/);
-        await body({ ...ui, context, site, hub });
+        await body({ ...ui, browser, context, site, hub });
       } finally {
         await context.close();
         assert.deepEqual(crashes, []);
