@@ -35,8 +35,8 @@ impl Group {
 fn main() {
     let mut groups = [
         Group { name: "Untrained", models: Vec::new(), correct_runs: 8000, runs_for_each_bug: 150 },
-        Group { name: "Trained here", models: scenes::trained(), correct_runs: 1500, runs_for_each_bug: 38 },
-        Group { name: "Pretrained", models: scenes::pretrained(), correct_runs: 500, runs_for_each_bug: 12 },
+        Group { name: "Trained here", models: scenes::trained(), correct_runs: 1500, runs_for_each_bug: 43 },
+        Group { name: "Pretrained", models: scenes::pretrained(), correct_runs: 500, runs_for_each_bug: 7 },
     ];
     if has_flag("--quick") {
         groups[2].models.truncate(1);
