@@ -348,3 +348,11 @@ fn one_hot_rows_in_a_file_are_a_warning_unless_they_follow_a_design() {
         );
     }
 }
+
+#[test]
+fn a_head_that_was_switched_off_is_not_taken_for_a_tiled_mask() {
+    let (heard, silent) = ([[0.625_1, 0.374_9]; 2], [[0.0; 2]; 2]);
+    let first = &of_json(json!({"attentions": [[[heard, silent], [heard, silent]]]})).findings[0];
+    assert_eq!((first.rule, first.cause, first.head), (Rule::ZeroRow, None, Some(1)));
+    assert!(first.advice.contains("head_mask"));
+}

@@ -161,7 +161,9 @@ fn from_maps(trace: &Trace) -> Option<Observation> {
     let Some(other) = (item + 1..trace.items()).find(is_equal_item) else {
         return Some(observation.blaming(Suspects::named(Cause::NoPositions, &[Cause::PositionsOverBatch])));
     };
-    let row_of = |item| layer.weights(RowPlace { head: 0, item, query });
+    // Under a causal mask, the last row sees most.
+    let last_query = layer.site.queries_of(item).iter().rposition(|token| token.is_real())?;
+    let row_of = |item| layer.weights(RowPlace { head: 0, item, query: last_query });
     let is_close = |(a, b): (f32, f32)| (a - b).abs() <= 1e-4 * a + 2.0 * layer.site.rounding.error_of(a);
     if row_of(item).into_iter().zip(row_of(other)).all(is_close) {
         return Some(observation.blaming(Cause::NoPositions));

@@ -18,7 +18,7 @@ pub fn sign(layer: &Layer, faults: &RowFaults) -> Option<Sign> {
         return None;
     }
     let undecided = |evidence| Sign::new(evidence, Suspects::any_of(&[Cause::DropoutOn]), SYMPTOMS);
-    if layer.site.shape.heads == 1 && sums_scatter_around_one(layer) {
+    if highest_sum(layer) < 1.5 && sums_scatter_around_one(layer) {
         return Some(undecided(Evidence::SumsScatterAroundOne));
     }
     // In a tiny map, dropout may happen to hit nothing.

@@ -191,7 +191,7 @@ pub fn tiled(layer: &Layer, _: &RowFaults) -> Option<Sign> {
     } else {
         extents[..items].to_vec()
     };
-    if extents.chunks(items).any(|round| round != masks) {
+    if extents.contains(&None) || extents.chunks(items).any(|round| round != masks) {
         return None;
     }
     // Without a declared mask, only maps that are full up to their edge show that a mask made the edge.
