@@ -1,12 +1,15 @@
 //! Runs a model again with one known bug after another, to see which gives another trace's numbers.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use super::gap::{Allowance, LayerGap, output_gap};
 use crate::config::{Bug, Cause};
 use crate::diagnosis::catalogue::{self, Need};
 use crate::diagnosis::evidence::Suspects;
-use crate::nn::{Row, Wiring};
+use crate::model::Progress;
+use crate::nn::{Pass, Row, Wiring};
 use crate::trace::{Record, Trace, swap_axes};
 
 #[derive(Debug, Clone)]
@@ -39,6 +42,14 @@ pub struct Fit {
     in_padding_rows: f32,
     /// The difference that ended it.
     last_gap: f32,
+}
+
+/// A replay that has agreed with its target so far.
+#[derive(Clone)]
+struct Underway {
+    progress: Progress,
+    fit: Fit,
+    allowance: Allowance,
 }
 
 struct Candidate {
@@ -83,16 +94,15 @@ impl<'a> Replay<'a> {
             return None;
         }
         let bugs: Vec<Bug> = Bug::ALL.iter().copied().filter(|&bug| self.could_act(bug)).collect();
-        let mut candidates: Vec<Candidate> = bugs.iter().map(|&bug| self.try_bug(bug, None)).collect();
+        let in_all_layers = |&bug: &Bug| Candidate { bug, layer: None, fit: self.fit(&self.planted(bug, None)) };
+        let mut candidates: Vec<Candidate> = bugs.iter().map(in_all_layers).collect();
         if candidates.iter().all(|candidate| candidate.fit.steps < self.all_steps()) {
             // Two runs are identical up to the mistake, even if it takes some layers to pass the tolerance.
             let is_same_arithmetic = self.target.record().is_some() && self.target.keys() == self.run.keys();
             let first_changed = if is_same_arithmetic { correct.identical_layers } else { first_wrong };
             // A mistake after a layer's maps shows only in the next layer.
-            for layer in first_changed.saturating_sub(1)..self.run.layers().min(first_changed + 1) {
-                let in_one_layer = bugs.iter().filter(|&&bug| catalogue::entry(bug).fits_one_layer());
-                candidates.extend(in_one_layer.map(|&bug| self.try_bug(bug, Some(layer))));
-            }
+            let layers = first_changed.saturating_sub(1)..self.run.layers().min(first_changed + 1);
+            candidates.extend(self.in_single_layers(&bugs, layers));
         }
         // Slipping just under the tolerance explains nothing.
         candidates.retain(|candidate| candidate.fit.steps > first_wrong);
@@ -150,46 +160,77 @@ impl<'a> Replay<'a> {
         wiring
     }
 
-    fn try_bug(&self, bug: Bug, layer: Option<usize>) -> Candidate {
-        Candidate { bug, layer, fit: self.fit(&self.planted(bug, layer)) }
+    /// Each bug in each of `layers` alone. The correct layers before it run only once.
+    fn in_single_layers(&self, bugs: &[Bug], layers: Range<usize>) -> Vec<Candidate> {
+        let Record { encoder, batch, .. } = self.record;
+        let correct = self.correct();
+        let correct_pass = encoder.pass(&correct, &batch.sequences);
+        let mut underway = self.start(encoder.embed(batch, &correct_pass));
+        let mut candidates = Vec::new();
+        for layer in layers {
+            while underway.fit.steps < layer {
+                if !self.step(&mut underway, &correct_pass) {
+                    return candidates;
+                }
+            }
+            for &bug in bugs.iter().filter(|&&bug| catalogue::entry(bug).fits_one_layer()) {
+                let wiring = self.planted(bug, Some(layer));
+                let fit = self.finish(underway.clone(), &encoder.pass(&wiring, &batch.sequences));
+                candidates.push(Candidate { bug, layer: Some(layer), fit });
+            }
+        }
+        candidates
     }
 
     /// Runs under some wiring until a layer differs from the target's.
     fn fit(&self, wiring: &Wiring) -> Fit {
         let encoder = &self.record.encoder;
-        let mut fit = Fit::default();
-        let swapped;
-        let mut batch = &self.record.batch;
+        let mut batch = Cow::Borrowed(&self.record.batch);
         if wiring.input.axes_swapped && !self.record.wiring.input.axes_swapped {
-            let Ok(batch_swapped) = swap_axes(encoder, batch) else { return fit };
-            swapped = batch_swapped;
-            batch = &swapped;
+            let Ok(swapped) = swap_axes(encoder, &batch) else { return Fit::default() };
+            batch = Cow::Owned(swapped);
         }
         let pass = encoder.pass(wiring, &batch.sequences);
-        let mut progress = encoder.embed(batch, &pass);
-        let mut allowance = self.allowance;
+        self.finish(self.start(encoder.embed(&batch, &pass)), &pass)
+    }
 
-        while let Some(activations) = encoder.run_layer(&mut progress, &pass) {
-            let layer = fit.steps;
-            let attention = &encoder.parts.blocks[layer].attention.sublayer;
-            let qkv = &activations.attention.sublayer.qkv;
-            let queries = 0..batch.sequences.tokens;
-            let rows = |head, item, visit: &mut dyn FnMut(Row)| {
-                attention.head(qkv, item, head, &pass).for_each_row(queries.clone(), visit);
-            };
-            let gap = LayerGap::measure(&rows, self.run.site(layer), self.target, layer);
-            if !allowance.accepts(layer, &gap) {
-                return Fit { last_gap: gap.largest, ..fit };
-            }
-            fit.steps += 1;
-            fit.identical_layers += usize::from(fit.identical_layers == layer && gap.largest == 0.0);
-            fit.gap = fit.gap.max(gap.largest);
-            fit.in_padding_rows = fit.in_padding_rows.max(gap.in_padding_rows);
+    fn start(&self, progress: Progress) -> Underway {
+        Underway { progress, fit: Fit::default(), allowance: self.allowance }
+    }
+
+    /// Runs the next layer. Returns false if there is none, or if it differs from the target's.
+    fn step(&self, underway: &mut Underway, pass: &Pass) -> bool {
+        let Underway { progress, fit, allowance } = underway;
+        let encoder = &self.record.encoder;
+        let layer = progress.next_layer;
+        let Some(activations) = encoder.run_layer(progress, pass) else { return false };
+
+        let attention = &encoder.parts.blocks[layer].attention.sublayer;
+        let qkv = &activations.attention.sublayer.qkv;
+        let rows = |head, item, visit: &mut dyn FnMut(Row)| {
+            attention.head(qkv, item, head, pass).for_each_row(0..pass.sequences.tokens, visit);
+        };
+        let gap = LayerGap::measure(&rows, self.run.site(layer), self.target, layer);
+        if !allowance.accepts(layer, &gap) {
+            fit.last_gap = gap.largest;
+            return false;
         }
+        fit.steps += 1;
+        fit.identical_layers += usize::from(fit.identical_layers == layer && gap.largest == 0.0);
+        fit.gap = fit.gap.max(gap.largest);
+        fit.in_padding_rows = fit.in_padding_rows.max(gap.in_padding_rows);
+        true
+    }
 
-        let output = encoder.finish(&progress.state, &pass);
-        let gap = output_gap(&output, &batch.sequences, self.target).unwrap_or(0.0);
-        if gap > allowance.tolerance {
+    fn finish(&self, mut underway: Underway, pass: &Pass) -> Fit {
+        while self.step(&mut underway, pass) {}
+        let fit = underway.fit;
+        if fit.steps < self.run.layers() {
+            return fit;
+        }
+        let output = self.record.encoder.finish(&underway.progress.state, pass);
+        let gap = output_gap(&output, pass.sequences, self.target).unwrap_or(0.0);
+        if gap > self.allowance.tolerance {
             return Fit { last_gap: gap, ..fit };
         }
         Fit { steps: fit.steps + 1, gap: fit.gap.max(gap), ..fit }
