@@ -29,6 +29,8 @@ pub struct LayerGap {
     /// The relative error that storing the weights can have added.
     storage_error: f32,
     has_padding: bool,
+    /// Real rows that have no key on either side.
+    blank_rows: f64,
 }
 
 /// Weighted sums over cells. With x and y the two sides' log-weights, less their row's mean, d is x − y.
@@ -65,6 +67,10 @@ impl LayerGap {
                 gap.add_row(place, is_real, &our_row, &their_map[row.query * keys..][..keys]);
             });
         }
+        // If no real row is left to show it, the padding must.
+        if gap.blank_rows == gap.noise.rows && gap.blank_rows > 0.0 {
+            gap.largest = gap.in_padding_rows;
+        }
         gap
     }
 
@@ -89,6 +95,7 @@ impl LayerGap {
             self.heads[row.head] = Spot { row, size, both_nan };
         }
         self.noise.rows += 1.0;
+        self.blank_rows += f64::from(u8::from(both_blank));
         if size > 1e-5 && size.is_finite() {
             self.noise.add_row(ours, theirs);
         }

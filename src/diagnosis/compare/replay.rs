@@ -18,7 +18,7 @@ pub struct Reproduction {
     pub suspects: Suspects,
     /// The one layer that makes the mistake, if not all do.
     pub layer: Option<usize>,
-    /// The first layer that still differs.
+    /// The first layer that still differs. One past the last stands for the output.
     pub first_left: Option<usize>,
 }
 
@@ -136,7 +136,7 @@ impl<'a> Replay<'a> {
             others.insert(0, best.bug.into());
             Suspects::any_of(&others)
         };
-        let first_left = (most_steps < self.all_steps()).then(|| most_steps.min(self.run.layers() - 1));
+        let first_left = (most_steps < self.all_steps()).then_some(most_steps);
         Some(Reproduction { bug: best.bug, suspects, layer: best.layer, first_left })
     }
 

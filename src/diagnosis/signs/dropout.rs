@@ -75,7 +75,7 @@ pub fn rate(layer: &Layer) -> Option<f32> {
 
     let hole_share = hole_share(layer)?;
     // Other faults, in a map with a pattern of zeros, would pass for a rate that nobody uses.
-    if hole_share > 0.6 || rate_from_highest > hole_share + 0.2 {
+    if hole_share > 0.55 || rate_from_highest > hole_share + 0.2 {
         return None;
     }
     let at_highest = rows.filter(|row| is_highest(row.sum)).count() as f32;

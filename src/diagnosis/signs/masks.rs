@@ -139,7 +139,9 @@ pub fn misaligned(layer: &Layer, _: &RowFaults) -> Option<Sign> {
 /// In a generation that was joined into one map, each cached step was a map of one query, which saw key 0 alone.
 pub fn misaligned_steps(layer: &Layer, _: &RowFaults) -> Option<Sign> {
     let site = layer.site;
-    if !site.is_square() || !site.is_causal() || layer.trace.record().is_some() {
+    // The mistake is in every layer. Deep in a model, a saturated sink looks the same.
+    let is_first_of_file = layer.index == 0 && layer.trace.record().is_none();
+    if !is_first_of_file || !site.is_square() || !site.is_causal() || site.shape.keys < 3 {
         return None;
     }
     let sees_first_key_alone = |query: usize| {

@@ -27,7 +27,7 @@ pub fn finding(difference: &Difference, explanation: &Explanation, trace: &Trace
             "With the same heads silenced on both sides, they agree.",
         ),
         Explanation::Reproduced(reproduction) => {
-            let message = format!("{seen} {}", reproduced(reproduction));
+            let message = format!("{seen} {}", reproduced(reproduction, trace));
             let advice =
                 "Several mistakes give these very numbers on this input. Try a longer one, or a batch with padding.";
             with_suspects(Finding::new(Rule::Mismatch, message, advice), &reproduction.suspects)
@@ -67,13 +67,14 @@ fn what_differs(difference: &Difference, place: &str) -> String {
     }
 }
 
-fn reproduced(reproduction: &Reproduction) -> String {
+fn reproduced(reproduction: &Reproduction, trace: &Trace) -> String {
     let suspects = &reproduction.suspects;
     let names: Vec<String> =
         suspects.cause.iter().chain(&suspects.alternatives).map(|&cause| cause_name(cause)).collect();
     let layers = reproduction.layer.map_or(String::new(), |layer| format!(" in layer {layer} alone"));
     let reach = match reproduction.first_left {
         None => "every layer".to_owned(),
+        Some(layer) if layer == trace.layers() => "every map, but not the output".to_owned(),
         Some(layer) => format!("that layer. From layer {layer} on, a difference is left"),
     };
     format!("Planting {}{layers} reproduces {reach}.", list(&names, "or"))
