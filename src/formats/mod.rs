@@ -210,7 +210,7 @@ fn only_vectors(contents: &Contents) -> Result<(Vec<usize>, Vec<f32>)> {
         [first, second, ..] => {
             fail!(BadFile, "it holds several arrays ({}, {}). Save the vectors alone.", first.name, second.name)
         }
-        _ => fail!(BadFile, "it holds no floats of shape [tokens, dModel] or [batch, tokens, dModel]."),
+        _ => fail!(BadFile, "it holds no floats of shape [tokens, d_model] or [batch, tokens, d_model]."),
     }
 }
 

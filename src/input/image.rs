@@ -30,6 +30,12 @@ pub fn patches(image: &Image, config: &ImageConfig) -> Result<Matrix> {
     }))
 }
 
+/// The shares of a picture's width and height that the model sees, about its centre. Past 1 it sees black.
+pub fn seen_shares(image: &Image, config: &ImageConfig) -> [f64; 2] {
+    let processor = config.processor.unwrap_or(ImageProcessor::plain(config.size));
+    resized_size(image, processor.resize).map(|length| config.size as f64 / length as f64)
+}
+
 fn check(image: &Image) -> Result<()> {
     let Image { width, height, ref data } = *image;
     let pixels = limits::product(&[width, height]);

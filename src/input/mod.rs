@@ -9,7 +9,7 @@ mod resample;
 mod text;
 pub mod token;
 
-pub use image::{Image, patches};
+pub use image::{Image, patches, seen_shares};
 pub use prepare::{Prepared, prepare};
 pub use text::{Tokenizer, words};
 

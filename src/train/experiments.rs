@@ -36,7 +36,7 @@ impl Experiment {
             Self::RateTooLow => "At a constant rate of 0.00001 the weights barely move, and the loss stays flat.",
             Self::RateTooHigh => "At a constant rate of 0.3 each step overshoots, and the loss never settles.",
             Self::LargeEmbeddings => {
-                "N(0,1) embeddings times √dModel drown the positions, so the model cannot tell where a token is."
+                "N(0,1) embeddings times √d_model drown the positions, so the model cannot tell where a token is."
             }
             Self::NoWarmup => {
                 "Six Post-LN layers start at the full rate. The first steps make all tokens look alike, and the model never recovers."

@@ -58,8 +58,9 @@ impl Browser {
         Self::visit(Disk::default(), fragment, false, 0)
     }
 
-    pub fn visit(disk: Disk, fragment: &str, reloaded: bool, visit: Key) -> Self {
-        let saved = disk.state.as_ref().map(|json| serde_json::from_str(json).unwrap());
+    pub fn visit(mut disk: Disk, fragment: &str, reloaded: bool, visit: Key) -> Self {
+        let saved: Option<Box<Saved>> = disk.state.as_ref().map(|json| serde_json::from_str(json).unwrap());
+        disk.files.retain(|key, _| saved.iter().flat_map(|saved| saved.keys()).any(|kept| kept == *key));
         let mut browser = Self {
             state: State::new(visit * 10_000, String::new()),
             disk,

@@ -1,7 +1,10 @@
 //! Each view, and its export.
 
+use attnscope::Image;
+use attnscope::internal::config::{ImageConfig, ImageProcessor, Resize};
 use attnscope::internal::figure::own_text;
 use attnscope::internal::figure::palette::{Palette, Scale};
+use attnscope::internal::input::seen_shares;
 
 use super::*;
 
@@ -85,6 +88,16 @@ fn the_report_says_which_model_input_and_bug_it_is_about() {
     ] {
         assert_has(&report, line);
     }
+}
+
+#[test]
+fn the_overlay_covers_the_part_of_a_picture_that_the_model_sees() {
+    let wide = Image { data: vec![255; 4 * 40 * 20], width: 40, height: 20 };
+    let mut config = ImageConfig::new(8, 4);
+    assert_eq!(seen_shares(&wide, &config), [1.0, 1.0]);
+    config.processor =
+        Some(ImageProcessor { resize: Resize::ShortestEdge(10), crop: true, ..ImageProcessor::plain(8) });
+    assert_eq!(seen_shares(&wide, &config), [0.4, 0.8]);
 }
 
 #[test]

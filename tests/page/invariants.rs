@@ -88,17 +88,28 @@ pub fn link_leads_here(browser: &Browser) {
     }
 }
 
+/// As JSON, which compares NaN with NaN. A zoom is left out: it ends when a run that was still due changes the map's size.
+fn settings(mut tabs: Tabs) -> serde_json::Value {
+    for work in [&mut tabs.build.work, &mut tabs.pretrained.work, &mut tabs.files.work] {
+        work.zoom = Zoom::default();
+    }
+    serde_json::to_value(tabs).unwrap()
+}
+
 pub fn tabs_lose_nothing(browser: &mut Browser) {
     let tabs = browser.state.tabs.clone();
     let view = browser.state.is_current().then(|| browser.view());
+    browser.act(Action::Dismiss(Place::Storage));
+    let mut has_told_of_loss = false;
     for &(tab, _) in Tab::MENU {
         browser.act(Action::SwitchTab(tab));
+        // What a full disk lost in a reload is missed only once its tab is looked at.
+        let is_file_gone = browser.state.problems().iter().any(|(place, _)| *place == Place::Storage);
+        has_told_of_loss |= is_file_gone || browser.state.offer().is_some();
     }
     browser.act(Action::SwitchTab(tabs.chosen));
-    // A model that the cache has lost since a reload is offered again, once its tab is looked at.
-    if browser.state.tabs.pretrained.model.is_some() == tabs.pretrained.model.is_some() {
-        // As JSON, which leaves out how a model was fetched and compares NaN with NaN.
-        assert_eq!(serde_json::to_value(&browser.state.tabs).unwrap(), serde_json::to_value(tabs).unwrap());
+    if !(browser.disk.is_full && has_told_of_loss) {
+        assert_eq!(settings(browser.state.tabs.clone()), settings(tabs));
         assert!(view.is_none_or(|view| view == browser.view()));
     }
 }

@@ -173,6 +173,10 @@ impl Walk {
             6 if is_open => Action::ShowAttentionAlone(!files.alone),
             _ => {
                 let paths = self.pick(&DROPS);
+                if self.browser.state.tour_stop().is_some() {
+                    // A drop ends the tour, which gives back the model from before it.
+                    self.chosen_model = None;
+                }
                 let last = paths[paths.len() - 1];
                 if !["cut_short", "vectors", "safetensors"].iter().any(|other| last.contains(other)) {
                     self.dropped_attention = Some(last);

@@ -47,7 +47,7 @@ pub fn build(
     let output = matrix(stack, roles, "output.weight")?;
     if output.rows != output.cols {
         let name = &output.tensor.name;
-        return Err(unsupported(format!("{name} is not square: the heads together are not dModel wide")));
+        return Err(unsupported(format!("{name} is not square: the heads together are not d_model wide")));
     }
     let mut found = Found {
         stack,

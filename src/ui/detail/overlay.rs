@@ -1,8 +1,11 @@
 //! A picture or a spectrogram, with one query's weights laid over it.
 
+use std::sync::Arc;
+
 use attnscope::Image;
 use attnscope::internal::figure::palette::{Palette, Scale};
 use attnscope::internal::figure::{Figure, extent, label, line_at};
+use attnscope::internal::input::seen_shares;
 use attnscope::internal::input::token::Kind;
 use attnscope::internal::page::Shown;
 use attnscope::internal::worker::events::Overview;
@@ -142,7 +145,7 @@ pub fn export(app: App) -> Option<()> {
     let height = if matches!(media, Media::Picture { .. }) { WIDTH } else { 240.0 };
     let (element, mut surface) = Surface::on_paper(WIDTH, height + LINE * (caption.len() + 1) as f64);
     surface.height = height;
-    draw(&surface, media, &*background(&shown, media)?, &weights);
+    draw(&surface, media, &background(&shown, media)?, &weights);
     surface.pen.set_fill_style_str(&surface.ink.text);
     for (index, text) in caption.iter().enumerate() {
         surface.pen.fill_text_with_max_width(text, 8.0, height + LINE * (index + 1) as f64, WIDTH - 16.0).ok()?;
@@ -152,8 +155,18 @@ pub fn export(app: App) -> Option<()> {
 }
 
 /// The picture itself, or the sound's spectrogram as one.
-fn background(shown: &Shown, media: Media) -> Option<std::sync::Arc<Image>> {
-    let Media::Sound { bands } = media else { return shown.picture.clone() };
+struct Background {
+    image: Arc<Image>,
+    /// The shares of its width and height that the model sees. An image processor may crop it.
+    seen: [f64; 2],
+}
+
+fn background(shown: &Shown, media: Media) -> Option<Background> {
+    let Media::Sound { bands } = media else {
+        let image = shown.picture.clone()?;
+        let seen = seen_shares(&image, shown.overview.model.as_ref()?.config.extras.image.as_ref()?);
+        return Some(Background { image, seen });
+    };
     let values = &shown.spectrogram;
     let frames = values.len() / bands;
     let palette = Palette::new(Scale::Fixed, 1.0);
@@ -165,19 +178,24 @@ fn background(shown: &Shown, media: Media) -> Option<std::sync::Arc<Image>> {
             colours.push(palette.colour(1.0 + (values[frame * bands + band] - loudest) / 2.0));
         }
     }
-    Some(Image { data: canvas::opaque(colours.into_iter()), width: frames, height: bands }.into())
+    let image = Image { data: canvas::opaque(colours.into_iter()), width: frames, height: bands };
+    Some(Background { image: image.into(), seen: [1.0; 2] })
 }
 
-fn draw(surface: &Surface, media: Media, background: &Image, weights: &Weights) {
+fn draw(surface: &Surface, media: Media, background: &Background, weights: &Weights) {
     match media {
         Media::Picture { side } => draw_picture(surface, background, side, weights),
-        Media::Sound { .. } => draw_sound(surface, background, weights),
+        Media::Sound { .. } => draw_sound(surface, &background.image, weights),
     }
 }
 
-fn draw_picture(surface: &Surface, image: &Image, side: usize, weights: &Weights) {
+fn draw_picture(surface: &Surface, Background { image, seen }: &Background, side: usize, weights: &Weights) {
     let whole = [0.0, 0.0, surface.width, surface.height];
-    surface.stretch(&image.data, image.width, whole, image.width > 64);
+    let width = surface.width / seen[0];
+    let height = surface.height / seen[1];
+    let uncropped = [(surface.width - width) / 2.0, (surface.height - height) / 2.0, width, height];
+    surface.fill("#000", whole);
+    surface.within(whole, || surface.stretch(&image.data, image.width, uncropped, image.width > 64));
     let least = weights.least();
     let most = extent(&weights.values);
     let shade = |weight: &f32| [12, 6, 32, (215.0 * (most - weight) / (most - least)) as u8];
