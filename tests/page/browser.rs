@@ -26,6 +26,8 @@ pub struct Disk {
     pub files: BTreeMap<Key, Vec<File>>,
     pub models: Vec<HubAddress>,
     pub is_full: bool,
+    /// Whether a reload came while a file was being written.
+    pub was_cut_off: bool,
     /// Whether the host has changed its models since they were cached.
     pub is_outdated: bool,
 }
@@ -78,6 +80,7 @@ impl Browser {
     }
 
     pub fn reload(&mut self) {
+        self.disk.was_cut_off |= self.tasks.iter().any(|task| matches!(task, Task::Keep(_)));
         let disk = Disk { state: Some(serde_json::to_string(&self.state.saved()).unwrap()), ..self.disk.clone() };
         *self = Self::visit(disk, self.address(), true, self.visit + 1);
     }

@@ -103,12 +103,13 @@ pub fn tabs_lose_nothing(browser: &mut Browser) {
     let mut has_told_of_loss = false;
     for &(tab, _) in Tab::MENU {
         browser.act(Action::SwitchTab(tab));
-        // What a full disk lost in a reload is missed only once its tab is looked at.
+        // What was lost in a reload is missed only once its tab is looked at.
         let is_file_gone = browser.state.problems().iter().any(|(place, _)| *place == Place::Storage);
         has_told_of_loss |= is_file_gone || browser.state.offer().is_some();
     }
     browser.act(Action::SwitchTab(tabs.chosen));
-    if !(browser.disk.is_full && has_told_of_loss) {
+    let may_have_lost = browser.disk.is_full || browser.disk.was_cut_off;
+    if !(may_have_lost && has_told_of_loss) {
         assert_eq!(settings(browser.state.tabs.clone()), settings(tabs));
         assert!(view.is_none_or(|view| view == browser.view()));
     }
