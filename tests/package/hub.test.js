@@ -1,6 +1,7 @@
 // Downloads in Node, which has no cache.
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { runInNewContext } from "node:vm";
 import { Model } from "../../pkg/api.js";
 import { checkpoint, fingerprint, rejectsWith, serveRepository, shortenLongTimers } from "./support.js";
 
@@ -73,6 +74,17 @@ test("a download that stalls fails, before its first byte or halfway, and a slow
     return setTimeout(() => response.end(weights.subarray(10)), 2500);
   };
   assert.deepEqual(await fingerprint(await open()), await expected(1));
+});
+
+test("a fetch from another realm works, as test runners provide", async (context) => {
+  const files = checkpoint();
+  context.mock.method(globalThis, "fetch", async (url) => {
+    const bytes = files[url.split("/").at(-1)];
+    if (!bytes) return new Response(null, { status: 404 });
+    return new Response(ReadableStream.from([runInNewContext("Uint8Array.from(bytes)", { bytes })]));
+  });
+  const model = await Model.fromHub("a/b", { endpoint: "http://mocked.invalid" });
+  assert.deepEqual(await fingerprint(model), await expected(1));
 });
 
 test("a silent host can be cancelled, and an error in onProgress reaches the caller", async (context) => {

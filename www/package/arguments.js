@@ -163,10 +163,11 @@ export function checkedFiles(files) {
 /**
  * @param {unknown} content
  * @param {string} name
+ * @returns {Uint8Array | Blob}
  */
 function checkedContent(content, name) {
   if (content instanceof Blob) return content;
-  if (typeof content === "string") return new TextEncoder().encode(content);
+  if (typeof content === "string") return checkedContent(new TextEncoder().encode(content), name);
   try {
     if (ArrayBuffer.isView(content)) return new Uint8Array(content.buffer, content.byteOffset, content.byteLength);
     if (kindOf(content).endsWith("ArrayBuffer")) return new Uint8Array(/** @type {ArrayBuffer} */ (content));

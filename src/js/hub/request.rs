@@ -133,7 +133,11 @@ impl Body {
     pub async fn read(&mut self) -> Result<Option<Uint8Array>> {
         let Some(reader) = &self.reader else { return Ok(None) };
         let result = self.client.wait(reader.read()).await?.map_err(|cause| self.broken(&cause))?;
-        let Ok(chunk) = field(&result, "value").dyn_into::<Uint8Array>() else { return Ok(None) };
+        if field(&result, "done").is_truthy() {
+            return Ok(None);
+        }
+        // Not checked with instanceof, which fails if fetch is from another realm, as under Jest.
+        let chunk: Uint8Array = field(&result, "value").unchecked_into();
         self.loaded += u64::from(chunk.length());
         // The length of a compressed response is not the length of the file.
         self.total = self.total.filter(|&total| total >= self.loaded);
