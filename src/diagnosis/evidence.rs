@@ -91,7 +91,12 @@ pub enum Evidence {
     SumsScatterAroundOne,
 
     AllOnPadding,
+    PaddingKeysBoosted,
     EveryKeyHidden,
+    /// Real keys with no weight, just where another item has its padding.
+    HiddenByOtherMask {
+        other: usize,
+    },
     /// A head that has the mask of another item.
     MaskOfOtherItem {
         other: usize,
@@ -127,6 +132,7 @@ pub enum Evidence {
         later_layers: usize,
     },
     SharperWithDepth,
+    OnlyFirstLayer,
     RowsAgreeOnKeys,
     RowsPickOwnKeys,
     ScaleAndNormsRight,

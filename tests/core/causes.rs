@@ -219,3 +219,12 @@ fn saturation_in_a_file_is_told_from_a_model_that_picks_the_largest_number() {
     let growing = &report("growing-states").findings[0];
     assert_eq!((growing.rule, growing.cause), (Rule::Saturated, Some(Cause::NoNorm)));
 }
+
+#[test]
+fn another_build_of_the_model_is_not_called_a_bug() {
+    let trace = |norm| run(json!({"norm": norm, "init": "xavier"}), &Input::text(SENTENCE));
+    for comparison in [trace("post").compare(&trace("pre")), trace("pre").compare(&trace("post"))] {
+        let finding = &comparison.unwrap().findings[0];
+        assert_eq!((finding.rule, finding.cause, finding.alternatives.len()), (Rule::Mismatch, None, 0));
+    }
+}

@@ -356,3 +356,19 @@ fn a_head_that_was_switched_off_is_not_taken_for_a_tiled_mask() {
     assert_eq!((first.rule, first.cause, first.head), (Rule::ZeroRow, None, Some(1)));
     assert!(first.advice.contains("head_mask"));
 }
+
+#[test]
+fn a_positive_fill_and_the_mask_of_another_item_are_noticed_and_not_misnamed() {
+    let whole = [[0.125_1, 0.374_9, 0.3, 0.2]; 4];
+    let first_two = [[0.625_1, 0.374_9, 0.0, 0.0]; 4];
+    let report = |long, short| {
+        of_json(json!({"attentions": [[[long], [short]]], "attention_mask": [[1, 1, 1, 1], [1, 1, 0, 0]]}))
+    };
+    assert_eq!(alarms(&report(whole, first_two)), []);
+    for (report, rule) in [
+        (report(whole, [[0.0, 0.0, 0.5, 0.5]; 4]), Rule::InvertedMask),
+        (report(first_two, first_two), Rule::HiddenKeys),
+    ] {
+        assert_eq!((alarms(&report), report.findings[0].cause), (vec![rule], None));
+    }
+}

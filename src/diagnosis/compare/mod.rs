@@ -54,6 +54,8 @@ pub enum Explanation {
     /// They differ only by the heads that were silenced.
     Silenced,
     Reproduced(Reproduction),
+    /// They are runs of models whose settings differ.
+    OtherSettings,
     TiledKeyHeads {
         key_heads: usize,
     },
@@ -178,6 +180,8 @@ fn explain(
         return Explanation::Silenced;
     }
 
+    let records = ours.record().zip(theirs.record());
+    let has_other_settings = records.is_some_and(|(a, b)| a.encoder.config != b.encoder.config);
     // The run with more padding can show more, so it goes first.
     let runs = if theirs.keys() > ours.keys() { [theirs, ours] } else { [ours, theirs] };
     for run in runs {
@@ -193,9 +197,12 @@ fn explain(
             std::cmp::Ordering::Greater => of_theirs.reproduce(their_fit),
             std::cmp::Ordering::Equal => None,
         };
-        if let Some(reproduction) = reproduction {
+        if let Some(reproduction) = reproduction.filter(|found| found.first_left.is_none() || !has_other_settings) {
             return Explanation::Reproduced(reproduction);
         }
+    }
+    if has_other_settings {
+        return Explanation::OtherSettings;
     }
 
     let agreeing: Vec<bool> =

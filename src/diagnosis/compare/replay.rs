@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::gap::{Allowance, LayerGap, output_gap};
 use crate::config::{Bug, Cause};
-use crate::diagnosis::catalogue::{self, Need};
+use crate::diagnosis::catalogue::{self, Group, Need};
 use crate::diagnosis::evidence::Suspects;
 use crate::model::Progress;
 use crate::nn::{Pass, Row, Wiring};
@@ -108,6 +108,11 @@ impl<'a> Replay<'a> {
         candidates.retain(|candidate| candidate.fit.steps > first_wrong);
         let is_noisy = |fit: &Fit| fit.gap > self.allowance.tolerance;
         candidates.retain(|candidate| candidate.fit.gap < 0.25 * correct.last_gap || is_noisy(&candidate.fit));
+        // Another build of the block, such as Pre-LN, can give one layer's maps too. So such a bug must give the next as well.
+        let is_in_block = |bug: Bug| matches!(catalogue::entry(bug).group, Group::Block);
+        candidates.retain(|candidate| {
+            !is_in_block(candidate.bug) || candidate.fit.steps >= self.run.layers().min(first_wrong + 2)
+        });
         self.choose(candidates)
     }
 

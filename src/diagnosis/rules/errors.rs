@@ -43,7 +43,10 @@ impl Search<'_> {
         let faults = &self.faults[layer.index];
         for read in signs::ALL {
             let Some(sign) = read(layer, faults) else { continue };
-            let is_known = |earlier: &Observation| sign.suspects.cause.is_some() && earlier.suspects == sign.suspects;
+            let is_known = |earlier: &Observation| match sign.suspects.cause {
+                Some(_) => earlier.suspects == sign.suspects,
+                None => Some(earlier.rule) == sign.rule,
+            };
             // NaN spreads, so only its first layer says where it came from.
             let is_open = |rule: Rule| {
                 if rule == Rule::NonFinite { !self.is_reported(rule) } else { !self.explained.contains(&rule) }

@@ -107,6 +107,9 @@ fn explain_maps(observation: &mut Observation, trace: &Trace, shares: &[Option<O
     {
         observation.rule = Rule::OneHot;
         observation.evidence.extend(designs.into_iter().next());
+    } else if saturated == [0] && shares.len() > 1 {
+        observation.evidence.push(Evidence::OnlyFirstLayer);
+        observation.suspects = Suspects::any_of(&[Cause::NoScale]);
     } else {
         observation.suspects = Suspects::any_of(&[Cause::NoScale, Cause::NoNorm]);
     }

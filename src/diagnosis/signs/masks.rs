@@ -38,7 +38,21 @@ pub fn is_inverted(layer: &Layer) -> bool {
 pub fn inverted(layer: &Layer, faults: &RowFaults) -> Option<Sign> {
     let first = faults.places(layer, Rule::InvertedMask).next()?;
     let telling = faults.places(layer, Rule::InvertedMask).find(|&place| layer.measure(place).on_padding > 0.0);
-    Some(Sign::new(Evidence::AllOnPadding, Cause::MaskInverted, INVERTED_SYMPTOMS).at(telling.unwrap_or(first)))
+    let sign = if has_positive_fill(layer) {
+        Sign::new(Evidence::PaddingKeysBoosted, Suspects::any_of(&[Cause::MaskInverted]), INVERTED_SYMPTOMS)
+    } else {
+        Sign::new(Evidence::AllOnPadding, Cause::MaskInverted, INVERTED_SYMPTOMS)
+    };
+    Some(sign.at(telling.unwrap_or(first)))
+}
+
+/// A huge fill puts all weight on padding too. But it shares that weight equally, and spares the items with no padding.
+fn has_positive_fill(layer: &Layer) -> bool {
+    let site = layer.site;
+    let rows = layer.measures().filter(|row| row.real);
+    let (padded, unpadded): (Vec<&RowMeasure>, Vec<&RowMeasure>) = rows.partition(|row| row.reaches_padding);
+    let is_spared = !site.is_causal() && unpadded.iter().any(|row| !is_blank(row));
+    is_spared && padded.iter().all(|row| is_blank(row))
 }
 
 /// What an inverted mask does where there is no padding to attend to.
@@ -214,4 +228,34 @@ pub fn tiled(layer: &Layer, _: &RowFaults) -> Option<Sign> {
         &[Rule::PaddingLeak, Rule::ZeroRow, Rule::NonFinite],
     );
     Some(sign.or_else(Rule::HiddenKeys).at(RowPlace { head, item, query: 0 }))
+}
+
+/// An item whose real keys are hidden where another item has its padding.
+pub fn of_other_item(layer: &Layer, _: &RowFaults) -> Option<Sign> {
+    let site = layer.site;
+    let items = 0..site.shape.items;
+    if layer.trace.record().is_some() || !items.clone().any(|item| site.has_padding_keys(item)) {
+        return None;
+    }
+    let loses_keys = |&item: &usize| layer.measures_of(0, item).iter().any(|row| row.counts() && row.stray_zeros() > 0);
+    let item = items.clone().find(loses_keys)?;
+    let mut column_sums = vec![0.0; site.shape.keys];
+    for head in 0..site.shape.heads {
+        layer.trace.all_rows(layer.index, head, item, &mut |row| row.add_to(&mut column_sums, 1.0));
+    }
+
+    let is_lost = |key: usize| column_sums[key] == 0.0 && site.keys_of(item)[key].is_real();
+    let has_padding_there = |&other: &usize| {
+        let is_padding = |key: usize| !site.keys_of(other)[key].is_real();
+        (0..site.shape.keys).all(|key| is_padding(key) == (column_sums[key] == 0.0))
+    };
+    // A very sharp head misses keys by itself, but then it has zeros on the other keys too.
+    let kept_keys = column_sums.iter().filter(|&&sum| sum != 0.0).count() as u32;
+    let is_full = |head| layer.measures_of(head, item).iter().any(|row| row.weighted == kept_keys);
+    if !(0..site.shape.keys).any(is_lost) || !(0..site.shape.heads).all(is_full) {
+        return None;
+    }
+    let other = items.clone().find(has_padding_there)?;
+    let sign = Sign::new(Evidence::HiddenByOtherMask { other }, Suspects::default(), &[]);
+    Some(sign.or_else(Rule::HiddenKeys).at(RowPlace { head: 0, item, query: 0 }))
 }

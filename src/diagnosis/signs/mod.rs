@@ -49,6 +49,7 @@ pub const ALL: &[fn(&Layer, &RowFaults) -> Option<Sign>] = &[
     masks::misaligned,
     masks::misaligned_steps,
     masks::tiled,
+    masks::of_other_item,
     leaks::sign,
     nan::sign,
     masks::everything_hidden,

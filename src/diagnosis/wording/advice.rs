@@ -19,6 +19,17 @@ pub fn without_cause(observation: &Observation, trace: &Trace) -> String {
 
 fn for_evidence(evidence: &Evidence) -> Option<&'static str> {
     Some(match evidence {
+        Evidence::PaddingKeysBoosted => {
+            "Masked scores are probably filled with a large positive number, such as 1e9 in place of -1e9. \
+             If they are not, the mask is the wrong way round."
+        }
+        Evidence::HiddenByOtherMask { .. } => {
+            "One item's mask is applied to another. Give each its own: scores.masked_fill(is_padding[:, None, None, :], -inf)."
+        }
+        Evidence::OnlyFirstLayer => {
+            "That points at the size of layer 0's input. Most often the embeddings are scaled up twice: nn.Embedding starts with \
+             σ = 1, so if it is multiplied by √d_model, start it with σ = 1/√d_model."
+        }
         Evidence::SilentHead => {
             "That is no fault if it was switched off on purpose, as with head_mask in transformers. \
              Otherwise its mask hides every key, or its map was never filled in."

@@ -32,6 +32,11 @@ pub fn finding(difference: &Difference, explanation: &Explanation, trace: &Trace
                 "Several mistakes give these very numbers on this input. Try a longer one, or a batch with padding.";
             with_suspects(Finding::new(Rule::Mismatch, message, advice), &reproduction.suspects)
         }
+        Explanation::OtherSettings => Finding::new(
+            Rule::Mismatch,
+            format!("{seen} The two models have different settings."),
+            "That is reason enough for a difference, and no sign of a bug in either.",
+        ),
         Explanation::TiledKeyHeads { key_heads } => {
             let message = format!(
                 "{seen} Just the heads agree that keep their keys when {key_heads} shared key heads are tiled."

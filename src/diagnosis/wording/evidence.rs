@@ -50,6 +50,15 @@ impl Context<'_> {
             Evidence::SumsScatterAroundOne => "The sums scatter on both sides of 1, and their mean is 1.".to_owned(),
 
             Evidence::AllOnPadding => "Wherever a query can reach padding, all its weight is there.".to_owned(),
+            Evidence::PaddingKeysBoosted => {
+                "The padding keys share that weight equally, and the items with no padding are healthy.".to_owned()
+            }
+            Evidence::HiddenByOtherMask { other } => {
+                let item = self.observation.row.map_or(0, |row| row.item);
+                format!(
+                    "In every head of {place}, item {item} has exactly 0 on its real tokens just where item {other} has padding."
+                )
+            }
             Evidence::EveryKeyHidden => format!("No row of {place} has any weight."),
             Evidence::MaskOfOtherItem { other } => {
                 let row = self.observation.row.unwrap_or_default();
@@ -106,6 +115,7 @@ impl Context<'_> {
             Evidence::SharperWithDepth => {
                 "The rows are soft in layer 0, and sharpen from each layer to the next.".to_owned()
             }
+            Evidence::OnlyFirstLayer => "No later layer is like that.".to_owned(),
             Evidence::RowsAgreeOnKeys => "In each map, nearly all of them pick the same one or two keys.".to_owned(),
             Evidence::RowsPickOwnKeys => "In each map, nearly every one picks a key that no other picks.".to_owned(),
             Evidence::ScaleAndNormsRight => "The scores are q·k/√d_k, as they should be.".to_owned(),

@@ -64,6 +64,8 @@ fn on_sparsity(summary: &Summary, findings: &[Finding]) -> String {
         return format!("Sparsity cannot be judged {reason}.");
     };
     let keys = summary.choices as f32 / summary.counted_rows as f32;
+    // The one is a median and the other a mean, so in a ragged batch they could cross.
+    let typical = typical.min(keys);
     let keys = if keys.fract() == 0.0 { format!("{keys}") } else { format!("{keys:.1}") };
 
     let has = |rule| findings.iter().any(|finding| finding.rule == rule);

@@ -1,5 +1,6 @@
 //! Each rule in a few plain words.
 
+use crate::config::Cause;
 use crate::diagnosis::{Finding, Rule, catalogue};
 
 impl Rule {
@@ -49,6 +50,12 @@ impl Rule {
 impl Finding {
     /// The cause in a few plain words, or else the rule.
     pub fn title(&self) -> &'static str {
-        self.cause.map_or(self.rule.title(), |cause| catalogue::entry(cause).title)
+        match self.cause {
+            Some(Cause::ScaleDModel) if self.alternatives.contains(&Cause::NoRoot) => {
+                "Scores divided by √d_model or by d_k, which are equal here"
+            }
+            Some(cause) => catalogue::entry(cause).title,
+            None => self.rule.title(),
+        }
     }
 }
