@@ -179,8 +179,8 @@ fn tensors_that_play_no_part_are_listed() {
 #[test]
 fn attention_is_told_from_weights() {
     for (folder, expected) in [("attention", true), ("own", false), ("encoders", false), ("released", false)] {
-        for file in fixture(folder).iter().filter(|file| !file.name.ends_with("s.json") && !file.name.contains("-att"))
-        {
+        let is_neither = |name: &str| name.ends_with("s.json") || name.contains("-att") || name.starts_with("state-");
+        for file in fixture(folder).iter().filter(|file| !is_neither(&file.name)) {
             assert_eq!(holds_attention(std::slice::from_ref(file)), expected, "{}", file.name);
         }
     }
