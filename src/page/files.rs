@@ -62,8 +62,16 @@ pub struct FilesTab {
     /// Whether to show the attention file by itself, though there are weights to compare it with.
     pub alone: bool,
     pub work: Workspace,
+    /// What the attention file last gave the workspace. A control that says something else was set by the user.
+    taken: TakenMasks,
     /// Whether it has ever had a file, and so a workspace of its own.
     pub(super) used: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+struct TakenMasks {
+    lengths: String,
+    causal: bool,
 }
 
 /// Files that are being read.
@@ -117,6 +125,55 @@ impl AttentionAnswers {
 }
 
 impl FilesTab {
+    /// The masks of the attention file that the weights are compared with.
+    fn masks_of_attention(&self) -> Option<TakenMasks> {
+        let file = self.attention.as_ref().filter(|_| self.weights.is_some() && !self.alone)?;
+        let mut real_keys = file.opened.masks.real_keys.clone();
+        let typed = file.answers.mask_rows().unwrap_or_default();
+        // One typed row stands for every item.
+        for (keys, row) in real_keys.iter_mut().zip(typed.iter().cycle()) {
+            *keys = row.iter().map(|&bit| bit == 1).collect();
+        }
+
+        let items = real_keys.len();
+        let tokens = real_keys.first().map_or(0, Vec::len);
+        let fits_vectors = match self.vectors.as_ref().map(|file| &file.opened.shape[..]) {
+            Some(&[first, second, _]) if self.work.input.tokens_first => (second, first) == (items, tokens),
+            Some(&[first, second, _]) => (first, second) == (items, tokens),
+            Some(&[first, _]) => (1, first) == (items, tokens),
+            _ => false,
+        };
+        let mut lengths = Vec::new();
+        if fits_vectors && real_keys.iter().flatten().any(|&is_real| !is_real) {
+            lengths.extend(real_keys.iter().map(|keys| keys.iter().filter(|&&is_real| is_real).count().to_string()));
+        }
+        Some(TakenMasks { lengths: lengths.join(" "), causal: file.answers.causal.unwrap_or(file.opened.masks.causal) })
+    }
+
+    /// The run can only match the file under the file's own masks, so they fill the controls that the user has not set.
+    pub(super) fn sync_masks(&mut self) {
+        let wanted = self.masks_of_attention().unwrap_or_default();
+        let before = std::mem::replace(&mut self.taken, wanted.clone());
+        let lengths = &mut self.work.input.lengths;
+        if wanted.lengths != before.lengths && (lengths.is_empty() || *lengths == before.lengths) {
+            *lengths = wanted.lengths;
+        }
+        if self.work.masks.causal == before.causal {
+            self.work.masks.causal = wanted.causal;
+        }
+    }
+
+    /// Says which of the run's masks are the attention file's.
+    pub fn about_masks(&self) -> Option<&'static str> {
+        let has_lengths = !self.taken.lengths.is_empty() && self.work.input.lengths == self.taken.lengths;
+        match (has_lengths, self.taken.causal && self.work.masks.causal) {
+            (true, true) => Some("Lengths and Causal were set from the attention file."),
+            (true, false) => Some("Lengths was set from the attention file's padding."),
+            (false, true) => Some("Causal was set from the attention file."),
+            (false, false) => None,
+        }
+    }
+
     /// The weights, if the user has said all that they cannot.
     pub fn ready_weights(&self) -> Option<&WeightsFile> {
         let weights = self.weights.as_ref()?;
@@ -255,7 +312,6 @@ impl State {
             files.vectors = Some(VectorsFile { key, opened });
             files.work.input.kind = InputKind::Vectors;
             files.work.input.tokens_first = false;
-            files.work.input.lengths.clear();
             given.push(FileKind::Vectors);
         }
         if let Some(opened) = opened.attention {

@@ -127,12 +127,20 @@ impl State {
             tab: self.tabs.in_view(),
             target: Target { subject, site: selection.site, item: selection.item, against },
             model: self.model_name(),
-            input_file: input_key.map(|key| self.assets.name(key)).unwrap_or_default(),
+            input_file: input_key.map(|key| self.input_name(key)).unwrap_or_default(),
             reference: self.reference(),
             reference_name,
             added_padding,
             is_replay: self.tabs.trained().is_some_and(|run| run.replay.is_some()),
         })
+    }
+
+    /// Vectors may have been dropped together with other files.
+    fn input_name(&self, key: Key) -> String {
+        match &self.tabs.files.vectors {
+            Some(file) if file.key == key => file.opened.name.clone(),
+            _ => self.assets.name(key),
+        }
     }
 
     /// The pinned run may have been given padding for its bug, and can be compared only with a run that has the same.

@@ -8,6 +8,7 @@ use crate::worker::events::{Outcome, Reply};
 pub fn update(state: &mut State, action: Action) -> Vec<Effect> {
     state.apply(action);
     // Each of these compares what is wanted with what was asked for, so no action need know what it makes stale.
+    state.tabs.files.sync_masks();
     state.sync_hub();
     state.sync_training();
     state.sync_exports();

@@ -1,6 +1,6 @@
 //! What goes into the model.
 
-use attnscope::internal::page::{Action, InputKind, Place};
+use attnscope::internal::page::{Action, InputKind, Place, Tab};
 use attnscope::internal::train::Answer;
 use attnscope::internal::worker::events::VectorChecks;
 use leptos::prelude::*;
@@ -21,6 +21,7 @@ fn controls(app: App) -> impl IntoView {
     let kinds = app.watch(|state| state.tabs.input_kinds());
     let choices = move || kinds.get().into_iter().map(|kind| (kind, kind.label().to_owned())).collect();
     let why_no_text = app.watch(|state| state.tabs.loaded_model()?.config.extras.text.refusal.clone());
+    let about_masks = app.watch(|state| state.tabs.files.about_masks().filter(|_| state.tabs.in_view() == Tab::Files));
     let checks = app.result(|overview| overview.checks.clone());
     let answer = app.result(|overview| overview.answer.clone());
     let fields = move |kind| match kind {
@@ -35,6 +36,7 @@ fn controls(app: App) -> impl IntoView {
     view! {
         <div class="input">{switch(kind.value, fields)}<div class="kind">{select_from("Input", kind, choices)}</div></div>
         {problem(app, Place::Input)}
+        {move || about_masks.get().map(hint)}
         {move || why_no_text.get().map(hint)}
         {move || checks.get().map(vector_checks)}
         {move || answer.get().map(answers)}

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::events::{Drawn, Failure, QueryNumbers};
+use super::files::real_keys;
 use super::requests::{Drawing, Target};
 use super::run::Traced;
 use crate::diagnosis::Comparison;
@@ -38,8 +39,7 @@ impl Current {
         let Some((against, asked)) = against.zip(target.against.as_ref()) else { return current };
         match against {
             Ok(other) => {
-                let comparison = current.traced.trace.compare(&other.trace);
-                current.comparison = Some(comparison.map_err(|error| error.to_string()));
+                current.comparison = Some(compare(&current.traced, &other));
                 current.other = Some((other, asked.title.clone()));
             }
             Err(failure) => current.comparison = Some(Err(format!("{}: {}", asked.title, failure.message))),
@@ -51,6 +51,12 @@ impl Current {
     pub fn traces(&self) -> Vec<Rc<Traced>> {
         let other = self.other.iter().map(|(other, _)| other.clone());
         other.chain([self.traced.clone()]).collect()
+    }
+
+    /// The attention file that a model's run is compared with. It is what the user wants judged.
+    pub fn compared_file(&self) -> Option<&Trace> {
+        let (other, _) = self.other.as_ref()?;
+        (self.traced.model.is_some() && other.model.is_none()).then_some(&other.trace)
     }
 
     /// The kind of attention that is shown.
@@ -123,6 +129,17 @@ impl Current {
         let record = self.trace().record_for("Gradient flow")?;
         crate::train::probe(&record.encoder, &record.batch, None)
     }
+}
+
+fn compare(ours: &Traced, other: &Traced) -> std::result::Result<Comparison, String> {
+    let pads_before_a_token = |keys: &Vec<bool>| keys.windows(2).any(|pair| pair == [false, true]);
+    if ours.model.is_some() && real_keys(&other.trace).iter().any(pads_before_a_token) {
+        return Err(
+            "These cannot be compared: the file has padding before a real token, and a run here pads only at the end."
+                .into(),
+        );
+    }
+    ours.trace.compare(&other.trace).map_err(|error| error.to_string())
 }
 
 pub fn shapes(trace: &Trace) -> Vec<SiteShape> {

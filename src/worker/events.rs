@@ -327,4 +327,14 @@ pub struct OpenedArray {
     pub shape: Vec<usize>,
     /// For attention, what each axis was taken for.
     pub axes: String,
+    /// For attention, the masks that it was made under.
+    #[serde(default)]
+    pub masks: FileMasks,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct FileMasks {
+    /// For each item, whether each key is real.
+    pub real_keys: Vec<Vec<bool>>,
+    pub causal: bool,
 }

@@ -1,13 +1,14 @@
 //! Reads the files of one drop: weights, input vectors, attention, or some of each.
 
-use super::events::{ModelInfo, Opened, OpenedArray, OpenedWeights};
+use super::events::{FileMasks, ModelInfo, Opened, OpenedArray, OpenedWeights};
 use super::requests::FileKind;
 use crate::Model;
 use crate::checkpoint::{self, Proposal};
 use crate::config::Options;
 use crate::error::{Error, Result, ensure};
 use crate::formats::{self, File};
-use crate::import::{self, ImportOptions};
+use crate::import::{self, ImportOptions, Imported};
+use crate::trace::Trace;
 
 pub enum Weights {
     /// The files said everything.
@@ -55,13 +56,25 @@ impl Files {
         let mut opened = Opened::default();
         if let Some(file) = vector_files.first() {
             let (shape, values) = formats::read_vectors(file)?;
-            opened.vectors = Some(OpenedArray { name: file.name.clone(), shape: shape.clone(), axes: String::new() });
+            opened.vectors = Some(OpenedArray {
+                name: file.name.clone(),
+                shape: shape.clone(),
+                axes: String::new(),
+                masks: FileMasks::default(),
+            });
             read.vectors = Some(Vectors { shape, values });
         }
         if !read.attention.is_empty() {
-            let layout = import::read(&read.attention, &ImportOptions::default())?.layout;
+            ensure!(
+                !read.attention.iter().all(looks_like_ids),
+                InvalidInput,
+                "{} holds whole numbers, not weights, vectors or attention. Token ids are typed into the input.",
+                names(&read.attention)
+            );
+            let Imported { trace, layout } = import::read(&read.attention, &ImportOptions::default())?;
+            let masks = FileMasks { real_keys: real_keys(&trace), causal: trace.site(0).is_causal() };
             let name = names(&read.attention);
-            opened.attention = Some(OpenedArray { name, shape: layout.shape, axes: layout.axes });
+            opened.attention = Some(OpenedArray { name, shape: layout.shape, axes: layout.axes, masks });
         }
         if !weight_files.is_empty() {
             let (weights, description) = open_weights(weight_files)?;
@@ -70,6 +83,18 @@ impl Files {
         }
         Ok((read, opened))
     }
+}
+
+/// For each item, whether each key of layer 0 is real.
+pub fn real_keys(trace: &Trace) -> Vec<Vec<bool>> {
+    let of_item = |item| trace.site(0).keys_of(item).iter().map(|token| token.is_real()).collect();
+    (0..trace.items()).map(of_item).collect()
+}
+
+fn looks_like_ids(file: &File) -> bool {
+    let Ok(contents) = formats::read(file) else { return false };
+    let tensors = &contents.tensors;
+    !tensors.is_empty() && tensors.iter().all(|tensor| !tensor.element.is_float() && tensor.shape.len() <= 2)
 }
 
 fn names(files: &[File]) -> String {

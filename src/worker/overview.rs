@@ -7,6 +7,7 @@ use super::requests::Drawing;
 use crate::Model;
 use crate::diagnosis::Finding;
 use crate::diagnosis::Verdict;
+use crate::diagnosis::{Level, Report};
 use crate::error::Result;
 use crate::input::Tokenizer;
 use crate::input::token::{Kind, Token};
@@ -85,6 +86,11 @@ pub fn overview(current: &Current) -> Overview {
         layer.heads = heads;
     }
 
+    if let Some(file) = current.compared_file() {
+        let has_planted_bug = current.traced.subject.run().is_some_and(|run| run.options.bug.is_some());
+        report = with_file(report, file.report(), has_planted_bug);
+    }
+
     let item = current.item.min(trace.items() - 1);
     let record = trace.record();
     Overview {
@@ -106,6 +112,21 @@ pub fn overview(current: &Current) -> Overview {
         side: record.and_then(|record| record.batch.sequences.grid),
         bands: frames(trace).map(|frames| frames.cols),
     }
+}
+
+/// The report on an attention file, with any faults of the run that it is compared with.
+fn with_file(run: Report, mut file: Report, run_first: bool) -> Report {
+    let faults: Vec<Finding> = run.findings.into_iter().filter(Finding::is_fault).collect();
+    file.verdict = format!("Your attention file: {}", file.verdict);
+    if !faults.is_empty() {
+        file.verdict += &format!(" The model's run here: {}", run.verdict);
+    }
+    let place = if run_first { 0 } else { file.findings.iter().filter(|finding| finding.is_fault()).count() };
+    file.findings.splice(place..place, faults);
+    file.level = Level::of(&file.findings);
+    file.heads.clear();
+    file.layers = run.layers;
+    file
 }
 
 fn size_in_words(trace: &Trace) -> String {

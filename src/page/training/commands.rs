@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{Form, OwnSettings, TrainingRun};
 use crate::config::{Config, Options, Preset, Task};
 use crate::page::outbox::Purpose;
-use crate::page::{Design, Input, Interventions, Masks, Origin, Panel, Place, Reading, State, Tab};
+use crate::page::{Design, Input, Interventions, Masks, Origin, Panel, Place, Reading, Reference, State, Tab};
 use crate::train::Experiment;
 use crate::worker::requests::{Key, Request, TrainingForm};
 
@@ -125,6 +125,8 @@ impl State {
         let build = &mut self.tabs.build;
         build.work.selection.panel = Panel::Training;
         build.work.interventions = Interventions::default();
+        // The pinned run had another input. It stays pinned, and the Compare panel offers it.
+        build.work.reference = Reference::Nothing;
         let masks = build.work.masks.clone();
         let attention = match masks.attention() {
             Ok(attention) => attention,

@@ -12,6 +12,8 @@ const DELAY: Duration = Duration::from_millis(350);
 thread_local! {
     /// The fragment that is about to replace the present one.
     static PENDING: RefCell<Option<String>> = const { RefCell::new(None) };
+    /// The fragment that it replaces.
+    static REPLACED: RefCell<String> = const { RefCell::new(String::new()) };
 }
 
 /// The part of the address after "#".
@@ -35,6 +37,7 @@ pub fn with_fragment(fragment: &str) -> String {
 pub fn publish(fragment: String, push: bool) {
     if !push {
         if PENDING.replace(Some(fragment)).is_none() {
+            REPLACED.set(self::fragment());
             set_timeout(write_pending, DELAY);
         }
         return;
@@ -47,7 +50,9 @@ pub fn publish(fragment: String, push: bool) {
 }
 
 fn write_pending() {
-    if let (Some(fragment), Ok(history)) = (PENDING.take(), window().history()) {
+    // The browser changes the address a moment before it says so, and a link that was just pasted must not be lost.
+    let pending = PENDING.take().filter(|_| REPLACED.with_borrow(|replaced| *replaced == fragment()));
+    if let (Some(fragment), Ok(history)) = (pending, window().history()) {
         let _ = history.replace_state_with_url(&JsValue::NULL, "", Some(&with_fragment(&fragment)));
     }
 }
