@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::layer::Layer;
 use super::rows::RowFaults;
 use super::stats::{HeadStats, SPARSE};
-use super::{Comparison, Finding, Level, Report, wording};
+use super::{Comparison, Finding, Level, Report, Rule, Severity, wording};
 use crate::trace::Trace;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -29,15 +29,11 @@ impl Verdict {
             Level::Ok if comparison.is_some_and(Result::is_err) => Level::Warning,
             level => level,
         };
-        // A named cause says more than a bare symptom of the same level.
-        let mut worst = all.filter(|finding| finding.is_fault() && Level::of([*finding]) == level);
-        let first = match worst.next() {
-            Some(first) if first.cause.is_none() && first.rule == super::Rule::Mismatch => {
-                let named = report.findings.first().filter(|finding| finding.cause.is_some() && finding.is_fault());
-                Some(named.unwrap_or(first))
-            }
-            first => first,
-        };
+        let worst = all.clone().find(|finding| finding.is_fault() && Level::of([*finding]) == level);
+        // That two runs differ says less than a named cause, or than what is wrong with the rows.
+        let is_vague = worst.is_some_and(|finding| finding.rule == Rule::Mismatch && finding.cause.is_none());
+        let says_more = |finding: &&Finding| finding.cause.is_some() || finding.severity == Severity::Error;
+        let first = report.findings.first().filter(|finding| is_vague && says_more(finding)).or(worst);
         Self {
             level,
             headline: wording::summary::headline(level, first),

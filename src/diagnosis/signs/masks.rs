@@ -155,7 +155,7 @@ pub fn misaligned_steps(layer: &Layer, _: &RowFaults) -> Option<Sign> {
     let site = layer.site;
     // The mistake is in every layer. Deep in a model, a saturated sink looks the same.
     let is_first_of_file = layer.index == 0 && layer.trace.record().is_none();
-    if !is_first_of_file || !site.is_square() || !site.is_causal() || site.shape.keys < 3 {
+    if !is_first_of_file || !site.is_square() || !site.is_causal() {
         return None;
     }
     let sees_first_key_alone = |query: usize| {
@@ -171,7 +171,8 @@ pub fn misaligned_steps(layer: &Layer, _: &RowFaults) -> Option<Sign> {
     let real_rows = layer.placed_measures().filter(|(_, row)| row.real);
     let mut steps = real_rows.clone().filter(|(place, _)| place.query >= first_step);
     let mut prompt = real_rows.filter(|(place, _)| place.query < first_step);
-    let fits = steps.clone().count() >= 3 && prompt.all(|(_, row)| row.stray_zeros() == 0);
+    let telling_rows = steps.clone().filter(|(_, row)| row.allowed > 2).count();
+    let fits = telling_rows >= 3 && prompt.all(|(_, row)| row.stray_zeros() == 0);
     let sign =
         Sign::new(Evidence::CachedRowsOnFirstKey { rows }, Cause::CausalMisaligned, &[]).or_else(Rule::HiddenKeys);
     fits.then_some(sign.at(steps.next()?.0))
