@@ -23,7 +23,6 @@ async function storeRelease() {
 async function dropOlderReleases() {
   const older = (await caches.keys()).filter((other) => other.startsWith(family) && other !== name);
   await Promise.all(older.map((other) => caches.delete(other)));
-  await worker.clients.claim();
 }
 
 /**
@@ -65,6 +64,7 @@ async function answer(request) {
 }
 
 worker.addEventListener("install", (event) => event.waitUntil(storeRelease()));
+// Pages that are open are not claimed: in Firefox, every later fetch of a running worker would hang.
 worker.addEventListener("activate", (event) => event.waitUntil(dropOlderReleases()));
 worker.addEventListener("fetch", (event) => {
   const address = event.request.url.split(/[?#]/)[0];

@@ -75,8 +75,8 @@ test(
       await ui.page.goto(`${site.url}#v=1&tab=pretrained&model=${TINY}&endpoint=${hub.origin}`);
       await ui.button(/^Download 18 MB/).click();
       await says(ui.subject, /bert_uncased/);
-      await ui.page.waitForFunction(() => navigator.serviceWorker.controller);
-      assert.ok(site.requests.indexOf("/offline.js") > site.requests.indexOf("/engine/preview/preview_bg.wasm"));
+      await ui.page.evaluate(() => navigator.serviceWorker.ready.then(() => true));
+      assert.ok(site.requests.indexOf("/offline.js") > site.requests.indexOf("/engine/single/attnscope_bg.wasm"));
 
       const edit = (file, from, to) => writeFileSync(join(folder, file), readFileSync(join(folder, file), "utf8").replace(from, to));
       edit("index.html", "<title>", "<title>New ");

@@ -74,7 +74,7 @@ test("the offline copy is used when the host answers 503, hangs or stops halfway
   });
   const page = await browser.newPage();
   await page.goto(`http://127.0.0.1:${server.address().port}/`);
-  await page.waitForFunction(() => navigator.serviceWorker.controller);
+  await page.evaluate(() => navigator.serviceWorker.ready.then(() => true));
 
   for (answer of [(_, response) => response.writeHead(503).end(), () => {}, (_, response) => response.write("<!doctype html>")]) {
     await page.reload();
