@@ -1,5 +1,7 @@
 //! One layer's measurements, as the rules read them.
 
+use std::ops::Range;
+
 use super::evidence::RowPlace;
 use crate::nn::{Head, Row};
 use crate::trace::survey::{HeadSurvey, RowMeasure};
@@ -57,6 +59,22 @@ impl<'a> Layer<'a> {
 
     pub fn weights(&self, place: RowPlace) -> Vec<f32> {
         self.trace.row(self.index, place.head, place.item, place.query)
+    }
+
+    /// The row of head 0 that may see most keys, as a sample of the layer.
+    pub fn widest_row(&self) -> Option<RowPlace> {
+        let rows_of_head_0 = self.places().zip(&self.heads[0].rows);
+        let (place, _) = rows_of_head_0.filter(|(_, row)| row.counts()).max_by_key(|(_, row)| row.allowed)?;
+        Some(place)
+    }
+
+    /// The weight on each key, summed over every row of some heads of one item.
+    pub fn column_sums(&self, heads: Range<usize>, item: usize) -> Vec<f32> {
+        let mut sums = vec![0.0; self.site.shape.keys];
+        for head in heads {
+            self.trace.all_rows(self.index, head, item, &mut |row| row.add_to(&mut sums, 1.0));
+        }
+        sums
     }
 
     /// Reads every row's weights again. That costs as much as the survey, so a rule first looks at the measures.

@@ -49,11 +49,4 @@ impl Masks {
             }
         }
     }
-
-    /// Whether the masks take this pair's score away.
-    pub fn hides(&self, query: usize, key: usize) -> bool {
-        let mut score = [0.0];
-        self.apply(query, Some(&[key]), &mut score);
-        !score[0].is_finite()
-    }
 }

@@ -32,8 +32,7 @@ pub fn find(trace: &Trace) -> Option<Observation> {
 
 /// The least-squares slope of one row's scores against its q·k.
 fn slope(layer: &Layer) -> Option<f32> {
-    let candidates = layer.placed_measures().filter(|(place, row)| place.head == 0 && row.counts());
-    let (place, _) = candidates.max_by_key(|(_, row)| row.allowed)?;
+    let place = layer.widest_row()?;
     let head = layer.head(place.head, place.item)?;
     let q = head.q.row(place.query);
 

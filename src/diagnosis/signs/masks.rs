@@ -197,8 +197,7 @@ pub fn tiled(layer: &Layer, _: &RowFaults) -> Option<Sign> {
     }
     let mut extents = Vec::new();
     for (item, head) in site.maps() {
-        let mut column_sums = vec![0.0; site.shape.keys];
-        layer.trace.all_rows(layer.index, head, item, &mut |row| row.add_to(&mut column_sums, 1.0));
+        let column_sums = layer.column_sums(head..head + 1, item);
         extents.push(extent(column_sums.iter().map(|&sum| sum > 0.0)));
     }
 
@@ -240,10 +239,7 @@ pub fn of_other_item(layer: &Layer, _: &RowFaults) -> Option<Sign> {
     }
     let loses_keys = |&item: &usize| layer.measures_of(0, item).iter().any(|row| row.counts() && row.stray_zeros() > 0);
     let item = items.clone().find(loses_keys)?;
-    let mut column_sums = vec![0.0; site.shape.keys];
-    for head in 0..site.shape.heads {
-        layer.trace.all_rows(layer.index, head, item, &mut |row| row.add_to(&mut column_sums, 1.0));
-    }
+    let column_sums = layer.column_sums(0..site.shape.heads, item);
 
     let is_lost = |key: usize| column_sums[key] == 0.0 && site.keys_of(item)[key].is_real();
     let has_padding_there = |&other: &usize| {

@@ -104,8 +104,7 @@ struct Sample {
 
 fn sample(layer: &Layer) -> Option<Sample> {
     layer.trace.record()?;
-    let candidates = layer.placed_measures().filter(|(place, row)| place.head == 0 && row.counts());
-    let (place, _) = candidates.max_by_key(|(_, row)| row.allowed)?;
+    let place = layer.widest_row()?;
     let mut scores = layer.head(place.head, place.item)?.scores(place.query);
     softmax(&mut scores, 1.0);
 
