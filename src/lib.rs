@@ -57,5 +57,6 @@ pub mod internal {
             }
         )+};
     }
+    pub use crate::api::dropped;
     open!(checkpoint config diagnosis figure formats import input limits page trace train worker);
 }

@@ -1,5 +1,6 @@
 //! The public face: a model, and what can be done with one.
 
+pub mod dropped;
 mod files;
 mod training;
 

@@ -20,7 +20,7 @@ mod weights;
 pub use loader::Loader;
 pub use locate::{ensure_one_model, locate};
 pub use own::{Proposal, Proposed, ROLES, Roles};
-pub use saved::{is_saved_with_tokenizer, save};
+pub use saved::{is_saved, is_saved_with_tokenizer, save};
 
 use crate::config::{Config, Norm, Options, Positions};
 use crate::error::{Error, Result, ensure};

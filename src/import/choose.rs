@@ -44,7 +44,7 @@ fn likelihood(array: &Tensor) -> Option<Likelihood> {
     // "attention3" is one of many, and does not outrank "attention_weights3".
     let is_numbered = key(&name).contains(|char: char| char.is_ascii_digit());
     let key = KEYS.iter().position(|&key| key == role && !is_numbered).map_or(0, |rank| KEYS.len() - rank);
-    if key == 0 && (role == "tokens" || OTHERS.iter().any(|part| name.contains(part))) {
+    if key == 0 && (role == "tokens" || names_something_else(&name)) {
         return None;
     }
     Some(Likelihood {
@@ -55,6 +55,11 @@ fn likelihood(array: &Tensor) -> Option<Likelihood> {
         says_attention: name.contains("att"),
         avoids_scores: !name.contains("score"),
     })
+}
+
+pub fn names_something_else(name: &str) -> bool {
+    let name = name.to_lowercase();
+    OTHERS.iter().any(|part| name.contains(part))
 }
 
 pub fn is_attention_key(name: &str) -> bool {

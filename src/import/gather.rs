@@ -98,16 +98,16 @@ fn check_version(contents: &Contents) -> Result<()> {
 }
 
 /// A file's name without its folders and its extension.
-fn stem(file_name: &str) -> &str {
+pub fn stem(file_name: &str) -> &str {
     let name = formats::base_name(file_name);
     name.rsplit_once('.').map_or(name, |(stem, _)| stem)
 }
 
-fn is_tokens(name: &str) -> bool {
+pub fn is_tokens(name: &str) -> bool {
     side_and_role(name).1 == "tokens"
 }
 
-fn is_beam_indices(name: &str) -> bool {
+pub fn is_beam_indices(name: &str) -> bool {
     names::key(name) == "beam_indices"
 }
 

@@ -9,20 +9,25 @@ mod choose;
 mod gaps;
 mod gather;
 mod grid;
+mod holdings;
 mod kinds;
 mod layers;
 mod mask;
 mod names;
 mod options;
 mod padding;
+mod saved_input;
 mod sequence;
 mod sites;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod values;
 
+pub use holdings::{Holdings, Role};
 pub use layers::Layout;
 pub use options::{ImportOptions, ImportSettings};
+pub use saved_input::{SavedArray, SavedInput, input_arrays, lengths_of};
 
 use crate::error::{Result, ensure};
 use crate::formats::{self, File};
@@ -38,6 +43,11 @@ pub struct Imported {
 }
 
 pub fn read(files: &[File], options: impl Into<ImportSettings>) -> Result<Imported> {
+    read_except(files, options, &[])
+}
+
+/// Passes over the arrays of the given names, which another reader has taken.
+pub fn read_except(files: &[File], options: impl Into<ImportSettings>, taken: &[String]) -> Result<Imported> {
     let options = options.into();
     ensure!(!files.is_empty(), BadFile, "No files were given.");
     let has_two_masks = options.padding.is_some() && options.attention_mask.is_some();
@@ -47,7 +57,9 @@ pub fn read(files: &[File], options: impl Into<ImportSettings>) -> Result<Import
     array_files.sort_by_cached_key(|file| names::natural(&file.name));
     let mut contents = Vec::new();
     for file in &array_files {
-        contents.push((file.name.as_str(), formats::read(file)?));
+        let mut of_file = formats::read(file)?;
+        of_file.tensors.retain(|array| !taken.contains(&array.name));
+        contents.push((file.name.as_str(), of_file));
     }
     let blame = |error: crate::error::Error| error.in_file(&joint_name(&array_files));
     let mut found = gather::gather(contents).map_err(blame)?;

@@ -25,6 +25,8 @@ pub struct Input {
     pub(crate) ids: Option<Vec<Vec<u32>>>,
     pub(crate) vectors: Option<(Vec<f32>, [usize; 3])>,
     pub(crate) lengths: Option<Vec<usize>>,
+    /// The token type of each of `ids`, where a file gives them.
+    pub(crate) types: Option<Vec<Vec<u32>>>,
     pub(crate) image: Option<Image>,
     pub(crate) audio: Option<audio::Audio>,
 }

@@ -39,6 +39,9 @@ pub fn prepare(input: &Input, encoder: &Encoder, tokenizer: &Tokenizer) -> Resul
         Some((values, shape)) => of_vectors(values, *shape, &encoder.config)?,
         None => of_sequences(input, &encoder.config, tokenizer)?,
     };
+    if let Some(types) = &input.types {
+        prepared.batch.types = padded_types(types, prepared.batch.sequences.tokens);
+    }
     let sequences = &mut prepared.batch.sequences;
     if let Some(lengths) = &input.lengths {
         shorten(sequences, lengths)?;
@@ -50,6 +53,15 @@ pub fn prepare(input: &Input, encoder: &Encoder, tokenizer: &Tokenizer) -> Resul
     }
     encoder.check(sequences)?;
     Ok(prepared)
+}
+
+fn padded_types(rows: &[Vec<u32>], tokens: usize) -> Vec<u32> {
+    let mut types = Vec::new();
+    for (item, row) in rows.iter().enumerate() {
+        types.extend(row);
+        types.resize((item + 1) * tokens, 0);
+    }
+    types
 }
 
 fn check_combination(input: &Input) -> Result<()> {

@@ -4,6 +4,7 @@
 mod attention;
 mod checkpoints;
 mod damage;
+mod dropped;
 mod large_models;
 mod pretrained;
 mod refusals;

@@ -1,0 +1,222 @@
+//! Telling weights, inputs and attention apart by what the files hold.
+
+use std::collections::BTreeMap;
+
+use attnscope::internal::dropped::{Dropped, sort};
+use attnscope::internal::formats::{self, safetensors, write_npy};
+use attnscope::{File, ImportOptions, Input};
+use serde_json::{Value, json};
+
+use crate::support::{all_maps, assert_refused, fixture, path, read};
+
+fn named(name: &str, fixture_name: &str) -> File {
+    File::new(name, read(&path(fixture_name)).bytes)
+}
+
+fn weights() -> File {
+    named("w.pt", "dropped/weights.pt")
+}
+
+fn maps() -> File {
+    named("m.pt", "dropped/correct-pre-gelu.pt")
+}
+
+fn of_json(name: &str, value: &Value) -> File {
+    File::new(name, value.to_string())
+}
+
+/// Spread evenly from `least` to 1.
+fn noise(shape: &[usize], least: f32) -> Vec<f32> {
+    let share = |index: usize| (index as f32 * 0.618_034).fract();
+    (0..shape.iter().product()).map(|index| least + share(index) * (1.0 - least)).collect()
+}
+
+fn npy(name: &str, shape: &[usize], least: f32) -> File {
+    File::new(name, write_npy(shape, &noise(shape, least)))
+}
+
+/// The arrays of several files in one, each file's under a key.
+fn joined(parts: &[(&str, File)]) -> File {
+    let mut shapes = Vec::new();
+    let mut values = Vec::new();
+    for (key, file) in parts {
+        for tensor in formats::read(file).unwrap().tensors {
+            shapes.push((formats::child_name(key, &tensor.name), tensor.shape.clone()));
+            values.push(tensor.values().unwrap());
+        }
+    }
+    File::new("all.safetensors", safetensors::write(&shapes, BTreeMap::new(), |index| values[index].clone()).unwrap())
+}
+
+fn names(files: &[File]) -> Vec<&str> {
+    files.iter().map(|file| file.name.as_str()).collect()
+}
+
+fn input_shape(dropped: &Dropped) -> &[usize] {
+    &dropped.input.as_ref().expect("an input").shape
+}
+
+#[test]
+fn names_and_order_do_not_matter() {
+    let mut files = vec![
+        named("attention.pt", "dropped/weights.pt"),
+        named("weights.pt", "dropped/input.pt"),
+        named("input.pt", "dropped/correct-pre-gelu.pt"),
+    ];
+    for _ in 0..3 {
+        files.rotate_left(1);
+        let dropped = sort(&files).unwrap();
+        assert_eq!(names(&dropped.weights), ["attention.pt"]);
+        assert_eq!(names(&dropped.attention), ["input.pt"]);
+        assert_eq!(input_shape(&dropped), [2, 9]);
+        assert_eq!(dropped.output.unwrap().shape, [2, 9, 24]);
+        assert!(dropped.left_out.is_empty());
+    }
+}
+
+#[test]
+fn every_file_that_imports_is_attention_however_faulty() {
+    for folder in ["attention", "reports", "saved", "maps", "mistakes", "views"] {
+        for file in fixture(folder) {
+            let files = [file];
+            let Ok(trace) = attnscope::import_attention(&files, &ImportOptions::default()) else { continue };
+            if files[0].name.contains("expected")
+                || ["cases.json", "weights.safetensors", "vectors.npy"].contains(&&*files[0].name)
+            {
+                continue;
+            }
+            let dropped = sort(&[files[0].clone(), weights(), named("i.pt", "dropped/input.pt")]).unwrap();
+            assert_eq!(names(&dropped.attention), names(&files), "{folder}");
+            assert_eq!(names(&dropped.weights), ["w.pt"]);
+            let sorted = dropped.read_attention(&ImportOptions::default()).unwrap().trace;
+            assert_eq!(sorted.shape_of(0), trace.shape_of(0), "{files:?}");
+            assert_eq!(sorted.layers(), trace.layers(), "{files:?}");
+        }
+    }
+}
+
+#[test]
+fn every_file_of_weights_is_weights_alone() {
+    for file in fixture("own").into_iter().chain(fixture("encoders")).filter(|file| file.name != "cases.json") {
+        let files = [file];
+        let dropped = sort(&files).unwrap();
+        assert_eq!(names(&dropped.weights), names(&files));
+        assert!(dropped.attention.is_empty() && dropped.input.is_none() && dropped.output.is_none(), "{files:?}");
+    }
+}
+
+#[test]
+fn inputs_are_not_taken_for_attention() {
+    let cases: [(File, &[usize]); 7] = [
+        (npy("rand.npy", &[1, 10, 24], 0.0), &[1, 10, 24]),
+        (npy("square rand.npy", &[1, 16, 16], 0.0), &[1, 16, 16]),
+        (npy("randn.npy", &[10, 24], -1.0), &[1, 10, 24]),
+        (named("ids.pt", "dropped/input.pt"), &[2, 9]),
+        (of_json("ids.json", &json!([3, 1, 4])), &[1, 3]),
+        (of_json("square ids.json", &json!([[3, 1], [4, 1]])), &[2, 2]),
+        (of_json("ragged.json", &json!([[3, 1, 4], [4, 2]])), &[2, 3]),
+    ];
+    for (file, shape) in cases {
+        for files in [vec![file.clone()], vec![maps(), file.clone(), weights()]] {
+            let dropped = sort(&files).unwrap();
+            assert_eq!(input_shape(&dropped), shape, "{files:?}");
+            assert!(!names(&dropped.attention).contains(&file.name.as_str()));
+        }
+    }
+}
+
+#[test]
+fn a_square_array_is_settled_by_the_other_files_or_refused() {
+    let square = |size| npy("x.npy", &[1, size, size], -1.0);
+    assert_refused(sort(&[square(24)]), "bad-file", &["x.npy", "input vectors or raw attention scores"]);
+    assert_eq!(input_shape(&sort(&[square(24), weights()]).unwrap()), [1, 24, 24]);
+    assert_eq!(input_shape(&sort(&[square(24), maps()]).unwrap()), [1, 24, 24]);
+    assert_eq!(names(&sort(&[square(9), weights()]).unwrap().attention), ["x.npy"]);
+    assert_eq!(names(&sort(&[square(24), named("i.pt", "dropped/input.pt")]).unwrap().attention), ["x.npy"]);
+}
+
+#[test]
+fn a_tokenizers_output_gives_ids_and_padding() {
+    let mut saved = json!({
+        "input_ids": [[2, 7, 3], [2, 3, 0]],
+        "token_type_ids": [[0, 0, 0], [0, 0, 0]],
+        "attention_mask": [[1, 1, 1], [1, 1, 0]],
+    });
+    let expected = Input::batch(vec![vec![2, 7, 3], vec![2, 3, 0]]).with_lengths([3, 2]);
+    let input = sort(&[of_json("a.json", &saved)]).unwrap().input.unwrap();
+    assert_eq!(input.input, expected);
+
+    let map = [[0.5, 0.5, 0.0]; 3];
+    saved["attentions"] = json!([[[map], [map]]]);
+    let dropped = sort(&[of_json("a.json", &saved)]).unwrap();
+    assert!(dropped.weights.is_empty());
+    assert_eq!(dropped.read_attention(&ImportOptions::default()).unwrap().trace.items(), 2);
+    assert_eq!(dropped.input.unwrap().input, expected);
+}
+
+#[test]
+fn saved_token_types_reach_the_model() {
+    let model = attnscope::Model::load(&fixture("checkpoints/bert_added_tokens"), &Default::default()).unwrap();
+    let run = |input: &Input| model.run(input, &Default::default()).unwrap();
+    let pair = run(&Input::text("a").with_pair("b"));
+    let saved = json!({ "input_ids": pair.ids(), "token_type_ids": [[0, 0, 0, 1, 1]] });
+    let input = sort(&[of_json("a.json", &saved)]).unwrap().input.unwrap().input;
+    assert_eq!(all_maps(&run(&input)), all_maps(&pair));
+}
+
+#[test]
+fn a_mask_shows_that_the_tokens_come_first() {
+    let saved = json!({
+        "x": [[[0.5, 1.5], [-1.0, 2.0]], [[2.5, 3.5], [-3.0, 4.0]], [[4.5, 5.5], [-5.0, 6.0]]],
+        "src_key_padding_mask": [[0, 0, 0], [0, 0, 1]],
+    });
+    let values = [0.5, 1.5, 2.5, 3.5, 4.5, 5.5, -1.0, 2.0, -3.0, 4.0, -5.0, 6.0];
+    let input = sort(&[of_json("a.json", &saved)]).unwrap().input.unwrap();
+    assert_eq!(input.input, Input::vectors(values, [2, 3, 2]).with_lengths([3, 2]));
+}
+
+#[test]
+fn one_file_may_hold_everything() {
+    let expected = attnscope::import_attention(&[maps()], &ImportOptions::default()).unwrap();
+    for key in ["", "state_dict"] {
+        let all = joined(&[
+            (key, weights()),
+            ("optimizer.state.0.exp_avg_sq", npy("", &[24, 24], 0.0)),
+            ("x", npy("", &[2, 9, 24], -1.0)),
+            ("", maps()),
+        ]);
+        let dropped = sort(&[all]).unwrap();
+        assert_eq!(names(&dropped.weights), ["all.safetensors"]);
+        assert_eq!(all_maps(&dropped.read_attention(&ImportOptions::default()).unwrap().trace), all_maps(&expected));
+        assert_eq!(input_shape(&dropped), [2, 9, 24]);
+        assert!(dropped.output.is_some());
+    }
+}
+
+#[test]
+fn attention_is_found_within_a_checkpoints_folder() {
+    for folder in
+        ["checkpoints/trainer_folder_bin_and_checkpoint", "checkpoints/bert_added_tokens", "families/bert_shards"]
+    {
+        let checkpoint = fixture(folder);
+        let dropped = sort(&[&checkpoint[..], &[maps(), File::new("cut.pt", "PK")]].concat()).unwrap();
+        assert_eq!(names(&dropped.attention), ["m.pt"]);
+        assert!(dropped.input.is_none());
+        attnscope::Model::load(&dropped.weights, &Default::default()).unwrap();
+        assert!(matches!(&dropped.left_out[..], [only] if only.starts_with("cut.pt")), "{:?}", dropped.left_out);
+    }
+}
+
+#[test]
+fn nothing_is_dropped_in_silence() {
+    let two_inputs = [npy("a.npy", &[9, 24], -1.0), npy("b.npy", &[9, 24], -2.0)];
+    assert_refused(sort(&two_inputs), "bad-file", &["a.npy and b.npy", "\"output\""]);
+    assert_refused(sort(&[npy("loss.npy", &[9], 0.0)]), "bad-file", &["loss.npy", "[9]"]);
+    assert_refused(sort(&[File::new("README.md", "Hello"), File::new("m.onnx", "x")]), "unsupported", &["ONNX"]);
+
+    let others = [npy("loss.npy", &[9], 0.0), npy("cat.npy", &[1, 3, 16, 16], -1.0), File::new("train.py", "pass")];
+    let dropped = sort(&[&others[..], &[maps()]].concat()).unwrap();
+    assert_eq!(names(&dropped.attention), ["m.pt"]);
+    let mentioned: Vec<&str> = dropped.left_out.iter().filter_map(|sentence| sentence.split(':').next()).collect();
+    assert_eq!(mentioned, names(&others));
+}
