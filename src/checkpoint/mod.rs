@@ -135,9 +135,21 @@ fn overridden(found: Config, options: &Options) -> Result<Config> {
     for (name, asked, stored) in sizes {
         ensure!(asked == stored, InvalidConfig, "{name} is {stored} in these weights, and cannot be set to {asked}.");
     }
+    config.validate()?;
+    let heads_fit = config.inner_width() == found.inner_width() && config.key_width() == found.key_width();
+    ensure!(
+        heads_fit,
+        InvalidConfig,
+        "{} heads of width {} do not fit these weights, whose queries are {} wide and whose keys are {}.",
+        config.heads,
+        config.head_width(),
+        found.inner_width(),
+        found.key_width()
+    );
 
     let attention_has_weights = config.attention.has_own_weights() || found.attention.has_own_weights();
     let changes = [
+        ("heads", found.extras.relative_bias.is_some() && config.heads != found.heads),
         ("finalNorm", config.final_norm != found.final_norm),
         ("attentionBias", config.attention_bias != found.attention_bias),
         ("norm", (config.norm == Norm::None) != (found.norm == Norm::None)),

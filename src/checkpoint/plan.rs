@@ -83,17 +83,21 @@ pub type Plan = BTreeMap<String, Target>;
 
 /// The role of query, key and value in one tensor.
 pub const FUSED: &str = "qkv";
+/// The role of a gated feed-forward network's two first projections in one tensor, the activated one first.
+pub const FUSED_GATE: &str = "gate_up";
 
 /// The slot for a role such as `up.weight` in one layer, if this encoder has it.
 pub fn layer_slot(encoder: &Encoder, layer: usize, role: &str) -> Option<Slot> {
     let (module, part) = role.split_once('.')?;
     let path = match module {
         FUSED => "attention.query".to_owned(),
-        "query" | "key" | "value" | "output" => format!("attention.{module}"),
-        "up" | "down" => format!("feed_forward.{module}"),
+        FUSED_GATE => "feed_forward.gate".to_owned(),
+        "query" | "key" | "value" | "output" | "query_norm" | "key_norm" => format!("attention.{module}"),
+        "gate" | "up" | "down" => format!("feed_forward.{module}"),
         _ => module.to_owned(),
     };
-    let slot = encoder.parts.layout.slot(&format!("layers.{layer}.{path}.{part}"))?;
-    // The key's and the value's weights follow the query's.
-    Some(slot.stacked(if module == FUSED { 3 } else { 1 }))
+    let layout = &encoder.parts.layout;
+    let slot = layout.slot(&format!("layers.{layer}.{path}.{part}"))?;
+    // The key's and the value's weights follow the query's, and the other projection follows the gate.
+    Some(if module == FUSED || module == FUSED_GATE { layout.stacked_from(slot) } else { slot.clone() })
 }

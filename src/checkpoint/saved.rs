@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::plan::Target;
 use super::{Checkpoint, overridden};
-use crate::config::{self, Config, Options, PairTypes};
+use crate::config::{self, Activation, Config, Extras, NormStyle, Options, PairTypes};
 use crate::error::{Error, Result, fail};
 use crate::formats::safetensors::{self, Header};
 use crate::formats::{self, Contents, File};
@@ -13,7 +13,7 @@ use crate::model::Encoder;
 
 const NAME: &str = "attnscope-model.safetensors";
 /// Raise it when an earlier release would misread a new file. Every earlier version must still open.
-const LATEST_VERSION: u32 = 2;
+const LATEST_VERSION: u32 = 3;
 
 const VERSION_KEY: &str = "attnscope.version";
 const CONFIG_KEY: &str = "attnscope.config";
@@ -40,8 +40,11 @@ pub fn save(encoder: &Encoder, tokenizer: &Tokenizer) -> Result<Vec<File>> {
 
 /// The earliest version that keeps the model as it is, so that as many releases as possible can open the file.
 ///
-/// A release that reads only version 1 passes over the parts of the config that are checked here.
+/// A release that reads only an earlier version passes over the parts of the config that are checked here.
 fn version_for(config: &Config, tokenizer: &Tokenizer) -> u32 {
+    if has_later_layers(config) {
+        return 3;
+    }
     let extras = &config.extras;
     let has_own_types = extras.token_types > 1 && extras.text.pair_types != PairTypes::BySentence;
     let has_own_padding = extras.text.padding_id.is_some_and(|id| id != tokenizer.padding_id());
@@ -52,6 +55,25 @@ fn version_for(config: &Config, tokenizer: &Tokenizer) -> u32 {
     } else {
         1
     }
+}
+
+/// Whether the layers compute something that version 2 cannot describe.
+fn has_later_layers(config: &Config) -> bool {
+    let extras = config.extras.clone();
+    let in_version_2 = Extras {
+        embedding_norm: extras.embedding_norm,
+        token_types: extras.token_types,
+        id_without_position: extras.id_without_position,
+        text: extras.text,
+        image: extras.image,
+        audio: extras.audio,
+        fusion: extras.fusion,
+        training: extras.training,
+        ..Extras::default()
+    };
+    let has_later_choice =
+        config.positions.is_rotary() || config.norm_style == NormStyle::Rms || config.activation == Activation::Silu;
+    has_later_choice || config.head_width != 0 || config.extras != in_version_2
 }
 
 pub fn is_saved(file: &File) -> bool {

@@ -59,10 +59,10 @@ causes! {
         NormOverTokens = "norm-over-tokens",
         LayersNotChained = "layers-not-chained",
         NanInput = "nan-input",
-    }
-    // These need what no run here has: shared key heads, a key cache, or 16-bit arithmetic.
-    others {
         KeyHeadsTiled = "key-heads-tiled",
+    }
+    // These need what no trace of a run has: fewer queries than keys under a causal mask, or 16-bit arithmetic.
+    others {
         CausalMisaligned = "causal-misaligned",
         HalfOverflow = "half-overflow",
     }

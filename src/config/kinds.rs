@@ -62,6 +62,8 @@ choice! {
         Standard = "standard",
         /// `unbiased σ + eps`, as in the Annotated Transformer.
         Annotated = "annotated",
+        /// RMSNorm: `√(mean square + eps)`, and the mean is not subtracted (Zhang and Sennrich 2019).
+        Rms = "rms",
     }
 }
 
@@ -71,15 +73,32 @@ choice! {
         Relu = "relu",
         Gelu = "gelu",
         GeluTanh = "gelu-tanh",
+        /// `x · sigmoid(x)`, also called swish.
+        Silu = "silu",
     }
 }
 
 choice! {
-    /// What is added to each token to tell its place.
+    /// What tells each token its place.
     Positions {
         Sinusoidal = "sinusoidal",
         Learned = "learned",
         None = "none",
+        /// Every layer rotates Q and K (Su et al. 2021). A head's first half is paired with its second half.
+        Rotary = "rotary",
+        /// The same, and each even dimension is paired with the next.
+        RotaryPairs = "rotary-pairs",
+    }
+}
+
+impl Positions {
+    pub(crate) fn is_rotary(self) -> bool {
+        matches!(self, Self::Rotary | Self::RotaryPairs)
+    }
+
+    /// Whether a vector is added to each token before layer 0.
+    pub(crate) fn is_added(self) -> bool {
+        matches!(self, Self::Sinusoidal | Self::Learned)
     }
 }
 

@@ -6,14 +6,16 @@ mod kinds;
 mod layer;
 mod parse;
 mod validate;
+mod variants;
 
 pub use causes::{Bug, Cause};
 pub use inputs::*;
 pub(crate) use kinds::choice;
 pub use kinds::*;
-pub use layer::{LayerSpec, NormSpec};
+pub use layer::{LayerSpec, NormSpec, RotarySpec};
 pub use parse::parse;
 pub(crate) use validate::{Invalid, Names};
+pub use variants::*;
 
 use serde::{Deserialize, Serialize};
 
@@ -70,8 +72,10 @@ macro_rules! fields {
 fields! {
     /// The width of each token's state.
     d_model: usize = 64,
-    /// Attention heads in each layer. Must divide the width.
+    /// Attention heads in each layer. Must divide the width, unless the heads' own width is set.
     heads: usize = 8,
+    /// The width of one head, d_k. 0 stands for dModel / heads.
+    head_width: usize = 0,
     layers: usize = 3,
     /// The feed-forward network's hidden width.
     d_ff: usize = 256,
@@ -87,6 +91,8 @@ fields! {
     eps: f64 = 1e-5,
     activation: Activation = Activation::Relu,
     positions: Positions = Positions::Sinusoidal,
+    /// Under rotary positions, the slowest pair of dimensions turns by about 1 / base from one token to the next.
+    rotary_base: f64 = 10_000.0,
     init: Init = Init::Torch,
     /// All four attention projections, and all layers, start as copies of one.
     cloned: bool = false,
@@ -119,6 +125,23 @@ pub struct Extras {
     /// Whether text can share a sequence with an image or sound.
     pub fusion: bool,
     pub training: Option<TrainingRecord>,
+
+    /// Whether the feed-forward network multiplies its activation by a second projection, as in SwiGLU.
+    pub gated: bool,
+    /// Heads of K and V, each shared by a run of query heads. 0 means as many as there are query heads.
+    pub key_heads: usize,
+    /// Whether each head's queries and keys pass through a norm.
+    pub head_norms: bool,
+    /// Whether each sublayer's output is multiplied by a learned vector.
+    pub layer_scale: bool,
+    /// Whether q·k is rightly not divided by √d_k.
+    pub unscaled_scores: bool,
+    /// Whether layer 0's attention has no norm, since the embeddings have just had one.
+    pub first_norm_left_out: bool,
+    pub unbiased: Unbiased,
+    pub window: Option<Window>,
+    pub relative_bias: Option<RelativeBias>,
+    pub rotary_scaling: Option<RotaryScaling>,
 }
 
 /// How a picture becomes patches.
@@ -178,6 +201,7 @@ impl Config {
             image: Some(ImageConfig::new(224, 16)),
             audio: Some(AudioConfig { bands: 80 }),
             fusion: true,
+            unbiased: Unbiased { norms: config.norm_style == NormStyle::Rms, ..Unbiased::default() },
             ..Extras::default()
         };
         config.validate()?;
@@ -186,7 +210,31 @@ impl Config {
 
     /// The width of one head, d_k.
     pub fn head_width(&self) -> usize {
-        self.d_model / self.heads
+        if self.head_width == 0 { self.d_model / self.heads } else { self.head_width }
+    }
+
+    /// The width of all query heads side by side.
+    pub(crate) fn inner_width(&self) -> usize {
+        self.heads * self.head_width()
+    }
+
+    pub(crate) fn key_heads(&self) -> usize {
+        if self.extras.key_heads == 0 { self.heads } else { self.extras.key_heads }
+    }
+
+    /// The width of all key heads side by side, and so of the value heads.
+    pub(crate) fn key_width(&self) -> usize {
+        self.key_heads() * self.head_width()
+    }
+
+    /// The width of Q, K and V together.
+    pub(crate) fn qkv_width(&self) -> usize {
+        self.inner_width() + 2 * self.key_width()
+    }
+
+    /// Whether the layers themselves tell positions apart, by rotation or by a bias.
+    pub(crate) fn has_positions_in_layers(&self) -> bool {
+        self.positions.is_rotary() || self.extras.relative_bias.is_some()
     }
 }
 

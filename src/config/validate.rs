@@ -39,6 +39,9 @@ const fn of_files(words: &'static str) -> Field {
 
 const D_MODEL: Field = of_model("dModel", "d_model");
 const HEADS: Field = of_model("heads", "Heads");
+const HEAD_WIDTH: Field = of_model("headWidth", "Head width");
+const ROTARY_BASE: Field = of_model("rotaryBase", "Rotary base");
+const POSITIONS: Field = of_model("positions", "Positions");
 const LAYERS: Field = of_model("layers", "Layers");
 const D_FF: Field = of_model("dFf", "d_ff");
 const VOCABULARY: Field = of_model("vocabSize", "The size of the vocabulary");
@@ -98,6 +101,8 @@ impl Config {
         self.check_sizes(names)?;
         self.check_numerics(names)?;
         self.check_attention(names)?;
+        self.check_rotary(names)?;
+        self.check_variants(names)?;
         self.check_extras(names)
     }
 
@@ -105,13 +110,14 @@ impl Config {
         let Self { d_model, heads, .. } = *self;
         names.within(D_MODEL, d_model, 1, WIDTH)?;
         names.within(HEADS, heads, 1, usize::MAX)?;
-        if !d_model.is_multiple_of(heads) {
+        if self.head_width == 0 && !d_model.is_multiple_of(heads) {
             let width = names.of(D_MODEL);
             let message =
                 format!("{heads} heads do not divide {width} {d_model}: each head takes an equal share of it.");
             return refuse(HEADS, message);
         }
         names.within(HEADS, heads, 1, limits::HEADS)?;
+        names.within(HEAD_WIDTH, self.head_width, 0, WIDTH / heads)?;
         names.within(LAYERS, self.layers, 1, limits::LAYERS)?;
         names.within(D_FF, self.d_ff, 1, 4 * WIDTH)?;
         names.within(VOCABULARY, self.vocab_size, 0, WIDTH)?;
@@ -156,6 +162,49 @@ impl Config {
                 names.within(ROUNDS, rounds, 1, 16)
             }
         }
+    }
+
+    fn check_rotary(&self, names: Names) -> Checked {
+        let window_base = self.extras.window.as_ref().and_then(|window| window.rotary_base);
+        for base in std::iter::once(self.rotary_base).chain(window_base) {
+            if !(base >= 1.0 && (base as f32).is_finite()) {
+                let message = format!("{} must be a finite number, 1 or more, not {base}.", names.of(ROTARY_BASE));
+                return refuse(ROTARY_BASE, message);
+            }
+        }
+        let width = self.head_width();
+        if self.positions.is_rotary() && !width.is_multiple_of(2) {
+            let message = format!("Rotary positions turn pairs of dimensions, so a head cannot be {width} wide.");
+            return refuse(POSITIONS, message);
+        }
+        if let Some(scaling) = self.extras.rotary_scaling {
+            let has_sound_ramp = scaling.ramp.is_none_or(|ramp| ramp.least_turns < ramp.most_turns);
+            if !(scaling.factor >= 1.0 && has_sound_ramp) {
+                return refuse(POSITIONS, "The scaling of the rotary positions is out of range.".to_owned());
+            }
+        }
+        Ok(())
+    }
+
+    fn check_variants(&self, names: Names) -> Checked {
+        let extras = &self.extras;
+        let heads = self.heads;
+        let key_heads = self.key_heads();
+        if !heads.is_multiple_of(key_heads) {
+            return refuse(HEADS, format!("{heads} heads cannot share {key_heads} key heads equally."));
+        }
+        if let Some(bias) = extras.relative_bias {
+            names.within(of_files("the number of relative buckets"), bias.buckets, 4, 4096)?;
+            let least = bias.exact_distances() + 1;
+            names.within(of_files("the largest relative distance"), bias.max_distance, least, WIDTH)?;
+        }
+        let has_variant =
+            key_heads != heads || extras.head_norms || extras.window.is_some() || extras.relative_bias.is_some();
+        if has_variant && self.attention.has_own_weights() {
+            let message = "Linformer and LSH go with no shared key heads, head norms, window or relative bias.";
+            return refuse(of_masks("attention", "Pattern"), message.to_owned());
+        }
+        Ok(())
     }
 
     fn check_extras(&self, names: Names) -> Checked {

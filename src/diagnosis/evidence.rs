@@ -156,6 +156,7 @@ pub enum Evidence {
 
     NoPositionVectors,
     OnePositionVector,
+    NoPositionsInScores,
     /// Two copies of a token that get the same weights.
     TwinsAlike {
         first: usize,

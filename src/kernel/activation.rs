@@ -1,6 +1,6 @@
-//! ReLU and the two GELUs, with their derivatives.
+//! ReLU, the two GELUs and SiLU, with their derivatives.
 //!
-//! Both GELUs are x·P(x) for a symmetric distribution P, so both equal max(x, 0) − |x|·P(−|x|).
+//! All but ReLU are x·P(x) for a symmetric distribution P, so they equal max(x, 0) − |x|·P(−|x|).
 
 use std::f32::consts::LOG2_E;
 
@@ -18,6 +18,13 @@ fn tanh_tail(a: F32x4) -> F32x4 {
     const FACTOR: f32 = -2.0 * ROOT_2_OVER_PI * LOG2_E;
     let exp_of_minus_2u = exp2(a * (a * a).polynomial([FACTOR * CUBIC, FACTOR]));
     exp_of_minus_2u / (exp_of_minus_2u + F32x4::splat(1.0))
+}
+
+/// sigmoid(−a)
+#[inline(always)]
+fn sigmoid_tail(a: F32x4) -> F32x4 {
+    let exp_of_minus_a = exp2(a * F32x4::splat(-LOG2_E));
+    exp_of_minus_a / (exp_of_minus_a + F32x4::splat(1.0))
 }
 
 /// Writes the activation of `inputs` to `outputs`. NaN stays NaN.
@@ -41,6 +48,12 @@ pub fn activate(kind: Activation, inputs: &[f32], outputs: &mut [f32]) {
             inputs,
             #[inline(always)]
             |_, x| relu(x) - x.abs() * tanh_tail(x.abs()),
+        ),
+        Activation::Silu => combine(
+            outputs,
+            inputs,
+            #[inline(always)]
+            |_, x| relu(x) - x.abs() * sigmoid_tail(x.abs()),
         ),
     }
 }
@@ -77,6 +90,15 @@ pub fn multiply_by_slope(kind: Activation, inputs: &[f32], gradients: &mut [f32]
                 let tail = tanh_tail(x.abs());
                 let slope_of_2u = (x * x).polynomial([6.0 * ROOT_2_OVER_PI * CUBIC, 2.0 * ROOT_2_OVER_PI]);
                 gradient * slope_at(x, tail - x.abs() * tail * (one - tail) * slope_of_2u)
+            },
+        ),
+        Activation::Silu => combine(
+            gradients,
+            inputs,
+            #[inline(always)]
+            |gradient, x| {
+                let tail = sigmoid_tail(x.abs());
+                gradient * slope_at(x, tail - x.abs() * tail * (one - tail))
             },
         ),
     }

@@ -18,4 +18,4 @@ pub use activation::{activate, multiply_by_slope};
 pub use matrix::{Matrix, View};
 pub use multiply::{Start, Target, multiply, product};
 pub use packed::Packed;
-pub use rows::{add_scaled, dot, mean_and_spread, normalize, softmax, summarize};
+pub use rows::{add_scaled, dot, mean_and_spread, multiply_each, normalize, softmax, summarize};

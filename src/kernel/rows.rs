@@ -42,6 +42,16 @@ pub fn add_scaled(sum: &mut [f32], factor: f32, values: &[f32]) {
     );
 }
 
+/// `values[i] *= factors[i]`
+pub fn multiply_each(values: &mut [f32], factors: &[f32]) {
+    combine(
+        values,
+        factors,
+        #[inline(always)]
+        |value, factor| value * factor,
+    );
+}
+
 /// Turns scores into softmax(`scale` · scores). A row that is −∞ throughout becomes zeros.
 pub fn softmax(row: &mut [f32], scale: f32) {
     let mut largest = F32x4::splat(f32::NEG_INFINITY);

@@ -114,6 +114,7 @@ fn activations_and_slopes_match_their_definitions() {
         let plain = |x: f64| match kind {
             Activation::Relu => x.max(0.0),
             Activation::Gelu => x * normal_cdf(x),
+            Activation::Silu => x / (1.0 + (-x).exp()),
             Activation::GeluTanh => 0.5 * x * (1.0 + (0.797_884_560_8 * (x + 0.044715 * x.powi(3))).tanh()),
         };
         let mut outputs = inputs.clone();

@@ -25,11 +25,11 @@ impl Block {
     pub fn new(layout: &mut Layout, spec: LayerSpec) -> Self {
         let name = format!("layers.{}.attention", spec.index);
         let attention = SelfAttention::new(layout, &name, &spec);
-        let attention = Residual::new(layout, &name, &spec, attention);
+        let attention = Residual::new(layout, &name, &spec, attention, spec.has_attention_norm);
 
         let name = format!("layers.{}.feed_forward", spec.index);
         let feed_forward = FeedForward::new(layout, &name, &spec);
-        let feed_forward = Residual::new(layout, &name, &spec, feed_forward);
+        let feed_forward = Residual::new(layout, &name, &spec, feed_forward, true);
         Self { spec, attention, feed_forward }
     }
 

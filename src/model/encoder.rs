@@ -87,6 +87,8 @@ impl Encoder {
     pub fn reconfigured(&self, config: Config) -> Result<Self> {
         config.validate()?;
         let parts = Arc::new(Parts::new(&config));
+        let fits = parts.layout.has_arrays_of(&self.parts.layout);
+        ensure!(fits, InvalidConfig, "That config needs other tensors than these weights have.");
         Ok(Self { config, parts, weights: Arc::clone(&self.weights) })
     }
 
@@ -115,7 +117,10 @@ impl Encoder {
 
     /// The bytes that one block has in use at once, for each token.
     pub fn block_bytes(&self) -> u64 {
-        4 * (14 * self.config.d_model as u64 + 2 * self.config.d_ff as u64)
+        let config = &self.config;
+        let attention = config.qkv_width() as u64 + 2 * config.inner_width() as u64;
+        let feed_forward = (2 + u64::from(config.extras.gated)) * config.d_ff as u64;
+        4 * (9 * config.d_model as u64 + attention + feed_forward)
     }
 
     /// A pass with no dropout.

@@ -62,7 +62,7 @@ impl PositionTable {
                 Some(Source::Learned(layout.add(format!("{stem}.positions"), Role::Table, count, width)))
             }
             Positions::Sinusoidal => Some(grid.map_or(Source::Sinusoids, Source::Grid)),
-            Positions::None => None,
+            Positions::None | Positions::Rotary | Positions::RotaryPairs => None,
         };
         Self { source, width, count }
     }

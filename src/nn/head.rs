@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use super::masks::{Masks, Triangle};
 use super::pattern::Pattern;
+use super::relative_bias::Bias;
 use super::wrong_softmax::{self, WrongSoftmax};
 use super::{Dropout, Row};
 use crate::kernel::{Matrix, Packed, Start, Target, View, add_scaled, dot, multiply, softmax};
@@ -24,6 +25,10 @@ pub struct Head<'a> {
     pub v: Matrix,
     /// What q·k is multiplied by.
     pub scale: f32,
+    /// What is added to the scaled scores.
+    pub(super) bias: Option<Bias>,
+    /// Whether `q` and `k` have been turned by their positions.
+    pub is_rotated: bool,
     pub masks: Masks,
     /// Set if only some pairs are computed.
     pub pattern: Option<Pattern<'a>>,
@@ -49,7 +54,19 @@ struct Band {
 
 impl<'a> Head<'a> {
     pub(super) fn new(q: Matrix, k: Matrix, v: Matrix, scale: f32, masks: Masks, pattern: Option<Pattern<'a>>) -> Self {
-        Self { q, k, v, scale, masks, pattern, wrong_softmax: None, dropout: None, k_transposed: OnceCell::new() }
+        Self {
+            q,
+            k,
+            v,
+            scale,
+            bias: None,
+            is_rotated: false,
+            masks,
+            pattern,
+            wrong_softmax: None,
+            dropout: None,
+            k_transposed: OnceCell::new(),
+        }
     }
 
     /// softmax(QKᵀ/√d_k + mask) for one band of queries.
@@ -70,8 +87,20 @@ impl<'a> Head<'a> {
         }
     }
 
-    /// QKᵀ for one band of queries.
+    /// The scores of one band of queries, before they are scaled.
     fn score(&self, queries: Range<usize>, band: &mut Band) {
+        self.multiply_queries_and_keys(queries.clone(), band);
+        let Some(bias) = &self.bias else { return };
+        let width = band.cells.len() / queries.len();
+        let keys = self.listed(&band.keys);
+        for (index, query) in queries.enumerate() {
+            // The scale comes later, and is not meant for the bias.
+            bias.add_to(query, keys, &mut band.cells[index * width..][..width], 1.0 / self.scale);
+        }
+    }
+
+    /// QKᵀ for one band of queries.
+    fn multiply_queries_and_keys(&self, queries: Range<usize>, band: &mut Band) {
         if let Some(pattern) = &self.pattern {
             let query = queries.start;
             pattern.list(query, self.k.rows, self.is_causal(), &mut band.keys);
@@ -185,7 +214,7 @@ impl<'a> Head<'a> {
         }
     }
 
-    /// What the softmax is given for one query: q·k/√d_k for each key, and −∞ where it is masked or not computed.
+    /// What the softmax is given for one query: q·k/√d_k and any bias for each key, and −∞ where it is masked or not computed.
     pub fn scores(&self, query: usize) -> Vec<f32> {
         let mut band = Band::default();
         self.score(query..query + 1, &mut band);
@@ -210,6 +239,16 @@ impl<'a> Head<'a> {
             wrong_softmax::add_to_columns(&mut totals, keys, &band.cells, self.scale);
         }
         totals
+    }
+
+    /// What is added to one query's scaled score for each key, if anything is.
+    pub fn bias_of(&self, query: usize) -> Option<&[f32]> {
+        Some(&self.bias.as_ref()?.row(query)[..self.k.rows])
+    }
+
+    /// Whether the scores depend on where the query and the key stand, by a rotation or by a bias.
+    pub fn uses_positions(&self) -> bool {
+        self.is_rotated || self.bias.is_some()
     }
 
     pub fn is_causal(&self) -> bool {

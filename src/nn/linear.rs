@@ -13,15 +13,18 @@ pub struct Linear {
 
 impl Linear {
     pub fn new(layout: &mut Layout, name: &str, inputs: usize, outputs: usize) -> Self {
-        Self::fused(layout, &[name.to_owned()], inputs, outputs, true)
+        Self::fused(layout, &[(name.to_owned(), outputs)], inputs, true)
     }
 
     /// Several layers that read the same input, computed as one product with their outputs side by side.
-    pub fn fused(layout: &mut Layout, names: &[String], inputs: usize, outputs: usize, bias: bool) -> Self {
-        let named = |part: &'static str| names.iter().map(move |name| format!("{name}.{part}"));
-        let weight = layout.add_stacked(named("weight"), Role::Weight, outputs, inputs);
-        let bias = bias.then(|| layout.add_stacked(named("bias"), Role::Bias { inputs }, outputs, 1));
-        Self { weight, bias, inputs, outputs: outputs * names.len() }
+    ///
+    /// Each of `parts` is a name and a number of outputs.
+    pub fn fused(layout: &mut Layout, parts: &[(String, usize)], inputs: usize, bias: bool) -> Self {
+        let bands = |kind: &'static str| parts.iter().map(move |(name, outputs)| (format!("{name}.{kind}"), *outputs));
+        let weight = layout.add_stacked(bands("weight"), Role::Weight, inputs);
+        let bias = bias.then(|| layout.add_stacked(bands("bias"), Role::Bias { inputs }, 1));
+        let outputs = parts.iter().map(|(_, outputs)| outputs).sum();
+        Self { weight, bias, inputs, outputs }
     }
 
     fn matrix<'a>(&self, weights: &'a Weights) -> Packed<'a> {

@@ -1,4 +1,8 @@
 //! LayerNorm(x) = gain · (x − mean) / √(variance + eps) + shift
+//!
+//! RMSNorm is the same with the mean taken to be 0.
+
+use std::borrow::Cow;
 
 use super::wiring::NormAxis;
 use super::{Gradients, Id, Layout, Pass, Role, Sequences, Weights};
@@ -11,7 +15,7 @@ const COST: u64 = 12;
 #[derive(Debug)]
 pub struct LayerNorm {
     gain: Id,
-    shift: Id,
+    shift: Option<Id>,
     spec: NormSpec,
 }
 
@@ -26,16 +30,32 @@ impl LayerNorm {
     pub fn new(layout: &mut Layout, name: &str, spec: NormSpec) -> Self {
         Self {
             gain: layout.add(format!("{name}.weight"), Role::Gain, spec.width, 1),
-            shift: layout.add(format!("{name}.bias"), Role::Shift, spec.width, 1),
+            shift: spec.has_shift.then(|| layout.add(format!("{name}.bias"), Role::Shift, spec.width, 1)),
             spec,
         }
+    }
+
+    fn shift<'a>(&self, weights: &'a Weights) -> Cow<'a, [f32]> {
+        match self.shift {
+            Some(shift) => Cow::Borrowed(&weights[shift]),
+            None => Cow::Owned(vec![0.0; self.spec.width]),
+        }
+    }
+
+    fn subtracts_mean(&self) -> bool {
+        self.spec.style != NormStyle::Rms
+    }
+
+    /// What is subtracted from the values, and the sum of their squares after that.
+    fn mean_and_spread(&self, values: &[f32]) -> (f32, f32) {
+        if self.subtracts_mean() { mean_and_spread(values) } else { (0.0, dot(values, values)) }
     }
 
     /// For `count` values whose squared distances from their mean sum to `spread`.
     fn factor(&self, spread: f32, count: usize) -> Factor {
         let count = count as f32;
         match self.spec.style {
-            NormStyle::Standard => {
+            NormStyle::Standard | NormStyle::Rms => {
                 let value = 1.0 / (spread / count + self.spec.eps).sqrt();
                 Factor { value, slope: value * value * value / count }
             }
@@ -50,9 +70,9 @@ impl LayerNorm {
 
     pub fn forward(&self, x: &Matrix, weights: &Weights) -> Matrix {
         let gain = &weights[self.gain];
-        let shift = &weights[self.shift];
+        let shift = &self.shift(weights);
         Matrix::from_rows(x.rows, x.cols, COST, &|row, y| {
-            let (mean, spread) = mean_and_spread(x.row(row));
+            let (mean, spread) = self.mean_and_spread(x.row(row));
             let factor = self.factor(spread, x.cols);
             normalize(y, x.row(row), mean, factor.value, gain, shift);
         })
@@ -63,20 +83,22 @@ impl LayerNorm {
         let gain = &weights[self.gain];
         let mut centred = vec![0.0; x.cols];
         for row in 0..x.rows {
-            let (mean, spread) = mean_and_spread(x.row(row));
+            let (mean, spread) = self.mean_and_spread(x.row(row));
             let factor = self.factor(spread, x.cols);
             for (centred, x) in centred.iter_mut().zip(x.row(row)) {
                 *centred = x - mean;
             }
 
             let d_row = dy.row_mut(row);
-            add_scaled(gradients.of(self.shift, weights), 1.0, d_row);
+            if let Some(shift) = self.shift {
+                add_scaled(gradients.of(shift, weights), 1.0, d_row);
+            }
             let d_gain = gradients.of(self.gain, weights);
             for ((sum, d), centred) in d_gain.iter_mut().zip(&*d_row).zip(&centred) {
                 *sum += d * centred * factor.value;
             }
 
-            let through_mean = dot(d_row, gain) / x.cols as f32;
+            let through_mean = if self.subtracts_mean() { dot(d_row, gain) / x.cols as f32 } else { 0.0 };
             for (d, gain) in d_row.iter_mut().zip(gain) {
                 *d *= gain;
             }
@@ -100,12 +122,12 @@ impl LayerNorm {
     /// The mistake: each feature is normalised over an item's tokens.
     pub fn over_tokens(&self, x: &Matrix, sequences: &Sequences, weights: &Weights) -> Matrix {
         let gain = &weights[self.gain];
-        let shift = &weights[self.shift];
+        let shift = &self.shift(weights);
         let mut y = Matrix::zeros(x.rows, x.cols);
         for item in 0..sequences.items() {
             for feature in 0..x.cols {
                 let column: Vec<f32> = sequences.rows(item).map(|row| x.row(row)[feature]).collect();
-                let (mean, spread) = mean_and_spread(&column);
+                let (mean, spread) = self.mean_and_spread(&column);
                 let factor = self.factor(spread, column.len());
                 for (row, value) in sequences.rows(item).zip(column) {
                     y.row_mut(row)[feature] = gain[feature] * (value - mean) * factor.value + shift[feature];

@@ -57,11 +57,6 @@ impl Slot {
         layer.parse().ok()
     }
 
-    /// This slot and the `count` − 1 after it in the same array, as one.
-    pub fn stacked(&self, count: usize) -> Self {
-        Self { rows: self.rows * count, ..self.clone() }
-    }
-
     #[inline]
     fn index(&self, row: usize, col: usize) -> usize {
         match self.role {
@@ -78,7 +73,7 @@ pub struct Layout {
     arrays: Vec<ArrayShape>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 struct ArrayShape {
     role: Role,
     rows: usize,
@@ -96,14 +91,22 @@ impl ArrayShape {
 
 impl Layout {
     pub fn add(&mut self, name: String, role: Role, rows: usize, cols: usize) -> Id {
-        self.add_stacked([name], role, rows, cols)
+        self.add_stacked([(name, rows)], role, cols)
     }
 
-    /// One array that holds a band of `rows` rows under each name.
-    pub fn add_stacked(&mut self, names: impl IntoIterator<Item = String>, role: Role, rows: usize, cols: usize) -> Id {
+    /// The same for a parameter that several layers use. Only the first of them adds it.
+    pub fn add_shared(&mut self, name: String, role: Role, rows: usize, cols: usize) -> Id {
+        match self.slot(&name) {
+            Some(slot) => slot.id,
+            None => self.add(name, role, rows, cols),
+        }
+    }
+
+    /// One array that holds a band of rows under each name.
+    pub fn add_stacked(&mut self, bands: impl IntoIterator<Item = (String, usize)>, role: Role, cols: usize) -> Id {
         let id = Id(self.arrays.len());
         let mut first_row = 0;
-        for name in names {
+        for (name, rows) in bands {
             self.slots.push(Slot { name, role, rows, cols, id, first_row });
             first_row += rows;
         }
@@ -113,6 +116,16 @@ impl Layout {
 
     pub fn slot(&self, name: &str) -> Option<&Slot> {
         self.slots.iter().find(|slot| slot.name == name)
+    }
+
+    /// A slot and those after it in the same array, as one.
+    pub fn stacked_from(&self, slot: &Slot) -> Slot {
+        Slot { rows: self.arrays[slot.id.0].rows - slot.first_row, ..slot.clone() }
+    }
+
+    /// Whether one store of weights suits both layouts.
+    pub fn has_arrays_of(&self, other: &Self) -> bool {
+        self.arrays == other.arrays
     }
 
     /// The number of parameters in the slots that pass `filter`.

@@ -6,9 +6,20 @@ use crate::config::Attention;
 /// Lists the keys of a query, so that only those pairs are computed.
 #[derive(Debug)]
 pub enum Pattern<'a> {
-    Local { radius: usize, global: &'a [usize], grid: Option<usize> },
-    Strided { stride: usize },
+    Local {
+        radius: usize,
+        global: &'a [usize],
+        grid: Option<usize>,
+    },
+    Strided {
+        stride: usize,
+    },
     Hashed(Hashing),
+    /// Another pattern's keys, as far as they are within a radius.
+    Narrowed {
+        radius: usize,
+        pattern: Box<Self>,
+    },
 }
 
 impl<'a> Pattern<'a> {
@@ -19,6 +30,14 @@ impl<'a> Pattern<'a> {
             Attention::GlobalLocal { radius, ref global } => Some(Self::Local { radius, global, grid }),
             Attention::Strided { stride } => Some(Self::Strided { stride }),
             _ => None,
+        }
+    }
+
+    /// Keys within `radius` places that `pattern`, if there is one, allows too.
+    pub fn within(radius: usize, pattern: Option<Self>) -> Self {
+        match pattern {
+            Some(pattern) => Self::Narrowed { radius, pattern: Box::new(pattern) },
+            None => Self::Local { radius, global: &[], grid: None },
         }
     }
 
@@ -45,6 +64,10 @@ impl<'a> Pattern<'a> {
                 keys.extend((query.saturating_add(stride)..tokens).step_by(stride));
             }
             Self::Hashed(ref hashing) => hashing.list(query, causal, keys),
+            Self::Narrowed { radius, ref pattern } => {
+                pattern.list(query, tokens, causal, keys);
+                keys.retain(|key| key.abs_diff(query) <= radius);
+            }
         }
         if causal {
             let up_to_query = keys.partition_point(|&key| key <= query);

@@ -1,5 +1,6 @@
 //! The residual connection and LayerNorm around a sublayer f. Post-LN is LN(x + f(x)); Pre-LN is x + f(LN(x)).
 
+use super::layer_scale::LayerScale;
 use super::wiring::ResidualPath;
 use super::{Gradients, LayerNorm, Layout, Pass};
 use crate::config::{LayerSpec, Norm};
@@ -32,7 +33,7 @@ pub struct ResidualActivations<A> {
     pub normed_input: Matrix,
     /// f's own values.
     pub sublayer: A,
-    /// f's output. Only measurements use it.
+    /// f's output, after any LayerScale. Only measurements use it.
     pub branch: Matrix,
     /// x + f(x) under Post-LN. Otherwise the sum is the output, and this is empty.
     pub sum: Matrix,
@@ -42,15 +43,17 @@ pub struct ResidualActivations<A> {
 pub struct Residual<F> {
     pub sublayer: F,
     pub norm: Option<LayerNorm>,
+    pub scale: Option<LayerScale>,
     spec: LayerSpec,
     name: String,
 }
 
 impl<F: Sublayer> Residual<F> {
-    pub fn new(layout: &mut Layout, name: &str, spec: &LayerSpec, sublayer: F) -> Self {
-        let has_norm = spec.norm_place != Norm::None;
+    pub fn new(layout: &mut Layout, name: &str, spec: &LayerSpec, sublayer: F, has_norm: bool) -> Self {
+        let has_norm = has_norm && spec.norm_place != Norm::None;
         let norm = has_norm.then(|| LayerNorm::new(layout, &format!("{name}_norm"), spec.norm));
-        Self { sublayer, norm, spec: spec.clone(), name: name.to_owned() }
+        let scale = spec.layer_scale.then(|| LayerScale::new(layout, &format!("{name}_scale"), spec.d_model));
+        Self { sublayer, norm, scale, spec: spec.clone(), name: name.to_owned() }
     }
 
     fn norm_at(&self, place: Norm) -> Option<&LayerNorm> {
@@ -66,7 +69,10 @@ impl<F: Sublayer> Residual<F> {
     ) -> (Matrix, ResidualActivations<F::Activations>) {
         let wiring = pass.wiring_of(&self.spec);
         let normed = self.norm_at(Norm::Pre).map(|norm| norm.forward_along(wiring.norm, &x, pass));
-        let (branch, sublayer) = self.sublayer.forward(normed.as_ref().unwrap_or(&x), pass);
+        let (mut branch, sublayer) = self.sublayer.forward(normed.as_ref().unwrap_or(&x), pass);
+        if let Some(scale) = &self.scale {
+            scale.forward(&mut branch, pass.weights);
+        }
 
         let mut sum = branch.clone();
         pass.drop_out(&self.name, &mut sum.data);
@@ -100,13 +106,18 @@ impl<F: Sublayer> Residual<F> {
         };
         let mut d_branch = d_sum.clone();
         pass.drop_out(&self.name, &mut d_branch.data);
-        let mut dx = match self.norm_at(Norm::Pre) {
-            Some(norm) => {
-                let d_normed = self.sublayer.backward(&kept.normed_input, &kept.sublayer, &d_branch, pass, gradients);
-                norm.backward(&kept.input, d_normed, pass.weights, gradients)
-            }
-            None => self.sublayer.backward(&kept.input, &kept.sublayer, &d_branch, pass, gradients),
-        };
+
+        let pre_norm = self.norm_at(Norm::Pre);
+        let sublayer_input = if pre_norm.is_some() { &kept.normed_input } else { &kept.input };
+        if let Some(scale) = &self.scale {
+            // Models with LayerScale are only probed and never trained here, so nothing is kept for this.
+            let (unscaled, _) = self.sublayer.forward(sublayer_input, pass);
+            scale.backward(&unscaled, &mut d_branch, pass.weights, gradients);
+        }
+        let mut dx = self.sublayer.backward(sublayer_input, &kept.sublayer, &d_branch, pass, gradients);
+        if let Some(norm) = pre_norm {
+            dx = norm.backward(&kept.input, dx, pass.weights, gradients);
+        }
         add_scaled(&mut dx.data, self.spec.residual_weight, &d_sum.data);
         dx
     }

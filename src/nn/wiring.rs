@@ -22,6 +22,11 @@ impl Wiring {
             silenced: Vec::new(),
         }
     }
+
+    /// Whether the layers' rotation and relative bias are applied.
+    pub fn has_positions(&self) -> bool {
+        self.input.positions != PositionAxis::LeftOut
+    }
 }
 
 /// The switches before layer 0.
@@ -47,6 +52,8 @@ pub struct LayerWiring {
     /// Whether K is reshaped to [d_k, tokens], where it should be transposed.
     pub key_reshaped: bool,
     pub keys_values_swapped: bool,
+    /// Whether query head h reads key head h mod key_heads, and not that of its own run of heads.
+    pub key_heads_tiled: bool,
     /// What q·k is multiplied by, if not by the layer's own scale.
     pub scale: Option<f32>,
     pub padding: PaddingMask,

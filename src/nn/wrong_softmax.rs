@@ -1,5 +1,6 @@
 //! Three ways to get the softmax wrong, for planted bugs.
 
+use super::relative_bias::Bias;
 use super::row::key_of;
 use crate::kernel::{Matrix, dot, softmax};
 
@@ -11,8 +12,16 @@ pub enum WrongSoftmax {
     Twice,
     /// Holds ln Σ e^score down each key's column.
     OverQueries(Vec<f64>),
-    /// Holds Q and K of every head of the item.
-    OverHeads(Vec<(Matrix, Matrix)>),
+    /// Holds every head of the item.
+    OverHeads(Vec<OtherHead>),
+}
+
+/// What a head's scores follow from.
+#[derive(Debug, Clone)]
+pub struct OtherHead {
+    pub q: Matrix,
+    pub k: Matrix,
+    pub bias: Option<Bias>,
 }
 
 fn scaled(score: f32, scale: f32) -> f64 {
@@ -55,14 +64,16 @@ impl WrongSoftmax {
     }
 }
 
-fn share_among_heads(score: f32, heads: &[(Matrix, Matrix)], query: usize, key: usize, scale: f32) -> f32 {
+fn share_among_heads(score: f32, heads: &[OtherHead], query: usize, key: usize, scale: f32) -> f32 {
     // Every head has the same fill in a masked cell, and a lone head has it all.
     if score == f32::NEG_INFINITY || heads.len() == 1 {
         return 1.0 / heads.len() as f32;
     }
     let mut total = f64::NEG_INFINITY;
-    for (q, k) in heads {
-        total = log_add(total, scaled(dot(q.row(query), k.row(key)), scale));
+    for head in heads {
+        let bias = head.bias.as_ref().map_or(0.0, |bias| bias.row(query)[key]);
+        let score = dot(head.q.row(query), head.k.row(key)) + bias / scale;
+        total = log_add(total, scaled(score, scale));
     }
     (scaled(score, scale) - total).exp() as f32
 }

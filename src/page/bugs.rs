@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::selection::toggle;
 use super::{HeadId, Reference, Shown, State};
-use crate::config::{Bug, Cause, Norm, Positions};
+use crate::config::{Bug, Cause};
 use crate::diagnosis::catalogue::{self, Need};
 use crate::diagnosis::{Finding, Rule};
 use crate::trace::RunOptions;
@@ -96,6 +96,10 @@ fn need_in_words(need: Need) -> &'static str {
         Need::Padding => "an input with padding",
         Need::UnequalItems => "a batch whose items differ in length",
         Need::Positions => "positions, which this model does not add to this input",
+        Need::PositionVectors => "position vectors, which this model does not add to this input",
+        Need::SharedKeyHeads => "several key heads that are each shared by several query heads",
+        Need::ScaledScores => "a model that scales its scores",
+        Need::OtherHeadWidth => "heads whose width is not d_model",
         Need::Norm => "a model with LayerNorms",
         Need::SeveralHeads => "more than one head",
         Need::SeveralLayers => "a layer after the first",
@@ -138,10 +142,11 @@ impl Shown {
         Some(match need {
             Need::Padding => lengths.iter().any(|&length| length < self.overview.queries.len()),
             Need::UnequalItems => lengths.iter().any(|&length| length != lengths[0]),
-            Need::Positions => config.positions != Positions::None && !is_vectors,
-            Need::Norm => config.norm != Norm::None,
-            Need::SeveralHeads => config.heads > 1,
+            Need::Positions | Need::PositionVectors if is_vectors => {
+                need == Need::Positions && config.has_positions_in_layers()
+            }
             Need::SeveralLayers => config.layers > 1 && run.options.bug_layer != Some(0),
+            _ => need.is_met_by(config),
         })
     }
 }

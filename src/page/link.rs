@@ -124,7 +124,8 @@ impl Link {
     fn has_possible_numbers(&self) -> bool {
         let Zoom { factor, x, y } = self.zoom;
         let Arrangement { most_entropy, least_weight, .. } = self.arrangement;
-        let numbers = [self.design.eps, self.design.dropout, factor, x, y, most_entropy.into(), least_weight.into()];
+        let Design { eps, dropout, rotary_base, .. } = self.design;
+        let numbers = [eps, dropout, rotary_base, factor, x, y, most_entropy.into(), least_weight.into()];
         factor >= 1.0 && numbers.iter().all(|number| number.is_finite())
     }
 

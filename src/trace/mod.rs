@@ -25,7 +25,6 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::config::Attention;
 use crate::error::{Result, ensure, fail};
 use crate::input::token::{Kind, Token};
 use crate::limits::{self, counted};
@@ -134,7 +133,8 @@ impl Trace {
     /// Whether only some pairs were computed.
     pub(crate) fn has_pattern(&self) -> bool {
         let Some(record) = self.record() else { return false };
-        !matches!(record.encoder.config.attention, Attention::Full {} | Attention::Linformer { .. })
+        let tokens = record.batch.sequences.tokens;
+        record.encoder.parts.blocks.iter().any(|block| block.attention.sublayer.is_sparse(tokens))
     }
 
     /// Where the text starts, if it shares its sequence with a picture or a sound.

@@ -16,6 +16,8 @@ pub struct QueryDetail {
     pub width: usize,
     /// What the scores were multiplied by.
     pub scale: f32,
+    /// Whether the vectors have been turned by rotary positions.
+    pub is_rotated: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -23,6 +25,9 @@ pub struct KeyDetail {
     pub token: Token,
     /// q·k
     pub score: f32,
+    /// What a relative position bias adds after the scale.
+    pub bias: Option<f32>,
+    /// With the bias.
     pub scaled: f32,
     pub masked: bool,
     pub weight: f32,
@@ -54,13 +59,15 @@ impl Trace {
             let k = head.k.row(key);
             let score = dot(q, k);
             let masked = scores[key] == f32::NEG_INFINITY;
+            let bias = head.bias_of(query).map(|biases| biases[key]);
+            let unmasked = score * head.scale + bias.unwrap_or(0.0);
             // A mask that is filled with a finite number shows in what the softmax is given.
-            let scaled = if scores[key].is_finite() { scores[key] } else { score * head.scale };
-            keys.push(KeyDetail { token: token.clone(), score, scaled, masked, weight: weights[key] });
+            let scaled = if scores[key].is_finite() { scores[key] } else { unmasked };
+            keys.push(KeyDetail { token: token.clone(), score, bias, scaled, masked, weight: weights[key] });
             products.extend(q.iter().zip(k).map(|(q, k)| q * k));
         }
         let token = site.queries_of(item)[query].clone();
-        let detail = QueryDetail { query: token, keys, width: q.len(), scale: head.scale };
+        let detail = QueryDetail { query: token, keys, width: q.len(), scale: head.scale, is_rotated: head.is_rotated };
         Ok((detail, [q.to_vec(), head.k.data.clone(), products]))
     }
 }

@@ -32,7 +32,7 @@ pub struct Record {
 
 #[derive(Debug)]
 struct LayerRecord {
-    /// [batch · tokens, 3 · d_model]: Q, K and V side by side.
+    /// Q, K and V side by side, a row for each token.
     qkv: Matrix,
     /// [item][head], or none at all. A silenced head's is empty.
     maps: Vec<Matrix>,
@@ -114,7 +114,7 @@ fn reserve(encoder: &Encoder, batch: &Batch) -> Result<usize> {
     let tokens = batch.sequences.tokens;
 
     let state_bytes = 4 * config.d_model as u64;
-    let kept_by_layer = 3 * state_bytes + (size_of::<RowMeasure>() * config.heads) as u64;
+    let kept_by_layer = 4 * config.qkv_width() as u64 + (size_of::<RowMeasure>() * config.heads) as u64;
     let token_bytes = config.layers as u64 * kept_by_layer + state_bytes + encoder.block_bytes();
     let thumbnail_bytes =
         limits::product(&[4, config.layers, config.heads, tokens.min(thumbnail::SIDE), thumbnail::SIDE]);

@@ -87,13 +87,17 @@ impl Trace {
 
     /// ‖α·f(x)‖ for each query and key of one head (Kobayashi et al. 2020).
     ///
-    /// f is the value projection followed by the head's slice of the output matrix.
+    /// f is the value projection followed by the head's slice of the output matrix, and by any LayerScale.
     pub fn norm_weighted(&self, layer: usize, head: usize, item: usize) -> Result<Vec<f32>> {
         let record = self.record_for("Norm-weighted attention")?;
         let mut map = self.attention(layer, head, item)?;
         let values = record.head(layer, head, item).v;
-        let output = &record.encoder.parts.blocks[layer].attention.sublayer.output;
-        let slice = output.rows(&record.encoder.weights, head * values.cols..(head + 1) * values.cols);
+        let weights = &record.encoder.weights;
+        let attention = &record.encoder.parts.blocks[layer].attention;
+        let mut slice = attention.sublayer.output.rows(weights, head * values.cols..(head + 1) * values.cols);
+        if let Some(scale) = &attention.scale {
+            scale.forward(&mut slice, weights);
+        }
         let carried = product(values.view(), &Packed::new(slice.view()), Start::Zero);
         let sizes: Vec<f32> = (0..carried.rows).map(|key| dot(carried.row(key), carried.row(key)).sqrt()).collect();
         for row in map.chunks_exact_mut(sizes.len()) {

@@ -129,7 +129,7 @@ impl Recipe {
     /// whose matrix products are long enough to be shared.
     pub fn parts(&self) -> usize {
         let Config { d_model, d_ff, layers, .. } = self.config;
-        let weights = limits::product(&[layers, d_model, 4 * d_model + 2 * d_ff]);
+        let weights = limits::product(&[layers, d_model, 4 * self.config.inner_width() + 2 * d_ff]);
         let rows = limits::product(&[self.batch, self.tokens]);
         let is_worthwhile = weights <= 2_000_000 && weights.saturating_mul(rows) >= 16_000_000;
         if !is_worthwhile {
@@ -146,7 +146,7 @@ impl Recipe {
         let rows = limits::product(&[self.batch, self.tokens]);
         // Beside the weights: each part's gradients, Adam's two moments, the last finite ones and a snapshot.
         let copies = (self.parts() + 4) * size_of::<f32>();
-        let blocks = limits::product(&[copies, layers, d_model, 4 * d_model + 2 * d_ff]);
+        let blocks = limits::product(&[copies, layers, d_model, 4 * self.config.inner_width() + 2 * d_ff]);
         let linformer = limits::product(&[copies, layers, 2 * slots, max_tokens]);
         let tables = limits::product(&[copies, d_model, 2 * vocab_size + max_tokens]);
         let activations = self.storage.bytes(&self.config, rows);
@@ -209,7 +209,8 @@ fn config(mut model: Options, task: Task, seed: u64, data: &Data) -> Result<Conf
     config.vocab_size = data.vocabulary.len();
     let training = TrainingRecord { task, vocabulary: data.vocabulary.clone(), steps: 0, learning: false };
     let image = data.image_config();
-    config.extras = Extras { fusion: image.is_some(), image, training: Some(training), ..Extras::default() };
+    let unbiased = config.extras.unbiased;
+    config.extras = Extras { fusion: image.is_some(), image, training: Some(training), unbiased, ..Extras::default() };
     Ok(config)
 }
 

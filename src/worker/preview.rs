@@ -26,7 +26,8 @@ pub fn preview(id: u32, request: &RunRequest, clock: Clock) -> Option<Reply> {
     let run = target.subject.run()?;
     let (Source::Fresh(options), InputSpec::Text { text, pair }) = (&run.source, &run.input) else { return None };
     let config = options.over(Config::default());
-    let width = config.d_model.saturating_mul(2).saturating_add(config.d_ff);
+    let inner_width = config.d_model.max(config.heads.saturating_mul(config.head_width));
+    let width = inner_width.saturating_mul(2).saturating_add(config.d_ff);
     let layer_weights = limits::product(&[2, config.layers, config.d_model, width]);
     let weights = layer_weights.saturating_add(limits::product(&[config.vocab_size, config.d_model]));
     if weights > MOST_WEIGHTS || target.against.is_some() {

@@ -32,9 +32,14 @@ fn faults(trace: &Trace) -> Vec<Finding> {
     trace.report().findings.into_iter().filter(|finding| finding.severity != Severity::Note).collect()
 }
 
+/// This model shares no key heads. `variants.rs` has one that does.
+fn bugs_that_act() -> impl Iterator<Item = Bug> {
+    Bug::ALL.iter().copied().filter(|&bug| bug != Bug::KeyHeadsTiled)
+}
+
 /// Dropout is random, and swapped axes change the shape.
 fn bugs_in_pytorch() -> impl Iterator<Item = Bug> {
-    Bug::ALL.iter().copied().filter(|bug| !matches!(bug, Bug::DropoutOn | Bug::BatchFirst))
+    bugs_that_act().filter(|bug| !matches!(bug, Bug::DropoutOn | Bug::BatchFirst))
 }
 
 #[test]
@@ -62,7 +67,7 @@ fn each_planted_bug_computes_what_pytorch_does() {
 fn a_run_names_every_bug_but_four_that_only_a_comparison_shows() {
     assert_eq!(faults(&ours(RunOptions::default())), []);
     let unseen = [Bug::NoTranspose, Bug::MergeNoTranspose, Bug::KeyReshaped, Bug::KeysValuesSwapped];
-    for &bug in Bug::ALL {
+    for bug in bugs_that_act() {
         let faults = faults(&planted(bug, None));
         let causes: Vec<_> = faults.iter().map(|fault| fault.cause).collect();
         let expected = if unseen.contains(&bug) { vec![] } else { vec![Some(Cause::from(bug))] };

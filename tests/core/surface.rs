@@ -13,9 +13,9 @@ fn spellings<T: std::fmt::Display>(all: &[T], expected: &str) {
 fn choices_keep_their_spellings() {
     spellings(Preset::ALL, "default javascript numpy pytorch");
     spellings(Norm::ALL, "post pre none");
-    spellings(NormStyle::ALL, "standard annotated");
-    spellings(Activation::ALL, "relu gelu gelu-tanh");
-    spellings(Positions::ALL, "sinusoidal learned none");
+    spellings(NormStyle::ALL, "standard annotated rms");
+    spellings(Activation::ALL, "relu gelu gelu-tanh silu");
+    spellings(Positions::ALL, "sinusoidal learned none rotary rotary-pairs");
     spellings(Init::ALL, "uniform normal xavier torch");
     spellings(EmbeddingInit::ALL, "scaled uniform unit");
     spellings(ResidualScale::ALL, "none deepnorm");
@@ -55,7 +55,7 @@ macro_rules! fields {
 fn a_program_that_uses_everything_still_works() -> Result<()> {
     fields! {
         Options: preset d_model heads layers d_ff seed vocab_size max_tokens norm norm_style final_norm eps activation positions init
-            cloned embedding_init scale_embedding attention_bias dropout causal residual_scale attention;
+            cloned embedding_init scale_embedding attention_bias dropout causal residual_scale attention head_width rotary_base;
         RunOptions: ablate bug bug_layer;
         ImportOptions: tokens padding attention_mask causal axes;
         TrainOptions: task steps seed model batch length warmup learning_rate rate_scale optimizer clip weight_decay training_size

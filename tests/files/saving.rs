@@ -60,6 +60,6 @@ fn version_1_still_opens() {
 
 #[test]
 fn a_later_version_is_refused() {
-    let files = edited(fixture(RELEASED), "model-v1.safetensors", "version\":\"1\"", "version\":\"3\"");
-    assert_refused(Model::load(&files, &Options::default()), "unsupported", &["version 3", "newer"]);
+    let files = edited(fixture(RELEASED), "model-v1.safetensors", "version\":\"1\"", "version\":\"9\"");
+    assert_refused(Model::load(&files, &Options::default()), "unsupported", &["version 9", "newer"]);
 }

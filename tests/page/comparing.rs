@@ -80,7 +80,8 @@ fn a_pinned_trained_model_stays_as_it_was_while_training_goes_on() {
 fn every_bug_is_named_or_the_page_offers_what_shows_it() {
     let mut browser = Browser::open("v=1&dModel=32&heads=4&layers=3&text=the+cat+saw+the+dog+and+the+dog+saw+the+cat");
     let input = browser.state.tabs.input().clone();
-    for &bug in Bug::ALL {
+    // No model that is built here shares key heads.
+    for &bug in Bug::ALL.iter().filter(|&&bug| bug != Bug::KeyHeadsTiled) {
         for layer in [None, Some(1)] {
             browser.send(Action::SetInput(input.clone()));
             browser.send(Action::CompareWith(Reference::Nothing));
@@ -108,6 +109,8 @@ fn a_bug_with_nothing_to_act_on_says_what_it_needs() {
     let cases = [
         ("input=random", Bug::NoPositions, Need::Positions),
         ("input=picture", Bug::MaskForgotten, Need::Padding),
+        ("positions=rotary", Bug::PositionsOverBatch, Need::PositionVectors),
+        ("norm=pre", Bug::KeyHeadsTiled, Need::SharedKeyHeads),
         ("norm=none", Bug::NoNorm, Need::Norm),
     ];
     for (setting, bug, need) in cases {

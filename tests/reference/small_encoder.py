@@ -29,6 +29,17 @@ def sinusoids(count: int, width: int, base: float = 10000, stretch: float = 1) -
     return torch.stack([angle.sin(), angle.cos()], dim=-1).flatten(1)[:, :width]
 
 
+def rotated(x: Tensor, base: float, neighbours: bool) -> Tensor:
+    """Each pair of dimensions is a complex number, and is multiplied by e^(i·angle)."""
+    tokens, width = x.shape[-2:]
+    waves = sinusoids(tokens, width, base)
+    turns = torch.complex(waves[:, 1::2], waves[:, ::2])
+    if neighbours:
+        return torch.view_as_real(torch.complex(x[..., ::2], x[..., 1::2]) * turns).flatten(-2)
+    turned = torch.complex(*x.chunk(2, dim=-1)) * turns
+    return torch.cat([turned.real, turned.imag], dim=-1)
+
+
 def near(tokens: int, radius: int, side: int | None) -> Tensor:
     """Over a picture: a square of patches, a window of words, and a class token that joins everything."""
     index = torch.arange(tokens)
@@ -81,7 +92,10 @@ class Encoder:
     def norm(self, name: str, x: Tensor) -> Tensor:
         width, eps = x.shape[-1], self.config["eps"]
         gain = self.parameter(f"{name}.weight", width, sigma=0.2, mean=1.0)
-        shift = self.parameter(f"{name}.bias", width, sigma=0.2)
+        is_unbiased = self.config["extras"].get("unbiased", {}).get("norms")
+        shift = torch.zeros_like(gain) if is_unbiased else self.parameter(f"{name}.bias", width, sigma=0.2)
+        if self.config.get("normStyle") == "rms":
+            return functional.rms_norm(x, [width], gain, eps) + shift
         if self.config.get("normStyle") == "annotated":
             return gain * (x - x.mean(-1, keepdim=True)) / x.std(-1, keepdim=True).add(eps) + shift
         return functional.layer_norm(x, [width], gain, shift, eps)
@@ -151,9 +165,18 @@ class Encoder:
         config, name, width = self.config, f"layers.{layer}.attention", x.shape[-1]
         pattern, bias = config.get("attention", {"kind": "full"}), config.get("attentionBias", True)
 
+        head_width = config.get("headWidth", width // config["heads"])
+        positions = config.get("positions", "")
+
         def project(part: str, gain: float) -> Tensor:
-            projected = self.linear(f"{name}.{part}", x, width, gain, bias)
-            return projected.reshape(*x.shape[:2], config["heads"], -1).transpose(1, 2)
+            heads = config["heads"] if part == "query" else config["extras"].get("keyHeads", config["heads"])
+            projected = self.linear(f"{name}.{part}", x, heads * head_width, gain, bias)
+            projected = projected.reshape(*x.shape[:2], heads, -1).transpose(1, 2)
+            if part != "value" and config["extras"].get("headNorms"):
+                projected = self.norm(f"{name}.{part}_norm", projected)
+            if part != "value" and positions.startswith("rotary"):
+                projected = rotated(projected, config.get("rotaryBase", 10000), positions == "rotary-pairs")
+            return projected.repeat_interleave(config["heads"] // heads, dim=1)
 
         def to_slots(part: str, values: Tensor) -> Tensor:
             slots = self.parameter(f"{name}.{part}_slots", pattern["maxTokens"], pattern["k"], sigma=0.3)
@@ -172,11 +195,16 @@ class Encoder:
 
     def feed_forward(self, layer: int, x: Tensor) -> Tensor:
         name, activation = f"layers.{layer}.feed_forward", self.config.get("activation", "relu")
-        hidden = self.linear(f"{name}.up", x, self.config["dFf"])
+        is_gated = self.config["extras"].get("gated")
+        hidden = self.linear(f"{name}.gate" if is_gated else f"{name}.up", x, self.config["dFf"])
         if activation == "relu":
             hidden = hidden.relu()
+        elif activation == "silu":
+            hidden = functional.silu(hidden)
         else:
             hidden = functional.gelu(hidden, approximate="tanh" if activation == "gelu-tanh" else "none")
+        if is_gated:
+            hidden = hidden * self.linear(f"{name}.up", x, self.config["dFf"])
         return self.linear(f"{name}.down", hidden, x.shape[-1])
 
     def forward(self, batch: Batch) -> Tensor:
@@ -190,6 +218,8 @@ class Encoder:
                 norm = f"layers.{layer}.{part}_norm"
                 inner = self.norm(norm, x) if order == "pre" else x
                 branch = self.attention(layer, inner, real) if part == "attention" else self.feed_forward(layer, inner)
+                if config["extras"].get("layerScale"):
+                    branch = branch * self.parameter(f"layers.{layer}.{part}_scale.weight", x.shape[-1])
                 x = alpha * x + branch
                 x = self.norm(norm, x) if order == "post" else x
         return self.norm("final_norm", x) if config.get("finalNorm") else x

@@ -39,6 +39,20 @@ CASES: dict[str, Config] = {
     "linformer": {"attention": {"kind": "linformer", "k": 5, "maxTokens": 14}},
     "lsh": {"attention": LSH},
     "lsh-causal-long": {"attention": LSH, "causal": True, "layers": 1},
+    "rms": {"normStyle": "rms", "activation": "silu"},
+    "rotary-long": {"positions": "rotary", "headWidth": 6, "heads": 3, "rotaryBase": 50, "layers": 1},
+    "rotary-pairs": {"positions": "rotary-pairs", "headWidth": 4, "norm": "pre"},
+    "rotary-linformer": {
+        "positions": "rotary",
+        "headWidth": 4,
+        "attention": {"kind": "linformer", "k": 5, "maxTokens": 14},
+    },
+    "shared-keys": {
+        **{"positions": "rotary", "heads": 6, "headWidth": 4, "causal": True},
+        **{"norm": "pre", "normStyle": "rms", "finalNorm": True, "activation": "silu"},
+        "extras": {**EXTRAS, "gated": True, "keyHeads": 2, "headNorms": True, "unbiased": {"norms": True}},
+    },
+    "layer-scale": {"norm": "pre", "activation": "gelu", "extras": {**EXTRAS, "gated": True, "layerScale": True}},
 }
 
 RUNS: dict[str, dict[str, Any]] = {

@@ -14,7 +14,7 @@ pub const ENTRIES: &[Entry] = &[
                  almost no gradient. Divide them by √d_k.",
         wrong: "scores = q @ k.transpose(-2, -1)",
         right: "scores = q @ k.transpose(-2, -1) / math.sqrt(d_k)",
-        needs: None,
+        needs: Some(Need::ScaledScores),
         planting: Planting::Layer(|layer, _| layer.scale = Some(1.0)),
     },
     Entry {
@@ -25,7 +25,7 @@ pub const ENTRIES: &[Entry] = &[
                  one head's width, d_model / heads.",
         wrong: "scores = q @ k.transpose(-2, -1) / math.sqrt(d_model)",
         right: "scores = q @ k.transpose(-2, -1) / math.sqrt(d_k)",
-        needs: Some(Need::SeveralHeads),
+        needs: Some(Need::OtherHeadWidth),
         planting: Planting::Layer(|layer, config| layer.scale = Some(1.0 / (config.d_model as f32).sqrt())),
     },
     Entry {
@@ -89,8 +89,8 @@ pub const ENTRIES: &[Entry] = &[
         advice: "Tiling pairs most query heads with another group's keys. Repeat each key head in place.",
         wrong: "k = k.repeat(1, groups, 1, 1)",
         right: "k = k.repeat_interleave(groups, dim=1)",
-        needs: None,
-        planting: Planting::Impossible,
+        needs: Some(Need::SharedKeyHeads),
+        planting: Planting::Layer(|layer, _| layer.key_heads_tiled = true),
     },
     Entry {
         cause: Cause::SoftmaxOverHeads,
@@ -232,7 +232,7 @@ pub const ENTRIES: &[Entry] = &[
                  i get position i. Index it by the token axis.",
         wrong: "x = x + positions[: x.size(0), None, :]",
         right: "x = x + positions[None, : x.size(1), :]",
-        needs: Some(Need::Positions),
+        needs: Some(Need::PositionVectors),
         planting: Planting::Input(|input| input.positions = PositionAxis::Items),
     },
     Entry {

@@ -2,7 +2,7 @@
 
 mod entries;
 
-use crate::config::{Bug, Cause, Config};
+use crate::config::{Bug, Cause, Config, Norm};
 use crate::error::{Result, ensure};
 use crate::nn::Wiring;
 use crate::nn::wiring::{InputWiring, LayerWiring, NormAxis};
@@ -58,12 +58,37 @@ pub enum Need {
     Padding,
     /// A batch whose items differ in length.
     UnequalItems,
-    /// A model that adds position vectors.
+    /// A model that tells positions apart in any way.
     Positions,
+    /// A model that adds position vectors.
+    PositionVectors,
     /// A model with LayerNorms.
     Norm,
     SeveralHeads,
     SeveralLayers,
+    /// Several key heads, each shared by several query heads.
+    SharedKeyHeads,
+    /// A model that divides its scores by √d_k.
+    ScaledScores,
+    /// A model whose scores would come out otherwise if they were divided by √d_model.
+    OtherHeadWidth,
+}
+
+impl Need {
+    /// False if a model with this config lacks it, whatever its input.
+    pub fn is_met_by(self, config: &Config) -> bool {
+        match self {
+            Self::Padding | Self::UnequalItems => true,
+            Self::Positions => config.positions.is_added() || config.has_positions_in_layers(),
+            Self::PositionVectors => config.positions.is_added(),
+            Self::Norm => config.norm != Norm::None,
+            Self::SeveralHeads => config.heads > 1,
+            Self::SeveralLayers => config.layers > 1,
+            Self::SharedKeyHeads => (2..config.heads).contains(&config.key_heads()),
+            Self::ScaledScores => config.score_scale() != 1.0,
+            Self::OtherHeadWidth => config.head_width() != config.d_model || config.extras.unscaled_scores,
+        }
+    }
 }
 
 /// Which switch of the forward pass makes the mistake.

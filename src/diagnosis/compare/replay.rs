@@ -153,6 +153,7 @@ impl<'a> Replay<'a> {
                 bug == Bug::MaskInverted || sequences.lengths.iter().any(|&length| length < sequences.tokens)
             }
             Some(Need::UnequalItems) => sequences.lengths.iter().any(|&length| length != sequences.lengths[0]),
+            Some(need) => need.is_met_by(&self.record.encoder.config),
             // With other numbers of items and tokens, the shapes would have differed.
             _ if bug == Bug::BatchFirst => sequences.items() == sequences.tokens,
             _ => true,

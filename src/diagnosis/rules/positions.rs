@@ -14,14 +14,25 @@ use crate::trace::{SiteKind, Trace};
 const MOST_TRIES: usize = 4;
 
 pub fn can_judge(trace: &Trace) -> bool {
-    added_vectors(trace).is_some() || (0..trace.items()).any(|item| !twins(trace, item).is_empty())
+    let is_measured = added_vectors(trace).is_some() || layers_use_positions(trace).is_some();
+    is_measured || (0..trace.items()).any(|item| !twins(trace, item).is_empty())
 }
 
 pub fn find(trace: &Trace) -> Option<Observation> {
-    match added_vectors(trace) {
-        Some(vectors) => from_vectors(trace, &vectors),
-        None => from_maps(trace),
+    match (added_vectors(trace), layers_use_positions(trace)) {
+        (Some(vectors), _) => from_vectors(trace, &vectors),
+        (None, Some(true)) => None,
+        (None, Some(false)) => {
+            Some(Observation::new(Rule::NoPositions, 0, Evidence::NoPositionsInScores).blaming(Cause::NoPositions))
+        }
+        (None, None) => from_maps(trace),
     }
+}
+
+/// Whether a run's scores had their rotation or their relative bias. `None` if the model has neither.
+fn layers_use_positions(trace: &Trace) -> Option<bool> {
+    let record = trace.record().filter(|record| record.encoder.config.has_positions_in_layers())?;
+    (trace.queries() > 1).then(|| record.head(0, 0, 0).uses_positions())
 }
 
 /// What a run added to the first item's tokens, if it has at least two.

@@ -30,7 +30,7 @@ pub fn find(trace: &Trace) -> Option<Observation> {
     })
 }
 
-/// The least-squares slope of one row's scores against its q·k.
+/// The least-squares slope of one row's scores, less any relative bias, against its q·k.
 fn slope(layer: &Layer) -> Option<f32> {
     let place = layer.widest_row()?;
     let head = layer.head(place.head, place.item)?;
@@ -39,15 +39,19 @@ fn slope(layer: &Layer) -> Option<f32> {
     let mut with_scores = 0.0;
     let mut with_itself = 0.0;
     let mut largest_possible = 0.0;
+    let mut squared_biases = 0.0;
     for (key, &score) in head.scores(place.query).iter().enumerate() {
         if score.is_finite() && !layer.site.hides(place.item, place.query, key) {
             let k = head.k.row(key);
             let product = f64::from(dot(q, k));
-            with_scores += product * f64::from(score);
+            let bias = head.bias_of(place.query).map_or(0.0, |biases| biases[key]);
+            with_scores += product * f64::from(score - bias);
             with_itself += product * product;
+            squared_biases += f64::from(bias * bias);
             largest_possible += f64::from(dot(q, q)) * f64::from(dot(k, k));
         }
     }
-    // Where q·k all but cancels out, rounding decides the slope.
-    (with_itself > 1e-6 * largest_possible).then(|| (with_scores / with_itself) as f32)
+    // Where q·k all but cancels out, or is lost beside the bias, rounding decides the slope.
+    let least = 1e-6 * largest_possible + 1e-4 * squared_biases;
+    (with_itself > least).then(|| (with_scores / with_itself) as f32)
 }

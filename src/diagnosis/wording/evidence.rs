@@ -143,6 +143,10 @@ impl Context<'_> {
 
             Evidence::NoPositionVectors => "Nothing is added to the embeddings to tell the positions apart.".to_owned(),
             Evidence::OnePositionVector => "Every token of item 0 has the same position vector added to it.".to_owned(),
+            Evidence::NoPositionsInScores => {
+                "Q and K are not rotated, and no bias is added to the scores, so nothing tells the positions apart."
+                    .to_owned()
+            }
             Evidence::TwinsAlike { first, second } => {
                 let item = self.observation.row.map_or(0, |row| row.item);
                 let text = &self.trace.site(0).keys_of(item)[second].text;

@@ -1,7 +1,7 @@
 //! The way through one block, with this run's tensor shapes.
 
 use attnscope::internal::trace::SiteShape;
-use attnscope::{Config, Norm};
+use attnscope::{Config, Norm, NormStyle, Positions};
 use leptos::prelude::*;
 
 use crate::app::App;
@@ -16,29 +16,54 @@ struct Step {
     is_in_table: bool,
 }
 
+/// What the norm is called, alone and after a residual connection.
+fn norm_names(config: &Config) -> [&'static str; 2] {
+    if config.norm_style == NormStyle::Rms { ["RMSNorm", "Add, RMSNorm"] } else { ["LayerNorm", "Add, LayerNorm"] }
+}
+
 fn steps(config: &Config, SiteShape { items, heads, queries, keys, .. }: SiteShape) -> Vec<Step> {
+    let extras = &config.extras;
     let states = [items, queries, config.d_model];
     let map = [items, heads, queries, keys];
-    let of_heads = |tokens| [items, heads, tokens, config.head_width()];
-    let add = if config.norm == Norm::Post { "Add, LayerNorm" } else { "Add" };
+    let of_queries = [items, heads, queries, config.head_width()];
+    let key_heads = if extras.key_heads == 0 { heads } else { extras.key_heads };
+    let [norm, add_and_norm] = norm_names(config);
+    let add = match config.norm {
+        Norm::Post => add_and_norm,
+        _ if extras.layer_scale => "LayerScale, add",
+        _ => "Add",
+    };
+    let scores = match (extras.unscaled_scores, extras.relative_bias.is_some()) {
+        (false, false) => "Q·Kᵀ, scale, mask",
+        (false, true) => "Q·Kᵀ, scale, bias, mask",
+        (true, false) => "Q·Kᵀ, mask",
+        (true, true) => "Q·Kᵀ, bias, mask",
+    };
 
     let mut steps = Vec::new();
     let mut step = |name, shape: &[usize], is_in_table| steps.push(Step { name, shape: shape.to_vec(), is_in_table });
     step("Input", &states, false);
     if config.norm == Norm::Pre {
-        step("LayerNorm", &states, false);
+        step(norm, &states, false);
     }
-    step("Q", &of_heads(queries), true);
-    step("K and V", &of_heads(keys), true);
-    step("Q·Kᵀ, scale, mask", &map, true);
+    step("Q", &of_queries, true);
+    step("K and V", &[items, key_heads, keys, config.head_width()], true);
+    if extras.head_norms {
+        step("Normalise Q and K", &of_queries, false);
+    }
+    if matches!(config.positions, Positions::Rotary | Positions::RotaryPairs) {
+        step("Rotate Q and K", &of_queries, true);
+    }
+    step(scores, &map, true);
     step("Softmax", &map, true);
-    step("Weights · V", &of_heads(queries), false);
+    step("Weights · V", &of_queries, false);
     step("Join heads, project", &states, false);
     step(add, &states, false);
     if config.norm == Norm::Pre {
-        step("LayerNorm", &states, false);
+        step(norm, &states, false);
     }
-    step("Linear, activation", &[items, queries, config.d_ff], false);
+    let up = if extras.gated { "Linear, activation, gate" } else { "Linear, activation" };
+    step(up, &[items, queries, config.d_ff], false);
     step("Linear", &states, false);
     step(add, &states, false);
     steps

@@ -12,6 +12,7 @@ use crate::widgets::{canvas, decimal, hint, memo, react, select_position, when};
 const ROW: usize = 26;
 const ROWS_IN_SIGHT: usize = 18;
 const COLUMNS: [&str; 7] = ["Key", "k", "q × k", "Score", "Scaled", "Masked", "Softmax"];
+const COLUMNS_WITH_BIAS: [&str; 8] = ["Key", "k", "q × k", "Score", "Scaled", "Bias", "Masked", "Softmax"];
 
 #[derive(Clone, Copy, PartialEq)]
 struct Palettes {
@@ -57,6 +58,11 @@ fn table(app: App) -> impl IntoView {
         with_numbers(app, |numbers| legend(numbers, palettes))
     };
     let has_positions = move || with_numbers(app, |numbers| !numbers.positions.is_empty()) == Some(true);
+    let has_bias = memo(move || with_numbers(app, |numbers| numbers.detail.keys[0].bias.is_some()) == Some(true));
+    let headings = move || {
+        let names: &[&str] = if has_bias.get() { &COLUMNS_WITH_BIAS } else { &COLUMNS };
+        names.iter().map(|&name| view! { <th scope="col">{name}</th> }).collect_view()
+    };
     view! {
         <div class="row">
             {select_position("Query", bind!(app, SELECTION.query), app.result(|overview| overview.queries.clone()))}
@@ -64,7 +70,7 @@ fn table(app: App) -> impl IntoView {
         </div>
         <div class="steps" tabindex="0" role="group" aria-label="From scores to weights" on:scroll=on_scroll>
             <table class="numbers">
-                <thead><tr>{COLUMNS.map(|name| view! { <th scope="col">{name}</th> })}</tr></thead>
+                <thead><tr>{headings}</tr></thead>
                 <tbody>
                     <tr aria-hidden="true" style:height=move || format!("{}px", first() * ROW) />
                     {rows}
@@ -82,17 +88,19 @@ fn legend(numbers: &QueryNumbers, palettes: Palettes) -> AnyView {
     let [_, _, products] = palettes.products.ticks();
     let width = numbers.detail.width;
     let scale = decimal(numbers.detail.scale);
+    let rotated = if numbers.detail.is_rotated { " Both q and k are shown after their rotation." } else { "" };
     hint(format!(
         "Each strip is {width} numbers, red below zero and blue above: to ±{vectors} in q and k, ±{products} in their \
-         product. The scale is {scale}."
+         product. The scale is {scale}.{rotated}"
     ))
 }
 
 fn row(numbers: &QueryNumbers, palettes: Palettes, key: usize) -> impl IntoView + use<> {
     let detail = &numbers.detail.keys[key];
     let dimensions = key * numbers.detail.width..(key + 1) * numbers.detail.width;
-    let scaled = format!("{:.3}", detail.scaled);
-    let masked = if detail.masked { "−∞".to_owned() } else { scaled.clone() };
+    let scaled = format!("{:.3}", detail.scaled - detail.bias.unwrap_or(0.0));
+    let bias = detail.bias.map(|bias| view! { <td>{format!("{bias:+.3}")}</td> });
+    let masked = if detail.masked { "−∞".to_owned() } else { format!("{:.3}", detail.scaled) };
     view! {
         <tr>
             <th scope="row"><bdi>{label(&detail.token)}</bdi></th>
@@ -100,6 +108,7 @@ fn row(numbers: &QueryNumbers, palettes: Palettes, key: usize) -> impl IntoView 
             <td>{strip(&numbers.products[dimensions], &palettes.products)}</td>
             <td>{format!("{:.3}", detail.score)}</td>
             <td>{scaled}</td>
+            {bias}
             <td>{masked}</td>
             <td class="weight" style=("--share", format!("{}%", 100.0 * detail.weight))>{format!("{:.3}", detail.weight)}</td>
         </tr>

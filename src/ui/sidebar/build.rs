@@ -1,7 +1,7 @@
 //! The controls of a fresh model.
 
 use attnscope::internal::page::{Action, Place, TrainingAction};
-use attnscope::{Activation, EmbeddingInit, Init, Norm, Positions, Preset, ResidualScale};
+use attnscope::{Activation, EmbeddingInit, Init, Norm, NormStyle, Positions, Preset, ResidualScale};
 use leptos::prelude::*;
 
 use crate::app::{App, DESIGN, bind};
@@ -57,13 +57,18 @@ fn more(app: App) -> impl IntoView {
         move || app.read(|state| state.tabs.build.design.d_ff()),
         move |d_ff| app.edit(DESIGN, |design| design.d_ff = Some(d_ff)),
     );
+    let is_rotary = app.watch(|state| state.tabs.build.design.has_rotary_positions());
     view! {
         {number("d_ff", d_ff, 1)}
+        {number("Head width", bind!(app, DESIGN.head_width), 0)}
+        {hint("At 0, each head takes an equal share of d_model.")}
         {select_named("LayerNorm", bind!(app, DESIGN.norm), Norm::ALL)}
+        {select_named("Norm formula", bind!(app, DESIGN.norm_style), NormStyle::ALL)}
         {number("eps", bind!(app, DESIGN.eps), 0.0)}
         {select_named("Residual scale", bind!(app, DESIGN.residual_scale), ResidualScale::ALL)}
         {select_named("Activation", bind!(app, DESIGN.activation), Activation::ALL)}
         {select_named("Positions", bind!(app, DESIGN.positions), Positions::ALL)}
+        {when(move || is_rotary.get(), move || number("Rotary base", bind!(app, DESIGN.rotary_base), 1.0))}
         {select_named("Initialisation", bind!(app, DESIGN.init), Init::ALL)}
         {select_named("Embedding", bind!(app, DESIGN.embedding_init), EmbeddingInit::ALL)}
         {number("Training dropout", bind!(app, DESIGN.dropout), 0.0)}
