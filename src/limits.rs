@@ -9,6 +9,8 @@ pub const LAYERS: usize = 128;
 pub const HEADS: usize = 128;
 /// The longest sequence. Sparse patterns make it practical; with full attention it is merely slow.
 pub const TOKENS: usize = 16_384;
+/// A decoder stops writing when it has this many, start tokens included. Thirty seconds of speech take fewer.
+pub const WRITTEN_TOKENS: usize = 224;
 /// 2 GB of f32, which leaves half of wasm32's 4 GiB for a run.
 pub const PARAMETERS: u64 = 500_000_000;
 /// What one run, one training step or one imported set of maps may hold, besides the weights.

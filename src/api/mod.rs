@@ -10,9 +10,9 @@ pub use training::{Trained, train};
 use crate::config::{Config, Options};
 use crate::diagnosis::catalogue;
 use crate::error::Result;
-use crate::input::{Input, Tokenizer, prepare};
+use crate::input::{Input, Prepared, Target, Tokenizer, prepare};
 use crate::model::Encoder;
-use crate::trace::{RunOptions, Trace};
+use crate::trace::{Decoding, Remark, RunOptions, Trace};
 
 /// An encoder with its weights and its tokenizer. Cloning one is cheap.
 #[derive(Debug, Clone)]
@@ -37,7 +37,7 @@ impl Model {
         &self.encoder.config
     }
 
-    /// Runs an input through every layer.
+    /// Runs an input through every layer, and then through the decoder's if there is one.
     pub fn run(&self, input: &Input, options: &RunOptions) -> Result<Trace> {
         let mut trace = self.start(input, options)?;
         while trace.advance() {}
@@ -48,6 +48,22 @@ impl Model {
     pub(crate) fn start(&self, input: &Input, options: &RunOptions) -> Result<Trace> {
         let prepared = prepare(input, &self.encoder, &self.tokenizer)?;
         let wiring = catalogue::wiring_for(options, self.config())?;
-        Trace::start(&self.encoder, prepared, wiring)
+        let decoding = self.decoding(input, &prepared, options)?;
+        let mut trace = Trace::start(&self.encoder, prepared, wiring)?;
+        let extras = &self.config().extras;
+        if decoding.is_none() && (extras.decoder.is_some() || extras.why_no_decoder.is_some()) {
+            trace.remarks.push(Remark::DecoderLeftOut { reason: extras.why_no_decoder.clone() });
+        }
+        trace.decoding = decoding.map(Box::new);
+        Ok(trace)
+    }
+
+    /// What the decoder is to do after the encoder, if anything.
+    fn decoding(&self, input: &Input, prepared: &Prepared, options: &RunOptions) -> Result<Option<Decoding>> {
+        let source = &prepared.batch.sequences;
+        let target = Target::of(input, source.items(), self.config(), &self.tokenizer)?;
+        let wiring = catalogue::decoder_wiring_for(options, self.config())?;
+        let (Some(target), Some(wiring)) = (target, wiring) else { return Ok(None) };
+        Decoding::new(&self.encoder, source, &prepared.tokens, target, &self.tokenizer, wiring)
     }
 }

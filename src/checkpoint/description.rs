@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::families::{Causal, FAMILIES, Family, LOOKALIKES, Takes};
 use super::settings::Settings;
 use super::unsupported;
-use crate::config::{Activation, AudioConfig, Config, Extras, ImageConfig, Norm, Positions};
+use crate::config::{Activation, AudioConfig, Config, DecoderConfig, Extras, ImageConfig, Norm, Positions};
 use crate::error::{Result, ensure, fail};
 
 /// What config.json says.
@@ -13,7 +13,9 @@ use crate::error::{Result, ensure, fail};
 pub struct Description {
     pub family: &'static Family,
     pub model_type: String,
+    /// The encoder's. Whether a decoder is added to it depends on the weights.
     pub config: Config,
+    pub decoder: Option<DecoderConfig>,
     /// Roles that this model does not have, and that are rightly zero.
     pub zero: &'static [&'static str],
     /// The tokenizer's class, which counts unless tokenizer_config.json names one.
@@ -45,9 +47,11 @@ impl Description {
             }
             Takes::Sound => config.extras.audio = Some(AudioConfig { bands: settings.get_or("num_mel_bins", 80)? }),
         }
+        (family.read_rest)(&settings, &mut config)?;
+        let decoder = family.decoder.map(|decoder| (decoder.read)(&settings, &config)).transpose()?;
         let tokenizer_class = settings.get("tokenizer_class")?;
         let weights_file = settings.get("transformers_weights")?;
-        Ok(Self { family, model_type, config, zero, tokenizer_class, weights_file })
+        Ok(Self { family, model_type, config, decoder, zero, tokenizer_class, weights_file })
     }
 }
 
@@ -127,7 +131,13 @@ fn size(settings: &Settings, (key, default): (&str, usize)) -> Result<usize> {
 }
 
 fn activation(settings: &Settings, (key, default): (&str, &str)) -> Result<Activation> {
-    match settings.get_or(key, default.to_owned())?.as_str() {
+    activation_named(key, &settings.get_or(key, default.to_owned())?)
+}
+
+/// `key` is where config.json has the name.
+pub fn activation_named(key: &str, name: &str) -> Result<Activation> {
+    match name {
+        "silu" | "swish" => Ok(Activation::Silu),
         "relu" => Ok(Activation::Relu),
         "gelu" | "gelu_python" => Ok(Activation::Gelu),
         "gelu_new" | "gelu_fast" | "gelu_accurate" | "gelu_pytorch_tanh" | "gelu_python_tanh" => {
@@ -177,7 +187,7 @@ fn read_patch_stem(settings: &Settings, config: &Config) -> Result<ImageConfig> 
 }
 
 /// The side of a square that is given as one number, or as two equal ones.
-fn square_side(settings: &Settings, key: &str, default: usize) -> Result<usize> {
+pub fn square_side(settings: &Settings, key: &str, default: usize) -> Result<usize> {
     match settings.get::<[usize; 2]>(key) {
         Ok(Some([height, width])) if height == width => Ok(height),
         Ok(Some(_)) => Err(unsupported(format!("{key} is not square"))),

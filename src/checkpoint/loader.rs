@@ -8,6 +8,7 @@ use super::preprocessor::{self, PREPROCESSOR_FILE, PROCESSOR_FILE};
 use super::settings::Settings;
 use super::tokenizer::{self, TokenizerFiles};
 use super::weights::{PartialModel, is_plain_name};
+use super::writing::{self, GENERATION_FILE};
 use super::{Checkpoint, overridden};
 use crate::config::Options;
 use crate::error::{Error, Result, ensure, fail};
@@ -28,6 +29,7 @@ enum Step {
     Config,
     /// One of the tokenizer's files.
     Tokenizer(&'static str),
+    Generation,
     Processor,
     Preprocessor,
     /// The file at this index of [`WEIGHT_FILES`].
@@ -44,10 +46,11 @@ enum Step {
 /// A loader that has failed is of no further use.
 pub struct Loader {
     options: Options,
+    reads_decoder: bool,
     step: Step,
     /// There from when config.json has been read.
     model: Option<PartialModel>,
-    /// There if the model takes text.
+    /// There if the model takes or writes text.
     tokenizer: Option<TokenizerFiles>,
     /// A file that is read whole, or a safetensors header.
     buffer: Vec<u8>,
@@ -55,7 +58,12 @@ pub struct Loader {
 
 impl Loader {
     pub fn new(options: Options) -> Self {
-        Self { options, step: Step::Config, model: None, tokenizer: None, buffer: Vec::new() }
+        Self { options, reads_decoder: true, step: Step::Config, model: None, tokenizer: None, buffer: Vec::new() }
+    }
+
+    /// Of an encoder-decoder, this loader takes the encoder alone.
+    pub fn without_decoder(self) -> Self {
+        Self { reads_decoder: false, ..self }
     }
 
     /// The name of the next file. config.json is first, so that a model is refused before its large download.
@@ -63,6 +71,7 @@ impl Loader {
         let name = match &self.step {
             Step::Config => CONFIG_FILE,
             Step::Tokenizer(file) => file,
+            Step::Generation => GENERATION_FILE,
             Step::Processor => PROCESSOR_FILE,
             Step::Preprocessor => PREPROCESSOR_FILE,
             Step::UsualWeights(choice) => WEIGHT_FILES[*choice],
@@ -75,7 +84,7 @@ impl Loader {
 
     /// Whether the wanted file is about the model's input, so that the model loads without it.
     pub fn wanted_is_optional(&self) -> bool {
-        matches!(self.step, Step::Tokenizer(_) | Step::Processor | Step::Preprocessor)
+        matches!(self.step, Step::Tokenizer(_) | Step::Generation | Step::Processor | Step::Preprocessor)
     }
 
     /// Whether, by the files so far, [`finish`](Self::finish) will make a pretrained tokenizer.
@@ -88,6 +97,7 @@ impl Loader {
         self.step = match self.step.clone() {
             Step::Config => fail!(BadFile, "config.json is missing, so nothing says what the model is."),
             Step::Tokenizer(file) => self.step_after_tokenizer(file),
+            Step::Generation => self.step_after_text(),
             Step::Processor => Step::Preprocessor,
             Step::Preprocessor => self.apply_preprocessor(&Settings::default())?,
             Step::UsualWeights(choice) if choice + 1 < WEIGHT_FILES.len() => Step::UsualWeights(choice + 1),
@@ -194,6 +204,7 @@ impl Loader {
         self.step = match self.step.clone() {
             Step::Config => self.read_config(bytes)?,
             Step::Tokenizer(file) => self.read_tokenizer_file(file, bytes)?,
+            Step::Generation => self.read_generation(&Settings::parse(bytes)?)?,
             Step::Processor => self.read_processor(&Settings::parse(bytes)?)?,
             Step::Preprocessor => self.apply_preprocessor(&Settings::parse(bytes)?)?,
             Step::UsualWeights(_) | Step::NamedWeights(_) if name.ends_with(".json") => {
@@ -207,7 +218,10 @@ impl Loader {
     }
 
     fn read_config(&mut self, bytes: &[u8]) -> Result<Step> {
-        let description = Description::read(Settings::parse(bytes)?)?;
+        let mut description = Description::read(Settings::parse(bytes)?)?;
+        if !self.reads_decoder && description.decoder.take().is_some() {
+            description.config.extras.why_no_decoder = Some("this copy was stored without it".to_owned());
+        }
         match description.config.validate() {
             // The fault is the file's, and not that of the user's options.
             Err(error @ Error::InvalidConfig { .. }) => fail!(BadFile, "{error}"),
@@ -220,7 +234,7 @@ impl Loader {
         let encoder = Encoder::blank(config)?;
 
         let mut next = Step::Processor;
-        if description.family.takes == Takes::Text {
+        if description.family.takes == Takes::Text || description.decoder.is_some() {
             self.tokenizer = Some(TokenizerFiles::new(&description));
             next = Step::Tokenizer(tokenizer::CONFIG_FILE);
         }
@@ -238,7 +252,22 @@ impl Loader {
     fn step_after_tokenizer(&mut self, file: &str) -> Step {
         match self.tokenizer.as_ref().and_then(|files| files.file_after(file)) {
             Some(next) => Step::Tokenizer(next),
-            None => self.first_weights_step(),
+            None if started(&mut self.model).description.decoder.is_some() => Step::Generation,
+            None => self.step_after_text(),
+        }
+    }
+
+    fn read_generation(&mut self, settings: &Settings) -> Result<Step> {
+        if let Some(decoder) = &mut started(&mut self.model).description.decoder {
+            decoder.writing = writing::read(settings, decoder.writing.start, &decoder.writing.ends)?;
+        }
+        Ok(self.step_after_text())
+    }
+
+    fn step_after_text(&mut self) -> Step {
+        match started(&mut self.model).description.family.takes {
+            Takes::Text => self.first_weights_step(),
+            Takes::Images | Takes::Sound => Step::Processor,
         }
     }
 

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use super::loader::{CONFIG_FILE, WEIGHT_FILES};
 use super::preprocessor::{PREPROCESSOR_FILE, PROCESSOR_FILE};
 use super::tokenizer;
+use super::writing::GENERATION_FILE;
 use crate::error::{Result, fail};
 use crate::formats::extension;
 
@@ -45,7 +46,7 @@ impl<'n> Path<'n> {
     /// Whether it says how to prepare the model's input.
     fn is_about_input(&self) -> bool {
         let file = self.file.as_str();
-        tokenizer::FILES.contains(&file) || [PROCESSOR_FILE, PREPROCESSOR_FILE].contains(&file)
+        tokenizer::FILES.contains(&file) || [GENERATION_FILE, PROCESSOR_FILE, PREPROCESSOR_FILE].contains(&file)
     }
 }
 

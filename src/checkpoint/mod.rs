@@ -1,6 +1,7 @@
 //! From files to an encoder and back. No family's name appears outside this folder.
 
 mod copies;
+mod decoder;
 mod description;
 mod families;
 mod loader;
@@ -16,6 +17,7 @@ mod stream;
 mod tests;
 mod tokenizer;
 mod weights;
+mod writing;
 
 pub use loader::Loader;
 pub use locate::{ensure_one_model, locate};

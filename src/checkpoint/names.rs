@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use super::description::Description;
 use super::families::{FAMILIES, Family, LayerNames};
-use super::plan::{Plan, Target, layer_slot};
+use super::plan::{Plan, Target, slot_in_layer};
 use super::{copies, unsupported};
+use crate::config::Output;
 use crate::error::{Result, fail};
-use crate::model::Encoder;
+use crate::model::{DECODER_PREFIX, Encoder};
 
 /// Where a checkpoint keeps the model's body, which is all but the task head.
 struct Body<'n> {
@@ -16,32 +17,57 @@ struct Body<'n> {
     layer_names: &'static LayerNames,
 }
 
+/// The encoder or the decoder.
+struct Stack<'a> {
+    /// What comes before our names of its slots.
+    our_prefix: &'static str,
+    outer: &'static [(&'static str, &'static str)],
+    layer_names: &'a LayerNames,
+    layers: usize,
+}
+
 /// Gives every slot its tensor. It fails if a tensor is missing, or if the body has one too many.
 pub fn plan(description: &Description, encoder: &Encoder, stored_names: &[&str]) -> Result<Plan> {
     let stored_by_modern: BTreeMap<String, &str> = stored_names.iter().map(|&name| (modern(name), name)).collect();
     let body = find_body(description.family, stored_names)?;
 
-    let mut targets = outer_targets(description.family, encoder);
-    targets.extend(layer_targets(description, body.layer_names, encoder));
-    let mut plan = Plan::new();
+    let family = description.family;
+    let stacks = stacks(family, body.layer_names, encoder);
+    let mut targets = Vec::new();
+    for stack in &stacks {
+        targets.extend(outer_targets(family, stack, encoder));
+        targets.extend(layer_targets(description, stack, encoder));
+    }
+    let mut plan = output_targets(family, encoder);
     for (name, target) in targets {
-        let name = format!("{}{name}", body.prefix);
-        let Some(&stored) = stored_by_modern.get(&name) else {
-            fail!(BadFile, "it lacks {name}, which config.json promises.")
+        let find = |name: &str| stored_by_modern.get(&format!("{}{name}", body.prefix));
+        let aliases = if name == family.outer[0].0 { family.first_table_aliases } else { &[] };
+        let Some(&stored) = find(&name).or_else(|| aliases.iter().find_map(|alias| find(alias))) else {
+            fail!(BadFile, "it lacks {}{name}, which config.json promises.", body.prefix)
         };
         plan.insert(stored.to_owned(), target);
     }
     for &stored in stored_by_modern.values() {
         if !plan.contains_key(stored) {
-            check_left_over(stored, &body, description.family, encoder.config.layers)?;
+            check_left_over(stored, body.prefix, family, &stacks)?;
         }
     }
     Ok(plan)
 }
 
+fn stacks<'a>(family: &'a Family, layer_names: &'a LayerNames, encoder: &Encoder) -> Vec<Stack<'a>> {
+    let config = &encoder.config;
+    let mut stacks = vec![Stack { our_prefix: "", outer: family.outer, layer_names, layers: config.layers }];
+    if let (Some(table), Some(decoder)) = (family.decoder, &config.extras.decoder) {
+        let layer_names = &table.layer_names;
+        stacks.push(Stack { our_prefix: DECODER_PREFIX, outer: table.outer, layer_names, layers: decoder.layers });
+    }
+    stacks
+}
+
 /// The family that bare weights belong to, if any.
 pub fn family_of(names: &[&str]) -> Option<&'static Family> {
-    FAMILIES.iter().find(|family| {
+    FAMILIES.iter().filter(|family| !family.has_common_names).find(|family| {
         let (first_table, _) = family.outer[0];
         let has_table = names.iter().any(|name| prefix_before(name, first_table).is_some());
         has_table && !bodies(family, names).is_empty()
@@ -92,12 +118,15 @@ fn find_body<'n>(family: &Family, names: &[&'n str]) -> Result<Body<'n>> {
 }
 
 /// The tensors around the layers, by their names without a prefix.
-fn outer_targets(family: &Family, encoder: &Encoder) -> Vec<(String, Target)> {
+fn outer_targets(family: &Family, stack: &Stack, encoder: &Encoder) -> Vec<(String, Target)> {
     let mut targets = Vec::new();
-    for (theirs, ours) in family.outer {
+    for (theirs, ours) in stack.outer {
         for part in ["", ".weight", ".bias"] {
-            let Some(slot) = encoder.parts.layout.slot(&format!("{ours}{part}")) else { continue };
+            let Some(slot) = encoder.parts.layout.slot(&format!("{}{ours}{part}", stack.our_prefix)) else { continue };
             let mut target = Target::new(slot.clone());
+            if *ours == "tokens.positions" {
+                target.rows_before = family.unused_positions;
+            }
             if *ours == "tokens.positions"
                 && let Some(padding_id) = encoder.config.extras.id_without_position
             {
@@ -111,19 +140,40 @@ fn outer_targets(family: &Family, encoder: &Encoder) -> Vec<(String, Target)> {
     targets
 }
 
+/// The decoder's last matrix and its bias, if the files hold them. They are outside the body, and have no prefix.
+fn output_targets(family: &Family, encoder: &Encoder) -> Plan {
+    let mut plan = Plan::new();
+    let (Some(table), Some(decoder)) = (family.decoder, &encoder.config.extras.decoder) else { return plan };
+    let matrix = (decoder.output == Output::Own).then_some(table.output);
+    for (theirs, ours) in [(matrix, "output.weight"), (table.output_bias, "output.bias")] {
+        let slot = encoder.parts.layout.slot(&format!("{DECODER_PREFIX}{ours}"));
+        if let (Some(theirs), Some(slot)) = (theirs, slot) {
+            plan.insert(theirs.to_owned(), Target::new(slot.clone()));
+        }
+    }
+    plan
+}
+
 /// The tensors of every layer, by their names without a prefix.
-fn layer_targets(description: &Description, names: &LayerNames, encoder: &Encoder) -> Vec<(String, Target)> {
+fn layer_targets(description: &Description, stack: &Stack, encoder: &Encoder) -> Vec<(String, Target)> {
+    let names = stack.layer_names;
+    let mut modules = names.modules.to_vec();
+    if encoder.config.extras.gated && !names.if_gated.is_empty() {
+        modules.retain(|&(_, ours)| ours != "up" && ours != "down");
+        modules.extend(names.if_gated);
+    }
     let mut targets = Vec::new();
-    for layer in 0..encoder.config.layers {
-        for (theirs, ours) in names.modules {
-            for part in ["weight", "bias"] {
-                let role = format!("{ours}.{part}");
+    for layer in 0..stack.layers {
+        let our_layer = format!("{}layers.{layer}", stack.our_prefix);
+        for (theirs, ours) in &modules {
+            for part in ["", ".weight", ".bias"] {
+                let role = format!("{ours}{part}");
                 if description.zero.contains(&role.as_str()) {
                     continue;
                 }
-                let Some(slot) = layer_slot(encoder, layer, &role) else { continue };
+                let Some(slot) = slot_in_layer(encoder, &our_layer, &role) else { continue };
                 let transposed = description.family.transposed && slot.cols > 1;
-                let name = format!("{}.{layer}.{theirs}.{part}", names.path);
+                let name = format!("{}.{layer}.{theirs}{part}", names.path);
                 targets.push((name, Target { transposed, ..Target::new(slot) }));
             }
         }
@@ -132,20 +182,24 @@ fn layer_targets(description: &Description, names: &LayerNames, encoder: &Encode
 }
 
 /// Refuses a tensor that fills no slot, unless it belongs to a task head or does not affect the output.
-fn check_left_over(stored: &str, body: &Body, family: &Family, layers: usize) -> Result<()> {
+fn check_left_over(stored: &str, prefix: &str, family: &Family, stacks: &[Stack]) -> Result<()> {
     // A task head lies outside the prefix or, if there is none, under a name that the body does not use.
-    let Some(name) = stored.strip_prefix(body.prefix) else { return Ok(()) };
+    let Some(name) = stored.strip_prefix(prefix) else { return Ok(()) };
     let root = first_key(name);
-    let has_root_of_body =
-        root == first_key(body.layer_names.path) || family.outer.iter().any(|(theirs, _)| first_key(theirs) == root);
-    if body.prefix.is_empty() && !has_root_of_body {
+    let has_root = |stack: &Stack| {
+        root == first_key(stack.layer_names.path) || stack.outer.iter().any(|(theirs, _)| first_key(theirs) == root)
+    };
+    let is_of_decoder = family.decoder.is_some_and(|decoder| root == first_key(decoder.layer_names.path));
+    if !stacks.iter().any(has_root) && (prefix.is_empty() || is_of_decoder) {
         return Ok(());
     }
     if family.ignored.iter().any(|part| name.contains(part)) {
         return Ok(());
     }
-    if layer_number(name, body.layer_names).is_some_and(|layer| layer >= layers) {
-        fail!(BadFile, "it has {stored}, but config.json says {layers} layers.");
+    for Stack { layer_names, layers, .. } in stacks {
+        if layer_number(name, layer_names).is_some_and(|layer| layer >= *layers) {
+            fail!(BadFile, "it has {stored}, but config.json says {layers} layers.");
+        }
     }
     Err(unsupported(format!("{stored} is not a part of {}", family.name)))
 }

@@ -88,16 +88,22 @@ pub const FUSED_GATE: &str = "gate_up";
 
 /// The slot for a role such as `up.weight` in one layer, if this encoder has it.
 pub fn layer_slot(encoder: &Encoder, layer: usize, role: &str) -> Option<Slot> {
+    slot_in_layer(encoder, &format!("layers.{layer}"), role)
+}
+
+/// The same for a layer that is given by our name for it, such as "decoder.layers.2".
+pub fn slot_in_layer(encoder: &Encoder, layer: &str, role: &str) -> Option<Slot> {
     let (module, part) = role.split_once('.')?;
     let path = match module {
         FUSED => "attention.query".to_owned(),
         FUSED_GATE => "feed_forward.gate".to_owned(),
         "query" | "key" | "value" | "output" | "query_norm" | "key_norm" => format!("attention.{module}"),
         "gate" | "up" | "down" => format!("feed_forward.{module}"),
+        "cross_query" | "cross_key" | "cross_value" | "cross_output" => module.replace("cross_", "cross_attention."),
         _ => module.to_owned(),
     };
     let layout = &encoder.parts.layout;
-    let slot = layout.slot(&format!("layers.{layer}.{path}.{part}"))?;
+    let slot = layout.slot(&format!("{layer}.{path}.{part}"))?;
     // The key's and the value's weights follow the query's, and the other projection follows the gate.
     Some(if module == FUSED || module == FUSED_GATE { layout.stacked_from(slot) } else { slot.clone() })
 }

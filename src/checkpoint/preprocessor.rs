@@ -87,6 +87,9 @@ pub fn apply(settings: &Settings, config: &mut Config) -> Result<()> {
     }
     if let Some(image) = &mut config.extras.image {
         let class = class_of(settings)?;
+        if image.position_side.is_some() {
+            image.size = prepared_side(settings, class, image.size)?;
+        }
         let processor = read_processor(settings, class, image.size)?;
         if processor != ImageProcessor::plain(image.size) {
             image.processor = Some(processor);
@@ -114,6 +117,22 @@ fn class_of(settings: &Settings) -> Result<&'static Class> {
     match CLASSES.iter().find(|class| class.name == name) {
         Some(class) => Ok(class),
         None => Err(unsupported(format!("{key} is \"{full_name}\", which prepares pictures in a way of its own"))),
+    }
+}
+
+/// The side of the square that the processor makes, for a model that takes any.
+fn prepared_side(settings: &Settings, class: &Class, trained_side: usize) -> Result<usize> {
+    let default = class.size.unwrap_or(trained_side);
+    let size = if settings.get_or("do_center_crop", class.crop)? {
+        read_size(settings, "crop_size", default, true)?
+    } else if settings.get_or("do_resize", true)? {
+        read_size(settings, "size", default, settings.get_or("default_to_square", class.size_is_square)?)?
+    } else {
+        return Ok(trained_side);
+    };
+    match size {
+        Resize::Exactly { width, height } if width == height => Ok(width),
+        _ => Err(unsupported("its processor makes pictures that are not square")),
     }
 }
 

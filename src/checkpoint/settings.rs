@@ -44,6 +44,11 @@ impl Settings {
         Ok(self.get(key)?.unwrap_or(default))
     }
 
+    /// The value of a key for which null means "none", and is not the same as leaving it out.
+    pub fn get_nullable<T: DeserializeOwned>(&self, key: &str, default: Option<T>) -> Result<Option<T>> {
+        if self.0.contains_key(key) { self.get(key) } else { Ok(default) }
+    }
+
     /// The dictionary that a key holds.
     pub fn section(&self, key: &str) -> Result<Option<Self>> {
         Ok(self.get(key)?.map(Self))

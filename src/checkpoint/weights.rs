@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::description::Description;
-use super::names;
 use super::plan::Plan;
 use super::settings::Settings;
 use super::stream::Stream;
+use super::{decoder, names};
 use crate::error::{Result, ensure, fail};
 use crate::formats;
 use crate::formats::safetensors::Header;
@@ -32,7 +32,10 @@ impl PartialModel {
     fn take_plan(&mut self, names: &[&str]) -> Result<Plan> {
         match self.plan.take() {
             Some(plan) => Ok(plan),
-            None => names::plan(&self.description, &self.encoder, names),
+            None => {
+                decoder::add(&self.description, &mut self.encoder, names)?;
+                names::plan(&self.description, &self.encoder, names)
+            }
         }
     }
 

@@ -54,6 +54,8 @@ pub struct LayerSpec {
     pub pattern: Attention,
     /// Keys the random directions of LSH.
     pub seed: u64,
+    /// Whether attention to an encoder's output follows the layer's own.
+    pub cross_attention: bool,
 
     pub d_ff: usize,
     pub activation: Activation,
@@ -111,6 +113,7 @@ impl Config {
             window: window.map(|window| window.radius),
             pattern: self.attention.clone(),
             seed: self.seed,
+            cross_attention: extras.is_decoder,
             d_ff: self.d_ff,
             activation: self.activation,
             gated: extras.gated,

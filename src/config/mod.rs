@@ -1,6 +1,7 @@
 //! The one description of an encoder, and the options that override it.
 
 mod causes;
+mod decoder;
 mod inputs;
 mod kinds;
 mod layer;
@@ -9,6 +10,7 @@ mod validate;
 mod variants;
 
 pub use causes::{Bug, Cause};
+pub use decoder::{DecoderConfig, Output, Writing};
 pub use inputs::*;
 pub(crate) use kinds::choice;
 pub use kinds::*;
@@ -142,6 +144,15 @@ pub struct Extras {
     pub window: Option<Window>,
     pub relative_bias: Option<RelativeBias>,
     pub rotary_scaling: Option<RotaryScaling>,
+    /// The width of the embeddings, if they are projected to d_model from another.
+    pub embedding_width: Option<usize>,
+
+    pub decoder: Option<DecoderConfig>,
+    /// Why the checkpoint's decoder was left out, if it was. It completes "…, because".
+    pub why_no_decoder: Option<String>,
+    /// Whether this is itself a decoder's config, so that its layers attend to an encoder's output too. Never stored.
+    #[serde(skip)]
+    pub is_decoder: bool,
 }
 
 /// How a picture becomes patches.
@@ -154,11 +165,14 @@ pub struct ImageConfig {
     /// None stands for [`ImageProcessor::plain`].
     #[serde(default)]
     pub processor: Option<ImageProcessor>,
+    /// Patches along one edge of the table of positions, if that is resized to fit the picture.
+    #[serde(default)]
+    pub position_side: Option<usize>,
 }
 
 impl ImageConfig {
     pub fn new(size: usize, patch: usize) -> Self {
-        Self { size, patch, mean: [0.5; 3], std: [0.5; 3], processor: None }
+        Self { size, patch, mean: [0.5; 3], std: [0.5; 3], processor: None, position_side: None }
     }
 
     /// Patches along one edge.
@@ -230,6 +244,13 @@ impl Config {
     /// The width of Q, K and V together.
     pub(crate) fn qkv_width(&self) -> usize {
         self.inner_width() + 2 * self.key_width()
+    }
+
+    /// The bytes that one block has in use at once, for each token.
+    pub(crate) fn block_bytes(&self) -> u64 {
+        let attention = self.qkv_width() as u64 + 2 * self.inner_width() as u64;
+        let feed_forward = (2 + u64::from(self.extras.gated)) * self.d_ff as u64;
+        4 * (9 * self.d_model as u64 + attention + feed_forward)
     }
 
     /// Whether the layers themselves tell positions apart, by rotation or by a bias.

@@ -103,7 +103,8 @@ impl Config {
         self.check_attention(names)?;
         self.check_rotary(names)?;
         self.check_variants(names)?;
-        self.check_extras(names)
+        self.check_extras(names)?;
+        self.check_decoder(names)
     }
 
     fn check_sizes(&self, names: Names) -> Checked {
@@ -207,9 +208,24 @@ impl Config {
         Ok(())
     }
 
+    fn check_decoder(&self, names: Names) -> Checked {
+        let (Some(decoder), Some(config)) = (&self.extras.decoder, self.decoder_config()) else { return Ok(()) };
+        let vocabulary = of_files("the decoder's vocabulary");
+        names.within(vocabulary, decoder.vocab_size, 1, WIDTH)?;
+        let is_shared = self.vocab_size == decoder.vocab_size && self.extras.embedding_width.is_none();
+        let mut known = decoder.writing.clone();
+        known.keep_within(decoder.vocab_size);
+        if !(is_shared || self.vocab_size == 0) || known != decoder.writing {
+            return refuse(vocabulary, "The decoder's vocabulary does not fit the rest of the model.".to_owned());
+        }
+        config.check(names)
+    }
+
     fn check_extras(&self, names: Names) -> Checked {
         names.within(of_files("the number of token types"), self.extras.token_types, 0, 1024)?;
+        names.within(of_files("the width of the embeddings"), self.extras.embedding_width.unwrap_or(1), 1, WIDTH)?;
         if let Some(image) = &self.extras.image {
+            names.within(of_files("the side of the table of positions"), image.position_side.unwrap_or(1), 1, 2048)?;
             names.within(of_files("the image size"), image.size, 1, 2048)?;
             names.within(of_files("the patch size"), image.patch, 1, image.size)?;
             names.within(of_files("the number of patches"), image.side().pow(2), 1, limits::TOKENS / 2)?;

@@ -199,7 +199,7 @@ impl Trace {
         if site.queries_of(spec.item).iter().any(|token| token.kind == Kind::Silence) {
             notes.push("Cropped to the clip: the rest of each row is on the silence after it".to_owned());
         }
-        if self.record().is_some() && !site.is_square() {
+        if self.record().is_some() && !site.is_square() && self.kind() != crate::trace::SiteKind::Cross {
             notes.push("Columns are Linformer's slots, each a mix of all tokens".to_owned());
         }
         if spec.measure == Measure::Rollout && self.rollout_group() > 1 {

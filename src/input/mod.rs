@@ -6,11 +6,13 @@ mod image;
 pub mod pieces;
 mod prepare;
 mod resample;
+mod target;
 mod text;
 pub mod token;
 
 pub use image::{Image, patches, seen_shares};
 pub use prepare::{Prepared, prepare};
+pub use target::Target;
 pub use text::{Tokenizer, words};
 
 /// What to run through a model. Text may share it with a picture or a sound.
@@ -29,6 +31,9 @@ pub struct Input {
     pub(crate) types: Option<Vec<Vec<u32>>>,
     pub(crate) image: Option<Image>,
     pub(crate) audio: Option<audio::Audio>,
+    pub(crate) decoder_text: Option<String>,
+    /// One list for each item of the batch.
+    pub(crate) decoder_ids: Option<Vec<Vec<u32>>>,
 }
 
 impl Input {
@@ -70,6 +75,16 @@ impl Input {
     /// Adds sentence B.
     pub fn with_pair(self, pair: impl Into<String>) -> Self {
         Self { pair: Some(pair.into()), ..self }
+    }
+
+    /// Gives a decoder this answer, after its start tokens, in place of the one that it would write.
+    pub fn with_decoder_text(self, text: impl Into<String>) -> Self {
+        Self { decoder_text: Some(text.into()), ..self }
+    }
+
+    /// Gives a decoder these ids as they are, start token included: one list for each item of the batch.
+    pub fn with_decoder_ids(self, ids: Vec<Vec<u32>>) -> Self {
+        Self { decoder_ids: Some(ids), ..self }
     }
 
     /// Pads text or ids to at least this many tokens.

@@ -241,7 +241,7 @@ fn of_ids(batch: &[Vec<u32>], config: &Config, tokenizer: &Tokenizer) -> Result<
     Ok(items)
 }
 
-fn of_text(text: &str, pair: Option<&str>, config: &Config, tokenizer: &Tokenizer) -> Result<Encoded> {
+pub(super) fn of_text(text: &str, pair: Option<&str>, config: &Config, tokenizer: &Tokenizer) -> Result<Encoded> {
     if let Some(reason) = &config.extras.text.refusal {
         fail!(Unsupported, "This model's text cannot be tokenized exactly here: {reason}. Give it ids from Python.");
     }

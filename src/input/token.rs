@@ -105,7 +105,7 @@ fn ends_in_a_word(token: &Token) -> bool {
 
 /// `in_word` says that a word is under way, which only a space or a sign would end.
 fn label(text: &str, in_word: bool) -> Token {
-    if SPECIAL.contains(&text) {
+    if SPECIAL.contains(&text) || (text.starts_with("<|") && text.ends_with("|>")) {
         return Token::new(text, Kind::Special);
     }
     match text.strip_prefix("##") {

@@ -87,12 +87,13 @@ fn image(value: &JsValue) -> Result<Option<Image>> {
 struct Fields {
     text: Option<String>,
     pair: Option<String>,
+    decoder_text: Option<String>,
     pad_to: Option<usize>,
     shape: Option<[usize; 3]>,
     lengths: Option<Vec<usize>>,
     sample_rate: Option<usize>,
     /// Never given here. It is listed so that the message for an unknown field offers it.
-    #[serde(rename = "ids", alias = "vectors", alias = "image", alias = "audio")]
+    #[serde(rename = "ids", alias = "decoderIds", alias = "vectors", alias = "image", alias = "audio")]
     _lists: Option<()>,
 }
 
@@ -111,6 +112,8 @@ pub fn input(value: &JsValue) -> Result<Input> {
         pair: fields.pair,
         pad_to: fields.pad_to,
         ids: ids(&field(value, "ids"))?,
+        decoder_text: fields.decoder_text,
+        decoder_ids: ids(&field(value, "decoderIds"))?,
         vectors: vectors.zip(fields.shape),
         lengths: fields.lengths,
         image: image(&field(value, "image"))?,

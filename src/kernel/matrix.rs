@@ -66,6 +66,12 @@ impl Matrix {
         part
     }
 
+    /// With the rows of another matrix, which is as wide, under its own.
+    pub fn followed_by(mut self, more: &Self) -> Self {
+        self.data.extend_from_slice(&more.data);
+        Self::new(self.rows + more.rows, more.cols, self.data)
+    }
+
     /// Adds `part` to the rectangle whose first cell is (`row`, `col`).
     pub fn add_at(&mut self, row: usize, col: usize, part: &Self) {
         for offset in 0..part.rows {

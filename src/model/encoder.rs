@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use super::decoder::{Decoder, NextToken};
 use super::stem::Stems;
 use super::{Activations, Batch, Block, init};
 use crate::config::{Attention, Config};
 use crate::error::{Result, ensure};
 use crate::kernel::Matrix;
 use crate::limits;
-use crate::nn::{Gradients, LayerNorm, Layout, Linear, Pass, Sequences, Weights, Wiring};
+use crate::nn::{Gradients, LayerNorm, Layout, Linear, Memory, Pass, Sequences, Weights, Wiring};
 
 /// The layers of an encoder, which refer to its weights by id.
 #[derive(Debug)]
@@ -19,6 +20,9 @@ pub struct Parts {
     final_norm: Option<LayerNorm>,
     /// From states to a score for each token of the vocabulary. Only a model trained here has one.
     pub readout: Option<Linear>,
+    pub(super) decoder: Option<Decoder>,
+    /// Only a decoder's own parts have it.
+    pub(super) next_token: Option<NextToken>,
 }
 
 /// Cloning one shares its weights until either copy changes them.
@@ -27,6 +31,8 @@ pub struct Encoder {
     pub config: Config,
     pub parts: Arc<Parts>,
     pub weights: Arc<Weights>,
+    /// Set if this is a decoder at work on an encoder's output. See [`decoder_on`](Self::decoder_on).
+    pub(super) memory: Option<Arc<Memory>>,
 }
 
 /// A pass that has got as far as some layer.
@@ -42,12 +48,19 @@ pub struct Progress {
 impl Parts {
     fn new(config: &Config) -> Self {
         let mut layout = Layout::default();
-        let stems = Stems::new(&mut layout, config);
-        let blocks = config.layer_specs().into_iter().map(|spec| Block::new(&mut layout, spec)).collect();
-        let final_norm = config.final_norm.then(|| LayerNorm::new(&mut layout, "final_norm", config.norm_spec()));
+        let mut parts = Self::stack(&mut layout, config);
         let trained = config.extras.training.is_some();
-        let readout = trained.then(|| Linear::new(&mut layout, "readout", config.d_model, config.vocab_size));
-        Self { layout, stems, blocks, final_norm, readout }
+        parts.readout = trained.then(|| Linear::new(&mut layout, "readout", config.d_model, config.vocab_size));
+        parts.decoder = Decoder::new(&mut layout, config);
+        Self { layout, ..parts }
+    }
+
+    /// The stems, the blocks and the final norm. Their parameters are added to `layout`, and their own stays empty.
+    pub(super) fn stack(layout: &mut Layout, config: &Config) -> Self {
+        let stems = Stems::new(layout, config);
+        let blocks = config.layer_specs().into_iter().map(|spec| Block::new(layout, spec)).collect();
+        let final_norm = config.final_norm.then(|| LayerNorm::new(layout, "final_norm", config.norm_spec()));
+        Self { layout: Layout::default(), stems, blocks, final_norm, readout: None, decoder: None, next_token: None }
     }
 }
 
@@ -59,7 +72,7 @@ impl Encoder {
         let bytes = parts.layout.count(|_| true).saturating_mul(4);
         limits::reserve("This model", bytes, 4 * limits::PARAMETERS)?;
         let weights = parts.layout.allocate();
-        Ok(Self { config, parts: Arc::new(parts), weights: Arc::new(weights) })
+        Ok(Self { config, parts: Arc::new(parts), weights: Arc::new(weights), memory: None })
     }
 
     /// An untrained encoder.
@@ -89,7 +102,7 @@ impl Encoder {
         let parts = Arc::new(Parts::new(&config));
         let fits = parts.layout.has_arrays_of(&self.parts.layout);
         ensure!(fits, InvalidConfig, "That config needs other tensors than these weights have.");
-        Ok(Self { config, parts, weights: Arc::clone(&self.weights) })
+        Ok(Self { config, parts, weights: Arc::clone(&self.weights), memory: None })
     }
 
     /// Checks that sequences of this length suit the attention pattern.
@@ -117,15 +130,13 @@ impl Encoder {
 
     /// The bytes that one block has in use at once, for each token.
     pub fn block_bytes(&self) -> u64 {
-        let config = &self.config;
-        let attention = config.qkv_width() as u64 + 2 * config.inner_width() as u64;
-        let feed_forward = (2 + u64::from(config.extras.gated)) * config.d_ff as u64;
-        4 * (9 * config.d_model as u64 + attention + feed_forward)
+        self.config.block_bytes()
     }
 
     /// A pass with no dropout.
     pub fn pass<'a>(&'a self, wiring: &'a Wiring, sequences: &'a Sequences) -> Pass<'a> {
-        Pass { weights: &self.weights, wiring, sequences, dropout: None, keep_maps: false }
+        let memory = self.memory.as_deref();
+        Pass { weights: &self.weights, wiring, sequences, dropout: None, keep_maps: false, memory, past: None }
     }
 
     /// Turns the input into vectors, ready for layer 0.

@@ -2,11 +2,16 @@
 
 mod batch;
 mod block;
+mod decoder;
 mod encoder;
 mod init;
 pub mod positions;
+mod resize;
 mod stem;
+mod writer;
 
 pub use batch::{Batch, Media};
 pub use block::{Activations, Block};
+pub use decoder::DECODER_PREFIX;
 pub use encoder::{Encoder, Progress};
+pub use writer::Writer;

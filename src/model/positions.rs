@@ -1,5 +1,6 @@
 //! What tells a token its place.
 
+use super::resize::resized;
 use crate::config::{Config, Positions};
 use crate::kernel::{Matrix, add_scaled};
 use crate::nn::wiring::PositionAxis;
@@ -49,6 +50,12 @@ pub struct PositionTable {
 #[derive(Debug, Clone, Copy)]
 enum Source {
     Learned(Id),
+    /// A table that was learned for a square of patches with the side `from`. Such a model is never trained here.
+    Resized {
+        table: Id,
+        from: usize,
+        to: usize,
+    },
     Sinusoids,
     /// Sinusoids over a square of patches with this side.
     Grid(usize),
@@ -57,10 +64,15 @@ enum Source {
 impl PositionTable {
     pub fn new(layout: &mut Layout, stem: &str, config: &Config, count: usize, grid: Option<usize>) -> Self {
         let width = config.d_model;
+        let learned_side = config.extras.image.as_ref().and_then(|image| image.position_side);
         let source = match config.positions {
-            Positions::Learned => {
-                Some(Source::Learned(layout.add(format!("{stem}.positions"), Role::Table, count, width)))
-            }
+            Positions::Learned => match learned_side.zip(grid) {
+                Some((from, to)) => {
+                    let table = layout.add(format!("{stem}.positions"), Role::Table, 1 + from * from, width);
+                    Some(Source::Resized { table, from, to })
+                }
+                None => Some(Source::Learned(layout.add(format!("{stem}.positions"), Role::Table, count, width))),
+            },
             Positions::Sinusoidal => Some(grid.map_or(Source::Sinusoids, Source::Grid)),
             Positions::None | Positions::Rotary | Positions::RotaryPairs => None,
         };
@@ -71,6 +83,7 @@ impl PositionTable {
     fn first(&self, count: usize, weights: &Weights) -> Option<Matrix> {
         Some(match self.source? {
             Source::Learned(id) => Matrix::new(count, self.width, weights[id][..count * self.width].to_vec()),
+            Source::Resized { table, from, to } => resized(&weights[table], self.width, from, to),
             Source::Sinusoids => sinusoidal(count, self.width),
             Source::Grid(side) => sinusoidal_grid(side, self.width),
         })
@@ -79,7 +92,11 @@ impl PositionTable {
     /// What this pass adds to the `tokens` rows of one item. `None` if the model has no positions.
     pub fn added_to(&self, item: usize, tokens: usize, pass: &Pass) -> Option<Matrix> {
         match pass.wiring.input.positions {
-            PositionAxis::Tokens => self.first(tokens, pass.weights),
+            PositionAxis::Tokens => {
+                let first = pass.first_position();
+                let table = self.first(first + tokens, pass.weights)?;
+                Some(if first == 0 { table } else { table.cut(first..first + tokens, 0..self.width) })
+            }
             PositionAxis::Items => {
                 let place = item % self.count;
                 let table = self.first(place + 1, pass.weights)?;

@@ -5,10 +5,10 @@ use super::masks::{Masks, Triangle};
 use super::pattern::Pattern;
 use super::projections::{self, Projections};
 use super::relative_bias::{Bias, BiasTable};
-use super::split::{Columns, HeadIndex, join, split};
+use super::split::{Columns, HeadIndex, split};
 use super::wiring::{PaddingMask, Softmax};
 use super::wrong_softmax::{OtherHead, WrongSoftmax};
-use super::{Gradients, Head, Layout, Linear, Pass, Sublayer};
+use super::{Backward, Gradients, Head, Layout, Linear, Pass, Sublayer, multi_head};
 use crate::config::{Attention, LayerSpec};
 use crate::kernel::{Matrix, parallel};
 
@@ -37,31 +37,16 @@ impl Sublayer for SelfAttention {
 
     fn forward(&self, x: &Matrix, pass: &Pass) -> (Matrix, AttentionActivations) {
         let qkv = self.qkv.forward(x, pass.weights);
-
         let keep_maps = pass.keep_maps && !self.is_sparse(pass.sequences.tokens);
-        let active = self.active_heads(pass);
-        let results = parallel::map(active.len(), |task| {
-            let head = self.head(&qkv, active[task].item, active[task].head, pass);
-            let mut map = keep_maps.then(|| Vec::with_capacity(head.q.rows * head.k.rows));
-            let output = head.forward(map.as_mut());
-            (output, map.map(|map| Matrix::new(head.q.rows, head.k.rows, map)))
-        });
-
-        let columns = Columns::of_queries(&self.spec);
-        let mut joined_heads = Matrix::zeros(x.rows, columns.width());
-        let map_count = if keep_maps { pass.sequences.items() * self.spec.heads } else { 0 };
-        let mut maps = vec![Matrix::default(); map_count];
-        for (index, (output, map)) in active.into_iter().zip(results) {
-            join(&mut joined_heads, columns, index, &output, &self.spec, pass);
-            if let Some(map) = map {
-                maps[index.item * self.spec.heads + index.head] = map;
-            }
-        }
-
+        let active = multi_head::active(&self.spec, &pass.wiring.silenced, pass);
+        let head = |index: HeadIndex| self.head(&qkv, index.item, index.head, pass);
+        let (joined_heads, maps) = multi_head::forward(&active, &head, keep_maps, &self.spec, pass);
         let y = self.output.forward(&joined_heads, pass.weights);
         (y, AttentionActivations { qkv, joined_heads, maps })
     }
+}
 
+impl Backward for SelfAttention {
     fn backward(
         &self,
         x: &Matrix,
@@ -73,7 +58,7 @@ impl Sublayer for SelfAttention {
         let spec = &self.spec;
         let d_joined = self.output.backward(&kept.joined_heads, dy, pass.weights, gradients);
 
-        let active = self.active_heads(pass);
+        let active = multi_head::active(spec, &pass.wiring.silenced, pass);
         let results = parallel::map(active.len(), |task| {
             let head = self.head(&kept.qkv, active[task].item, active[task].head, pass);
             head.backward(&split(&d_joined, Columns::of_queries(spec), active[task], spec, pass))
@@ -123,8 +108,9 @@ impl SelfAttention {
 
     fn bias(&self, head: usize, pass: &Pass) -> Option<Bias> {
         let table = self.bias.as_ref().filter(|_| pass.wiring.has_positions())?;
-        let tokens = pass.sequences.tokens;
-        Some(table.of_head(head, 0..tokens, tokens, pass.weights))
+        let first = pass.first_position();
+        let end = first + pass.sequences.tokens;
+        Some(table.of_head(head, first..end, end, pass.weights))
     }
 
     fn all_heads(&self, qkv: &Matrix, item: usize, pass: &Pass) -> Vec<OtherHead> {
@@ -163,8 +149,8 @@ impl SelfAttention {
         let wiring = pass.wiring_of(&self.spec);
         let lengths = &pass.sequences.lengths;
         let real_queries = lengths[index.item];
-        if matches!(self.spec.pattern, Attention::Linformer { .. }) {
-            // Slots hold no padding, and have no order for a triangle to follow.
+        if matches!(self.spec.pattern, Attention::Linformer { .. }) || pass.past.is_some() {
+            // Slots hold no padding, and have no order for a triangle to follow. Nor is a cached key ever hidden.
             return Masks { triangle: Triangle::Neither, padding: wiring.padding, real_queries, real_keys: keys };
         }
         let real_keys = match wiring.padding {
@@ -179,19 +165,6 @@ impl SelfAttention {
             Triangle::Neither
         };
         Masks { triangle, padding: wiring.padding, real_queries, real_keys }
-    }
-
-    /// Every head of every item, but the silenced ones.
-    fn active_heads(&self, pass: &Pass) -> Vec<HeadIndex> {
-        let mut active = Vec::new();
-        for item in 0..pass.sequences.items() {
-            for head in 0..self.spec.heads {
-                if !pass.wiring.silenced.contains(&(self.spec.index, head)) {
-                    active.push(HeadIndex { item, head });
-                }
-            }
-        }
-        active
     }
 
     /// LSH's random directions for one head.

@@ -2,7 +2,7 @@
 //!
 //! With a gate it is (activation(xW₁ + b₁) ⊙ (xV + c))W₂ + b₂ (Shazeer 2020).
 
-use super::{Gradients, Layout, Linear, Pass, Sublayer};
+use super::{Backward, Gradients, Layout, Linear, Pass, Sublayer};
 use crate::config::{Activation, LayerSpec};
 use crate::kernel::{Matrix, activate, multiply_by_slope, multiply_each};
 
@@ -86,7 +86,9 @@ impl Sublayer for FeedForward {
         let y = self.down.forward(&activated, pass.weights);
         (y, FeedForwardActivations { hidden })
     }
+}
 
+impl Backward for FeedForward {
     fn backward(
         &self,
         x: &Matrix,

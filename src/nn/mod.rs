@@ -1,6 +1,7 @@
 //! The operations of an encoder, each with its backward pass beside its forward pass.
 
 mod attention;
+mod cross_attention;
 mod dropout;
 mod feed_forward;
 mod head;
@@ -9,6 +10,7 @@ mod linear;
 mod linformer;
 mod lsh;
 mod masks;
+mod multi_head;
 mod norm;
 mod parameters;
 mod pass;
@@ -24,13 +26,15 @@ pub mod wiring;
 mod wrong_softmax;
 
 pub use attention::{AttentionActivations, SelfAttention};
+pub use cross_attention::{CrossAttention, Memory};
 pub use dropout::Dropout;
 pub use feed_forward::{FeedForward, FeedForwardActivations};
 pub use head::Head;
+pub use layer_scale::LayerScale;
 pub use linear::Linear;
 pub use norm::LayerNorm;
 pub use parameters::{Gradients, Id, Layout, Role, Slot, Weights};
-pub use pass::{Pass, Sequences};
-pub use residual::{Residual, ResidualActivations, Sublayer};
+pub use pass::{Pass, Past, Sequences};
+pub use residual::{Backward, Residual, ResidualActivations, Sublayer};
 pub use row::Row;
 pub use wiring::Wiring;

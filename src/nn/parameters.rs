@@ -71,6 +71,8 @@ impl Slot {
 pub struct Layout {
     pub slots: Vec<Slot>,
     arrays: Vec<ArrayShape>,
+    /// What is put before the name of each slot that is added.
+    pub prefix: &'static str,
 }
 
 #[derive(Debug, PartialEq)]
@@ -96,7 +98,7 @@ impl Layout {
 
     /// The same for a parameter that several layers use. Only the first of them adds it.
     pub fn add_shared(&mut self, name: String, role: Role, rows: usize, cols: usize) -> Id {
-        match self.slot(&name) {
+        match self.slot(&format!("{}{name}", self.prefix)) {
             Some(slot) => slot.id,
             None => self.add(name, role, rows, cols),
         }
@@ -107,6 +109,7 @@ impl Layout {
         let id = Id(self.arrays.len());
         let mut first_row = 0;
         for (name, rows) in bands {
+            let name = format!("{}{name}", self.prefix);
             self.slots.push(Slot { name, role, rows, cols, id, first_row });
             first_row += rows;
         }

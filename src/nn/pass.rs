@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use super::wiring::LayerWiring;
-use super::{Dropout, Weights, Wiring};
+use super::{Dropout, Memory, Weights, Wiring};
 use crate::config::LayerSpec;
+use crate::kernel::Matrix;
 
 /// How a batch lies in a matrix: item after item, `tokens` rows each.
 #[derive(Debug, Clone, PartialEq)]
@@ -43,6 +44,15 @@ impl Sequences {
     }
 }
 
+/// The key cache: what a decoder keeps of the tokens so far, so that the next one can be run alone.
+#[derive(Debug)]
+pub struct Past {
+    /// The item of the encoder's batch that is being answered.
+    pub item: usize,
+    /// For each layer, Q, K and V side by side, with a row for each token so far.
+    pub qkv: Vec<Matrix>,
+}
+
 #[derive(Clone, Copy)]
 pub struct Pass<'a> {
     pub weights: &'a Weights,
@@ -50,14 +60,23 @@ pub struct Pass<'a> {
     pub sequences: &'a Sequences,
     /// Set only in training.
     pub dropout: Option<Dropout>,
-    /// Whether attention hands back its maps too. They must be dense.
+    /// Whether attention hands back its maps too.
     pub keep_maps: bool,
+    /// Set only in a decoder.
+    pub memory: Option<&'a Memory>,
+    /// Set only while a decoder writes. The pass is then of one token.
+    pub past: Option<&'a Past>,
 }
 
 impl<'a> Pass<'a> {
     /// The switches of one layer.
     pub fn wiring_of(&self, spec: &LayerSpec) -> &'a LayerWiring {
         &self.wiring.layers[spec.index]
+    }
+
+    /// The position of each item's first token.
+    pub fn first_position(&self) -> usize {
+        self.past.map_or(0, |past| past.qkv[0].rows)
     }
 
     /// Applies training's dropout. The same `name` gets the same mask, so this is its own backward pass.

@@ -76,6 +76,11 @@ impl Projections {
             None => lsh::unit_rows(&q),
         };
         let mut v = split(qkv, self.values, key_index, &self.spec, pass);
+        if let (Some(past), Some(keys)) = (pass.past, &self.keys) {
+            let earlier = &past.qkv[self.spec.index];
+            k = keys.columns.cut(earlier, 0..earlier.rows, key_index.head).followed_by(&k);
+            v = self.values.cut(earlier, 0..earlier.rows, key_index.head).followed_by(&v);
+        }
         if let Some(linformer) = &self.linformer {
             let length = pass.sequences.lengths[index.item];
             k = linformer.keys.forward(&k, length, pass.weights);

@@ -12,7 +12,10 @@ pub trait Sublayer {
     type Activations;
 
     fn forward(&self, x: &Matrix, pass: &Pass) -> (Matrix, Self::Activations);
+}
 
+/// A sublayer that can be trained. A decoder's cross-attention is only ever run.
+pub trait Backward: Sublayer {
     /// Accumulates the parameters' gradients, and returns dx.
     fn backward(
         &self,
@@ -92,7 +95,9 @@ impl<F: Sublayer> Residual<F> {
         kept.sum = sum;
         (y, kept)
     }
+}
 
+impl<F: Backward> Residual<F> {
     pub fn backward(
         &self,
         kept: &ResidualActivations<F::Activations>,

@@ -10,6 +10,8 @@ pub struct Wiring {
     pub final_norm: NormAxis,
     /// (layer, head) pairs whose output is zeroed.
     pub silenced: Vec<(usize, usize)>,
+    /// The same for a decoder's cross-attention.
+    pub silenced_cross: Vec<(usize, usize)>,
 }
 
 impl Wiring {
@@ -20,6 +22,7 @@ impl Wiring {
             layers: vec![LayerWiring::default(); config.layers],
             final_norm: NormAxis::default(),
             silenced: Vec::new(),
+            silenced_cross: Vec::new(),
         }
     }
 

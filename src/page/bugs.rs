@@ -40,7 +40,7 @@ impl Interventions {
         ablate.retain(|&(layer, head)| layer < layers && head < heads);
         ablate.sort_unstable();
         ablate.dedup();
-        RunOptions { ablate, bug: self.bug, bug_layer: self.layer_among(layers) }
+        RunOptions { ablate, bug: self.bug, bug_layer: self.layer_among(layers), ..RunOptions::default() }
     }
 }
 

@@ -53,7 +53,7 @@ impl Connections {
         let rows = pass.sequences.all_real().take(SAMPLED_TOKENS).collect();
         let sampler = Sampler { block, block_input, pass, rows };
         Self {
-            attention: sampler.connection(block.attention.norm.as_ref(), &kept.attention, &kept.feed_forward.input),
+            attention: sampler.connection(block.attention.norm.as_ref(), &kept.attention, kept.attended()),
             feed_forward: sampler.connection(block.feed_forward.norm.as_ref(), &kept.feed_forward, &progress.state),
             input_is_embeddings: block_input.data == progress.embeddings.data,
             output_is_embeddings: progress.state.data == progress.embeddings.data,

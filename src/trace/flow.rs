@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::kernel::{Matrix, add_scaled, dot};
 use crate::model::Activations;
-use crate::nn::Sequences;
+use crate::nn::{AttentionActivations, ResidualActivations, Sequences};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Flow {
@@ -23,15 +23,21 @@ pub struct Flow {
 }
 
 impl Flow {
-    pub fn measure(kept: &Activations, output: &Matrix, sequences: &Sequences) -> Self {
-        let input = &kept.attention.input;
-        let attended = &kept.feed_forward.input;
+    /// `attention` is the layer's own or its cross-attention, and `attended` the states just after that.
+    pub fn measure(
+        attention: &ResidualActivations<AttentionActivations>,
+        attended: &Matrix,
+        kept: &Activations,
+        output: &Matrix,
+        sequences: &Sequences,
+    ) -> Self {
+        let input = &attention.input;
         let input_rms = rms(input, sequences);
         let items = (0..sequences.items()).map(|item| sequences.real(item));
         Self {
             input_rms,
-            attention_scale: rms(&kept.attention.branch, sequences) / input_rms,
-            feed_forward_scale: rms(&kept.feed_forward.branch, sequences) / rms(attended, sequences),
+            attention_scale: rms(&attention.branch, sequences) / input_rms,
+            feed_forward_scale: rms(&kept.feed_forward.branch, sequences) / rms(&kept.feed_forward.input, sequences),
             keep: mean(items.clone().filter_map(|rows| keep(input, attended, rows))),
             likeness: mean(items.filter_map(|rows| likeness(output, rows))),
             finite_input: is_finite(input),

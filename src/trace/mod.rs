@@ -4,6 +4,7 @@
 
 pub mod ablation;
 pub mod connections;
+mod decoding;
 pub mod flow;
 pub mod query;
 mod record;
@@ -15,6 +16,7 @@ mod site;
 pub mod survey;
 pub mod thumbnail;
 
+pub use decoding::Decoding;
 pub use record::Record;
 pub use remark::*;
 pub use rounding::Rounding;
@@ -63,15 +65,17 @@ pub struct Trace {
     record: Option<Box<Record>>,
     /// What was noticed while reading the input.
     pub(crate) remarks: Vec<Remark>,
-    /// A decoder's attention and cross-attention, where a file holds them beside this.
+    /// A decoder's attention and cross-attention, where a file or a run has them beside this.
     pub(crate) others: Vec<Arc<Self>>,
+    /// Set while a run's decoder has work left.
+    pub(crate) decoding: Option<Box<Decoding>>,
 }
 
 impl Trace {
     fn new(kind: SiteKind, sites: Vec<Site>) -> Self {
         let SiteShape { items, heads, queries, keys } = sites[0].shape;
         let shape = Shape { items, layers: sites.len(), heads, queries, keys };
-        Self { shape, kind, sites, record: None, remarks: Vec::new(), others: Vec::new() }
+        Self { shape, kind, sites, record: None, remarks: Vec::new(), others: Vec::new(), decoding: None }
     }
 
     /// The first kind of attention that `saved` has becomes the trace itself. There must be at least one site.
@@ -87,9 +91,20 @@ impl Trace {
         Self { remarks, others: traces.into_iter().map(Arc::new).collect(), ..first }
     }
 
-    /// Runs the next layer, if this is a run with one left.
+    /// Runs the next layer, or has the decoder write a token. Returns false if there was nothing left to do.
     pub(crate) fn advance(&mut self) -> bool {
-        self.record.as_mut().is_some_and(|record| record.advance())
+        let Some(record) = &mut self.record else { return false };
+        if record.advance() {
+            return true;
+        }
+        let Some(mut decoding) = self.decoding.take() else { return false };
+        if decoding.advance(record) {
+            self.decoding = Some(decoding);
+        } else {
+            self.remarks.extend(decoding.remarks());
+            self.others = decoding.into_traces();
+        }
+        true
     }
 
     pub(crate) fn record(&self) -> Option<&Record> {
@@ -231,12 +246,12 @@ impl Trace {
         Ok(self.sites[layer].shape)
     }
 
-    /// The decoder's self-attention, if the file holds it beside the encoder's.
+    /// The decoder's self-attention, if the model has one, or the file holds it beside the encoder's.
     pub fn decoder(&self) -> Option<&Self> {
         self.other(SiteKind::Decoder).map(Arc::as_ref)
     }
 
-    /// Cross-attention, if the file holds it beside another kind.
+    /// Cross-attention, if the model has a decoder, or the file holds it beside another kind.
     pub fn cross(&self) -> Option<&Self> {
         self.other(SiteKind::Cross).map(Arc::as_ref)
     }
@@ -282,7 +297,7 @@ impl Trace {
         Ok(map.into())
     }
 
-    /// The encoder's output: tokens × d_model.
+    /// The encoder's output: tokens × d_model. Of a decoder or its cross-attention, the decoder's last states.
     pub fn output(&self, item: usize) -> Result<&[f32]> {
         self.check(0, 0, item)?;
         let record = self.record_for("The output")?;

@@ -4,12 +4,12 @@ use super::connections::Connections;
 use super::flow::Flow;
 use super::survey::RowMeasure;
 use super::thumbnail;
-use crate::config::Attention;
+use crate::config::{Attention, Config};
 use crate::error::Result;
 use crate::kernel::Matrix;
 use crate::limits;
 use crate::model::{Batch, Encoder, Progress};
-use crate::nn::{Head, Pass, Wiring};
+use crate::nn::{Head, LayerScale, Linear, Pass, Wiring};
 
 /// A run keeps the maps of as many layers as fit in this. Reading a kept map saves a tenth of a long run's time.
 const MAP_BYTES: u64 = 128_000_000;
@@ -22,6 +22,10 @@ pub struct Record {
     pub wiring: Wiring,
     /// The finished layers.
     layers: Vec<LayerRecord>,
+    /// A decoder's cross-attention in those layers, until it is split off.
+    cross_layers: Vec<LayerRecord>,
+    /// Whether this was split off, so that `layers` are about cross-attention.
+    is_cross: bool,
     /// How many layers keep their maps.
     mapped_layers: usize,
     /// `None` once the last layer has run.
@@ -32,7 +36,7 @@ pub struct Record {
 
 #[derive(Debug)]
 struct LayerRecord {
-    /// Q, K and V side by side, a row for each token.
+    /// Q, K and V side by side, a row for each token. Of cross-attention, only Q.
     qkv: Matrix,
     /// [item][head], or none at all. A silenced head's is empty.
     maps: Vec<Matrix>,
@@ -43,17 +47,24 @@ struct LayerRecord {
 impl Record {
     /// Embeds the input. Call `advance` until it returns false.
     pub fn start(encoder: &Encoder, batch: Batch, wiring: Wiring) -> Result<Self> {
-        let mapped_layers = reserve(encoder, &batch)?;
+        let mapped_layers = reserve(&encoder.config, batch.sequences.items(), batch.sequences.tokens, 0)?;
+        Ok(Self::start_reserved(encoder, batch, wiring, mapped_layers))
+    }
+
+    /// The same, with what [`reserve`] has returned.
+    pub(super) fn start_reserved(encoder: &Encoder, batch: Batch, wiring: Wiring, mapped_layers: usize) -> Self {
         let progress = encoder.embed(&batch, &encoder.pass(&wiring, &batch.sequences));
-        Ok(Self {
+        Self {
             encoder: encoder.clone(),
             batch,
             wiring,
             layers: Vec::new(),
+            cross_layers: Vec::new(),
+            is_cross: false,
             mapped_layers,
             progress: Some(progress),
             state: Matrix::default(),
-        })
+        }
     }
 
     /// Runs the next layer. Returns false if there was none left.
@@ -62,11 +73,27 @@ impl Record {
         let layer = progress.next_layer;
         let keep_maps = layer < self.mapped_layers;
         let pass = Pass { keep_maps, ..self.encoder.pass(&self.wiring, &self.batch.sequences) };
-        let Some(activations) = self.encoder.run_layer(progress, &pass) else { return false };
+        let Some(mut activations) = self.encoder.run_layer(progress, &pass) else { return false };
 
-        let flow = Flow::measure(&activations, &progress.state, pass.sequences);
+        let flow = Flow::measure(
+            &activations.attention,
+            activations.attended(),
+            &activations,
+            &progress.state,
+            pass.sequences,
+        );
         let block = &self.encoder.parts.blocks[layer];
         let connections = Connections::measure(block, &activations, progress, &pass);
+        if let Some(cross) = activations.cross.take() {
+            let flow =
+                Flow::measure(&cross, &activations.feed_forward.input, &activations, &progress.state, pass.sequences);
+            self.cross_layers.push(LayerRecord {
+                qkv: cross.sublayer.qkv,
+                maps: cross.sublayer.maps,
+                flow,
+                connections,
+            });
+        }
         let attention = activations.attention.sublayer;
         self.layers.push(LayerRecord { qkv: attention.qkv, maps: attention.maps, flow, connections });
 
@@ -77,14 +104,42 @@ impl Record {
         true
     }
 
+    /// From a decoder's finished run, the same run as its cross-attention saw it.
+    pub(super) fn split_off_cross(&mut self) -> Self {
+        Self {
+            encoder: self.encoder.clone(),
+            batch: self.batch.clone(),
+            wiring: self.wiring.clone(),
+            layers: std::mem::take(&mut self.cross_layers),
+            cross_layers: Vec::new(),
+            is_cross: true,
+            mapped_layers: self.mapped_layers,
+            progress: None,
+            state: self.state.clone(),
+        }
+    }
+
     pub fn pass(&self) -> Pass<'_> {
         self.encoder.pass(&self.wiring, &self.batch.sequences)
     }
 
     /// One head as it ran: its Q, K and V, its scores and its weights.
     pub fn head(&self, layer: usize, head: usize, item: usize) -> Head<'_> {
-        let attention = &self.encoder.parts.blocks[layer].attention.sublayer;
-        attention.head(&self.layers[layer].qkv, item, head, &self.pass())
+        let block = &self.encoder.parts.blocks[layer];
+        let qkv = &self.layers[layer].qkv;
+        match block.cross.as_ref().filter(|_| self.is_cross) {
+            Some(cross) => cross.sublayer.head(qkv, item, head, &self.pass()),
+            None => block.attention.sublayer.head(qkv, item, head, &self.pass()),
+        }
+    }
+
+    /// What a layer's joined heads go through.
+    pub fn output_of(&self, layer: usize) -> (&Linear, Option<&LayerScale>) {
+        let block = &self.encoder.parts.blocks[layer];
+        match block.cross.as_ref().filter(|_| self.is_cross) {
+            Some(cross) => (&cross.sublayer.output, cross.scale.as_ref()),
+            None => (&block.attention.sublayer.output, block.attention.scale.as_ref()),
+        }
     }
 
     /// One head's map, if the run kept it.
@@ -108,20 +163,22 @@ impl Record {
 }
 
 /// Refuses a run that would not fit, and returns how many layers can keep their maps.
-fn reserve(encoder: &Encoder, batch: &Batch) -> Result<usize> {
-    let config = &encoder.config;
-    let items = batch.sequences.items();
-    let tokens = batch.sequences.tokens;
-
+///
+/// `source_tokens` are those of the encoder, if this is a decoder's run, and otherwise 0.
+pub(super) fn reserve(config: &Config, items: usize, tokens: usize, source_tokens: usize) -> Result<usize> {
+    limits::check_maps(items, config.layers, config.heads)?;
     let state_bytes = 4 * config.d_model as u64;
     let kept_by_layer = 4 * config.qkv_width() as u64 + (size_of::<RowMeasure>() * config.heads) as u64;
-    let token_bytes = config.layers as u64 * kept_by_layer + state_bytes + encoder.block_bytes();
+    let token_bytes = config.layers as u64 * kept_by_layer + state_bytes + config.block_bytes();
     let thumbnail_bytes =
         limits::product(&[4, config.layers, config.heads, tokens.min(thumbnail::SIDE), thumbnail::SIDE]);
     let bytes = limits::product(&[items, tokens]).saturating_mul(token_bytes).saturating_add(thumbnail_bytes);
+    // Cross-attention keeps about as much again, and K and V of the encoder's tokens.
+    let memory_bytes = limits::product(&[4, config.layers, items, source_tokens, 2 * config.inner_width()]);
+    let bytes = if source_tokens == 0 { bytes } else { bytes.saturating_mul(2).saturating_add(memory_bytes) };
 
     // Only full attention is slow enough to be worth keeping, and maps never make a run too large.
-    let layer_map_bytes = limits::product(&[4, items, config.heads, tokens, tokens]);
+    let layer_map_bytes = limits::product(&[4, items, config.heads, tokens, tokens + source_tokens]);
     let room = MAP_BYTES.min(limits::WORKING_BYTES.saturating_sub(bytes));
     let is_full = config.attention == Attention::Full {};
     let fitting = if is_full { room / layer_map_bytes.max(1) } else { 0 };

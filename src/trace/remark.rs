@@ -11,6 +11,14 @@ pub enum Remark {
         tokens: usize,
         kept: usize,
     },
+    /// A decoder had not ended its answer at the limit.
+    WritingCutOff {
+        tokens: usize,
+    },
+    /// A checkpoint has a decoder, and it did not run. `None` if it only lacks what it needs to write.
+    DecoderLeftOut {
+        reason: Option<String>,
+    },
     AxesAssumed {
         shape: Vec<usize>,
         axes: String,

@@ -93,9 +93,9 @@ impl Trace {
         let mut map = self.attention(layer, head, item)?;
         let values = record.head(layer, head, item).v;
         let weights = &record.encoder.weights;
-        let attention = &record.encoder.parts.blocks[layer].attention;
-        let mut slice = attention.sublayer.output.rows(weights, head * values.cols..(head + 1) * values.cols);
-        if let Some(scale) = &attention.scale {
+        let (output, scale) = record.output_of(layer);
+        let mut slice = output.rows(weights, head * values.cols..(head + 1) * values.cols);
+        if let Some(scale) = scale {
             scale.forward(&mut slice, weights);
         }
         let carried = product(values.view(), &Packed::new(slice.view()), Start::Zero);

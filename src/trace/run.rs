@@ -23,7 +23,11 @@ use crate::nn::{Sequences, Wiring};
 pub struct RunOptions {
     /// (layer, head) pairs whose output is zeroed. Their own maps stay as they were.
     pub ablate: Vec<(usize, usize)>,
-    /// A mistake to plant.
+    /// The same for the decoder's own attention.
+    pub ablate_decoder: Vec<(usize, usize)>,
+    /// And for its cross-attention.
+    pub ablate_cross: Vec<(usize, usize)>,
+    /// A mistake to plant. A decoder stays correct, and reads what the encoder makes of it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bug: Option<Bug>,
     /// The one layer that makes the mistake. Left out, all do.

@@ -106,8 +106,9 @@ impl Current {
         let trace = self.trace();
         let (detail, [query, keys, products]) = trace.query_detail(spec.layer, spec.head, spec.item, query)?;
         let record = trace.record_for("The Q·K view")?;
-        let d_model = record.encoder.config.d_model;
-        let positions = record.positions().map(|table| table.band(0..table.rows.min(MOST_POSITIONS)).to_vec());
+        let positions = record.positions();
+        let d_model = positions.as_ref().map_or(record.encoder.config.d_model, |table| table.cols);
+        let positions = positions.map(|table| table.band(0..table.rows.min(MOST_POSITIONS)).to_vec());
         let positions = positions.unwrap_or_default();
         Ok(QueryNumbers { detail, d_model, query, keys, products, positions })
     }

@@ -62,7 +62,7 @@ fn any_settings_give_a_result_or_an_error() {
             "attention": attention, "causal": causal});
         let traces = Model::random(&options(config)).and_then(|model| {
             let input = Input::text("a b c a").padded_to(sizes[5]).with_lengths([length]);
-            let changes = RunOptions { bug: Some(bug), bug_layer, ablate: vec![(0, 1)] };
+            let changes = RunOptions { bug: Some(bug), bug_layer, ablate: vec![(0, 1)], ..Default::default() };
             Ok((model.run(&input, &changes)?, model.run(&input, &RunOptions::default())?))
         });
         match traces {

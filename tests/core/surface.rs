@@ -56,7 +56,7 @@ fn a_program_that_uses_everything_still_works() -> Result<()> {
     fields! {
         Options: preset d_model heads layers d_ff seed vocab_size max_tokens norm norm_style final_norm eps activation positions init
             cloned embedding_init scale_embedding attention_bias dropout causal residual_scale attention head_width rotary_base;
-        RunOptions: ablate bug bug_layer;
+        RunOptions: ablate ablate_decoder ablate_cross bug bug_layer;
         ImportOptions: tokens padding attention_mask causal axes;
         TrainOptions: task steps seed model batch length warmup learning_rate rate_scale optimizer clip weight_decay training_size
             checkpointing precision text;
@@ -96,6 +96,7 @@ fn a_program_that_uses_everything_still_works() -> Result<()> {
         Input::batch(vec![vec![1]]),
         Input::vectors([0.0], [1, 1, 1]).with_lengths([1]),
         Input::image(Image { data: vec![0; 4], width: 1, height: 1 }).with_text("a"),
+        Input::ids([1]).with_decoder_text("a").with_decoder_ids(vec![vec![1]]),
         Input::audio([0.0], 16_000),
     ];
     let model = Model::load(&Model::random(&Options::default())?.save()?, &Options::default())?;

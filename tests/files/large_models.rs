@@ -6,7 +6,7 @@ use attnscope::{Image, Input, Label, Model, RunOptions, Trace};
 use serde_json::Value;
 
 use crate::pretrained::{check, check_texts, load, recorded};
-use crate::support::parse;
+use crate::support::{parse, path, read};
 
 fn check_text_model(repo: &str) -> Vec<Trace> {
     check_texts(repo, &load(repo))
@@ -72,7 +72,16 @@ fn gpt2_shows_bytes_as_readable_text() {
 #[test]
 #[ignore = "needs ./dev test --full"]
 fn vit_on_pictures_of_its_own_size_and_of_others() {
-    let repo = "google/vit-base-patch16-224";
+    check_picture_model("google/vit-base-patch16-224");
+}
+
+#[test]
+#[ignore = "needs ./dev test --full"]
+fn dinov2() {
+    check_picture_model("facebook/dinov2-small");
+}
+
+fn check_picture_model(repo: &str) {
     let model = load(repo);
     for case in recorded(repo) {
         let [width, height] = parse(&case["size"]);
@@ -87,4 +96,60 @@ fn whisper() {
     let samples: Vec<f32> = (0..48_000).map(|at| sample(f64::from(at) / 16_000.0) as f32).collect();
     let repo = "openai/whisper-tiny";
     check_media(repo, &load(repo), &Input::audio(samples, 16_000), &recorded(repo)[0]);
+}
+
+#[test]
+#[ignore = "needs ./dev test --full"]
+fn mpnet() {
+    check_text_model("sentence-transformers/all-mpnet-base-v2");
+}
+
+#[test]
+#[ignore = "needs ./dev test --full"]
+fn modernbert() {
+    check_text_model("answerdotai/ModernBERT-base");
+}
+
+#[test]
+#[ignore = "needs ./dev test --full"]
+fn smollm2() {
+    check_text_model("HuggingFaceTB/SmolLM2-135M-Instruct");
+}
+
+fn check_written(repo: &str, trace: &Trace, case: &Value) {
+    assert_eq!(trace.decoder().unwrap().ids(), parse::<Vec<u32>>(&case["written"]), "{repo}");
+    check(repo, trace.decoder().unwrap(), &case["decoder"], 2e-4);
+    check(repo, trace.cross().unwrap(), &case["cross"], 2e-4);
+}
+
+#[test]
+#[ignore = "needs ./dev test --full"]
+fn t5_and_flan_t5_write_what_generate_writes() {
+    for repo in ["google-t5/t5-small", "google/flan-t5-small"] {
+        let model = load(repo);
+        for case in recorded(&format!("{repo}-written")) {
+            let trace = model.run(&Input::text(case["text"].as_str().unwrap()), &RunOptions::default()).unwrap();
+            assert_eq!(trace.ids(), parse::<Vec<u32>>(&case["ids"]), "{repo}");
+            check(repo, &trace, &case["self"], 1e-4);
+            check_written(repo, &trace, &case);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs ./dev test --full"]
+fn whisper_transcribes_the_sample() {
+    let repo = "openai/whisper-tiny";
+    let case = &recorded(&format!("{repo}-written"))[0];
+    // The samples are the end of the file.
+    let wav = read(&path("../../www/samples/speech.wav")).bytes;
+    let pcm = &wav[wav.len() - 2 * parse::<usize>(&case["samples"])..];
+    let samples: Vec<f32> =
+        pcm.as_chunks().0.iter().map(|&bytes| f32::from(i16::from_le_bytes(bytes)) / 32_768.0).collect();
+    let (model, input) = (load(repo), Input::audio(samples, 16_000));
+    check_written(repo, &model.run(&input, &RunOptions::default()).unwrap(), case);
+
+    let typed = model.run(&input.with_decoder_text("Good day"), &RunOptions::default()).unwrap();
+    let expected = ["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>", "Good", "day"];
+    assert_eq!(typed.cross().unwrap().tokens(), expected);
 }

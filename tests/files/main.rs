@@ -4,7 +4,9 @@
 mod attention;
 mod checkpoints;
 mod damage;
+mod decoders;
 mod dropped;
+mod families;
 mod large_models;
 mod pretrained;
 mod refusals;

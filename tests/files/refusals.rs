@@ -27,12 +27,11 @@ fn tutorial_with(change: impl Fn(usize, &mut serde_json::Map<String, Value>)) ->
 #[test]
 fn other_mathematics_is_refused_by_name_before_the_weights_are_read() {
     let changes = [
-        ("model_type", json!("mpnet"), "mpnet"),
-        ("model_type", json!("llama"), "rotary"),
-        ("model_type", json!("dinov2"), "LayerScale"),
+        ("model_type", json!("deberta-v2"), "relative positions"),
+        ("model_type", json!("mixtral"), "experts"),
         ("model_type", json!("albert"), "albert"),
         ("position_embedding_type", json!("relative_key"), "relative_key"),
-        ("hidden_act", json!("silu"), "silu"),
+        ("hidden_act", json!("mish"), "mish"),
         ("pruned_heads", json!({ "0": [1] }), "pruned_heads"),
         ("quantization_config", json!({ "bits": 4 }), "quantised"),
     ];

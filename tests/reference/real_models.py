@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from PIL import Image
 from recording import FIXTURES, packed, write_json
-from transformers import AutoModel, AutoTokenizer, ViTImageProcessorPil, WhisperFeatureExtractor
+from transformers import AutoModel, AutoTokenizer, BitImageProcessorPil, ViTImageProcessorPil, WhisperFeatureExtractor
 
 MODELS = Path(os.environ.get("ATTNSCOPE_MODELS", Path.home() / ".cache/attnscope/models"))
 SENTENCE = "The cat sat on the warm mat, and the dog slept by the door."
@@ -33,21 +33,24 @@ TEXTS: dict[str, list[dict[str, str]]] = {
     "FacebookAI/roberta-base": [{"text": SENTENCE}, PAIR],
     "FacebookAI/xlm-roberta-base": [{"text": SENTENCE}, {"text": "Die Katze schläft. 你好"}],
     "distilbert/distilgpt2": [{"text": SENTENCE}, {"text": "你好 🙂"}],
+    "sentence-transformers/all-mpnet-base-v2": [{"text": "Naïve CAFÉ <mask> 你好!"}, PAIR, {"text": PARAGRAPH * 4}],
+    "answerdotai/ModernBERT-base": [{"text": "Cafe\u0301  [MASK] 你好!"}, PAIR, {"text": PARAGRAPH * 4}],
+    "HuggingFaceTB/SmolLM2-135M-Instruct": [{"text": "In 1984, 你好!"}, {"text": PARAGRAPH * 4}],
 }
 
 
 def record(outputs: Any) -> dict[str, object]:
     """Three rows of every head of every layer; one row, a different one each, where rows are long."""
     attention = torch.cat(outputs.attentions)
-    layers, heads, tokens, _ = attention.shape
-    each = 3 if tokens <= 32 else 1
+    layers, heads, tokens, keys = attention.shape
+    each = 3 if keys <= 32 else 1
     rows = (torch.arange(layers * heads * each) * 37 % tokens).reshape(layers, heads, each)
-    picked = attention.gather(2, rows[..., None].expand(-1, -1, -1, tokens))
+    picked = attention.gather(2, rows[..., None].expand(-1, -1, -1, keys))
     return {"rows": rows.tolist(), "attention": packed(picked), "lastOutput": packed(outputs.last_hidden_state[0, -1])}
 
 
 def load(repo: str) -> Any:
-    return AutoModel.from_pretrained(MODELS / repo, attn_implementation="eager").eval()
+    return AutoModel.from_pretrained(MODELS / repo, attn_implementation="eager", dtype=torch.float32).eval()
 
 
 def save(repo: str, cases: list[dict[str, object]]) -> None:
@@ -73,10 +76,10 @@ def picture(width: int, height: int) -> Image.Image:
     return Image.fromarray(pixels)
 
 
-def vit(repo: str) -> None:
-    model, processor = load(repo), ViTImageProcessorPil.from_pretrained(MODELS / repo)
+def picture_model(repo: str, processor_class: Any, sizes: list[tuple[int, int]]) -> None:
+    model, processor = load(repo), processor_class.from_pretrained(MODELS / repo)
     cases: list[dict[str, object]] = []
-    for size in [(224, 224), (640, 480), (300, 500)]:
+    for size in sizes:
         inputs = processor(picture(*size), return_tensors="pt")
         cases.append({"size": size, **record(model(**inputs, output_attentions=True))})
     save(repo, cases)
@@ -95,5 +98,6 @@ if __name__ == "__main__":
     torch.set_grad_enabled(False)
     for name in TEXTS:
         text_model(name)
-    vit("google/vit-base-patch16-224")
+    picture_model("google/vit-base-patch16-224", ViTImageProcessorPil, [(224, 224), (640, 480), (300, 500)])
+    picture_model("facebook/dinov2-small", BitImageProcessorPil, [(640, 480)])
     whisper("openai/whisper-tiny")

@@ -42,6 +42,8 @@ import { start } from "./site/engine.js";
  * @property {{ data: ArrayLike<number>, width: number, height: number }} [image] RGBA, as `ImageData` is.
  * @property {ArrayLike<number>} [audio] Mono samples.
  * @property {number} [sampleRate]
+ * @property {string} [decoderText] An encoder-decoder's answer. With neither this nor `decoderIds`, it writes its own.
+ * @property {ArrayLike<number> | ArrayLike<number>[]} [decoderIds] Used as given, start token included.
  */
 
 /** @type {Promise<Started> | undefined} */
@@ -110,7 +112,7 @@ export class Trace {
     const decoder = handle.decoder();
     const cross = handle.cross();
     /**
-     * The decoder's self-attention, if the file holds it beside the encoder's.
+     * The decoder's self-attention, if the model has one, or the file holds it beside the encoder's.
      * @readonly
      * @type {Trace | undefined}
      */

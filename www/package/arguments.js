@@ -220,11 +220,13 @@ function checkedImage(image) {
 /**
  * One Uint32Array for each item.
  * @param {unknown} ids
+ * @param {string} name
  * @param {(items: number, tokens: number) => void} checkSize
  */
-function checkedIds(ids, checkSize) {
+function checkedIds(ids, name, checkSize) {
   if (isAbsent(ids)) return undefined;
-  const notIds = () => failure("invalid-input", "ids: expected whole numbers, 0 or more, or one list of them for each item");
+  const notIds = () =>
+    failure("invalid-input", `${name}: expected whole numbers, 0 or more, or one list of them for each item`);
   if (!isList(ids)) throw notIds();
   const items = isList(ids[0]) ? /** @type {unknown[]} */ (ids) : [ids];
   checkSize(items.length, 1);
@@ -252,10 +254,11 @@ function checkedIds(ids, checkSize) {
  * @param {(items: number, tokens: number) => void} checkSize Refuses a batch of ids before it is converted.
  */
 export function checkedInput(input, checkSize) {
-  const { ids, vectors, audio, image, ...rest } = fieldsOf(input, "The input", "invalid-input");
+  const { ids, decoderIds, vectors, audio, image, ...rest } = fieldsOf(input, "The input", "invalid-input");
   return {
     fields: plain(rest, "invalid-input"),
-    ids: checkedIds(ids, checkSize),
+    ids: checkedIds(ids, "ids", checkSize),
+    decoderIds: checkedIds(decoderIds, "decoderIds", checkSize),
     vectors: checkedFloats(vectors, "vectors"),
     audio: checkedFloats(audio, "audio"),
     image: checkedImage(image),

@@ -11,6 +11,14 @@ pub enum Pipeline {
     Gpt2,
     /// SentencePiece's unigram model, as `<s> A </s> </s> B </s>`.
     Unigram,
+    /// WordPiece, as `<s> A </s> </s> B </s>`.
+    Mpnet,
+    /// SentencePiece's unigram model, as `A </s> B </s>`.
+    T5,
+    /// SentencePiece's BPE, with bytes for what it lacks.
+    Llama,
+    /// Byte-level BPE on text that is split by a pattern of its own.
+    Qwen2,
     /// Whatever tokenizer.json says.
     AsSaved,
 }
@@ -40,11 +48,7 @@ const AS_SAVED: Class = Class {
         "Gemma",
         "GPTNeoX",
         "Herbert",
-        "Llama",
-        "MPNet",
-        "Qwen2",
         "RemBert",
-        "T5",
         "XLNet",
     ],
     pipeline: Pipeline::AsSaved,
@@ -83,9 +87,46 @@ const ROBERTA: Class = Class {
 };
 
 const GPT2: Class = Class {
-    names: &["GPT2"],
+    names: &["GPT2", "Whisper"],
     pipeline: Pipeline::Gpt2,
     special_tokens: &[("bos_token", "<|endoftext|>"), ("eos_token", "<|endoftext|>"), ("unk_token", "<|endoftext|>")],
+    ..AS_SAVED
+};
+
+const MPNET: Class = Class {
+    names: &["MPNet"],
+    pipeline: Pipeline::Mpnet,
+    special_tokens: &[
+        ("bos_token", "<s>"),
+        ("eos_token", "</s>"),
+        ("unk_token", "[UNK]"),
+        ("sep_token", "</s>"),
+        ("pad_token", "<pad>"),
+        ("cls_token", "<s>"),
+        ("mask_token", "<mask>"),
+    ],
+    mask_strips_left: true,
+    ..AS_SAVED
+};
+
+const T5: Class = Class {
+    names: &["T5"],
+    pipeline: Pipeline::T5,
+    special_tokens: &[("eos_token", "</s>"), ("unk_token", "<unk>"), ("pad_token", "<pad>")],
+    ..AS_SAVED
+};
+
+const LLAMA: Class = Class {
+    names: &["Llama"],
+    pipeline: Pipeline::Llama,
+    special_tokens: &[("bos_token", "<s>"), ("eos_token", "</s>"), ("unk_token", "<unk>")],
+    ..AS_SAVED
+};
+
+const QWEN2: Class = Class {
+    names: &["Qwen2"],
+    pipeline: Pipeline::Qwen2,
+    special_tokens: &[("eos_token", "<|endoftext|>"), ("unk_token", "<|endoftext|>"), ("pad_token", "<|endoftext|>")],
     ..AS_SAVED
 };
 
@@ -96,6 +137,10 @@ const CLASSES: &[Class] = &[
     Class { names: &["XLMRoberta"], pipeline: Pipeline::Unigram, ..ROBERTA },
     Class { names: &["Camembert"], pipeline: Pipeline::Unigram, mask_strips_left: true, ..ROBERTA },
     GPT2,
+    MPNET,
+    T5,
+    LLAMA,
+    QWEN2,
     AS_SAVED,
     Class { names: &["Deberta", "DebertaV2"], gives_types: true, ..AS_SAVED },
 ];
@@ -111,11 +156,21 @@ impl Class {
     /// The name of the class that a model has if its files name none.
     pub fn usual_name(model_type: &str) -> &'static str {
         match model_type {
-            "roberta" => "RobertaTokenizer",
+            "roberta" | "bart" => "RobertaTokenizer",
             "xlm-roberta" => "XLMRobertaTokenizer",
             "camembert" => "CamembertTokenizer",
             "gpt2" => "GPT2Tokenizer",
+            "mpnet" => "MPNetTokenizer",
+            "t5" => "T5Tokenizer",
+            "qwen2" | "qwen3" => "Qwen2Tokenizer",
+            "whisper" => "WhisperTokenizer",
+            "llama" | "mistral" | "modernbert" => "TokenizersBackend",
             _ => "BertTokenizer",
         }
+    }
+
+    /// Whether transformers gives such a model its usual class, whichever its files name.
+    pub fn is_always_usual(model_type: &str) -> bool {
+        matches!(model_type, "mistral" | "modernbert" | "qwen2")
     }
 }

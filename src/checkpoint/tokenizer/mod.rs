@@ -45,6 +45,8 @@ pub const FILES: [&str; 7] = [
 #[derive(Debug, Default)]
 pub struct TokenizerFiles {
     class_name: String,
+    /// Whether the files have no say in the class.
+    class_is_fixed: bool,
     types_are_words: bool,
     /// None if there is no tokenizer_config.json.
     splitting: Option<Splitting>,
@@ -66,8 +68,11 @@ pub struct TokenizerFiles {
 impl TokenizerFiles {
     pub fn new(description: &Description) -> Self {
         let usual_class = Class::usual_name(&description.model_type);
+        let class_is_fixed = Class::is_always_usual(&description.model_type);
+        let named_class = description.tokenizer_class.as_deref().filter(|_| !class_is_fixed);
         Self {
-            class_name: description.tokenizer_class.as_deref().unwrap_or(usual_class).to_owned(),
+            class_name: named_class.unwrap_or(usual_class).to_owned(),
+            class_is_fixed,
             types_are_words: description.family.types_are_words,
             ..Self::default()
         }
@@ -79,8 +84,10 @@ impl TokenizerFiles {
         let has_vocabulary = self.source.is_some();
         match (file, pipeline) {
             (CONFIG_FILE, _) => Some(TOKENIZER_FILE),
-            (TOKENIZER_FILE, Pipeline::Bert) if !has_vocabulary => Some(WORD_PIECES_FILE),
-            (TOKENIZER_FILE, Pipeline::Roberta | Pipeline::Gpt2) if !has_vocabulary => Some(BPE_VOCABULARY_FILE),
+            (TOKENIZER_FILE, Pipeline::Bert | Pipeline::Mpnet) if !has_vocabulary => Some(WORD_PIECES_FILE),
+            (TOKENIZER_FILE, Pipeline::Roberta | Pipeline::Gpt2 | Pipeline::Qwen2) if !has_vocabulary => {
+                Some(BPE_VOCABULARY_FILE)
+            }
             (BPE_VOCABULARY_FILE, _) if has_vocabulary => Some(MERGES_FILE),
             (SPECIAL_TOKENS_FILE, _) => Some(ADDED_TOKENS_FILE),
             (ADDED_TOKENS_FILE, _) => None,
@@ -108,7 +115,7 @@ impl TokenizerFiles {
     }
 
     fn read_config(&mut self, settings: &Settings) -> Result<()> {
-        if let Some(name) = settings.get("tokenizer_class")? {
+        if let Some(name) = settings.get("tokenizer_class")?.filter(|_| !self.class_is_fixed) {
             self.class_name = name;
         }
         let names_code = |classes: &Value| classes.is_array() || classes.get("AutoTokenizer").is_some();
@@ -208,7 +215,7 @@ impl TokenizerFiles {
         // Without tokenizer_config.json, a class's defaults are a guess, and tokenizer.json is the better witness: a
         // cased model's says so. It is also all that can be true of a vocabulary that the class is not made for.
         let is_whole = source == TOKENIZER_FILE;
-        let class_decides = self.splitting.is_some() && pipeline::suits(class.pipeline, &self.json["model"]);
+        let class_decides = self.splitting.is_some() && pipeline::suits(class.pipeline, &self.json);
         let is_set_up_anew = !is_whole || class_decides;
 
         let splitting = self.splitting.take().unwrap_or_default();
@@ -218,7 +225,8 @@ impl TokenizerFiles {
         }
         let added = AddedTokens::new(&self.json["model"], &self.added, &self.special);
         self.json["added_tokens"] = added.to_json();
-        let keeps_post_processor = is_whole && class.pipeline == Pipeline::Gpt2;
+        let keeps_post_processor =
+            is_whole && matches!(class.pipeline, Pipeline::Gpt2 | Pipeline::Llama | Pipeline::Qwen2);
         if is_set_up_anew && !keeps_post_processor {
             self.json["post_processor"] = pipeline::post_processor(class.pipeline, &splitting, &self.special, &added)?;
         }

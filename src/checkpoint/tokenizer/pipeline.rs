@@ -18,6 +18,8 @@ pub struct Splitting {
     strip_accents: Option<bool>,
     split_chinese: Option<bool>,
     add_prefix_space: Option<bool>,
+    /// Whether a space is also put before text that follows a special token.
+    legacy: bool,
     add_bos_token: bool,
     add_eos_token: bool,
 }
@@ -29,20 +31,25 @@ impl Splitting {
             strip_accents: settings.get("strip_accents")?,
             split_chinese: settings.get("tokenize_chinese_chars")?,
             add_prefix_space: settings.get("add_prefix_space")?,
+            legacy: settings.get_or("legacy", false)?,
             add_bos_token: settings.get_or("add_bos_token", false)?,
             add_eos_token: settings.get_or("add_eos_token", false)?,
         })
     }
 }
 
-/// Whether the "model" of a tokenizer.json has the kind of vocabulary that a pipeline is made for.
-pub fn suits(pipeline: Pipeline, model: &Value) -> bool {
+/// Whether a tokenizer.json has the kind of vocabulary that a pipeline is made for.
+pub fn suits(pipeline: Pipeline, json: &Value) -> bool {
+    let model = &json["model"];
+    let is_byte_level = find_stage(&json["pre_tokenizer"], "pretokenizers", "ByteLevel").is_some()
+        || find_stage(&json["decoder"], "decoders", "ByteLevel").is_some();
     // Early files do not state their model's type.
     let has_merges = model["merges"].is_array();
     match pipeline {
-        Pipeline::Bert => !has_merges && model["continuing_subword_prefix"] == "##",
-        Pipeline::Roberta | Pipeline::Gpt2 => has_merges,
-        Pipeline::Unigram => model["vocab"].is_array(),
+        Pipeline::Bert | Pipeline::Mpnet => !has_merges && model["continuing_subword_prefix"] == "##",
+        Pipeline::Roberta | Pipeline::Gpt2 | Pipeline::Qwen2 => has_merges,
+        Pipeline::Llama => has_merges && !is_byte_level,
+        Pipeline::Unigram | Pipeline::T5 => model["vocab"].is_array(),
         Pipeline::AsSaved => false,
     }
 }
@@ -51,9 +58,12 @@ pub fn suits(pipeline: Pipeline, model: &Value) -> bool {
 pub fn set_stages(json: &mut Value, pipeline: Pipeline, splitting: &Splitting, special: &SpecialTokens) -> Result<()> {
     let unknown = special.text("unk_token").unwrap_or_default();
     match pipeline {
-        Pipeline::Bert => set_word_piece_stages(json, splitting, unknown)?,
+        Pipeline::Bert | Pipeline::Mpnet => set_word_piece_stages(json, splitting, unknown)?,
         Pipeline::Roberta | Pipeline::Gpt2 => set_byte_level_stages(json, splitting),
         Pipeline::Unigram => set_unigram_stages(json, splitting, unknown),
+        Pipeline::T5 => set_unigram_stages(json, &Splitting::default(), unknown),
+        Pipeline::Llama => set_byte_fallback_stages(json, splitting),
+        Pipeline::Qwen2 => set_pattern_stages(json, splitting),
         Pipeline::AsSaved => {}
     }
     Ok(())
@@ -98,6 +108,33 @@ fn set_byte_level_stages(json: &mut Value, splitting: &Splitting) {
     json["model"]["merges"] = merges;
 }
 
+fn set_pattern_stages(json: &mut Value, splitting: &Splitting) {
+    /// Qwen2's words: contractions, letters, single digits, signs, line ends and spaces.
+    const WORDS: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+    set_byte_level_stages(json, splitting);
+    let mut bytes = json["pre_tokenizer"].take();
+    bytes["use_regex"] = false.into();
+    let words = json!({ "type": "Split", "pattern": { "Regex": WORDS }, "behavior": "Isolated", "invert": false });
+    json["normalizer"] = json!({ "type": "NFC" });
+    json["pre_tokenizer"] = json!({ "type": "Sequence", "pretokenizers": [words, bytes] });
+}
+
+fn set_byte_fallback_stages(json: &mut Value, splitting: &Splitting) {
+    let vocabulary = json["model"]["vocab"].take();
+    let merges = json["model"]["merges"].take();
+    let prepend_scheme = match (splitting.add_prefix_space.unwrap_or(true), splitting.legacy) {
+        (false, _) => "never",
+        (true, true) => "always",
+        (true, false) => "first",
+    };
+    json["normalizer"] = Value::Null;
+    json["pre_tokenizer"] =
+        json!({ "type": "Metaspace", "replacement": "▁", "prepend_scheme": prepend_scheme, "split": false });
+    json["model"] = json!({ "type": "BPE", "fuse_unk": true, "byte_fallback": true });
+    json["model"]["vocab"] = vocabulary;
+    json["model"]["merges"] = merges;
+}
+
 fn set_unigram_stages(json: &mut Value, splitting: &Splitting, unknown: &str) {
     let vocabulary = json["model"]["vocab"].take();
     let unknown_id = vocabulary.as_array().and_then(|entries| entries.iter().position(|entry| entry[0] == unknown));
@@ -132,9 +169,14 @@ pub fn post_processor(
     // The parts of a single sentence, the parts that follow them in a pair, and the token type of those.
     let (first, second, second_type) = match pipeline {
         Pipeline::Bert => (vec!["cls_token", "A", "sep_token"], vec!["B", "sep_token"], 1),
-        Pipeline::Roberta => (vec!["cls_token", "A", "sep_token"], vec!["sep_token", "B", "sep_token"], 0),
+        Pipeline::Roberta | Pipeline::Mpnet => {
+            (vec!["cls_token", "A", "sep_token"], vec!["sep_token", "B", "sep_token"], 0)
+        }
         Pipeline::Unigram => (vec!["bos_token", "A", "eos_token"], vec!["eos_token", "B", "eos_token"], 0),
-        Pipeline::Gpt2 | Pipeline::AsSaved => (marked("A", splitting), marked("B", splitting), 1),
+        Pipeline::T5 => (vec!["A", "eos_token"], vec!["B", "eos_token"], 0),
+        Pipeline::Gpt2 | Pipeline::Llama | Pipeline::Qwen2 | Pipeline::AsSaved => {
+            (marked("A", splitting), marked("B", splitting), 1)
+        }
     };
     let mut template = Template { special, added, used: Map::new() };
     let single = template.pieces(&first, 0)?;

@@ -132,17 +132,38 @@ pub fn plant(wiring: &mut Wiring, bug: Bug, layer: Option<usize>, config: &Confi
     }
 }
 
-/// The switches that a run's options ask for.
-pub fn wiring_for(options: &RunOptions, config: &Config) -> Result<Wiring> {
+/// `owner` says whose heads they are.
+fn check_silenced(silenced: &[(usize, usize)], config: &Config, owner: &str) -> Result<()> {
     let layers = config.layers;
     let heads = config.heads;
-    for &(layer, head) in &options.ablate {
+    for &(layer, head) in silenced {
         ensure!(
             layer < layers && head < heads,
             InvalidInput,
-            "Layer {layer}, head {head} cannot be silenced: the model has {layers} layers of {heads} heads, counted from 0."
+            "Layer {layer}, head {head} cannot be silenced: the {owner} has {layers} layers of {heads} heads, counted from 0."
         );
     }
+    Ok(())
+}
+
+/// The decoder's switches, if the model has one.
+pub fn decoder_wiring_for(options: &RunOptions, config: &Config) -> Result<Option<Wiring>> {
+    let silenced = options.ablate_decoder.clone();
+    let silenced_cross = options.ablate_cross.clone();
+    let Some(decoder) = config.decoder_config() else {
+        let silences_none = silenced.is_empty() && silenced_cross.is_empty();
+        ensure!(silences_none, InvalidInput, "This model has no decoder, so none of its heads can be silenced.");
+        return Ok(None);
+    };
+    check_silenced(&silenced, &decoder, "decoder")?;
+    check_silenced(&silenced_cross, &decoder, "decoder")?;
+    Ok(Some(Wiring { silenced, silenced_cross, ..Wiring::new(&decoder) }))
+}
+
+/// The switches that a run's options ask for.
+pub fn wiring_for(options: &RunOptions, config: &Config) -> Result<Wiring> {
+    let layers = config.layers;
+    check_silenced(&options.ablate, config, "model")?;
     let mut wiring = Wiring { silenced: options.ablate.clone(), ..Wiring::new(config) };
 
     let Some(bug) = options.bug else {

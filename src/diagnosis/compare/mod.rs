@@ -70,6 +70,10 @@ impl Trace {
     /// If one of the two is a model's run, known bugs are tried on that model.
     pub fn compare(&self, other: &Self) -> Result<Comparison> {
         let mut comparison = compare_part(self, other, self)?;
+        // What a run's decoder reads, and even what it writes, follows from any difference in its encoder.
+        if !comparison.findings.is_empty() && (self.record().is_some() || other.record().is_some()) {
+            return Ok(comparison);
+        }
         for ours in self.parts().skip(1) {
             if let Some(theirs) = other.other(ours.kind()) {
                 comparison.findings.extend(compare_part(ours, theirs, self)?.findings);

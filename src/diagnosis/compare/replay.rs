@@ -10,7 +10,7 @@ use crate::diagnosis::catalogue::{self, Group, Need};
 use crate::diagnosis::evidence::Suspects;
 use crate::model::Progress;
 use crate::nn::{Pass, Row, Wiring};
-use crate::trace::{Record, Trace, swap_axes};
+use crate::trace::{Record, SiteKind, Trace, swap_axes};
 
 #[derive(Debug, Clone)]
 pub struct Reproduction {
@@ -58,8 +58,14 @@ struct Candidate {
     fit: Fit,
 }
 
-pub fn silenced_heads(trace: &Trace) -> Vec<(usize, usize)> {
-    trace.record().map_or(Vec::new(), |record| record.wiring.silenced.clone())
+/// `wiring`, with the heads silenced that `trace` has silenced.
+fn silenced_as_in(trace: &Trace, wiring: Wiring) -> Wiring {
+    let theirs = trace.record().map(|record| &record.wiring);
+    Wiring {
+        silenced: theirs.map_or(Vec::new(), |theirs| theirs.silenced.clone()),
+        silenced_cross: theirs.map_or(Vec::new(), |theirs| theirs.silenced_cross.clone()),
+        ..wiring
+    }
 }
 
 impl<'a> Replay<'a> {
@@ -74,13 +80,13 @@ impl<'a> Replay<'a> {
 
     /// Whether the run would give the target's numbers, had it silenced the same heads.
     pub fn agrees_but_for_silence(&self) -> bool {
-        let wiring = Wiring { silenced: silenced_heads(self.target), ..self.record.wiring.clone() };
+        let wiring = silenced_as_in(self.target, self.record.wiring.clone());
         wiring != self.record.wiring && self.fit(&wiring).steps == self.all_steps()
     }
 
     /// The correct encoder, with the heads silenced that the target has silenced.
     fn correct(&self) -> Wiring {
-        Wiring { silenced: silenced_heads(self.target), ..Wiring::new(&self.record.encoder.config) }
+        silenced_as_in(self.target, Wiring::new(&self.record.encoder.config))
     }
 
     pub fn fit_of_correct(&self) -> Fit {
@@ -146,6 +152,10 @@ impl<'a> Replay<'a> {
     }
 
     fn could_act(&self, bug: Bug) -> bool {
+        // A decoder's batch is tied to the encoder's, so its axes cannot be swapped alone.
+        if bug == Bug::BatchFirst && self.record.encoder.config.extras.is_decoder {
+            return false;
+        }
         let sequences = &self.record.batch.sequences;
         match catalogue::entry(bug).needs {
             // An inverted mask acts without padding too: it hides everything.
@@ -211,10 +221,14 @@ impl<'a> Replay<'a> {
         let layer = progress.next_layer;
         let Some(activations) = encoder.run_layer(progress, pass) else { return false };
 
-        let attention = &encoder.parts.blocks[layer].attention.sublayer;
-        let qkv = &activations.attention.sublayer.qkv;
+        let block = &encoder.parts.blocks[layer];
+        let cross = block.cross.as_ref().zip(activations.cross.as_ref()).filter(|_| self.run.kind() == SiteKind::Cross);
         let rows = |head, item, visit: &mut dyn FnMut(Row)| {
-            attention.head(qkv, item, head, pass).for_each_row(0..pass.sequences.tokens, visit);
+            let head = match cross {
+                Some((cross, kept)) => cross.sublayer.head(&kept.sublayer.qkv, item, head, pass),
+                None => block.attention.sublayer.head(&activations.attention.sublayer.qkv, item, head, pass),
+            };
+            head.for_each_row(0..pass.sequences.tokens, visit);
         };
         let gap = LayerGap::measure(&rows, self.run.site(layer), self.target, layer);
         if !allowance.accepts(layer, &gap) {

@@ -5,8 +5,8 @@ use crate::diagnosis::Rule;
 use crate::diagnosis::evidence::{Evidence, Observation, Suspects};
 use crate::diagnosis::layer::Layer;
 use crate::diagnosis::stats::BROAD;
-use crate::trace::Trace;
 use crate::trace::flow::mean;
+use crate::trace::{SiteKind, Trace};
 
 /// The mean cosine above which tokens are as good as one.
 const COLLAPSED: f32 = 0.99;
@@ -23,7 +23,7 @@ pub fn uniform(trace: &Trace) -> Option<Observation> {
 }
 
 pub fn identical_layers(trace: &Trace) -> Option<Observation> {
-    let encoder = &trace.record()?.encoder;
+    let encoder = &trace.record().filter(|_| trace.kind() == SiteKind::SelfAttention)?.encoder;
     let weights_of = |layer| {
         let slots = encoder.parts.layout.slots.iter().filter(move |slot| slot.layer() == Some(layer));
         slots.map(|slot| &encoder.weights[slot.id])

@@ -32,7 +32,7 @@ pub fn find(trace: &Trace) -> Option<Observation> {
 /// Whether a run's scores had their rotation or their relative bias. `None` if the model has neither.
 fn layers_use_positions(trace: &Trace) -> Option<bool> {
     let record = trace.record().filter(|record| record.encoder.config.has_positions_in_layers())?;
-    (trace.queries() > 1).then(|| record.head(0, 0, 0).uses_positions())
+    (trace.queries() > 1 && trace.kind() != SiteKind::Cross).then(|| record.head(0, 0, 0).uses_positions())
 }
 
 /// What a run added to the first item's tokens, if it has at least two.

@@ -20,6 +20,19 @@ pub fn finding(remark: &Remark) -> Option<Finding> {
             format!("The text has {tokens} tokens, and was cut to the model's {kept}."),
             "What was cut off has no effect on what you see. Run it separately to inspect it.",
         ),
+        Remark::WritingCutOff { tokens } => Finding::new(
+            Rule::Truncated,
+            format!("The decoder was stopped at {tokens} tokens, before it ended its answer."),
+            "Greedy writing can repeat itself without end. To inspect a longer answer, give it as the decoder's text.",
+        ),
+        Remark::DecoderLeftOut { reason: Some(reason) } => {
+            read(format!("The decoder was left out, because {reason}."), "Only the encoder's attention is shown.")
+        }
+        Remark::DecoderLeftOut { reason: None } => read(
+            "The decoder cannot write, because its files lack a start token or the matrix that scores words."
+                .to_owned(),
+            "Give it ids, and its attention is shown too.",
+        ),
         Remark::AxesAssumed { shape, axes } => Finding::new(
             Rule::AxesAssumed,
             format!("The file's shape {shape:?} was read as {axes}."),

@@ -59,6 +59,11 @@ impl Stems {
         }
     }
 
+    /// The table of words.
+    pub fn embedding(&self) -> Option<Id> {
+        self.tokens.as_ref().map(|tokens| tokens.embedding)
+    }
+
     /// [items · tokens, d_model]
     pub fn forward(&self, batch: &Batch, pass: &Pass) -> Matrix {
         let mut parts = Vec::new();

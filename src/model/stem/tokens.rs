@@ -1,16 +1,18 @@
 //! x = embedding[id] · √d_model + position + type
+//!
+//! Some models then normalise it, and project it to d_model from a narrower width.
 
 use crate::config::Config;
 use crate::kernel::{Matrix, add_scaled};
 use crate::model::Batch;
 use crate::model::positions::PositionTable;
 use crate::nn::wiring::PositionAxis;
-use crate::nn::{Gradients, Id, LayerNorm, Layout, Pass, Role};
+use crate::nn::{Gradients, Id, LayerNorm, Layout, Linear, Pass, Role};
 
 #[derive(Debug)]
 pub struct TokenStem {
     width: usize,
-    embedding: Id,
+    pub embedding: Id,
     /// What each embedding is multiplied by.
     scale: f32,
     positions: PositionTable,
@@ -19,6 +21,7 @@ pub struct TokenStem {
     types: Option<Id>,
     type_count: usize,
     norm: Option<LayerNorm>,
+    projection: Option<Linear>,
 }
 
 /// Padding that takes up no place: the tokens after it count on as if it were not there.
@@ -56,9 +59,15 @@ struct Lookup {
 
 impl TokenStem {
     pub fn new(layout: &mut Layout, config: &Config) -> Self {
-        let width = config.d_model;
+        let d_model = config.d_model;
+        let width = config.extras.embedding_width.unwrap_or(d_model);
+        let config = &Config { d_model: width, ..config.clone() };
         let extras = &config.extras;
-        let embedding = layout.add("tokens.embedding".into(), Role::Embedding, config.vocab_size, width);
+        // A decoder shares the encoder's table, if there is one.
+        let embedding = match layout.slot("tokens.embedding") {
+            Some(shared) => shared.id,
+            None => layout.add("tokens.embedding".into(), Role::Embedding, config.vocab_size, width),
+        };
         let positions = PositionTable::new(layout, "tokens", config, config.max_tokens, None);
         let padding = extras.id_without_position.map(|id| {
             let position = layout.add("tokens.padding_position".into(), Role::Table, 1, width);
@@ -79,6 +88,7 @@ impl TokenStem {
             types,
             type_count,
             norm: config.extras.embedding_norm.then(|| LayerNorm::new(layout, "tokens.norm", config.norm_spec())),
+            projection: extras.embedding_width.map(|_| Linear::new(layout, "tokens.projection", width, d_model)),
         }
     }
 
@@ -159,6 +169,14 @@ impl TokenStem {
     }
 
     pub fn forward(&self, batch: &Batch, pass: &Pass) -> Matrix {
+        let x = self.normed_sum(batch, pass);
+        match &self.projection {
+            Some(projection) => projection.forward(&x, pass.weights),
+            None => x,
+        }
+    }
+
+    fn normed_sum(&self, batch: &Batch, pass: &Pass) -> Matrix {
         let x = self.sum(batch, pass);
         match &self.norm {
             Some(norm) => norm.forward(&x, pass.weights),
@@ -167,6 +185,9 @@ impl TokenStem {
     }
 
     pub fn backward(&self, batch: &Batch, mut dx: Matrix, pass: &Pass, gradients: &mut Gradients) {
+        if let Some(projection) = &self.projection {
+            dx = projection.backward(&self.normed_sum(batch, pass), &dx, pass.weights, gradients);
+        }
         if let Some(norm) = &self.norm {
             dx = norm.backward(&self.sum(batch, pass), dx, pass.weights, gradients);
         }
