@@ -46,7 +46,6 @@ for (const [rule, experiment, chart] of EXPERIMENTS) {
   await page.locator(".chart", { hasText: chart }).screenshot({ path: `${folder}/${rule}.png` });
 }
 await ui.drop(...["encoders/post_relu.safetensors", "views/vectors.npy", "views/scale-d-model.npy"].map(fixture));
-await ui.choose("Heads", "4");
 await says(page.locator(".heatmaps figcaption"), /Difference/);
 await page.locator(".heatmaps").screenshot({ path: `${folder}/mismatch.png` });
 await page.goto("about:blank");

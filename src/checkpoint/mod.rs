@@ -20,7 +20,7 @@ mod weights;
 mod writing;
 
 pub use loader::Loader;
-pub use locate::{ensure_one_model, locate};
+pub use locate::{beside_checkpoint, ensure_one_model, folder_name, locate};
 pub use own::{Proposal, Proposed, ROLES, Roles};
 pub use saved::{is_saved, is_saved_with_tokenizer, save};
 
@@ -107,18 +107,6 @@ fn other_format(files: &[File]) -> Option<Error> {
 /// A role for each tensor of a layer, for the user to confirm; None if the names are known.
 pub fn propose(files: &[File]) -> Result<Option<Proposal>> {
     if are_described(files) { Ok(None) } else { own::propose(files) }
-}
-
-/// Whether dropped files look like attention maps and not like weights.
-pub fn holds_attention(files: &[File]) -> bool {
-    if are_described(files) {
-        return false;
-    }
-    formats::array_files(files).iter().any(|file| {
-        // One array cannot be a model, so even a broken one is for the importer to explain.
-        formats::extension(&file.name) == "npy"
-            || formats::read(file).is_ok_and(|contents| own::lacks_weights(&contents))
-    })
 }
 
 /// `found` with the options on top, which may change anything but the shapes of the weights.

@@ -175,24 +175,3 @@ fn tensors_that_play_no_part_are_listed() {
     assert_eq!(unused("own/legacy.pth"), ["head.weight"]);
     assert!(unused("own/numpy.npz").is_empty());
 }
-
-#[test]
-fn attention_is_told_from_weights() {
-    for (folder, expected) in [("attention", true), ("own", false), ("encoders", false), ("released", false)] {
-        let is_neither = |name: &str| name.ends_with("s.json") || name.contains("-att") || name.starts_with("state-");
-        for file in fixture(folder).iter().filter(|file| !is_neither(&file.name)) {
-            assert_eq!(holds_attention(std::slice::from_ref(file)), expected, "{}", file.name);
-        }
-    }
-    assert!(!holds_attention(&fixture("families/gpt2")));
-}
-
-#[test]
-fn written_vectors_are_read_back() {
-    let shape = vec![1, 2, 3];
-    let values = vec![0.5, -1.0, 2.0, 3.0, 4.0, 1e-9];
-    let file = File::new("vectors.npy", formats::write_npy(&shape, &values));
-    assert_eq!(formats::read_anything(&file), Ok(()));
-    assert_eq!(formats::read_vectors(&file), Ok((shape, values)));
-    assert!(formats::read_vectors(&fixture("attention/healthy.npy")[0]).is_err());
-}

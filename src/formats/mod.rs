@@ -193,27 +193,6 @@ pub fn refuse_impostors(name: &str, start: &[u8]) -> Result<()> {
     fail!(Unsupported, "{format} files cannot be read. Use safetensors, or save the attention as .npy and import it.")
 }
 
-/// The shape and values of the one array of input vectors in a file.
-pub fn read_vectors(file: &File) -> Result<(Vec<usize>, Vec<f32>)> {
-    let contents = read(file)?;
-    only_vectors(&contents).map_err(|error| error.in_file(&file.name))
-}
-
-fn only_vectors(contents: &Contents) -> Result<(Vec<usize>, Vec<f32>)> {
-    let could_be_vectors = |tensor: &&Tensor| {
-        let axes = tensor.shape.len();
-        tensor.element.is_float() && (axes == 2 || axes == 3) && !tensor.name.contains("mask")
-    };
-    let arrays: Vec<&Tensor> = contents.tensors.iter().filter(could_be_vectors).collect();
-    match arrays[..] {
-        [only] if only.len() > 0 => Ok((only.shape.clone(), only.values()?)),
-        [first, second, ..] => {
-            fail!(BadFile, "it holds several arrays ({}, {}). Save the vectors alone.", first.name, second.name)
-        }
-        _ => fail!(BadFile, "it holds no floats of shape [tokens, d_model] or [batch, tokens, d_model]."),
-    }
-}
-
 /// Reads a file and decodes everything in it, for fuzzing.
 pub fn read_anything(file: &File) -> Result<()> {
     for tensor in &read(file)?.tensors {

@@ -137,6 +137,22 @@ impl SavedInput {
         self.shape.len() == 2
     }
 
+    /// For one that was saved as [tokens, batch, …] with no mask to show it.
+    pub fn transposed(&self) -> Result<Self> {
+        let mut turned = self.clone();
+        turned.shape.swap(0, 1);
+        if let Some((values, shape)) = &self.input.vectors {
+            let array = SavedArray { shape: shape.to_vec(), values: values.clone() }.transposed();
+            turned.input = Input::vectors(array.values, [shape[1], shape[0], shape[2]]);
+        } else if let Some(rows) = &self.input.ids {
+            let is_even = rows.iter().all(|row| row.len() == self.shape[1]);
+            ensure!(is_even, InvalidInput, "{}: its rows differ in length, so each is an item.", self.name);
+            turned.input = Input::batch(columns(rows));
+            turned.input.types = self.input.types.as_deref().map(columns);
+        }
+        Ok(turned)
+    }
+
     fn take_types(&mut self, tensor: &Tensor) -> Result<()> {
         let mut types = SavedArray::of(tensor)?;
         if !self.is_ids() || types.values.iter().all(|&kind| kind == 0.0) {
@@ -179,6 +195,10 @@ impl SavedInput {
         self.real_tokens = Some(rows);
         Ok(())
     }
+}
+
+fn columns(rows: &[Vec<u32>]) -> Vec<Vec<u32>> {
+    (0..rows[0].len()).map(|column| rows.iter().map(|row| row[column]).collect()).collect()
 }
 
 /// How many real tokens each item has. `None` unless all padding follows them.

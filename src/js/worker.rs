@@ -15,11 +15,12 @@ use super::host::{self, field};
 use super::hub::{Download, Progress};
 use super::local::{self, Local};
 use super::post::{post, scope};
+use crate::checkpoint;
 use crate::config::Options;
 use crate::error::{Error, Result};
 use crate::worker::events::{Event, Outcome, Reply};
 use crate::worker::requests::{FileKind, Key, Request};
-use crate::worker::{Attachment, HubAddress, Session};
+use crate::worker::{Attachment, HubAddress, Session, Streamed};
 
 /// Short steps are done in a row for this long, since a pause for messages costs about as much as a small layer.
 const WORK_MILLISECONDS: f64 = 4.0;
@@ -87,10 +88,9 @@ impl Worker {
             Request::Open { key, kind } => {
                 let locals = Local::all(&field(message, "files"))?;
                 if kind.is_none_or(|kind| kind == FileKind::Weights)
-                    && let Some(model) = local::stream_checkpoint(&locals, &Options::default()).await?
+                    && let Some(event) = self.open_checkpoint(*key, &locals).await?
                 {
-                    let name = locals[0].name.split_once('/').map_or("Checkpoint", |(folder, _)| folder);
-                    return Ok(Some(self.session.borrow_mut().put_weights(*key, name.to_owned(), model)));
+                    return Ok(Some(event));
                 }
                 attachment.files = local::read_whole(&locals).await?;
             }
@@ -100,6 +100,25 @@ impl Worker {
         }
         self.session.borrow_mut().submit(id, request, attachment);
         Ok(None)
+    }
+
+    /// Streams in a checkpoint that has a config.json, and reads what was dropped with it.
+    async fn open_checkpoint(&self, key: Key, locals: &[Local]) -> Result<Option<Event>> {
+        let Some(streamed) = local::stream_checkpoint(locals, &Options::default()).await.transpose() else {
+            return Ok(None);
+        };
+        let names: Vec<String> = locals.iter().map(|local| local.name.clone()).collect();
+        let mut others = Vec::new();
+        let mut unread = Vec::new();
+        for index in checkpoint::beside_checkpoint(&names) {
+            match local::read_whole(&locals[index..=index]).await {
+                Ok(files) => others.extend(files),
+                Err(error) => unread.push(error.to_string()),
+            }
+        }
+        let name = checkpoint::folder_name(&names).unwrap_or("Checkpoint").to_owned();
+        let streamed = Streamed { name, model: streamed, others, unread };
+        self.session.borrow_mut().put_checkpoint(key, streamed).map(Some)
     }
 
     /// A new download stops the one before it.

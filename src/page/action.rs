@@ -57,7 +57,14 @@ pub enum Action {
     RemoveFile(FileKind),
     AnswerWeights(WeightAnswers),
     AnswerAttention(AttentionAnswers),
-    ShowAttentionAlone(bool),
+    /// Says what a square array is. `None` removes it.
+    DecideFile(Option<FileKind>),
+    /// Says whether the user's model is meant to be causal. `None` leaves it to the files.
+    SetCausal(Option<bool>),
+    /// Shows the weights' run in place of the attention file, or the other way round.
+    PreferModel(bool),
+    /// Checks the attention file against the weights, or cancels that and shows it by itself.
+    Check(bool),
 
     // These act on the tab in view.
     SetInput(Input),

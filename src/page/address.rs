@@ -214,7 +214,7 @@ impl State {
         }
         self.apply_workspace(link, Tab::Build);
         let input = self.tabs.input_of_mut(Tab::Build);
-        if input.kind == InputKind::Vectors {
+        if input.kind == InputKind::File {
             input.kind = InputKind::Random;
         }
         // The link's tab had no model of its own. If it has one here, that is not what the link shows.

@@ -8,7 +8,6 @@ use crate::config::{Bug, Cause};
 use crate::diagnosis::catalogue::{self, Need};
 use crate::diagnosis::{Finding, Rule};
 use crate::trace::RunOptions;
-use crate::worker::requests::InputSpec;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -138,7 +137,7 @@ impl Shown {
         let run = self.run()?;
         let config = &self.overview.model.as_ref()?.config;
         let lengths = &self.overview.lengths;
-        let is_vectors = matches!(run.input, InputSpec::Random { .. } | InputSpec::Vectors { .. });
+        let is_vectors = self.overview.checks.is_some();
         Some(match need {
             Need::Padding => lengths.iter().any(|&length| length < self.overview.queries.len()),
             Need::UnequalItems => lengths.iter().any(|&length| length != lengths[0]),

@@ -274,7 +274,7 @@ impl State {
     fn apply_to_pretrained(&mut self, link: &Link) {
         self.apply_workspace(link, Tab::Pretrained);
         let tab = &mut self.tabs.pretrained;
-        if tab.work.input.kind == InputKind::Vectors {
+        if tab.work.input.kind == InputKind::File {
             tab.work.input.kind = InputKind::Random;
         }
         tab.work.suit(tab.model.as_ref().map(|model| &model.info));

@@ -17,12 +17,14 @@ menu! {
         Ids = "Token ids",
         Picture = "Picture",
         Sound = "Sound",
-        Vectors = "My vectors",
+        /// The user's own ids or vectors. Links know it by its first name.
+        #[serde(rename = "vectors")]
+        File = "My input",
     }
 }
 
 impl InputKind {
-    /// The kinds that a loaded model takes without a file of vectors, the most natural first.
+    /// The kinds that a loaded model takes without a file, the most natural first.
     pub(super) fn taken_by(info: Option<&ModelInfo>) -> Vec<Self> {
         let Some(info) = info else { return vec![Self::Random] };
         let mut kinds = Vec::new();
@@ -65,9 +67,9 @@ pub struct Input {
     /// The text that follows a picture or a sound.
     pub caption: String,
 
-    /// Whether a file of vectors is [tokens, batch, width].
+    /// Whether the input file is [tokens, batch, …].
     pub tokens_first: bool,
-    /// The real tokens in each item of vectors, random or from a file.
+    /// The real tokens in each item of random vectors. For the user's files it is their padding, and may be a mask.
     pub lengths: String,
 }
 

@@ -10,6 +10,7 @@ mod action;
 mod address;
 mod assets;
 mod bugs;
+mod check;
 mod design;
 mod details;
 mod export;
@@ -36,9 +37,10 @@ mod update;
 pub use action::{Action, Effect};
 pub use assets::{FileInfo, Origin, Reading};
 pub use bugs::{BugOutcome, Interventions};
+pub use check::CheckProgress;
 pub use design::Design;
 pub use export::Format;
-pub use files::{AttentionAnswers, AttentionFile, FilesTab, WeightAnswers, WeightsFile};
+pub use files::{AttentionAnswers, AttentionFile, FilesTab, OpenQuestion, Size, WeightAnswers, WeightsFile};
 pub use hub::{Choice, Download, LISTED, Listed, MINILM, PretrainedTab};
 pub use input::{Input, InputKind, SENTENCE};
 pub use masks::{Masks, Pattern};
@@ -61,14 +63,14 @@ use crate::worker::requests::Key;
 
 /// Declares an enum of the page's own, with the label of each choice. The first is the default.
 macro_rules! menu {
-    ($(#[$doc:meta])* $name:ident { $first:ident = $first_label:literal, $($variant:ident = $label:literal,)+ }) => {
+    ($(#[$doc:meta])* $name:ident { $first:ident = $first_label:literal, $($(#[$note:meta])* $variant:ident = $label:literal,)+ }) => {
         $(#[$doc])*
         #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
         #[serde(rename_all = "kebab-case")]
         pub enum $name {
             #[default]
             $first,
-            $($variant,)+
+            $($(#[$note])* $variant,)+
         }
 
         impl $name {

@@ -1,6 +1,6 @@
 //! The buttons beside the verdict.
 
-use super::{InputKind, ModelName, Place, State, Tab};
+use super::{InputKind, ModelName, Place, Reference, State, Tab};
 use crate::config::EmbeddingInit;
 use crate::diagnosis::Rule;
 
@@ -8,6 +8,10 @@ use crate::diagnosis::Rule;
 pub enum NextStep {
     /// Scrolls to the control that keeps the run from being made.
     ShowProblem,
+    ShowQuestion,
+    CancelCheck,
+    /// Checks the attention file against the weights, after that was cancelled.
+    Check,
     ShowFinding,
     RemoveBug,
     ScaleEmbeddings,
@@ -17,6 +21,12 @@ pub enum NextStep {
 
 impl State {
     pub fn next_steps(&self) -> Vec<NextStep> {
+        if self.open_question().is_some() {
+            return vec![NextStep::ShowQuestion];
+        }
+        if self.check_progress().is_some() {
+            return vec![NextStep::CancelCheck];
+        }
         // A problem with the input stands right above the verdict.
         if self.run_problem().is_some_and(|(place, _)| *place != Place::Input) {
             return vec![NextStep::ShowProblem];
@@ -26,6 +36,9 @@ impl State {
         let mut steps = Vec::new();
         if alarm.is_some() {
             steps.push(NextStep::ShowFinding);
+        }
+        if self.references().contains(&Reference::Fitted) && self.reference() != Reference::Fitted {
+            steps.push(NextStep::Check);
         }
         if shown.run().is_some_and(|run| run.options.bug.is_some()) {
             steps.push(NextStep::RemoveBug);

@@ -11,6 +11,7 @@ use crate::worker::requests::{Key, Request};
 pub enum Purpose {
     Run,
     Load(Key),
+    Describe(Key),
     ListCached,
     Train(Key),
     /// An input for a tab, from the task of the model with this key.

@@ -20,6 +20,7 @@ menu! {
         Pinned = "The pinned run",
         File = "Your attention file",
         Correct = "The same run without the bug",
+        Fitted = "A correct encoder with your weights",
     }
 }
 
@@ -67,7 +68,7 @@ pub struct Plan {
     pub tab: Tab,
     pub target: Target,
     pub model: ModelName,
-    /// The name of the picture, the sound or the file of vectors.
+    /// The name of the picture, the sound or the input file.
     pub input_file: String,
     pub reference: Reference,
     /// The name of what it is compared with.
@@ -101,6 +102,9 @@ impl State {
         if has_model && self.tabs.in_view() == Tab::Files && self.tabs.files.attention.is_some() {
             references.push(Reference::File);
         }
+        if !has_model && self.tabs.files.can_check() {
+            references.push(Reference::Fitted);
+        }
         if has_model && self.tabs.work().interventions.bug.is_some() {
             references.push(Reference::Correct);
         }
@@ -109,7 +113,12 @@ impl State {
 
     /// The user's choice among them.
     pub fn reference(&self) -> Reference {
-        let chosen = self.tabs.work().reference;
+        let chosen = match self.tabs.work().reference {
+            // Either way the attention file and the weights are compared, whichever of the two is in view.
+            Reference::File | Reference::Fitted if self.tabs.shows_attention_file() => Reference::Fitted,
+            Reference::Fitted => Reference::File,
+            chosen => chosen,
+        };
         if self.references().contains(&chosen) { chosen } else { Reference::Nothing }
     }
 
@@ -135,9 +144,9 @@ impl State {
         })
     }
 
-    /// Vectors may have been dropped together with other files.
+    /// An input may have been dropped together with other files.
     fn input_name(&self, key: Key) -> String {
-        match &self.tabs.files.vectors {
+        match &self.tabs.files.input {
             Some(file) if file.key == key => file.opened.name.clone(),
             _ => self.assets.name(key),
         }
@@ -148,13 +157,38 @@ impl State {
         let work = self.tabs.work();
         let for_pin = self.reference() == Reference::Pinned && self.pin.as_ref().is_some_and(|pin| pin.added_padding);
         let can_pad = !self.tabs.shows_attention_file() && self.tabs.takes_padding();
-        can_pad && work.masks.padding == 0 && (work.interventions.needs_padding() || for_pin)
+        can_pad && self.chosen_padding() == 0 && (work.interventions.needs_padding() || for_pin)
+    }
+
+    /// The padding tokens that the user asked for. The control is not there while the masks are those of files.
+    fn chosen_padding(&self) -> usize {
+        let is_in_effect = self.tabs.takes_padding() && !self.tabs.has_file_masks();
+        if is_in_effect { self.tabs.work().masks.padding } else { 0 }
+    }
+
+    /// Gives a typed input the padding of the attention file that it is compared with. Returns the tokens to add.
+    fn pad_like_attention(&self, input: &mut InputSpec) -> usize {
+        let compared = self.tabs.files.attention_lengths().filter(|_| self.reference() == Reference::File);
+        let Some((size, real)) = compared else { return 0 };
+        match input {
+            InputSpec::Text { .. } if size.items == 1 => size.tokens - real[0],
+            InputSpec::Ids(ids) if size.items == 1 && [real[0], size.tokens].contains(&ids.len()) => {
+                ids.truncate(real[0]);
+                size.tokens - real[0]
+            }
+            InputSpec::Random { items, tokens, lengths, .. } if (*items, *tokens) == (size.items, size.tokens) => {
+                *lengths = real;
+                0
+            }
+            _ => 0,
+        }
     }
 
     fn attention_file(&self) -> Result<Subject, Refusal> {
-        let refusal = |message| (Place::Model, message);
-        let file = self.tabs.files.attention.as_ref().ok_or_else(|| refusal("There is no attention file.".into()))?;
-        Ok(Subject::Imported { key: file.key, options: file.answers.import_options().map_err(refusal)? })
+        let file =
+            self.tabs.files.attention.as_ref().ok_or((Place::Model, "There is no attention file.".to_owned()))?;
+        let options = self.tabs.files.import_settings().map_err(|message| (Place::Padding, message))?;
+        Ok(Subject::Imported { key: file.key, options })
     }
 
     fn model_run(&self, added_padding: bool) -> Result<ModelRun, Refusal> {
@@ -165,16 +199,17 @@ impl State {
             true => Some(work.masks.attention().map_err(|message| (Place::Masks, message))?),
             false => None,
         };
+        let mut input = self.input_in_view()?;
         let padding = match added_padding {
             true => PADDING_FOR_BUGS,
-            false if self.tabs.takes_padding() => work.masks.padding,
-            false => 0,
+            false => self.chosen_padding() + self.pad_like_attention(&mut input),
         };
+        let case = if self.tabs.in_view() == Tab::Files { self.case()? } else { None };
         Ok(ModelRun {
-            source: self.source(),
-            input: self.input_spec().map_err(|message| (Place::Input, message))?,
+            source: case.map_or_else(|| self.source(), |case| Source::Fitted(Box::new(case))),
+            input,
             padding,
-            causal: work.masks.causal || self.tabs.is_always_causal(),
+            causal: self.tabs.is_causal(),
             attention,
             options: work.interventions.run_options(self.model_size()),
         })
@@ -185,13 +220,11 @@ impl State {
         if let Some(run) = tabs.trained() {
             return run.source();
         }
-        match (tabs.in_view(), &tabs.pretrained.model, tabs.files.ready_weights()) {
+        match (tabs.in_view(), &tabs.pretrained.model, &tabs.files.weights) {
             (Tab::Pretrained, Some(model), _) => Source::whole(model.key),
-            (Tab::Files, _, Some(weights)) => Source::Loaded {
-                key: weights.key,
-                options: weights.answers.options.clone(),
-                roles: weights.answers.roles.clone(),
-            },
+            (Tab::Files, _, Some(weights)) => {
+                Source::Loaded { key: weights.key, options: weights.answers.options.clone(), roles: weights.roles() }
+            }
             _ => Source::Fresh(Options { attention: tabs.work().masks.built_in(), ..tabs.build.design.options() }),
         }
     }
@@ -202,8 +235,10 @@ impl State {
         if tabs.uses_design() {
             return (tabs.build.design.layers, tabs.build.design.heads);
         }
-        let weights = tabs.files.ready_weights().filter(|_| tabs.in_view() == Tab::Files);
-        let answered_heads = weights.and_then(|weights| weights.answers.options.heads);
+        let weights = tabs.files.weights.as_ref().filter(|_| tabs.in_view() == Tab::Files);
+        let of_maps = tabs.files.attention.as_ref().map(|file| file.maps().heads);
+        let answered_heads = weights
+            .and_then(|weights| weights.answers.options.heads.or(of_maps.filter(|_| weights.opened.needs_heads)));
         match tabs.loaded_model() {
             Some(info) => (info.config.layers, answered_heads.unwrap_or(info.config.heads)),
             None => {
@@ -227,6 +262,19 @@ impl State {
         name.map_or(ModelName::Untrained, ModelName::Named)
     }
 
+    fn input_in_view(&self) -> Result<InputSpec, Refusal> {
+        if self.tabs.input().kind != InputKind::File {
+            return self.input_spec().map_err(|message| (Place::Input, message));
+        }
+        if self.tabs.files.pads_on_the_left() {
+            return Err((
+                Place::Padding,
+                "There is padding before a real token, and a run here pads only at the end.".into(),
+            ));
+        }
+        self.input_of_file()
+    }
+
     fn input_spec(&self) -> Result<InputSpec, String> {
         let input = self.tabs.input();
         let media = input.own_media().unwrap_or(sample_key(input.kind));
@@ -243,7 +291,7 @@ impl State {
                     items: input.batch,
                     tokens: input.tokens,
                     seed: seed as u64,
-                    lengths: numbers(&input.lengths)?,
+                    lengths: if self.tabs.has_file_masks() { Vec::new() } else { numbers(&input.lengths)? },
                 }
             }
             InputKind::Picture | InputKind::Sound if self.runs.missing_sample == Some(media) => {
@@ -251,11 +299,7 @@ impl State {
             }
             InputKind::Picture => InputSpec::Picture { key: media, text: caption },
             InputKind::Sound => InputSpec::Sound { key: media, text: caption },
-            InputKind::Vectors => {
-                let file = self.tabs.files.vectors.as_ref().ok_or("There is no file of vectors.")?;
-                let lengths = numbers(&input.lengths)?;
-                InputSpec::Vectors { key: file.key, tokens_first: input.tokens_first, lengths }
-            }
+            InputKind::File => self.input_of_file().map_err(|(_, message)| message)?,
         })
     }
 
@@ -276,6 +320,11 @@ impl State {
             (Reference::File, _, Some(file)) => {
                 Some((against(self.attention_file()?, "Your attention"), file.opened.name.clone()))
             }
+            (Reference::Fitted, ..) => self.case()?.map(|case| {
+                let weights = self.tabs.files.weights.as_ref().map(|file| file.opened.name.as_str());
+                let name = format!("a correct encoder with {}", weights.unwrap_or_default());
+                (against(Subject::Fitted(Box::new(case)), "A correct encoder"), name)
+            }),
             (Reference::Correct, ..) => {
                 let mut correct = subject.clone();
                 if let Subject::Run(run) = &mut correct {

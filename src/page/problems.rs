@@ -12,6 +12,8 @@ pub enum Place {
     Export,
     Model,
     Masks,
+    /// The padding of the user's files.
+    Padding,
     Bug,
     Input,
     Media,
@@ -26,7 +28,7 @@ pub enum Place {
 impl Place {
     /// A problem with a run lasts as long as its cause. The others can be dismissed.
     pub fn can_be_dismissed(self) -> bool {
-        !matches!(self, Self::Model | Self::Masks | Self::Bug | Self::Input)
+        !matches!(self, Self::Model | Self::Masks | Self::Padding | Self::Bug | Self::Input)
     }
 
     pub(super) fn of_part(part: Option<Part>) -> Self {
@@ -69,13 +71,13 @@ impl State {
 
     fn is_on_screen(&self, place: Place) -> bool {
         let panel = self.tabs.work().selection.panel;
-        let has_model = !self.tabs.shows_attention_file();
+        let has_model = self.has_model_in_view();
         match place {
             Place::Link | Place::Engine | Place::Storage | Place::Export => false,
             Place::Model | Place::Media => true,
             Place::Masks | Place::Bug | Place::Input => has_model,
             Place::Hub => self.tabs.chosen == Tab::Pretrained,
-            Place::Files => self.tabs.chosen == Tab::Files,
+            Place::Files | Place::Padding => self.tabs.chosen == Tab::Files,
             Place::Training => panel == Panel::Training,
             Place::Gradients => has_model && panel == Panel::Layers,
             Place::Ablation => has_model && panel == Panel::Ablation,

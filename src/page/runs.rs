@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::link::Link;
 use super::outbox::Purpose;
 use super::plan::Refusal;
-use super::{ModelName, Pin, Place, Plan, Reading, Reference, Shown, State, Tab, Workspace, Zoom};
+use super::{CheckProgress, ModelName, Pin, Place, Plan, Reading, Reference, Shown, State, Tab, Workspace, Zoom};
 use crate::diagnosis::Finding;
 use crate::input::Image;
 use crate::worker::events::{Drawn, Event, Grid, Outcome, Overview, Reply, attach};
@@ -31,6 +31,8 @@ pub struct Runs {
     latest: Option<(u32, Plan)>,
     /// The layers that a long run has finished.
     partial: Option<(u32, Arc<Grid>)>,
+    /// How far the check has come that a run waits for.
+    check: Option<(u32, CheckProgress)>,
     /// Whether the next run waits for a file or an example.
     waiting: bool,
     /// Why the controls describe no run.
@@ -48,6 +50,11 @@ impl Runs {
         self.sent.clear();
         self.latest = None;
         self.pin_in_making = None;
+    }
+
+    pub fn clear_shown(&mut self) {
+        self.shown = None;
+        self.shown_link = None;
     }
 }
 
@@ -68,6 +75,13 @@ impl State {
             Some((id, grid)) if self.runs.sent.contains_key(id) => Some(grid),
             _ => Some(&self.shown()?.grid),
         }
+    }
+
+    /// How far the check of the user's code has come, while the run that the controls describe waits for it.
+    pub fn check_progress(&self) -> Option<&CheckProgress> {
+        let (id, progress) = self.runs.check.as_ref()?;
+        let is_latest = self.runs.latest.as_ref().is_some_and(|(latest, _)| latest == id);
+        (is_latest && self.runs.sent.contains_key(id)).then_some(progress)
     }
 
     /// Whether the run that the controls describe is still to come.
@@ -97,10 +111,17 @@ impl State {
     pub(super) fn sync_run(&mut self) {
         self.runs.waiting = false;
         self.runs.refusal = None;
+        if self.open_question().is_some() {
+            self.runs.failure = None;
+            return self.abandon_runs();
+        }
         let plan = match self.plan() {
             Ok(plan) => plan,
             Err(refusal) if self.give_up_link(&refusal.1) => return self.sync_run(),
             Err(refusal) => {
+                if self.check_progress().is_some() {
+                    self.abandon_runs();
+                }
                 self.runs.latest = None;
                 self.runs.refusal = Some(refusal);
                 return;
@@ -120,8 +141,19 @@ impl State {
         }
         if self.is_current() {
             // The link also has settings that do not change the run, such as those of a pattern that is not in use.
-            self.runs.shown_link = Some(self.link_of(self.tabs.in_view()));
+            let mut link = self.link_of(self.tabs.in_view());
+            // Its selection follows only once that is drawn.
+            if let Some(earlier) = self.runs.shown_link.take() {
+                link.selection = earlier.selection;
+            }
+            self.runs.shown_link = Some(link);
         }
+    }
+
+    fn abandon_runs(&mut self) {
+        self.outbox.withdraw(|purpose| purpose == Purpose::Run);
+        self.runs.sent.clear();
+        self.runs.latest = None;
     }
 
     /// Whether a run can be sent now.
@@ -153,11 +185,15 @@ impl State {
         let Reply { id, outcome, arrays, .. } = reply;
         let is_latest = self.runs.latest.as_ref().is_some_and(|(latest, _)| *latest == id);
         if let Outcome::Progress(event) = outcome {
-            if let Event::Layers(mut grid) = event
-                && is_latest
-            {
-                attach(grid.arrays(), &mut arrays.into_iter());
-                self.runs.partial = Some((id, Arc::new(grid)));
+            match event {
+                Event::Layers(mut grid) if is_latest => {
+                    attach(grid.arrays(), &mut arrays.into_iter());
+                    self.runs.partial = Some((id, Arc::new(grid)));
+                }
+                Event::Checking { share, doing } if is_latest => {
+                    self.runs.check = Some((id, CheckProgress { share, doing }));
+                }
+                _ => {}
             }
             return;
         }

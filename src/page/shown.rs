@@ -128,7 +128,7 @@ fn describe_input(input: &InputSpec, file: &str) -> String {
                 counted(*tokens, "token")
             )
         }
-        InputSpec::Vectors { .. } => format!("The vectors in {file}"),
+        InputSpec::File { .. } => format!("The input in {file}"),
         InputSpec::Picture { text, .. } | InputSpec::Sound { text, .. } if text.trim().is_empty() => file.to_owned(),
         InputSpec::Picture { text, .. } | InputSpec::Sound { text, .. } => format!("{file} and “{text}”"),
     }

@@ -9,7 +9,7 @@ use crate::limits::readable;
 use crate::worker::requests::Key;
 
 /// Raise it when an earlier release would misread what is saved. Every earlier version must still open.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// What the user's files, pictures, sounds and trained weights may take together. Downloaded models are apart.
 pub const STORAGE_BYTES: u64 = 500_000_000;
@@ -74,11 +74,14 @@ impl State {
     }
 
     fn restore(&mut self, saved: Saved) -> bool {
-        if saved.version != VERSION {
+        if !(1..=VERSION).contains(&saved.version) {
             self.report(Place::Storage, "What this browser had kept is from a newer attnscope, and was not opened.");
             return false;
         }
         self.tabs = saved.tabs;
+        if saved.version == 1 {
+            self.tabs.files.upgrade_from_version_1();
+        }
         self.pin = saved.pin;
         let mut losses: Vec<String> = self.end_live_training().into_iter().collect();
         if saved.was_training && losses.is_empty() && self.tabs.build.training.run.is_some() {

@@ -62,7 +62,7 @@ impl Workspace {
     /// Changes what a loaded model cannot take.
     pub(super) fn suit(&mut self, info: Option<&ModelInfo>) {
         let kinds = InputKind::taken_by(info);
-        if !kinds.contains(&self.input.kind) && self.input.kind != InputKind::Vectors {
+        if !kinds.contains(&self.input.kind) && self.input.kind != InputKind::File {
             self.input.kind = kinds[0];
         }
         if self.masks.pattern.has_weights() {
@@ -77,7 +77,7 @@ impl Tabs {
     pub fn in_view(&self) -> Tab {
         match self.chosen {
             Tab::Pretrained if self.pretrained.model.is_some() => Tab::Pretrained,
-            Tab::Files if self.files.has_something_to_show() => Tab::Files,
+            Tab::Files if self.files.has_any_file() => Tab::Files,
             _ => Tab::Build,
         }
     }
@@ -141,7 +141,7 @@ impl Tabs {
         match self.in_view() {
             Tab::Build => None,
             Tab::Pretrained => Some(&self.pretrained.model.as_ref()?.info),
-            Tab::Files => self.files.ready_weights()?.opened.model.as_ref(),
+            Tab::Files => self.files.weights.as_ref()?.opened.model.as_ref(),
         }
     }
 
@@ -168,8 +168,8 @@ impl Tabs {
             None if self.uses_design() => kinds.extend([InputKind::Picture, InputKind::Sound]),
             None => kinds = InputKind::taken_by(self.loaded_model()),
         }
-        if self.in_view() == Tab::Files && self.files.vectors.is_some() {
-            kinds.push(InputKind::Vectors);
+        if self.in_view() == Tab::Files && self.files.input.is_some() {
+            kinds.push(InputKind::File);
         }
         kinds.sort_by_key(|&kind| kind as usize);
         kinds
@@ -180,12 +180,27 @@ impl Tabs {
         self.uses_design() || self.loaded_model().is_some_and(|info| info.config.extras.fusion)
     }
 
+    /// Whether the masks in view are those of the user's files.
+    pub fn has_file_masks(&self) -> bool {
+        self.in_view() == Tab::Files && self.files.has_file_masks()
+    }
+
+    /// Whether the run in view hides later tokens.
+    pub fn is_causal(&self) -> bool {
+        let is_chosen =
+            if self.has_file_masks() { self.files.causal() == Some(true) } else { self.work().masks.causal };
+        is_chosen || self.is_always_causal()
+    }
+
     /// Whether the input can be padded. A picture or a sound has a fixed length, and typed lengths pad vectors.
     pub fn takes_padding(&self) -> bool {
         let input = self.input();
         match input.kind {
+            _ if self.has_file_masks() => {
+                self.files.attention.is_none() && self.files.input_lengths().is_ok_and(|lengths| lengths.is_empty())
+            }
             InputKind::Picture | InputKind::Sound => self.takes_caption() && !input.caption.trim().is_empty(),
-            InputKind::Vectors | InputKind::Random => input.lengths.trim().is_empty(),
+            InputKind::File | InputKind::Random => input.lengths.trim().is_empty(),
             InputKind::Text | InputKind::Ids => true,
         }
     }

@@ -8,11 +8,12 @@ use crate::worker::events::{Outcome, Reply};
 pub fn update(state: &mut State, action: Action) -> Vec<Effect> {
     state.apply(action);
     // Each of these compares what is wanted with what was asked for, so no action need know what it makes stale.
-    state.tabs.files.sync_masks();
+    state.sync_weights();
     state.sync_hub();
     state.sync_training();
     state.sync_exports();
     state.sync_run();
+    state.sync_stand_in();
     state.sync_details();
     state.sync_assets();
     state.sync_address();
@@ -45,7 +46,10 @@ impl State {
             Action::RemoveFile(kind) => self.tabs.files.remove(kind),
             Action::AnswerWeights(answers) => self.tabs.files.answer_weights(answers),
             Action::AnswerAttention(answers) => self.tabs.files.answer_attention(answers),
-            Action::ShowAttentionAlone(alone) => self.tabs.files.alone = alone,
+            Action::DecideFile(kind) => self.tabs.files.decide(kind),
+            Action::SetCausal(causal) => self.tabs.files.choose_causal(causal),
+            Action::PreferModel(is_preferred) => self.tabs.files.prefers_model = is_preferred,
+            Action::Check(is_wanted) => self.tabs.files.set_checking(is_wanted),
 
             Action::SetInput(input) => self.set_input(input),
             Action::AddMedia { key, origin, kind } => self.add_media(key, origin, kind),
@@ -88,6 +92,7 @@ impl State {
         match purpose {
             Purpose::Run => self.on_run(reply),
             Purpose::Load(key) => self.on_load(key, reply),
+            Purpose::Describe(key) => self.on_weights_described(key, reply),
             Purpose::ListCached => self.on_cached(reply),
             Purpose::Train(key) => self.on_training(key, reply),
             Purpose::Example(tab, key) => self.on_example(tab, key, reply),

@@ -81,6 +81,13 @@ pub fn reveal(selector: &'static str) {
     });
 }
 
+/// Returns whether the clipboard took the text. A page that is served over plain HTTP has none.
+pub async fn copy(text: &str) -> bool {
+    let navigator = window().navigator();
+    !field(&navigator, "clipboard").is_undefined()
+        && wait::<JsValue>(navigator.clipboard().write_text(text)).await.is_ok()
+}
+
 /// Starts keeping the site for offline use. It fails, harmlessly, wherever service workers are not allowed.
 pub fn keep_offline() {
     if !field(&window().navigator(), "serviceWorker").is_undefined() {

@@ -28,10 +28,9 @@ pub fn listed(files: &FileList) -> Chosen {
     (0..files.length()).filter_map(|index| files.get(index)).map(|file| (path(&file), file)).collect()
 }
 
-/// Opens a picture or a sound as the input, and anything else as the user's own model, vectors or attention.
+/// Opens a picture or a sound as the input, and anything else as the user's own weights, input or attention.
 pub fn open(app: App, mut files: Chosen, kind: Option<FileKind>) {
     let media_type = match &files[..] {
-        [] => return,
         [(_, file)] if kind.is_none() => file.type_(),
         _ => String::new(),
     };
@@ -83,11 +82,14 @@ pub fn overlay(app: App) -> impl IntoView {
         // Word processors put a picture of the text on the clipboard beside the text itself.
         let transfer = event.unchecked_ref::<web_sys::ClipboardEvent>().clipboard_data();
         if let Some(transfer) = transfer.filter(|transfer| !transfer.types().includes(&"text/plain".into(), 0)) {
-            open(app, files_of(&transfer), None);
+            let files = files_of(&transfer);
+            if !files.is_empty() {
+                open(app, files, None);
+            }
         }
     });
     move || {
-        (depth.get() > 0).then(|| view! { <div class="drop">"Drop weights, attention, vectors, a picture or a sound. Nothing is uploaded."</div> })
+        (depth.get() > 0).then(|| view! { <div class="drop">"Drop weights, an input, attention, a picture or a sound. Nothing is uploaded."</div> })
     }
 }
 

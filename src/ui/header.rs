@@ -88,15 +88,12 @@ fn share(app: App) -> impl IntoView {
     let link = app.watch(|state| address::with_fragment(&state.fragment()));
     let left_behind = app.watch(State::left_behind);
     let copied = RwSignal::new(None::<String>);
-    if !browser::field(&window().navigator(), "clipboard").is_undefined() {
-        let text = link.get_untracked();
-        let written = window().navigator().clipboard().write_text(&text);
-        leptos::task::spawn_local(async move {
-            if browser::wait::<JsValue>(written).await.is_ok() {
-                copied.try_set(Some(text));
-            }
-        });
-    }
+    let text = link.get_untracked();
+    leptos::task::spawn_local(async move {
+        if browser::copy(&text).await {
+            copied.try_set(Some(text));
+        }
+    });
     let is_copied = move || copied.get() == Some(link.get());
     let select_all = |event: FocusEvent| event_target::<web_sys::HtmlInputElement>(&event).select();
     view! {

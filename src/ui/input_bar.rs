@@ -1,6 +1,6 @@
 //! What goes into the model.
 
-use attnscope::internal::page::{Action, InputKind, Place, Tab};
+use attnscope::internal::page::{Action, InputKind, Place, State};
 use attnscope::internal::train::Answer;
 use attnscope::internal::worker::events::VectorChecks;
 use leptos::prelude::*;
@@ -8,11 +8,11 @@ use leptos::prelude::*;
 use crate::app::{App, bind};
 use crate::drop;
 use crate::widgets::{
-    action_button, checkbox, file_button, hint, number, problem, select_from, switch, text_area, text_box, when,
+    action_button, file_button, hint, number, problem, select_from, switch, text_area, text_box, when,
 };
 
 pub fn input_bar(app: App) -> impl IntoView {
-    let takes_input = app.watch(|state| !state.tabs.shows_attention_file());
+    let takes_input = app.watch(State::has_model_in_view);
     view! { {when(move || takes_input.get(), move || controls(app))}{problem(app, Place::Media)} }
 }
 
@@ -21,7 +21,6 @@ fn controls(app: App) -> impl IntoView {
     let kinds = app.watch(|state| state.tabs.input_kinds());
     let choices = move || kinds.get().into_iter().map(|kind| (kind, kind.label().to_owned())).collect();
     let why_no_text = app.watch(|state| state.tabs.loaded_model()?.config.extras.text.refusal.clone());
-    let about_masks = app.watch(|state| state.tabs.files.about_masks().filter(|_| state.tabs.in_view() == Tab::Files));
     let checks = app.result(|overview| overview.checks.clone());
     let answer = app.result(|overview| overview.answer.clone());
     let fields = move |kind| match kind {
@@ -30,13 +29,12 @@ fn controls(app: App) -> impl IntoView {
             view! { <div class="grow">{text_area("Ids", "101 7592 102", bind!(app, INPUT.ids))}</div> }.into_any()
         }
         InputKind::Random => random(app).into_any(),
-        InputKind::Vectors => vectors(app).into_any(),
+        InputKind::File => file(app).into_any(),
         InputKind::Picture | InputKind::Sound => media(app, kind).into_any(),
     };
     view! {
         <div class="input">{switch(kind.value, fields)}<div class="kind">{select_from("Input", kind, choices)}</div></div>
         {problem(app, Place::Input)}
-        {move || about_masks.get().map(hint)}
         {move || why_no_text.get().map(hint)}
         {move || checks.get().map(vector_checks)}
         {move || answer.get().map(answers)}
@@ -58,7 +56,10 @@ fn sentences(app: App) -> impl IntoView {
 fn random(app: App) -> impl IntoView {
     // Build's model has a seed of its own, which also draws its input.
     let has_seed = app.watch(|state| !state.tabs.uses_design());
-    let has_lengths = app.watch(|state| state.tabs.input().batch > 1 || !state.tabs.input().lengths.is_empty());
+    let has_lengths = app.watch(|state| {
+        let input = state.tabs.input();
+        !state.tabs.has_file_masks() && (input.batch > 1 || !input.lengths.is_empty())
+    });
     view! {
         <div class="row grow">
             {number("Batch", bind!(app, INPUT.batch), 1)}
@@ -70,16 +71,9 @@ fn random(app: App) -> impl IntoView {
     }
 }
 
-fn vectors(app: App) -> impl IntoView {
-    let file = app.watch(|state| Some(state.tabs.files.vectors.as_ref()?.opened.clone()));
-    let has_batch_axis = move || file.get().is_some_and(|file| file.shape.len() == 3);
-    view! {
-        <div class="row grow">
-            {move || file.get().map(|file| hint(format!("{}, {:?}", file.name, file.shape)))}
-            {when(has_batch_axis, move || checkbox("Tokens come first: [T, B, D]", bind!(app, INPUT.tokens_first)))}
-            {text_box("Lengths", "real tokens in each item", bind!(app, INPUT.lengths))}
-        </div>
-    }
+fn file(app: App) -> impl IntoView {
+    let file = app.watch(|state| Some(state.tabs.files.input.as_ref()?.opened.clone()));
+    view! { <div class="grow">{move || file.get().map(|file| hint(format!("{}, {:?}", file.name, file.shape)))}</div> }
 }
 
 fn media(app: App, kind: InputKind) -> impl IntoView {

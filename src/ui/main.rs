@@ -16,7 +16,7 @@ mod verdict;
 mod widgets;
 
 use app::App;
-use attnscope::internal::page::State;
+use attnscope::internal::page::{State, Tab};
 use leptos::prelude::*;
 
 fn main() {
@@ -31,11 +31,13 @@ fn page() -> impl IntoView {
     let app = App::new();
     host::start(app);
     let is_old = app.watch(State::is_old);
+    let has_cards = app.watch(|state| state.tabs.chosen == Tab::Files);
+    let has_no_run = app.watch(|state| state.shown().is_none() && state.tabs.in_view() == Tab::Files);
     let is_comparing = Memo::new(move |_| app.drawn.get().is_some_and(|drawn| drawn.is_comparison()));
     view! {
         {header::header(app)}
         {drop::overlay(app)}
-        <div class="columns">
+        <div class="columns" class:wide=has_cards>
             {sidebar::sidebar(app)}
             <main>
                 {widgets::general_problems(app)}
@@ -43,7 +45,7 @@ fn page() -> impl IntoView {
                 {tour::tour(app)}
                 {sidebar::hub::offer(app)}
                 <section class="card top">{input_bar::input_bar(app)}{verdict::verdict(app)}</section>
-                <div class="views" class:old=is_old class:comparing=is_comparing>
+                <div class="views" class:gone=has_no_run class:old=is_old class:comparing=is_comparing>
                     {grid::grid(app)}
                     {detail::detail(app)}
                     {panels::panels(app)}

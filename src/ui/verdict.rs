@@ -1,17 +1,48 @@
 //! The answer in plain words, the name of the run that it is about, and the next step as a button.
 
 use attnscope::internal::diagnosis::Verdict;
-use attnscope::internal::page::{Action, MINILM, NextStep, State, TrainingAction, TrainingCommand};
+use attnscope::internal::page::{Action, MINILM, NextStep, OpenQuestion, State, TrainingAction, TrainingCommand};
 use attnscope::{EmbeddingInit, Level};
 use leptos::prelude::*;
 
 use crate::app::{App, DESIGN};
 use crate::browser;
 use crate::panels::findings;
-use crate::widgets::{Look, action_button, button, each};
+use crate::widgets::{Look, action_button, button, code_fix, each, memo, switch, when};
 
 pub fn verdict(app: App) -> impl IntoView {
-    let verdict = Memo::new(move |_| app.shown.get().map(|shown| shown.verdict()));
+    let is_pending = app.watch(|state| state.open_question().is_some() || state.check_progress().is_some());
+    switch(is_pending, move |is_pending| if is_pending { pending(app).into_any() } else { answer(app).into_any() })
+}
+
+/// Stands in for the verdict while a question is open, or while the user's code is being checked.
+fn pending(app: App) -> impl IntoView {
+    let question = app.watch(State::open_question);
+    let progress = app.watch(|state| state.check_progress().cloned());
+    let headline = move || if question.read().is_some() { "One question first" } else { "Checking your code" };
+    let text = move || question.get().map_or("Looking for the encoder that gives your numbers.", OpenQuestion::text);
+    let bar = move || {
+        view! {
+            <progress aria-label="Checking" max="1" prop:value=move || progress.get().map_or(0.0, |progress| progress.share) />
+            <p class="hint">{move || progress.get().map(|progress| progress.doing)}</p>
+        }
+    };
+    let steps = app.watch(State::next_steps);
+    view! {
+        <div class=format!("verdict {}", Look::WAITING.class)>
+            <span class="sign" aria-hidden="true">{move || if question.read().is_some() { "?" } else { Look::WAITING.sign }}</span>
+            <div class="grow">
+                <p class="headline">{headline}</p>
+                <p role="status" aria-label="Verdict">{text}</p>
+                {when(move || progress.read().is_some(), bar)}
+            </div>
+            <div class="row">{each(move || steps.get(), move |step| step_button(app, step))}</div>
+        </div>
+    }
+}
+
+fn answer(app: App) -> impl IntoView {
+    let verdict = memo(move || app.shown.get().map(|shown| shown.verdict()));
     let look =
         move || verdict.with(|verdict| verdict.as_ref().map_or(Look::WAITING, |verdict| Look::of_level(verdict.level)));
     let is_running = app.watch(State::is_running);
@@ -21,6 +52,9 @@ pub fn verdict(app: App) -> impl IntoView {
         None => "Nothing has run yet.".to_owned(),
     };
     let name = move || app.shown.get().map(|shown| shown.name());
+    // The mistake in a user's own code is the answer that they came for.
+    let is_checked = app.result(|overview| overview.checked.is_some());
+    let line = memo(move || verdict.get().filter(|_| is_checked.get())?.first?.code);
     let is_stale = app.watch(|state| state.is_old() && state.shown().is_some());
     let is_training = app.watch(State::is_training);
     let steps = app.watch(State::next_steps);
@@ -30,6 +64,7 @@ pub fn verdict(app: App) -> impl IntoView {
             <div class="grow">
                 <p class="headline">{move || verdict.get().map(|verdict| headline(&verdict))}</p>
                 <p role="status" aria-label="Verdict" aria-live=move || if is_training.get() { "off" } else { "polite" }>{text}</p>
+                {move || line.get().map(|code| code_fix(code.wrong, code.right))}
                 <p class="hint">{name}<span class="stale" class:on=is_stale>" · Out of date"</span></p>
             </div>
             <div class="row">{each(move || steps.get(), move |step| step_button(app, step))}</div>
@@ -48,6 +83,9 @@ fn headline(verdict: &Verdict) -> String {
 fn step_button(app: App, step: NextStep) -> AnyView {
     match step {
         NextStep::ShowProblem => button("Show the problem", "", || browser::reveal("aside .problem")),
+        NextStep::ShowQuestion => button("Show the question", "", || browser::reveal("aside .question")),
+        NextStep::CancelCheck => action_button(app, "Cancel", "", Action::Check(false)),
+        NextStep::Check => action_button(app, "Check my code", "primary", Action::Check(true)),
         NextStep::ShowFinding => button("Show me", "", move || {
             if let Some(finding) = app.shown.get_untracked().and_then(|shown| shown.first_alarm()) {
                 findings::go_to(app, finding);

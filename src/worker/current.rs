@@ -2,13 +2,15 @@
 
 use std::rc::Rc;
 
-use super::events::{Drawn, Failure, QueryNumbers};
+use super::check::{Fit, PADS_ON_THE_LEFT};
+use super::events::{Checked, Drawn, Failure, QueryNumbers};
 use super::files::real_keys;
-use super::requests::{Drawing, Target};
+use super::requests::{Drawing, Subject, Target};
 use super::run::Traced;
 use crate::diagnosis::Comparison;
 use crate::error::Result;
 use crate::figure::{Figure, FigureSpec};
+use crate::import::lengths_of;
 use crate::trace::Trace;
 use crate::trace::{SiteKind, SiteShape};
 use crate::train::GradientFlow;
@@ -26,6 +28,8 @@ pub struct Current {
     other: Option<(Rc<Traced>, String)>,
     /// The comparison that was asked for, or why there is none.
     pub comparison: Option<std::result::Result<Comparison, String>>,
+    /// The answer to the check of a user's code, if that is the comparison.
+    pub checked: Option<Checked>,
 }
 
 impl Current {
@@ -35,16 +39,35 @@ impl Current {
         traced: Rc<Traced>,
         against: Option<std::result::Result<Rc<Traced>, Failure>>,
     ) -> Self {
-        let mut current = Self { id, traced, site: target.site, item: target.item, other: None, comparison: None };
+        let mut current =
+            Self { id, traced, site: target.site, item: target.item, other: None, comparison: None, checked: None };
         let Some((against, asked)) = against.zip(target.against.as_ref()) else { return current };
         match against {
             Ok(other) => {
                 current.comparison = Some(compare(&current.traced, &other));
                 current.other = Some((other, asked.title.clone()));
             }
+            Err(failure) if matches!(asked.subject, Subject::Fitted(_)) => {
+                current.comparison = Some(Err(format!("Your code was not checked. {}", failure.message)));
+            }
             Err(failure) => current.comparison = Some(Err(format!("{}: {}", asked.title, failure.message))),
         }
         current
+    }
+
+    /// A user's attention beside the correct encoder that was fitted to it. The check has judged the two already.
+    pub fn of_check(id: u32, target: &Target, traced: Rc<Traced>, fit: &Fit) -> Self {
+        // Maps that do not line up with the encoder's, as when axes are swapped, have an answer but no differences.
+        let gaps = fit.reference.as_ref().and_then(|reference| traced.trace.gaps(&reference.trace).ok());
+        let first_fault = fit.checked.findings.iter().find(|finding| finding.is_fault());
+        let findings = first_fault.filter(|_| !fit.checked.agrees).cloned().into_iter().collect();
+        let title = target.against.as_ref().map(|against| against.title.clone());
+        Self {
+            other: fit.reference.clone().zip(title),
+            comparison: Some(Ok(Comparison { findings, ..gaps.unwrap_or_default() })),
+            checked: Some(fit.checked.clone()),
+            ..Self::new(id, target, traced, None)
+        }
     }
 
     /// Those that a new run with the same subject can take over.
@@ -66,7 +89,8 @@ impl Current {
 
     /// The trace to draw beside it, if the two could be compared, and its title.
     fn other(&self) -> Option<(&Trace, &str)> {
-        let (other, title) = self.other.as_ref().filter(|_| matches!(self.comparison, Some(Ok(_))))?;
+        let lines_up = matches!(&self.comparison, Some(Ok(comparison)) if !comparison.differences.is_empty());
+        let (other, title) = self.other.as_ref().filter(|_| lines_up)?;
         let kind = self.trace().kind();
         let part = if kind == self.traced.trace.kind() { &other.trace } else { at_site(&other.trace, Some(kind))? };
         Some((part, title))
@@ -133,12 +157,8 @@ impl Current {
 }
 
 fn compare(ours: &Traced, other: &Traced) -> std::result::Result<Comparison, String> {
-    let pads_before_a_token = |keys: &Vec<bool>| keys.windows(2).any(|pair| pair == [false, true]);
-    if ours.model.is_some() && real_keys(&other.trace).iter().any(pads_before_a_token) {
-        return Err(
-            "These cannot be compared: the file has padding before a real token, and a run here pads only at the end."
-                .into(),
-        );
+    if ours.model.is_some() && lengths_of(&real_keys(&other.trace)).is_none() {
+        return Err(PADS_ON_THE_LEFT.into());
     }
     ours.trace.compare(&other.trace).map_err(|error| error.to_string())
 }

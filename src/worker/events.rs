@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+pub use super::opened::{Checked, FileMasks, Opened, OpenedArray, OpenedWeights};
 use super::requests::Drawing;
 use super::{CachedModel, Fetched};
-use crate::checkpoint::Proposal;
+use crate::checkpoint::Roles;
 use crate::config::Config;
 use crate::diagnosis::HeadStats;
 use crate::diagnosis::{Comparison, Finding, Report};
@@ -104,6 +105,13 @@ pub enum Event {
         size: Option<(usize, usize)>,
     },
     Opened(Box<Opened>),
+    /// Weights, under these roles.
+    Described(Box<OpenedWeights>, Option<Roles>),
+    /// How far the check of a user's files has come, from 0 to 1, and what it is trying.
+    Checking {
+        share: f32,
+        doing: String,
+    },
     Downloading {
         file: String,
         loaded: u64,
@@ -248,6 +256,8 @@ pub struct Overview {
     pub ablation: Option<f32>,
     /// The comparison that was asked for, or why there is none.
     pub comparison: Option<Result<Comparison, String>>,
+    /// The answer to the check of a user's code, if that is the comparison.
+    pub checked: Option<Checked>,
     /// What a trained model makes of the input.
     pub answer: Option<Answer>,
     /// For a picture, the patches along one edge.
@@ -296,45 +306,4 @@ pub struct TrainingProgress {
     pub memory: Memory,
     /// The steps whose weights are kept for replay.
     pub snapshots: Vec<usize>,
-}
-
-/// What some files turned out to hold.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Opened {
-    pub weights: Option<OpenedWeights>,
-    pub vectors: Option<OpenedArray>,
-    pub attention: Option<OpenedArray>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct OpenedWeights {
-    pub name: String,
-    /// Absent if the proposed roles do not make a model yet.
-    pub model: Option<ModelInfo>,
-    /// The config fields that the files could not say.
-    pub assumed: Vec<String>,
-    /// The tensors outside the layers that play no part.
-    pub unused: Vec<String>,
-    /// Whether the number of heads must be asked for.
-    pub needs_heads: bool,
-    /// A guess at each tensor's role, if the names are not known ones.
-    pub proposal: Option<Proposal>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct OpenedArray {
-    pub name: String,
-    pub shape: Vec<usize>,
-    /// For attention, what each axis was taken for.
-    pub axes: String,
-    /// For attention, the masks that it was made under.
-    #[serde(default)]
-    pub masks: FileMasks,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct FileMasks {
-    /// For each item, whether each key is real.
-    pub real_keys: Vec<Vec<bool>>,
-    pub causal: bool,
 }

@@ -1,13 +1,14 @@
-//! Reads the files of one drop: weights, input vectors, attention, or some of each.
+//! Reads the files of one drop, and describes what they hold: weights, an input, attention, or some of each.
 
 use super::events::{FileMasks, ModelInfo, Opened, OpenedArray, OpenedWeights};
 use super::requests::FileKind;
 use crate::Model;
-use crate::checkpoint::{self, Proposal};
+use crate::api::dropped::{self, Dropped};
+use crate::checkpoint::{self, Proposal, Roles};
 use crate::config::Options;
 use crate::error::{Error, Result, ensure};
-use crate::formats::{self, File};
-use crate::import::{self, ImportOptions, Imported};
+use crate::formats::File;
+use crate::import::{ImportOptions, Imported, Role, SavedInput};
 use crate::trace::Trace;
 
 pub enum Weights {
@@ -17,16 +18,21 @@ pub enum Weights {
     Bare(Vec<File>),
 }
 
-pub struct Vectors {
-    pub shape: Vec<usize>,
-    pub values: Vec<f32>,
+/// A checkpoint that the browser has streamed in, and what was dropped with it.
+pub struct Streamed {
+    pub name: String,
+    pub model: Result<Model>,
+    /// Its config.json, and the files that are no part of it.
+    pub others: Vec<File>,
+    /// Why some more could not be read.
+    pub unread: Vec<String>,
 }
 
 #[derive(Default)]
 pub struct Files {
     pub weights: Option<Weights>,
-    pub vectors: Option<Vectors>,
-    pub attention: Vec<File>,
+    /// All but the weights.
+    pub rest: Dropped,
 }
 
 impl Files {
@@ -34,54 +40,113 @@ impl Files {
         Self { weights: Some(Weights::Whole(Box::new(model))), ..Self::default() }
     }
 
-    /// Reads each file as `kind`, or else as the kind that it looks to be.
+    /// `kind` is what the user was asked for. The files must hold that, and may hold more.
     pub fn open(files: Vec<File>, kind: Option<FileKind>) -> Result<(Self, Opened)> {
-        let mut weight_files = Vec::new();
-        let mut vector_files = Vec::new();
-        let mut read = Self::default();
-        for file in files {
-            match kind.unwrap_or_else(|| kind_of(&file)) {
-                FileKind::Weights => weight_files.push(file),
-                FileKind::Vectors => vector_files.push(file),
-                FileKind::Attention => read.attention.push(file),
+        let name = names(&files);
+        let mut rest = sort(files, kind)?;
+        let weight_files = std::mem::take(&mut rest.weights);
+        let mut opened = describe(&mut rest)?;
+        let mut weights = None;
+        if !weight_files.is_empty() {
+            match open_weights(weight_files, &rest.beside_weights) {
+                Ok((read, description)) => {
+                    weights = Some(read);
+                    opened.weights = Some(description);
+                }
+                Err(error) => opened.failures.push((FileKind::Weights, error.to_string())),
             }
         }
-        ensure!(
-            vector_files.len() < 2,
-            InvalidInput,
-            "{}: give one file of input vectors at a time.",
-            names(&vector_files)
-        );
+        check_usable(&opened, kind, &name)?;
+        Ok((Self { weights, rest }, opened))
+    }
 
-        let mut opened = Opened::default();
-        if let Some(file) = vector_files.first() {
-            let (shape, values) = formats::read_vectors(file)?;
-            opened.vectors = Some(OpenedArray {
-                name: file.name.clone(),
-                shape: shape.clone(),
-                axes: String::new(),
-                masks: FileMasks::default(),
-            });
-            read.vectors = Some(Vectors { shape, values });
+    pub fn of_checkpoint(streamed: Streamed) -> Result<(Self, Opened)> {
+        let Streamed { name, model, others, unread } = streamed;
+        let mut files = Self::default();
+        let read = sort(others, None).and_then(|sorted| {
+            files.rest = Dropped { weights: Vec::new(), ..sorted };
+            describe(&mut files.rest)
+        });
+        let mut opened = read.unwrap_or_else(|error| Opened { left_out: vec![error.to_string()], ..Opened::default() });
+        opened.left_out.extend(unread);
+        match model {
+            Ok(model) => {
+                let info = Some(ModelInfo::of(&model));
+                opened.weights = Some(OpenedWeights { name: name.clone(), model: info, ..OpenedWeights::default() });
+                files.weights = Some(Weights::Whole(Box::new(model)));
+            }
+            Err(error) => opened.failures.insert(0, (FileKind::Weights, error.to_string())),
         }
-        if !read.attention.is_empty() {
-            ensure!(
-                !read.attention.iter().all(looks_like_ids),
-                InvalidInput,
-                "{} holds whole numbers, not weights, vectors or attention. Token ids are typed into the input.",
-                names(&read.attention)
-            );
-            let Imported { trace, layout } = import::read(&read.attention, &ImportOptions::default())?;
-            let masks = FileMasks { real_keys: real_keys(&trace), causal: trace.site(0).is_causal() };
-            let name = names(&read.attention);
-            opened.attention = Some(OpenedArray { name, shape: layout.shape, axes: layout.axes, masks });
+        check_usable(&opened, None, &name)?;
+        Ok((files, opened))
+    }
+}
+
+fn sort(files: Vec<File>, kind: Option<FileKind>) -> Result<Dropped> {
+    let floats_are = match kind {
+        Some(FileKind::Input) => Some(Role::Vectors),
+        Some(FileKind::Attention) => Some(Role::Map),
+        _ => None,
+    };
+    dropped::sort_with(files, floats_are)
+}
+
+/// Refuses a drop of which nothing could be read, or which lacks what was asked for.
+fn check_usable(opened: &Opened, asked: Option<FileKind>, name: &str) -> Result<()> {
+    let kinds = opened.kinds();
+    let is_useless = kinds.is_empty() && opened.output.is_none();
+    let failure = opened.failures.iter().find(|(kind, _)| is_useless || Some(*kind) == asked);
+    if let Some((_, message)) = failure {
+        return Err(Error::BadFile(message.clone()));
+    }
+    let Some(asked) = asked else { return Ok(()) };
+    let held: Vec<&str> = kinds.iter().map(|kind| kind.in_words()).collect();
+    let held = if held.is_empty() { "an output".to_owned() } else { held.join(" and ") };
+    ensure!(kinds.contains(&asked), BadFile, "{name} holds {held}, not {}. Drop it on the page.", asked.in_words());
+    Ok(())
+}
+
+/// Describes all but the weights. An array that could be the input or attention is read as both, for the page to choose.
+fn describe(rest: &mut Dropped) -> Result<Opened> {
+    let mut opened = Opened { left_out: std::mem::take(&mut rest.left_out), ..Opened::default() };
+    if let Some(file) = rest.undecided.take() {
+        rest.input = sort(vec![file.clone()], Some(FileKind::Input))?.input;
+        rest.attention = vec![file];
+        opened.is_either = true;
+    }
+    opened.input = rest.input.as_ref().map(|input| describe_input(input, rest.causal));
+    if let Some(output) = &rest.output {
+        opened.output = Some(output.shape.clone());
+    }
+    if !rest.attention.is_empty() {
+        match rest.read_attention(&ImportOptions::default()) {
+            Ok(imported) => opened.attention = Some(describe_attention(rest, imported)),
+            Err(error) => opened.failures.push((FileKind::Attention, error.to_string())),
         }
-        if !weight_files.is_empty() {
-            let (weights, description) = open_weights(weight_files)?;
-            read.weights = Some(weights);
-            opened.weights = Some(description);
-        }
-        Ok((read, opened))
+    }
+    Ok(opened)
+}
+
+fn describe_input(input: &SavedInput, declared_causal: Option<bool>) -> OpenedArray {
+    OpenedArray {
+        name: input.name.clone(),
+        shape: input.shape.clone(),
+        are_ids: input.is_ids(),
+        masks: FileMasks { real_keys: input.real_tokens.clone().unwrap_or_default(), causal: false, declared_causal },
+        ..OpenedArray::default()
+    }
+}
+
+fn describe_attention(rest: &Dropped, imported: Imported) -> OpenedArray {
+    let Imported { trace, layout } = imported;
+    let causal = trace.site(0).is_causal();
+    OpenedArray {
+        name: names(&rest.attention),
+        shape: layout.shape,
+        axes: layout.axes,
+        masks: FileMasks { real_keys: real_keys(&trace), causal, declared_causal: rest.causal },
+        maps: trace.shape,
+        are_ids: false,
     }
 }
 
@@ -91,60 +156,56 @@ pub fn real_keys(trace: &Trace) -> Vec<Vec<bool>> {
     (0..trace.items()).map(of_item).collect()
 }
 
-fn looks_like_ids(file: &File) -> bool {
-    let Ok(contents) = formats::read(file) else { return false };
-    let tensors = &contents.tensors;
-    !tensors.is_empty() && tensors.iter().all(|tensor| !tensor.element.is_float() && tensor.shape.len() <= 2)
-}
-
+/// What to call some files: by the folder that has them all, or else by the first.
 fn names(files: &[File]) -> String {
-    match files {
-        [file] => file.name.clone(),
-        _ => format!("{} and {} more", files[0].name, files.len() - 1),
+    fn folder(file: &File) -> Option<&str> {
+        Some(file.name.split_once('/')?.0)
+    }
+    let [first, others @ ..] = files else { return String::new() };
+    match folder(first) {
+        _ if others.is_empty() => first.name.clone(),
+        Some(name) if others.iter().all(|file| folder(file) == Some(name)) => name.to_owned(),
+        _ => format!("{} and {} more", first.name, others.len()),
     }
 }
 
-fn kind_of(file: &File) -> FileKind {
-    if looks_like_vectors(file) {
-        FileKind::Vectors
-    } else if checkpoint::holds_attention(std::slice::from_ref(file)) {
-        FileKind::Attention
-    } else {
-        FileKind::Weights
-    }
+fn open_weights(files: Vec<File>, beside: &[String]) -> Result<(Weights, OpenedWeights)> {
+    let (opened, model) = describe_weights(&files, None, beside)?;
+    let weights = match model {
+        Some(model) if !opened.is_bare() => Weights::Whole(Box::new(model)),
+        _ => Weights::Bare(files),
+    };
+    Ok((weights, opened))
 }
 
-/// Vectors have values below zero, and maps of any kind are nearly always square.
-fn looks_like_vectors(file: &File) -> bool {
-    let Ok((shape, values)) = formats::read_vectors(file) else { return false };
-    let is_square = shape[shape.len() - 1] == shape[shape.len() - 2];
-    !is_square && values.iter().any(|&value| value < 0.0)
-}
-
-fn open_weights(files: Vec<File>) -> Result<(Weights, OpenedWeights)> {
-    let proposal = checkpoint::propose(&files)?;
-    let roles = proposal.as_ref().map(Proposal::roles);
-    let mut loaded = checkpoint::load(&files, &Options::default(), roles.as_ref());
+/// What weights are under the user's roles, or else under the proposed ones. `beside` names their arrays that are no weights.
+pub fn describe_weights(
+    files: &[File],
+    roles: Option<&Roles>,
+    beside: &[String],
+) -> Result<(OpenedWeights, Option<Model>)> {
+    let proposal = checkpoint::propose(files)?;
+    let roles = roles.cloned().or_else(|| proposal.as_ref().map(Proposal::roles));
+    let mut loaded = checkpoint::load(files, &Options::default(), roles.as_ref());
     let needs_heads = matches!(loaded, Err(Error::MissingOption(_))) || (loaded.is_err() && proposal.is_some());
     if needs_heads {
         // One head fits any width, which is enough to learn the rest and to offer the right choices.
         let one_head = Options { heads: Some(1), ..Options::default() };
-        loaded = checkpoint::load(&files, &one_head, roles.as_ref());
+        loaded = checkpoint::load(files, &one_head, roles.as_ref());
     }
 
-    let mut opened = OpenedWeights { name: names(&files), needs_heads, proposal, ..OpenedWeights::default() };
+    let mut opened = OpenedWeights { name: names(files), needs_heads, proposal, ..OpenedWeights::default() };
     let checkpoint = match loaded {
         Ok(checkpoint) => checkpoint,
-        // The proposed roles make no model. The user may correct them, and hears the error if it stays.
-        Err(_) if opened.proposal.is_some() => return Ok((Weights::Bare(files), opened)),
+        Err(error) if opened.proposal.is_some() => {
+            opened.fault_of_roles = Some(error.to_string());
+            return Ok((opened, None));
+        }
         Err(error) => return Err(error),
     };
     opened.assumed.clone_from(&checkpoint.assumed);
-    opened.unused.clone_from(&checkpoint.unused);
+    opened.unused = checkpoint.unused.iter().filter(|name| !beside.contains(name)).cloned().collect();
     let model = Model::from(checkpoint);
     opened.model = Some(ModelInfo::of(&model));
-
-    let has_questions = needs_heads || !opened.assumed.is_empty() || opened.proposal.is_some();
-    let weights = if has_questions { Weights::Bare(files) } else { Weights::Whole(Box::new(model)) };
-    Ok((weights, opened))
+    Ok((opened, Some(model)))
 }

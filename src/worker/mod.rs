@@ -1,11 +1,13 @@
 //! The page's engine, driven by messages. It knows no browser, so tests drive it directly.
 
 mod address;
+mod check;
 mod current;
 pub mod events;
 mod example;
 mod export;
 mod files;
+mod opened;
 mod overview;
 mod preview;
 pub mod requests;
@@ -15,6 +17,7 @@ mod store;
 mod training;
 
 pub use address::{CachedModel, DEFAULT_ENDPOINT, Fetched, HubAddress, Source};
+pub use files::Streamed;
 pub use preview::preview;
 pub use session::{Attachment, Session};
 

@@ -33,11 +33,18 @@ impl ModelInfo {
 impl Overview {
     /// The one verdict on the attention, the comparison, and what went wrong in the model's training.
     pub fn verdict(&self, training: &[Finding]) -> Verdict {
-        Verdict::of(&self.report, self.comparison.as_ref(), training)
+        let Some(checked) = &self.checked else {
+            return Verdict::of(&self.report, self.comparison.as_ref(), training);
+        };
+        let first = checked.findings.iter().find(|finding| finding.is_fault()).cloned();
+        Verdict { level: checked.level, headline: checked.headline.clone(), detail: checked.verdict.clone(), first }
     }
 
     /// The findings behind that verdict.
     pub fn findings(&self, training: &[Finding]) -> Vec<Finding> {
+        if let Some(checked) = &self.checked {
+            return checked.findings.clone();
+        }
         let mut findings = Vec::new();
         if let Some(Ok(comparison)) = &self.comparison {
             findings.extend_from_slice(&comparison.findings);
@@ -108,6 +115,7 @@ pub fn overview(current: &Current) -> Overview {
         checks: vector_checks(trace),
         ablation: trace.ablation_effect(),
         comparison: current.comparison.clone(),
+        checked: current.checked.clone(),
         answer: answer(trace),
         side: record.and_then(|record| record.batch.sequences.grid),
         bands: frames(trace).map(|frames| frames.cols),

@@ -42,8 +42,10 @@ pub enum Request {
     Picture { key: Key, width: usize, height: usize },
     /// Holds the samples that come with it.
     Sound { key: Key, rate: usize },
-    /// Reads the files that come with it, each as the kind that is given or that it looks to be.
+    /// Reads the files that come with it. If a kind is given, they must hold it.
     Open { key: Key, kind: Option<FileKind> },
+    /// Describes a user's weights again, under other roles.
+    Describe { key: Key, roles: Option<Roles> },
     /// Frees what a key names.
     Release(Key),
 
@@ -74,8 +76,38 @@ choice! {
     /// What a user's file holds.
     FileKind {
         Weights = "weights",
-        Vectors = "vectors",
+        /// Token ids or vectors. Stored states know it by its first name.
+        Input = "vectors",
         Attention = "attention",
+    }
+}
+
+impl FileKind {
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Weights => "weights",
+            Self::Input => "an input",
+            Self::Attention => "attention",
+        }
+    }
+}
+
+/// A user's weights and input, and what their code made of them.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Case {
+    pub weights: Key,
+    /// What is set here is not fitted.
+    pub options: Options,
+    pub roles: Option<Roles>,
+    pub input: InputSpec,
+    pub attention: Key,
+    pub import: ImportSettings,
+    pub output: Option<Key>,
+}
+
+impl Case {
+    pub fn keys(&self) -> Vec<Key> {
+        [self.weights, self.attention].into_iter().chain(self.input.key()).chain(self.output).collect()
     }
 }
 
@@ -101,7 +133,12 @@ pub struct Target {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Subject {
     Run(Box<ModelRun>),
-    Imported { key: Key, options: ImportSettings },
+    Imported {
+        key: Key,
+        options: ImportSettings,
+    },
+    /// The run of the correct encoder that fits a user's files best.
+    Fitted(Box<Case>),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -125,6 +162,8 @@ pub enum Source {
         options: Options,
         roles: Option<Roles>,
     },
+    /// The correct encoder that fits a user's files best.
+    Fitted(Box<Case>),
     /// A model in training, as it was at this step or the last one kept before it.
     Trained {
         key: Key,
@@ -139,14 +178,16 @@ pub enum InputSpec {
         pair: String,
     },
     Ids(Vec<u32>),
-    /// N(0, 1). Here and for vectors, `lengths` may be empty.
+    /// N(0, 1). Here and for a file, `lengths` may be empty.
     Random {
         items: usize,
         tokens: usize,
         seed: u64,
         lengths: Vec<usize>,
     },
-    Vectors {
+    /// The user's own ids or vectors.
+    #[serde(alias = "Vectors")]
+    File {
         key: Key,
         tokens_first: bool,
         lengths: Vec<usize>,
@@ -179,6 +220,7 @@ impl Source {
     pub fn key(&self) -> Option<Key> {
         match self {
             Self::Fresh(_) => None,
+            Self::Fitted(case) => Some(case.weights),
             Self::Loaded { key, .. } | Self::Trained { key, .. } => Some(*key),
         }
     }
@@ -188,26 +230,37 @@ impl InputSpec {
     pub fn key(&self) -> Option<Key> {
         match self {
             Self::Text { .. } | Self::Ids(_) | Self::Random { .. } => None,
-            Self::Vectors { key, .. } | Self::Picture { key, .. } | Self::Sound { key, .. } => Some(*key),
+            Self::File { key, .. } | Self::Picture { key, .. } | Self::Sound { key, .. } => Some(*key),
         }
     }
 }
 
 impl Subject {
-    /// `None` for imported attention.
+    /// `None` unless it is a run that the controls describe.
     pub fn run(&self) -> Option<&ModelRun> {
         match self {
             Self::Run(run) => Some(run),
-            Self::Imported { .. } => None,
+            Self::Imported { .. } | Self::Fitted(_) => None,
+        }
+    }
+
+    /// The files that must be checked before this trace can be made.
+    pub fn case(&self) -> Option<&Case> {
+        match (self, self.run().map(|run| &run.source)) {
+            (Self::Fitted(case), _) | (_, Some(Source::Fitted(case))) => Some(case),
+            _ => None,
         }
     }
 
     /// What the engine must hold to make this trace.
     pub fn keys(&self) -> Vec<Key> {
-        match self {
+        let mut keys = match self {
             Self::Run(run) => run.source.key().into_iter().chain(run.input.key()).collect(),
             Self::Imported { key, .. } => vec![*key],
-        }
+            Self::Fitted(_) => Vec::new(),
+        };
+        keys.extend(self.case().iter().flat_map(|case| case.keys()));
+        keys
     }
 }
 

@@ -35,10 +35,16 @@ impl Tracing {
         }
         let (trace, model) = match subject {
             Subject::Imported { key, options } => (store.imported(*key, options)?, None),
+            Subject::Fitted(case) => {
+                let no_run = || Error::InvalidInput("No correct encoder takes this input.".into());
+                let traced = store.fit(case)?.reference.clone().ok_or_else(no_run)?;
+                return Ok(Self { layers_done: traced.trace.layers(), traced });
+            }
             Subject::Run(run) => {
                 let model = store.masked_model(run)?;
-                let input =
-                    store.input(run, model.config().d_model).map_err(|error| Failure::about(Part::Input, error))?;
+                let input = store
+                    .input(&run.input, run.padding, model.config().d_model)
+                    .map_err(|error| Failure::about(Part::Input, error))?;
                 let trace = model.start(&input, &run.options).map_err(|error| blame(&model, &input, run, error))?;
                 (trace, Some(model))
             }

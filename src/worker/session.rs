@@ -3,10 +3,11 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use super::check::Checking;
 use super::current::Current;
-use super::events::{Event, Failure, ModelInfo, Opened, OpenedWeights, Outcome, Reply, detach};
-use super::files::Files;
-use super::requests::{Key, Question, Request, RunRequest, Source, TrainingForm};
+use super::events::{Event, Failure, ModelInfo, Outcome, Reply, detach};
+use super::files::{Files, Streamed};
+use super::requests::{Case, Key, Question, Request, RunRequest, Source, Subject, TrainingForm};
 use super::run::{Traced, Tracing};
 use super::store::{Held, Store};
 use super::training::Training;
@@ -21,6 +22,9 @@ use crate::trace::ablation::Ranking;
 /// A run younger than this is left to finish, or a dragged slider would never paint. An older one gives way to a
 /// newer request, and shows its layers as they finish.
 const SHORT_MILLISECONDS: f64 = 150.0;
+
+/// How often a check says how far it has come.
+const PROGRESS_MILLISECONDS: f64 = 100.0;
 
 /// What comes with a request.
 #[derive(Debug, Default)]
@@ -45,6 +49,15 @@ struct RunJob {
     against: Option<Result<Tracing, Failure>>,
 }
 
+/// A run that waits for a user's files to be checked.
+struct CheckJob {
+    id: u32,
+    request: RunRequest,
+    checking: Checking,
+    /// When it last told its progress.
+    told: f64,
+}
+
 struct RankingJob {
     id: u32,
     ranking: Ranking,
@@ -65,6 +78,7 @@ pub struct Session {
     current: Option<Current>,
     // The long jobs, in their order of priority.
     run: Option<RunJob>,
+    check: Option<CheckJob>,
     ranking: Option<RankingJob>,
     training: Option<TrainingJob>,
 }
@@ -78,6 +92,7 @@ impl Session {
             store: Store::default(),
             current: None,
             run: None,
+            check: None,
             ranking: None,
             training: None,
         }
@@ -99,15 +114,14 @@ impl Session {
     /// Takes a model that was downloaded.
     pub fn put_pretrained(&mut self, key: Key, model: Model, fetched: Fetched) -> Event {
         let info = ModelInfo::of(&model);
-        self.store.put(key, Held::Files(Files::of_model(model)));
+        self.store.put(key, Held::Files(Box::new(Files::of_model(model))));
         Event::Downloaded(Box::new(info), fetched)
     }
 
-    /// Takes a checkpoint that was streamed in from dropped files.
-    pub fn put_weights(&mut self, key: Key, name: String, model: Model) -> Event {
-        let weights = OpenedWeights { name, model: Some(ModelInfo::of(&model)), ..OpenedWeights::default() };
-        self.store.put(key, Held::Files(Files::of_model(model)));
-        Event::Opened(Box::new(Opened { weights: Some(weights), ..Opened::default() }))
+    pub fn put_checkpoint(&mut self, key: Key, streamed: Streamed) -> Result<Event, Error> {
+        let (files, opened) = Files::of_checkpoint(streamed)?;
+        self.store.put(key, Held::Files(Box::new(files)));
+        Ok(Event::Opened(Box::new(opened)))
     }
 
     /// The keys of everything that it holds.
@@ -116,7 +130,7 @@ impl Session {
     }
 
     pub fn is_busy(&self) -> bool {
-        let has_job = self.run.is_some() || self.ranking.is_some() || self.training.is_some();
+        let has_job = self.run.is_some() || self.check.is_some() || self.ranking.is_some() || self.training.is_some();
         has_job || !self.waiting.is_empty() || !self.replies.is_empty()
     }
 
@@ -128,6 +142,8 @@ impl Session {
             }
         } else if let Some(job) = self.run.take() {
             self.advance_run(job);
+        } else if let Some(job) = self.check.take() {
+            self.advance_check(job);
         } else if let Some(job) = self.ranking.take() {
             self.advance_ranking(job);
         } else if let Some(job) = self.training.take() {
@@ -152,6 +168,7 @@ impl Session {
         let place = self.waiting.iter().position(|waiting| waiting.id == id);
         let stopped = place.and_then(|index| self.waiting.remove(index)).is_some()
             || self.run.take_if(|job| job.id == id).is_some()
+            || self.check.take_if(|job| job.id == id).is_some()
             || self.ranking.take_if(|job| job.id == id).is_some()
             || self.training.take_if(|job| job.id == id).is_some();
         if stopped {
@@ -181,8 +198,12 @@ impl Session {
             }
             Request::Open { key, kind } => {
                 let (files, opened) = Files::open(attachment.files, kind)?;
-                self.store.put(key, Held::Files(files));
+                self.store.put(key, Held::Files(Box::new(files)));
                 Reply::done(id, Event::Opened(Box::new(opened)))
+            }
+            Request::Describe { key, roles } => {
+                let opened = self.store.describe(key, roles.as_ref())?;
+                Reply::done(id, Event::Described(Box::new(opened), roles))
             }
             Request::Release(key) => {
                 self.store.release(key);
@@ -227,6 +248,12 @@ impl Session {
         if let Some(older) = &self.run {
             self.cancel(older.id);
         }
+        let older = self.check.take();
+        self.replies.extend(older.as_ref().map(|job| Reply::new(job.id, Outcome::Cancelled)));
+        if let Some(checking) = self.next_check(&request, older.map(|job| job.checking)) {
+            self.check = Some(CheckJob { id, request, checking, told: f64::MIN });
+            return Ok(());
+        }
         let started = (self.clock)();
         let finished: Vec<Rc<Traced>> = self.current.iter().flat_map(Current::traces).collect();
         let target = &request.target;
@@ -234,6 +261,40 @@ impl Session {
         let against = target.against.as_ref().map(|other| Tracing::start(&other.subject, &finished, &mut self.store));
         self.run = Some(RunJob { id, request, started, tracing, against });
         Ok(())
+    }
+
+    /// The check that a run must wait for. One that is under way goes on if it is of the same files.
+    fn next_check(&mut self, request: &RunRequest, mut under_way: Option<Checking>) -> Option<Checking> {
+        let target = &request.target;
+        let other = target.against.as_ref().and_then(|against| against.subject.case());
+        let cases: Vec<&Case> = target.subject.case().into_iter().chain(other).collect();
+        while let Some(&case) = cases.iter().find(|case| !self.store.has_fit(case)) {
+            let resumed = under_way.take_if(|checking| checking.case == *case);
+            match resumed.map_or_else(|| Checking::start(case, &mut self.store), Ok) {
+                Ok(checking) => return Some(checking),
+                Err(failure) => self.store.put_fit(case.clone(), Err(failure)),
+            }
+        }
+        None
+    }
+
+    fn advance_check(&mut self, mut job: CheckJob) {
+        let now = (self.clock)();
+        if now - job.told > PROGRESS_MILLISECONDS {
+            let (share, doing) = job.checking.progress();
+            self.replies.push(Reply::new(job.id, Outcome::Progress(Event::Checking { share, doing })));
+            job.told = now;
+        }
+        let case = job.checking.case.clone();
+        let fit = match job.checking.step() {
+            Ok(true) => return self.check = Some(job),
+            Ok(false) => job.checking.finish(),
+            Err(failure) => Err(failure),
+        };
+        self.store.put_fit(case, fit);
+        if let Err(failure) = self.begin_run(job.id, job.request) {
+            self.replies.push(Reply::new(job.id, Outcome::Failed(failure)));
+        }
     }
 
     fn advance_run(&mut self, mut job: RunJob) {
@@ -259,7 +320,15 @@ impl Session {
 
     fn finish_run(&mut self, job: RunJob) {
         let against = job.against.map(|against| against.map(|tracing| tracing.traced));
-        let current = Current::new(job.id, &job.request.target, job.tracing.traced, against);
+        let target = &job.request.target;
+        let fit = match target.against.as_ref().map(|against| &against.subject) {
+            Some(Subject::Fitted(case)) => self.store.fit(case).ok(),
+            _ => None,
+        };
+        let current = match fit {
+            Some(fit) => Current::of_check(job.id, target, job.tracing.traced, fit),
+            None => Current::new(job.id, target, job.tracing.traced, against),
+        };
         self.replies.push(overview::reply(&current, &job.request.drawing));
         self.current = Some(current);
     }

@@ -2,21 +2,29 @@
 
 use std::collections::BTreeMap;
 
-use super::events::Failure;
-use super::files::{Files, Vectors, Weights};
-use super::requests::{InputSpec, Key, ModelRun, Source};
+use super::check::Fit;
+use super::events::{Failure, OpenedWeights};
+use super::files::{Files, Weights, describe_weights};
+use super::requests::{Case, InputSpec, Key, ModelRun, Source};
 use super::training::Training;
+use crate::checkpoint::Roles;
 use crate::config::{Config, Invalid, Names};
 use crate::error::{Error, Part, Result, ensure};
-use crate::import::ImportSettings;
+use crate::import::{ImportSettings, SavedInput};
 use crate::input::audio::Audio;
 use crate::input::{Image, Input};
 use crate::nn::random;
 use crate::trace::Trace;
-use crate::{Model, checkpoint, import, limits};
+use crate::{Model, checkpoint, limits};
+
+/// A run needs one fit, and what it is compared with may need another.
+const KEPT_FITS: usize = 2;
+
+/// What a check found, or why the files could not be checked.
+pub type Outcome = std::result::Result<Fit, Failure>;
 
 pub enum Held {
-    Files(Files),
+    Files(Box<Files>),
     Picture(Image),
     Sound(Audio),
     Training(Box<Training>),
@@ -27,6 +35,8 @@ pub struct Store {
     held: BTreeMap<Key, Held>,
     /// The last model that had to be made, so that a new text does not make it again.
     made: Option<(Source, Model)>,
+    /// The last checks, oldest first.
+    fits: Vec<(Case, Outcome)>,
 }
 
 fn missing(what: &str) -> Error {
@@ -48,6 +58,23 @@ impl Store {
     pub fn release(&mut self, key: Key) {
         self.held.remove(&key);
         self.made.take_if(|(source, _)| source.key() == Some(key));
+        self.fits.retain(|(case, _)| !case.keys().contains(&key));
+    }
+
+    pub fn put_fit(&mut self, case: Case, fit: Outcome) {
+        if self.fits.len() == KEPT_FITS {
+            self.fits.drain(..1);
+        }
+        self.fits.push((case, fit));
+    }
+
+    pub fn has_fit(&self, case: &Case) -> bool {
+        self.fits.iter().any(|(fitted, _)| fitted == case)
+    }
+
+    pub fn fit(&self, case: &Case) -> std::result::Result<&Fit, Failure> {
+        let (_, fit) = self.fits.iter().find(|(fitted, _)| fitted == case).ok_or_else(|| missing("that check"))?;
+        fit.as_ref().map_err(Failure::clone)
     }
 
     pub fn keys(&self) -> Vec<Key> {
@@ -61,7 +88,7 @@ impl Store {
         }
     }
 
-    fn files(&self, key: Key) -> Result<&Files> {
+    pub fn files(&self, key: Key) -> Result<&Files> {
         match self.held.get(&key) {
             Some(Held::Files(files)) => Ok(files),
             _ => Err(missing("those files")),
@@ -69,7 +96,14 @@ impl Store {
     }
 
     pub fn imported(&self, key: Key, options: &ImportSettings) -> Result<Trace> {
-        Ok(import::read(&self.files(key)?.attention, options.clone())?.trace)
+        Ok(self.files(key)?.rest.read_attention(options.clone())?.trace)
+    }
+
+    pub fn describe(&self, key: Key, roles: Option<&Roles>) -> Result<OpenedWeights> {
+        let files = self.files(key)?;
+        let Some(Weights::Bare(weights)) = &files.weights else { return Err(missing("those weights")) };
+        let (opened, _) = describe_weights(weights, roles, &files.rest.beside_weights)?;
+        Ok(opened)
     }
 
     pub fn model(&mut self, source: &Source) -> std::result::Result<Model, Failure> {
@@ -78,6 +112,7 @@ impl Store {
         }
         let model = match source {
             Source::Trained { key, step } => return Ok(Model::made_here(self.training(*key)?.encoder(*step))),
+            Source::Fitted(case) => return Ok(self.fit(case)?.model.clone()),
             Source::Fresh(options) => {
                 options.over(Config::default()).check(Names::Page)?;
                 Model::random(options)?
@@ -102,8 +137,9 @@ impl Store {
         Ok(model)
     }
 
-    pub fn input(&self, run: &ModelRun, d_model: usize) -> Result<Input> {
-        let input = match &run.input {
+    /// `padding` tokens are added to text or ids, or made of the last vectors.
+    pub fn input(&self, spec: &InputSpec, padding: usize, d_model: usize) -> Result<Input> {
+        let input = match spec {
             InputSpec::Text { text, pair } => Input::text(text).with_pair(pair),
             InputSpec::Ids(ids) => Input::ids(ids.clone()),
             InputSpec::Picture { key, text } => match self.held.get(key) {
@@ -118,21 +154,15 @@ impl Store {
                 let bytes = limits::product(&[4, items, tokens.max(1), d_model]);
                 limits::reserve("This batch", bytes, limits::WORKING_BYTES / 4)?;
                 let values = random::normal(&mut random::keyed(seed, "input"), items * tokens * d_model, 1.0);
-                padded_vectors(values, [items, tokens, d_model], lengths, run.padding)?
+                padded_vectors(values, [items, tokens, d_model], lengths, padding)?
             }
-            InputSpec::Vectors { key, tokens_first, lengths } => {
-                let vectors = self.files(*key)?.vectors.as_ref().ok_or_else(|| missing("those vectors"))?;
-                let (values, shape) = batch_first(vectors, *tokens_first)?;
-                let width = shape[2];
-                ensure!(
-                    width == d_model,
-                    InvalidInput,
-                    "The vectors are {width} wide, and the model's d_model is {d_model}."
-                );
-                padded_vectors(values, shape, lengths, run.padding)?
+            InputSpec::File { key, tokens_first, lengths } => {
+                let saved = self.files(*key)?.rest.input.as_ref().ok_or_else(|| missing("that input"))?;
+                let saved = if *tokens_first { saved.transposed()? } else { saved.clone() };
+                input_of_file(saved, lengths, padding, d_model)?
             }
         };
-        Ok(Input { extra_padding: run.padding, ..input })
+        Ok(Input { extra_padding: padding, ..input })
     }
 }
 
@@ -150,20 +180,12 @@ fn padded_vectors(values: Vec<f32>, shape: [usize; 3], lengths: &[usize], paddin
     Ok(Input::vectors(values, shape).with_lengths(lengths))
 }
 
-/// The values as [items, tokens, width], and that shape.
-fn batch_first(vectors: &Vectors, tokens_first: bool) -> Result<(Vec<f32>, [usize; 3])> {
-    match vectors.shape[..] {
-        [tokens, items, width] if tokens_first => {
-            let mut values = Vec::with_capacity(vectors.values.len());
-            for item in 0..items {
-                for token in 0..tokens {
-                    values.extend(&vectors.values[(token * items + item) * width..][..width]);
-                }
-            }
-            Ok((values, [items, tokens, width]))
-        }
-        [items, tokens, width] => Ok((vectors.values.clone(), [items, tokens, width])),
-        [tokens, width] => Ok((vectors.values.clone(), [1, tokens, width])),
-        _ => Err(Error::InvalidInput("Input vectors have two axes or three.".into())),
-    }
+fn input_of_file(saved: SavedInput, lengths: &[usize], padding: usize, d_model: usize) -> Result<Input> {
+    let mut input = saved.input;
+    let Some((values, shape)) = input.vectors.take() else {
+        return Ok(if lengths.is_empty() { input } else { input.with_lengths(lengths) });
+    };
+    let width = shape[2];
+    ensure!(width == d_model, InvalidInput, "The vectors are {width} wide, and the model's d_model is {d_model}.");
+    padded_vectors(values, shape, lengths, padding)
 }

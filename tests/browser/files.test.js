@@ -52,38 +52,13 @@ test("tokens, padding and axes can be typed in", async (ui) => {
   await ui.drop(fixture("attention/mask_forgotten.npy"));
   await says(ui.page.locator(".file"), /\[3, 5, 10, 10\], read as LHQK/);
   await ui.box("Tokens").fill("['a', 'b', '##c', 'd', 'e', 'f', 'g', 'h', 'i', 'j']");
-  await ui.box("Attention mask").fill("[1, 1, 1, 1, 1, 1, 1, 0, 0, 0]");
+  await ui.box("Padding").fill("[1, 1, 1, 1, 1, 1, 1, 0, 0, 0]");
   await says(ui.findings, /row 0 \(“a”\) has .* on padding/);
   await ui.box("Axes").fill("bhqk");
   await says(ui.subject, /1 layers? × 5 heads.*batch of 3/);
   await ui.choose("Item", "2");
   await ui.box("Axes").fill("LQK");
   await says(ui.alert, /LQK/);
-});
-
-test("weights, their input and the attention of buggy code: the page asks for the heads and names the bug", async (ui) => {
-  await ui.drop(...["encoders/post_relu.safetensors", "views/vectors.npy", "views/scale-d-model.npy"].map(fixture));
-  await says(ui.page.locator(".file"), /How many heads/);
-  await ui.choose("Heads", "4");
-  await says(ui.verdict, /^The first difference is in layer 0, head 0.*Scores divided by √d_model/);
-  await says(ui.page.locator(".heatmaps figcaption"), /This run\nYour attention\nDifference/);
-  await ui.drop(fixture("views/correct.npy"));
-  await says(ui.verdict, /^Both sets of attention agree/);
-  await ui.choose("Activation", "gelu");
-  await says(ui.verdict, /^The first difference is in layer 1/);
-});
-
-test("unknown tensor names get proposed roles, to confirm or correct", async (ui) => {
-  await ui.drop(fixture("own/unknown_names.safetensors"));
-  const role = ui.page.getByRole("combobox", { name: /q_proj\.weight/ });
-  const proposed = await role.inputValue();
-  assert.match(proposed, /query/);
-  await ui.choose("Heads", "2");
-  await role.selectOption("ignore");
-  await ui.button("Confirm the roles").click();
-  await says(ui.alert, /query/);
-  await role.selectOption(proposed);
-  await says(ui.subject, /^unknown_names\.safetensors/);
 });
 
 test("a folder of shards opens, and downloads as a model that opens again", async (ui) => {

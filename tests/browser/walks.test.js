@@ -23,7 +23,7 @@ const DROPS = [
 function useControl([kind, which, how]) {
   const pick = (list, share) => list[Math.floor(share * list.length)];
   // These take long, leave the page, or would be most of the choices.
-  const skipped = /^(Tour|Share|Export|Load|Try MiniLM|Train$|Start|Resume|100 more|Discard|Clear them|Experiments|Preset|Hub |Sound|Reformer)/;
+  const skipped = /^(Tour|Share|Export|Load|Try MiniLM|Train$|Start|Resume|100 more|Discard|Clear them|Experiments|Preset|Hub |Sound|Reformer|How to save)/;
   const name = (control) => (control.labels?.[0] ?? control).textContent;
   const selector = pick(["[role=tab]", "[role=tab]", "select", "select", "button:not(.thumbnail, [role=tab])", "input:not([type=file], [type=range]), textarea", ".thumbnail"], kind);
   const usable = (control) => control.checkVisibility() && !control.disabled && !skipped.test(name(control)) && !control.matches(".model:not(:nth-child(2))");
@@ -62,7 +62,7 @@ const atRest = (ui) =>
     const before = await sight(ui);
     await ui.page.waitForTimeout(500);
     assert.equal(await ui.page.locator("progress").count(), 0);
-    assert.ok(!(await ui.page.locator(".old").count()) || (await ui.alert.count()), "an old picture has no problem to explain it");
+    assert.ok(!(await ui.page.locator(".old").count()) || (await ui.page.locator(".question, [role=alert]").count()), "an old picture has no problem to explain it");
     assert.equal(await sight(ui), before);
     return before;
   });

@@ -131,7 +131,7 @@ fn the_ranking_matches_pytorch_and_can_be_cancelled() {
     let mut session = session();
     ask_with(&mut session, open(1), vec![fixture("encoders/post_relu.safetensors"), fixture("views/vectors.npy")]);
     let source = Source::Loaded { key: 1, options: options(json!({"heads": 4})), roles: None };
-    ask(&mut session, request(subject(source, InputSpec::Vectors { key: 1, tokens_first: false, lengths: vec![] })));
+    ask(&mut session, request(subject(source, InputSpec::File { key: 1, tokens_first: false, lengths: vec![] })));
     let Outcome::Done(Event::HeadValues(effects)) = ask(&mut session, about_run(Question::Rank)).outcome else {
         panic!()
     };

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use attnscope::internal::worker::events::{Drawn, Event, Outcome, Reply};
-use attnscope::internal::worker::requests::{Key, Request};
+use attnscope::internal::worker::requests::{FileKind, Key, Request};
 use attnscope::internal::worker::{Attachment, CachedModel, Fetched, HubAddress, Session, Source};
 use attnscope::{Error, Model, Options};
 
@@ -266,6 +266,17 @@ impl Browser {
         Action::AddFiles { key, origin, kind: None }
     }
 
+    pub fn drop_files(&mut self, files: Vec<File>) {
+        let action = self.dropping(files);
+        self.act(action);
+    }
+
+    /// Chooses files with a card's own button.
+    pub fn choose_as(&mut self, kind: FileKind, files: Vec<File>) {
+        let (key, origin) = self.hold(files);
+        self.act(Action::AddFiles { key, origin, kind: Some(kind) });
+    }
+
     pub fn dropping_media(&mut self, kind: InputKind, shade: u8) -> Action {
         let pixels = vec![shade, 0, 0, 255, 0, shade, 0, 255, 0, 0, shade, 255, 9, 9, 9, 255];
         let (key, origin) = self.hold(vec![File::new("mine", pixels)]);
@@ -273,8 +284,7 @@ impl Browser {
     }
 
     pub fn drop_fixtures(&mut self, paths: &[&str]) {
-        let action = self.dropping(paths.iter().map(|path| fixture(path)).collect());
-        self.act(action);
+        self.drop_files(paths.iter().map(|path| fixture(path)).collect());
     }
 }
 

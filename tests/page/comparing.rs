@@ -56,9 +56,11 @@ fn dropped_attention_is_compared_though_a_run_is_pinned_and_the_name_says_which(
     browser.answer_heads(4);
     browser.act(Action::Pin);
     browser.drop_fixtures(&["views/no-scale.npy"]);
-    assert!(browser.name().ends_with("compared with no-scale.npy"));
+    assert!(browser.name().starts_with("no-scale.npy") && browser.name().ends_with("with post_relu.safetensors"));
     assert_eq!(browser.shown().verdict().level, Level::Error);
 
+    browser.act(Action::PreferModel(true));
+    assert!(browser.name().ends_with("compared with no-scale.npy"));
     browser.act(Action::CompareWith(Reference::Pinned));
     assert!(browser.name().ends_with("compared with the pinned run"));
     assert_eq!(browser.shown().verdict().level, Level::Ok);
@@ -117,70 +119,6 @@ fn a_bug_with_nothing_to_act_on_says_what_it_needs() {
         let browser = Browser::open(&format!("{SMALL}&{setting}&bug={bug}"));
         assert_eq!(browser.shown().bug_outcome(), Some(BugOutcome::Lacks(need)));
     }
-}
-
-/// The attention of the fixtures' weights on their vectors, as a file that also holds its masks.
-fn attention_made_with(change: impl FnOnce(&mut Browser)) -> File {
-    let mut browser = Browser::open(SMALL);
-    browser.drop_fixtures(&["encoders/post_relu.safetensors", "views/vectors.npy"]);
-    browser.answer_heads(4);
-    change(&mut browser);
-    browser.export(Format::Json)
-}
-
-fn compared_with(attention: File) -> Browser {
-    let mut browser = Browser::open(SMALL);
-    let drop =
-        browser.dropping(vec![fixture("encoders/post_relu.safetensors"), fixture("views/vectors.npy"), attention]);
-    browser.act(drop);
-    browser.answer_heads(4);
-    browser
-}
-
-#[test]
-fn the_run_takes_its_masks_from_the_attention_file_unless_the_user_set_them() {
-    let mut browser = compared_with(attention_made_with(|maker| {
-        maker.edit_masks(|masks| *masks = Masks { causal: true, padding: 3, ..Masks::default() });
-    }));
-    browser.drop_fixtures(&["views/vectors.npy"]);
-    assert_has(&browser.shown().verdict().detail, "agree");
-    assert_eq!(browser.state.tabs.input().lengths, "6");
-    assert!(browser.state.tabs.work().masks.causal && browser.state.tabs.files.about_masks().is_some());
-
-    browser.edit_input(|input| input.lengths = "7".into());
-    browser.drop_fixtures(&["views/correct.npy"]);
-    assert_eq!(browser.state.tabs.input().lengths, "7");
-    assert!(!browser.state.tabs.work().masks.causal);
-}
-
-#[test]
-fn the_verdict_on_a_comparison_covers_the_attention_file() {
-    for (bug, rule) in [(Bug::MaskForgotten, "`padding-leak`"), (Bug::DropoutOn, "`dropout`")] {
-        let mut browser = compared_with(attention_made_with(|maker| maker.act(plant(bug))));
-        let verdict = browser.shown().verdict();
-        assert!(verdict.level == Level::Error && !verdict.detail.contains("Rows are valid"), "{verdict:?}");
-        let report = browser.export_text(Format::Markdown);
-        assert_has(&report, rule);
-        assert_has(&report, "The vectors in vectors.npy\n");
-    }
-}
-
-#[test]
-fn a_file_that_is_padded_on_the_left_is_not_blamed_for_it() {
-    let mut browser = compared_with(fixture("views/correct.npy"));
-    browser.act(Action::AnswerAttention(AttentionAnswers { mask: "0 1 1 1 1 1 1 1 1".into(), ..Default::default() }));
-    assert_has(&browser.shown().verdict().detail, "pads only at the end");
-}
-
-#[test]
-fn dropped_token_ids_do_not_replace_the_attention_file() {
-    let mut browser = compared_with(fixture("views/correct.npy"));
-    let header = format!("{:<117}\n", "{'descr': '<i8', 'fortran_order': False, 'shape': (1, 2), }");
-    let bytes = [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), &5_i64.to_le_bytes(), &7_i64.to_le_bytes()].concat();
-    let drop = browser.dropping(vec![File::new("ids.npy", bytes)]);
-    browser.act(drop);
-    assert_has(&browser.problem(Place::Files), "Token ids");
-    assert!(browser.name().ends_with("compared with correct.npy"));
 }
 
 #[test]

@@ -28,6 +28,9 @@ pub fn has_option_name(message: &str) -> bool {
 pub fn controls_are_in_effect(browser: &Browser) {
     let state = &browser.state;
     assert!(!state.is_running());
+    if state.open_question().is_some() {
+        return assert!(state.shown().is_none());
+    }
     if !state.is_current() {
         assert!(state.is_old() && state.problems().iter().any(|(place, _)| !place.can_be_dismissed()));
         return;
@@ -42,7 +45,7 @@ pub fn controls_are_in_effect(browser: &Browser) {
     };
 
     let work = state.tabs.work();
-    assert_eq!(model.config.causal, work.masks.causal || state.tabs.is_always_causal());
+    assert_eq!(model.config.causal, state.tabs.is_causal());
     if !state.tabs.patterns().is_empty() {
         assert!(state.tabs.patterns().contains(&work.masks.pattern));
         assert_eq!(model.config.attention == Attention::Full {}, work.masks.pattern == Pattern::Full);

@@ -183,7 +183,7 @@ fn a_stored_state_of_version_1_still_opens() {
 fn a_stored_state_of_a_later_version_is_not_opened() {
     let mut browser = Browser::open(SMALL);
     browser.edit_design(|design| design.layers = 1);
-    let json = serde_json::to_string(&browser.state.saved()).unwrap().replacen("\"version\":1", "\"version\":2", 1);
+    let json = serde_json::to_string(&browser.state.saved()).unwrap().replacen("\"version\":2", "\"version\":3", 1);
     let later = Browser::visit(Disk { state: Some(json), ..Disk::default() }, SMALL, true, 1);
     assert_has(&general_problem(&later), "newer attnscope");
     assert_has(&later.name(), "2 layers");

@@ -4,6 +4,7 @@
 mod browser;
 mod comparing;
 mod exports;
+mod files;
 mod invariants;
 mod links;
 mod models;

@@ -27,7 +27,8 @@ fn the_number_of_heads_is_asked_for_each_file() {
     let mut browser = Browser::open(SMALL);
     for path in ["encoders/post_relu.safetensors", "encoders/local.safetensors"] {
         browser.drop_fixtures(&[path]);
-        assert!(browser.state.tabs.files.ready_weights().is_none());
+        assert_eq!(browser.state.open_question(), Some(OpenQuestion::Heads));
+        assert!(browser.state.shown().is_none());
         browser.answer_heads(2);
         assert_has(&browser.name(), path.trim_start_matches("encoders/"));
     }

@@ -37,7 +37,7 @@ fn a_causal_map_is_judged_by_what_the_user_says_of_it() {
     let mut browser = Browser::open(SMALL);
     browser.drop_fixtures(&["attention/ok_causal.npy"]);
     for (causal, is_checked) in [(None, true), (Some(false), false), (Some(true), true)] {
-        browser.act(Action::AnswerAttention(AttentionAnswers { causal, ..AttentionAnswers::default() }));
+        browser.act(Action::SetCausal(causal));
         assert_eq!(browser.shown().overview.report.checked.contains(&Rule::FutureLeak), is_checked, "{causal:?}");
     }
 }

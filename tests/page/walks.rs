@@ -13,7 +13,7 @@ use super::invariants::*;
 use super::*;
 
 const ACTIONS: usize = 14;
-const DROPS: [&[&str]; 9] = [
+const DROPS: [&[&str]; 11] = [
     &["reports/nan_in_cross.pt"],
     &["reports/swin_stages.pt"],
     &["attention/nan_row.npy"],
@@ -21,6 +21,8 @@ const DROPS: [&[&str]; 9] = [
     &["attention/cut_short.npy"],
     &["encoders/post_relu.safetensors"],
     &["views/vectors.npy"],
+    &["dropped/input.pt"],
+    &["dropped/one_layer.pt", "dropped/input.pt", "dropped/merge-in-the-only-layer.pt"],
     &["encoders/post_relu.safetensors", "views/vectors.npy", "views/no-scale.npy"],
     &["families/bert/config.json", "families/bert/model.safetensors"],
 ];
@@ -157,7 +159,7 @@ impl Walk {
     fn files_action(&mut self) -> Action {
         let files = self.browser.state.tabs.files.clone();
         let is_open = self.browser.state.tabs.chosen == Tab::Files;
-        match self.below(10) {
+        match self.below(13) {
             0 if is_open => {
                 self.dropped_attention = None;
                 Action::RemoveFile(self.pick(FileKind::ALL))
@@ -167,10 +169,12 @@ impl Walk {
                 Action::AnswerWeights(WeightAnswers { options, ..WeightAnswers::default() })
             }
             5 if is_open && files.attention.is_some() => {
-                let mask = self.pick(&["", "1 1 1 1 1 1 1 1 0 0", "1 0", "yes"]).into();
-                Action::AnswerAttention(AttentionAnswers { mask, ..AttentionAnswers::default() })
+                let lengths = self.pick(&["", "1 1 1 1 1 1 1 1 0 0", "1 0", "7", "yes"]).into();
+                Action::SetInput(Input { lengths, ..files.work.input })
             }
-            6 if is_open => Action::ShowAttentionAlone(!files.alone),
+            6 if is_open => Action::PreferModel(!files.prefers_model),
+            7 if is_open && files.attention.is_some() => Action::SetCausal(self.pick(&[None, Some(true), Some(false)])),
+            8 if is_open && files.can_check() => Action::Check(self.pick(&[true, false])),
             _ => {
                 let paths = self.pick(&DROPS);
                 if self.browser.state.tour_stop().is_some() {
@@ -178,7 +182,7 @@ impl Walk {
                     self.chosen_model = None;
                 }
                 let last = paths[paths.len() - 1];
-                if !["cut_short", "vectors", "safetensors"].iter().any(|other| last.contains(other)) {
+                if !["cut_short", "input", "vectors", "safetensors"].iter().any(|other| last.contains(other)) {
                     self.dropped_attention = Some(last);
                 }
                 self.browser.dropping(paths.iter().map(|path| fixture(path)).collect())
@@ -191,7 +195,7 @@ impl Walk {
         let mut input = tabs.input().clone();
         // A sound is 1,500 positions, which would take most of the time.
         let kinds: Vec<InputKind> = tabs.input_kinds().into_iter().filter(|&kind| kind != InputKind::Sound).collect();
-        let has_input = !tabs.shows_attention_file();
+        let has_input = self.browser.state.has_model_in_view();
         match self.below(9) {
             choice if choice == 0 || !has_input => {
                 let shade = self.below(255) as u8;
@@ -212,7 +216,7 @@ impl Walk {
         let mut masks = state.tabs.work().masks.clone();
         let patterns = state.tabs.patterns();
         let references = state.references();
-        let has_model = !state.tabs.shows_attention_file();
+        let has_model = state.has_model_in_view();
         match self.below(14) {
             0 | 1 => return Action::Pin,
             2 => return Action::Unpin,
@@ -262,7 +266,8 @@ impl Walk {
                 1 | 2 => self.browser.deliver(choice),
                 _ => self.browser.step_engine(),
             }
-            assert!(self.browser.state.shown().map(|shown| shown.id) >= before, "an earlier run replaced a later one");
+            let after = self.browser.state.shown().map(|shown| shown.id);
+            assert!(after.is_none() || after >= before, "an earlier run replaced a later one");
             problems_are_in_sight(&self.browser);
         }
     }

@@ -183,14 +183,3 @@ pub fn propose(files: &[File]) -> Result<Option<Proposal>> {
     }
     Ok(Some(Proposal { layers: stack.layers.len(), tensors }))
 }
-
-/// Whether a file holds arrays, or the `None`s that stand for missing attention, and none of them are weights.
-pub fn lacks_weights(contents: &Contents) -> bool {
-    if contents.tensors.is_empty() {
-        return !contents.nulls.is_empty() && contents.scalars.is_empty();
-    }
-    let is_weight = |tensor: &Tensor| {
-        tensor.shape.len() <= 2 && (tensor.name.ends_with(".weight") || tensor.name.ends_with(".bias"))
-    };
-    !contents.tensors.iter().any(is_weight) && Stack::find(&contents.tensors).is_none()
-}

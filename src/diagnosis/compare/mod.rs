@@ -21,7 +21,7 @@ use replay::Replay;
 const TOLERANCE: f32 = 1e-4;
 
 /// How two traces differ. Rows of padding queries are left out.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "js", derive(tsify::Tsify))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -81,9 +81,21 @@ impl Trace {
         }
         Ok(comparison)
     }
+
+    /// The differences alone, with no finding.
+    pub(crate) fn gaps(&self, other: &Self) -> Result<Comparison> {
+        Ok(measure(self, other)?.comparison)
+    }
 }
 
-fn compare_part(ours: &Trace, theirs: &Trace, whole: &Trace) -> Result<Comparison> {
+struct Measured {
+    comparison: Comparison,
+    first: Option<Difference>,
+    /// What is allowed before any noise is seen.
+    strict: Allowance,
+}
+
+fn measure(ours: &Trace, theirs: &Trace) -> Result<Measured> {
     check_shapes(ours, theirs)?;
     reserve(ours)?;
     reserve(theirs)?;
@@ -118,7 +130,12 @@ fn compare_part(ours: &Trace, theirs: &Trace, whole: &Trace) -> Result<Compariso
     });
 
     let half_precision = tolerance > strict.tolerance;
-    let mut comparison = Comparison { findings: Vec::new(), differences, tolerance, half_precision, bug: None };
+    let comparison = Comparison { findings: Vec::new(), differences, tolerance, half_precision, bug: None };
+    Ok(Measured { comparison, first, strict })
+}
+
+fn compare_part(ours: &Trace, theirs: &Trace, whole: &Trace) -> Result<Comparison> {
+    let Measured { mut comparison, first, strict } = measure(ours, theirs)?;
     if let Some(difference) = first {
         let explanation = explain(ours, theirs, &difference, &comparison, strict);
         if let Explanation::Reproduced(reproduction) = &explanation {

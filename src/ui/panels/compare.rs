@@ -23,6 +23,7 @@ pub fn compare(app: App) -> impl IntoView {
     let is_padded = memo(move || {
         app.shown.get().is_some_and(|shown| shown.plan.added_padding && shown.plan.reference_name.is_some())
     });
+    let is_checked = app.result(|overview| overview.checked.is_some());
     let comparison = app.result(|overview| overview.comparison.clone());
     let outcome = move || {
         Some(match comparison.get()? {
@@ -40,7 +41,7 @@ pub fn compare(app: App) -> impl IntoView {
         {problem(app, Place::Compare)}
         {outcome}
         {when(move || is_padded.get(), || hint("Three tokens of padding were added, so that the bug in the mask can show."))}
-        {hint("To check your own code, drop its weights, its input and the attention that it produced under My files. That finds mistakes which leave every row summing to 1.")}
+        {when(move || !is_checked.get(), || hint("To check your own code, drop its weights, its input and the attention that it produced under My files. That finds mistakes which leave every row summing to 1."))}
     }
 }
 
@@ -59,7 +60,7 @@ fn result(app: App, comparison: Comparison) -> impl IntoView {
         Series::new("allowed", (0..largest.len()).map(|layer| (layer, tolerance))),
     ];
     view! {
-        {findings.is_empty().then(|| view! { <p class="notice">{agreement}</p> })}
+        {(findings.is_empty() && !largest.is_empty()).then(|| view! { <p class="notice">{agreement}</p> })}
         {findings::list(app, findings)}
         {(most > 0.0).then(|| view! { <div class="charts">{chart("Difference", "layer", Axis::Log, move || series.clone())}</div> })}
     }

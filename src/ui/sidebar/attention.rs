@@ -1,11 +1,11 @@
-//! Asks for what an attention file cannot say, and offers broken ones to try.
+//! The attention's card, and broken files to try.
 
-use attnscope::internal::page::{Action, AttentionAnswers, State};
-use attnscope::internal::worker::events::OpenedArray;
+use attnscope::internal::page::{Action, AttentionAnswers, FilesTab, State};
 use leptos::prelude::*;
 
+use super::files::watch;
 use crate::app::App;
-use crate::widgets::{Binding, action_button, hint, select, text_area, text_box};
+use crate::widgets::{Binding, action_button, fold, hint, text_area, text_box};
 
 /// Each sample's title, file and mask.
 const SAMPLES: [(&str, &str, &str); 5] = [
@@ -16,14 +16,42 @@ const SAMPLES: [(&str, &str, &str); 5] = [
     ("One row of NaN", "nan_row.npy", ""),
 ];
 
-const CAUSAL: &[(Option<bool>, &str)] =
-    &[(None, "As the file shows"), (Some(true), "It should be"), (Some(false), "It should not be")];
-
 fn answers(state: &State) -> AttentionAnswers {
     state.tabs.files.attention.as_ref().map(|file| file.answers.clone()).unwrap_or_default()
 }
 
-pub fn questions(app: App, file: OpenedArray) -> AnyView {
+fn recognised(files: &FilesTab) -> Option<String> {
+    let file = files.attention.as_ref()?;
+    let output = if files.output.is_some() { " The output was saved too." } else { "" };
+    Some(format!("Shape {:?}, read as {}: {}.{output}", file.opened.shape, file.axes(), file.maps()))
+}
+
+/// What else it takes to check the user's code.
+fn next_file(files: &FilesTab) -> Option<&'static str> {
+    match (&files.weights, &files.input) {
+        (None, None) => Some("Add the weights and the input, and the page checks your code."),
+        (None, Some(_)) => Some("Add the weights, and the page checks your code."),
+        (Some(_), None) => {
+            Some("Add the input, and the page checks your code. To type it instead, show the weights' run.")
+        }
+        (Some(_), Some(_)) => None,
+    }
+}
+
+pub fn attention(app: App) -> AnyView {
+    let recognised = watch(app, recognised);
+    let next_file = watch(app, next_file);
+    let is_wanted =
+        app.watch(|state| state.tabs.files.weights.is_none() || answers(state) != AttentionAnswers::default());
+    view! {
+        {move || recognised.get().map(hint)}
+        {move || next_file.get().map(hint)}
+        {fold("Axes and tokens", move || is_wanted.get(), move || corrections(app))}
+    }
+    .into_any()
+}
+
+fn corrections(app: App) -> impl IntoView {
     let all = app.binding(answers, Action::AnswerAttention);
     macro_rules! answer {
         ($field:ident) => {
@@ -33,19 +61,12 @@ pub fn questions(app: App, file: OpenedArray) -> AnyView {
             )
         };
     }
-    let axes = move || {
-        let typed = all.value.read().axes.trim().to_uppercase();
-        if typed.is_empty() { file.axes.clone() } else { typed }
-    };
     view! {
-        <p class="hint">{format!("Shape {:?}, read as ", file.shape)}<b>{axes}</b>". L is layers, B the batch, H heads, Q queries and K keys."</p>
         {text_box("Axes", "such as BLHQK", answer!(axes))}
+        {hint("L is layers, B the batch, H heads, Q queries and K keys.")}
         {text_area("Tokens", "spaced, or a Python list", answer!(tokens))}
         {text_area("Target tokens", "for a decoder or cross-attention", answer!(target_tokens))}
-        {text_area("Attention mask", "1 1 1 0 0, with 0 for padding", answer!(mask))}
-        {select("Causal", answer!(causal), CAUSAL)}
     }
-    .into_any()
 }
 
 pub fn samples(app: App) -> impl IntoView {

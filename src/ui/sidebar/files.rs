@@ -1,86 +1,132 @@
-//! The My files tab.
+//! The My files tab: a card each for the weights, the input and the attention.
 
-use attnscope::internal::page::{Action, Place, State};
+use attnscope::internal::page::{Action, FilesTab, OpenQuestion, Place, State};
 use attnscope::internal::worker::requests::FileKind;
 use leptos::prelude::*;
 
-use super::{attention, weights};
+use super::{attention, input, masks, snippets, weights};
 use crate::app::App;
 use crate::drop;
-use crate::widgets::{checkbox, file_button, fold, hint, problem, switch, when};
+use crate::widgets::{action_button, file_button, fold, hint, problem, select, switch, when};
 
-const SNIPPETS: [(&str, &str); 2] = [
-    ("From a Hugging Face model", include_str!("../../../www/snippets/hugging_face.py")),
-    ("From nn.TransformerEncoder", include_str!("../../../www/snippets/transformer_encoder.py")),
-];
+const IN_VIEW: &[(bool, &str)] = &[(false, "Your attention"), (true, "The weights' run")];
+
+/// Part of the tab's state.
+pub fn watch<T: crate::widgets::Value>(app: App, part: impl Fn(&FilesTab) -> T + Send + Sync + 'static) -> Memo<T> {
+    app.watch(move |state| part(&state.tabs.files))
+}
 
 pub fn files(app: App) -> impl IntoView {
-    let choose =
-        move |text, kind, is_folder| file_button(text, "", is_folder, move |chosen| drop::open(app, chosen, kind));
-    let is_reading = app.watch(State::is_reading_files);
-    let weights = app.watch(|state| Some(state.tabs.files.weights.as_ref()?.opened.clone()));
-    let vectors = app.watch(|state| Some(state.tabs.files.vectors.as_ref()?.opened.name.clone()));
-    let attention = app.watch(|state| Some(state.tabs.files.attention.as_ref()?.opened.clone()));
-    let has_weights = move || weights.read().is_some();
-    let has_both =
-        app.watch(|state| state.tabs.files.ready_weights().is_some() && state.tabs.files.attention.is_some());
-    let has_only_vectors = app.watch(|state| state.tabs.files.has_only_vectors());
-    let alone = move || {
-        checkbox(
-            "Show the attention file alone",
-            app.binding(|state| state.tabs.files.alone, Action::ShowAttentionAlone),
-        )
-    };
-    let comparing = move || {
-        view! {
-            {hint("With weights, their input and your code's attention, the page computes the right attention and compares the two.")}
-            <div class="row">
-                {choose("Add vectors", Some(FileKind::Vectors), false)}
-                {choose("Add attention", Some(FileKind::Attention), false)}
-            </div>
-        }
-    };
+    let left_out = watch(app, |files| files.left_out.clone());
+    let has_masks = app.watch(|state| state.tabs.has_file_masks());
+    let has_both = watch(app, |files| files.weights.is_some() && files.attention.is_some());
+    let in_view = app.binding(|state| state.tabs.files.prefers_model, Action::PreferModel);
+    let shows_attention = app.watch(|state| state.tabs.shows_attention_file());
     view! {
-        <div class="target stack">
-            <p>"Drop a checkpoint, your own weights or saved attention anywhere. Nothing is uploaded."</p>
-            <div class="row">{choose("Choose files", None, false)}{choose("Choose a folder", None, true)}</div>
-            {when(move || is_reading.get(), || view! { <progress aria-label="Reading" /> })}
-        </div>
+        {target(app)}
         {problem(app, Place::Files)}
-        {switch(weights, move |file| file.map(|file| entry(app, FileKind::Weights, file.name.clone(), weights::questions(app, file))))}
-        {switch(vectors, move |name| name.map(|name| entry(app, FileKind::Vectors, name, ().into_any())))}
-        {when(move || has_only_vectors.get(), || hint("With no weights here, they go through an untrained encoder of Build's design."))}
-        {switch(attention, move |file| file.map(|file| entry(app, FileKind::Attention, file.name.clone(), attention::questions(app, file))))}
-        {problem(app, Place::Model)}
-        {when(move || has_both.get(), alone)}
-        {when(has_weights, comparing)}
-        {fold("Save attention in Python", || false, snippets)}
+        {undecided(app)}
+        {card(app, FileKind::Weights, weights::weights)}
+        {when(move || !shows_attention.get(), move || problem(app, Place::Model))}
+        {card(app, FileKind::Input, input::input)}
+        {card(app, FileKind::Attention, attention::attention)}
+        {when(move || shows_attention.get(), move || problem(app, Place::Model))}
+        {when(move || has_masks.get(), move || masks::of_files(app))}
+        {problem(app, Place::Padding)}
+        {when(move || has_both.get(), move || select("Show", in_view, IN_VIEW))}
+        {switch(left_out, not_used)}
         {fold("Sample files", || false, move || attention::samples(app))}
     }
 }
 
-fn snippets() -> impl IntoView {
+fn target(app: App) -> impl IntoView {
+    let is_reading = app.watch(State::is_reading_files);
+    let is_empty = watch(app, |files| files.weights.is_none() && files.input.is_none() && files.attention.is_none());
+    let choose = move |text, is_folder| file_button(text, "", is_folder, move |chosen| drop::open(app, chosen, None));
+    // A browser tells of a folder that gave no files in the same way as of a dialog that was closed.
+    let gave_nothing = RwSignal::new(false);
+    let no_files = "No files came. If you chose a folder, it is empty or holds only symbolic links, as in Hugging \
+        Face's cache. A browser does not follow them: copy it with cp -rL first.";
     view! {
-        {hint("This also works for a model too large for a browser.")}
-        {SNIPPETS.map(|(title, code)| view! { {hint(title)}<pre tabindex="0">{code}</pre> })}
+        <div class="target stack" on:change=move |_| gave_nothing.set(false)>
+            <p>
+                "Drop files anywhere. Nothing is uploaded."
+                {move || is_empty.get().then_some(" With all three below, the page says whether your code is correct.")}
+            </p>
+            <div class="row">
+                {choose("Choose files", false)}
+                <div class="row" on:cancel=move |_: leptos::ev::Event| gave_nothing.set(true)>{choose("Choose a folder", true)}</div>
+            </div>
+            {when(move || gave_nothing.get(), move || view! { <p class="hint" role="status">{no_files}</p> })}
+            {snippets::snippets()}
+            {when(move || is_reading.get(), || view! { <progress aria-label="Reading" /> })}
+        </div>
     }
 }
 
-/// A file that is open, and the questions about it.
-fn entry(app: App, kind: FileKind, name: String, questions: AnyView) -> AnyView {
-    let title = match kind {
-        FileKind::Weights => "Weights",
-        FileKind::Vectors => "Vectors",
-        _ => "Attention",
-    };
-    view! {
-        <section class="file stack">
+/// A question that keeps the page from running. It scrolls into sight when it comes.
+pub fn question(text: &'static str, controls: impl IntoView) -> AnyView {
+    let element = NodeRef::<leptos::html::Div>::new();
+    element.on_load(|element| request_animation_frame(move || crate::browser::scroll_to(&element)));
+    view! { <div class="notice question stack" node_ref=element><p>{text}</p>{controls}</div> }.into_any()
+}
+
+fn undecided(app: App) -> AnyView {
+    let file = watch(app, |files| Some(files.undecided.as_ref()?.as_attention.clone()));
+    switch(file, move |file| {
+        let file = file?;
+        let answer = |text, class, kind| action_button(app, text, class, Action::DecideFile(kind));
+        let controls = view! {
+            <p class="hint"><bdi>{file.name}</bdi>{format!(", {:?}", file.shape)}</p>
             <div class="row">
-                <p class="grow"><b>{title}</b>" "<bdi>{name}</bdi></p>
-                <button class="quiet" aria-label=format!("Remove the {kind}") on:click=move |_| app.send(Action::RemoveFile(kind))>"✕"</button>
+                {answer("Input", "", Some(FileKind::Input))}
+                {answer("Attention", "", Some(FileKind::Attention))}
+                {answer("Remove", "quiet", None)}
             </div>
-            {questions}
-        </section>
-    }
-    .into_any()
+        };
+        Some(question(OpenQuestion::InputOrAttention.text(), controls))
+    })
+}
+
+fn name_of(files: &FilesTab, kind: FileKind) -> Option<String> {
+    Some(match kind {
+        FileKind::Weights => files.weights.as_ref()?.opened.name.clone(),
+        FileKind::Input => files.input.as_ref()?.opened.name.clone(),
+        _ => files.attention.as_ref()?.opened.name.clone(),
+    })
+}
+
+/// `content` says what the file was taken for, and asks what it cannot say.
+fn card(app: App, kind: FileKind, content: fn(App) -> AnyView) -> AnyView {
+    let (title, wanted) = match kind {
+        FileKind::Weights => ("Weights", "A state_dict, a training checkpoint, or a Hugging Face folder."),
+        FileKind::Input => ("Input", "The token ids or vectors that your code was given."),
+        _ => ("Attention", "The maps that your code made. They are diagnosed even alone."),
+    };
+    let name = watch(app, move |files| name_of(files, kind));
+    let is_filled = watch(app, move |files| name_of(files, kind).is_some());
+    let choose = move |text| file_button(text, "", false, move |chosen| drop::open(app, chosen, Some(kind)));
+    let remove = move || {
+        let label = format!("Remove the {}", title.to_lowercase());
+        view! { <button aria-label=label on:click=move |_| app.send(Action::RemoveFile(kind))>"Remove"</button> }
+    };
+    let body = move |is_filled: bool| match is_filled {
+        true => view! {
+            <div class="row"><h2 class="grow">{title}</h2>{choose("Replace")}{remove()}</div>
+            <p class="name"><bdi>{name}</bdi></p>
+            {content(app)}
+        }
+        .into_any(),
+        false => {
+            view! { <div class="row"><h2 class="grow">{title}</h2>{choose("Choose")}</div>{hint(wanted)} }.into_any()
+        }
+    };
+    view! { <section class="file stack" class:filled=is_filled aria-label=title>{switch(is_filled, body)}</section> }
+        .into_any()
+}
+
+fn not_used(sentences: Vec<String>) -> Option<AnyView> {
+    let is_short = sentences.len() <= 3;
+    let list = move || sentences.iter().map(hint).collect_view();
+    (!list().is_empty()).then(|| fold("Dropped, but not used", move || is_short, list))
 }

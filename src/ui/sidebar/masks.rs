@@ -1,14 +1,48 @@
 //! Masks, sparse patterns, and what a pattern saves.
 
 use attnscope::internal::limits::readable;
-use attnscope::internal::page::Pattern;
+use attnscope::internal::page::{Action, Pattern};
 use attnscope::internal::worker::events::Cost;
 use leptos::prelude::*;
 
+use super::files::watch;
 use crate::app::{App, bind};
-use crate::widgets::{checkbox, duration, hint, number, select_from, switch, text_box};
+use crate::widgets::{checkbox, duration, hint, number, select_from, switch, text_area, text_box, when};
+
+/// The padding and the causal mask that the user's code was meant to have. They hold for the input and the attention.
+pub fn of_files(app: App) -> impl IntoView {
+    let about_padding = watch(app, |files| files.about_padding());
+    let causal = app.binding(|state| state.tabs.files.chosen_causal(), Action::SetCausal);
+    let of_files = app.watch(|state| state.tabs.files.causal_of_files() == Some(true) || state.tabs.is_always_causal());
+    let choices = move || {
+        let unset = if of_files.get() { "From the files: yes" } else { "From the files: no" };
+        let choices = [(None, unset), (Some(true), "It should be"), (Some(false), "It should not be")];
+        choices.map(|(value, text)| (value, text.to_owned())).to_vec()
+    };
+    view! {
+        <section class="stack" aria-label="Masks">
+            {text_area("Padding", "lengths (9 6) or a mask (1 1 0)", bind!(app, INPUT.lengths))}
+            {move || about_padding.get().map(hint)}
+            {select_from("Causal", causal, choices)}
+        </section>
+    }
+}
 
 pub fn masks(app: App) -> impl IntoView {
+    let has_file_masks = app.watch(|state| state.tabs.has_file_masks());
+    let pattern = move |patterns: Vec<Pattern>| match patterns.is_empty() {
+        true => hint("This model was saved with a pattern of its own."),
+        false => pattern(app, patterns).into_any(),
+    };
+    let cost = app.watch(|state| state.cost().cloned());
+    view! {
+        {when(move || !has_file_masks.get(), move || causal_and_padding(app))}
+        {switch(app.watch(|state| state.tabs.patterns()), pattern)}
+        {move || cost.get().map(cost_table)}
+    }
+}
+
+fn causal_and_padding(app: App) -> impl IntoView {
     let causal = move |is_always_causal| match is_always_causal {
         true => hint("This model is always causal: it hides later tokens."),
         false => checkbox("Causal: hide later tokens", bind!(app, MASKS.causal)),
@@ -17,16 +51,9 @@ pub fn masks(app: App) -> impl IntoView {
         true => number("Padding tokens", bind!(app, MASKS.padding), 0),
         false => hint("This input has its own length, so it takes no padding."),
     };
-    let pattern = move |patterns: Vec<Pattern>| match patterns.is_empty() {
-        true => hint("This model was saved with a pattern of its own."),
-        false => pattern(app, patterns).into_any(),
-    };
-    let cost = app.watch(|state| state.cost().cloned());
     view! {
         {switch(app.watch(|state| state.tabs.is_always_causal()), causal)}
         {switch(app.watch(|state| state.tabs.takes_padding()), padding)}
-        {switch(app.watch(|state| state.tabs.patterns()), pattern)}
-        {move || cost.get().map(cost_table)}
     }
 }
 

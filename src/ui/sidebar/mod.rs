@@ -5,11 +5,13 @@ mod bugs;
 mod build;
 mod files;
 pub mod hub;
+mod input;
 mod masks;
+mod snippets;
 pub mod storage;
 mod weights;
 
-use attnscope::internal::page::{Place, Tab};
+use attnscope::internal::page::{Pattern, Place, State, Tab};
 use attnscope::internal::worker::events::ModelInfo;
 use leptos::prelude::*;
 
@@ -22,7 +24,7 @@ pub fn sidebar(app: App) -> impl IntoView {
         Tab::Pretrained => hub::hub(app).into_any(),
         Tab::Files => files::files(app).into_any(),
     };
-    let has_model = app.watch(|state| !state.tabs.shows_attention_file());
+    let has_model = app.watch(State::has_model_in_view);
     view! {
         <aside class="card stack" aria-label="Controls">
             {switch(app.watch(|state| state.tabs.chosen), source)}
@@ -35,7 +37,10 @@ pub fn sidebar(app: App) -> impl IntoView {
 
 fn interventions(app: App) -> impl IntoView {
     let is_borrowed = app.watch(|state| state.tabs.chosen != state.tabs.in_view());
-    let is_masked = app.watch(|state| state.tabs.work().masks.hide_anything());
+    let is_masked = app.watch(|state| {
+        let masks = &state.tabs.work().masks;
+        if state.tabs.has_file_masks() { masks.pattern != Pattern::Full } else { masks.hide_anything() }
+    });
     let has_bug = app.watch(|state| state.tabs.work().interventions.bug.is_some());
     view! {
         {when(move || is_borrowed.get(), || hint("Until this tab has a model, the page shows Build's."))}

@@ -1,14 +1,17 @@
-//! Asks for what a file of weights cannot say.
+//! The weights' card: what was recognised, and what the file cannot say.
+
+use std::fmt::Display;
 
 use attnscope::internal::checkpoint::{Proposal, Proposed, ROLES};
 use attnscope::internal::limits::{self, counted};
-use attnscope::internal::page::{Action, State, WeightAnswers};
+use attnscope::internal::page::{Action, FilesTab, OpenQuestion, State, WeightAnswers, WeightsFile};
 use attnscope::internal::worker::events::OpenedWeights;
-use attnscope::{Activation, Config, Norm, NormStyle, Positions};
+use attnscope::{Activation, Config, Norm, NormStyle, Options, Positions};
 use leptos::prelude::*;
 
+use super::files::{question, watch};
 use crate::app::App;
-use crate::widgets::{Binding, button, checkbox, hint, number, select_from, select_named, when};
+use crate::widgets::{Binding, Value, button, fold, hint, memo, number, select_from, switch, when};
 
 fn answers(state: &State) -> WeightAnswers {
     state.tabs.files.weights.as_ref().map(|file| file.answers.clone()).unwrap_or_default()
@@ -20,95 +23,189 @@ fn answer(app: App, change: impl FnOnce(&mut WeightAnswers)) {
     app.send(Action::AnswerWeights(answers));
 }
 
-pub fn questions(app: App, weights: OpenedWeights) -> AnyView {
-    let answers = app.watch(answers);
-    let config = weights.model.map(|model| model.config);
-    let size = |config: &Config| {
-        format!("{}, d_model {}, d_ff {}", counted(config.layers, "layer"), config.d_model, config.d_ff)
+fn opened(files: &FilesTab) -> OpenedWeights {
+    files.weights.as_ref().map(|file| file.opened.clone()).unwrap_or_default()
+}
+
+/// The config of the correct encoder that was fitted to the files, once there is one.
+fn fitted(state: &State) -> Option<Config> {
+    let shown = state.shown().filter(|_| state.is_current() && state.tabs.files.can_check())?;
+    let of_run = shown.overview.model.as_ref().map(|model| &model.config);
+    shown.overview.checked.as_ref().map(|checked| &checked.config).or(of_run).cloned()
+}
+
+fn recognised(weights: &OpenedWeights) -> Option<String> {
+    let config = &weights.model.as_ref()?.config;
+    let mut parts = vec![counted(config.layers, "layer")];
+    if !weights.needs_heads {
+        parts.push(counted(config.heads, "head"));
+    }
+    parts.push(format!("d_model {}, d_ff {}", config.d_model, config.d_ff));
+    if config.vocab_size > 0 {
+        parts.push(format!("a vocabulary of {}", config.vocab_size));
+    }
+    Some(format!("{}.", parts.join(", ")))
+}
+
+pub fn weights(app: App) -> AnyView {
+    let weights = watch(app, opened);
+    let asks_heads = app.watch(|state| state.open_question() == Some(OpenQuestion::Heads));
+    let has_heads_menu = watch(app, |files| opened(files).needs_heads && !files.waits_for_input());
+    let proposal = watch(app, |files| opened(files).proposal);
+    let has_settings = memo(move || weights.with(|weights| weights.is_bare() && weights.model.is_some()));
+    let is_assumed = watch(app, |files| files.attention.is_none());
+    let warning = |text: String| view! { <p class="notice warning">{text}</p> };
+    let heads_menu = move || {
+        view! {
+            <div class="stack" class:notice=asks_heads class:question=asks_heads>
+                {move || asks_heads.get().then(|| view! { <p>{OpenQuestion::Heads.text()}</p> })}
+                {heads(app, weights)}
+            </div>
+        }
     };
-    let width = config.as_ref().map(|config| config.d_model);
-    let assumed = config.clone().unwrap_or_default();
     view! {
-        {config.as_ref().map(size).map(hint)}
-        {weights.proposal.map(|proposal| roles(app, answers, proposal))}
-        {weights.needs_heads.then(|| heads(app, answers, width))}
-        {(!weights.assumed.is_empty()).then(|| hint("These are not in the file. Check what was assumed:"))}
-        {weights.assumed.iter().map(|field| assumption(app, answers, &assumed, field)).collect_view()}
-        {unused(&weights.unused)}
+        {move || weights.with(recognised).map(hint)}
+        {roles_question(app)}
+        {when(move || has_heads_menu.get(), heads_menu)}
+        {move || weights.get().warnings.into_iter().map(warning).collect_view()}
+        {switch(proposal, move |proposal| proposal.map(|proposal| roles(app, proposal)))}
+        {when(move || has_settings.get(), move || fold("What the file cannot say", move || is_assumed.get(), move || settings(app, weights)))}
+        {move || weights.with(|weights| unused(&weights.unused))}
     }
     .into_any()
 }
 
-/// The control for a config field that was assumed, by the field's name in JSON.
-fn assumption(app: App, answers: Memo<WeightAnswers>, config: &Config, field: &str) -> Option<AnyView> {
-    macro_rules! binding {
-        ($field:ident) => {{
-            let assumed = config.$field;
-            Binding::new(
-                move || answers.read().options.$field.unwrap_or(assumed),
-                move |value| answer(app, |answers| answers.options.$field = Some(value)),
-            )
-        }};
-    }
-    Some(match field {
-        "norm" => select_named("LayerNorm", binding!(norm), &[Norm::Post, Norm::Pre]),
-        "normStyle" => select_named("Norm formula", binding!(norm_style), NormStyle::ALL),
-        "activation" => select_named("Activation", binding!(activation), Activation::ALL),
-        "eps" => number("eps", binding!(eps), 0.0),
-        "positions" => select_named("Positions", binding!(positions), &[Positions::Sinusoidal, Positions::None]),
-        "finalNorm" => checkbox("Its other norm follows the last layer", binding!(final_norm)),
-        "scaleEmbedding" => checkbox("Multiply embeddings by √d", binding!(scale_embedding)),
-        // Heads are asked for above, and the causal mask is with the other masks.
-        _ => return None,
-    })
-}
-
-fn heads(app: App, answers: Memo<WeightAnswers>, width: Option<usize>) -> impl IntoView {
+fn heads(app: App, weights: Memo<OpenedWeights>) -> AnyView {
     let heads = Binding::new(
-        move || answers.read().options.heads,
+        move || app.read(answers).options.heads,
         move |heads| answer(app, |answers| answers.options.heads = heads),
     );
+    let unset = app.watch(|state| match fitted(state) {
+        _ if !state.tabs.files.can_check() => "Choose…".to_owned(),
+        Some(config) if answers(state).options.heads.is_none() => format!("Found: {}", config.heads),
+        _ => "Work it out".to_owned(),
+    });
     let choices = move || {
+        let width = weights
+            .with(|weights| Some(weights.model.as_ref()?.config.head_width() * weights.model.as_ref()?.config.heads));
         let divisors = (1..=limits::HEADS).filter(|&heads| width.is_none_or(|width| width.is_multiple_of(heads)));
-        let mut choices = vec![(None, "Choose…".to_owned())];
+        let mut choices = vec![(None, unset.get())];
         choices.extend(divisors.map(|heads| (Some(heads), heads.to_string())));
         choices
     };
+    select_from("Heads", heads, choices)
+}
+
+/// One config field that the user may set.
+struct Setting<T> {
+    name: &'static str,
+    of_config: fn(&Config) -> T,
+    of_options: fn(&mut Options) -> &mut Option<T>,
+}
+
+macro_rules! setting {
+    ($name:literal, $field:ident) => {
+        Setting { name: $name, of_config: |config| config.$field, of_options: |options| &mut options.$field }
+    };
+}
+
+fn named<T: Copy + Display>(choices: &[T]) -> Vec<(T, String)> {
+    choices.iter().map(|&choice| (choice, choice.to_string())).collect()
+}
+
+fn yes_or_no() -> Vec<(bool, String)> {
+    vec![(true, "yes".to_owned()), (false, "no".to_owned())]
+}
+
+/// A menu whose first choice leaves the field to be assumed, or to be fitted if there are all three files.
+fn menu<T: Value + Copy>(app: App, setting: Setting<T>, choices: Vec<(T, String)>) -> AnyView {
+    let Setting { name, of_config, of_options } = setting;
+    let chosen = Binding::new(
+        move || *of_options(&mut app.read(answers).options),
+        move |value| answer(app, |answers| *of_options(&mut answers.options) = value),
+    );
+    let can_check = watch(app, FilesTab::can_check);
+    let found = app.watch(move |state| Some(of_config(&fitted(state)?)));
+    let assumed = watch(app, move |files| Some(of_config(&opened(files).model?.config)));
+    let all = move || {
+        let text_of = |value: Option<T>| choices.iter().find(|choice| Some(choice.0) == value).map(|choice| &choice.1);
+        let unset = match (can_check.get(), text_of(found.get()), text_of(assumed.get())) {
+            (true, Some(found), _) if chosen.value.get().is_none() => format!("Found: {found}"),
+            (true, ..) => "Work it out".to_owned(),
+            (false, _, Some(assumed)) => format!("Assumed: {assumed}"),
+            (false, _, None) => "As in the file".to_owned(),
+        };
+        let mut all = vec![(None, unset)];
+        all.extend(choices.iter().map(|(value, text)| (Some(*value), text.clone())));
+        all
+    };
+    select_from(name, chosen, all)
+}
+
+fn settings(app: App, weights: Memo<OpenedWeights>) -> impl IntoView {
+    let assumes = move |field: &'static str| move || weights.read().assumed.iter().any(|assumed| assumed == field);
+    let config = memo(move || weights.get().model.map(|model| model.config).unwrap_or_default());
+    let has_norms = move || config.read().norm != Norm::None;
+    let has_no_table = move || config.read().positions != Positions::Learned;
+    let positions: Vec<Positions> = Positions::ALL.iter().copied().filter(|&kind| kind != Positions::Learned).collect();
+    let found = app.watch(fitted);
+    let eps = Binding::new(
+        move || app.read(answers).options.eps.unwrap_or(found.get().unwrap_or(config.get()).eps),
+        move |eps| answer(app, |answers| answers.options.eps = Some(eps)),
+    );
+    let is_changed = app.watch(|state| Options { heads: None, ..answers(state).options } != Options::default());
+    let reset =
+        move || answer(app, |answers| answers.options = Options { heads: answers.options.heads, ..Options::default() });
     view! {
-        {select_from("Heads", heads, choices)}
-        {when(move || heads.value.get().is_none(), || view! { <p class="notice">"How many heads has it? The file cannot say."</p> })}
+        {when(has_norms, move || menu(app, setting!("LayerNorm", norm), named(&[Norm::Post, Norm::Pre])))}
+        {when(has_norms, move || menu(app, setting!("Norm formula", norm_style), named(NormStyle::ALL)))}
+        {when(has_norms, move || number("eps", eps, 0.0))}
+        {menu(app, setting!("Activation", activation), named(Activation::ALL))}
+        {when(has_no_table, move || menu(app, setting!("Positions", positions), named(&positions)))}
+        {when(assumes("scaleEmbedding"), move || menu(app, setting!("Embeddings × √d", scale_embedding), yes_or_no()))}
+        {when(assumes("finalNorm"), move || menu(app, setting!("Its other norm is last", final_norm), yes_or_no()))}
+        {when(move || is_changed.get(), move || button("Undo these settings", "link", reset))}
     }
 }
 
 fn unused(names: &[String]) -> Option<AnyView> {
-    let (named, more) = names.split_at(names.len().min(6));
+    let (named, more) = names.split_at(names.len().min(4));
     let more = if more.is_empty() { String::new() } else { format!(" and {} more", more.len()) };
-    (!named.is_empty()).then(|| hint(format!("Not used, as no part of the encoder: {}{more}.", named.join(", "))))
+    (!named.is_empty()).then(|| hint(format!("Not used: {}{more}.", named.join(", "))))
 }
 
-fn roles(app: App, answers: Memo<WeightAnswers>, proposal: Proposal) -> impl IntoView {
+fn lacks_roles(files: &FilesTab) -> bool {
+    files.weights.as_ref().is_some_and(WeightsFile::lacks_roles)
+}
+
+fn roles_question(app: App) -> AnyView {
+    let is_open = watch(app, lacks_roles);
+    let fault = watch(app, |files| opened(files).fault_of_roles);
+    let confirm = move || answer(app, |answers| answers.roles_confirmed = true);
+    let remedy = move |fault: Option<String>| match fault {
+        Some(fault) => view! { <p class="complaint" role="alert">{fault}</p> }.into_any(),
+        None => button("Confirm the roles", "primary", confirm),
+    };
+    when(move || is_open.get(), move || question(OpenQuestion::Roles.text(), switch(fault, remedy)))
+}
+
+fn roles(app: App, proposal: Proposal) -> AnyView {
+    let roles = watch(app, |files| files.weights.as_ref()?.roles());
     let menu = move |Proposed { name, shape, .. }: Proposed| {
         let title = format!("{name} {shape:?}");
         let name = StoredValue::new(name);
         let role = Binding::new(
-            move || {
-                answers
-                    .read()
-                    .roles
-                    .as_ref()
-                    .and_then(|roles| roles.get(&name.get_value()).cloned())
-                    .unwrap_or_default()
+            move || roles.get().and_then(|mut roles| roles.remove(&name.get_value())).unwrap_or_default(),
+            move |role| {
+                let mut changed = roles.get_untracked().unwrap_or_default();
+                changed.insert(name.get_value(), role);
+                answer(app, |answers| answers.roles = Some(changed));
             },
-            move |role| answer(app, |answers| _ = answers.roles.get_or_insert_default().insert(name.get_value(), role)),
         );
         select_from(title, role, || ROLES.iter().map(|&role| (role.to_owned(), role.to_owned())).collect())
     };
-    let layers = counted(proposal.layers, "layer");
-    let confirm =
-        move || button("Confirm the roles", "primary", move || answer(app, |answers| answers.roles_confirmed = true));
-    view! {
-        <p class="notice">{format!("These names are new to attnscope. Check the role that it proposes for each tensor of the {layers}.")}</p>
-        <div class="roles stack">{proposal.tensors.into_iter().map(menu).collect_view()}</div>
-        {when(move || !answers.read().roles_confirmed, confirm)}
-    }
+    let is_open = watch(app, lacks_roles);
+    let menus =
+        move || view! { <div class="roles stack">{proposal.tensors.iter().cloned().map(menu).collect_view()}</div> };
+    fold("The role of each tensor", move || is_open.get(), menus)
 }

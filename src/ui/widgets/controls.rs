@@ -163,7 +163,7 @@ pub fn file_button(
         let files = input.files().map(|files| crate::drop::listed(&files)).unwrap_or_default();
         // So that choosing the same file again, after changing it, is noticed.
         input.set_value("");
-        if !files.is_empty() {
+        if folder || !files.is_empty() {
             chosen(files);
         }
     };

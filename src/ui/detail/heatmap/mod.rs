@@ -139,8 +139,10 @@ fn heatmap(app: App, index: usize, zoom: Memo<Zoom>) -> impl IntoView {
     };
 
     let title = move || levels.get().map(|levels| levels.figure().title.clone()).unwrap_or_default();
+    let is_checked = app.result(|overview| overview.checked.is_some());
     let caption = move || {
-        let text = if index == 0 { "This run".to_owned() } else { title() };
+        let own_title = if is_checked.get() { "Your attention" } else { "This run" };
+        let text = if index == 0 { own_title.to_owned() } else { title() };
         (levels.get()?.figure().role != Role::Alone).then(|| view! { <figcaption>{text}</figcaption> })
     };
     let has = move |test: fn(&Figure) -> bool| move || levels.get().is_some_and(|levels| test(levels.figure()));

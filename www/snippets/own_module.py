@@ -1,0 +1,29 @@
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from my_encoder import Encoder  # yours
+
+model = Encoder().eval()  # yours
+ids = torch.tensor([[5, 8, 2, 9, 4, 7, 3], [6, 2, 8, 5, 0, 0, 0]])  # yours: token ids, or vectors
+mask = ids != 0  # True for a real token
+
+
+class KeepSoftmax(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if func.__name__ == "softmax" and result.dim() == 4:  # [batch, heads, queries, keys]
+            maps.append(result.clone())
+        return result
+
+
+maps: list[torch.Tensor] = []
+with torch.no_grad(), KeepSoftmax():
+    output = model(ids, mask)  # as you call it
+assert maps, "The model calls no softmax on four axes. Append each layer's attention to maps yourself."
+
+# Drop all three files.
+torch.save(model.state_dict(), "weights.pt")
+torch.save({"input": ids, "attention_mask": mask}, "input.pt")
+torch.save({"attentions": maps, "attention_mask": mask, "output": output}, "attention.pt")
