@@ -44,7 +44,7 @@ pub use error::{Error, Result};
 pub use formats::File;
 pub use import::ImportOptions;
 pub use input::{Image, Input};
-pub use trace::{RunOptions, SiteKind, SiteShape, Trace};
+pub use trace::{EffectOptions, Prediction, PredictionOptions, RunOptions, SiteKind, SiteShape, Trace};
 pub use train::{GradientFlow, HeldOut, Optimizer, Precision, Step, TrainOptions};
 
 /// For the page and the fuzzer, which are separate binaries. None of it is public API: any release may change it.

@@ -1,5 +1,6 @@
 //! The public face: a model, and what can be done with one.
 
+mod answers;
 pub mod dropped;
 mod files;
 mod training;
@@ -12,6 +13,7 @@ use crate::diagnosis::catalogue;
 use crate::error::Result;
 use crate::input::{Input, Prepared, Target, Tokenizer, prepare};
 use crate::model::Encoder;
+use crate::trace::predictions::Given;
 use crate::trace::{Decoding, Remark, RunOptions, Trace};
 
 /// An encoder with its weights and its tokenizer. Cloning one is cheap.
@@ -49,7 +51,9 @@ impl Model {
         let prepared = prepare(input, &self.encoder, &self.tokenizer)?;
         let wiring = catalogue::wiring_for(options, self.config())?;
         let decoding = self.decoding(input, &prepared, options)?;
+        let given = Given::for_answers(&self.encoder, &self.tokenizer, &prepared.batch);
         let mut trace = Trace::start(&self.encoder, prepared, wiring)?;
+        trace.given = given;
         let extras = &self.config().extras;
         if decoding.is_none() && (extras.decoder.is_some() || extras.why_no_decoder.is_some()) {
             trace.remarks.push(Remark::DecoderLeftOut { reason: extras.why_no_decoder.clone() });

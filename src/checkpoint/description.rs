@@ -22,6 +22,8 @@ pub struct Description {
     pub tokenizer_class: Option<String>,
     /// The file of weights, if it is not to be looked for under the usual names.
     pub weights_file: Option<String>,
+    /// All of config.json, from which the task head is read once the tensors' names are known.
+    pub settings: Settings,
 }
 
 impl Description {
@@ -51,7 +53,7 @@ impl Description {
         let decoder = family.decoder.map(|decoder| (decoder.read)(&settings, &config)).transpose()?;
         let tokenizer_class = settings.get("tokenizer_class")?;
         let weights_file = settings.get("transformers_weights")?;
-        Ok(Self { family, model_type, config, decoder, zero, tokenizer_class, weights_file })
+        Ok(Self { family, model_type, config, decoder, zero, tokenizer_class, weights_file, settings })
     }
 }
 
@@ -130,7 +132,7 @@ fn size(settings: &Settings, (key, default): (&str, usize)) -> Result<usize> {
     settings.get_or(key, default)
 }
 
-fn activation(settings: &Settings, (key, default): (&str, &str)) -> Result<Activation> {
+pub fn activation(settings: &Settings, (key, default): (&str, &str)) -> Result<Activation> {
     activation_named(key, &settings.get_or(key, default.to_owned())?)
 }
 

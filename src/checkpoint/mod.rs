@@ -13,6 +13,7 @@ mod preprocessor;
 mod saved;
 mod settings;
 mod stream;
+mod task_heads;
 #[cfg(all(test, not(target_arch = "wasm32")))]
 mod tests;
 mod tokenizer;

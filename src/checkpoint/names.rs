@@ -75,7 +75,7 @@ pub fn family_of(names: &[&str]) -> Option<&'static Family> {
 }
 
 /// Checkpoints converted from TensorFlow call a norm's parts gamma and beta.
-fn modern(name: &str) -> String {
+pub fn modern(name: &str) -> String {
     name.replace("LayerNorm.gamma", "LayerNorm.weight").replace("LayerNorm.beta", "LayerNorm.bias")
 }
 

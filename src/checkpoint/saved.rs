@@ -69,6 +69,7 @@ fn has_later_layers(config: &Config) -> bool {
         audio: extras.audio,
         fusion: extras.fusion,
         training: extras.training,
+        why_no_task: extras.why_no_task,
         ..Extras::default()
     };
     let has_later_choice =

@@ -7,7 +7,7 @@ use super::description::Description;
 use super::plan::Plan;
 use super::settings::Settings;
 use super::stream::Stream;
-use super::{decoder, names};
+use super::{decoder, names, task_heads};
 use crate::error::{Result, ensure, fail};
 use crate::formats;
 use crate::formats::safetensors::Header;
@@ -29,14 +29,15 @@ impl PartialModel {
     }
 
     /// Makes the plan from `names`, unless an index has given the names already.
-    fn take_plan(&mut self, names: &[&str]) -> Result<Plan> {
-        match self.plan.take() {
-            Some(plan) => Ok(plan),
-            None => {
-                decoder::add(&self.description, &mut self.encoder, names)?;
-                names::plan(&self.description, &self.encoder, names)
-            }
+    fn take_plan(&mut self, names: &[&str], shapes: &[&[usize]]) -> Result<Plan> {
+        if let Some(plan) = self.plan.take() {
+            return Ok(plan);
         }
+        decoder::add(&self.description, &mut self.encoder, names)?;
+        let mut plan = names::plan(&self.description, &self.encoder, names)?;
+        let Description { model_type, settings, .. } = &self.description;
+        task_heads::add(&task_heads::Source { model_type, settings, names, shapes }, &mut self.encoder, &mut plan);
+        Ok(plan)
     }
 
     /// Lists the shards that hold a tensor in use.
@@ -45,7 +46,7 @@ impl PartialModel {
             fail!(BadFile, "it has no weight_map.")
         };
         let names: Vec<&str> = shard_of.keys().map(String::as_str).collect();
-        let plan = self.take_plan(&names)?;
+        let plan = self.take_plan(&names, &[])?;
         let shards: BTreeSet<&String> = plan.keys().map(|name| &shard_of[name]).collect();
         for shard in &shards {
             ensure!(is_plain_name(shard), BadFile, "\"{shard}\" is not the name of a shard.");
@@ -58,7 +59,8 @@ impl PartialModel {
     pub fn read_whole(&mut self, file: &str, bytes: &[u8]) -> Result<()> {
         let tensors = formats::read_bytes(file, bytes)?.tensors;
         let names: Vec<&str> = tensors.iter().map(|tensor| tensor.name.as_str()).collect();
-        let mut plan = self.take_plan(&names)?;
+        let shapes: Vec<&[usize]> = tensors.iter().map(|tensor| tensor.shape.as_slice()).collect();
+        let mut plan = self.take_plan(&names, &shapes)?;
         for tensor in &tensors {
             if let Some(target) = plan.remove(&tensor.name) {
                 target.fill(&mut self.encoder, tensor)?;
@@ -76,7 +78,8 @@ impl PartialModel {
     pub fn start_stream(&mut self, header_bytes: &[u8]) -> Result<()> {
         let header = Header::parse(header_bytes)?;
         let names: Vec<&str> = header.entries.iter().map(|entry| entry.name.as_str()).collect();
-        let mut plan = self.take_plan(&names)?;
+        let shapes: Vec<&[usize]> = header.entries.iter().map(|entry| entry.shape.as_slice()).collect();
+        let mut plan = self.take_plan(&names, &shapes)?;
         self.stream = Some(Stream::new(header, header_bytes.len() as u64, &mut plan)?);
         self.plan = Some(plan);
         Ok(())
@@ -107,10 +110,10 @@ impl PartialModel {
     }
 
     /// To be called after the last file.
-    pub fn check_complete(&self) -> Result<()> {
+    pub fn check_complete(&mut self) -> Result<()> {
         match self.plan.as_ref().and_then(|plan| plan.keys().next()) {
             Some(missing) => fail!(BadFile, "no shard holds {missing}, though the index lists it."),
-            None => Ok(()),
+            None => self.encoder.tie_if_equal(),
         }
     }
 }

@@ -6,6 +6,7 @@ mod inputs;
 mod kinds;
 mod layer;
 mod parse;
+mod task;
 mod validate;
 mod variants;
 
@@ -16,6 +17,7 @@ pub(crate) use kinds::choice;
 pub use kinds::*;
 pub use layer::{LayerSpec, NormSpec, RotarySpec};
 pub use parse::parse;
+pub use task::*;
 pub(crate) use validate::{Invalid, Names};
 pub use variants::*;
 
@@ -153,6 +155,10 @@ pub struct Extras {
     /// Whether this is itself a decoder's config, so that its layers attend to an encoder's output too. Never stored.
     #[serde(skip)]
     pub is_decoder: bool,
+
+    /// A checkpoint's task head, or why it has none.
+    pub task: Option<TaskConfig>,
+    pub why_no_task: Option<String>,
 }
 
 /// How a picture becomes patches.

@@ -234,6 +234,10 @@ impl Config {
                 return refuse(field, format!("{} is out of range.", names.of(field)));
             }
         }
+        if let Some(task) = &self.extras.task {
+            let answers = if task.kind.answers_with_tokens() { self.vocab_size } else { task.labels.len() };
+            names.within(of_files("the number of the task head's answers"), answers, 1, usize::MAX)?;
+        }
         if let Some(audio) = &self.extras.audio {
             names.within(of_files("the number of mel bands"), audio.bands, 1, 256)?;
         }

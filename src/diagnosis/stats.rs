@@ -26,9 +26,11 @@ choice! {
         Next = "next",
         /// Over half is on the query itself.
         Own = "self",
+        /// Where a token comes again, over half is on what followed it before (Olsson et al. 2022).
+        Induction = "induction",
         /// Over half is on one token.
         Sink = "sink",
-        /// Over 0.7 is within three positions, in a sequence of 16 or more.
+        /// Over 0.7 is within three positions, in sequences of 16 or more on average.
         Local = "local",
         /// Normalised entropy under 0.5.
         Sparse = "sparse",
@@ -54,9 +56,12 @@ pub struct HeadStats {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mean_distance: Option<f32>,
     pub label: Label,
-    /// The token that a sink head rests on.
+    /// The token that a sink head rests on, if that is the same one in every item.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sink: Option<String>,
+    /// Where a token comes again, the share of weight on what followed it before. Absent unless several tokens do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub induction: Option<f32>,
     /// In a fused sequence, the share of weight that crosses between the text and the media.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub crossing: Option<f32>,
@@ -97,7 +102,8 @@ pub fn of_heads(layer: &Layer, faults: &RowFaults) -> Vec<HeadStats> {
             mean_max: mean(survey.counted().map(|row| row.peak())).unwrap_or(0.0),
             mean_distance: (layer.site.is_square() && rows > 0.0).then(|| survey.masses.distance / rows),
             label,
-            sink: (label == Label::Sink).then(|| layer.site.keys_of(0)[survey.sink_key].text.clone()),
+            sink: if label == Label::Sink { sink_token(layer, survey) } else { None },
+            induction: survey.induction.score(),
             crossing: (is_fused && rows > 0.0).then(|| survey.masses.crossing / rows),
             fault: faults.of_head(head).iter().flatten().min().copied(),
         });
@@ -105,18 +111,31 @@ pub fn of_heads(layer: &Layer, faults: &RowFaults) -> Vec<HeadStats> {
     heads
 }
 
+fn sink_token(layer: &Layer, survey: &HeadSurvey) -> Option<String> {
+    let mut texts = Vec::new();
+    for (item, &key) in survey.sink_keys.iter().enumerate() {
+        if layer.site.real_queries(item) > 0 {
+            texts.push(&layer.site.keys_of(item)[key].text);
+        }
+    }
+    let first = *texts.first()?;
+    texts.iter().all(|&text| text == first).then(|| first.clone())
+}
+
 fn label(layer: &Layer, survey: &HeadSurvey) -> Label {
     let rows = survey.counted().count() as f32;
     let masses = &survey.masses;
     let entropy = survey.entropy().unwrap_or(0.0);
     let is_square = layer.site.is_square();
-    let is_long = layer.site.real_queries(0) >= 16;
+    let items = layer.site.shape.items;
+    let is_long = (0..items).map(|item| layer.site.real_queries(item)).sum::<usize>() >= 16 * items;
     let is_most = |mass: f32| mass > 0.5 * rows;
     let labels = [
         (Label::Faulty, rows == 0.0),
         (Label::Previous, is_square && is_most(masses.previous)),
         (Label::Next, is_square && is_most(masses.next)),
         (Label::Own, is_square && is_most(masses.own)),
+        (Label::Induction, survey.induction.score().is_some_and(|score| score > 0.5)),
         (Label::Sink, is_most(masses.sink)),
         (Label::Local, is_square && is_long && masses.near > 0.7 * rows),
         (Label::Sparse, entropy < SPARSE),

@@ -18,7 +18,8 @@ pub use text::{Tokenizer, words};
 /// What to run through a model. Text may share it with a picture or a sound.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Input {
-    pub(crate) text: Option<String>,
+    /// One text for each item of the batch.
+    pub(crate) text: Option<Vec<String>>,
     pub(crate) pair: Option<String>,
     pub(crate) pad_to: Option<usize>,
     /// Padding to add to text or ids, whatever their length and as far as the model has room.
@@ -40,6 +41,11 @@ impl Input {
     /// A text, for the model's tokenizer.
     pub fn text(text: impl Into<String>) -> Self {
         Self::default().with_text(text)
+    }
+
+    /// Several texts as one batch. The shorter ones are padded, and a pair goes with each.
+    pub fn texts(texts: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { text: Some(texts.into_iter().map(Into::into).collect()), ..Self::default() }
     }
 
     /// One sequence of token ids.
@@ -69,7 +75,7 @@ impl Input {
 
     /// Puts a text after the picture or the sound, in the same sequence.
     pub fn with_text(self, text: impl Into<String>) -> Self {
-        Self { text: Some(text.into()), ..self }
+        Self { text: Some(vec![text.into()]), ..self }
     }
 
     /// Adds sentence B.

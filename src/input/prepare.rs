@@ -20,7 +20,7 @@ pub struct Prepared {
     pub tokens: Vec<Vec<Token>>,
     /// The tokens that the vocabulary lacks.
     pub unknown: Vec<String>,
-    /// The text's length in tokens, if it had to be cut.
+    /// The longest text's length in tokens, if it had to be cut.
     pub cut_from: Option<usize>,
 }
 
@@ -168,8 +168,9 @@ fn of_sequences(input: &Input, config: &Config, tokenizer: &Tokenizer) -> Result
             config.vocab_size
         );
     }
-    let first = items.swap_remove(0);
-    Ok(Prepared { batch, tokens: labels, unknown: first.unknown, cut_from: first.cut_from })
+    let cut_from = items.iter().filter_map(|item| item.cut_from).max();
+    let unknown = items.into_iter().flat_map(|item| item.unknown).collect();
+    Ok(Prepared { batch, tokens: labels, unknown, cut_from })
 }
 
 /// How many ids each item has once it is padded.
@@ -225,7 +226,7 @@ fn of_words(input: &Input, config: &Config, tokenizer: &Tokenizer) -> Result<Vec
     );
     match (&input.ids, &input.text) {
         (Some(batch), _) => of_ids(batch, config, tokenizer),
-        (None, Some(text)) => Ok(vec![of_text(text, input.pair.as_deref(), config, tokenizer)?]),
+        (None, Some(texts)) => of_texts(texts, input.pair.as_deref(), config, tokenizer),
         (None, None) => Ok(vec![Encoded::default()]),
     }
 }
@@ -237,6 +238,18 @@ fn of_ids(batch: &[Vec<u32>], config: &Config, tokenizer: &Tokenizer) -> Result<
     let mut items = Vec::new();
     for ids in batch {
         items.push(Encoded { ids: ids.clone(), tokens: tokenizer.labels(ids), ..Encoded::default() });
+    }
+    Ok(items)
+}
+
+fn of_texts(texts: &[String], pair: Option<&str>, config: &Config, tokenizer: &Tokenizer) -> Result<Vec<Encoded>> {
+    ensure!(!texts.is_empty(), InvalidInput, "The list of texts is empty.");
+    let mut items = Vec::new();
+    for (item, text) in texts.iter().enumerate() {
+        ensure!(texts.len() == 1 || !text.trim().is_empty(), InvalidInput, "Text {item} of the batch is empty.");
+        let encoded = of_text(text, pair, config, tokenizer)?;
+        reserve(texts.len(), encoded.ids.len(), config)?;
+        items.push(encoded);
     }
     Ok(items)
 }

@@ -90,6 +90,27 @@ impl Tokenizer {
         }
     }
 
+    /// The token that stands for a word to fill in, and its id.
+    pub fn mask(&self) -> Option<(&'static str, u32)> {
+        let Self::Pretrained(pretrained) = self else { return None };
+        ["[MASK]", "<mask>"].into_iter().find_map(|name| Some((name, pretrained.splitter.id_of(name)?)))
+    }
+
+    /// A token as an answer: its text without the space before it. A piece of a word keeps its `##`.
+    pub fn answer_label(&self, id: u32) -> String {
+        match self.piece_of(id) {
+            Some(piece) => token::piece_as_text(&piece, self.is_byte_level()),
+            None => id.to_string(),
+        }
+    }
+
+    /// Whether the vocabulary spells bytes as GPT-2's does.
+    fn is_byte_level(&self) -> bool {
+        let Self::Pretrained(pretrained) = self else { return false };
+        let has = |piece| pretrained.splitter.id_of(piece).is_some();
+        has("Ġ") && !has("▁") && !has("[UNK]")
+    }
+
     fn piece_of(&self, id: u32) -> Option<String> {
         match self {
             Self::Pretrained(pretrained) => pretrained.splitter.piece_of(id),

@@ -99,6 +99,16 @@ pub fn from_pieces(pieces: &[String]) -> Vec<Token> {
     tokens
 }
 
+/// One entry of a vocabulary as readable text. One that holds only part of a character stays as it is spelled.
+pub fn piece_as_text(piece: &str, is_byte_level: bool) -> String {
+    let decoded = if is_byte_level { from_byte_level(&[piece.to_owned()]) } else { None };
+    let text = match decoded {
+        Some(texts) => texts.concat(),
+        None => piece.replace([SENTENCE_PIECE_SPACE, BYTE_LEVEL_SPACE], " "),
+    };
+    Token::typed(&text, Kind::Word).text
+}
+
 fn ends_in_a_word(token: &Token) -> bool {
     token.kind != Kind::Special && token.text.ends_with(char::is_alphanumeric)
 }

@@ -81,11 +81,27 @@ fn image(value: &JsValue) -> Result<Option<Image>> {
     Ok(Some(Image { width, height, data: data.to_vec() }))
 }
 
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a string, or a list of strings")]
+enum Texts {
+    One(String),
+    Batch(Vec<String>),
+}
+
+impl Texts {
+    fn into_list(self) -> Vec<String> {
+        match self {
+            Self::One(text) => vec![text],
+            Self::Batch(texts) => texts,
+        }
+    }
+}
+
 /// The fields of an input that are not long lists of numbers.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Fields {
-    text: Option<String>,
+    text: Option<Texts>,
     pair: Option<String>,
     decoder_text: Option<String>,
     pad_to: Option<usize>,
@@ -108,7 +124,7 @@ pub fn input(value: &JsValue) -> Result<Input> {
     let samples = floats(&field(value, "audio"), "audio")?;
     ensure!(samples.is_some() == fields.sample_rate.is_some(), InvalidInput, "audio and sampleRate go together.");
     Ok(Input {
-        text: fields.text,
+        text: fields.text.map(Texts::into_list),
         pair: fields.pair,
         pad_to: fields.pad_to,
         ids: ids(&field(value, "ids"))?,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::decoder::{Decoder, NextToken};
 use super::stem::Stems;
+use super::task_head::TaskHead;
 use super::{Activations, Batch, Block, init};
 use crate::config::{Attention, Config};
 use crate::error::{Result, ensure};
@@ -23,6 +24,8 @@ pub struct Parts {
     pub(super) decoder: Option<Decoder>,
     /// Only a decoder's own parts have it.
     pub(super) next_token: Option<NextToken>,
+    /// Only a checkpoint has one.
+    pub task: Option<TaskHead>,
 }
 
 /// Cloning one shares its weights until either copy changes them.
@@ -52,6 +55,7 @@ impl Parts {
         let trained = config.extras.training.is_some();
         parts.readout = trained.then(|| Linear::new(&mut layout, "readout", config.d_model, config.vocab_size));
         parts.decoder = Decoder::new(&mut layout, config);
+        parts.task = TaskHead::new(&mut layout, config);
         Self { layout, ..parts }
     }
 
@@ -60,7 +64,16 @@ impl Parts {
         let stems = Stems::new(layout, config);
         let blocks = config.layer_specs().into_iter().map(|spec| Block::new(layout, spec)).collect();
         let final_norm = config.final_norm.then(|| LayerNorm::new(layout, "final_norm", config.norm_spec()));
-        Self { layout: Layout::default(), stems, blocks, final_norm, readout: None, decoder: None, next_token: None }
+        Self {
+            layout: Layout::default(),
+            stems,
+            blocks,
+            final_norm,
+            readout: None,
+            decoder: None,
+            next_token: None,
+            task: None,
+        }
     }
 }
 

@@ -8,10 +8,12 @@ mod init;
 pub mod positions;
 mod resize;
 mod stem;
+mod task_head;
 mod writer;
 
 pub use batch::{Batch, Media};
 pub use block::{Activations, Block};
 pub use decoder::DECODER_PREFIX;
 pub use encoder::{Encoder, Progress};
+pub use task_head::pool;
 pub use writer::Writer;

@@ -140,6 +140,14 @@ impl Layout {
         count
     }
 
+    /// Fits a store to this layout, which may have gained or lost arrays at its end. New ones are zeros.
+    pub fn resize(&self, Weights(stored): &mut Weights) {
+        stored.truncate(self.arrays.len());
+        for array in &self.arrays[stored.len()..] {
+            stored.push(vec![0.0; array.stored_len()]);
+        }
+    }
+
     /// A store of zeros.
     pub fn allocate(&self) -> Weights {
         Weights(self.arrays.iter().map(|array| vec![0.0; array.stored_len()]).collect())

@@ -1,8 +1,8 @@
 //! What can happen to the page, and what it does in return.
 
 use super::{
-    Arrangement, AttentionAnswers, Design, Format, HeadId, Input, InputKind, Masks, Origin, Place, Reading, Reference,
-    Saved, Selection, Tab, TourStop, TrainingAction, WeightAnswers, Zoom,
+    Arrangement, AttentionAnswers, Design, Format, HeadId, Input, InputKind, Masks, Origin, Place, RankBy, Reading,
+    Reference, Sample, Saved, Selection, Tab, TourStop, TrainingAction, WeightAnswers, Zoom,
 };
 use crate::config::{Bug, Preset};
 use crate::diagnosis::Finding;
@@ -75,6 +75,7 @@ pub enum Action {
         kind: InputKind,
     },
     UseSampleMedia,
+    UseSample(Sample),
     SetMasks(Masks),
     Plant {
         bug: Option<Bug>,
@@ -93,8 +94,9 @@ pub enum Action {
     // These act on the run that is shown.
     Pin,
     Unpin,
-    Rank,
+    Rank(RankBy),
     StopRanking,
+    ForgetRanking,
     MeasureGradients,
     Export(Format),
 

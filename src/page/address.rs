@@ -105,6 +105,7 @@ impl State {
             compare,
             input: input.kind,
             text: input.text.clone(),
+            lines: input.has_several_texts(),
             pair: input.paired.then(|| input.pair.clone()),
             caption: input.caption.clone(),
             ids: input.ids.clone(),
@@ -252,6 +253,7 @@ impl State {
         let input = self.tabs.input_of_mut(tab);
         input.kind = fields.input;
         input.text.clone_from(&fields.text);
+        input.one_text = !fields.lines && input.lines().len() > 1;
         input.paired = fields.pair.is_some();
         if let Some(pair) = &fields.pair {
             input.pair.clone_from(pair);

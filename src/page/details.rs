@@ -5,11 +5,13 @@
 use std::sync::Arc;
 
 use super::outbox::Purpose;
+use super::ranking::Ranking;
 use super::{Format, Order, Panel, Place, Shown, State};
 use crate::config::Attention;
 use crate::train::GradientFlow;
+use crate::worker::answers::Answers;
 use crate::worker::events::{Cost, Drawn, Event, Outcome, Reply, attach};
-use crate::worker::requests::{Drawing, Question, Request, Subject};
+use crate::worker::requests::{Drawing, Question, Request};
 
 /// A forward pass this quick has its gradients measured without being asked.
 const QUICK_MILLISECONDS: f64 = 150.0;
@@ -20,6 +22,7 @@ pub enum Detail {
     Weights,
     Cost,
     Gradients,
+    Answers,
 }
 
 /// The last question of one kind, and its answer once that has come.
@@ -29,22 +32,17 @@ struct Inquiry {
     answer: Option<Event>,
 }
 
-/// Every head's effect on the output. It holds for one model and input, whichever heads are silenced.
-struct Ranking {
-    subject: Subject,
-    effects: Vec<f32>,
-    is_finished: bool,
-}
-
 #[derive(Default)]
 pub struct Details {
     drawn: Option<Arc<Drawn>>,
     /// One for each [`Detail`].
-    inquiries: [Inquiry; 4],
+    inquiries: [Inquiry; 5],
     /// Whether a new run has made their questions and answers stale.
     has_new_run: bool,
     gradients_requested: bool,
-    ranking: Option<Ranking>,
+    /// The last that came. They stay in sight until the next come, so that the panel does not jump.
+    answers: Option<Box<Answers>>,
+    pub ranking: Option<Ranking>,
     /// The exports that the user asked for and has not got yet, in order.
     pub exports: Vec<Format>,
     /// False from a restart of the engine until it has made a trace again.
@@ -70,14 +68,6 @@ impl Details {
     fn answer(&self, detail: Detail) -> Option<&Event> {
         self.inquiries[detail as usize].answer.as_ref()
     }
-}
-
-fn without_silencing(shown: &Shown) -> Subject {
-    let mut subject = shown.plan.target.subject.clone();
-    if let Subject::Run(run) = &mut subject {
-        run.options.ablate.clear();
-    }
-    subject
 }
 
 impl State {
@@ -112,13 +102,13 @@ impl State {
         self.outbox.is_pending(Purpose::Detail(Detail::Gradients))
     }
 
-    /// Each head's effect on the output, layer by layer, as far as the ranking has come.
-    pub fn effects(&self) -> &[f32] {
-        self.details.ranking.as_ref().map_or(&[], |ranking| &ranking.effects)
+    pub fn answers(&self) -> Option<&Answers> {
+        self.details.answers.as_deref()
     }
 
-    pub fn is_ranking(&self) -> bool {
-        self.details.ranking.as_ref().is_some_and(|ranking| !ranking.is_finished)
+    /// Whether those answers are of an earlier run or another token.
+    pub fn awaits_answers(&self) -> bool {
+        self.outbox.is_pending(Purpose::Detail(Detail::Answers))
     }
 
     pub(super) fn measure_gradients(&mut self) {
@@ -126,41 +116,23 @@ impl State {
         self.details.inquiries[Detail::Gradients as usize] = Inquiry::default();
     }
 
-    pub(super) fn start_ranking(&mut self) {
-        self.stop_ranking();
-        self.dismiss(Place::Ablation);
-        let subject = self.shown().map(|shown| without_silencing(shown));
-        self.details.ranking = subject.map(|subject| Ranking { subject, effects: Vec::new(), is_finished: false });
-    }
-
-    pub(super) fn stop_ranking(&mut self) {
-        self.outbox.withdraw(|purpose| purpose == Purpose::Rank);
-        if let Some(ranking) = &mut self.details.ranking {
-            ranking.is_finished = true;
-        }
-    }
-
     pub(super) fn sync_details(&mut self) {
         let Some(shown) = self.shown().cloned() else { return };
         if std::mem::take(&mut self.details.has_new_run) {
             self.outbox.withdraw(|purpose| matches!(purpose, Purpose::Detail(_)));
             self.dismiss(Place::Gradients);
-            if self.details.ranking.as_ref().is_some_and(|ranking| ranking.subject != without_silencing(&shown)) {
-                self.stop_ranking();
-                self.details.ranking = None;
-            }
+        }
+        if self.question(Detail::Answers, &shown).is_none() {
+            self.details.answers = None;
         }
         if !self.details.has_trace {
             return;
         }
-        for detail in [Detail::Drawing, Detail::Weights, Detail::Cost, Detail::Gradients] {
+        for detail in [Detail::Drawing, Detail::Weights, Detail::Cost, Detail::Gradients, Detail::Answers] {
             let question = self.question(detail, &shown);
             if question != self.details.inquiries[detail as usize].question {
                 self.ask(detail, question, shown.id);
             }
-        }
-        if self.is_ranking() && !self.is_running() && !self.outbox.is_pending(Purpose::Rank) {
-            self.outbox.send(Purpose::Rank, Request::Ask { run: shown.id, question: Question::Rank });
         }
     }
 
@@ -185,6 +157,10 @@ impl State {
             Detail::Gradients => {
                 let is_wanted = self.details.gradients_requested || shown.overview.milliseconds < QUICK_MILLISECONDS;
                 (model.is_some() && is_wanted && work.selection.panel == Panel::Layers).then_some(Question::Gradients)
+            }
+            Detail::Answers => {
+                let question = Question::Answers { token: work.selection.token };
+                (model.is_some() && work.selection.panel == Panel::Predictions).then_some(question)
             }
         }
     }
@@ -212,25 +188,9 @@ impl State {
                 attach(drawn.arrays(), &mut reply.arrays.into_iter());
                 self.details.drawn = Some(Arc::new(*drawn));
             }
+            Outcome::Done(Event::Answers(answers)) => self.details.answers = Some(answers),
             Outcome::Done(event) => self.details.inquiries[detail as usize].answer = Some(event),
             Outcome::Failed(failure) if detail == Detail::Gradients => self.report(Place::Gradients, failure.message),
-            _ => {}
-        }
-    }
-
-    pub(super) fn on_ranking(&mut self, reply: Reply) {
-        let Some(ranking) = &mut self.details.ranking else { return };
-        match reply.outcome {
-            Outcome::Progress(Event::HeadValues(effects)) => ranking.effects = effects,
-            Outcome::Done(Event::HeadValues(effects)) => {
-                ranking.effects = effects;
-                ranking.is_finished = true;
-            }
-            Outcome::Failed(failure) => {
-                ranking.is_finished = true;
-                self.report(Place::Ablation, failure.message);
-            }
-            // The engine has a newer trace already. It is asked again, and answers once that one is shown.
             _ => {}
         }
     }

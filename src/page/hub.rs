@@ -1,37 +1,13 @@
-//! Pretrained models: the short list, the download under way, and what the browser has cached.
+//! Pretrained models: the one in use, the download under way, and what the browser has cached.
 
 use serde::{Deserialize, Serialize};
 
 use super::link::Link;
 use super::outbox::Purpose;
-use super::{Input, InputKind, Origin, Place, Reading, State, Tab, Workspace};
+use super::{Input, InputKind, MINILM, Origin, Place, Reading, State, Tab, Workspace};
 use crate::worker::events::{Event, ModelInfo, Outcome, Reply};
 use crate::worker::requests::{Key, Request};
 use crate::worker::{CachedModel, Fetched, HubAddress, Source};
-
-pub struct Listed {
-    pub repository: &'static str,
-    pub name: &'static str,
-    pub about: &'static str,
-    pub megabytes: u32,
-}
-
-const fn listed(repository: &'static str, name: &'static str, about: &'static str, megabytes: u32) -> Listed {
-    Listed { repository, name, about, megabytes }
-}
-
-pub const MINILM: &Listed = &LISTED[0];
-pub const LISTED: [Listed; 9] = [
-    listed("sentence-transformers/all-MiniLM-L6-v2", "MiniLM", "6 layers, sentence embeddings", 91),
-    listed("google/bert_uncased_L-2_H-128_A-2", "BERT tiny", "2 layers, the quickest to fetch", 18),
-    listed("distilbert/distilbert-base-uncased", "DistilBERT", "6 layers", 268),
-    listed("google-bert/bert-base-uncased", "BERT base", "12 layers, as in the papers", 441),
-    listed("google-bert/bert-base-chinese", "BERT Chinese", "12 layers, reads 中文", 412),
-    listed("FacebookAI/roberta-base", "RoBERTa", "12 layers, byte-level tokens", 500),
-    listed("distilbert/distilgpt2", "DistilGPT-2", "6 layers, causal", 354),
-    listed("google/vit-base-patch16-224", "ViT", "12 layers, for pictures", 346),
-    listed("openai/whisper-tiny", "Whisper tiny", "4 layers, for sound; 151 MB from a host without ranges", 33),
-];
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct HubModel {
@@ -161,9 +137,9 @@ impl State {
     }
 
     pub(super) fn try_model(&mut self, name: &str) {
-        let Input { text, pair, paired, .. } = self.tabs.input().clone();
+        let Input { text, one_text, pair, paired, .. } = self.tabs.input().clone();
         let input = &mut self.tabs.pretrained.work.input;
-        *input = Input { kind: InputKind::Text, text, pair, paired, ..input.clone() };
+        *input = Input { kind: InputKind::Text, text, one_text, pair, paired, ..input.clone() };
         // The model that is there stays until the new one has come, and may not read text.
         let tab = &mut self.tabs.pretrained;
         if let Some(model) = &tab.model {

@@ -51,6 +51,8 @@ impl InputKind {
 pub struct Input {
     pub kind: InputKind,
     pub text: String,
+    /// Whether several lines are one text, and not a batch with a text on each.
+    pub one_text: bool,
     /// Sentence B, and whether it is in use.
     pub pair: String,
     pub paired: bool,
@@ -78,6 +80,7 @@ impl Default for Input {
         Self {
             kind: InputKind::Text,
             text: SENTENCE.into(),
+            one_text: false,
             pair: "It was late.".into(),
             paired: false,
             ids: "1 2 3 4 5 6 7 8 1 2".into(),
@@ -94,6 +97,16 @@ impl Default for Input {
 }
 
 impl Input {
+    /// The lines of the text that are not blank.
+    pub fn lines(&self) -> Vec<&str> {
+        self.text.lines().filter(|line| !line.trim().is_empty()).collect()
+    }
+
+    /// Whether the text is a batch.
+    pub fn has_several_texts(&self) -> bool {
+        !self.one_text && self.lines().len() > 1
+    }
+
     /// The user's own picture or sound, if it is in use.
     pub fn own_media(&self) -> Option<Key> {
         match self.kind {

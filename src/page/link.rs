@@ -2,20 +2,22 @@
 //!
 //! A link is a flat list of names and values, and holds only what differs from the defaults. Version 2 added the
 //! sorting, the zoom, the site, the bug's layer, the comparison, `lengths` and `through`.
-//! In version 1, rollout ended at `layer`.
+//! In version 1, rollout ended at `layer`. A link has version 3 only if it needs it, so that older pages read the rest.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Arrangement, Design, Input, InputKind, Masks, Reference, Selection, Tab, View, Zoom};
+use super::{Arrangement, Design, Input, InputKind, Masks, Panel, Reference, Selection, Tab, View, Zoom};
 use crate::config::Bug;
+use crate::diagnosis::Label;
 use crate::worker::requests::Key;
 
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
+const NAMES_OF_VERSION_3: &[&str] = &["lines", "token", "headWidth", "normStyle", "rotaryBase"];
 
 /// The names that the default link does not have, since their defaults are "not set".
-const OPTIONAL_NAMES: [&str; 11] =
-    ["dFf", "site", "through", "label", "bug", "bugLayer", "pair", "trained", "files", "media", "pinned"];
+const OPTIONAL_NAMES: &[&str] =
+    &["dFf", "token", "site", "through", "label", "bug", "bugLayer", "pair", "trained", "files", "media", "pinned"];
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Link {
@@ -44,6 +46,8 @@ pub struct Fields {
 
     pub input: InputKind,
     pub text: String,
+    /// Whether the text is a batch, with an item on each line.
+    pub lines: bool,
     pub pair: Option<String>,
     pub caption: String,
     pub ids: String,
@@ -71,6 +75,7 @@ impl Default for Fields {
             compare: Reference::Nothing,
             input: kind,
             text,
+            lines: false,
             pair: None,
             caption,
             ids,
@@ -137,7 +142,11 @@ impl Link {
         if changed.is_empty() {
             return String::new();
         }
-        format!("v={VERSION}&{}", serde_urlencoded::to_string(changed).unwrap_or_default())
+        let has_new_name = changed.iter().any(|(name, _)| NAMES_OF_VERSION_3.contains(&name.as_str()));
+        let has_new_value =
+            self.selection.panel == Panel::Predictions || self.arrangement.label == Some(Label::Induction);
+        let version = if has_new_name || has_new_value { 3 } else { 2 };
+        format!("v={version}&{}", serde_urlencoded::to_string(changed).unwrap_or_default())
     }
 
     /// The error completes the sentence "This link could not be read, because…".

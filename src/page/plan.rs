@@ -282,7 +282,11 @@ impl State {
         Ok(match input.kind {
             InputKind::Text => {
                 let pair = if input.paired { input.pair.clone() } else { String::new() };
-                InputSpec::Text { text: input.text.clone(), pair }
+                if input.has_several_texts() {
+                    InputSpec::Texts { texts: input.lines().into_iter().map(str::to_owned).collect(), pair }
+                } else {
+                    InputSpec::Text { text: input.text.clone(), pair }
+                }
             }
             InputKind::Ids => InputSpec::Ids(numbers(&input.ids)?),
             InputKind::Random => {

@@ -22,6 +22,7 @@ pub enum Place {
     Training,
     Gradients,
     Ablation,
+    Predictions,
     Compare,
 }
 
@@ -81,6 +82,7 @@ impl State {
             Place::Training => panel == Panel::Training,
             Place::Gradients => has_model && panel == Panel::Layers,
             Place::Ablation => has_model && panel == Panel::Ablation,
+            Place::Predictions => has_model && panel == Panel::Predictions,
             Place::Compare => panel == Panel::Compare,
         }
     }

@@ -26,6 +26,7 @@ menu! {
 menu! {
     Panel {
         Findings = "Findings",
+        Predictions = "Predictions",
         Layers = "Layers",
         Training = "Training",
         Ablation = "Ablation",
@@ -65,6 +66,8 @@ pub struct Selection {
     /// The heads that are drawn as arcs beside the selected one, with commas between them.
     pub arcs: String,
     pub panel: Panel,
+    /// The position whose answer is read; the usual one unless set.
+    pub token: Option<usize>,
 }
 
 impl Default for Selection {
@@ -86,6 +89,7 @@ impl Default for Selection {
             sentences: Sentences::All,
             arcs: String::new(),
             panel: Panel::Findings,
+            token: None,
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{HeadId, ModelName, Plan, site_name};
-use crate::config::{Attention, Config};
+use crate::config::{Attention, Bug, Config};
 use crate::diagnosis::Finding;
 use crate::diagnosis::Verdict;
 use crate::input::Image;
@@ -34,6 +34,22 @@ impl Shown {
 
     pub fn silenced(&self) -> &[HeadId] {
         self.run().map_or(&[], |run| &run.options.ablate)
+    }
+
+    /// An item's number, and in a batch of texts its first words.
+    pub fn item_name(&self, item: usize) -> String {
+        const CHARACTERS: usize = 20;
+        match self.run().map(|run| &run.input) {
+            // A bug that swaps the axes makes items of positions.
+            Some(InputSpec::Texts { texts, .. })
+                if self.run().is_some_and(|run| run.options.bug != Some(Bug::BatchFirst)) =>
+            {
+                let text = texts.get(item).map_or("", |text| text.trim());
+                let start: String = text.chars().take(CHARACTERS).collect();
+                format!("{item} {start}{}", if start.len() < text.len() { "…" } else { "" })
+            }
+            _ => item.to_string(),
+        }
     }
 
     pub fn verdict(&self) -> Verdict {
@@ -119,6 +135,10 @@ fn describe_input(input: &InputSpec, file: &str) -> String {
     match input {
         InputSpec::Text { text, pair } if pair.trim().is_empty() => format!("“{text}”"),
         InputSpec::Text { text, pair } => format!("“{text}” and “{pair}”"),
+        InputSpec::Texts { texts, pair } => {
+            let pair = if pair.trim().is_empty() { String::new() } else { format!(", each with “{pair}”") };
+            format!("A batch of {}: “{}”{pair}", counted(texts.len(), "text"), texts.join("”, “"))
+        }
         InputSpec::Ids(ids) => format!("The token ids {ids:?}"),
         InputSpec::Random { items, tokens, seed, lengths } => {
             let lengths = if lengths.is_empty() { String::new() } else { format!(", lengths {lengths:?}") };

@@ -56,6 +56,7 @@ impl Workspace {
     /// Makes it fit a model that has just been loaded. What was done to the last model does not carry over.
     pub(super) fn welcome(&mut self, info: Option<&ModelInfo>) {
         self.interventions = Interventions::default();
+        self.selection.token = None;
         self.suit(info);
     }
 

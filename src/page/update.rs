@@ -15,6 +15,7 @@ pub fn update(state: &mut State, action: Action) -> Vec<Effect> {
     state.sync_run();
     state.sync_stand_in();
     state.sync_details();
+    state.sync_ranking();
     state.sync_assets();
     state.sync_address();
     state.outbox.take_effects()
@@ -54,6 +55,7 @@ impl State {
             Action::SetInput(input) => self.set_input(input),
             Action::AddMedia { key, origin, kind } => self.add_media(key, origin, kind),
             Action::UseSampleMedia => self.use_sample_media(),
+            Action::UseSample(sample) => self.use_sample(&sample),
             Action::SetMasks(masks) => self.tabs.work_mut().masks = masks,
             Action::Plant { bug, layer } => self.tabs.work_mut().interventions.plant(bug, layer),
             Action::ToggleSilence(head) => self.toggle_silence(head),
@@ -67,7 +69,8 @@ impl State {
 
             Action::Pin => self.pin_shown(),
             Action::Unpin => self.unpin(),
-            Action::Rank => self.start_ranking(),
+            Action::Rank(by) => self.start_ranking(by),
+            Action::ForgetRanking => self.forget_ranking(),
             Action::StopRanking => self.stop_ranking(),
             Action::MeasureGradients => self.measure_gradients(),
             Action::Export(format) => self.export(format),

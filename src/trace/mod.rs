@@ -5,7 +5,10 @@
 pub mod ablation;
 pub mod connections;
 mod decoding;
+pub mod effects;
 pub mod flow;
+pub mod induction;
+pub mod predictions;
 pub mod query;
 mod record;
 mod remark;
@@ -17,6 +20,8 @@ pub mod survey;
 pub mod thumbnail;
 
 pub use decoding::Decoding;
+pub use effects::EffectOptions;
+pub use predictions::{Prediction, PredictionOptions};
 pub use record::Record;
 pub use remark::*;
 pub use rounding::Rounding;
@@ -63,6 +68,8 @@ pub struct Trace {
     sites: Vec<Site>,
     /// Set for a model's run, which has scores, Q, K and states beside its maps.
     record: Option<Box<Record>>,
+    /// Set for the run of a model that has answers.
+    pub(crate) given: Option<Box<predictions::Given>>,
     /// What was noticed while reading the input.
     pub(crate) remarks: Vec<Remark>,
     /// A decoder's attention and cross-attention, where a file or a run has them beside this.
@@ -75,7 +82,7 @@ impl Trace {
     fn new(kind: SiteKind, sites: Vec<Site>) -> Self {
         let SiteShape { items, heads, queries, keys } = sites[0].shape;
         let shape = Shape { items, layers: sites.len(), heads, queries, keys };
-        Self { shape, kind, sites, record: None, remarks: Vec::new(), others: Vec::new(), decoding: None }
+        Self { shape, kind, sites, record: None, given: None, remarks: Vec::new(), others: Vec::new(), decoding: None }
     }
 
     /// The first kind of attention that `saved` has becomes the trace itself. There must be at least one site.

@@ -1,5 +1,6 @@
 //! One pass over each map, measuring what most rules and all head statistics need.
 
+use super::induction::{Induction, Repeats};
 use super::thumbnail::Thumbnail;
 use super::{Site, Trace};
 use crate::input::token::Token;
@@ -78,8 +79,9 @@ pub struct HeadSurvey {
     /// Item after item.
     pub rows: Vec<RowMeasure>,
     pub masses: Masses,
-    /// The first item's most attended key.
-    pub sink_key: usize,
+    pub induction: Induction,
+    /// Each item's most attended key.
+    pub sink_keys: Vec<usize>,
     /// The furthest that the column of a real key is from summing to 1. Infinite if one holds NaN.
     pub column_error: f32,
     /// The query–key pairs that were computed.
@@ -90,10 +92,11 @@ pub struct HeadSurvey {
 
 pub fn layer(trace: &Trace, layer: usize) -> Vec<HeadSurvey> {
     let shape = trace.site(layer).shape;
+    let repeats: Vec<Option<Repeats>> = (0..shape.items).map(|item| Repeats::of(trace, layer, item)).collect();
     parallel::map(shape.heads, |head| {
         let mut survey = HeadSurvey { rows: Vec::with_capacity(shape.items * shape.queries), ..HeadSurvey::default() };
-        for item in 0..shape.items {
-            survey.add_map(trace, layer, head, item);
+        for (item, repeats) in repeats.iter().enumerate() {
+            survey.add_map(trace, layer, head, item, repeats.as_ref());
         }
         survey
     })
@@ -153,7 +156,7 @@ impl Keys {
 }
 
 impl HeadSurvey {
-    fn add_map(&mut self, trace: &Trace, layer: usize, head: usize, item: usize) {
+    fn add_map(&mut self, trace: &Trace, layer: usize, head: usize, item: usize, repeats: Option<&Repeats>) {
         let site = trace.site(layer);
         let key_tokens = site.keys_of(item);
         let keys = Keys::new(key_tokens);
@@ -167,6 +170,9 @@ impl HeadSurvey {
             if measure.counts() {
                 self.masses.add(row, measure.sum, distance, fusion_split);
                 row.add_to(&mut column_shares, 1.0 / measure.sum);
+                if let Some(weight) = repeats.and_then(|repeats| repeats.weight(row)) {
+                    self.induction.add(weight / measure.sum);
+                }
             }
             row.add_to(&mut column_sums, 1.0);
             self.pairs += row.weights.len() as u64;
@@ -185,9 +191,9 @@ impl HeadSurvey {
         let by_share = |a: &usize, b: &usize| column_shares[*a].total_cmp(&column_shares[*b]);
         let sink_key = (0..key_tokens.len()).max_by(by_share).expect("a map has a key");
         self.masses.sink += column_shares[sink_key];
+        self.sink_keys.push(sink_key);
         if let Some(thumbnail) = thumbnail {
             self.thumbnail = thumbnail.finish();
-            self.sink_key = sink_key;
         }
     }
 

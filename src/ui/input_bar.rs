@@ -8,7 +8,8 @@ use leptos::prelude::*;
 use crate::app::{App, bind};
 use crate::drop;
 use crate::widgets::{
-    action_button, file_button, hint, number, problem, select_from, switch, text_area, text_box, when,
+    Binding, action_button, checkbox, file_button, hint, number, problem, select_from, switch, text_area, text_box,
+    when,
 };
 
 pub fn input_bar(app: App) -> impl IntoView {
@@ -44,9 +45,16 @@ fn controls(app: App) -> impl IntoView {
 fn sentences(app: App) -> impl IntoView {
     let paired = bind!(app, INPUT.paired);
     let toggle = move |_| paired.set.run(!paired.value.get_untracked());
+    let has_lines = app.watch(|state| state.tabs.input().lines().len() > 1);
+    let as_batch = move || {
+        let one_text = bind!(app, INPUT.one_text);
+        let is_batch = Binding::new(move || !one_text.value.get(), move |is_batch: bool| one_text.set.run(!is_batch));
+        checkbox("A batch, with one text on each line", is_batch)
+    };
     view! {
         <div class="stack grow">
-            {text_area("Text", "Type a sentence", bind!(app, INPUT.text))}
+            {text_area("Text", "Type a sentence, or one on each line", bind!(app, INPUT.text))}
+            {when(move || has_lines.get(), as_batch)}
             {when(move || paired.value.get(), move || text_area("Sentence B", "A second sentence", bind!(app, INPUT.pair)))}
         </div>
         <button class="quiet" title="A second sentence" aria-pressed=move || paired.value.get().to_string() on:click=toggle>"Pair"</button>

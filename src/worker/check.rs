@@ -45,7 +45,7 @@ impl Checking {
         let Verdict { level, headline, detail, .. } = Verdict::of(&report, Some(&Ok(comparison)), &[]);
         let checked = Checked { agrees, level, headline, verdict: detail, findings, config: model.config().clone() };
         let subject = Subject::Fitted(Box::new(case.clone()));
-        let reference = Traced { subject, trace, model: Some(model.clone()), milliseconds: 0.0 };
+        let reference = Traced::new(subject, trace, Some(model.clone()));
         Ok(Self { case: case.clone(), done: Fit { checked, model, reference: Some(Rc::new(reference)) } })
     }
 

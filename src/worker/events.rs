@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::answers::Answers;
 pub use super::opened::{Checked, FileMasks, Opened, OpenedArray, OpenedWeights};
 use super::requests::Drawing;
 use super::{CachedModel, Fetched};
@@ -12,7 +13,7 @@ use crate::diagnosis::{Comparison, Finding, Report};
 use crate::error::{Error, Part};
 use crate::figure::Figure;
 use crate::trace::query::QueryDetail;
-use crate::trace::{SiteKind, SiteShape};
+use crate::trace::{Prediction, SiteKind, SiteShape};
 use crate::train::{Answer, GradientFlow, Memory, Step, Timing};
 
 /// One message about the request with this id.
@@ -81,8 +82,14 @@ pub enum Event {
     Ran(Box<Overview>, Box<Drawn>),
     /// With its arrays.
     Drawn(Box<Drawn>),
-    /// One value for each head so far, layer by layer.
+    /// One value for each head, layer by layer.
     HeadValues(Vec<f32>),
+    /// The effect of each head so far, and the answers that it is on, if any.
+    Ranked {
+        effects: Vec<f32>,
+        answers: Vec<Prediction>,
+    },
+    Answers(Box<Answers>),
     Gradients(GradientFlow),
     Cost(Cost),
     /// With its bytes.

@@ -1,6 +1,7 @@
 //! The page's engine, driven by messages. It knows no browser, so tests drive it directly.
 
 mod address;
+pub mod answers;
 mod check;
 mod current;
 pub mod events;

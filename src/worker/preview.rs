@@ -43,7 +43,7 @@ pub fn preview(id: u32, request: &RunRequest, clock: Clock) -> Option<Reply> {
         return None;
     }
 
-    let traced = Traced { subject: target.subject.clone(), trace, model: Some(model), milliseconds: 0.0 };
+    let traced = Traced::new(target.subject.clone(), trace, Some(model));
     let mut tracing = Tracing { traced: Rc::new(traced), layers_done: 0 };
     while !tracing.is_done() {
         tracing.advance(clock);

@@ -66,6 +66,15 @@ pub enum Question {
     },
     /// Every head's effect on the output.
     Rank,
+    /// The best answers at a token. Without one, the usual token is read.
+    Answers {
+        token: Option<usize>,
+    },
+    /// Every head's effect on the best of them, or its mean effect over the items of a batch.
+    Effects {
+        token: Option<usize>,
+        all_items: bool,
+    },
     Gradients,
     /// A pattern's attention, timed against full attention.
     Cost,
@@ -177,6 +186,11 @@ pub enum InputSpec {
         text: String,
         pair: String,
     },
+    /// A batch. The pair goes with each text.
+    Texts {
+        texts: Vec<String>,
+        pair: String,
+    },
     Ids(Vec<u32>),
     /// N(0, 1). Here and for a file, `lengths` may be empty.
     Random {
@@ -229,7 +243,7 @@ impl Source {
 impl InputSpec {
     pub fn key(&self) -> Option<Key> {
         match self {
-            Self::Text { .. } | Self::Ids(_) | Self::Random { .. } => None,
+            Self::Text { .. } | Self::Texts { .. } | Self::Ids(_) | Self::Random { .. } => None,
             Self::File { key, .. } | Self::Picture { key, .. } | Self::Sound { key, .. } => Some(*key),
         }
     }

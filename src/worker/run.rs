@@ -1,5 +1,6 @@
 //! Makes a trace, a layer at a time.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use super::Clock;
@@ -10,6 +11,7 @@ use crate::Model;
 use crate::config::Attention;
 use crate::error::{Error, Part};
 use crate::input::{Input, prepare};
+use crate::kernel::Matrix;
 use crate::trace::{RunOptions, Trace};
 
 /// A trace, and what it was made from.
@@ -19,12 +21,20 @@ pub struct Traced {
     pub model: Option<Model>,
     /// Spent in the forward pass.
     pub milliseconds: f64,
+    /// What the task head would read with no head silenced and no bug planted, once that has been asked for.
+    pub untouched: OnceCell<Option<Matrix>>,
 }
 
 pub struct Tracing {
     /// It is shared only once every layer is done.
     pub traced: Rc<Traced>,
     pub layers_done: usize,
+}
+
+impl Traced {
+    pub fn new(subject: Subject, trace: Trace, model: Option<Model>) -> Self {
+        Self { subject, trace, model, milliseconds: 0.0, untouched: OnceCell::new() }
+    }
 }
 
 impl Tracing {
@@ -49,7 +59,7 @@ impl Tracing {
                 (trace, Some(model))
             }
         };
-        let traced = Traced { subject: subject.clone(), trace, model, milliseconds: 0.0 };
+        let traced = Traced::new(subject.clone(), trace, model);
         Ok(Self { traced: Rc::new(traced), layers_done: 0 })
     }
 

@@ -17,7 +17,7 @@ use crate::error::Error;
 use crate::formats::File;
 use crate::input::Image;
 use crate::input::audio::Audio;
-use crate::trace::ablation::Ranking;
+use crate::trace::Prediction;
 
 /// A run younger than this is left to finish, or a dragged slider would never paint. An older one gives way to a
 /// newer request, and shows its layers as they finish.
@@ -60,8 +60,10 @@ struct CheckJob {
 
 struct RankingJob {
     id: u32,
-    ranking: Ranking,
+    /// Each step silences one head.
+    steps: Box<dyn Iterator<Item = f32>>,
     effects: Vec<f32>,
+    answers: Vec<Prediction>,
 }
 
 struct TrainingJob {
@@ -231,10 +233,16 @@ impl Session {
                     let File { name, bytes } = current.export(export)?;
                     Reply { bytes, ..Reply::done(id, Event::File { name }) }
                 }
+                Question::Answers { token } => Reply::done(id, Event::Answers(Box::new(current.answers(*token)))),
                 Question::Rank => {
-                    let job = RankingJob { id, ranking: current.trace().ranking()?, effects: Vec::new() };
-                    let Some(older) = self.ranking.replace(job) else { return Ok(()) };
-                    Reply::new(older.id, Outcome::Cancelled)
+                    let ranking = current.trace().ranking()?;
+                    self.begin_ranking(id, Vec::new(), Box::new(ranking));
+                    return Ok(());
+                }
+                Question::Effects { token, all_items } => {
+                    let effects = current.effects(*token, *all_items)?;
+                    self.begin_ranking(id, effects.answers(), Box::new(effects));
+                    return Ok(());
                 }
             },
             Some(current) if current.id > run => Reply::new(id, Outcome::Cancelled),
@@ -333,12 +341,21 @@ impl Session {
         self.current = Some(current);
     }
 
+    fn begin_ranking(&mut self, id: u32, answers: Vec<Prediction>, steps: Box<dyn Iterator<Item = f32>>) {
+        if let Some(older) = self.ranking.replace(RankingJob { id, steps, effects: Vec::new(), answers }) {
+            self.replies.push(Reply::new(older.id, Outcome::Cancelled));
+        }
+    }
+
     fn advance_ranking(&mut self, mut job: RankingJob) {
-        let Some(effect) = job.ranking.next() else {
-            return self.replies.push(Reply::done(job.id, Event::HeadValues(job.effects)));
+        let Some(effect) = job.steps.next() else {
+            return self
+                .replies
+                .push(Reply::done(job.id, Event::Ranked { effects: job.effects, answers: job.answers }));
         };
         job.effects.push(effect);
-        self.replies.push(Reply::new(job.id, Outcome::Progress(Event::HeadValues(job.effects.clone()))));
+        let event = Event::Ranked { effects: job.effects.clone(), answers: job.answers.clone() };
+        self.replies.push(Reply::new(job.id, Outcome::Progress(event)));
         self.ranking = Some(job);
     }
 

@@ -141,6 +141,7 @@ impl Store {
     pub fn input(&self, spec: &InputSpec, padding: usize, d_model: usize) -> Result<Input> {
         let input = match spec {
             InputSpec::Text { text, pair } => Input::text(text).with_pair(pair),
+            InputSpec::Texts { texts, pair } => Input::texts(texts).with_pair(pair),
             InputSpec::Ids(ids) => Input::ids(ids.clone()),
             InputSpec::Picture { key, text } => match self.held.get(key) {
                 Some(Held::Picture(image)) => with_caption(Input::image(image.clone()), text),

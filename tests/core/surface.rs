@@ -34,7 +34,7 @@ fn choices_keep_their_spellings() {
     spellings(Optimizer::ALL, "adam sgd");
     spellings(Precision::ALL, "f32 bf16 f16");
     spellings(Severity::ALL, "error warning note");
-    spellings(Label::ALL, "faulty previous next self sink local sparse broad mixed");
+    spellings(Label::ALL, "faulty previous next self induction sink local sparse broad mixed");
     spellings(
         Rule::ALL,
         "non-finite raw-scores all-one-row wrong-axis dropout zero-row row-sum inverted-mask padding-leak future-leak mismatch \

@@ -132,7 +132,7 @@ fn the_ranking_matches_pytorch_and_can_be_cancelled() {
     ask_with(&mut session, open(1), vec![fixture("encoders/post_relu.safetensors"), fixture("views/vectors.npy")]);
     let source = Source::Loaded { key: 1, options: options(json!({"heads": 4})), roles: None };
     ask(&mut session, request(subject(source, InputSpec::File { key: 1, tokens_first: false, lengths: vec![] })));
-    let Outcome::Done(Event::HeadValues(effects)) = ask(&mut session, about_run(Question::Rank)).outcome else {
+    let Outcome::Done(Event::Ranked { effects, .. }) = ask(&mut session, about_run(Question::Rank)).outcome else {
         panic!()
     };
     assert_close(&effects, &views::expected("effects"), 1e-5);

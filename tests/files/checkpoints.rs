@@ -347,13 +347,13 @@ fn text_files_may_come_from_windows() {
 }
 
 #[test]
-fn a_model_is_saved_as_version_2_only_if_version_1_would_change_it() {
+fn a_model_is_saved_in_the_earliest_version_that_would_not_change_it() {
     let version = |files: &[File]| {
         let saved = load(files).unwrap().save().unwrap();
         let (_, header) = SafeTensors::read_metadata(&saved[0].bytes).unwrap();
         header.metadata().as_ref().unwrap()["attnscope.version"].clone()
     };
-    let plain = [BERT, GPT2, "families/distilbert_bf16", "checkpoints/vit_processor_config"];
+    let plain = [BERT, "families/distilbert_bf16", "checkpoints/vit_processor_config"];
     for name in plain {
         assert_eq!(version(&fixture(name)), "1", "{name}");
     }
@@ -362,4 +362,6 @@ fn a_model_is_saved_as_version_2_only_if_version_1_would_change_it() {
     for files in [fixture(ROBERTA), fixture(VIT), no_types, other_padding] {
         assert_eq!(version(&files), "2");
     }
+    // It has a task head.
+    assert_eq!(version(&fixture(GPT2)), "3");
 }

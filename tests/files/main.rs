@@ -1,6 +1,7 @@
 //! Reading models and attention from files, through the public API.
 #![cfg(not(target_arch = "wasm32"))]
 
+mod answers;
 mod attention;
 mod checkpoints;
 mod damage;

@@ -1,6 +1,7 @@
 //! The page's state against the real worker, with a stand-in for the browser between them.
 #![cfg(not(target_arch = "wasm32"))]
 
+mod answers;
 mod browser;
 mod comparing;
 mod exports;

@@ -206,7 +206,7 @@ impl Walk {
             4 => input.ids = self.pick(&["1 2 3", "3 1 4 1 5", "99999", "one"]).into(),
             5 => input.caption = self.pick(&["", "what is red"]).into(),
             6 => input.lengths = self.pick(&["", "5 3"]).into(),
-            _ => input.text = self.pick(&["a b c", "3 1 4 1 5 9", "", "x & y = 你 #"]).into(),
+            _ => input.text = self.pick(&["a b c", "3 1 4 1 5 9", "", "x & y = 你 #", "a b\nc"]).into(),
         }
         Action::SetInput(input)
     }
@@ -241,7 +241,9 @@ impl Walk {
             (0, _) => return Action::SelectHead((self.below(3), self.below(3))),
             (1, _) => return Action::SetZoom(Zoom { factor: 2.0, x: 0.25, y: 0.75 }),
             (2, _) => return Action::Arrange(Arrangement { sort: self.pick(Order::MENU).0, ..Arrangement::default() }),
-            (3, _) if !self.browser.state.tabs.shows_attention_file() => return Action::Rank,
+            (3, _) if !self.browser.state.tabs.shows_attention_file() => {
+                return Action::Rank(self.pick(&[RankBy::Output, RankBy::Answer, RankBy::AllAnswers]));
+            }
             (4, _) => return Action::Export(self.pick(&[Format::Svg, Format::Markdown])),
             (5, Some(finding)) => return Action::GoTo(Box::new(finding)),
             (6, _) => selection.panel = self.pick(Panel::MENU).0,

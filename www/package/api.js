@@ -27,12 +27,13 @@ import { start } from "./site/engine.js";
 /** @typedef {Required<Omit<Wasm.Report, "findings">> & { findings: Finding[] }} Report */
 /** @typedef {Omit<Wasm.Comparison, "findings"> & { findings: Finding[], halfPrecision: boolean }} Comparison */
 /** @typedef {Wasm.Step} Step */
+/** @typedef {Wasm.Prediction} Prediction */
 /** @typedef {Record<string, Uint8Array | ArrayBuffer | Blob | string>} Files */
 
 /**
  * One of text, ids, vectors, image and audio. Text or ids may follow an image or audio in the same sequence.
  * @typedef {object} Input
- * @property {string} [text]
+ * @property {string | readonly string[]} [text] One text, or a batch.
  * @property {string} [pair] Sentence B.
  * @property {number} [padTo]
  * @property {ArrayLike<number> | ArrayLike<number>[]} [ids] One sequence, or a batch.
@@ -178,6 +179,15 @@ export class Trace {
     return this.#read((handle) => handle.svg(layer, head));
   }
 
+  /**
+   * The model's best answers, the most probable first.
+   * @param {Wasm.PredictionOptions} [options]
+   */
+  async predictions(options) {
+    const settings = plainOptions(optionFields(options));
+    return this.#read((handle) => handle.predictions(settings));
+  }
+
   /** @returns {Promise<Report>} */
   async report() {
     return this.#read((handle) => /** @type {Report} */ (handle.report()));
@@ -259,6 +269,17 @@ export class Model {
     const checked = checkedInput(input, (items, tokens) => live(this.#handle).checkRun(items, tokens));
     const changes = plainOptions(optionFields(options));
     return new Trace(await acquire(started, () => live(this.#handle).run(checked, changes)));
+  }
+
+  /**
+   * [layer][head]: how far the best answer's probability falls when that head is silenced.
+   * @param {Input} input
+   * @param {Wasm.EffectOptions} [options]
+   */
+  async headEffects(input, options) {
+    const checked = checkedInput(input, (items, tokens) => live(this.#handle).checkRun(items, tokens));
+    const settings = plainOptions(optionFields(options));
+    return withMemory(started, () => live(this.#handle).headEffects(checked, settings));
   }
 
   /**

@@ -107,6 +107,11 @@ impl ModelHandle {
         Ok(TraceHandle::new(trace))
     }
 
+    #[wasm_bindgen(js_name = headEffects, unchecked_return_type = "number[][]")]
+    pub fn head_effects(&self, input: &JsValue, settings: &JsValue) -> Result<JsValue> {
+        Ok(to_js(&self.0.head_effects(&convert::input(input)?, &options(settings)?)?))
+    }
+
     #[wasm_bindgen(unchecked_return_type = "GradientFlow")]
     pub fn gradients(&self, input: &JsValue, target: &JsValue) -> Result<JsValue> {
         let target = convert::floats(target, "target")?;

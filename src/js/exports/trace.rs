@@ -91,6 +91,11 @@ impl TraceHandle {
         self.0.rollout(index(item, "item")?)
     }
 
+    #[wasm_bindgen(unchecked_return_type = "Prediction[]")]
+    pub fn predictions(&self, settings: &JsValue) -> Result<JsValue> {
+        Ok(to_js(&self.0.predictions(&options(settings)?)?))
+    }
+
     pub fn svg(&self, layer: &JsValue, head: &JsValue) -> Result<String> {
         self.for_statistics()?.svg(index(layer, "layer")?, index(head, "head")?)
     }

@@ -62,7 +62,7 @@ pub fn detail(app: App) -> impl IntoView {
                 {item_picker(app)}
                 {tabs("View", chosen, View::MENU)}
             </div>
-            <p class="hint">{move || stats.get().filter(|stats| stats.effective_keys > 0.0).map(|stats| in_words(&stats))}</p>
+            <p class="hint">{move || stats.get().filter(|stats| stats.effective_keys > 0.0).map(|stats| in_words(&stats, app.drawn_shape().map_or(1, |shape| shape.items)))}</p>
             {move || problem.get().map(|reason| view! { <p class="notice">{reason}</p> })}
             {switch(drawn_view, content)}
             <p class="followed">{move || app.with_figure(|figure| figure.notes.join(". ")).filter(|notes| !notes.is_empty())}</p>
@@ -79,7 +79,7 @@ pub fn detail(app: App) -> impl IntoView {
     }
 }
 
-fn in_words(stats: &HeadStats) -> String {
+fn in_words(stats: &HeadStats, items: usize) -> String {
     let HeadStats { entropy, effective_keys, mean_max, .. } = stats;
     let mut text = format!("Entropy {entropy:.3} · {effective_keys:.1} effective keys · mean maximum {mean_max:.2}");
     if let Some(distance) = stats.mean_distance {
@@ -87,6 +87,12 @@ fn in_words(stats: &HeadStats) -> String {
     }
     if let Some(share) = stats.crossing {
         text += &format!(" · {:.0}% crosses between text and media", 100.0 * share);
+    }
+    if let Some(share) = stats.induction {
+        text += &format!(" · induction {share:.2}");
+    }
+    if items > 1 {
+        text += &format!(" · over all {items} items");
     }
     text
 }
@@ -97,7 +103,12 @@ fn item_picker(app: App) -> impl IntoView {
         let asked = bind!(app, SELECTION.item);
         let item =
             Binding { value: memo(move || asked.value.get().min(items.get().saturating_sub(1))), set: asked.set };
-        select_from("Item", item, move || (0..items.get()).map(|item| (item, item.to_string())).collect())
+        let choices = move || {
+            let shown = app.shown.get();
+            let name = |item| shown.as_ref().map(|shown| shown.item_name(item)).unwrap_or_default();
+            (0..items.get()).map(|item| (item, name(item))).collect()
+        };
+        select_from("Item", item, choices)
     };
     when(move || items.get() > 1, picker)
 }

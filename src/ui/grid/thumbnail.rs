@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use attnscope::internal::figure::palette::{Palette, Scale};
+use attnscope::internal::figure::palette::{Palette, Rgb, Scale};
 use attnscope::internal::figure::{extent, has_negative};
 use attnscope::internal::page::{Action, HeadId};
 use attnscope::{HeadStats, Label};
 use leptos::prelude::*;
 
 use crate::app::App;
-use crate::widgets::{Look, canvas, memo, react};
+use crate::widgets::{Look, canvas, memo, points, react};
 
 /// "next token", "sink on [SEP]"
 pub fn describe(stats: &HeadStats) -> String {
@@ -32,6 +32,9 @@ pub struct Shared {
     pub entry: Memo<Option<HeadId>>,
     scale: Memo<Scale>,
     silenced: Memo<Vec<HeadId>>,
+    /// How far the answer's probability falls without each head, and the largest such change.
+    falls: Memo<BTreeMap<HeadId, f32>>,
+    largest_fall: Memo<f32>,
 }
 
 impl Shared {
@@ -46,7 +49,11 @@ impl Shared {
             let listed = listed.read();
             selected.get().filter(|id| listed.contains(id)).or(listed.first().copied())
         });
+        let effects = app.watch(|state| state.grid_effects().to_vec());
+        let falls = memo(move || app.grid.get().iter().flat_map(|grid| grid.head_ids()).zip(effects.get()).collect());
         Self {
+            falls,
+            largest_fall: memo(move || extent(&effects.read())),
             listed,
             numbers: memo(move || ranked.get().into_iter().collect()),
             selected,
@@ -57,10 +64,18 @@ impl Shared {
     }
 }
 
+/// Lets a map show through the colour of its head's effect. `share` is a weight over the map's largest.
+fn darkened(tint: Rgb, share: f32) -> Rgb {
+    let shade = if share > 0.0 { 0.55 * share.min(1.0) } else { 0.0 };
+    tint.map(|channel| (f32::from(channel) * (1.0 - shade)) as u8)
+}
+
 /// Away from its place, when the heads are sorted, it also shows its name and the number that it is sorted by.
 pub fn thumbnail(app: App, shared: Shared, id: HeadId, is_sorted: bool) -> impl IntoView {
     let (layer, head) = id;
     let element = NodeRef::<leptos::html::Canvas>::new();
+    let fall = memo(move || shared.falls.read().get(&id).copied());
+    let tint = memo(move || Some(-fall.get()?).map(|change| Palette::signed(shared.largest_fall.get()).colour(change)));
     react(move || {
         let element = element.get()?;
         let grid = app.grid.get()?;
@@ -68,7 +83,12 @@ pub fn thumbnail(app: App, shared: Shared, id: HeadId, is_sorted: bool) -> impl 
         let scale = shared.scale.get();
         let most = extent(cells);
         let palette = if has_negative(cells) { Palette::signed(most) } else { Palette::new(scale, most) };
-        canvas::put_pixels(&element, columns, &canvas::opaque(cells.iter().map(|&cell| palette.colour(cell))));
+        let tint = tint.get();
+        let colour = |&cell: &f32| match tint {
+            Some(tint) => darkened(tint, cell / most),
+            None => palette.colour(cell),
+        };
+        canvas::put_pixels(&element, columns, &canvas::opaque(cells.iter().map(colour)));
         Some(())
     });
 
@@ -82,13 +102,16 @@ pub fn thumbnail(app: App, shared: Shared, id: HeadId, is_sorted: bool) -> impl 
         let about = stats.read().as_ref().map_or("still running".to_owned(), describe);
         let fault = fault.get().map_or(String::new(), |rule| format!(". {}", rule.title()));
         let silenced = if is_silenced.get() { ". Silenced" } else { "" };
-        format!("Layer {layer}, head {head}: {about}{fault}{silenced}")
+        let effect = fall.get().map_or(String::new(), |fall| format!(". Without it: {} points", points(-fall)));
+        format!("Layer {layer}, head {head}: {about}{fault}{silenced}{effect}")
     });
-    let caption = move || match stats.read().as_ref().map(|stats| stats.label) {
+    let label = move || match stats.read().as_ref().map(|stats| stats.label) {
         None => "…",
         Some(Label::Previous) => "prev",
+        Some(Label::Induction) => "induct",
         Some(label) => label.name(),
     };
+    let caption = move || fall.get().map_or_else(|| label().to_owned(), |fall| points(-fall));
     let mark = move || {
         let Look { class, sign } = Look::of_severity(fault.get()?.severity());
         Some(view! { <span class=format!("sign {class}")>{sign}</span> })

@@ -1,6 +1,6 @@
 //! Silencing heads, and ranking them by what that does.
 
-use attnscope::internal::page::{Action, HeadId, Place, State};
+use attnscope::internal::page::{Action, HeadId, Place, RankBy};
 use leptos::prelude::*;
 
 use crate::app::App;
@@ -15,45 +15,59 @@ pub fn ablation(app: App) -> impl IntoView {
 
 fn panel(app: App) -> impl IntoView {
     let moved = app.result(|overview| overview.ablation);
-    let effects = app.watch(|state| state.effects().to_vec());
-    let heads = memo(move || app.shown.get().map(|shown| shown.grid.head_ids()).unwrap_or_default());
+    let effects = app.watch(|state| state.output_ranking().map(|ranking| ranking.effects.clone()).unwrap_or_default());
+    let is_ranking = app.watch(|state| state.output_ranking().is_some_and(|ranking| !ranking.is_finished));
     let status = move || match moved.get() {
         Some(moved) => format!("The silenced heads move the output by {:.1}%.", 100.0 * moved),
         None => "Click a head in the grid to silence it.".to_owned(),
     };
     let command = move |is_ranking| match is_ranking {
-        false => action_button(app, "Rank all heads", "primary", Action::Rank),
-        true => view! {
-            <progress aria-label="Ranking" max=move || heads.read().len() value=move || effects.read().len() />
-            {action_button(app, "Cancel", "", Action::StopRanking)}
-        }
-        .into_any(),
+        false => action_button(app, "Rank all heads", "primary", Action::Rank(RankBy::Output)),
+        true => progress(app, effects),
     };
     view! {
         <div class="row">
             <p class="grow">{status}</p>
             {when(move || moved.get().is_some(), move || action_button(app, "Restore all", "", Action::RestoreHeads))}
-            {switch(app.watch(State::is_ranking), command)}
+            {switch(is_ranking, command)}
         </div>
         {problem(app, Place::Ablation)}
-        {move || ranking(app, heads.get(), effects.get())}
+        {ranked_heads(app, effects, usize::MAX, |moved| format!("{:.1}%", 100.0 * moved))}
         {hint("A silenced head's output is zeroed, and its own map stays as it was. The movement is ‖change‖ / ‖output‖ over the real tokens.")}
     }
 }
 
-fn ranking(app: App, heads: Vec<HeadId>, effects: Vec<f32>) -> Option<impl IntoView> {
-    let mut ranked: Vec<(HeadId, f32)> = heads.into_iter().zip(effects).collect();
-    ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let most = ranked.first()?.1;
-    let entry = move |((layer, head), effect): (HeadId, f32)| {
-        let share = format!("{}%", 100.0 * effect / most);
-        view! {
-            <li><button class="weight" style=("--share", share) on:click=move |_| app.send(Action::SelectHead((layer, head)))>
-                {format!("L{layer} H{head}")}" "<b>{format!("{:.1}%", 100.0 * effect)}</b>
-            </button></li>
-        }
+fn heads(app: App) -> Memo<Vec<HeadId>> {
+    memo(move || app.shown.get().map(|shown| shown.grid.head_ids()).unwrap_or_default())
+}
+
+/// How far a ranking has come, and the button that stops it.
+pub fn progress(app: App, effects: Memo<Vec<f32>>) -> AnyView {
+    let heads = heads(app);
+    view! {
+        <progress aria-label="Ranking" max=move || heads.read().len() value=move || effects.read().len() />
+        {action_button(app, "Cancel", "", Action::StopRanking)}
+    }
+    .into_any()
+}
+
+/// The `count` heads whose effects are largest in size.
+pub fn ranked_heads(app: App, effects: Memo<Vec<f32>>, count: usize, in_words: fn(f32) -> String) -> AnyView {
+    let heads = heads(app);
+    let list = move || {
+        let mut ranked: Vec<(HeadId, f32)> = heads.get().into_iter().zip(effects.get()).collect();
+        ranked.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()));
+        let most = ranked.first()?.1.abs();
+        let entry = move |((layer, head), effect): (HeadId, f32)| {
+            let share = format!("{}%", 100.0 * effect.abs() / most);
+            view! {
+                <li><button class="weight" style=("--share", share) on:click=move |_| app.send(Action::SelectHead((layer, head)))>
+                    {format!("L{layer} H{head}")}" "<b>{in_words(effect)}</b>
+                </button></li>
+            }
+        };
+        let entries = ranked.into_iter().take(count).map(entry).collect_view();
+        Some(view! { <ol class="ranking" aria-label="Ranking by effect">{entries}</ol> })
     };
-    Some(
-        view! { <ol class="ranking" aria-label="Ranking by effect">{ranked.into_iter().map(entry).collect_view()}</ol> },
-    )
+    list.into_any()
 }

@@ -2,8 +2,10 @@
 
 mod ablation;
 mod compare;
+mod effects;
 pub mod findings;
 mod layers;
+mod predictions;
 mod progress;
 mod training;
 
@@ -17,6 +19,7 @@ pub fn panels(app: App) -> impl IntoView {
     let panel = bind!(app, SELECTION.panel);
     let content = move |panel| match panel {
         Panel::Findings => findings::findings(app).into_any(),
+        Panel::Predictions => predictions::predictions(app).into_any(),
         Panel::Layers => layers::layers(app).into_any(),
         Panel::Training => training::training(app).into_any(),
         Panel::Ablation => ablation::ablation(app).into_any(),

@@ -1,7 +1,7 @@
 //! Picking, fetching and removing pretrained models.
 
 use attnscope::internal::limits::readable;
-use attnscope::internal::page::{Action, Download, LISTED, Listed, Place, State};
+use attnscope::internal::page::{Action, Download, Group, LISTED, Listed, Place, State};
 use attnscope::internal::worker::{CachedModel, DEFAULT_ENDPOINT, HubAddress};
 use leptos::ev::{MouseEvent, SubmitEvent};
 use leptos::prelude::*;
@@ -28,19 +28,33 @@ pub fn hub(app: App) -> impl IntoView {
     let is_downloading = app.watch(|state| state.downloading().is_some());
     let outdated = app.watch(|state| state.tabs.pretrained.outdated().cloned());
     let keeping = app.watch(State::about_model_copy);
+    let about = app.watch(|state| {
+        let model = Listed::find(&state.tabs.pretrained.model.as_ref()?.address.name())?;
+        Some(format!("{}: {}.", model.name, model.about))
+    });
     view! {
         <p class="hint">"Fetched from "{app.watch(State::hub_host)}"."</p>
-        <div class="models">{LISTED.iter().map(|model| listed(app, model)).collect_view()}</div>
+        <div class="models">{LISTED.iter().map(|kind| group(app, kind)).collect_view()}</div>
         <div class="stack in-sight">
             {when(move || is_downloading.get(), move || progress(app))}
             {problem(app, Place::Hub)}
             {problem(app, Place::Model)}
         </div>
+        {move || about.get().map(hint)}
         {move || keeping.get().map(hint)}
         {move || outdated.get().map(|address| action_button(app, "Download the newer one", "", Action::OpenModel(address)))}
         <form class="row" on:submit=on_submit>{text_box("Hub name or address", "owner/name", Binding::of(name))}<button>"Load"</button></form>
         {text_box("Hub endpoint", DEFAULT_ENDPOINT, endpoint)}
         {fold("Cached models", || false, move || cached(app))}
+    }
+}
+
+fn group(app: App, group: &'static Group) -> impl IntoView {
+    view! {
+        <div role="group" aria-label=group.kind>
+            <p class="hint" aria-hidden="true">{group.kind}</p>
+            {group.models.iter().map(|model| listed(app, model)).collect_view()}
+        </div>
     }
 }
 
@@ -59,8 +73,9 @@ fn listed(app: App, model: &'static Listed) -> impl IntoView {
         }
     };
     view! {
-        <button class="model" title=model.repository aria-pressed=move || is_loaded.get().to_string() on:click=on_click>
-            <b>{model.name}</b>" "<small>{size}</small>" "<span class="hint">{model.about}</span>
+        <button class="model" title=format!("{}: {}", model.repository, model.about)
+            aria-pressed=move || is_loaded.get().to_string() on:click=on_click>
+            <b>{model.name}</b>" "<small>{size}</small>
         </button>
     }
 }
@@ -116,7 +131,7 @@ pub fn offer(app: App) -> impl IntoView {
 }
 
 fn offer_of(app: App, address: HubAddress) -> impl IntoView {
-    let listed = LISTED.iter().find(|model| model.repository == address.name());
+    let listed = Listed::find(&address.name());
     let size = RwSignal::new(listed.map(|model| format!("{} MB", model.megabytes)));
     let name = address.name();
     let host = address.host().to_owned();

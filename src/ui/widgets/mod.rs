@@ -113,6 +113,28 @@ pub fn decimal(value: f32) -> String {
     }
 }
 
+/// A probability: "41.2%".
+pub fn percent(probability: f32) -> String {
+    match 100.0 * probability {
+        share if share < 0.005 => "<0.01%".to_owned(),
+        share if share > 99.995 => ">99.99%".to_owned(),
+        share if !(1.0..=99.0).contains(&share) => format!("{share:.2}%"),
+        share => format!("{share:.1}%"),
+    }
+}
+
+/// A change of probability in percentage points, short enough to stand under a thumbnail: "−12", "+0.35".
+pub fn points(change: f32) -> String {
+    let sign = if change < 0.0 { '−' } else { '+' };
+    match 100.0 * change.abs() {
+        size if !size.is_finite() => "NaN".to_owned(),
+        size if size < 0.005 => "0".to_owned(),
+        size @ 10.0.. => format!("{sign}{size:.0}"),
+        size @ 1.0.. => format!("{sign}{size:.1}"),
+        size => format!("{sign}{size:.2}"),
+    }
+}
+
 pub fn duration(milliseconds: f64) -> String {
     match milliseconds {
         1000.0.. => format!("{:.1} s", milliseconds / 1000.0),

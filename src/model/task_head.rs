@@ -1,0 +1,141 @@
+//! From the encoder's output to a score for each answer.
+
+use std::sync::Arc;
+
+use super::Encoder;
+use crate::config::{Activation, Config, NormSpec, Pooling, TaskConfig, TaskKind};
+use crate::error::Result;
+use crate::kernel::{Matrix, activate, add_scaled, dot};
+use crate::limits;
+use crate::nn::{Id, LayerNorm, Layout, Linear, Role, Weights};
+
+const WORD_EMBEDDINGS: &str = "tokens.embedding";
+const OUTPUT_WEIGHT: &str = "task.output.weight";
+
+#[derive(Debug)]
+pub struct TaskHead {
+    hidden: Option<Hidden>,
+    /// One row for each answer.
+    output_weight: Id,
+    output_bias: Id,
+}
+
+#[derive(Debug)]
+struct Hidden {
+    dense: Linear,
+    /// `None` stands for tanh.
+    activation: Option<Activation>,
+    norm: Option<LayerNorm>,
+}
+
+impl TaskHead {
+    /// Its parameters must be the layout's last, so that a head can be added to weights that are there already.
+    pub fn new(layout: &mut Layout, config: &Config) -> Option<Self> {
+        let task = config.extras.task.as_ref()?;
+        let embeddings = layout.slot(WORD_EMBEDDINGS).filter(|_| task.kind.answers_with_tokens()).cloned();
+        let pooled_width = match task.kind {
+            TaskKind::SequenceClass(Pooling::FirstAndMean) => 2 * config.d_model,
+            _ => config.d_model,
+        };
+        // The embeddings may be narrower than the layers, and a hidden layer then leads back to their width.
+        let width = match &embeddings {
+            Some(table) if task.hidden.is_some() => table.cols,
+            _ => pooled_width,
+        };
+        let answers = embeddings.as_ref().map_or(task.labels.len(), |table| table.rows);
+
+        let hidden = task.hidden.map(|hidden| {
+            let norm_spec = NormSpec { width, ..config.norm_spec() };
+            Hidden {
+                dense: Linear::new(layout, "task.dense", pooled_width, width),
+                activation: hidden.activation,
+                norm: hidden.norm.then(|| LayerNorm::new(layout, "task.norm", norm_spec)),
+            }
+        });
+        let output_bias = layout.add("task.output.bias".into(), Role::Bias { inputs: width }, answers, 1);
+        let output_weight = match embeddings {
+            Some(table) if task.tied && table.cols == width => table.id,
+            _ => layout.add(OUTPUT_WEIGHT.into(), Role::Embedding, answers, width),
+        };
+        Some(Self { hidden, output_weight, output_bias })
+    }
+
+    /// The logit of each answer, from one token's state or from a pooled one.
+    pub fn logits(&self, state: Vec<f32>, weights: &Weights) -> Vec<f32> {
+        let mut x = Matrix::new(1, state.len(), state);
+        if let Some(hidden) = &self.hidden {
+            x = hidden.forward(&x, weights);
+        }
+        let table = &weights[self.output_weight];
+        let bias = &weights[self.output_bias];
+        let logits = Matrix::from_rows(bias.len(), 1, x.cols as u64, &|answer, logit| {
+            let row = &table[answer * x.cols..][..x.cols];
+            logit[0] = dot(row, &x.data) + bias[answer];
+        });
+        logits.data
+    }
+}
+
+impl Hidden {
+    fn forward(&self, x: &Matrix, weights: &Weights) -> Matrix {
+        let before = self.dense.forward(x, weights);
+        let mut after = before.clone();
+        match self.activation {
+            Some(activation) => activate(activation, &before.data, &mut after.data),
+            None => after.data.iter_mut().for_each(|value| *value = value.tanh()),
+        }
+        match &self.norm {
+            Some(norm) => norm.forward(&after, weights),
+            None => after,
+        }
+    }
+}
+
+/// One vector for a sequence, from the states of its real tokens. There must be at least one.
+pub fn pool(pooling: Pooling, states: &[&[f32]]) -> Vec<f32> {
+    let first = states[0];
+    let mean_of = |states: &[&[f32]]| {
+        let mut mean = vec![0.0; first.len()];
+        for state in states {
+            add_scaled(&mut mean, 1.0 / states.len() as f32, state);
+        }
+        mean
+    };
+    match pooling {
+        Pooling::First => first.to_vec(),
+        Pooling::Last => states[states.len() - 1].to_vec(),
+        Pooling::Mean => mean_of(states),
+        Pooling::FirstAndMean => [first, &mean_of(&states[1..])].concat(),
+    }
+}
+
+impl Encoder {
+    /// Gives it this task head in place of any other. Parameters that are new are zero, for a checkpoint to fill.
+    pub fn set_task(&mut self, task: Option<TaskConfig>) -> Result<()> {
+        let mut config = self.config.clone();
+        config.extras.task = task;
+        let parts = self.reconfigured(config.clone())?.parts;
+        let parameters = parts.layout.count(|_| true);
+        let added = parameters.saturating_sub(self.parts.layout.count(|_| true));
+        limits::check_bytes("With it, the model", parameters.saturating_mul(4), 4 * limits::PARAMETERS)?;
+        limits::reserve("It", 4 * added, 4 * limits::PARAMETERS)?;
+        parts.layout.resize(Arc::make_mut(&mut self.weights));
+        self.config = config;
+        self.parts = parts;
+        Ok(())
+    }
+
+    /// Many files hold tied weights twice. This drops the task head's copy if it equals the word embeddings.
+    pub fn tie_if_equal(&mut self) -> Result<()> {
+        let layout = &self.parts.layout;
+        let (Some(embeddings), Some(output)) = (layout.slot(WORD_EMBEDDINGS), layout.slot(OUTPUT_WEIGHT)) else {
+            return Ok(());
+        };
+        match self.config.extras.task.clone() {
+            Some(task) if task.kind.answers_with_tokens() && self.weights[embeddings.id] == self.weights[output.id] => {
+                self.set_task(Some(TaskConfig { tied: true, ..task }))
+            }
+            _ => Ok(()),
+        }
+    }
+}

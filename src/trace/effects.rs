@@ -1,0 +1,72 @@
+//! What each head does to the model's answer.
+
+use serde::{Deserialize, Serialize};
+
+use super::ablation::Silencing;
+use super::predictions::Readout;
+use super::{Prediction, Trace};
+use crate::error::Result;
+
+/// Which answer to follow while heads are silenced.
+///
+/// Later releases may add fields, so end a literal with `..Default::default()`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "js", derive(tsify::Tsify))]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct EffectOptions {
+    /// The position whose logits are read, as for [`Trace::predictions`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token: Option<usize>,
+    /// The item of the batch.
+    pub item: usize,
+}
+
+/// For each head in turn, layer by layer: how far the best answer's probability falls when that head is silenced.
+/// Over several items, it is the mean fall.
+pub struct Effects {
+    silencing: Silencing,
+    /// One for each item.
+    followed: Vec<Followed>,
+}
+
+struct Followed {
+    readout: Readout,
+    /// The best answer with no head silenced.
+    answer: Prediction,
+}
+
+impl Trace {
+    /// Starts from this run as it would be with no head silenced. There must be at least one readout.
+    pub(crate) fn effects(&self, readouts: Vec<Readout>) -> Result<Effects> {
+        let silencing = self.silencing()?;
+        let mut followed = Vec::new();
+        for readout in readouts {
+            let logits = readout.logits(&silencing.base);
+            readout.check(&logits)?;
+            let answer = readout.best(&logits, 1).swap_remove(0);
+            followed.push(Followed { readout, answer });
+        }
+        Ok(Effects { silencing, followed })
+    }
+}
+
+impl Effects {
+    /// The answers whose probabilities are followed.
+    pub fn answers(&self) -> Vec<Prediction> {
+        self.followed.iter().map(|followed| followed.answer.clone()).collect()
+    }
+}
+
+impl Iterator for Effects {
+    type Item = f32;
+
+    fn next(&mut self) -> Option<f32> {
+        let output = self.silencing.next()?;
+        let mut fall = 0.0;
+        for Followed { readout, answer } in &self.followed {
+            let probabilities = readout.probabilities(&readout.logits(&output));
+            fall += answer.probability - probabilities[answer.id as usize];
+        }
+        Some(fall / self.followed.len() as f32)
+    }
+}

@@ -1,0 +1,93 @@
+//! Measuring what each head does to the answer, and the legend of the grid's colours.
+
+use attnscope::Prediction;
+use attnscope::internal::figure::extent;
+use attnscope::internal::figure::palette::Palette;
+use attnscope::internal::page::{Action, Place, RankBy};
+use leptos::prelude::*;
+
+use super::ablation::{progress, ranked_heads};
+use crate::app::App;
+use crate::widgets::{action_button, hint, memo, percent, points, problem, switch, when};
+
+/// The grid shows the others.
+const LISTED_HEADS: usize = 6;
+
+pub fn effects(app: App) -> impl IntoView {
+    let falls = app.watch(|state| state.answer_ranking().map(|ranking| ranking.effects.clone()).unwrap_or_default());
+    let answers = app.watch(|state| state.answer_ranking().map(|ranking| ranking.answers.clone()).unwrap_or_default());
+    let is_measuring = app.watch(|state| state.answer_ranking().is_some_and(|ranking| !ranking.is_finished));
+    let is_batch = app.result(|overview| overview.lengths.len() > 1);
+    let over_batch = move || action_button(app, "Mean of all items", "", Action::Rank(RankBy::AllAnswers));
+    let command = move |is_measuring| match is_measuring {
+        true => progress(app, falls),
+        false => view! {
+            {action_button(app, "Colour heads by effect", "primary", Action::Rank(RankBy::Answer))}
+            {when(move || is_batch.get(), over_batch)}
+        }
+        .into_any(),
+    };
+    let results = move || {
+        view! {
+            {legend(memo(move || extent(&falls.read())))}
+            {move || hint(in_words(&answers.read()))}
+            {ranked_heads(app, falls, LISTED_HEADS, |fall| points(-fall))}
+            {action_button(app, "Show the maps again", "link", Action::ForgetRanking)}
+        }
+    };
+    view! {
+        <div class="row">{switch(is_measuring, command)}{silencing(app)}</div>
+        {problem(app, Place::Predictions)}
+        {when(move || !falls.read().is_empty(), results)}
+    }
+}
+
+/// Silences the selected head, or brings it back.
+fn silencing(app: App) -> impl IntoView {
+    let selected = app.watch(|state| {
+        let spec = state.drawing()?.spec();
+        let id = (spec.layer, spec.head);
+        Some((id, state.shown()?.silenced().contains(&id)))
+    });
+    let toggle = move |_| {
+        if let Some((id, _)) = selected.get_untracked() {
+            app.send(Action::ToggleSilence(id));
+        }
+    };
+    let text = move || {
+        let ((layer, head), is_silenced) = selected.get()?;
+        Some(format!("{} L{layer} H{head}", if is_silenced { "Restore" } else { "Silence" }))
+    };
+    let has_silenced = app.result(|overview| overview.ablation.is_some());
+    view! {
+        <button on:click=toggle>{text}</button>
+        {when(move || has_silenced.get(), move || action_button(app, "Restore all", "", Action::RestoreHeads))}
+    }
+}
+
+fn in_words(answers: &[Prediction]) -> String {
+    let followed = match answers {
+        [answer] => format!("the probability of “{}”, from {},", answer.label, percent(answer.probability)),
+        _ => format!("the probability of the best answer, on average over {} items,", answers.len()),
+    };
+    format!(
+        "How many percentage points {followed} changes by when that head alone is silenced. The answer needs the red heads."
+    )
+}
+
+fn legend(most: Memo<f32>) -> impl IntoView {
+    let palette = Palette::signed(1.0);
+    let stop = |step: u8| {
+        let [red, green, blue] = palette.at(f32::from(step) / 10.0);
+        format!("rgb({red} {green} {blue})")
+    };
+    let stops: Vec<String> = (0..=10).map(stop).collect();
+    view! {
+        <div class="legend">
+            <div class="ramp">
+                <div style:background=format!("linear-gradient(90deg, {})", stops.join(", ")) />
+                <span>{move || points(-most.get())}</span><span>"0"</span><span>{move || points(most.get())}</span>
+            </div>
+        </div>
+    }
+}

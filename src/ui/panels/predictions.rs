@@ -1,0 +1,128 @@
+//! What the model answers, and what each head does to that.
+
+use attnscope::internal::config::{Scoring, TaskKind};
+use attnscope::internal::page::{Action, InputKind, Sample};
+use attnscope::internal::worker::answers::{Answers, Candidate, Tag};
+use leptos::prelude::*;
+
+use super::effects::effects;
+use crate::app::{App, SELECTION, bind};
+use crate::widgets::{Binding, action_button, hint, memo, percent, points, select_from, switch, when};
+
+pub fn predictions(app: App) -> impl IntoView {
+    switch(app.watch(|state| state.tabs.shows_attention_file()), move |is_file| match is_file {
+        true => hint("An answer needs the model's weights, and an attention file has only the maps."),
+        false => panel(app).into_any(),
+    })
+}
+
+fn panel(app: App) -> impl IntoView {
+    let answers = app.watch(|state| state.answers().cloned().unwrap_or_default());
+    let is_old = app.watch(|state| state.is_old() || state.awaits_answers());
+    let has_candidates = move || !answers.read().candidates.is_empty();
+    let tags = memo(move || {
+        let Answers { tokens, tags, token, .. } = answers.get();
+        (tokens.into_iter().zip(tags).collect::<Vec<_>>(), token)
+    });
+    view! {
+        <div class="stack predictions" class:old=is_old aria-busy=move || is_old.get().to_string()>
+            <div class="row">
+                <p class="grow">{move || question(&answers.read())}</p>
+                {when(move || !answers.read().tokens.is_empty(), move || token_menu(app, answers))}
+            </div>
+            {switch(tags, move |(tags, chosen)| tagged_text(app, tags, chosen))}
+            {move || answers.get().problem.map(|problem| view! { <p class="notice">{problem}</p> })}
+            {move || table(answers.get().candidates)}
+        </div>
+        {when(has_candidates, move || effects(app))}
+        {samples(app, memo(move || answers.read().mask.clone()))}
+    }
+}
+
+fn question(answers: &Answers) -> Option<String> {
+    let (kind, scoring) = answers.task?;
+    let token = answers.token.and_then(|token| answers.tokens.get(token));
+    let question = match (kind, token) {
+        (TaskKind::SequenceClass(_), _) => "The class of the whole input".to_owned(),
+        (TaskKind::MaskedWord, Some(token)) => format!("The word that belongs at “{token}”"),
+        (TaskKind::NextToken, Some(token)) => format!("The token that follows “{token}”"),
+        (TaskKind::TokenClass, Some(token)) => format!("The class of “{token}”"),
+        (_, None) => return None,
+    };
+    let scale = if scoring == Scoring::Sigmoid { ", as the sigmoid of each logit" } else { "" };
+    Some(format!("{question}{scale}"))
+}
+
+fn token_menu(app: App, answers: Memo<Answers>) -> impl IntoView {
+    let asked = bind!(app, SELECTION.token);
+    let value = memo(move || asked.value.get().filter(|&token| token < answers.read().tokens.len()));
+    let choices = move || {
+        let mut choices = vec![(None, "Automatic".to_owned())];
+        for (index, text) in answers.read().tokens.iter().enumerate() {
+            choices.push((Some(index), format!("{index} {text}")));
+        }
+        choices
+    };
+    select_from("Read at", Binding { value, set: asked.set }, choices)
+}
+
+fn tagged_text(app: App, tags: Vec<(String, Tag)>, chosen: Option<usize>) -> Option<impl IntoView> {
+    let word = move |(index, (text, Tag { label, untouched })): (usize, (String, Tag))| {
+        let choose = move |_| app.edit(SELECTION, |selection| selection.token = Some(index));
+        view! {
+            <button aria-pressed=(chosen == Some(index)).to_string() on:click=choose>
+                <bdi>{text}</bdi>" "<small>{untouched.map(|before| view! { <del>{before}</del>" " })}{label}</small>
+            </button>
+        }
+    };
+    let words: Vec<_> = tags.into_iter().enumerate().map(word).collect();
+    (!words.is_empty()).then(|| view! { <div class="tags" role="group" aria-label="Each token's class">{words}</div> })
+}
+
+fn table(candidates: Vec<Candidate>) -> Option<impl IntoView> {
+    let is_touched = candidates.first()?.untouched.is_some();
+    let row = |Candidate { label, probability, untouched, .. }| {
+        let share = format!("{}%", 100.0 * probability.unwrap_or(0.0));
+        let comparison = untouched.map(|before| {
+            let change = probability.map(|now| points(now - before));
+            view! { <td>{percent(before)}</td><td>{change}</td> }
+        });
+        view! {
+            <tr>
+                <th scope="row" class="weight" style=("--share", share)><bdi>{label}</bdi></th>
+                <td><b>{probability.map_or("none".to_owned(), percent)}</b></td>
+                {comparison}
+            </tr>
+        }
+    };
+    let comparison = is_touched.then(|| {
+        view! {
+            <th scope="col" title="With no head silenced and no bug planted">"Untouched"</th>
+            <th scope="col" title="In percentage points">"Change"</th>
+        }
+    });
+    Some(view! {
+        <table class="numbers answers" aria-label="Best answers">
+            <thead><tr><th scope="col">"Answer"</th><th scope="col">"Probability"</th>{comparison}</tr></thead>
+            <tbody>{candidates.into_iter().map(row).collect_view()}</tbody>
+        </table>
+    })
+}
+
+fn samples(app: App, mask: Memo<Option<String>>) -> impl IntoView {
+    // A model that was trained here knows only its task's words.
+    let reads_any_text =
+        app.watch(|state| state.tabs.trained().is_none() && state.tabs.input_kinds().contains(&InputKind::Text));
+    let buttons = move |mask: Option<String>| {
+        let link = |text, sample| action_button(app, text, "link", Action::UseSample(sample));
+        view! {
+            <div class="row samples">
+                <span class="hint">"Sample inputs:"</span>
+                {mask.clone().map(|mask| link("A word to fill in", Sample::Gap(mask)))}
+                {link("A repeated sequence", Sample::Repeated)}
+                {link("Several texts", Sample::Several(mask))}
+            </div>
+        }
+    };
+    when(move || reads_any_text.get(), move || switch(mask, buttons))
+}
