@@ -44,10 +44,11 @@ pub use error::{Error, Result};
 pub use formats::File;
 pub use import::ImportOptions;
 pub use input::{Image, Input};
+pub use trace::measured::SourceLine;
 pub use trace::{EffectOptions, Prediction, PredictionOptions, RunOptions, SiteKind, SiteShape, Trace};
 pub use train::{GradientFlow, HeldOut, Optimizer, Precision, Step, TrainOptions};
 
-/// For the page and the fuzzer, which are separate binaries. None of it is public API: any release may change it.
+/// For the page, the Python package and the fuzzer. None of it is public API: any release may change it.
 #[doc(hidden)]
 pub mod internal {
     macro_rules! open {

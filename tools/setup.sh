@@ -4,7 +4,7 @@
 CACHE=${ATTNSCOPE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/attnscope}
 TOOLS=$CACHE/toolchain
 export ATTNSCOPE_MODELS=${ATTNSCOPE_MODELS:-$CACHE/models}
-export PATH=$TOOLS/bin:$CACHE/browsers/bin:$PATH:$CACHE/linters/bin:$CACHE/node/bin
+export PATH=$TOOLS/bin:$CACHE/browsers/bin:$PATH:$CACHE/linters/bin:$CACHE/maturin/bin:$CACHE/node/bin
 # Trunk accepts only "true" and "false" here.
 unset NO_COLOR
 
@@ -148,13 +148,39 @@ need_numpy() {
   export ATTNSCOPE_NUMPY=$CACHE/numpy/bin/python
 }
 
-# For the benchmark's comparison, and for making the test fixtures again.
+# For the Python package's tests, the benchmark's comparison, and making the test fixtures again.
 need_pytorch() {
-  export ATTNSCOPE_PYTHON=${ATTNSCOPE_PYTHON:-$CACHE/reference/bin/python}
-  [ ! -x "$ATTNSCOPE_PYTHON" ] || return 0
-  [ -n "$CONDA" ] || stop "Set ATTNSCOPE_PYTHON to a Python that has PyTorch, or install micromamba."
-  conda_create "$CACHE/reference" python=3.12 pytorch-cpu pip
-  "$CACHE/reference/bin/pip" install --quiet transformers safetensors pillow onnx
+  [ -z "${ATTNSCOPE_PYTHON:-}" ] || return 0
+  export ATTNSCOPE_PYTHON=$CACHE/reference/bin/python
+  local packages=(transformers safetensors pillow onnx)
+  if [ -z "$CONDA" ]; then
+    python_install "$CACHE/reference" torch "${packages[@]}"
+  elif [ ! -f "$CACHE/reference/.installed" ]; then
+    # PyPI's build for Linux brings gigabytes of GPU libraries.
+    [ -x "$ATTNSCOPE_PYTHON" ] || conda_create "$CACHE/reference" python=3.12 pytorch-cpu pip
+    "$ATTNSCOPE_PYTHON" -m pip install --quiet "${packages[@]}"
+    touch "$CACHE/reference/.installed"
+  fi
+}
+
+# A Python that sees that one's packages, and has the test tools too. The first may be the user's own, so it is left alone.
+need_python_tests() {
+  need_pytorch
+  local folder=$CACHE/python-tests
+  [ "$ATTNSCOPE_PYTHON" != "$folder/bin/python" ] || return 0
+  local packages='import sysconfig; print(sysconfig.get_path("purelib"))'
+  if [ "$(cat "$folder/.installed" 2>/dev/null)" != "$ATTNSCOPE_PYTHON" ]; then
+    "$ATTNSCOPE_PYTHON" -m venv --clear "$folder"
+    "$ATTNSCOPE_PYTHON" -c "$packages" >"$("$folder/bin/python" -c "$packages")/pytorch.pth"
+    "$folder/bin/pip" install --quiet --disable-pip-version-check pytest anywidget jupyterlab
+    echo "$ATTNSCOPE_PYTHON" >"$folder/.installed"
+  fi
+  export ATTNSCOPE_PYTHON=$folder/bin/python
+}
+
+# pip brings its own when it builds the package.
+need_maturin() {
+  has maturin || python_install "$CACHE/maturin" maturin==1.16.0
 }
 
 need_fuzzer() {

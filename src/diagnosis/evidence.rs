@@ -1,6 +1,7 @@
 //! What a rule returns: numbers and places. `wording` turns them into sentences.
 
 use super::Rule;
+use super::experiments::Outcome;
 use crate::config::Cause;
 use crate::trace::survey::RowMeasure;
 
@@ -70,6 +71,7 @@ pub enum Evidence {
         item: usize,
     },
     NoRealRow,
+    Experiment(Outcome),
     /// `also_unmasked` is whether rows with no masked key fall short too.
     PartialRows {
         least: f32,

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::{Cause, choice};
 use crate::trace::SiteKind;
+use crate::trace::measured::SourceLine;
 
 choice! {
     /// How much a finding matters.
@@ -59,6 +60,7 @@ choice! {
         FutureLeak = "future-leak",
         HiddenKeys = "hidden-keys",
         Flattened = "flattened",
+        HeadsScrambled = "heads-scrambled",
         Mismatch = "mismatch",
         NoRows = "no-rows",
         PartialRows = "partial-rows",
@@ -68,6 +70,7 @@ choice! {
         Residual = "residual",
         Unnormalised = "unnormalised",
         Unchained = "unchained",
+        ItemsMix = "items-mix",
         NoPositions = "no-positions",
         GradientFlow = "gradient-flow",
         Diverged = "diverged",
@@ -77,6 +80,7 @@ choice! {
         OneHot = "one-hot",
         IdenticalLayers = "identical-layers",
         TokenCollapse = "token-collapse",
+        Design = "design",
         Silenced = "silenced",
         UnknownTokens = "unknown-tokens",
         Truncated = "truncated",
@@ -102,6 +106,7 @@ impl Rule {
             | Self::FutureLeak
             | Self::HiddenKeys
             | Self::Flattened
+            | Self::HeadsScrambled
             | Self::Mismatch => Severity::Error,
             Self::NoRows
             | Self::PartialRows
@@ -111,6 +116,7 @@ impl Rule {
             | Self::Residual
             | Self::Unnormalised
             | Self::Unchained
+            | Self::ItemsMix
             | Self::NoPositions
             | Self::GradientFlow
             | Self::Diverged
@@ -120,6 +126,7 @@ impl Rule {
             | Self::OneHot
             | Self::IdenticalLayers
             | Self::TokenCollapse
+            | Self::Design
             | Self::Silenced
             | Self::UnknownTokens
             | Self::Truncated
@@ -157,6 +164,12 @@ pub struct Finding {
     /// The item of the batch that `row` is in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub item: Option<usize>,
+    /// The name of the PyTorch module, in a capture.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub module: Option<String>,
+    /// The line that took the step at fault, in a capture.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<SourceLine>,
     /// Where it is, and what was measured.
     pub message: String,
     /// Why it happens, and the fix.
@@ -194,6 +207,8 @@ impl Finding {
             head: None,
             row: None,
             item: None,
+            module: None,
+            source: None,
             message,
             advice: advice.into(),
         }

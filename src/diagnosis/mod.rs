@@ -6,6 +6,7 @@ pub mod catalogue;
 mod compare;
 mod coverage;
 mod evidence;
+mod experiments;
 mod finding;
 mod layer;
 mod rows;
@@ -22,6 +23,7 @@ pub use compare::Comparison;
 pub use finding::{CodeFix, Finding, Level, Rule, Severity, Unchecked};
 pub use stats::{HeadStats, Label, LayerStats};
 pub use verdict::Verdict;
+pub use wording::plain;
 
 use crate::trace::Trace;
 use evidence::{Evidence, Observation};
@@ -60,7 +62,7 @@ impl Trace {
         let mut heads = Vec::new();
         for part in self.parts() {
             let faults: Vec<RowFaults> = Layer::all(part).map(|layer| RowFaults::of(&layer)).collect();
-            let observations = observe(part, &faults);
+            let observations = observe(part, self, &faults);
             let part_heads = head_stats(part, &faults, &observations);
             summary.add(part, &faults, &part_heads);
             if part.kind() == self.kind() {
@@ -86,6 +88,10 @@ impl Trace {
                 None => checked.push(rule),
             }
         }
+        if let Some(measured) = &self.measured {
+            findings.extend(wording::experiments::notes(measured));
+            wording::experiments::cover(self, measured, &mut checked, &mut unchecked);
+        }
 
         Report {
             level: Level::of(&findings),
@@ -100,7 +106,7 @@ impl Trace {
 }
 
 /// Errors and warnings with the root cause first, and then notes.
-fn observe(trace: &Trace, faults: &[RowFaults]) -> Vec<Observation> {
+fn observe(trace: &Trace, whole: &Trace, faults: &[RowFaults]) -> Vec<Observation> {
     let mut found = errors::find(trace, faults);
     if !coverage::has_real_row(trace) {
         found.push(Observation::of_model(Rule::NoRows, Evidence::NoRealRow));
@@ -111,6 +117,7 @@ fn observe(trace: &Trace, faults: &[RowFaults]) -> Vec<Observation> {
     let rules = [partial_rows::find, scale::find, block::residual, block::norm, block::chain, positions::find];
     found.extend(rules.iter().filter_map(|rule| rule(trace)));
     saturation::add(trace, first_error, &mut found);
+    experiments::add(trace, whole, &mut found);
 
     found.sort_by_key(|observation| {
         let is_vague = observation.rule.severity() != Severity::Error && observation.suspects.cause.is_none();
@@ -118,7 +125,7 @@ fn observe(trace: &Trace, faults: &[RowFaults]) -> Vec<Observation> {
     });
 
     // Most faults flatten or collapse what comes after them.
-    let is_distorted = found.iter().any(|observation| observation.rule != Rule::NoPositions);
+    let is_distorted = found.iter().any(|observation| !matches!(observation.rule, Rule::NoPositions | Rule::Design));
     found.extend(notes::uniform(trace).filter(|_| !is_distorted));
     found.extend(notes::identical_layers(trace));
     found.extend(notes::token_collapse(trace).filter(|_| !is_distorted));

@@ -4,6 +4,7 @@
 //! works out the tokens and their padding, and `sites` puts these together. Each guess leaves a [`Remark`].
 
 mod axes;
+mod capture;
 mod causal;
 mod choose;
 mod gaps;
@@ -24,6 +25,7 @@ mod steps;
 mod tests;
 mod values;
 
+pub use capture::describe;
 pub use holdings::{Holdings, Role};
 pub use layers::Layout;
 pub use options::{ImportOptions, ImportSettings};
@@ -56,9 +58,11 @@ pub fn read_except(files: &[File], options: impl Into<ImportSettings>, taken: &[
     let mut array_files = formats::array_files(files);
     array_files.sort_by_cached_key(|file| names::natural(&file.name));
     let mut contents = Vec::new();
+    let mut measured = None;
     for file in &array_files {
         let mut of_file = formats::read(file)?;
         of_file.tensors.retain(|array| !taken.contains(&array.name));
+        measured = capture::take_measured(&mut of_file).map_err(|error| error.in_file(&file.name))?.or(measured);
         contents.push((file.name.as_str(), of_file));
     }
     let blame = |error: crate::error::Error| error.in_file(&joint_name(&array_files));
@@ -70,7 +74,11 @@ pub fn read_except(files: &[File], options: impl Into<ImportSettings>, taken: &[
 
     let mut remarks = Vec::new();
     let (sites, layout) = arrange(found, options, &mut remarks).map_err(blame)?;
-    Ok(Imported { trace: Trace::from_saved(sites, remarks), layout })
+    let mut trace = Trace::from_saved(sites, remarks);
+    if let Some(measured) = measured {
+        capture::attach(&mut trace, measured).map_err(blame)?;
+    }
+    Ok(Imported { trace, layout })
 }
 
 fn arrange(

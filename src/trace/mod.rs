@@ -8,6 +8,7 @@ mod decoding;
 pub mod effects;
 pub mod flow;
 pub mod induction;
+pub mod measured;
 pub mod predictions;
 pub mod query;
 mod record;
@@ -76,13 +77,25 @@ pub struct Trace {
     pub(crate) others: Vec<Arc<Self>>,
     /// Set while a run's decoder has work left.
     pub(crate) decoding: Option<Box<Decoding>>,
+    /// Set for a capture from Python. It covers `others` too.
+    pub(crate) measured: Option<Arc<measured::Measured>>,
 }
 
 impl Trace {
     fn new(kind: SiteKind, sites: Vec<Site>) -> Self {
         let SiteShape { items, heads, queries, keys } = sites[0].shape;
         let shape = Shape { items, layers: sites.len(), heads, queries, keys };
-        Self { shape, kind, sites, record: None, given: None, remarks: Vec::new(), others: Vec::new(), decoding: None }
+        Self {
+            shape,
+            kind,
+            sites,
+            record: None,
+            given: None,
+            remarks: Vec::new(),
+            others: Vec::new(),
+            decoding: None,
+            measured: None,
+        }
     }
 
     /// The first kind of attention that `saved` has becomes the trace itself. There must be at least one site.

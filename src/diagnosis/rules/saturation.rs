@@ -80,12 +80,16 @@ pub fn add(trace: &Trace, end: usize, others: &mut Vec<Observation>) {
     }
 }
 
+/// Whether states are as large as embeddings of size 1 that were multiplied by √d_model.
+pub fn is_scaled_twice(rms: f32, d_model: usize) -> bool {
+    rms > 4.0 && rms > 0.6 * (d_model as f32).sqrt()
+}
+
 /// The scale and the norms have been measured, and are right. What is left is the size of the states, or the weights.
 fn explain_run(observation: &mut Observation, record: &Record, layer: usize) {
     let config = &record.encoder.config;
     let rms = record.flow(layer).input_rms;
-    // Embeddings of size 1 that are multiplied by √d_model have been scaled twice.
-    let is_scaled_twice = layer == 0 && config.norm != Norm::Pre && rms > 0.6 * (config.d_model as f32).sqrt();
+    let is_scaled_twice = layer == 0 && config.norm != Norm::Pre && is_scaled_twice(rms, config.d_model);
     let has_grown = layer > 0 && config.norm == Norm::None && rms > 2.0 * record.flow(0).input_rms;
     let has_learned_task = config.extras.training.as_ref().is_some_and(|training| training.learning);
 

@@ -16,18 +16,19 @@ pub fn find(trace: &Trace) -> Option<Observation> {
         if is_near(spec.scale) {
             return None;
         }
-        let mistakes = [
-            (Cause::NoScale, 1.0),
-            (Cause::ScaleDModel, 1.0 / (spec.d_model as f32).sqrt()),
-            (Cause::NoRoot, 1.0 / spec.head_width as f32),
-        ];
-        let causes: Vec<Cause> =
-            mistakes.into_iter().filter(|&(_, scale)| is_near(scale)).map(|(cause, _)| cause).collect();
-        let suspects =
-            causes.split_first().map_or_else(Suspects::default, |(&cause, others)| Suspects::named(cause, others));
+        let suspects = suspects(is_near, &[spec.d_model], spec.head_width);
         let evidence = Evidence::ScoreSlope { slope, expected: spec.scale, head_width: spec.head_width };
         Some(Observation::new(Rule::ScoreScale, layer.index, evidence).blaming(suspects))
     })
+}
+
+/// The mistakes whose scale `is_near` accepts. Each of `widths` may be what the code calls d_model.
+pub fn suspects(is_near: impl Fn(f32) -> bool, widths: &[usize], head_width: usize) -> Suspects {
+    let mut causes = Vec::new();
+    causes.extend(is_near(1.0).then_some(Cause::NoScale));
+    causes.extend(widths.iter().any(|&width| is_near(1.0 / (width as f32).sqrt())).then_some(Cause::ScaleDModel));
+    causes.extend(is_near(1.0 / head_width as f32).then_some(Cause::NoRoot));
+    causes.split_first().map_or_else(Suspects::default, |(&cause, others)| Suspects::named(cause, others))
 }
 
 /// The least-squares slope of one row's scores, less any relative bias, against its q·k.

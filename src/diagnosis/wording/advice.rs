@@ -19,6 +19,7 @@ pub fn without_cause(observation: &Observation, trace: &Trace) -> String {
 
 fn for_evidence(evidence: &Evidence) -> Option<&'static str> {
     Some(match evidence {
+        Evidence::Experiment(outcome) => super::experiments::advice(outcome)?,
         Evidence::PaddingKeysBoosted => {
             "Masked scores are probably filled with a large positive number, such as 1e9 in place of -1e9. \
              If they are not, the mask is the wrong way round."
@@ -112,6 +113,7 @@ fn for_rule(rule: Rule) -> &'static str {
             "Scores that are too large do this, and then almost no gradient passes the softmax. So do embeddings that are scaled up \
              twice. A model that was trained on a task with one right key for each query is one-hot by design, and is fine."
         }
+        Rule::Design => "The code is a library's, so this is probably how the model was designed.",
         Rule::ScoreScale => "Divide the scores by √d_k.",
         Rule::NoPositions => "The model cannot tell where a token stands. Add a different vector at each position.",
         Rule::Uniform => {

@@ -20,6 +20,7 @@ impl Context<'_> {
         let place = &self.place;
         match *evidence {
             Evidence::FaultyRow { ref measure, others } => self.faulty_row(measure, others),
+            Evidence::Experiment(ref outcome) => super::experiments::sentence(outcome, place),
             Evidence::EmptyItem { item } => {
                 format!("Item {item} is all padding, so none of its rows has a key to attend to.")
             }

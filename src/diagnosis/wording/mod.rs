@@ -3,6 +3,8 @@
 mod advice;
 pub mod comparison;
 mod evidence;
+pub mod experiments;
+pub mod plain;
 pub mod remarks;
 pub mod summary;
 mod titles;
@@ -32,6 +34,7 @@ pub fn finding(observation: &Observation, trace: &Trace, whole: &Trace) -> Findi
     };
     let is_cache = observation.evidence.iter().any(|evidence| matches!(evidence, Evidence::ZerosAfterOwnIndex { .. }));
     let mut finding = with_suspects(finding, &observation.suspects);
+    super::experiments::locate(&mut finding, observation, whole);
     if is_cache {
         finding.advice += " If the later keys are only the unused slots of a preallocated cache, mark them as padding.";
     }

@@ -55,6 +55,12 @@ fn finding_entry(finding: &Finding) -> String {
     let message = escape(&finding.message);
     let advice = escape(&finding.advice);
     let mut text = format!("- **{}** ({severity}, `{rule}`). {message} {advice}\n", escape(finding.title()));
+    if let Some(module) = &finding.module {
+        text += &format!("  - Module: {}\n", escape(module));
+    }
+    if let Some(source) = &finding.source {
+        text += &format!("  - Line {} of {}: {}\n", source.line, escape(&source.file), escape(&source.code));
+    }
     let causes = finding.cause.iter().map(|cause| ("Cause", cause));
     for (role, &cause) in causes.chain(finding.alternatives.iter().map(|cause| ("Possible cause", cause))) {
         let entry = catalogue::entry(cause);

@@ -55,6 +55,7 @@ fn entry(finding: Finding, action: Option<AnyView>) -> impl IntoView {
     if let Some(cause) = finding.cause.filter(|cause| cause.name() != finding.rule.name()) {
         tag += &format!(" · {cause}");
     }
+    let origin = origin(&finding);
     let lead = if finding.cause.is_some() { "These fit equally well:" } else { "Possible causes:" };
     let alternatives = finding.alternatives.iter().copied().map(alternative).collect_view();
     view! {
@@ -63,6 +64,7 @@ fn entry(finding: Finding, action: Option<AnyView>) -> impl IntoView {
             <div>
                 <h3>{title}" "<span class="tag">{tag}</span></h3>
                 <p>{finding.message}</p>
+                {origin}
                 <p class="hint">{finding.advice}</p>
                 {finding.code.map(|code| code_fix(code.wrong, code.right))}
                 {(!finding.alternatives.is_empty()).then(|| view! { <p class="lead">{lead}</p>{alternatives} })}
@@ -70,6 +72,15 @@ fn entry(finding: Finding, action: Option<AnyView>) -> impl IntoView {
             {action}
         </li>
     }
+}
+
+/// The module and the line, which a capture from Python knows.
+fn origin(finding: &Finding) -> Option<AnyView> {
+    let module = finding.module.clone().or(finding.source.as_ref().map(|_| "the model".to_owned()))?;
+    let source = finding.source.clone().map(|source| {
+        view! { ", at "<code>{format!("{}:{}", source.file, source.line)}</code><br /><code>{source.code}</code> }
+    });
+    Some(view! { <p class="origin">"In "<code>{module}</code>{source}</p> }.into_any())
 }
 
 fn alternative(cause: Cause) -> impl IntoView {

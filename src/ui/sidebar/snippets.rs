@@ -13,6 +13,11 @@ struct Way {
 
 const WAYS: &[Way] = &[
     Way {
+        title: "Any PyTorch model",
+        hint: "With attnscope's Python package, which also tests the model itself. Drop the one file that it saves.",
+        code: include_str!("../../../www/snippets/any_model.py"),
+    },
+    Way {
         title: "Your own module",
         hint: "Put your model and input where it says so. Each softmax that the model calls is kept as a layer's attention.",
         code: include_str!("../../../www/snippets/own_module.py"),

@@ -1,0 +1,157 @@
+"""The crate's report, as Python objects that print well in a terminal and in a notebook."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from html import escape
+from typing import TYPE_CHECKING, Any, Literal
+
+from .errors import FaultError
+
+if TYPE_CHECKING:
+    from .trace import Trace
+
+Severity = Literal["error", "warning", "note"]
+Level = Literal["ok", "warning", "error"]
+
+# These show on light and dark themes alike.
+COLOURS = {"ok": "#2e9e5b", "note": "#888", "warning": "#d18b00", "error": "#e0443e"}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One fault or note, at the first place where it shows. Indices count from 0, and `line` from 1."""
+
+    rule: str
+    severity: Severity
+    title: str
+    message: str
+    advice: str
+    cause: str | None
+    alternatives: tuple[str, ...]
+    site: Literal["self", "decoder", "cross"]
+    layer: int | None
+    head: int | None
+    item: int | None
+    row: int | None
+    module: str | None
+    file: str | None
+    line: int | None
+    source: str | None
+    """The text of that line."""
+    wrong: str | None
+    """How the mistake is typically written."""
+    right: str | None
+
+
+@dataclass(frozen=True)
+class Unchecked:
+    """A rule that could not be put to the test."""
+
+    rule: str
+    reason: str
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """What the checks found. A clean report says what was checked, never that the model is correct."""
+
+    level: Level
+    headline: str
+    verdict: str
+    findings: list[Finding]
+    """The likeliest root cause first, and notes last."""
+    checked: list[str]
+    unchecked: list[Unchecked]
+    trace: Trace = field(compare=False)
+    _text: str
+    _data: dict[str, Any]
+
+    @property
+    def faults(self) -> list[Finding]:
+        """The errors and warnings."""
+        return [finding for finding in self.findings if finding.severity != "note"]
+
+    def raise_for_faults(self, *, warnings: bool = True) -> None:
+        """Raises `FaultError`, with this report as its message, if there is an error or a warning."""
+        __tracebackhide__ = True
+        if self.level == "error" or (warnings and self.level == "warning"):
+            raise FaultError(self._text)
+
+    def to_json(self) -> str:
+        """The report as the JavaScript API gives it, with each head's statistics."""
+        return json.dumps(self._data)
+
+    def show(self, *, height: int = 900, block: bool | None = None) -> None:
+        """Opens the page on the maps and these findings. See `Trace.show`."""
+        self.trace.show(height=height, block=block)
+
+    def __repr__(self) -> str:
+        return self._text.rstrip()
+
+    def _repr_html_(self) -> str:
+        reasons = "".join(f"<li><code>{escape(x.rule)}</code>: {escape(x.reason)}</li>" for x in self.unchecked)
+        return (
+            '<div style="max-width: 60em">'
+            f'<b style="color: {COLOURS[self.level]}">{self.level.capitalize()}:</b> <b>{escape(self.headline)}</b>'
+            f"<div>{escape(self.verdict)}</div>"
+            f"{''.join(map(finding_html, self.findings))}"
+            f"<details><summary>{len(self.checked)} rules checked, and {len(self.unchecked)} not</summary>"
+            f"Checked: {escape(', '.join(self.checked))}. Passing them does not prove a model correct."
+            f"<ul>{reasons}</ul></details></div>"
+        )
+
+
+def finding_html(finding: Finding) -> str:
+    tags = [finding.severity, finding.cause or finding.rule, finding.module]
+    parts = [f"<b>{escape(finding.title)}</b> <small>{escape(' · '.join(filter(None, tags)))}</small>"]
+    parts.append(f"<div>{escape(finding.message)}</div>")
+    if finding.file is not None:
+        parts.append(f"<pre>{escape(finding.file)}:{finding.line}\n    {escape(finding.source or '')}</pre>")
+    parts.append(f'<div style="opacity: 0.8">{escape(finding.advice)}</div>')
+    if finding.wrong and finding.right:
+        parts.append(f"<pre>typically wrong: {escape(finding.wrong)}\nright:           {escape(finding.right)}</pre>")
+    style = f"margin: 0.7em 0; padding-left: 0.7em; border-left: 3px solid {COLOURS[finding.severity]}"
+    return f'<div style="{style}">{"".join(parts)}</div>'
+
+
+def read_finding(data: dict[str, Any], title: str) -> Finding:
+    source = data.get("source", {})
+    code = data.get("code", {})
+    return Finding(
+        rule=data["rule"],
+        severity=data["severity"],
+        title=title,
+        message=data["message"],
+        advice=data["advice"],
+        cause=data.get("cause"),
+        alternatives=tuple(data["alternatives"]),
+        site=data["site"],
+        layer=data.get("layer"),
+        head=data.get("head"),
+        item=data.get("item"),
+        row=data.get("row"),
+        module=data.get("module"),
+        file=source.get("file"),
+        line=source.get("line"),
+        source=source.get("code"),
+        wrong=code.get("wrong"),
+        right=code.get("right"),
+    )
+
+
+def read_report(text: str, trace: Trace) -> Report:
+    answer = json.loads(text)
+    data = answer["report"]
+    return Report(
+        level=data["level"],
+        headline=answer["headline"],
+        verdict=data["verdict"],
+        findings=[read_finding(*pair) for pair in zip(data["findings"], answer["titles"], strict=True)],
+        checked=data["checked"],
+        unchecked=[Unchecked(entry["rule"], entry["reason"]) for entry in data["unchecked"]],
+        trace=trace,
+        _text=answer["text"],
+        _data=data,
+    )

@@ -1,0 +1,80 @@
+// Shows the page in a frame of a notebook. Nothing is fetched: each of the site's files becomes a blob with an address.
+
+/** @typedef {{ name: string, type: string, bytes: DataView<ArrayBuffer> }} Entry */
+
+/** How the site's scripts name each other and their modules: "./engine.js", or wasm-bindgen's 'page_bg.wasm'. */
+const REFERENCE = /(["'])(\.\/[\w./-]+|\w+_bg\.wasm)\1/g;
+
+/**
+ * An address for each file. A script or a page gets the addresses of the files that it names.
+ * @param {Entry[]} site
+ */
+function addresses(site) {
+  /** @type {Map<string, string>} */
+  const made = new Map();
+
+  /** @type {(name: string) => string | undefined} */
+  function addressOf(name) {
+    const entry = site.find((entry) => entry.name === name);
+    if (!entry || made.has(name)) return made.get(name);
+    const content = /\.(js|html)$/.test(name) ? relinked(entry) : entry.bytes;
+    made.set(name, URL.createObjectURL(new Blob([content], { type: entry.type })));
+    return made.get(name);
+  }
+
+  /** @param {Entry} entry */
+  function relinked({ name, bytes }) {
+    const folder = name.slice(0, name.lastIndexOf("/") + 1);
+    return new TextDecoder().decode(bytes).replace(REFERENCE, (reference, quote, path) => {
+      const address = addressOf(folder + path.replace("./", ""));
+      return address ? quote + address + quote : reference;
+    });
+  }
+
+  for (const { name } of site) addressOf(name);
+  return { made, relinked };
+}
+
+/**
+ * Runs in the frame. The page's WebAssembly names its worker and its samples by path, where no script can be relinked.
+ * @param {Record<string, string>} paths
+ * @param {File[]} files
+ */
+async function startInFrame(paths, files) {
+  const resolved = (/** @type {any} */ path) => paths[String(path).replace(/^\.\//, "")] ?? path;
+  const { Worker, fetch } = window;
+  window.fetch = (path, options) => fetch(resolved(path), options);
+  window.Worker = class extends Worker {
+    constructor(/** @type {string | URL} */ path, /** @type {WorkerOptions | undefined} */ options) {
+      super(resolved(path), options);
+    }
+  };
+  // The Back button belongs to the notebook.
+  history.pushState = history.replaceState = () => {};
+  const { visit } = await import(paths["guest.js"]);
+  await visit(() => import(paths["main.js"]), files);
+}
+
+/** @param {{ model: { get(name: string): any }, el: HTMLElement }} widget */
+function render({ model, el }) {
+  /** @type {Entry[]} */
+  const site = model.get("site");
+  const { made, relinked } = addresses(site);
+  const files = model.get("files").map((/** @type {Entry} */ { name, bytes }) => new File([bytes], name));
+
+  const index = /** @type {Entry} */ (site.find(({ name }) => name === "index.html"));
+  const page = new DOMParser().parseFromString(relinked(index), "text/html");
+  // The page's policy allows only files from its own host, and these are blobs.
+  page.querySelector("meta[http-equiv]")?.setAttribute("content", "script-src blob: 'wasm-unsafe-eval'; object-src 'none'");
+  const starter = `await (${startInFrame})(${JSON.stringify(Object.fromEntries(made))}, frameElement.files);`;
+  const starterAddress = URL.createObjectURL(new Blob([starter], { type: "text/javascript" }));
+  page.querySelector("script")?.setAttribute("src", starterAddress);
+
+  const frame = Object.assign(document.createElement("iframe"), { title: "attnscope", files });
+  frame.style.cssText = `width: 100%; height: ${model.get("height")}px; border: 1px solid #8884; box-sizing: border-box`;
+  frame.srcdoc = `<!doctype html>${page.documentElement.outerHTML}`;
+  el.append(frame);
+  return () => [...made.values(), starterAddress].forEach((address) => URL.revokeObjectURL(address));
+}
+
+export default { render };

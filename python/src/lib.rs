@@ -1,0 +1,71 @@
+//! `attnscope._native`: the crate's readers and rules, for the Python package. Results cross as JSON or as bytes.
+
+use attnscope::internal::diagnosis::{Verdict, plain};
+use attnscope::internal::import::{self, ImportSettings};
+use attnscope::{File, Trace};
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::PyBytes;
+use serde_json::json;
+
+pyo3::import_exception!(attnscope.errors, AttnscopeError);
+
+fn raised(error: attnscope::Error) -> PyErr {
+    AttnscopeError::new_err((error.to_string(), error.code()))
+}
+
+fn refused(error: serde_json::Error) -> PyErr {
+    raised(attnscope::Error::InvalidInput(format!("An option is not valid: {error}.")))
+}
+
+fn to_files(files: Vec<(String, PyBackedBytes)>) -> Vec<File> {
+    files.into_iter().map(|(name, bytes)| File::new(name, &*bytes)).collect()
+}
+
+/// Attention that was read from files. A `part` is 0 for the trace itself, and counts on for a decoder and cross-attention.
+#[pyclass(frozen)]
+struct Maps(Trace);
+
+#[pymethods]
+impl Maps {
+    #[new]
+    fn new(python: Python, files: Vec<(String, PyBackedBytes)>, options: &str) -> PyResult<Self> {
+        let settings: ImportSettings = serde_json::from_str(options).map_err(refused)?;
+        let files = to_files(files);
+        let imported = python.detach(|| import::read(&files, settings).map(|imported| imported.trace));
+        imported.map(Self).map_err(raised)
+    }
+
+    fn describe(&self) -> String {
+        json!(import::describe(&self.0)).to_string()
+    }
+
+    /// One map, as little-endian f32.
+    fn attention<'py>(
+        &self,
+        python: Python<'py>,
+        part: usize,
+        layer: usize,
+        head: usize,
+        item: usize,
+    ) -> PyResult<Bound<'py, PyBytes>> {
+        let mut parts = [Some(&self.0), self.0.decoder(), self.0.cross()].into_iter().flatten();
+        let trace = parts.nth(part).unwrap_or(&self.0);
+        let map = trace.attention(layer, head, item).map_err(raised)?;
+        let bytes: Vec<u8> = map.into_iter().flat_map(f32::to_le_bytes).collect();
+        Ok(PyBytes::new(python, &bytes))
+    }
+
+    fn report(&self, python: Python) -> String {
+        let report = python.detach(|| self.0.report());
+        let titles: Vec<&str> = report.findings.iter().map(|finding| finding.title()).collect();
+        let headline = Verdict::of(&report, None, &[]).headline;
+        json!({ "report": report, "titles": titles, "headline": headline, "text": plain::report(&report) }).to_string()
+    }
+}
+
+#[pymodule]
+fn _native(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<Maps>()
+}

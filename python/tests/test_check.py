@@ -1,0 +1,192 @@
+"""Each experiment names its mistake, and stays quiet on correct models."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import pytest
+import torch
+from torch import Tensor, nn
+
+import attnscope
+from designs import WIDTH, Embedded, Stack, correct_cases, join, split, textbook, torch_encoder
+from planted import IN_INPUT, MISTAKES, Design, Encoder, batch, can_plant, train
+from tiny_families import SETTINGS, TEXT, family
+
+DESIGNS = {
+    "textbook": Design(),
+    "fused": Design(product="fused", pre_norm=True, positions="rotary"),
+    "causal": Design(product="einsum", pre_norm=True, causal=True, positions="table"),
+}
+# With no reference, that one is a correct model with other names for its weights.
+FINDABLE = [mistake for mistake in MISTAKES if mistake != "keys-values-swapped"]
+
+
+def causes(report: attnscope.Report) -> list[tuple[str | None, int | None]]:
+    return [(finding.cause, finding.layer) for finding in report.faults]
+
+
+def reason(report: attnscope.Report, rule: str) -> str:
+    assert rule not in report.checked
+    return next(entry.reason for entry in report.unchecked if entry.rule == rule)
+
+
+@functools.cache
+def trained() -> Encoder:
+    torch.manual_seed(1)
+    return train(Encoder(Design()))
+
+
+@pytest.mark.parametrize(
+    ("name", "mistake"),
+    [(name, mistake) for name, design in DESIGNS.items() for mistake in FINDABLE if can_plant(mistake, design)],
+)
+def test_a_mistake_is_named_in_all_layers_and_in_one(name: str, mistake: str) -> None:
+    design = DESIGNS[name]
+    for layer in [None] if mistake in IN_INPUT else [None, 2]:
+        report = attnscope.check(Encoder(design).plant(mistake, layer), batch(), causal=design.causal or None)
+        first_layer = layer or int(mistake == "layers-not-chained")
+        assert causes(report) == [(mistake, first_layer)]
+        assert report.faults[0].module == f"blocks.{first_layer}" + ("" if mistake == "dropout-on" else ".attention")
+
+
+@pytest.mark.parametrize("mistake", FINDABLE)
+def test_a_mistake_is_named_in_a_trained_model_with_its_line(mistake: str) -> None:
+    fault = attnscope.check(trained().plant(mistake), batch()).faults[0]
+    assert fault.cause == mistake
+    with open(Encoder.forward.__code__.co_filename, encoding="utf-8") as file:
+        marked = [number for number, line in enumerate(file, 1) if mistake in line.partition("  # ")[2].split()]
+    if marked:
+        assert (fault.file, [fault.line]) == (Encoder.forward.__code__.co_filename, marked)
+
+
+@pytest.mark.parametrize("mistake", ["no-scale", "no-transpose", "merge-no-transpose", "no-residual", "mask-forgotten"])
+def test_vectors_and_a_single_layer(mistake: str) -> None:
+    model = Encoder(Design(layers=1)).plant(mistake)
+    assert causes(attnscope.check(model, (torch.randn(3, 11, 24), batch()[1]))) == [(mistake, 0)]
+
+
+def test_the_second_residual_by_itself() -> None:
+    report = attnscope.check(Encoder(Design()).plant("no-second-residual", 1), batch())
+    assert causes(report) == [("no-residual", 1)]
+    assert "feed-forward" in report.faults[0].message
+
+
+@pytest.mark.parametrize("design", [*DESIGNS.values(), Design(positions="bias"), Design(heads=1), Design(layers=1)])
+def test_correct_encoders_pass_every_experiment(design: Design) -> None:
+    report = attnscope.check(Encoder(design), batch())
+    assert report.level == "ok"
+    expected = {"unchained"} if design.layers == 1 else set()
+    assert {entry.rule for entry in report.unchecked} - {"future-leak"} == expected
+    report.raise_for_faults()
+
+
+def test_a_trained_encoder_passes() -> None:
+    assert attnscope.check(trained().plant(""), batch()).faults == []
+
+
+@pytest.mark.parametrize("name", correct_cases())
+def test_no_alarm_on_other_designs(name: str) -> None:
+    assert attnscope.check(*correct_cases()[name]).faults == []
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_no_alarm_on_transformers(name: str) -> None:
+    report = attnscope.check(*family(name))
+    assert report.faults == []
+    assert {"heads-scrambled", "residual", "unnormalised", "unchained", "items-mix"} <= set(report.checked)
+
+
+def test_what_may_be_meant_is_a_note() -> None:
+    def note(report: attnscope.Report) -> str:
+        assert report.faults == []
+        return " ".join(f"{one.message} {one.advice}" for one in report.findings if one.rule == "design")
+
+    assert "T5 is built that way" in note(attnscope.check(*family("t5")))
+    sinks = family("gpt_oss", **TEXT, num_key_value_heads=2, head_dim=8, num_local_experts=4)
+    assert "learned sink" in note(attnscope.check(*sinks))
+    ids = batch()[0]
+    assert "pooled output" in note(attnscope.check(Stack(masks_pooling=False), (ids,)))
+    assert note(attnscope.check(Stack(), (ids,))) == ""
+
+    def unmasked_mean(q: Tensor, k: Tensor, v: Tensor, padding: Tensor) -> Tensor:
+        return textbook(q, k, v, padding) + v.mean(1, keepdim=True)
+
+    assert "moved real tokens" in note(attnscope.check(Stack(unmasked_mean), (ids,)))
+    model = Encoder(Design())
+    assert "no dropout ran" in note(attnscope.check(lambda x: model(x) + torch.randn(24), (ids,)))
+
+
+def test_a_scale_that_one_layer_lacks_is_no_design() -> None:
+    model, arguments = family("bert")
+    model.encoder.layer[1].attention.self.scaling = 1.0
+    assert causes(attnscope.check(model, arguments)) == [("no-scale", 1)]
+    assert causes(attnscope.check(Encoder(Design(positions="bias")).plant("no-scale", 1), batch())) == [("no-scale", 1)]
+
+
+def test_mistakes_with_the_layers_of_pytorch() -> None:
+    ids, mask = batch()
+    vectors = torch.randn(3, 11, WIDTH)
+    encoder = torch_encoder()
+    assert causes(attnscope.check(torch_encoder(False), (vectors,))) == [("batch-first", 0)]
+    assert causes(attnscope.check(torch_encoder(False), (torch.randn(8, 11, WIDTH),), lengths=[11] * 8)) == [
+        ("batch-first", 0)
+    ]
+    assert causes(attnscope.check(Embedded(torch_encoder(False)), (batch((9,) * 8)[0],))) == [("batch-first", 0)]
+    assert causes(attnscope.check(torch_encoder().train(), (vectors,))) == [("dropout-on", 0)]
+    assert causes(attnscope.check(encoder, (vectors,), lengths=[11, 7, 8])) == [("mask-forgotten", 0)]
+    assert causes(attnscope.check(nn.Sequential(nn.Embedding(40, WIDTH), encoder), (ids,))) == [("no-positions", 0)]
+    assert attnscope.check(encoder, (vectors,), causal=True).faults[0].rule == "future-leak"
+
+    inverted = attnscope.check(encoder, (vectors,), {"src_key_padding_mask": mask.bool()})
+    assert causes(inverted)[0] == ("mask-inverted", 0)
+    added = attnscope.check(encoder, (vectors,), {"src_key_padding_mask": 1.0 - mask})
+    assert causes(added) == [(None, 0)] and "by +1" in added.faults[0].message
+
+
+def test_mistakes_in_a_model_that_makes_its_own_mask() -> None:
+    def inverted(q: Tensor, k: Tensor, v: Tensor, padding: Tensor) -> Tensor:
+        return textbook(q, k, v, ~padding)
+
+    def attends_over_heads(q: Tensor, k: Tensor, v: Tensor, _: Tensor) -> Tensor:
+        q, k, v = (split(x).transpose(1, 2) for x in (q, k, v))
+        return nn.functional.scaled_dot_product_attention(q, k, v).flatten(2)
+
+    def mixes_items(q: Tensor, k: Tensor, v: Tensor, padding: Tensor) -> Tensor:
+        return join(split(textbook(q, k, v, padding))).transpose(0, 1).reshape(v.shape)
+
+    ids = batch()[0]
+    assert causes(attnscope.check(Stack(inverted), (ids,)))[0] == ("mask-inverted", 0)
+    assert causes(attnscope.check(Stack(attends_over_heads), (ids,))) == [("no-transpose", 0)]
+    assert [(one.rule, one.layer) for one in attnscope.check(Stack(mixes_items), (ids,)).faults] == [("items-mix", 1)]
+
+
+def test_experiments_that_could_not_run_say_why() -> None:
+    report = attnscope.check(Encoder(Design(layers=1)), (torch.randn(1, 9, 24),))
+    assert "one item" in reason(report, "items-mix")
+    assert "padding" in reason(report, "padding-leak")
+    assert "not token ids" in reason(report, "no-positions")
+    assert "one layer" in reason(report, "unchained")
+
+    model = Encoder(Design())
+
+    def takes_one_item(ids: Tensor) -> Any:
+        assert len(ids) == 1, "one at a time"
+        return model(ids)
+
+    assert "AssertionError: one at a time" in reason(attnscope.check(takes_one_item, batch((9,))[0]), "no-positions")
+    unlearned = attnscope.check(Embedded(torch_encoder(), table_size=0), batch()[0])
+    assert "positions is all zeros" in reason(unlearned, "no-positions")
+    assert "attnscope.check" in reason(attnscope.capture(model, batch()).report(), "residual")
+
+
+def test_a_report_prints_and_raises() -> None:
+    model = nn.Sequential()
+    model.add_module("<b>", Encoder(Design()).plant("no-scale", 1))
+    report = attnscope.check(model, batch()[0])
+    assert "warning[no-scale]" in str(report) and "scores = q @ k.transpose(-2, -1) / divisor" in str(report)
+    assert "&lt;b&gt;.blocks.1.attention" in report._repr_html_()
+    report.raise_for_faults(warnings=False)
+    with pytest.raises(AssertionError, match="no-scale"):
+        report.raise_for_faults()

@@ -1,0 +1,65 @@
+//! A report as plain text, for a terminal.
+
+use crate::diagnosis::{Finding, Report, Verdict};
+
+const WIDTH: usize = 100;
+
+pub fn report(report: &Report) -> String {
+    let verdict = Verdict::of(report, None, &[]);
+    let mut text = format!("{}: {}\n", verdict.level, verdict.headline);
+    text += &wrap(&report.verdict, "");
+    text += &findings(&report.findings);
+
+    let checked: Vec<&str> = report.checked.iter().map(|rule| rule.name()).collect();
+    text += "\n";
+    text += &wrap(&format!("Checked: {}. Passing them does not prove a model correct.", checked.join(", ")), "");
+    if !report.unchecked.is_empty() {
+        text += "Not checked:\n";
+    }
+    for unchecked in &report.unchecked {
+        text += &wrap(&format!("{}: {}", unchecked.rule, unchecked.reason), "  ");
+    }
+    text
+}
+
+/// Each after an empty line.
+pub fn findings(findings: &[Finding]) -> String {
+    findings.iter().map(finding).collect()
+}
+
+fn finding(finding: &Finding) -> String {
+    let id = finding.cause.map_or(finding.rule.name(), |cause| cause.name());
+    let mut text = format!("\n{}[{id}]: {}\n", finding.severity, finding.title());
+    if let Some(module) = &finding.module {
+        text += &format!("  in {}\n", printable(module));
+    }
+    if let Some(source) = &finding.source {
+        text += &format!("  at {}:{}\n", printable(&source.file), source.line);
+        if !source.code.is_empty() {
+            text += &format!("     {}\n", printable(&source.code));
+        }
+    }
+    text += &wrap(&finding.message, "  ");
+    text += &wrap(&finding.advice, "  ");
+    if let Some(code) = &finding.code {
+        text += &format!("  typically wrong: {}\n  right:           {}\n", code.wrong, code.right);
+    }
+    text
+}
+
+/// Names come from users' files, and a control character among them could command the terminal.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+/// Breaks a paragraph into lines, each after `indent`.
+pub fn wrap(paragraph: &str, indent: &str) -> String {
+    let mut lines: Vec<String> = Vec::new();
+    for word in printable(paragraph).split_whitespace() {
+        match lines.last_mut() {
+            Some(line) if line.chars().count() + word.chars().count() < WIDTH => *line += &format!(" {word}"),
+            _ => lines.push(format!("{indent}{word}")),
+        }
+    }
+    lines.join("\n") + "\n"
+}
