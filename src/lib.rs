@@ -30,7 +30,8 @@ mod trace;
 mod train;
 mod worker;
 
-pub use api::{Model, Trained, import_attention, train};
+pub use api::{Explanation, Model, Trained, explain, import_attention, train};
+pub use checkpoint::Roles;
 /// A mistake that a comparison can name: any that can be planted.
 pub use config::Bug as KnownBug;
 pub use config::{

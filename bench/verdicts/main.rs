@@ -2,8 +2,10 @@
 //!
 //! Every misnamed cause and false alarm is written to stderr, with its model and input. With `--all`, so is every
 //! bug that was not named. `--quick` makes a fifth as many runs, and none of a pretrained model but MiniLM.
+//! `--explain` stops after the first table.
 
 mod judge;
+mod own;
 mod scenes;
 
 use attnscope::internal::diagnosis::catalogue;
@@ -33,6 +35,10 @@ impl Group {
 }
 
 fn main() {
+    own::print_table();
+    if has_flag("--explain") {
+        return;
+    }
     let mut groups = [
         Group { name: "Untrained", models: Vec::new(), correct_runs: 8000, runs_for_each_bug: 150 },
         Group { name: "Trained here", models: scenes::trained(), correct_runs: 1500, runs_for_each_bug: 43 },

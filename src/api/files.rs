@@ -1,16 +1,26 @@
 //! Models and attention, from files and to them.
 
+use std::sync::Arc;
+
 use super::Model;
-use crate::checkpoint::{self, Checkpoint};
+use crate::checkpoint::{self, Checkpoint, Roles};
 use crate::config::Options;
 use crate::error::Result;
 use crate::formats::File;
 use crate::import::{self, ImportOptions};
 use crate::trace::Trace;
 
+/// What loading a user's own weights had to assume, and to leave out.
+#[derive(Debug, Default)]
+pub(super) struct LoadNotes {
+    assumed: Vec<String>,
+    unused: Vec<String>,
+    pub unused_in_layers: Vec<String>,
+}
+
 impl From<Checkpoint> for Model {
     fn from(checkpoint: Checkpoint) -> Self {
-        Self { encoder: checkpoint.encoder, tokenizer: checkpoint.tokenizer }
+        Self::loaded(checkpoint, &Options::default())
     }
 }
 
@@ -19,7 +29,30 @@ impl Model {
     ///
     /// The options give what the files cannot say, such as `heads`, and may change anything but the weights' shapes.
     pub fn load(files: &[File], options: &Options) -> Result<Self> {
-        checkpoint::load(files, options, None).map(Self::from)
+        Self::load_with_roles(files, options, &Roles::new())
+    }
+
+    /// The same, with the roles of those of your own tensors whose names and shapes leave a choice.
+    pub fn load_with_roles(files: &[File], options: &Options, roles: &Roles) -> Result<Self> {
+        Ok(Self::loaded(checkpoint::load(files, options, Some(roles))?, options))
+    }
+
+    /// What the options have settled is no longer assumed.
+    pub(super) fn loaded(checkpoint: Checkpoint, options: &Options) -> Self {
+        let Checkpoint { encoder, tokenizer, mut assumed, unused, unused_in_layers } = checkpoint;
+        let settled = serde_json::json!(options);
+        assumed.retain(|field| settled.get(field).is_none());
+        Self { encoder, tokenizer, notes: Arc::new(LoadNotes { assumed, unused, unused_in_layers }) }
+    }
+
+    /// What neither your weights nor the options said: config fields, and "qkv", "segments" or "roles".
+    pub fn assumed(&self) -> &[String] {
+        &self.notes.assumed
+    }
+
+    /// The tensors of your weights that play no part. If any lies inside a layer, every report warns of it.
+    pub fn unused(&self) -> &[String] {
+        &self.notes.unused
     }
 
     /// The files that [`load`](Self::load) makes the same model from.

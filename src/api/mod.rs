@@ -2,11 +2,15 @@
 
 mod answers;
 pub mod dropped;
+pub mod explain;
 mod files;
 mod training;
 
+pub use explain::{Explanation, explain};
 pub use files::import_attention;
 pub use training::{Trained, train};
+
+use std::sync::Arc;
 
 use crate::config::{Config, Options};
 use crate::diagnosis::catalogue;
@@ -21,6 +25,7 @@ use crate::trace::{Decoding, Remark, RunOptions, Trace};
 pub struct Model {
     pub(crate) encoder: Encoder,
     pub(crate) tokenizer: Tokenizer,
+    notes: Arc<files::LoadNotes>,
 }
 
 impl Model {
@@ -31,7 +36,7 @@ impl Model {
 
     /// A fresh or trained encoder, with the tokenizer that its config implies.
     pub(crate) fn made_here(encoder: Encoder) -> Self {
-        Self { tokenizer: Tokenizer::for_config(&encoder.config), encoder }
+        Self { tokenizer: Tokenizer::for_config(&encoder.config), encoder, notes: Arc::default() }
     }
 
     /// What the model computes, with every default filled in.
@@ -57,6 +62,9 @@ impl Model {
         let extras = &self.config().extras;
         if decoding.is_none() && (extras.decoder.is_some() || extras.why_no_decoder.is_some()) {
             trace.remarks.push(Remark::DecoderLeftOut { reason: extras.why_no_decoder.clone() });
+        }
+        if !self.notes.unused_in_layers.is_empty() {
+            trace.remarks.push(Remark::UnusedWeights { names: self.notes.unused_in_layers.clone() });
         }
         trace.decoding = decoding.map(Box::new);
         Ok(trace)

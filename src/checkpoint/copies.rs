@@ -9,7 +9,7 @@ const OTHER_PART: &[&str] = &["decoder", "dec", "tgt", "trg", "optimizer", "opti
 const MAIN: &[&str] = &["model", "net", "network", "module", "state", "dict", "weights", "student", "online"];
 
 /// The words of a name such as `state_dict.emaModel`, in lower case.
-fn words(name: &str) -> Vec<String> {
+pub fn words(name: &str) -> Vec<String> {
     let mut spaced = String::new();
     let mut after_lower_case = false;
     for letter in name.chars() {

@@ -22,7 +22,7 @@ mod writing;
 
 pub use loader::Loader;
 pub use locate::{beside_checkpoint, ensure_one_model, folder_name, locate};
-pub use own::{Proposal, Proposed, ROLES, Roles};
+pub use own::{OwnWeights, Proposal, Proposed, ROLES, Reading, Roles, StandIns, gather};
 pub use saved::{is_saved, is_saved_with_tokenizer, save};
 
 use crate::config::{Config, Norm, Options, Positions};
@@ -32,19 +32,22 @@ use crate::input::Tokenizer;
 use crate::model::Encoder;
 
 /// A loaded model.
+#[derive(Clone)]
 pub struct Checkpoint {
     pub encoder: Encoder,
     pub tokenizer: Tokenizer,
-    /// The config fields that the files could not say, whether or not the options did.
+    /// What the files could not say, whether or not the options did.
     pub assumed: Vec<String>,
     /// The names in a user's own weights that play no part, such as a task head's.
     pub unused: Vec<String>,
+    /// Those of them that lie inside the layers.
+    pub unused_in_layers: Vec<String>,
 }
 
 impl Checkpoint {
     /// From files that say everything.
-    fn described(encoder: Encoder, tokenizer: Tokenizer) -> Self {
-        Self { encoder, tokenizer, assumed: Vec::new(), unused: Vec::new() }
+    pub fn described(encoder: Encoder, tokenizer: Tokenizer) -> Self {
+        Self { encoder, tokenizer, assumed: Vec::new(), unused: Vec::new(), unused_in_layers: Vec::new() }
     }
 }
 
@@ -66,13 +69,19 @@ pub fn has_family_config(files: &[File]) -> bool {
 }
 
 /// Whether the files say what the model is, so that nothing has to be guessed.
-fn are_described(files: &[File]) -> bool {
+pub fn are_described(files: &[File]) -> bool {
     files.iter().any(saved::is_saved) || has_family_config(files)
 }
 
 /// Loads a model saved here, a checkpoint of a known family, or a user's own weights.
 pub fn load(files: &[File], options: &Options, roles: Option<&Roles>) -> Result<Checkpoint> {
     ensure!(!files.is_empty(), BadFile, "No files were given.");
+    let has_roles = roles.is_some_and(|roles| !roles.is_empty());
+    ensure!(
+        !has_roles || !are_described(files),
+        InvalidConfig,
+        "These files say what each tensor is, so they take no roles."
+    );
     if let Some(file) = files.iter().find(|file| saved::is_saved(file)) {
         return saved::open(file, options);
     }
@@ -105,9 +114,9 @@ fn other_format(files: &[File]) -> Option<Error> {
     None
 }
 
-/// A role for each tensor of a layer, for the user to confirm; None if the names are known.
+/// A role for each tensor of a layer, for the user to check. None if the files say what the model is.
 pub fn propose(files: &[File]) -> Result<Option<Proposal>> {
-    if are_described(files) { Ok(None) } else { own::propose(files) }
+    if are_described(files) { Ok(None) } else { own::propose(files).map(Some) }
 }
 
 /// `found` with the options on top, which may change anything but the shapes of the weights.

@@ -126,7 +126,8 @@ fn a_range_is_enough_only_when_it_was_announced_and_is_whole() {
 fn proposed_roles_give_the_same_layers_as_known_names() {
     let unknown = fixture("own/unknown_names.safetensors");
     let known = fixture("own/legacy.pth");
-    assert_eq!(propose(&known), Ok(None));
+    assert!(propose(&known).unwrap().unwrap().is_certain);
+    assert_eq!(propose(&fixture("families/bert")), Ok(None));
     let proposal = propose(&unknown).unwrap().unwrap();
     let mut roles: Roles = proposal.tensors.into_iter().map(|tensor| (tensor.name, tensor.role)).collect();
     let guessed = load(&unknown, &two_heads(), Some(&roles)).unwrap().encoder;
@@ -164,8 +165,8 @@ fn roles_are_guessed_for_common_names() {
 #[test]
 fn what_a_file_cannot_say_is_listed() {
     let assumed = |name| load(&fixture(name), &two_heads(), None).unwrap().assumed.join(" ");
-    assert_eq!(assumed("own/legacy.pth"), "heads norm activation eps causal positions scaleEmbedding");
-    assert_eq!(assumed("own/javascript.json"), "norm activation eps causal");
+    assert_eq!(assumed("own/legacy.pth"), "heads norm normStyle activation eps causal positions scaleEmbedding");
+    assert_eq!(assumed("own/javascript.json"), "norm normStyle activation eps causal positions");
     assert_eq!(assumed("families/bert"), "");
 }
 

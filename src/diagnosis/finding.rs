@@ -65,6 +65,8 @@ choice! {
         NoRows = "no-rows",
         PartialRows = "partial-rows",
         CausalInDoubt = "causal-in-doubt",
+        UnusedWeights = "unused-weights",
+        FitInDoubt = "fit-in-doubt",
         Saturated = "saturated",
         ScoreScale = "score-scale",
         Residual = "residual",
@@ -86,6 +88,7 @@ choice! {
         Truncated = "truncated",
         AxesAssumed = "axes-assumed",
         FileRead = "file-read",
+        Fitted = "fitted",
     }
 }
 
@@ -111,6 +114,8 @@ impl Rule {
             Self::NoRows
             | Self::PartialRows
             | Self::CausalInDoubt
+            | Self::UnusedWeights
+            | Self::FitInDoubt
             | Self::Saturated
             | Self::ScoreScale
             | Self::Residual
@@ -131,7 +136,8 @@ impl Rule {
             | Self::UnknownTokens
             | Self::Truncated
             | Self::AxesAssumed
-            | Self::FileRead => Severity::Note,
+            | Self::FileRead
+            | Self::Fitted => Severity::Note,
         }
     }
 }

@@ -7,6 +7,7 @@ mod compare;
 mod coverage;
 mod evidence;
 mod experiments;
+pub mod explain;
 mod finding;
 mod layer;
 mod rows;
@@ -73,7 +74,7 @@ impl Trace {
         for remark in self.remarks.iter().filter_map(wording::remarks::finding) {
             // A fault that was found in the same maps may well be what raised the doubt.
             let is_explained = findings.iter().any(|other| other.site == remark.site && other.cause.is_some());
-            if !(remark.is_fault() && is_explained) {
+            if !(remark.rule == Rule::CausalInDoubt && is_explained) {
                 findings.push(remark);
             }
         }

@@ -57,6 +57,12 @@ impl Block {
         (y, Activations { attention, cross, feed_forward })
     }
 
+    /// Q, K and V side by side, which is all that the layer's maps depend on.
+    pub fn project(&self, x: &Matrix, pass: &Pass) -> Matrix {
+        let normed = self.attention.normed_input(x, pass);
+        self.attention.sublayer.qkv.forward(normed.as_ref().unwrap_or(x), pass.weights)
+    }
+
     /// From dy to dx, adding to the parameters' gradients on the way. Only an encoder's layer has this.
     pub fn backward(&self, kept: &Activations, dy: Matrix, pass: &Pass, gradients: &mut Gradients) -> Matrix {
         debug_assert!(self.cross.is_none());

@@ -16,7 +16,7 @@ use crate::kernel::{Matrix, parallel};
 pub struct SelfAttention {
     spec: LayerSpec,
     /// Query, key and value side by side.
-    qkv: Linear,
+    pub qkv: Linear,
     projections: Projections,
     bias: Option<BiasTable>,
     pub output: Linear,

@@ -31,12 +31,13 @@ impl Masks {
         match self.padding {
             PaddingMask::Applied | PaddingMask::Unguarded | PaddingMask::Tiled => scores[real..].fill(HIDDEN),
             PaddingMask::Inverted => scores[..real].fill(HIDDEN),
-            PaddingMask::FilledWithZero => scores[real..].fill(0.0),
+            PaddingMask::FilledWithZero | PaddingMask::BothFilledWithZero => scores[real..].fill(0.0),
             PaddingMask::Forgotten | PaddingMask::OnQueries => {}
         }
+        let later_fill = if self.padding == PaddingMask::BothFilledWithZero { 0.0 } else { HIDDEN };
         match self.triangle {
             Triangle::Neither => {}
-            Triangle::Later => scores[cells_before(query + 1, keys, count)..].fill(HIDDEN),
+            Triangle::Later => scores[cells_before(query + 1, keys, count)..].fill(later_fill),
             Triangle::Earlier => scores[..cells_before(query, keys, count)].fill(HIDDEN),
         }
         if query >= self.real_queries {

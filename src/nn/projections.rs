@@ -71,11 +71,18 @@ impl Projections {
     pub fn forward(&self, qkv: &Matrix, index: HeadIndex, pass: &Pass) -> [Matrix; 3] {
         let key_index = self.key_index(index, pass);
         let q = self.compared(&self.queries, qkv, index, pass);
+        let wiring = pass.wiring_of(&self.spec);
         let mut k = match &self.keys {
-            Some(keys) => self.compared(keys, qkv, key_index, pass),
+            Some(keys) => split(qkv, keys.columns, key_index, &self.spec, pass),
             None => lsh::unit_rows(&q),
         };
         let mut v = split(qkv, self.values, key_index, &self.spec, pass);
+        if wiring.keys_values_swapped {
+            std::mem::swap(&mut k, &mut v);
+        }
+        if let Some(keys) = &self.keys {
+            k = self.prepared(keys, k, pass);
+        }
         if let (Some(past), Some(keys)) = (pass.past, &self.keys) {
             let earlier = &past.qkv[self.spec.index];
             k = keys.columns.cut(earlier, 0..earlier.rows, key_index.head).followed_by(&k);
@@ -85,11 +92,6 @@ impl Projections {
             let length = pass.sequences.lengths[index.item];
             k = linformer.keys.forward(&k, length, pass.weights);
             v = linformer.values.forward(&v, length, pass.weights);
-        }
-
-        let wiring = pass.wiring_of(&self.spec);
-        if wiring.keys_values_swapped {
-            std::mem::swap(&mut k, &mut v);
         }
         if wiring.key_reshaped {
             k = View::new(&k.data, k.cols, k.rows).transpose().to_matrix();
@@ -143,7 +145,11 @@ impl Projections {
 
     /// rotate(norm(split(qkv)))
     fn compared(&self, part: &Compared, qkv: &Matrix, index: HeadIndex, pass: &Pass) -> Matrix {
-        let mut x = split(qkv, part.columns, index, &self.spec, pass);
+        self.prepared(part, split(qkv, part.columns, index, &self.spec, pass), pass)
+    }
+
+    /// One head's queries or keys after their norm and their rotation.
+    fn prepared(&self, part: &Compared, mut x: Matrix, pass: &Pass) -> Matrix {
         if let Some(norm) = &part.norm {
             x = norm.forward(&x, pass.weights);
         }

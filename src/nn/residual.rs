@@ -63,6 +63,12 @@ impl<F: Sublayer> Residual<F> {
         self.norm.as_ref().filter(|_| self.spec.norm_place == place)
     }
 
+    /// LN(x), if the norm comes first.
+    pub fn normed_input(&self, x: &Matrix, pass: &Pass) -> Option<Matrix> {
+        let axis = pass.wiring_of(&self.spec).norm;
+        self.norm_at(Norm::Pre).map(|norm| norm.forward_along(axis, x, pass))
+    }
+
     /// `block_input` is given where it is not `x`. Only a planted bug reads it.
     pub fn forward(
         &self,
@@ -71,7 +77,7 @@ impl<F: Sublayer> Residual<F> {
         pass: &Pass,
     ) -> (Matrix, ResidualActivations<F::Activations>) {
         let wiring = pass.wiring_of(&self.spec);
-        let normed = self.norm_at(Norm::Pre).map(|norm| norm.forward_along(wiring.norm, &x, pass));
+        let normed = self.normed_input(&x, pass);
         let (mut branch, sublayer) = self.sublayer.forward(normed.as_ref().unwrap_or(&x), pass);
         if let Some(scale) = &self.scale {
             scale.forward(&mut branch, pass.weights);
@@ -83,6 +89,8 @@ impl<F: Sublayer> Residual<F> {
             ResidualPath::SublayerInput => Some(&x),
             ResidualPath::BlockInput => block_input.or(Some(&x)),
             ResidualPath::LeftOut => None,
+            ResidualPath::LeftOutAroundAttention => block_input.is_some().then_some(&x),
+            ResidualPath::LeftOutAroundFeedForward => block_input.is_none().then_some(&x),
         };
         if let Some(skipping) = skipping {
             add_scaled(&mut sum.data, self.spec.residual_weight, &skipping.data);

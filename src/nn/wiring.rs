@@ -91,6 +91,8 @@ pub enum ResidualPath {
     SublayerInput,
     BlockInput,
     LeftOut,
+    LeftOutAroundAttention,
+    LeftOutAroundFeedForward,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -107,6 +109,8 @@ pub enum PaddingMask {
     Tiled,
     /// Masked scores become 0, and not −∞.
     FilledWithZero,
+    /// So do those that the causal mask hides.
+    BothFilledWithZero,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

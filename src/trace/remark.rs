@@ -77,6 +77,10 @@ pub enum Remark {
     DecoderLooksAhead {
         site: SiteKind,
     },
+    /// Parameters inside a user's layers that play no part here.
+    UnusedWeights {
+        names: Vec<String>,
+    },
     /// The encoder of an encoder-decoder is causal.
     EncoderIsCausal,
 }

@@ -185,19 +185,21 @@ pub fn describe_weights(
     beside: &[String],
 ) -> Result<(OpenedWeights, Option<Model>)> {
     let proposal = checkpoint::propose(files)?;
-    let roles = roles.cloned().or_else(|| proposal.as_ref().map(Proposal::roles));
+    let open_choice = proposal.as_ref().filter(|proposal| !proposal.is_certain);
+    let roles = roles.cloned().or_else(|| open_choice.map(Proposal::roles));
     let mut loaded = checkpoint::load(files, &Options::default(), roles.as_ref());
-    let needs_heads = matches!(loaded, Err(Error::MissingOption(_))) || (loaded.is_err() && proposal.is_some());
+    let needs_heads = matches!(loaded, Err(Error::MissingOption(_))) || (loaded.is_err() && roles.is_some());
     if needs_heads {
-        // One head fits any width, which is enough to learn the rest and to offer the right choices.
-        let one_head = Options { heads: Some(1), ..Options::default() };
-        loaded = checkpoint::load(files, &one_head, roles.as_ref());
+        // Any number that fits is enough to learn the rest and to offer the right choices.
+        let fewest = proposal.as_ref().and_then(|proposal| proposal.head_counts.first().copied());
+        let fewest_heads = Options { heads: fewest.or(Some(1)), ..Options::default() };
+        loaded = checkpoint::load(files, &fewest_heads, roles.as_ref());
     }
 
     let mut opened = OpenedWeights { name: names(files), needs_heads, proposal, ..OpenedWeights::default() };
     let checkpoint = match loaded {
         Ok(checkpoint) => checkpoint,
-        Err(error) if opened.proposal.is_some() => {
+        Err(error) if roles.is_some() => {
             opened.fault_of_roles = Some(error.to_string());
             return Ok((opened, None));
         }

@@ -7,6 +7,7 @@ mod checkpoints;
 mod damage;
 mod decoders;
 mod dropped;
+mod explain;
 mod families;
 mod large_models;
 mod pretrained;

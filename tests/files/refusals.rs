@@ -1,6 +1,6 @@
 //! Models that must not load, and what is said about them.
 
-use attnscope::{File, Model, Options, Result};
+use attnscope::{File, Input, Model, Options, Positions, Result, Rule, RunOptions};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -112,6 +112,21 @@ fn no_tensor_of_a_layer_is_left_out_or_left_over() {
     assert_refused(without("gamma2", 0), "bad-file", &["feed_forward_norm.weight"]);
     let with = |name: &str| tutorial_with(|_, layer| _ = layer.insert(name.into(), json!([1, 2])));
     assert_refused(with("b2"), "bad-file", &["b2", "shape"]);
-    assert_refused(with("temperature"), "unsupported", &["temperature"]);
-    assert_refused(with("inv_freq"), "unsupported", &["rotary"]);
+    assert_refused(with("relative_bias"), "unsupported", &["relative position bias"]);
+    assert_eq!(with("inv_freq").unwrap().config().positions, Positions::Rotary);
+}
+
+#[test]
+fn an_unused_tensor_inside_a_layer_is_a_warning() {
+    let rules = |model: Model| {
+        let width = model.config().d_model;
+        let vectors: Vec<f32> = (0..2 * width).map(|index| (index as f32).sin()).collect();
+        let trace = model.run(&Input::vectors(vectors, [1, 2, width]), &RunOptions::default()).unwrap();
+        alarms(&trace).iter().map(|finding| finding.rule).collect::<Vec<_>>()
+    };
+    let extra =
+        tutorial_with(|index, layer| _ = (index == 1).then(|| layer.insert("temperature".into(), json!([1, 2]))));
+    assert_eq!(extra.as_ref().unwrap().unused(), ["1.temperature"]);
+    assert_eq!(rules(extra.unwrap()), [Rule::UnusedWeights]);
+    assert_eq!(rules(tutorial_with(|_, _| ()).unwrap()), []);
 }

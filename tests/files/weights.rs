@@ -1,6 +1,6 @@
 //! Small encoders in every layout, against PyTorch's results.
 
-use attnscope::{File, Input, Model, Options, RunOptions};
+use attnscope::{Activation, File, Input, Model, Options, RunOptions};
 use serde_json::Value;
 
 use crate::support::*;
@@ -35,10 +35,7 @@ fn check(files: &[File], case: &Value) {
 fn check_folder(folder: &str) {
     for case in json::<Vec<Value>>(&format!("{folder}/cases.json")) {
         let files = fixture(&format!("{folder}/{}", case["file"].as_str().unwrap()));
-        match case.get("needsRoles") {
-            Some(_) => assert_refused(Model::load(&files, &parse(&case["options"])), "missing-option", &["roles"]),
-            None => check(&files, &case),
-        }
+        check(&files, &case);
     }
 }
 
@@ -59,9 +56,9 @@ fn saved_modules_and_training_checkpoints_match_pytorch() {
 
 #[test]
 fn a_saved_modules_activation_is_followed_or_refused() {
-    for name in ["trained/silu_module.pt", "trained/silu_function.pt"] {
-        assert_refused(Model::load(&fixture(name), &Options::default()), "unsupported", &["activation", "torch.nn."]);
-    }
+    let load = |name| Model::load(&fixture(name), &Options::default());
+    assert_eq!(load("trained/silu_module.pt").unwrap().config().activation, Activation::Silu);
+    assert_refused(load("trained/mish_function.pt"), "unsupported", &["activation", "torch.nn."]);
 }
 
 #[test]

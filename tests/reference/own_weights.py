@@ -122,7 +122,7 @@ def derived(x: Tensor) -> list[dict[str, object]]:
     save_file(renamed(layers, "blocks.", modules), FOLDER / "unknown_names.safetensors")
     return [
         case("legacy.pth", run(table[IDS] * math.sqrt(WIDTH) + sinusoids(TOKENS), layers), heads=HEADS),
-        case("unknown_names.safetensors", run(x, layers), x, heads=HEADS) | {"needsRoles": True},
+        case("unknown_names.safetensors", run(x, layers), x, heads=HEADS),
     ]
 
 

@@ -34,7 +34,7 @@ def modules(x: Tensor) -> list[dict[str, object]]:
         torch.save(stack, FOLDER / name)
         cases.append(case(name, run_torch(x, list(stack.layers)), x))
     torch.save(encoder(activation=nn.SiLU()), FOLDER / "silu_module.pt")
-    torch.save(encoder(activation=nn.functional.silu), FOLDER / "silu_function.pt")
+    torch.save(encoder(activation=nn.functional.mish), FOLDER / "mish_function.pt")
     return cases
 
 

@@ -8,6 +8,7 @@ import {
   failure,
   optionFields,
   plainOptions,
+  plainRoles,
   refuseUnknown,
 } from "./arguments.js";
 import { acquire, release, withMemory } from "./memory.js";
@@ -28,6 +29,7 @@ import { start } from "./site/engine.js";
 /** @typedef {Omit<Wasm.Comparison, "findings"> & { findings: Finding[], halfPrecision: boolean }} Comparison */
 /** @typedef {Wasm.Step} Step */
 /** @typedef {Wasm.Prediction} Prediction */
+/** @typedef {Record<string, string>} Roles From a tensor's or a module's name to what it is for. */
 /** @typedef {Record<string, Uint8Array | ArrayBuffer | Blob | string>} Files */
 
 /**
@@ -221,6 +223,8 @@ export class Model {
     this.#handle = handle;
     /** @readonly */
     this.config = /** @type {Config} */ (handle.config());
+    /** @readonly What neither your own weights nor the options said. */ this.assumed = handle.assumed();
+    /** @readonly The tensors of your own weights that play no part. */ this.unused = handle.unused();
   }
 
   /**
@@ -236,13 +240,15 @@ export class Model {
   /**
    * A checkpoint, a saved model or bare weights.
    * @param {Files} files
-   * @param {Options} [options] What the files cannot say, such as `heads`.
+   * @param {Options & { roles?: Roles }} [options] What the files cannot say, such as `heads`.
    */
   static async load(files, options) {
     const contents = checkedFiles(files);
-    const config = plainOptions(optionFields(options));
+    const { roles, ...rest } = optionFields(options);
+    const config = plainOptions(rest);
+    const given = plainRoles(roles);
     const engine = await startOnce();
-    return new Model(await acquire(started, () => engine.ModelHandle.load(contents, config)));
+    return new Model(await acquire(started, () => engine.ModelHandle.load(contents, config, given)));
   }
 
   /**
@@ -317,6 +323,40 @@ export async function importAttention(files, options) {
   const settings = plainOptions(optionFields(options));
   const engine = await startOnce();
   return new Trace(await acquire(started, () => engine.TraceHandle.import(contents, settings)));
+}
+
+/**
+ * How an encoder is built, and what is wrong with it.
+ * @typedef {object} Explanation
+ * @property {boolean} agrees Whether a correct encoder with these weights gives your numbers.
+ * @property {Cause} [bug] If not, the cause that reproduces them.
+ * @property {Cause[]} alternatives Other causes that give the same numbers.
+ * @property {number} [layer] The first layer that makes the mistake or, if there is no `bug`, the first that differs.
+ * @property {Options & { roles?: Roles }} fitted What was worked out, as options for `Model.load`.
+ * @property {Wasm.Level} level
+ * @property {string} headline The answer in a few words.
+ * @property {string} verdict What it rests on.
+ * @property {Finding[]} findings
+ * @property {Model} model The weights as a correct encoder of the fitted kind.
+ */
+
+/**
+ * Explains weights, an input and the attention that they gave, which are told apart by their contents.
+ * @param {Files} files
+ * @param {Options & { roles?: Roles, onProgress?: (progress: { share: number, activity: string }) => void, signal?: AbortSignal }} [options]
+ *   Config fields are fixed, and those left out are fitted.
+ * @returns {Promise<Explanation>}
+ */
+export async function explain(files, options) {
+  const contents = checkedFiles(files);
+  const { roles, onProgress, signal, ...rest } = optionFields(options);
+  const config = plainOptions(rest);
+  const given = plainRoles(roles);
+  const callback = checkedCallback(onProgress, "onProgress");
+  const stop = checkedSignal(signal);
+  const engine = await startOnce();
+  const result = await acquire(started, () => engine.explain(contents, config, given, callback, stop));
+  return /** @type {Explanation} */ ({ ...result, model: new Model(result.model) });
 }
 
 /**

@@ -133,6 +133,9 @@ export const optionFields = (options) => fieldsOf(options, "The options", "inval
 /** @param {Fields} fields */
 export const plainOptions = (fields) => plain(fields, "invalid-config");
 
+/** @param {unknown} roles */
+export const plainRoles = (roles) => plainOptions(fieldsOf(roles, "roles", "invalid-config"));
+
 /** @param {unknown} signal */
 export function checkedSignal(signal) {
   if (isAbsent(signal)) return undefined;

@@ -1,199 +1,212 @@
-//! Makes an encoder from a stack whose roles are settled.
+//! Makes an encoder from one reading of a user's weights.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
-use super::outer::{self, Outer};
-use super::roles::{self, PROJECTIONS, Roles, module_of};
-use super::stack::{Stack, parent};
+use super::modules::{is_bare, is_buffer};
+use super::reading::Reading;
+use super::roles::{self, SEGMENTS};
+use super::sizes::{Sizes, with_role};
 use super::stated::Stated;
-use crate::checkpoint::plan::{Target, layer_slot, squeezed};
-use crate::checkpoint::{Checkpoint, overridden, unsupported};
-use crate::config::{Config, Norm, NormStyle, Options, Positions, Preset};
+use super::{OwnWeights, fill, names, outer};
+use crate::checkpoint::plan::Target;
+use crate::checkpoint::{Checkpoint, overridden};
+use crate::config::{Activation, Config, Norm, NormStyle, Options, Positions, Preset};
 use crate::error::{Result, ensure, fail};
-use crate::formats::{Contents, Tensor};
+use crate::formats::Tensor;
 use crate::input::Tokenizer;
+use crate::kernel::Matrix;
 use crate::limits;
 use crate::model::Encoder;
-use crate::nn::Role;
 
-/// The weight of a linear layer, as the file stores it.
-struct Matrix<'t> {
-    tensor: &'t Tensor<'t>,
-    rows: usize,
-    cols: usize,
+/// Tables that the file does not hold, since the user's code computes them or is given their rows.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct StandIns<'a> {
+    pub embedding: Option<&'a Matrix>,
+    pub positions: Option<&'a Matrix>,
 }
 
 /// Everything that has been found out about a user's weights.
-struct Found<'t> {
-    stack: &'t Stack<'t>,
-    roles: &'t Roles,
-    outer: Outer<'t>,
+struct Found<'a> {
+    weights: &'a OwnWeights<'a>,
+    reading: &'a Reading,
+    stand_ins: StandIns<'a>,
     stated: Stated,
-    /// Attention's output projection, which shows the model's width.
-    output: Matrix<'t>,
-    /// The feed-forward network's first matrix.
-    up: Matrix<'t>,
-    is_json: bool,
+    sizes: Sizes,
+    has_final_norm: bool,
 }
 
-pub fn build(
-    contents: &Contents,
-    stack: &Stack,
-    roles: &Roles,
-    options: &Options,
-    is_json: bool,
-) -> Result<Checkpoint> {
-    check_roles(roles)?;
-    let output = matrix(stack, roles, "output.weight")?;
-    if output.rows != output.cols {
-        let name = &output.tensor.name;
-        return Err(unsupported(format!("{name} is not square: the heads together are not d_model wide")));
-    }
-    let mut found = Found {
-        stack,
-        roles,
-        outer: Outer::find(&contents.tensors, stack, output.rows),
-        stated: Stated::read(contents, stack, options)?,
-        output,
-        up: matrix(stack, roles, "up.weight")?,
-        is_json,
+pub fn build(weights: &OwnWeights, reading: &Reading, options: &Options, stand_ins: StandIns) -> Result<Checkpoint> {
+    reading.check()?;
+    let stack = &weights.stack;
+    stack.check_roles(&reading.layer)?;
+    let is_doubtful = outer::final_norm_is_doubtful(&reading.outer, stack);
+    let is_declined = is_doubtful && options.final_norm == Some(false);
+    let found = Found {
+        weights,
+        reading,
+        stand_ins,
+        stated: Stated::read(&weights.gathered.contents, stack, options)?,
+        sizes: Sizes::of(stack.fullest(), &reading.layer)?,
+        has_final_norm: roles::has(&reading.outer, "final_norm", "weight") && !is_declined,
     };
-    let assumed = found.assumed();
-    if found.final_norm_is_doubtful() && options.final_norm == Some(false) {
-        found.outer.final_norm = None;
-    }
 
     let config = overridden(found.config(options)?, options)?;
     let mut encoder = Encoder::blank(config)?;
-    set_gains_to_one(&mut encoder);
-    found.fill_layers(&mut encoder)?;
-    found.fill_outer(&mut encoder)?;
-    Ok(Checkpoint { encoder, tokenizer: Tokenizer::Absent, assumed, unused: found.unused(contents) })
+    fill::identities(&mut encoder, &reading.layer);
+    for (index, layer) in stack.layers.values().enumerate() {
+        fill::layer(&mut encoder, index, layer, &reading.layer, &found.sizes)?;
+    }
+    let used_outside = found.fill_outer(&mut encoder)?;
+    let unused_in_layers = found.unused_in_layers();
+    let unused = found.unused(&used_outside, &unused_in_layers);
+    let assumed = found.assumed(&encoder.config, is_doubtful);
+    Ok(Checkpoint { encoder, tokenizer: Tokenizer::Absent, assumed, unused, unused_in_layers })
 }
 
-fn check_roles(roles: &Roles) -> Result<()> {
-    if let Some(module) = roles::first_missing(roles) {
-        fail!(BadFile, "its layers have no tensor for {module}.weight.");
-    }
-    for part in ["weight", "bias"] {
-        let is_fused = roles::has(roles, "qkv", part);
-        let is_separate = PROJECTIONS.iter().any(|module| roles::has(roles, module, part));
-        ensure!(
-            !(is_fused && is_separate),
-            InvalidConfig,
-            "qkv.{part} stands for query, key and value, so they cannot be given too."
-        );
-    }
-    Ok(())
-}
-
-/// The matrix that has a role in the stack's fullest layer.
-fn matrix<'t>(stack: &Stack<'t>, roles: &Roles, role: &str) -> Result<Matrix<'t>> {
-    let has_role = |name: &str| roles.get(name).is_some_and(|its_role| its_role == role);
-    let Some(&(_, tensor)) = stack.fullest().iter().find(|(name, _)| has_role(name)) else {
-        fail!(BadFile, "its layers have no tensor for {role}.")
-    };
-    match tensor.shape[..] {
-        [rows, cols] | [rows, cols, 1] if tensor.len() > 0 => Ok(Matrix { tensor, rows, cols }),
-        _ => fail!(BadFile, "{} has shape {:?}, and {role} is a matrix.", tensor.name, tensor.shape),
-    }
-}
-
-/// PyTorch's modules call it `weight` and store outputs × inputs; a bare `Wq` is used as `x @ Wq`.
-fn is_bare(tensor: &Tensor) -> bool {
-    !tensor.name.ends_with("weight")
-}
-
-/// What a layer leaves out is an identity: a gain of one, a bias of zero.
-fn set_gains_to_one(encoder: &mut Encoder) {
-    for slot in encoder.parts.layout.slots.clone() {
-        if slot.role == Role::Gain {
-            let ones = vec![1.0; slot.len()];
-            Target::new(slot).write(encoder, 0, &ones);
-        }
-    }
-}
-
-impl Found<'_> {
-    fn d_model(&self) -> usize {
-        self.output.rows
+impl<'a> Found<'a> {
+    fn outer(&self, role: &str) -> Option<&'a Tensor<'a>> {
+        let (name, _) = self.reading.outer.iter().find(|(_, its_role)| *its_role == role)?;
+        self.weights.gathered.contents.tensors.iter().find(|tensor| tensor.name == *name)
     }
 
-    /// Only a `norm` beside the layers is sure to follow them.
-    fn final_norm_is_doubtful(&self) -> bool {
-        let sure_name = format!("{}norm", parent(self.stack.prefix));
-        self.outer.final_norm.is_some_and(|norm| module_of(&norm.gain.name) != sure_name)
+    /// The table of segments, and its row for the first sentence.
+    fn segments(&self) -> Option<(&'a Tensor<'a>, usize)> {
+        SEGMENTS.iter().enumerate().find_map(|(first, role)| Some((self.outer(role)?, first)))
     }
 
-    /// The config fields that the file does not settle.
-    fn assumed(&self) -> Vec<String> {
-        let has_embedding = self.outer.embedding.is_some();
+    fn has(&self, module: &str, part: &str) -> bool {
+        roles::has(&self.reading.layer, module, part)
+    }
+
+    /// What the file does not settle: config fields, "qkv" for the order of a fused projection's rows, and "roles".
+    fn assumed(&self, config: &Config, final_norm_is_doubtful: bool) -> Vec<String> {
+        let stated = &self.stated;
+        let layer = &self.reading.layer;
+        let is_torch_attention = layer.keys().any(|name| name.ends_with("in_proj_weight"));
+        let is_fused = layer.values().any(|role| role == "qkv.weight");
+        let has_embedding = config.vocab_size > 0;
+        // PyTorch's own attention module cannot rotate.
+        let could_have_positions = has_embedding || !is_torch_attention;
         let fields = [
-            ("heads", self.stated.heads.is_none()),
-            ("norm", self.stated.norm_first.is_none()),
-            ("activation", self.stated.activation.is_none_or(|activation| !activation.is_certain)),
-            ("eps", self.stated.eps.is_none()),
-            ("causal", true),
-            ("finalNorm", self.final_norm_is_doubtful()),
-            ("positions", has_embedding && self.outer.positions.is_none()),
-            ("scaleEmbedding", has_embedding),
+            ("heads", stated.heads.is_none() && self.sizes.head_modules.is_none()),
+            ("norm", stated.norm_first.is_none()),
+            ("normStyle", !stated.has_rms_norm && stated.eps.is_none()),
+            ("activation", stated.activation.is_none_or(|activation| !activation.is_certain)),
+            ("eps", stated.eps.is_none()),
+            ("causal", stated.causal.is_none()),
+            ("finalNorm", final_norm_is_doubtful),
+            ("positions", config.positions != Positions::Learned && could_have_positions),
+            ("scaleEmbedding", has_embedding && stated.scale_embedding.is_none()),
+            ("qkv", is_fused && !is_torch_attention),
+            ("segments", has_embedding && self.segments().is_some()),
+            ("roles", !self.weights.guess.unusual.is_empty()),
         ];
         fields.iter().filter(|(_, is_assumed)| *is_assumed).map(|&(field, _)| field.to_owned()).collect()
     }
 
-    /// The names of the tensors that play no part.
-    fn unused(&self, contents: &Contents) -> Vec<String> {
-        let mut used: HashSet<&str> = self.stack.names().collect();
-        for (_, tensor) in self.outer.parts() {
-            used.insert(&tensor.name);
+    /// The parameters inside the layers that have no role, and that the user has not said to ignore.
+    fn unused_in_layers(&self) -> Vec<String> {
+        let mut unused = Vec::new();
+        for (name, tensor) in self.weights.stack.tensors() {
+            let is_settled = self.reading.layer.contains_key(name) || self.weights.given.layer.contains_key(name);
+            if !is_settled && !is_buffer(name, tensor) {
+                unused.push(tensor.name.clone());
+            }
         }
-        let names = contents.tensors.iter().map(|tensor| &tensor.name);
-        names.filter(|name| !used.contains(name.as_str())).cloned().collect()
+        unused
+    }
+
+    /// The names of all parameters that play no part, those inside the layers first.
+    fn unused(&self, used_outside: &[&str], in_layers: &[String]) -> Vec<String> {
+        let mut accounted_for: HashSet<&str> = used_outside.iter().copied().collect();
+        for (name, tensor) in self.weights.stack.tensors() {
+            if self.reading.layer.contains_key(name) || in_layers.contains(&tensor.name) {
+                accounted_for.insert(&tensor.name);
+            }
+        }
+        let mut unused = in_layers.to_vec();
+        for tensor in &self.weights.gathered.contents.tensors {
+            if !accounted_for.contains(tensor.name.as_str()) && !is_buffer(&tensor.name, tensor) {
+                unused.push(tensor.name.clone());
+            }
+        }
+        unused.extend(self.weights.gathered.passed_over.iter().cloned());
+        unused
     }
 
     /// The config that the file gives, with the defaults of the code that such names come from.
     fn config(&self, options: &Options) -> Result<Config> {
-        let d_model = self.d_model();
-        let Some(heads) = options.heads.or(self.stated.heads) else {
-            fail!(
-                MissingOption,
-                "Weights do not say how many heads they have. Give heads, a divisor of dModel {d_model}."
-            )
-        };
         let defaults = options.preset.unwrap_or(self.likely_preset()).config();
-        let attention_modules = ["query", "key", "value", "qkv", "output"];
+        let stated = &self.stated;
         let mut config = Config {
-            d_model,
-            heads,
-            layers: self.stack.layers.len(),
-            d_ff: if self.up.cols == d_model { self.up.rows } else { self.up.cols },
+            d_model: self.sizes.d_model,
+            layers: self.weights.stack.layers.len(),
+            d_ff: self.sizes.d_ff,
             norm: self.norm(options),
-            final_norm: self.outer.final_norm.is_some(),
+            final_norm: self.has_final_norm,
             eps: defaults.eps,
             positions: defaults.positions,
-            scale_embedding: defaults.scale_embedding,
-            attention_bias: attention_modules.iter().any(|module| roles::has(self.roles, module, "bias")),
+            scale_embedding: stated.scale_embedding.unwrap_or(defaults.scale_embedding),
+            attention_bias: ["query", "key", "value", "output"].iter().any(|module| self.has(module, "bias")),
+            causal: stated.causal.unwrap_or(false),
             ..Config::default()
         };
+        self.describe_heads(&mut config, options)?;
         // The Annotated Transformer calls a norm's gain a_2.
-        if self.roles.keys().any(|name| name.ends_with("a_2")) {
+        if self.reading.layer.keys().any(|name| name.ends_with("a_2")) {
             config.norm_style = NormStyle::Annotated;
             config.eps = 1e-6;
         }
-        if let Some(eps) = self.stated.eps {
-            config.eps = eps;
+        if stated.has_rms_norm {
+            config.norm_style = NormStyle::Rms;
         }
-        if let Some(activation) = self.stated.activation {
-            config.activation = activation.kind;
+        if self.has("gate", "weight") {
+            config.extras.gated = true;
+            config.activation = Activation::Silu;
         }
+        if stated.is_rotary {
+            config.positions = Positions::Rotary;
+        }
+        config.eps = stated.eps.unwrap_or(config.eps);
+        config.rotary_base = stated.rotary_base.unwrap_or(config.rotary_base);
+        config.activation = stated.activation.map_or(config.activation, |activation| activation.kind);
         self.describe_stem(&mut config);
         Ok(config)
     }
 
+    fn describe_heads(&self, config: &mut Config, options: &Options) -> Result<()> {
+        let Sizes { d_model, inner, key_width, head_modules, .. } = self.sizes;
+        let width = if inner == d_model { format!("dModel {d_model}") } else { format!("their joint width, {inner}") };
+        let Some(heads) = options.heads.or(head_modules).or(self.stated.heads) else {
+            fail!(MissingOption, "Weights do not say how many heads they have. Give heads, a divisor of {width}.")
+        };
+        config.heads = heads;
+        if inner == d_model && key_width == inner {
+            return Ok(());
+        }
+        let queries_for_each_key = inner / key_width;
+        ensure!(inner.is_multiple_of(heads), InvalidConfig, "heads is {heads}, and must divide {width}.");
+        ensure!(
+            heads.is_multiple_of(queries_for_each_key),
+            InvalidConfig,
+            "heads is {heads}, and in these weights each key head serves {queries_for_each_key} query heads."
+        );
+        if inner != d_model {
+            config.head_width = inner / heads;
+        }
+        if queries_for_each_key > 1 {
+            config.extras.key_heads = heads / queries_for_each_key;
+        }
+        Ok(())
+    }
+
     fn likely_preset(&self) -> Preset {
-        if !is_bare(self.output.tensor) {
+        let layer = self.weights.stack.fullest();
+        let is_bare_in = |role| with_role(layer, &self.reading.layer, role).into_iter().any(is_bare);
+        if !is_bare_in("output.weight") {
             Preset::Default
-        } else if self.is_json {
+        } else if self.weights.is_json() {
             Preset::Javascript
         } else {
             Preset::Numpy
@@ -201,55 +214,67 @@ impl Found<'_> {
     }
 
     fn norm(&self, options: &Options) -> Norm {
-        let has_sublayers = self.roles.keys().any(|name| name.starts_with("sublayer."));
+        let layer = &self.reading.layer;
+        // The Annotated Transformer and Llama put the norm first, and their norms' names are their own.
+        let is_named_first =
+            |name: &String| name.starts_with("sublayer.") || names::module_of(name) == "input_layernorm";
         // With no tensors for them, the norms either have no parameters or are not there.
-        if options.norm == Some(Norm::None) && !roles::has_norms(self.roles) {
+        if options.norm == Some(Norm::None) && !roles::has_norms(layer) {
             Norm::None
-        } else if has_sublayers || self.stated.norm_first == Some(true) {
+        } else if self.stated.norm_first.unwrap_or_else(|| layer.keys().any(is_named_first)) {
             Norm::Pre
         } else {
             Norm::Post
         }
     }
 
+    /// Without an embedding there is no stem, and vectors go straight into layer 0.
     fn describe_stem(&self, config: &mut Config) {
-        let rows = |table: &Tensor| outer::rows(table, self.d_model());
-        config.vocab_size = self.outer.embedding.map_or(0, rows);
-        if let Some(table) = self.outer.positions {
-            config.positions = Positions::Learned;
-            config.max_tokens = rows(table).min(limits::TOKENS);
+        let rows = |table: &Tensor| fill::rows(table, self.sizes.d_model);
+        let stored_words = self.outer("embedding.weight").map(rows);
+        config.vocab_size = self.stand_ins.embedding.map(|table| table.rows).or(stored_words).unwrap_or(0);
+        if config.vocab_size == 0 {
+            return;
         }
-        config.extras.token_types = self.outer.types.map_or(0, rows);
-        config.extras.embedding_norm = self.outer.embedding_norm.is_some();
+        let stored_places = self.outer("positions.weight").map(rows);
+        if let Some(places) = self.stand_ins.positions.map(|table| table.rows).or(stored_places) {
+            config.positions = Positions::Learned;
+            config.max_tokens = places.min(limits::TOKENS);
+        }
+        if let Some((table, first)) = self.segments() {
+            config.extras.token_types = rows(table).saturating_sub(first).max(1);
+        }
+        config.extras.embedding_norm = self.outer("input_norm.weight").is_some();
     }
 
-    /// Whether a matrix is stored inputs × outputs.
-    fn is_transposed(&self, tensor: &Tensor) -> bool {
-        // A square matrix does not show which way it is stored. The feed-forward's usually does, for all named like it.
-        let up_shows_it = self.up.rows != self.up.cols && is_bare(tensor) == is_bare(self.up.tensor);
-        if up_shows_it { self.up.rows == self.d_model() } else { is_bare(tensor) }
-    }
-
-    fn fill_layers(&self, encoder: &mut Encoder) -> Result<()> {
-        for (layer, tensors) in self.stack.layers.values().enumerate() {
-            for &(name, tensor) in tensors {
-                let Some(role) = self.roles.get(name) else { continue };
-                let Some(slot) = layer_slot(encoder, layer, role) else { continue };
-                let is_matrix = slot.role == Role::Weight && squeezed(&tensor.shape).len() == 2;
-                let transposed = is_matrix && self.is_transposed(tensor);
-                Target { transposed, ..Target::new(slot) }.fill(encoder, tensor)?;
+    /// Returns the names of the tensors that it used.
+    fn fill_outer(&self, encoder: &mut Encoder) -> Result<Vec<&'a str>> {
+        let parts = Arc::clone(&encoder.parts);
+        let slot = |name: &str| parts.layout.slot(name).cloned();
+        let from_start = |role: &str| self.outer(role).map(|table| (table, 0));
+        let mut used = Vec::new();
+        let tables = [
+            ("tokens.embedding", self.stand_ins.embedding, from_start("embedding.weight")),
+            ("tokens.positions", self.stand_ins.positions, from_start("positions.weight")),
+            ("tokens.types", None, self.segments()),
+        ];
+        for (name, stand_in, stored) in tables {
+            let Some(slot) = slot(name) else { continue };
+            if let Some(table) = stand_in {
+                Target::new(slot).write(encoder, 0, &table.data);
+            } else if let Some((tensor, first)) = stored {
+                fill::table(encoder, slot, tensor, first)?;
+                used.push(tensor.name.as_str());
             }
         }
-        Ok(())
-    }
-
-    fn fill_outer(&self, encoder: &mut Encoder) -> Result<()> {
-        for (name, tensor) in self.outer.parts() {
-            let Some(slot) = encoder.parts.layout.slot(name).cloned() else { continue };
-            // A stored table of positions may be longer than any input.
-            let rows_after = if slot.role == Role::Table { outer::rows(tensor, slot.cols) - slot.rows } else { 0 };
-            Target { rows_after, ..Target::new(slot) }.fill(encoder, tensor)?;
+        for (norm, role) in [("tokens.norm", "input_norm"), ("final_norm", "final_norm")] {
+            for part in ["weight", "bias"] {
+                let Some(slot) = slot(&format!("{norm}.{part}")) else { continue };
+                let Some(tensor) = self.outer(&format!("{role}.{part}")) else { continue };
+                fill::norm(encoder, slot, tensor)?;
+                used.push(tensor.name.as_str());
+            }
         }
-        Ok(())
+        Ok(used)
     }
 }

@@ -1,142 +1,137 @@
-//! Guesses the roles in a layer whose names are not known: from words in the names, then from shapes, then from order.
+//! The roles of a layer's tensors, from their names, their shapes and their order.
 
 use std::collections::BTreeMap;
 
-use super::roles::{self, IGNORE, NORMS, PROJECTIONS, Roles, module_of, split};
+use super::linears::{self, Assignment, Linear};
+use super::modules::{self, Module};
+use super::names::{self, mentions, numbers};
+use super::roles::{self, BOTH_NORMS, NORMS, Roles};
 use super::stack::Layer;
-use crate::checkpoint::plan::squeezed;
 
-/// Words that suggest which projection a square matrix is.
-const HINTS: &[(&str, &[&str])] = &[
-    ("query", &["q", "query", "queries", "wq", "toq", "toqueries", "qproj"]),
-    ("key", &["k", "key", "keys", "wk", "tok", "tokeys", "kproj"]),
-    ("value", &["v", "value", "values", "wv", "tov", "tovalues", "vproj"]),
-    ("output", &["o", "out", "output", "wo", "unifyheads"]),
-];
-
-/// The weight of a linear layer.
-#[derive(Clone, Copy)]
-struct Matrix<'n> {
-    module: &'n str,
-    rows: usize,
-    cols: usize,
+#[derive(Debug, Clone)]
+pub struct Guess {
+    /// The likeliest roles. If the tensors make no whole layer, only those that their names leave no doubt about.
+    pub roles: Roles,
+    /// Other roles that are as likely.
+    pub rivals: Vec<Roles>,
+    /// Other roles that go against the usual order.
+    pub unusual: Vec<Roles>,
 }
 
-/// The role of each module so far.
-#[derive(Default)]
-struct Assigned<'n>(BTreeMap<&'n str, &'static str>);
-
-impl<'n> Assigned<'n> {
-    fn is_taken(&self, role: &str) -> bool {
-        self.0.values().any(|&taken| taken == role)
+impl Guess {
+    pub fn is_whole(&self) -> bool {
+        roles::first_missing(&self.roles).is_none()
     }
+}
 
-    /// Gives `role`, if it is still open, to the first of `candidates` that has none.
-    fn assign(&mut self, role: &'static str, candidates: impl IntoIterator<Item = &'n str>) {
-        let is_in_fused = PROJECTIONS.contains(&role) && self.is_taken("qkv");
-        if self.is_taken(role) || is_in_fused {
-            return;
+pub fn guess(layer: &Layer) -> Guess {
+    let modules = modules::of(layer);
+    let d_model = width_of(&modules);
+    let linears = linears::of(&modules, d_model);
+    let assignments = linears::assign(&linears, d_model);
+    let (norms, order_is_known) = choose_norms(&modules, d_model);
+    let with = |assignment: Option<&Assignment>, norms: &[(&'static str, &Module)]| {
+        let mut of_modules = norms.to_vec();
+        of_modules.extend(by_name_alone(&modules, assignment.is_some()));
+        if let Some(assignment) = assignment {
+            of_modules.extend(of_linears(assignment, &linears));
         }
-        if let Some(module) = candidates.into_iter().find(|module| !self.0.contains_key(module)) {
-            self.0.insert(module, role);
-        }
+        of_tensors(&of_modules)
+    };
+
+    let best = assignments.first();
+    let mut guess = Guess { roles: with(best, &norms), rivals: Vec::new(), unusual: Vec::new() };
+    for other in assignments.iter().skip(1) {
+        let list = if other.is_as_good_as(&assignments[0]) { &mut guess.rivals } else { &mut guess.unusual };
+        list.push(with(Some(other), &norms));
     }
+    if let ([(first, early), (second, late)], false) = (&norms[..], order_is_known) {
+        guess.unusual.insert(0, with(best, &[(*first, *late), (*second, *early)]));
+    }
+    guess
 }
 
-pub fn guess(layer: &Layer) -> Roles {
-    let matrices = matrices(layer);
-    let mut assigned = Assigned::default();
-    assign_attention(&mut assigned, &matrices);
-    assign_feed_forward(&mut assigned, matrices);
-    assign_norms(&mut assigned, layer);
-
-    let mut guessed = Roles::new();
-    for &(name, _) in layer {
-        let (module, part) = split(name);
-        let role = match assigned.0.get(module) {
-            Some(role) => format!("{role}.{part}"),
-            None => roles::loose(name).unwrap_or(IGNORE).to_owned(),
-        };
-        guessed.insert(name.to_owned(), role);
-    }
-    guessed
-}
-
-/// The layer's matrices but its masks, in the order of the numbers in their names.
-fn matrices<'n>(layer: &Layer<'n>) -> Vec<Matrix<'n>> {
-    let mut matrices = Vec::new();
-    for &(name, tensor) in layer {
-        let &[rows, cols] = &squeezed(&tensor.shape)[..] else { continue };
-        if tensor.element.is_float() && !mentions(name, &["mask", "tril", "bias"]) {
-            matrices.push(Matrix { module: module_of(name), rows, cols });
+/// d_model: the size that most of the layer's weights have on some axis. Of several, the least.
+fn width_of(modules: &[Module]) -> usize {
+    let mut counts: BTreeMap<usize, usize> = BTreeMap::new();
+    for mut shape in modules.iter().filter_map(|module| module.shape.clone()) {
+        shape.dedup();
+        for size in shape {
+            *counts.entry(size).or_default() += 1;
         }
     }
-    matrices.sort_by_key(|matrix| last_digit(matrix.module));
-    matrices
+    let commonest = counts.into_iter().rev().max_by_key(|&(_, count)| count);
+    commonest.map_or(0, |(size, _)| size)
 }
 
-fn assign_attention<'n>(assigned: &mut Assigned<'n>, matrices: &[Matrix<'n>]) {
-    let mut squares = Vec::new();
-    let mut three_to_one = Vec::new();
-    for &Matrix { module, rows, cols } in matrices {
-        if is_in_feed_forward(module) {
-            continue;
+fn of_linears<'m>(assignment: &Assignment, linears: &[Linear<'m>]) -> Vec<(&'static str, &'m Module)> {
+    let mut of_modules = Vec::new();
+    for &(role, index) in &assignment.roles {
+        let modules = &linears[index].modules;
+        let role = if role == "qkv" && modules.len() > 1 { roles::BY_HEAD } else { role };
+        of_modules.extend(modules.iter().map(|&module| (role, module)));
+    }
+    of_modules
+}
+
+/// The biases that stand without their weight, such as `q_bias`. If no assignment fits, the named matrices too.
+fn by_name_alone(modules: &[Module], are_matrices_assigned: bool) -> Vec<(&'static str, &Module)> {
+    let is_left = |module: &&Module| module.shape.is_none() || (module.is_matrix() && !are_matrices_assigned);
+    let left = modules.iter().filter(is_left);
+    left.filter_map(|module| Some((names::plain_role(&module.name)?, module))).collect()
+}
+
+/// The role of each norm, and whether their names say which comes first.
+fn choose_norms(modules: &[Module], d_model: usize) -> (Vec<(&'static str, &Module)>, bool) {
+    let mut norms: Vec<&Module> = modules.iter().filter(|module| module.could_be_norm(d_model)).collect();
+    if norms.iter().filter(|norm| names::is_norm(&norm.name)).count() >= 2 {
+        norms.retain(|norm| names::is_norm(&norm.name));
+    }
+    let place = |norm: &Module| (lateness(&norm.name), numbers(&norm.name));
+    norms.sort_by_key(|norm| place(norm));
+    match norms[..] {
+        [] => (Vec::new(), true),
+        [only] if place(only) == (Lateness::Unknown, Vec::new()) => (vec![(BOTH_NORMS, only)], true),
+        [only] => (vec![(NORMS[0], only)], true),
+        [first, next, ..] => {
+            let is_late = |norm: &&&Module| lateness(&norm.name) == Lateness::Second;
+            let second = norms[1..].iter().find(is_late).map_or(next, |norm| *norm);
+            (vec![(NORMS[0], first), (NORMS[1], second)], place(first) != place(second))
         }
-        if rows == cols {
-            squares.push(module);
+    }
+}
+
+/// Where in the layer a norm's name puts it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Lateness {
+    First,
+    /// That is the first norm under Post-LN, and the second under Pre-LN.
+    AfterAttention,
+    Unknown,
+    Second,
+}
+
+fn lateness(norm: &str) -> Lateness {
+    let says_after = mentions(norm, &["post", "after", "final", "output", "out", "second"]);
+    if names::is_in_feed_forward(norm) {
+        Lateness::Second
+    } else if names::is_in_attention(norm) {
+        if says_after { Lateness::AfterAttention } else { Lateness::First }
+    } else if says_after {
+        Lateness::Second
+    } else if mentions(norm, &["input", "in", "before", "first"]) {
+        Lateness::First
+    } else {
+        Lateness::Unknown
+    }
+}
+
+fn of_tensors(of_modules: &[(&str, &Module)]) -> Roles {
+    let mut roles = Roles::new();
+    for (role, module) in of_modules {
+        for (tensor, part) in &module.tensors {
+            roles.insert(tensor.clone(), format!("{role}.{}", part.name()));
         }
-        if rows == 3 * cols || cols == 3 * rows {
-            three_to_one.push(module);
-        }
     }
-    for (role, hints) in HINTS {
-        assigned.assign(role, squares.iter().copied().filter(|module| mentions(module, hints)));
-    }
-    // With fewer than four squares, query, key and value may be one matrix.
-    if squares.len() < 4 {
-        three_to_one.sort_by_key(|module| !mentions(module, &["qkv", "attn", "attention"]));
-        assigned.assign("qkv", three_to_one);
-    }
-    for role in ["query", "key", "value", "output"] {
-        assigned.assign(role, squares.iter().copied());
-    }
-}
-
-fn assign_feed_forward<'n>(assigned: &mut Assigned<'n>, mut matrices: Vec<Matrix<'n>>) {
-    matrices.sort_by_key(|&Matrix { module, rows, cols }| {
-        let sounds_second = mentions(module, &["down", "out", "output", "proj", "wo"]);
-        let sounds_first = mentions(module, &["up", "in"]);
-        // PyTorch's first matrix is the tall one, so height breaks a tie between names.
-        (last_digit(module), sounds_second && !sounds_first, rows < cols)
-    });
-    for role in ["up", "down"] {
-        assigned.assign(role, matrices.iter().map(|matrix| matrix.module));
-    }
-}
-
-fn assign_norms<'n>(assigned: &mut Assigned<'n>, layer: &Layer<'n>) {
-    let mut norms: Vec<&str> = layer.iter().map(|&(name, _)| module_of(name)).collect();
-    norms.retain(|module| module.to_lowercase().contains("norm") || mentions(module, &["ln", "n"]));
-    norms.sort_by_key(|module| {
-        let sounds_second = is_in_feed_forward(module) || mentions(module, &["final", "after", "post", "output"]);
-        let sounds_first = mentions(module, &["attn", "attention"]);
-        (last_digit(module), sounds_second, !sounds_first)
-    });
-    for role in NORMS {
-        assigned.assign(role, norms.iter().copied());
-    }
-}
-
-fn is_in_feed_forward(module: &str) -> bool {
-    mentions(module, &["mlp", "ff", "ffn", "feed", "feedforward"])
-}
-
-/// Whether one of the name's words is among `hints`.
-fn mentions(name: &str, hints: &[&str]) -> bool {
-    let mut words = name.split(|letter: char| !letter.is_ascii_alphabetic());
-    words.any(|word| hints.contains(&word.to_lowercase().as_str()))
-}
-
-fn last_digit(name: &str) -> Option<char> {
-    name.chars().rfind(char::is_ascii_digit)
+    roles
 }

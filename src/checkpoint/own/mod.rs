@@ -1,185 +1,203 @@
-//! A user's own weights, which come with no config: the sizes are read from their shapes, and the rest is assumed.
+//! A user's own weights, which come with no config. docs/own-encoder.md says what is read, and how.
+//!
+//! `stack` finds the layers, `guess` gives their tensors roles, `outer` does so for the tensors around them, and
+//! `build` makes an encoder from such a reading. What no name or shape shows is assumed, and listed.
 
 mod build;
+mod fill;
+mod foreign;
+mod gather;
 mod guess;
+mod linears;
+mod modules;
+mod names;
+mod numbering;
 mod outer;
+mod reading;
 mod roles;
+mod sizes;
 mod stack;
 mod stated;
 
+pub use build::StandIns;
+pub use gather::gather;
+pub use reading::Reading;
 pub use roles::{Proposal, Proposed, ROLES, Roles};
 
+use gather::Gathered;
+use guess::Guess;
+use sizes::Sizes;
 use stack::Stack;
+use stated::Stated;
 
-use super::copies::is_aside;
-use super::locate::depth;
-use super::{Checkpoint, names, unsupported};
+use super::Checkpoint;
+use super::families::Family;
 use crate::config::Options;
-use crate::error::{Result, ensure, fail};
+use crate::error::{Error, Result, fail};
 use crate::formats::{self, Contents, File, Tensor};
+use crate::kernel::{Matrix, dot};
 
-const CROSS_ATTENTION: &str = "cross-attention";
-
-/// Parts of names that show mathematics which the encoder does not have.
-const FOREIGN: &[(&str, &[&str])] = &[
-    ("rotary positions", &["rotary", "rope.", "inv_freq", "freqs_cis"]),
-    ("a relative position bias", &["relative", "rel_pos", "rel_bias", "alibi"]),
-    ("LayerScale", &["layer_scale", "layerscale", "ls1."]),
-    ("a gated feed-forward network", &["gate_proj", ".gate.", ".w3."]),
-    ("an added key and value", &["attn.bias_k"]),
-    (CROSS_ATTENTION, &["multihead_attn", "src_attn", "cross_attn", "crossattention"]),
-    ("a LoRA adapter", &["lora_"]),
-];
-
-/// What the files hold together.
-#[derive(Default)]
-struct Gathered<'f> {
-    contents: Contents<'f>,
-    /// The files that gave tensors, as a list for messages.
-    source: String,
-    /// Files in folders below the model's.
-    passed_over: Vec<String>,
+/// Weights whose layers have been found. They can be built under any of their readings.
+pub struct OwnWeights<'g> {
+    gathered: &'g Gathered<'g>,
+    stack: Stack<'g>,
+    guess: Guess,
+    /// The roles that the user gave.
+    given: Reading,
+    /// The readings that names, shapes and the user leave, the likeliest first. There is at least one.
+    likely: Vec<Reading>,
 }
 
-/// Reads the files, going no deeper into folders than it takes to find layers. Deeper ones are other checkpoints.
-fn gather(files: &[File]) -> Result<Gathered<'_>> {
-    let mut chosen = formats::array_files(files);
-    chosen.sort_by_key(|file| depth(&file.name));
-    let mut gathered = Gathered::default();
-    let mut holders = Vec::new();
-    for level in chosen.chunk_by(|a, b| depth(&a.name) == depth(&b.name)) {
-        if Stack::find(&gathered.contents.tensors).is_some() {
-            gathered.passed_over.extend(level.iter().map(|file| file.name.clone()));
-            continue;
-        }
-        for file in level {
-            let contents = read_weights(file)?;
-            if !contents.tensors.is_empty() || chosen.len() == 1 {
-                holders.push(file.name.as_str());
-            }
-            gathered.contents.tensors.extend(contents.tensors);
-            gathered.contents.scalars.extend(contents.scalars);
-            gathered.contents.strings.extend(contents.strings);
-            gathered.contents.code.extend(contents.code);
-        }
+impl<'g> OwnWeights<'g> {
+    pub fn open(gathered: &'g Gathered<'g>, given: Option<&Roles>) -> Result<Self> {
+        Self::open_unnamed(gathered, given).map_err(|error| error.in_file(&gathered.source))
     }
-    if holders.is_empty() {
-        if let Some(error) = super::other_format(files) {
-            return Err(error);
-        }
-        holders.extend(chosen.iter().map(|file| file.name.as_str()));
+
+    fn open_unnamed(gathered: &'g Gathered<'g>, given: Option<&Roles>) -> Result<Self> {
+        let contents = &gathered.contents;
+        let stack = find_stack(contents).map_err(|error| family_of(contents).map_or(error, lacks_config))?;
+        let guess = guess::guess(stack.fullest());
+        let given = Reading::of_given(given.unwrap_or(&Roles::new()), &stack, &contents.tensors)?;
+
+        let of_layer = reading::likely(&guess, &Roles::new(), &given).remove(0);
+        let sizes = of_layer.check().and_then(|()| Sizes::of(stack.fullest(), &of_layer.layer));
+        let outer = sizes.map(|sizes| outer::roles(&contents.tensors, &stack, sizes.d_model)).unwrap_or_default();
+        let likely = reading::likely(&guess, &outer, &given);
+        Ok(Self { gathered, stack, guess, given, likely })
     }
-    gathered.source = holders.join(", ");
-    Ok(gathered)
+
+    pub fn build(&self, reading: &Reading, options: &Options, stand_ins: StandIns) -> Result<Checkpoint> {
+        build::build(self, reading, options, stand_ins).map_err(|error| error.in_file(&self.gathered.source))
+    }
+
+    /// Every reading that is usual in some encoder, the likeliest first.
+    pub fn usual_readings(&self) -> Vec<Reading> {
+        self.with_variants(self.likely.clone())
+    }
+
+    /// The readings that go against the order of the modules' numbers.
+    pub fn unusual_readings(&self) -> Vec<Reading> {
+        let with_layer = |layer: &Roles| Reading { layer: layer.clone(), ..self.likely[0].clone() };
+        self.with_variants(self.guess.unusual.iter().map(with_layer).collect())
+    }
+
+    fn with_variants(&self, readings: Vec<Reading>) -> Vec<Reading> {
+        let is_doubtful = outer::final_norm_is_doubtful(&self.likely[0].outer, &self.stack);
+        let variants = readings.into_iter().flat_map(|reading| reading.with_variants(is_doubtful));
+        variants.filter(|reading| reading.follows(&self.given)).collect()
+    }
+
+    /// The roles that [`load`] needs to be given for this reading, beyond those that were given here.
+    pub fn roles_for(&self, reading: &Reading) -> Roles {
+        let mut roles = reading.changes_from(&self.likely[0]);
+        if self.likely.len() > 1 {
+            roles.extend(reading.layer.clone());
+        }
+        roles
+    }
+
+    /// d_model, and the width of all heads together.
+    pub fn widths(&self) -> Result<(usize, usize)> {
+        let sizes = self.sizes().map_err(|error| error.in_file(&self.gathered.source))?;
+        Ok((sizes.d_model, sizes.inner))
+    }
+
+    fn sizes(&self) -> Result<Sizes> {
+        self.likely[0].check()?;
+        Sizes::of(self.stack.fullest(), &self.likely[0].layer)
+    }
+
+    pub fn layers(&self) -> usize {
+        self.stack.layers.len()
+    }
+
+    /// Vectors through the one linear layer outside the layers that makes them `width` wide, with that layer's name.
+    pub fn project(&self, vectors: &Matrix, width: usize) -> Result<Option<(Matrix, String)>> {
+        let found = outer::projection(&self.gathered.contents.tensors, &self.stack, [width, vectors.cols]);
+        let Some((weight, bias)) = found else { return Ok(None) };
+        let matrix = Matrix::new(width, vectors.cols, weight.values()?);
+        let bias = bias.map(Tensor::values).transpose()?.unwrap_or_default();
+        let projected = Matrix::from_fn(vectors.rows, width, |row, col| {
+            dot(vectors.row(row), matrix.row(col)) + bias.get(col).unwrap_or(&0.0)
+        });
+        Ok(Some((projected, names::module_of(&weight.name))))
+    }
+
+    fn is_json(&self) -> bool {
+        formats::extension(&self.gathered.source) == "json"
+    }
+
+    /// Refuses what is likely a Hugging Face checkpoint without its config, unless something says how it is built.
+    fn refuse_family(&self, options: &Options) -> Result<()> {
+        let contents = &self.gathered.contents;
+        let Some(family) = family_of(contents) else { return Ok(()) };
+        let has_heads = options.heads.is_some() || Stated::read(contents, &self.stack, options)?.heads.is_some();
+        // nanoGPT has GPT-2's names, and stores its matrices the other way round.
+        let sizes = self.sizes();
+        let is_stored_otherwise = sizes.is_ok_and(|sizes| sizes.up_is_transposed() == Some(!family.transposed));
+        if has_heads || is_stored_otherwise { Ok(()) } else { Err(lacks_config(family).in_file(&self.gathered.source)) }
+    }
+
+    /// The error for weights that have several likely readings.
+    fn ask_for_roles(&self) -> Error {
+        let first = &self.likely[0].layer;
+        let is_open = |name: &String| self.likely.iter().any(|other| other.layer.get(name) != first.get(name));
+        let mut example = Roles::new();
+        for (name, role) in first.iter().filter(|(name, _)| is_open(name)) {
+            let module_role = role.split('.').next().unwrap_or(role);
+            example.insert(names::module_of(name), module_role.to_owned());
+        }
+        let modules: Vec<&str> = example.keys().map(String::as_str).collect();
+        Error::MissingOption(format!(
+            "{}: names and shapes do not say which of {} is which. Give roles, such as {}, or let explain find them.",
+            self.gathered.source,
+            modules.join(", "),
+            serde_json::json!(example)
+        ))
+    }
 }
 
-fn read_weights(file: &File) -> Result<Contents<'_>> {
-    let mut contents = formats::read(file)?;
-    // Beside real tensors, a list of numbers is a setting, such as a LayerNorm's shape.
-    if contents.tensors.iter().any(Tensor::is_binary) {
-        contents.tensors.retain(Tensor::is_binary);
-    }
-    Ok(contents)
+fn family_of(contents: &Contents) -> Option<&'static Family> {
+    let names: Vec<&str> = contents.tensors.iter().map(|tensor| tensor.name.as_str()).collect();
+    super::names::family_of(&names)
+}
+
+fn lacks_config(family: &Family) -> Error {
+    Error::BadFile(format!("these are {} weights, and their config.json is missing. Load them together.", family.name))
 }
 
 fn find_stack<'t>(contents: &'t Contents) -> Result<Stack<'t>> {
     let names: Vec<&str> = contents.tensors.iter().map(|tensor| tensor.name.as_str()).collect();
-    if let Some(family) = names::family_of(&names) {
-        fail!(BadFile, "these are {} weights, and their config.json is missing. Load them together.", family.name);
-    }
     let Some(stack) = Stack::find(&contents.tensors) else {
         fail!(BadFile, "no encoder layers were found. Save the model's state_dict; import attention maps as attention.")
     };
-    refuse_foreign(&names, &stack)?;
+    foreign::refuse(&names, &stack)?;
     stack.check()?;
     Ok(stack)
 }
 
-fn refuse_foreign(names: &[&str], stack: &Stack) -> Result<()> {
-    // Some encoders call their only attention module by the name that PyTorch's decoder gives its second.
-    let has_self_attention = stack.fullest().iter().any(|(name, _)| name.starts_with("self_attn"));
-    for name in names {
-        let Some(&(addition, _)) = FOREIGN.iter().find(|(_, parts)| parts.iter().any(|part| name.contains(part)))
-        else {
-            continue;
-        };
-        let is_in_encoder = name.starts_with(stack.prefix) || !is_aside(name);
-        if is_in_encoder && (addition != CROSS_ATTENTION || has_self_attention) {
-            return Err(unsupported(format!("{name} belongs to {addition}")));
-        }
-    }
-    Ok(())
-}
-
-/// The roles that the names give, and the first name that gives none or repeats one.
-fn known_roles<'t>(stack: &Stack<'t>) -> (Roles, Option<&'t str>) {
-    let mut known = Roles::new();
-    let mut first_unknown = None;
-    for &(name, _) in stack.fullest() {
-        match roles::known(name) {
-            Some(role) if !known.values().any(|taken| *taken == role) => {
-                known.insert(name.to_owned(), role);
-            }
-            _ => first_unknown = first_unknown.or(Some(name)),
-        }
-    }
-    (known, first_unknown)
-}
-
 pub fn load(files: &[File], options: &Options, roles: Option<&Roles>) -> Result<Checkpoint> {
     let gathered = gather(files)?;
-    let mut checkpoint = load_gathered(&gathered, options, roles).map_err(|error| error.in_file(&gathered.source))?;
-    checkpoint.unused.extend(gathered.passed_over);
-    Ok(checkpoint)
-}
-
-fn load_gathered(gathered: &Gathered, options: &Options, given: Option<&Roles>) -> Result<Checkpoint> {
-    let stack = find_stack(&gathered.contents)?;
-    let roles = match given {
-        Some(roles) => checked_roles(roles, &stack)?,
-        None => roles_from_names(&stack, &gathered.source)?,
-    };
-    let is_json = formats::extension(&gathered.source) == "json";
-    build::build(&gathered.contents, &stack, &roles, options, is_json)
-}
-
-fn roles_from_names(stack: &Stack, source: &str) -> Result<Roles> {
-    let (known, first_unknown) = known_roles(stack);
-    let Some(unknown) = first_unknown else { return Ok(known) };
-    if roles::is_complete(&known) {
-        return Err(unsupported(format!("each layer has {unknown} besides an encoder's usual tensors")));
+    let weights = OwnWeights::open(&gathered, roles)?;
+    weights.refuse_family(options)?;
+    if weights.likely.len() > 1 {
+        return Err(weights.ask_for_roles());
     }
-    fail!(MissingOption, "{source}: names such as {unknown} are not known, so their roles must be given.")
+    weights.build(&weights.likely[0], options, StandIns::default())
 }
 
-/// The user's roles, without the tensors to ignore.
-fn checked_roles(given: &Roles, stack: &Stack) -> Result<Roles> {
-    let mut used = Roles::new();
-    for &(name, _) in stack.fullest() {
-        let Some(role) = given.get(name) else { fail!(MissingOption, "{name} has not been given a role.") };
-        ensure!(ROLES.contains(&role.as_str()), InvalidConfig, "\"{role}\" is not a role: use {}.", ROLES.join(", "));
-        if let Some((other, _)) = used.iter().find(|&(_, taken)| taken == role) {
-            fail!(InvalidConfig, "{other} and {name} cannot both be {role}.");
-        }
-        if role != roles::IGNORE {
-            used.insert(name.to_owned(), role.clone());
-        }
-    }
-    Ok(used)
-}
-
-pub fn propose(files: &[File]) -> Result<Option<Proposal>> {
+pub fn propose(files: &[File]) -> Result<Proposal> {
     let gathered = gather(files)?;
-    let stack = find_stack(&gathered.contents).map_err(|error| error.in_file(&gathered.source))?;
-    let (known, first_unknown) = known_roles(&stack);
-    if first_unknown.is_none() {
-        return Ok(None);
-    }
-    let proposed = if roles::is_complete(&known) { known } else { guess::guess(stack.fullest()) };
+    let weights = OwnWeights::open(&gathered, None)?;
+    weights.refuse_family(&Options::default())?;
     let mut tensors = Vec::new();
-    for &(name, tensor) in stack.fullest() {
-        let role = proposed.get(name).map_or(roles::IGNORE, String::as_str);
-        tensors.push(Proposed { name: name.to_owned(), shape: tensor.shape.clone(), role: role.to_owned() });
+    for (name, tensor) in weights.stack.fullest() {
+        if !modules::is_buffer(name, tensor) {
+            let role = weights.guess.roles.get(name).map_or(roles::IGNORE, String::as_str);
+            tensors.push(Proposed { name: name.clone(), shape: tensor.shape.clone(), role: role.to_owned() });
+        }
     }
-    Ok(Some(Proposal { layers: stack.layers.len(), tensors }))
+    let is_certain = weights.guess.is_whole() && weights.likely.len() == 1;
+    let head_counts = weights.sizes().map(|sizes| sizes.head_counts()).unwrap_or_default();
+    Ok(Proposal { layers: weights.layers(), tensors, is_certain, head_counts })
 }

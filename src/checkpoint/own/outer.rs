@@ -3,59 +3,66 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use super::roles::{module_of, split};
+use super::modules::is_buffer;
+use super::names::{Part, mentions, module_of, parent, shared_path, split};
+use super::roles::Roles;
 use super::stack::Stack;
 use crate::checkpoint::copies::is_aside;
 use crate::checkpoint::plan::squeezed;
 use crate::formats::{Tensor, last_key};
 
-#[derive(Debug, Clone, Copy)]
-pub struct NormTensors<'t> {
-    pub gain: &'t Tensor<'t>,
-    pub shift: Option<&'t Tensor<'t>>,
-}
-
-#[derive(Debug, Default)]
-pub struct Outer<'t> {
-    pub embedding: Option<&'t Tensor<'t>>,
-    pub positions: Option<&'t Tensor<'t>>,
-    pub types: Option<&'t Tensor<'t>>,
-    pub embedding_norm: Option<NormTensors<'t>>,
-    pub final_norm: Option<NormTensors<'t>>,
-}
-
-/// The rows of a table, which may have axes of size 1 for broadcasting.
-pub fn rows(table: &Tensor, width: usize) -> usize {
-    table.len() / width
-}
-
-impl<'t> Outer<'t> {
-    pub fn find(tensors: &'t [Tensor<'t>], stack: &Stack, width: usize) -> Self {
-        let candidates = Candidates::new(tensors, stack, width);
-        let final_norm = candidates.norm(is_final_norm);
-        let Some(embedding) = candidates.table(is_words) else { return Self { final_norm, ..Self::default() } };
-        Self {
-            embedding: Some(embedding),
-            positions: candidates.table(is_positions),
-            types: candidates.table(is_types),
-            embedding_norm: candidates.norm(is_at_input),
-            final_norm,
+/// The likeliest role of each tensor outside the layers that has one.
+pub fn roles(tensors: &[Tensor], stack: &Stack, width: usize) -> Roles {
+    let candidates = Candidates::new(tensors, stack, width);
+    let embedding = candidates.table(is_words).or_else(|| candidates.table(could_be_words));
+    let modules = [
+        ("embedding", embedding),
+        ("positions", candidates.table(is_positions)),
+        ("segments", candidates.table(is_types)),
+        ("input_norm", candidates.norm(is_at_input)),
+        ("final_norm", candidates.norm(is_final_norm)),
+    ];
+    let mut roles = Roles::new();
+    for (role, weight) in modules {
+        let Some(weight) = weight.filter(|weight| !roles.contains_key(&weight.name)) else { continue };
+        roles.insert(weight.name.clone(), format!("{role}.weight"));
+        if let Some(bias) = bias_of(weight, tensors) {
+            roles.insert(bias.name.clone(), format!("{role}.bias"));
         }
     }
+    roles
+}
 
-    /// Each tensor that was found, with the name of the parameter that it fills.
-    pub fn parts(&self) -> Vec<(&'static str, &'t Tensor<'t>)> {
-        let all = [
-            ("tokens.embedding", self.embedding),
-            ("tokens.positions", self.positions),
-            ("tokens.types", self.types),
-            ("tokens.norm.weight", self.embedding_norm.map(|norm| norm.gain)),
-            ("tokens.norm.bias", self.embedding_norm.and_then(|norm| norm.shift)),
-            ("final_norm.weight", self.final_norm.map(|norm| norm.gain)),
-            ("final_norm.bias", self.final_norm.and_then(|norm| norm.shift)),
-        ];
-        all.into_iter().filter_map(|(name, tensor)| Some((name, tensor?))).collect()
-    }
+/// Whether the norm that is taken to follow the layers may be anywhere else. Few names leave no doubt.
+pub fn final_norm_is_doubtful(roles: &Roles, stack: &Stack) -> bool {
+    let Some((name, _)) = roles.iter().find(|(_, role)| *role == "final_norm.weight") else { return false };
+    let module = module_of(name);
+    let is_pytorchs = module == format!("{}norm", parent(&stack.prefix));
+    !is_pytorchs && !mentions(last_key(&module), &["final", "f"])
+}
+
+/// The only linear layer outside the layers that turns vectors of one width into states of another, with its bias.
+pub fn projection<'t>(
+    tensors: &'t [Tensor<'t>],
+    stack: &Stack,
+    shape: [usize; 2],
+) -> Option<(&'t Tensor<'t>, Option<&'t Tensor<'t>>)> {
+    let in_layers = names_in(stack);
+    let mut fitting = tensors
+        .iter()
+        .filter(|tensor| tensor.shape == shape && !in_layers.contains(tensor.name.as_str()) && !is_aside(&tensor.name));
+    let weight = fitting.next()?;
+    fitting.next().is_none().then(|| (weight, bias_of(weight, tensors)))
+}
+
+fn names_in<'t>(stack: &Stack<'t>) -> HashSet<&'t str> {
+    stack.tensors().map(|(_, tensor)| tensor.name.as_str()).collect()
+}
+
+fn bias_of<'t>(weight: &Tensor, tensors: &'t [Tensor<'t>]) -> Option<&'t Tensor<'t>> {
+    let wanted = (module_of(&weight.name), Part::Bias);
+    let siblings = tensors.iter().filter(|tensor| parent(&tensor.name) == parent(&weight.name));
+    siblings.into_iter().find(|tensor| tensor.name != weight.name && split(&tensor.name) == wanted)
 }
 
 /// The tensors outside the layers that are as wide as the model.
@@ -68,48 +75,37 @@ struct Candidates<'t> {
 
 impl<'t> Candidates<'t> {
     fn new(all: &'t [Tensor<'t>], stack: &Stack, width: usize) -> Self {
-        let in_layers: HashSet<&str> = stack.names().collect();
+        let in_layers = names_in(stack);
         let mut named = Vec::new();
         for tensor in all {
             let fits = tensor.element.is_float() && tensor.shape.last() == Some(&width) && tensor.len() > 0;
-            let name = &tensor.name[shared_path(&tensor.name, stack.prefix)..];
-            if fits && !in_layers.contains(tensor.name.as_str()) && !is_aside(name) {
+            let name = &tensor.name[shared_path(&tensor.name, &stack.prefix)..];
+            if fits && !in_layers.contains(tensor.name.as_str()) && !is_aside(name) && !is_buffer(name, tensor) {
                 named.push((name.to_lowercase(), tensor));
             }
         }
-        named.sort_by_key(|(_, tensor)| Reverse(shared_path(&tensor.name, stack.prefix)));
+        named.sort_by_key(|(_, tensor)| Reverse(shared_path(&tensor.name, &stack.prefix)));
         Self { named, all, width }
-    }
-
-    fn bias_of(&self, weight: &Tensor) -> Option<&'t Tensor<'t>> {
-        let module = module_of(&weight.name);
-        self.all.iter().find(|tensor| split(&tensor.name) == (module, "bias"))
     }
 
     /// The nearest table whose module's name passes the test.
     fn table(&self, test: fn(&str) -> bool) -> Option<&'t Tensor<'t>> {
         let is_table = |tensor: &Tensor| tensor.shape.len() > 1 && squeezed(&tensor.shape).len() <= 2;
-        let &(_, table) = self.named.iter().find(|(name, tensor)| is_table(tensor) && test(module_of(name)))?;
+        let &(_, table) = self.named.iter().find(|(name, tensor)| is_table(tensor) && test(&module_of(name)))?;
         // With a bias it is a linear layer.
-        self.bias_of(table).is_none().then_some(table)
+        bias_of(table, self.all).is_none().then_some(table)
     }
 
-    /// The nearest norm whose name passes the test.
-    fn norm(&self, test: fn(&str) -> bool) -> Option<NormTensors<'t>> {
-        for &(ref name, tensor) in &self.named {
+    /// The gain of the nearest norm whose name passes the test.
+    fn norm(&self, test: fn(&str) -> bool) -> Option<&'t Tensor<'t>> {
+        for (name, tensor) in &self.named {
             let (module, part) = split(name);
-            if tensor.len() == self.width && part == "weight" && is_norm(module) && test(module) {
-                return Some(NormTensors { gain: tensor, shift: self.bias_of(tensor) });
+            if tensor.len() == self.width && part == Part::Weight && is_norm(&module) && test(&module) {
+                return Some(tensor);
             }
         }
         None
     }
-}
-
-/// The length in bytes of the whole keys, each with its dot, that both names start with.
-fn shared_path(name: &str, other: &str) -> usize {
-    let pairs = name.split_inclusive('.').zip(other.split_inclusive('.'));
-    pairs.take_while(|(ours, theirs)| ours == theirs && ours.ends_with('.')).map(|(key, _)| key.len()).sum()
 }
 
 fn has_any(module: &str, parts: &[&str]) -> bool {
@@ -117,11 +113,11 @@ fn has_any(module: &str, parts: &[&str]) -> bool {
 }
 
 fn is_norm(module: &str) -> bool {
-    last_key(module).contains("norm") || last_key(module).starts_with("ln")
+    super::names::is_norm(last_key(module))
 }
 
 fn is_at_input(module: &str) -> bool {
-    has_any(module, &["emb", "input", "pre"])
+    has_any(module, &["emb", "input"]) || mentions(module, &["pre", "in"])
 }
 
 /// A norm that lies deeper belongs to a task head.
@@ -137,9 +133,17 @@ fn is_types(module: &str) -> bool {
     has_any(module, &["type", "seg"])
 }
 
+/// Whether its name says that it is neither the positions, the segments nor a task head.
+fn is_nothing_else(module: &str) -> bool {
+    let is_of_task = has_any(module, &["cls", "class", "head", "out", "proj", "prj", "linear", "fc", "generator"]);
+    !is_positions(module) && !is_types(module) && !is_of_task
+}
+
 fn is_words(module: &str) -> bool {
-    // PyTorch's language-model tutorial calls its table "encoder".
-    let is_embedding = has_any(module, &["emb", "lut", "wte", "tok"]) || module == "encoder";
-    let is_another = is_positions(module) || is_types(module) || has_any(module, &["cls", "class", "head"]);
-    is_embedding && !is_another
+    has_any(module, &["emb", "lut", "wte", "tok", "word"]) && is_nothing_else(module)
+}
+
+/// PyTorch's language-model tutorial calls its table "encoder".
+fn could_be_words(module: &str) -> bool {
+    mentions(module, &["encoder", "table", "lookup", "vocab"]) && is_nothing_else(module)
 }

@@ -1,15 +1,18 @@
-//! What each tensor of a user's layer is for, and the names that are known to say so.
+//! What each of a user's tensors can be for.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// From a tensor's name within a layer to one of [`ROLES`].
+/// From a tensor's name to its role. A layer's tensors go by their names within the layer.
 pub type Roles = BTreeMap<String, String>;
 
 pub const IGNORE: &str = "ignore";
-pub const PROJECTIONS: [&str; 3] = ["query", "key", "value"];
 pub const NORMS: [&str; 2] = ["attention_norm", "feed_forward_norm"];
+/// One norm that is used in both places.
+pub const BOTH_NORMS: &str = "both_norms";
+/// Head 0's query, key and value, then head 1's, and so on.
+pub const BY_HEAD: &str = "qkv_by_head";
 
 /// What a tensor of a layer can be. `qkv` is query, key and value stacked; `up` and `down` are the feed-forward network.
 pub const ROLES: &[&str] = &[
@@ -21,24 +24,55 @@ pub const ROLES: &[&str] = &[
     "value.bias",
     "qkv.weight",
     "qkv.bias",
+    "qkv_by_head.weight",
+    "qkv_by_head.bias",
+    "kv.weight",
+    "kv.bias",
     "output.weight",
     "output.bias",
     "attention_norm.weight",
     "attention_norm.bias",
+    "gate.weight",
+    "gate.bias",
     "up.weight",
     "up.bias",
     "down.weight",
     "down.bias",
     "feed_forward_norm.weight",
     "feed_forward_norm.bias",
+    "both_norms.weight",
+    "both_norms.bias",
     IGNORE,
 ];
 
-/// A guess at the roles in a layer whose names are not known.
+/// What a tensor outside the layers can be. `segments_from_1` is a table whose row 1 is for the first sentence.
+pub const OUTER_ROLES: &[&str] = &[
+    "embedding.weight",
+    "positions.weight",
+    "segments.weight",
+    "segments_from_1.weight",
+    "segments_from_2.weight",
+    "input_norm.weight",
+    "input_norm.bias",
+    "final_norm.weight",
+    "final_norm.bias",
+    IGNORE,
+];
+
+/// The roles of a table of segments, by the row that it starts with.
+pub const SEGMENTS: [&str; 3] = ["segments.weight", "segments_from_1.weight", "segments_from_2.weight"];
+
+/// The roles that were found in a layer, for the user to check.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Proposal {
     pub layers: usize,
     pub tensors: Vec<Proposed>,
+    /// Whether the names and shapes leave no choice, so that the weights load with no roles given.
+    #[serde(default)]
+    pub is_certain: bool,
+    /// The numbers of heads that the shapes allow. Empty if the roles make no whole layer.
+    #[serde(default)]
+    pub head_counts: Vec<usize>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -56,102 +90,47 @@ impl Proposal {
     }
 }
 
-/// How modules end in `nn.TransformerEncoder`, the Annotated Transformer and the tutorials, without case or underscores.
-const KNOWN: &[(&str, &[&str])] = &[
-    ("qkv", &["inproj"]),
-    ("query", &["linears.0", "wq"]),
-    ("key", &["linears.1", "wk"]),
-    ("value", &["linears.2", "wv"]),
-    ("output", &["linears.3", "wo", "outproj"]),
-    ("up", &["linear1", "w1"]),
-    ("down", &["linear2", "w2"]),
-    ("attention_norm", &["norm1", "sublayer.0.norm"]),
-    ("feed_forward_norm", &["norm2", "sublayer.1.norm"]),
-];
-
-/// The tutorials' vectors that have no module of their own.
-const LOOSE: &[(&str, &str)] = &[
-    ("bq", "query.bias"),
-    ("bk", "key.bias"),
-    ("bv", "value.bias"),
-    ("bo", "output.bias"),
-    ("b1", "up.bias"),
-    ("b2", "down.bias"),
-    ("gamma1", "attention_norm.weight"),
-    ("beta1", "attention_norm.bias"),
-    ("gamma2", "feed_forward_norm.weight"),
-    ("beta2", "feed_forward_norm.bias"),
-];
-
-const WEIGHT_ENDINGS: [&str; 5] = ["weight", "gamma", "a_2", "kernel", "scale"];
-const BIAS_ENDINGS: [&str; 5] = ["bias", "beta", "b_2", "shift", "offset"];
-
-/// A tensor's module, and whether it is that module's "weight" or its "bias".
-pub fn split(name: &str) -> (&str, &'static str) {
-    for (endings, part) in [(WEIGHT_ENDINGS, "weight"), (BIAS_ENDINGS, "bias")] {
-        for ending in endings {
-            let before_ending = name.strip_suffix(ending).unwrap_or_default();
-            if let Some(module) = before_ending.strip_suffix(['.', '_', '/']) {
-                return (module, part);
-            }
-        }
+/// The linear layers or norms that a module of this role stands for.
+pub fn members(module: &str) -> Vec<&str> {
+    match module {
+        "qkv" | BY_HEAD => vec!["query", "key", "value"],
+        "kv" => vec!["key", "value"],
+        BOTH_NORMS => NORMS.to_vec(),
+        _ => vec![module],
     }
-    (name, "weight")
 }
 
-pub fn module_of(name: &str) -> &str {
-    let (module, _) = split(name);
-    module
-}
-
-/// Whether a name's last words are `end`, without regard to case and underscores.
-fn ends_with(name: &str, end: &str) -> bool {
-    let name = name.to_lowercase().replace('/', ".");
-    let is_end = |tail: &str| tail.bytes().filter(|&letter| letter != b'_').eq(end.bytes());
-    // An underscore may join two words of one name (W_q) or two names (attention_Wq).
-    is_end(&name) || name.match_indices(['.', '_']).any(|(at, _)| is_end(&name[at + 1..]))
-}
-
-/// The role that a name is known to have.
-pub fn known(name: &str) -> Option<String> {
-    let (module, part) = split(name);
-    for (role, ends) in KNOWN {
-        if ends.iter().any(|end| ends_with(module, end)) {
-            return Some(format!("{role}.{part}"));
-        }
-    }
-    loose(name).map(str::to_owned)
-}
-
-/// The role of a vector that has no module.
-pub fn loose(name: &str) -> Option<&'static str> {
-    let (_, role) = LOOSE.iter().find(|(end, _)| ends_with(name, end))?;
-    Some(role)
-}
-
-/// Whether some tensor is this part of this module.
+/// Whether some tensor is, or holds, this part of this module.
 pub fn has(roles: &Roles, module: &str, part: &str) -> bool {
-    roles.values().any(|role| role.split_once('.') == Some((module, part)))
+    let mut split_roles = roles.values().filter_map(|role| role.split_once('.'));
+    split_roles.any(|(its_module, its_part)| {
+        its_part == part && (its_module == module || members(its_module).contains(&module))
+    })
 }
 
-/// The first module whose weight is needed and not there. A bias may be left out, and so may both norms.
+/// The first module whose weight is needed and not there. Biases may be left out, and the output, and both norms.
 pub fn first_missing(roles: &Roles) -> Option<&'static str> {
-    let mut needed = Vec::new();
-    if !has(roles, "qkv", "weight") {
-        needed.extend(PROJECTIONS);
-    }
-    needed.extend(["output", "up", "down"]);
+    let mut needed = vec!["query", "key", "value", "up", "down"];
     if roles.values().any(|role| role.contains("norm")) {
         needed.extend(NORMS);
     }
+    needed.extend(["output", "gate"].into_iter().filter(|module| has(roles, module, "bias")));
     needed.into_iter().find(|module| !has(roles, module, "weight"))
 }
 
 pub fn has_norms(roles: &Roles) -> bool {
-    has(roles, "attention_norm", "weight")
+    has(roles, NORMS[0], "weight")
 }
 
-/// Whether the roles make a whole layer, norms included.
-pub fn is_complete(roles: &Roles) -> bool {
-    first_missing(roles).is_none() && has_norms(roles)
+/// The same roles, but that `from.weight` becomes `to.weight`, and the bias likewise.
+pub fn renamed(roles: &Roles, from: &str, to: &str) -> Roles {
+    let mut renamed = roles.clone();
+    for role in renamed.values_mut() {
+        if let Some((module, part)) = role.split_once('.')
+            && module == from
+        {
+            *role = format!("{to}.{part}");
+        }
+    }
+    renamed
 }

@@ -4,6 +4,8 @@ mod advice;
 pub mod comparison;
 mod evidence;
 pub mod experiments;
+pub mod explanation;
+mod fit_notes;
 pub mod plain;
 pub mod remarks;
 pub mod summary;

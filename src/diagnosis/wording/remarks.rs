@@ -103,12 +103,20 @@ pub fn finding(remark: &Remark) -> Option<Finding> {
                  one is meant to see them, as DETR's or a prefix model's is, set causal to false.",
             )
         },
+        Remark::UnusedWeights { names } => return unused_weights(names),
         Remark::EncoderIsCausal => Finding::new(
             Rule::CausalInDoubt,
             "The encoder gives later tokens exactly zero, as a decoder does.".to_owned(),
             "That is right for an encoder that reads a stream. Any other has been given the decoder's causal mask.",
         ),
     })
+}
+
+pub fn unused_weights(names: &[String]) -> Option<Finding> {
+    let message = format!("The layers have tensors that play no part here: {}.", examples(names));
+    let advice = "If your code uses them, this model is not yours, and its maps differ. Give each a role, or the role \
+                  “ignore” if your code has no use for it either.";
+    (!names.is_empty()).then(|| Finding::new(Rule::UnusedWeights, message, advice))
 }
 
 fn examples(names: &[String]) -> String {

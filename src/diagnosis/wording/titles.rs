@@ -27,6 +27,8 @@ impl Rule {
             Self::NoRows => "No row to judge",
             Self::CausalInDoubt => "Causal mask in doubt",
             Self::PartialRows => "Rows that sum to less than 1",
+            Self::UnusedWeights => "Unused tensors in a layer",
+            Self::FitInDoubt => "The fit leaves a doubt",
             Self::Saturated => "Saturated softmax",
             Self::ScoreScale => "Scores on the wrong scale",
             Self::Residual => "Residual connection lost",
@@ -46,6 +48,7 @@ impl Rule {
             Self::Truncated => "Text cut short",
             Self::AxesAssumed => "Axes assumed",
             Self::FileRead => "How the file was read",
+            Self::Fitted => "What the fit rests on",
         }
     }
 }

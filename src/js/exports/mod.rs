@@ -1,5 +1,6 @@
 //! The calls that www/package/api.js wraps. It is the public face; these may change with it.
 
+mod explanation;
 mod model;
 mod trace;
 mod training;
@@ -10,6 +11,9 @@ use wasm_bindgen::prelude::*;
 use super::convert::to_js;
 use super::host;
 use crate::limits;
+
+/// Long work lets messages and timers in this often, so that a signal can stop it.
+const PAUSE_EVERY_MILLISECONDS: f64 = 30.0;
 
 /// For a call that may also fail with whatever the caller's own callback throws.
 type Thrown<T> = Result<T, JsValue>;

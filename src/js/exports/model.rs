@@ -14,7 +14,7 @@ use crate::js::convert::{self, options, to_js};
 use crate::js::hub::Download;
 use crate::js::local::{self, Local};
 use crate::worker::HubAddress;
-use crate::{Model, limits};
+use crate::{Model, Roles, limits};
 
 #[wasm_bindgen]
 pub struct ModelHandle(pub(super) Model);
@@ -43,14 +43,17 @@ impl ModelHandle {
         Model::random(&options(config)?).map(Self)
     }
 
-    pub async fn load(files: JsValue, config: JsValue) -> Result<ModelHandle> {
+    pub async fn load(files: JsValue, config: JsValue, roles: JsValue) -> Result<ModelHandle> {
         let config = options(&config)?;
+        let roles: Roles = options(&roles)?;
         let locals = Local::all(&files)?;
-        if let Some(model) = local::stream_checkpoint(&locals, &config).await? {
+        if roles.is_empty()
+            && let Some(model) = local::stream_checkpoint(&locals, &config).await?
+        {
             return Ok(Self(model));
         }
         let files = local::read_whole(&locals).await?;
-        Model::load(&files, &config).map(Self)
+        Model::load_with_roles(&files, &config, &roles).map(Self)
     }
 
     #[wasm_bindgen(js_name = fromHub)]
@@ -82,6 +85,14 @@ impl ModelHandle {
         let config = to_js(self.0.config());
         let _ = Reflect::delete_property(config.unchecked_ref::<Object>(), &"extras".into());
         config
+    }
+
+    pub fn assumed(&self) -> Vec<String> {
+        self.0.assumed().to_vec()
+    }
+
+    pub fn unused(&self) -> Vec<String> {
+        self.0.unused().to_vec()
     }
 
     #[wasm_bindgen(unchecked_return_type = "Record<string, Uint8Array>")]

@@ -5,15 +5,12 @@ use wasm_bindgen::prelude::*;
 use web_sys::AbortSignal;
 
 use super::model::ModelHandle;
-use super::{Thrown, notify};
+use super::{PAUSE_EVERY_MILLISECONDS, Thrown, notify};
 use crate::error::Error;
 use crate::js::convert::{self, options, to_js};
 use crate::js::host;
 use crate::train::Trainer;
 use crate::{Model, limits};
-
-/// Training lets messages and timers in this often, so that a signal can stop it.
-const PAUSE_EVERY_MILLISECONDS: f64 = 30.0;
 
 #[wasm_bindgen(
     unchecked_return_type = "{ model: ModelHandle, accuracy: number, history: Step[], findings: Finding[], memory: { kept: number, plain: number } }"

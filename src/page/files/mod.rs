@@ -128,7 +128,8 @@ impl WeightsFile {
     }
 
     pub fn lacks_roles(&self) -> bool {
-        let is_unconfirmed = self.opened.proposal.is_some() && !self.answers.roles_confirmed;
+        let leaves_a_choice = self.opened.proposal.as_ref().is_some_and(|proposal| !proposal.is_certain);
+        let is_unconfirmed = leaves_a_choice && !self.answers.roles_confirmed;
         is_unconfirmed || self.opened.fault_of_roles.is_some()
     }
 

@@ -1,0 +1,181 @@
+//! From a user's weights, input and attention to what their code does.
+
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
+
+use super::{Model, dropped};
+use crate::checkpoint::{self, Checkpoint, OwnWeights, Roles};
+use crate::config::{Cause, Options};
+use crate::diagnosis::explain::{self, Outcome, Pace, Planner, Saved, Source};
+use crate::diagnosis::{Finding, Level};
+use crate::error::{Result, ensure, fail};
+use crate::formats::File;
+use crate::import::{ImportOptions, SavedArray};
+use crate::input::Input;
+use crate::trace::Trace;
+
+/// How a user's encoder is built, and what is wrong with it.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// Whether a correct encoder with these weights gives the user's numbers.
+    pub agrees: bool,
+    /// If not, the cause that reproduces them. Any further causes are among the findings.
+    pub bug: Option<Cause>,
+    /// Other causes that give the same numbers.
+    pub alternatives: Vec<Cause>,
+    /// The first layer that makes the mistake or, if there is no `bug`, the first that differs.
+    pub layer: Option<usize>,
+    /// The config fields that were worked out.
+    pub fitted: Options,
+    /// The roles that were worked out, where they are not what loading assumes.
+    pub roles: Roles,
+    pub level: Level,
+    /// The answer in a few words.
+    pub headline: String,
+    /// What it rests on.
+    pub verdict: String,
+    /// The faults first. They include what the maps show by themselves, unless the fit has disproved it.
+    pub findings: Vec<Finding>,
+    /// The weights as a correct encoder of the fitted kind.
+    pub model: Model,
+    /// That encoder's run on the input.
+    #[doc(hidden)]
+    pub reference: Option<Trace>,
+}
+
+/// Explains weights, an input and the attention that they gave, which are told apart by their contents.
+///
+/// The options are fixed, and what they leave out is fitted.
+pub fn explain(files: &[File], options: &Options) -> Result<Explanation> {
+    Explainer::of_files(files, options, None)?.finish()
+}
+
+pub enum CaseWeights {
+    Files(Vec<File>),
+    /// Nothing is left to fit, and only mistakes are sought.
+    Loaded(Box<Model>),
+}
+
+pub struct Case<'a> {
+    pub weights: CaseWeights,
+    pub roles: Option<Roles>,
+    pub options: Options,
+    pub input: Input,
+    /// Whether a mask was saved with the input, and showed that its first axis is the batch.
+    pub mask_fits_input: bool,
+    /// Its padding is used if the input has none.
+    pub attention: &'a Trace,
+    pub output: Option<SavedArray>,
+}
+
+/// An explanation in the making, which can be left between any two steps.
+pub struct Explainer {
+    search: Pin<Box<dyn Future<Output = Result<Outcome>>>>,
+    pace: Rc<Pace>,
+    outcome: Option<Result<Outcome>>,
+}
+
+impl Explainer {
+    pub fn of_files(files: &[File], options: &Options, roles: Option<Roles>) -> Result<Self> {
+        let mut dropped = dropped::sort(files)?;
+        let needs = "explain needs three things: the weights, the input, and the attention that they gave.";
+        let unread = dropped.left_out.iter().map(|sentence| format!(" {sentence}")).collect::<String>();
+        ensure!(!dropped.weights.is_empty(), BadFile, "{needs} No file holds weights.{unread}");
+        ensure!(!dropped.attention.is_empty(), BadFile, "{needs} No file holds attention.{unread}");
+        let attention = dropped.read_attention(&ImportOptions::default())?.trace;
+        let Some(saved) = dropped.input.take() else {
+            fail!(BadFile, "{needs} No file holds token ids or vectors.{unread}")
+        };
+        if let Some(real_tokens) = &saved.real_tokens {
+            explain::padding_at_the_end(real_tokens)?;
+        }
+        Self::new(Case {
+            weights: CaseWeights::Files(dropped.weights),
+            roles,
+            options: Options { causal: options.causal.or(dropped.causal), ..options.clone() },
+            input: saved.input,
+            mask_fits_input: saved.real_tokens.is_some(),
+            attention: &attention,
+            output: dropped.output,
+        })
+    }
+
+    pub fn new(case: Case) -> Result<Self> {
+        let Case { weights, roles, mut options, input, mask_fits_input, attention, output } = case;
+        let saved = Saved::new(attention, output)?;
+        options.causal = options.causal.or(saved.is_declared_causal.then_some(true));
+        let pace = Rc::new(Pace::default());
+        let shared_pace = Rc::clone(&pace);
+        let search = async move {
+            let seek = async |source: Source<'_>| {
+                let planner = Planner::new(source, &saved, input.clone(), mask_fits_input)?;
+                explain::explain(&planner, &options, &shared_pace).await
+            };
+            match &weights {
+                CaseWeights::Files(files) if !checkpoint::are_described(files) => {
+                    let gathered = checkpoint::gather(files)?;
+                    seek(Source::Own(&OwnWeights::open(&gathered, roles.as_ref())?)).await
+                }
+                CaseWeights::Files(files) => seek(Source::Described(&checkpoint::load(files, &options, None)?)).await,
+                CaseWeights::Loaded(model) => {
+                    let encoder = model.encoder.reconfigured(options.over(model.config().clone()))?;
+                    seek(Source::Described(&Checkpoint::described(encoder, model.tokenizer.clone()))).await
+                }
+            }
+        };
+        Ok(Self { search: Box::pin(search), pace, outcome: None })
+    }
+
+    /// Compares one layer of one trial. Returns whether there is work left.
+    pub fn step(&mut self) -> Result<bool> {
+        if self.outcome.is_none()
+            && let Poll::Ready(outcome) = self.search.as_mut().poll(&mut Context::from_waker(Waker::noop()))
+        {
+            self.outcome = Some(outcome);
+        }
+        match &self.outcome {
+            None => Ok(true),
+            Some(Ok(_)) => Ok(false),
+            Some(Err(error)) => Err(error.clone()),
+        }
+    }
+
+    /// Roughly what share is done, and what it is busy with.
+    pub fn progress(&self) -> (f32, String) {
+        let activity = self.pace.activity.get().title();
+        (self.pace.share_done(), format!("{activity}: {} tried", self.pace.trials.get()))
+    }
+
+    /// Does whatever is left.
+    pub fn finish(mut self) -> Result<Explanation> {
+        loop {
+            match self.outcome.take() {
+                Some(outcome) => return outcome.map(Explanation::from),
+                None => _ = self.step()?,
+            }
+        }
+    }
+}
+
+impl From<Outcome> for Explanation {
+    fn from(outcome: Outcome) -> Self {
+        let Outcome { answer, fitted, roles, checkpoint, reference } = outcome;
+        let first_fault = answer.findings.first().filter(|_| !answer.agrees);
+        Self {
+            agrees: answer.agrees,
+            bug: answer.culprit.as_ref().and_then(|finding| finding.cause),
+            layer: first_fault.and_then(|finding| finding.layer),
+            alternatives: answer.culprit.map(|finding| finding.alternatives).unwrap_or_default(),
+            model: Model::loaded(checkpoint, &fitted),
+            fitted,
+            roles,
+            level: Level::of(&answer.findings),
+            headline: answer.headline,
+            verdict: answer.verdict,
+            findings: answer.findings,
+            reference,
+        }
+    }
+}

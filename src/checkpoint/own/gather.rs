@@ -1,0 +1,58 @@
+//! Reads the files of a user's own weights as one.
+
+use super::stack::Stack;
+use crate::checkpoint::locate::depth;
+use crate::checkpoint::other_format;
+use crate::error::Result;
+use crate::formats::{self, Contents, File, Tensor};
+
+/// What the files hold together.
+#[derive(Default)]
+pub struct Gathered<'f> {
+    pub contents: Contents<'f>,
+    /// The files that gave tensors, as a list for messages.
+    pub source: String,
+    /// Files in folders below the model's.
+    pub passed_over: Vec<String>,
+}
+
+/// Reads the files, going no deeper into folders than it takes to find layers. Deeper ones are other checkpoints.
+pub fn gather(files: &[File]) -> Result<Gathered<'_>> {
+    let mut chosen = formats::array_files(files);
+    chosen.sort_by_key(|file| depth(&file.name));
+    let mut gathered = Gathered::default();
+    let mut holders = Vec::new();
+    for level in chosen.chunk_by(|a, b| depth(&a.name) == depth(&b.name)) {
+        if Stack::find(&gathered.contents.tensors).is_some() {
+            gathered.passed_over.extend(level.iter().map(|file| file.name.clone()));
+            continue;
+        }
+        for file in level {
+            let contents = read_weights(file)?;
+            if !contents.tensors.is_empty() || chosen.len() == 1 {
+                holders.push(file.name.as_str());
+            }
+            gathered.contents.tensors.extend(contents.tensors);
+            gathered.contents.scalars.extend(contents.scalars);
+            gathered.contents.strings.extend(contents.strings);
+            gathered.contents.code.extend(contents.code);
+        }
+    }
+    if holders.is_empty() {
+        if let Some(error) = other_format(files) {
+            return Err(error);
+        }
+        holders.extend(chosen.iter().map(|file| file.name.as_str()));
+    }
+    gathered.source = holders.join(", ");
+    Ok(gathered)
+}
+
+fn read_weights(file: &File) -> Result<Contents<'_>> {
+    let mut contents = formats::read(file)?;
+    // Beside real tensors, a list of numbers is a setting, such as a LayerNorm's shape.
+    if contents.tensors.iter().any(Tensor::is_binary) {
+        contents.tensors.retain(Tensor::is_binary);
+    }
+    Ok(contents)
+}

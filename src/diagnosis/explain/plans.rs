@@ -1,0 +1,277 @@
+//! The settings that a user's files allow, and how each is made.
+
+use super::saved::{Grouping, Saved};
+use super::setting::{self, Axes, Halves, Plan, Setting, swap_rows};
+use super::variants::{Entrance, Freedom, Variant};
+use crate::checkpoint::{Checkpoint, OwnWeights, Reading, StandIns};
+use crate::config::{Options, Positions};
+use crate::error::{Result, ensure, fail};
+use crate::input::token::{Kind, Token};
+use crate::input::{Input, Prepared, prepare};
+use crate::kernel::Matrix;
+use crate::limits::counted;
+use crate::nn::Sequences;
+
+/// Averaged maps do not show the number of heads. These many are tried at most.
+const MOST_AVERAGED_HEADS: usize = 32;
+/// The rows of a table of sinusoids that is made here, unless the input needs more.
+const PLACES: usize = 512;
+
+pub enum Source<'a> {
+    Own(&'a OwnWeights<'a>),
+    /// Its files say how it is built.
+    Described(&'a Checkpoint),
+}
+
+pub struct Planner<'a> {
+    pub source: Source<'a>,
+    pub saved: &'a Saved,
+    input: Input,
+    /// The sizes of the input's first two axes.
+    pub shape: [usize; 2],
+    /// Whether a mask was saved with the input, and showed that its first axis is the batch.
+    pub mask_fits_input: bool,
+    /// The linear layer that the input's vectors were sent through, since they are not d_model wide.
+    pub projection: Option<String>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(source: Source<'a>, saved: &'a Saved, mut input: Input, mask_fits_input: bool) -> Result<Self> {
+        let mut projection = None;
+        if let (Source::Own(weights), Some((values, [items, tokens, width]))) = (&source, &mut input.vectors) {
+            let (d_model, _) = weights.widths()?;
+            let vectors = Matrix::new(*items * *tokens, *width, values.clone());
+            if *width != d_model
+                && let Some((projected, name)) = weights.project(&vectors, d_model)?
+            {
+                *values = projected.data;
+                *width = d_model;
+                projection = Some(name);
+            }
+        }
+        let shape = match (&source, &input.ids, &input.vectors) {
+            (_, Some(ids), _) if input.pad_to.is_none() => [ids.len(), ids.iter().map(Vec::len).max().unwrap_or(0)],
+            (_, _, Some((_, [items, tokens, _]))) => [*items, *tokens],
+            (Source::Described(checkpoint), ..) => {
+                let sequences = prepare(&input, &checkpoint.encoder, &checkpoint.tokenizer)?.batch.sequences;
+                [sequences.items(), sequences.tokens]
+            }
+            (Source::Own(_), ..) => fail!(InvalidInput, "These weights have no tokenizer, so give ids or vectors."),
+        };
+        ensure!(!shape.contains(&0), InvalidInput, "The input is empty.");
+        Ok(Self { source, saved, input, shape, mask_fits_input, projection })
+    }
+
+    fn layers(&self) -> usize {
+        match self.source {
+            Source::Own(weights) => weights.layers(),
+            Source::Described(checkpoint) => checkpoint.encoder.config.layers,
+        }
+    }
+
+    /// The plans that suit most code. It fails if the files cannot be of one run.
+    pub fn usual(&self, options: &Options) -> Result<Vec<Plan>> {
+        let readings = match self.source {
+            Source::Own(weights) => weights.usual_readings(),
+            Source::Described(_) => vec![Reading::default()],
+        };
+        let entrance = if self.input.vectors.is_some() { Entrance::Vectors } else { Entrance::Ids };
+        let mut plans = Vec::new();
+        for (axes, items) in self.axes(entrance)? {
+            for grouping in self.saved.groupings(items, self.layers()) {
+                for heads in self.heads(grouping, options)? {
+                    let plan = |reading: &Reading| {
+                        let reading = reading.clone();
+                        Plan { reading, heads, grouping, axes, entrance, halves: None }
+                    };
+                    plans.extend(readings.iter().map(plan));
+                }
+            }
+        }
+        if plans.is_empty() {
+            let heads = options.heads.map_or(String::new(), |heads| format!(" of {}", counted(heads, "head")));
+            fail!(
+                InvalidInput,
+                "The attention file has {}, which do not suit a model with {}{heads} on an input of shape {:?}. \
+                 Check that the files are from one run.",
+                self.saved.description,
+                counted(self.layers(), "layer"),
+                self.shape
+            );
+        }
+        Ok(plans)
+    }
+
+    /// The plans that suit less common code, given the usual ones.
+    pub fn unusual(&self, usual: &[Plan]) -> Vec<Plan> {
+        let mut plans = Vec::new();
+        if let Source::Own(weights) = self.source {
+            for plan in usual {
+                let has_table = plan.reading.outer.values().any(|role| role == "positions.weight");
+                let mut through_stem = plan.clone();
+                if plan.entrance == Entrance::Vectors {
+                    through_stem.entrance = Entrance::VectorsAsEmbeddings;
+                    plans.push(through_stem.clone());
+                    if plan.axes == Axes::TokensFirst {
+                        plans.push(Plan { axes: Axes::Mixed, ..through_stem.clone() });
+                    }
+                }
+                if !has_table {
+                    plans.extend(Halves::ALL.map(|halves| Plan { halves: Some(halves), ..through_stem.clone() }));
+                }
+            }
+            let other_readings = weights.unusual_readings();
+            for plan in usual.iter().filter(|plan| plan.reading == usual[0].reading) {
+                plans.extend(other_readings.iter().map(|reading| Plan { reading: reading.clone(), ..plan.clone() }));
+            }
+        }
+        // Much code returns only its last layer's maps.
+        let of_last_layers = |plan: &Plan| {
+            let first_layer = self.layers() - plan.grouping.layers;
+            (first_layer > 0).then(|| Plan { grouping: Grouping { first_layer, ..plan.grouping }, ..plan.clone() })
+        };
+        let usual_of_last: Vec<Plan> = usual.iter().filter_map(of_last_layers).collect();
+        let unusual_of_last: Vec<Plan> = plans.iter().filter_map(of_last_layers).collect();
+        [usual_of_last, plans, unusual_of_last].concat()
+    }
+
+    /// The readings of the input's axes that give maps of the saved size, each with the size of its batch.
+    fn axes(&self, entrance: Entrance) -> Result<Vec<(Axes, usize)>> {
+        let [first, second] = self.shape;
+        let keys = self.saved.tokens;
+        let mut axes = Vec::new();
+        if keys == second {
+            axes.push((Axes::BatchFirst, first));
+        }
+        if keys == first && (first, second) != (1, 1) {
+            let is_array = self.input.ids.is_some() || self.input.vectors.is_some();
+            axes.extend(is_array.then_some((Axes::TokensFirst, second)));
+            axes.extend((entrance == Entrance::Ids).then_some((Axes::Mixed, second)));
+        }
+        ensure!(
+            !axes.is_empty(),
+            InvalidInput,
+            "The maps have {}, and the input has shape {:?}. If your model adds a class token or makes patches, save \
+             the vectors that enter its first layer as the input.",
+            counted(keys, "key"),
+            self.shape
+        );
+        Ok(axes)
+    }
+
+    /// The numbers of heads that could have given a grouping's maps.
+    fn heads(&self, grouping: Grouping, options: &Options) -> Result<Vec<usize>> {
+        let (given, width) = match self.source {
+            Source::Own(weights) => (options.heads, Some(weights.widths()?.1)),
+            Source::Described(checkpoint) => (Some(checkpoint.encoder.config.heads), None),
+        };
+        let mut counts = match (grouping.maps_each, given) {
+            (1, Some(heads)) => vec![heads],
+            (1, None) => (1..=MOST_AVERAGED_HEADS).collect(),
+            (maps, _) if given.is_none_or(|heads| heads == maps) => vec![maps],
+            _ => Vec::new(),
+        };
+        counts.retain(|&heads| width.is_none_or(|width| width.is_multiple_of(heads)));
+        Ok(counts)
+    }
+
+    /// The roles of a plan's weights that are not what loading assumes, each as "name as role".
+    pub fn changed_roles(&self, plan: &Plan) -> Vec<String> {
+        let Source::Own(weights) = self.source else { return Vec::new() };
+        let mut changes = weights.roles_for(&plan.reading);
+        changes.retain(|_, role| !role.ends_with(".bias"));
+        changes.iter().map(|(name, role)| format!("{name} as {role}")).collect()
+    }
+
+    /// The model under a plan. Unless `for_input` is set, it is as users would load it, and takes no vectors for embeddings.
+    pub fn checkpoint(&self, plan: &Plan, options: &Options, for_input: bool) -> Result<Checkpoint> {
+        let weights = match self.source {
+            Source::Own(weights) => weights,
+            Source::Described(checkpoint) => return Ok(checkpoint.clone()),
+        };
+        let (d_model, _) = weights.widths()?;
+        let positions = plan.halves.map(|halves| halves.table(PLACES.max(self.shape[0]).max(self.shape[1]), d_model));
+        let embedding = self.vectors(plan.axes).filter(|_| for_input && plan.entrance == Entrance::VectorsAsEmbeddings);
+        let stand_ins = StandIns { embedding: embedding.as_ref(), positions: positions.as_ref() };
+        weights.build(&plan.reading, &Options { heads: Some(plan.heads), ..options.clone() }, stand_ins)
+    }
+
+    pub fn setting(&self, plan: &Plan, options: &Options) -> Result<Setting> {
+        let checkpoint = self.checkpoint(plan, options, true)?;
+        let config = &checkpoint.encoder.config;
+        let mut prepared = prepare(&self.input_for(plan), &checkpoint.encoder, &checkpoint.tokenizer)?;
+        if plan.entrance == Entrance::VectorsAsEmbeddings {
+            prepared.tokens.fill(Token::numbered(prepared.batch.sequences.tokens, ""));
+        }
+        let padding_is_guessed = self.add_padding(&mut prepared, plan);
+        let sequences = match plan.axes {
+            Axes::Mixed => Sequences::full(self.shape[1], self.shape[0]),
+            _ => prepared.batch.sequences.clone(),
+        };
+        let fixed = match self.source {
+            Source::Own(_) if plan.halves.is_some() => {
+                Options { positions: Some(Positions::Learned), ..options.clone() }
+            }
+            Source::Own(_) => options.clone(),
+            Source::Described(_) => Variant::of(config).options(),
+        };
+        Ok(Setting {
+            plan: plan.clone(),
+            freedom: Freedom::new(config, &fixed, plan.entrance),
+            outputs: setting::outputs(self.saved, &sequences, config.d_model),
+            encoder: checkpoint.encoder,
+            prepared,
+            sequences,
+            has_mask: self.mask_fits_input || self.saved.lengths.is_some(),
+            padding_is_guessed,
+        })
+    }
+
+    /// The input's vectors, item after item.
+    fn vectors(&self, axes: Axes) -> Option<Matrix> {
+        let (values, [first, second, width]) = self.input.vectors.as_ref()?;
+        let as_saved = Matrix::new(first * second, *width, values.clone());
+        Some(if axes == Axes::TokensFirst { swap_rows(&as_saved, *first) } else { as_saved })
+    }
+
+    fn input_for(&self, plan: &Plan) -> Input {
+        let is_turned = plan.axes == Axes::TokensFirst;
+        let [items, tokens] = if is_turned { [self.shape[1], self.shape[0]] } else { self.shape };
+        let mut input = match (self.vectors(plan.axes), &self.input.ids) {
+            (Some(_), _) if plan.entrance == Entrance::VectorsAsEmbeddings => {
+                let rows_of = |item| (item * tokens..(item + 1) * tokens).map(|row| row as u32).collect();
+                Input::batch((0..items).map(rows_of).collect())
+            }
+            (Some(vectors), _) => Input::vectors(vectors.data, [items, tokens, vectors.cols]),
+            (None, Some(ids)) if is_turned => {
+                let column = |item: usize| ids.iter().map(|row| row.get(item).copied().unwrap_or(0)).collect();
+                Input::batch((0..items).map(column).collect())
+            }
+            (None, _) => return self.input.clone(),
+        };
+        if !is_turned || items == tokens {
+            input.lengths.clone_from(&self.input.lengths);
+        }
+        input
+    }
+
+    /// Takes the padding from the attention file, if the input has none. Returns whether only the maps showed it.
+    fn add_padding(&self, prepared: &mut Prepared, plan: &Plan) -> bool {
+        let sequences = &mut prepared.batch.sequences;
+        let is_full = |lengths: &[usize]| lengths.iter().all(|&length| length == sequences.tokens);
+        if plan.axes == Axes::Mixed || !is_full(&sequences.lengths) {
+            return false;
+        }
+        let stated = self.saved.lengths.clone().filter(|lengths| lengths.len() == sequences.items());
+        let is_guessed = stated.is_none() && !self.mask_fits_input;
+        let from_maps = || is_guessed.then(|| self.saved.lengths_from_maps(plan.grouping));
+        let Some(lengths) = stated.or_else(from_maps).filter(|lengths| !is_full(lengths)) else { return false };
+        for (tokens, &length) in prepared.tokens.iter_mut().zip(&lengths) {
+            for token in &mut tokens[length..] {
+                token.kind = Kind::Padding;
+            }
+        }
+        sequences.lengths = lengths;
+        is_guessed
+    }
+}

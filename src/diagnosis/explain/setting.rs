@@ -1,0 +1,133 @@
+//! What stays the same through one search: a reading of the weights, of the input's axes, and of the saved maps.
+
+use super::mistakes::{Circumstances, Form, Mistake};
+use super::saved::{Grouping, Saved, Step};
+use super::variants::{Entrance, Freedom};
+use crate::checkpoint::Reading;
+use crate::config::Bug;
+use crate::input::Prepared;
+use crate::kernel::Matrix;
+use crate::model::Encoder;
+use crate::nn::Sequences;
+
+/// How the input's first two axes are read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Axes {
+    BatchFirst,
+    TokensFirst,
+    /// The embedding takes the batch first, and the layers take the tokens first.
+    Mixed,
+}
+
+/// Sinusoids with all sines before all cosines, where the paper has them in turn.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Halves {
+    WithPapersRates,
+    /// The slowest rate is 1/10000 exactly, as in Tensor2Tensor and fairseq.
+    WithWholeRange,
+}
+
+/// All that it takes to make a [`Setting`].
+#[derive(Debug, Clone, PartialEq)]
+pub struct Plan {
+    /// Empty for a checkpoint, which leaves no choice.
+    pub reading: Reading,
+    pub heads: usize,
+    pub grouping: Grouping,
+    pub axes: Axes,
+    pub entrance: Entrance,
+    pub halves: Option<Halves>,
+}
+
+pub struct Setting {
+    pub plan: Plan,
+    pub encoder: Encoder,
+    pub freedom: Freedom,
+    pub prepared: Prepared,
+    /// How the layers see the batch.
+    pub sequences: Sequences,
+    /// Whether a mask was saved, even one that hides nothing.
+    pub has_mask: bool,
+    /// Whether the padding is known only from the keys that the maps ignore.
+    pub padding_is_guessed: bool,
+    /// The saved output, laid out as our states are. Where its shape leaves a choice, there are two.
+    pub outputs: Vec<Matrix>,
+}
+
+impl Setting {
+    /// What can be compared, in the order of the computation.
+    pub fn steps(&self) -> Vec<Step> {
+        let Grouping { first_layer, layers, .. } = self.plan.grouping;
+        let mut steps: Vec<Step> = (first_layer..first_layer + layers).map(Step::Maps).collect();
+        if !self.outputs.is_empty() {
+            steps.push(Step::Output);
+        }
+        steps
+    }
+
+    pub fn layers(&self) -> usize {
+        self.encoder.config.layers
+    }
+
+    /// How many layers have run by the time that a step can be compared.
+    pub fn layers_before(&self, step: Step) -> usize {
+        match step {
+            Step::Maps(layer) => layer,
+            Step::Output => self.layers(),
+        }
+    }
+
+    pub fn maps_are_averaged(&self) -> bool {
+        self.plan.grouping.maps_each < self.plan.heads
+    }
+
+    pub fn circumstances(&self) -> Circumstances<'_> {
+        let entrance = self.plan.entrance;
+        Circumstances { config: &self.encoder.config, sequences: &self.sequences, entrance, has_mask: self.has_mask }
+    }
+
+    /// The mistakes that this way of reading the input already makes.
+    pub fn own_mistakes(&self) -> Vec<Mistake> {
+        let swap = Mistake { form: Form::Plain(Bug::BatchFirst), layers: 0..self.layers() };
+        if self.plan.axes == Axes::Mixed { vec![swap] } else { Vec::new() }
+    }
+}
+
+/// [outer · inner, width] as [inner · outer, width].
+pub fn swap_rows(matrix: &Matrix, outer: usize) -> Matrix {
+    let inner = matrix.rows / outer;
+    Matrix::from_fn(matrix.rows, matrix.cols, |row, col| matrix.row(row % outer * inner + row / outer)[col])
+}
+
+/// Each way to lay the saved output out as [items · tokens, width].
+pub fn outputs(saved: &Saved, sequences: &Sequences, width: usize) -> Vec<Matrix> {
+    let Some(output) = &saved.output else { return Vec::new() };
+    let (items, tokens) = (sequences.items(), sequences.tokens);
+    let as_saved = || Matrix::new(items * tokens, width, output.values.clone());
+    let mut outputs = Vec::new();
+    if output.shape == [items, tokens, width] || (items == 1 && output.shape == [tokens, width]) {
+        outputs.push(as_saved());
+    }
+    if output.shape == [tokens, items, width] {
+        outputs.push(swap_rows(&as_saved(), tokens));
+    }
+    outputs
+}
+
+impl Halves {
+    pub const ALL: [Self; 2] = [Self::WithPapersRates, Self::WithWholeRange];
+
+    pub fn table(self, places: usize, width: usize) -> Matrix {
+        let half = (width / 2).max(1);
+        let last_step = match self {
+            Self::WithPapersRates => half,
+            Self::WithWholeRange => (half - 1).max(1),
+        };
+        Matrix::from_fn(places, width, |place, col| {
+            let rate = 10_000_f64.powf(-((col % half) as f64) / last_step as f64);
+            let angle = place as f64 * rate;
+            let wave = if col < half { angle.sin() } else { angle.cos() };
+            wave as f32
+        })
+    }
+}

@@ -1,0 +1,137 @@
+//! What `explain` had to assume, and what it could not see, in words.
+
+use super::explanation::layer_range;
+use super::{cause_name, list};
+use crate::config::{Cause, Positions};
+use crate::diagnosis::explain::{Account, Note};
+use crate::diagnosis::{Finding, Rule};
+
+/// `None` for a note that would only distract from a named mistake.
+pub fn finding(note: &Note, account: &Account) -> Option<Finding> {
+    let fitted = |message: String, advice: &str| Finding::new(Rule::Fitted, message, advice);
+    let doubt = |message: String, advice: &str| Finding::new(Rule::FitInDoubt, message, advice);
+    let is_at_fault = !account.named.is_empty() || account.leftover.is_some();
+    Some(match note {
+        Note::Undetermined(_) | Note::NoPadding | Note::NoOutput if is_at_fault => return None,
+        Note::Undetermined(choices) => {
+            let names: Vec<String> = choices.iter().map(|choice| choice.name().to_owned()).collect();
+            fitted(
+                format!("Other values of {} fit these numbers as well.", list(&names, "and")),
+                "Set them yourself before you run the model on another input.",
+            )
+        }
+        Note::Invisible(causes) => invisible(causes),
+        Note::NoPadding => fitted(
+            "No token is padding, so the padding mask was not put to the test.".to_owned(),
+            "Run a batch whose items differ in length, and save its attention_mask.",
+        ),
+        Note::PaddingGuessed => fitted(
+            "No mask was saved, so the last tokens that no query sees were taken for padding.".to_owned(),
+            "Save the attention_mask to have checked that those are the right tokens.",
+        ),
+        Note::NoOutput => fitted(
+            "No output was saved, so what the last layer does after its softmax is unchecked.".to_owned(),
+            "Save the encoder's output beside the maps, under “output”.",
+        ),
+        Note::OutputNotCompared(shape) => fitted(
+            format!("The output has shape {shape:?}, which is not one state for each token, so it was not compared."),
+            "Save the encoder's output from before any pooling or task head.",
+        ),
+        Note::OutputBeforeFinalNorm => doubt(
+            "The output is that of the last layer. The weights have a final norm, which played no part in it."
+                .to_owned(),
+            "That is right if you saved the output before that norm. Otherwise your code never applies it.",
+        ),
+        Note::MapsAveraged => fitted(
+            format!("Each map is the mean of {} heads.", account.config.heads),
+            "nn.MultiheadAttention gives each head's own with average_attn_weights=False.",
+        ),
+        Note::SomeLayers(layers) => fitted(
+            format!("The maps were read as those of {}, out of {} layers.", layer_range(layers), account.config.layers),
+            "With every layer's maps, all are checked, and a mistake can be placed.",
+        ),
+        Note::TokensFirst { tokens, items } => tokens_first(*tokens, *items),
+        Note::VectorsAsEmbeddings => fitted(
+            format!("Before layer 0, the vectors {}.", before_layers(account)),
+            "The fitted model takes vectors from after that.",
+        ),
+        Note::Projected(name) => fitted(
+            format!("The vectors were sent through {name} first."),
+            "The fitted model takes vectors from after that.",
+        ),
+        Note::SinesBeforeCosines => fitted(
+            "The sinusoids have all sines before all cosines.".to_owned(),
+            "That is as good as the paper's order. The fitted model holds them as a table.",
+        ),
+        Note::Roles(changes) => fitted(
+            format!("The weights fit with {}.", list(changes, "and")),
+            "Names and shapes could not show that. Give these roles when you load the weights by themselves.",
+        ),
+        Note::Coarse(_) if account.notes.contains(&Note::Scatter) => return None,
+        Note::Coarse(allowed) => fitted(
+            format!(
+                "The maps were saved in 16 bits, so a difference below {allowed:.0e} of the scores' size cannot be seen."
+            ),
+            "Run the model in float32 for a closer check.",
+        ),
+        Note::Scatter => doubt(
+            "The numbers scatter around ours by more than float32 allows, so a small mistake could hide in them."
+                .to_owned(),
+            "Autocast, TF32, or weights from another step of training do that. Save all three files from one run in \
+             float32 on the CPU to be sure.",
+        ),
+        Note::BothNan => Finding::new(
+            Rule::NonFinite,
+            "A correct encoder gives the same NaN from these weights, so the code cannot be judged.".to_owned(),
+            "Check the weights with torch.isfinite. If training put NaN there, start again with a lower learning rate.",
+        ),
+        Note::AgreesWithOtherOptions { changes } => {
+            let values: Vec<String> =
+                changes.iter().map(|(choice, value)| format!("{} {value}", choice.name())).collect();
+            doubt(
+                format!(
+                    "A correct encoder with {} does give your numbers, and you said otherwise.",
+                    list(&values, "and")
+                ),
+                "Either your code is not built as you meant it to be, or that setting is wrong.",
+            )
+        }
+    })
+}
+
+fn invisible(causes: &[Cause]) -> Finding {
+    // If not even the scale shows, the maps say nearly nothing about the code.
+    let rule = if causes.contains(&Cause::NoScale) { Rule::FitInDoubt } else { Rule::Fitted };
+    let names: Vec<String> = causes.iter().map(|&cause| cause_name(cause)).collect();
+    Finding::new(
+        rule,
+        format!("These numbers would be the same with {}.", list(&names, "or")),
+        "A longer input, every layer's maps and the output leave less unseen.",
+    )
+}
+
+fn tokens_first(tokens: usize, items: usize) -> Finding {
+    let rule = if tokens > items { Rule::Fitted } else { Rule::FitInDoubt };
+    let finding = Finding::new(
+        rule,
+        format!(
+            "Attention runs along the input's first axis, so it was read as {tokens} tokens in a batch of {items}."
+        ),
+        "That is PyTorch's default. If you meant the first axis for the batch, the layers need batch_first=True.",
+    );
+    Finding { alternatives: vec![Cause::BatchFirst], ..finding }
+}
+
+fn before_layers(account: &Account) -> String {
+    let config = &account.config;
+    let steps = [
+        (config.scale_embedding, "are multiplied by √d_model"),
+        (config.positions == Positions::Sinusoidal, "get sinusoids"),
+        (config.positions == Positions::Learned, "get a table of positions"),
+        (config.extras.token_types > 0, "get a segment's vector"),
+        (config.extras.embedding_norm, "are normalised"),
+    ];
+    let taken: Vec<String> =
+        steps.iter().filter(|(is_taken, _)| *is_taken).map(|(_, step)| (*step).to_owned()).collect();
+    list(&taken, "and")
+}

@@ -1,0 +1,71 @@
+//! `explain`, for JavaScript.
+
+use js_sys::{Function, Object, Reflect};
+use serde::Serialize;
+use wasm_bindgen::prelude::*;
+use web_sys::AbortSignal;
+
+use super::model::ModelHandle;
+use super::{PAUSE_EVERY_MILLISECONDS, Thrown, notify};
+use crate::Roles;
+use crate::api::explain::{Explainer, Explanation};
+use crate::error::Error;
+use crate::js::convert::{self, options, to_js};
+use crate::js::host;
+use crate::js::local::{self, Local};
+
+#[derive(Serialize)]
+struct Progress {
+    share: f32,
+    activity: String,
+}
+
+#[wasm_bindgen(unchecked_return_type = "{ model: ModelHandle }")]
+pub async fn explain(
+    files: JsValue,
+    config: JsValue,
+    roles: JsValue,
+    on_progress: Option<Function>,
+    signal: Option<AbortSignal>,
+) -> Thrown<Object> {
+    let config = options(&config)?;
+    let roles: Roles = options(&roles)?;
+    let files = local::read_whole(&Local::all(&files)?).await?;
+    let mut explainer = Explainer::of_files(&files, &config, Some(roles))?;
+    drop(files);
+
+    let mut has_work = true;
+    while has_work {
+        let (share, activity) = explainer.progress();
+        notify(on_progress.as_ref(), &Progress { share, activity })?;
+        host::next_task().await;
+        if signal.as_ref().is_some_and(AbortSignal::aborted) {
+            return Err(Error::Cancelled.into());
+        }
+        let start = host::clock();
+        while has_work && host::clock() - start < PAUSE_EVERY_MILLISECONDS {
+            has_work = explainer.step()?;
+        }
+    }
+    Ok(as_object(explainer.finish()?))
+}
+
+fn as_object(explanation: Explanation) -> Object {
+    let fitted = to_js(&explanation.fitted);
+    if !explanation.roles.is_empty() {
+        let _ = Reflect::set(&fitted, &"roles".into(), &to_js(&explanation.roles));
+    }
+    let mut fields = vec![
+        ("agrees", explanation.agrees.into()),
+        ("alternatives", to_js(&explanation.alternatives)),
+        ("fitted", fitted),
+        ("level", to_js(&explanation.level)),
+        ("headline", explanation.headline.into()),
+        ("verdict", explanation.verdict.into()),
+        ("findings", to_js(&explanation.findings)),
+        ("model", ModelHandle(explanation.model).into()),
+    ];
+    fields.extend(explanation.bug.map(|bug| ("bug", to_js(&bug))));
+    fields.extend(explanation.layer.map(|layer| ("layer", to_js(&layer))));
+    convert::object(fields)
+}
