@@ -189,6 +189,7 @@ mod tests {
             ("Layers, heads", count(HEADS)),
             ("Tokens", count(TOKENS)),
             ("Tokens of a whole rollout", count(ROLLOUT_TOKENS)),
+            ("Tokens that a decoder writes", count(WRITTEN_TOKENS)),
             ("Parameters", format!("{} million", PARAMETERS / 1_000_000)),
             ("Memory of one run", readable(WORKING_BYTES)),
             ("Text", count(TEXT_BYTES)),

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use super::Model;
 use crate::diagnosis::Finding;
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::input::{Input, prepare};
 use crate::train::{GradientFlow, Step, TrainOptions, Trainer, probe};
 
@@ -55,11 +55,7 @@ impl Model {
     /// `target` is `[batch, tokens, d_model]`; left out, it is drawn from N(0, 1) with the model's seed.
     pub fn gradients(&self, input: &Input, target: Option<&[f32]>) -> Result<GradientFlow> {
         let is_for_decoder = input.decoder_text.is_some() || input.decoder_ids.is_some();
-        crate::error::ensure!(
-            !is_for_decoder,
-            InvalidInput,
-            "Gradients are the encoder's, so they take no decoder's tokens."
-        );
+        ensure!(!is_for_decoder, InvalidInput, "Gradients are the encoder's, so they take no decoder's tokens.");
         let prepared = prepare(input, &self.encoder, &self.tokenizer)?;
         probe(&self.encoder, &prepared.batch, target)
     }

@@ -58,7 +58,8 @@ impl Writing {
 
 impl Config {
     /// The decoder as a stack of layers in its own right.
-    pub(crate) fn decoder_config(&self) -> Option<Self> {
+    #[doc(hidden)]
+    pub fn decoder_config(&self) -> Option<Self> {
         let extras = &self.extras;
         let decoder = extras.decoder.as_ref()?;
         Some(Self {

@@ -34,7 +34,7 @@ pub struct Decoding {
 #[derive(Debug)]
 enum Stage {
     Waiting,
-    Writing { decoder: Encoder, writer: Writer },
+    Writing { decoder: Box<Encoder>, writer: Writer },
     Running { record: Box<Record>, tokens: Tokens },
 }
 
@@ -78,7 +78,7 @@ impl Decoding {
             Stage::Writing { decoder, writer } => {
                 let goes_on = writer.ids.len() < self.most_written && writer.step(decoder, &self.wiring, &self.writing);
                 if !goes_on {
-                    let decoder = decoder.clone();
+                    let decoder = Encoder::clone(decoder);
                     self.written.push(std::mem::take(&mut writer.ids));
                     self.stage = self.next_stage(decoder);
                 }
@@ -107,7 +107,7 @@ impl Decoding {
         let is_given = matches!(self.target, Target::Ids(_));
         if let Some(start) = self.writing.start.filter(|_| !is_given && item < self.source.items()) {
             let writer = Writer::new(&decoder, item, start);
-            return Stage::Writing { decoder, writer };
+            return Stage::Writing { decoder: Box::new(decoder), writer };
         }
         let (batch, tokens) = self.batch(decoder.config.extras.text.padding_id, decoder.config.vocab_size);
         let record = Record::start_reserved(&decoder, batch, self.wiring.clone(), self.mapped_layers);
@@ -143,7 +143,7 @@ impl Decoding {
         self.tokenizer.labels(ids).into_iter().map(|token| Token { segment: 0, ..token }).collect()
     }
 
-    pub fn remarks(&self) -> Option<Remark> {
+    pub fn remark(&self) -> Option<Remark> {
         match &self.target {
             Target::Text { unknown, .. } if !unknown.is_empty() => {
                 Some(Remark::UnknownTokens { texts: unknown.clone() })

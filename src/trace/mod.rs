@@ -121,7 +121,7 @@ impl Trace {
         if decoding.advance(record) {
             self.decoding = Some(decoding);
         } else {
-            self.remarks.extend(decoding.remarks());
+            self.remarks.extend(decoding.remark());
             self.others = decoding.into_traces();
         }
         true

@@ -6,6 +6,7 @@ mod design;
 mod diagnosis;
 mod properties;
 mod surface;
+mod variants;
 mod views;
 mod worker;
 

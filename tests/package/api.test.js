@@ -23,7 +23,7 @@ test("every public name is there", async () => {
   has(Model, "random load fromHub");
   has(model, "config run gradients save free");
   has(model.config, "dModel heads layers dFf seed vocabSize maxTokens norm normStyle finalNorm eps activation positions init cloned embeddingInit");
-  has(model.config, "scaleEmbedding attentionBias dropout causal residualScale attention");
+  has(model.config, "scaleEmbedding attentionBias dropout causal residualScale attention headWidth rotaryBase");
   has(trace, "layers heads queries keys items tokens ids decoder cross shapeOf attention normWeighted output rollout svg report compare free");
   has(report, "level verdict findings heads layers checked unchecked");
   has(report.findings[0], "rule severity cause alternatives site code layer head row item message advice");

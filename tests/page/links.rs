@@ -188,3 +188,13 @@ fn a_stored_state_of_a_later_version_is_not_opened() {
     assert_has(&general_problem(&later), "newer attnscope");
     assert_has(&later.name(), "2 layers");
 }
+
+#[test]
+fn a_link_carries_rms_norm_rotary_positions_and_a_free_head_width() {
+    let browser = Browser::open("v=2&heads=3&headWidth=6&normStyle=rms&positions=rotary-pairs&rotaryBase=500");
+    assert_eq!(browser.state.problems(), []);
+    let reopened = Browser::open(browser.address());
+    let config = &reopened.shown().overview.model.as_ref().unwrap().config;
+    assert_eq!((config.d_model, config.heads, config.head_width(), config.rotary_base), (64, 3, 6, 500.0));
+    assert_eq!((config.norm_style.name(), config.positions.name()), ("rms", "rotary-pairs"));
+}

@@ -1,0 +1,36 @@
+// RMSNorm, rotary positions and relative biases in the page.
+import assert from "node:assert/strict";
+import { readdirSync } from "node:fs";
+import { eventually, pageTests, says } from "./support/page.js";
+import { fixture } from "./support/servers.js";
+
+const test = pageTests();
+
+test("Build has RMSNorm, rotary positions and a free head width, and the Q·K view shows them", async (ui) => {
+  await ui.unfold("More");
+  await ui.number("Head width").fill("5");
+  await ui.choose("Positions", "rotary");
+  await says(ui.alert, /a head cannot be 5 wide/);
+  await ui.number("Head width").fill("6");
+  await ui.number("Rotary base").fill("500");
+  await ui.choose("Norm formula", "rms");
+  await ui.number("Heads").fill("3");
+  await says(ui.subject, /3 heads/);
+  assert.equal(await ui.number("d_model").inputValue(), "64");
+
+  await ui.tab("Q·K").click();
+  await says(ui.page.locator(".flow"), /Rotate Q and K \[1, 3, \d+, 6\][^]*Add, RMSNorm/);
+  await says(ui.page.locator(".detail"), /shown after their rotation/);
+  await eventually(() => assert.match(ui.page.url(), /v=3.*headWidth=6.*normStyle=rms.*rotaryBase=500/));
+});
+
+test("the Q·K view has a column for a relative bias, and its columns add up", async (ui) => {
+  const folder = fixture("modern/mpnet_text");
+  await ui.drop(...readdirSync(folder).map((name) => `${folder}/${name}`));
+  await says(ui.subject, /1 layer × 1 head/);
+  await ui.tab("Q·K").click();
+  await says(ui.page.locator(".steps thead"), /Scaled\s+Bias\s+Masked/);
+  const cells = await ui.page.locator(".steps tbody tr:not([aria-hidden])").nth(2).locator("td").allInnerTexts();
+  const [scaled, bias, masked] = cells.slice(3).map(Number);
+  assert.ok(bias !== 0 && Math.abs(scaled + bias - masked) < 2e-3, cells.join(" "));
+});
