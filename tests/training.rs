@@ -23,6 +23,12 @@ fn held_out(trained: &Trained) -> &HeldOut {
     trained.history.last().unwrap().held_out.as_ref().unwrap()
 }
 
+#[test]
+fn rotary_positions_rms_norm_and_a_free_head_width_learn() {
+    let model = json!({ "positions": "rotary", "normStyle": "rms", "headWidth": 24, "activation": "silu" });
+    learns(json!({ "task": "lookup", "model": model }), 0.98);
+}
+
 #[track_caller]
 fn assert_looks_at_the_right_key(trained: &Trained) {
     assert!(held_out(trained).right_key_mass.unwrap() > 0.7, "{:?}", held_out(trained));
@@ -138,7 +144,11 @@ fn sixteen_bit_runs_and_dropout_learn_too() {
 
 #[test]
 fn a_stall_names_what_blinds_the_model() {
-    for (model, cause) in [(json!({ "positions": "none" }), "no positions"), (json!({ "causal": true }), "causal")] {
+    for (model, cause) in [
+        (json!({ "positions": "none" }), "no positions"),
+        (json!({ "positions": "rotary" }), "how far apart"),
+        (json!({ "causal": true }), "causal"),
+    ] {
         let findings =
             try_run(&json!({ "model": model, "warmup": 10, "rateScale": 0.1, "steps": 110 })).unwrap().findings;
         assert!(findings[0].rule == Rule::LossStalled && findings[0].advice.contains(cause), "{findings:?}");

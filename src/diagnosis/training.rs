@@ -68,6 +68,7 @@ pub struct LayerGradient {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Suspect {
     NoPositions,
+    RelativePositions,
     CausalMask,
     PatchesOutOfSight,
     NarrowWindow,

@@ -200,9 +200,15 @@ fn by_pieces(splitter: &dyn Splitter, sentences: &[&str], most: usize) -> Result
     let mut segment = 0;
     // How far the pieces so far reach into each sentence.
     let mut ends = [0, 0];
+    let space_id = splitter.id_of(&token::SENTENCE_PIECE_SPACE.to_string());
     for piece in split.pieces {
         let token = match piece.origin {
             Origin::Added(name) => Token::new(name, Kind::Special),
+            // SentencePiece's mark for the start of a word has the offsets of the word's first character.
+            Origin::Typed { sentence, .. } if Some(piece.id) == space_id => {
+                segment = sentence as u32;
+                Token::typed(" ", Kind::Word)
+            }
             Origin::Typed { sentence, bytes, continues_word } => {
                 segment = sentence as u32;
                 let text = sentences.get(sentence).copied().unwrap_or_default();

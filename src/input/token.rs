@@ -71,7 +71,7 @@ const SPECIAL: [&str; 7] = ["[CLS]", "[SEP]", "[PAD]", "<s>", "</s>", "<pad>", "
 const SEPARATORS: [&str; 2] = ["[SEP]", "</s>"];
 /// How byte-level tokenizers and SentencePiece write the space before a word.
 const BYTE_LEVEL_SPACE: char = 'Ġ';
-const SENTENCE_PIECE_SPACE: char = '▁';
+pub const SENTENCE_PIECE_SPACE: char = '▁';
 
 /// Labels for tokens as Python's `convert_ids_to_tokens` gives them, without the tokenizers' own marks.
 pub fn from_pieces(pieces: &[String]) -> Vec<Token> {

@@ -52,6 +52,9 @@ fn blind_model(recipe: &Recipe) -> Option<Suspect> {
     if config.positions == Positions::None && task != Task::Lookup {
         return Some(Suspect::NoPositions);
     }
+    if config.positions.is_rotary() && matches!(task, Task::Reverse | Task::Pointer) {
+        return Some(Suspect::RelativePositions);
+    }
     if config.causal && matches!(task, Task::Reverse | Task::Pointer | Task::Sort) {
         return Some(Suspect::CausalMask);
     }

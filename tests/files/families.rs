@@ -206,3 +206,14 @@ fn impossible_settings_are_a_fault_of_the_file() {
     }
     assert_refused(Model::load(&fixture("modern/llama"), &heads(2)), "invalid-config", &["do not fit"]);
 }
+
+#[test]
+fn labels_spell_the_text_once_and_whole() {
+    let mut roberta = fixture("checkpoints/roberta_pair_default_types");
+    roberta.retain(|file| file.name != "tokenizer_config.json");
+    for files in [roberta, fixture("modern/t5_text")] {
+        let trace = run(&Model::load(&files, &Options::default()).unwrap(), &Input::text("the cat on a mat"));
+        let spelled = trace.tokens().concat().replace("</s>", "").replace("<s>", "").replace('␣', "");
+        assert_eq!(spelled, "thecatonamat", "{:?}", trace.tokens());
+    }
+}

@@ -72,7 +72,7 @@ def text_model(name: str, model: Any, **config_changes: object) -> Case:
         outputs = model.base_model(ids, attention_mask=mask, output_attentions=True)
         return sampled(outputs.attentions, outputs.last_hidden_state, LENGTHS)
 
-    case = {"name": name, "ids": lists, "self": run()}
+    case: Case = {"name": name, "ids": lists, "self": run()}
     if name == "llama":
         with mock.patch("transformers.models.llama.modeling_llama.repeat_kv", lambda x, n: x.repeat(1, n, 1, 1)):
             case["tiled"] = run()
@@ -85,7 +85,7 @@ def text_models() -> list[Case]:
     modern = {**LAYERS, **SPECIAL_IDS, "cls_token_id": 0, "sep_token_id": 2, "num_hidden_layers": 3}
     llama3 = {"rope_type": "llama3", "rope_theta": 500.0, **LLAMA3}
     older_rope = {"rope_parameters": None, "rope_theta": 300.0, "rope_scaling": {"type": "linear", "factor": 2.0}}
-    older_modern = {"rope_parameters": None, "layer_types": None, "global_attn_every_n_layers": 2}
+    older_modern: Case = {"rope_parameters": None, "layer_types": None, "global_attn_every_n_layers": 2}
     older_modern |= {"global_rope_theta": 900.0, "local_rope_theta": 20.0}
     biased = {"norm_bias": True, "mlp_bias": True, "attention_bias": True}
     window = {"use_sliding_window": True, "sliding_window": 20, "max_window_layers": 1}

@@ -3,7 +3,7 @@
 use super::site_name;
 use crate::diagnosis::{Finding, Rule};
 use crate::limits::counted;
-use crate::trace::{Beams, Polarity, PolarityClue, Remark, SiteShape};
+use crate::trace::{Beams, Polarity, PolarityClue, Remark, SiteKind, SiteShape};
 
 /// `None` for a remark that a rule reports as a fault.
 pub fn finding(remark: &Remark) -> Option<Finding> {
@@ -20,11 +20,14 @@ pub fn finding(remark: &Remark) -> Option<Finding> {
             format!("The text has {tokens} tokens, and was cut to the model's {kept}."),
             "What was cut off has no effect on what you see. Run it separately to inspect it.",
         ),
-        Remark::WritingCutOff { tokens } => Finding::new(
-            Rule::Truncated,
-            format!("The decoder was stopped at {tokens} tokens, before it ended its answer."),
-            "Greedy writing can repeat itself without end. To inspect a longer answer, give it as the decoder's text.",
-        ),
+        Remark::WritingCutOff { tokens } => Finding {
+            site: SiteKind::Decoder,
+            ..Finding::new(
+                Rule::Truncated,
+                format!("The decoder was stopped at {tokens} tokens, before it ended its answer."),
+                "Greedy writing can repeat itself without end. To inspect a longer answer, give it as the decoder's text.",
+            )
+        },
         Remark::DecoderLeftOut { reason: Some(reason) } => {
             read(format!("The decoder was left out, because {reason}."), "Only the encoder's attention is shown.")
         }

@@ -62,6 +62,11 @@ fn advice(fault: TrainingFault) -> String {
             "The model has no positions, so it cannot tell where a token is. Use sinusoidal or learned positions."
                 .into()
         }
+        Suspect::RelativePositions => {
+            "Rotary positions tell how far apart two tokens are, and this task asks where a token is. Use sinusoidal \
+             or learned positions."
+                .into()
+        }
         Suspect::CausalMask => {
             "A causal mask hides later tokens, and this task's answers depend on them. Turn it off.".into()
         }

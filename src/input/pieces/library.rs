@@ -1,10 +1,14 @@
 //! Splits text with Hugging Face's `tokenizers`. The tokenizer's own WebAssembly module compiles this file too.
 
-use tokenizers::{Encoding, ModelWrapper, PostProcessor, Tokenizer, TruncationDirection};
+use tokenizers::{Encoding, ModelWrapper, PostProcessor, PostProcessorWrapper, Tokenizer, TruncationDirection};
 
 use super::interface::{Origin, Piece, Split, Splitter};
 
-pub struct Library(Tokenizer);
+pub struct Library {
+    tokenizer: Tokenizer,
+    /// Kept apart, so that it runs only once. Some trim the space off each piece's offsets every time that they run.
+    post_processor: Option<PostProcessorWrapper>,
+}
 
 /// The library panics on some damaged files, and that must reach the user as an error.
 fn guarded<T>(work: impl FnOnce() -> tokenizers::Result<T>) -> Result<T, String> {
@@ -22,15 +26,17 @@ impl Library {
             // The file may pad and cut to a length of its own, as MiniLM's does to 128.
             tokenizer.with_padding(None);
             tokenizer.with_truncation(None)?;
-            Ok(Self(tokenizer))
+            let post_processor = tokenizer.get_post_processor().cloned();
+            tokenizer.with_post_processor(None::<PostProcessorWrapper>);
+            Ok(Self { tokenizer, post_processor })
         })
     }
 
     fn encode(&self, first: &str, second: Option<&str>, most: usize) -> tokenizers::Result<Split> {
-        let mut first = self.0.encode(first, false)?;
-        let mut second = second.map(|text| self.0.encode(text, false)).transpose()?;
+        let mut first = self.tokenizer.encode(first, false)?;
+        let mut second = second.map(|text| self.tokenizer.encode(text, false)).transpose()?;
 
-        let added = self.0.get_post_processor().map_or(0, |processor| processor.added_tokens(second.is_some()));
+        let added = self.post_processor.as_ref().map_or(0, |processor| processor.added_tokens(second.is_some()));
         let room = most.saturating_sub(added);
         let first_length = first.len();
         let second_length = second.as_ref().map_or(0, Encoding::len);
@@ -41,14 +47,17 @@ impl Library {
             shorten(second, room.saturating_sub(first_length).max(room.div_ceil(2)), 1);
         }
 
-        let encoding = self.0.post_process(first, second, true)?;
+        let encoding = match &self.post_processor {
+            Some(processor) => processor.process(first, second, true)?,
+            None => self.tokenizer.post_process(first, second, true)?,
+        };
         Ok(Split { pieces: self.pieces(&encoding), cut_from: (total > room).then_some(total + added) })
     }
 
     fn pieces(&self, encoding: &Encoding) -> Vec<Piece> {
-        let unknown_id = match self.0.get_model() {
-            ModelWrapper::WordPiece(model) => self.0.token_to_id(&model.unk_token),
-            _ => self.0.token_to_id("<unk>"),
+        let unknown_id = match self.tokenizer.get_model() {
+            ModelWrapper::WordPiece(model) => self.tokenizer.token_to_id(&model.unk_token),
+            _ => self.tokenizer.token_to_id("<unk>"),
         };
         let words = encoding.get_word_ids();
         let sentences = encoding.get_sequence_ids();
@@ -81,10 +90,10 @@ impl Splitter for Library {
     }
 
     fn id_of(&self, piece: &str) -> Option<u32> {
-        self.0.token_to_id(piece)
+        self.tokenizer.token_to_id(piece)
     }
 
     fn piece_of(&self, id: u32) -> Option<String> {
-        self.0.id_to_token(id)
+        self.tokenizer.id_to_token(id)
     }
 }
