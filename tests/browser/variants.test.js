@@ -19,7 +19,7 @@ test("Build has RMSNorm, rotary positions and a free head width, and the Q·K vi
   assert.equal(await ui.number("d_model").inputValue(), "64");
 
   await ui.tab("Q·K").click();
-  await says(ui.page.locator(".flow"), /Rotate Q and K \[1, 3, \d+, 6\][^]*Add, RMSNorm/);
+  await says(ui.page.locator(".flow"), /Rotate Q and K\s+\[1, 3, \d+, 6\][^]*Add, RMSNorm/);
   await says(ui.page.locator(".detail"), /shown after their rotation/);
   await eventually(() => assert.match(ui.page.url(), /v=3.*headWidth=6.*normStyle=rms.*rotaryBase=500/));
 });
