@@ -46,7 +46,7 @@ enum Step {
 /// A loader that has failed is of no further use.
 pub struct Loader {
     options: Options,
-    reads_decoder: bool,
+    layers_only: bool,
     step: Step,
     /// There from when config.json has been read.
     model: Option<PartialModel>,
@@ -58,12 +58,12 @@ pub struct Loader {
 
 impl Loader {
     pub fn new(options: Options) -> Self {
-        Self { options, reads_decoder: true, step: Step::Config, model: None, tokenizer: None, buffer: Vec::new() }
+        Self { options, layers_only: false, step: Step::Config, model: None, tokenizer: None, buffer: Vec::new() }
     }
 
-    /// Of an encoder-decoder, this loader takes the encoder alone.
-    pub fn without_decoder(self) -> Self {
-        Self { reads_decoder: false, ..self }
+    /// This loader takes the encoder alone, with no decoder and no task head.
+    pub fn layers_only(self) -> Self {
+        Self { layers_only: true, ..self }
     }
 
     /// The name of the next file. config.json is first, so that a model is refused before its large download.
@@ -219,8 +219,11 @@ impl Loader {
 
     fn read_config(&mut self, bytes: &[u8]) -> Result<Step> {
         let mut description = Description::read(Settings::parse(bytes)?)?;
-        if !self.reads_decoder && description.decoder.take().is_some() {
+        if self.layers_only && description.decoder.take().is_some() {
             description.config.extras.why_no_decoder = Some("this copy was stored without it".to_owned());
+        }
+        if self.layers_only {
+            description.config.extras.why_no_task = Some("this copy was stored without it".to_owned());
         }
         match description.config.validate() {
             // The fault is the file's, and not that of the user's options.

@@ -104,6 +104,13 @@ impl Tokenizer {
         }
     }
 
+    /// The text that a decoder's ids spell, or their numbers where the vocabulary is not known.
+    pub fn text_of(&self, ids: &[u32]) -> String {
+        let piece = |&id: &u32| self.piece_of(id).unwrap_or_else(|| format!("▁{id}"));
+        let spelling: String = ids.iter().map(piece).collect();
+        token::spelled(&spelling, self.is_byte_level()).trim().to_owned()
+    }
+
     /// Whether the vocabulary spells bytes as GPT-2's does.
     fn is_byte_level(&self) -> bool {
         let Self::Pretrained(pretrained) = self else { return false };

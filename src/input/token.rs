@@ -101,12 +101,16 @@ pub fn from_pieces(pieces: &[String]) -> Vec<Token> {
 
 /// One entry of a vocabulary as readable text. One that holds only part of a character stays as it is spelled.
 pub fn piece_as_text(piece: &str, is_byte_level: bool) -> String {
-    let decoded = if is_byte_level { from_byte_level(&[piece.to_owned()]) } else { None };
-    let text = match decoded {
+    Token::typed(&spelled(piece, is_byte_level), Kind::Word).text
+}
+
+/// The text of one or more entries that were joined, with the vocabulary's marks for spaces and bytes undone.
+pub fn spelled(pieces: &str, is_byte_level: bool) -> String {
+    let decoded = if is_byte_level { from_byte_level(&[pieces.to_owned()]) } else { None };
+    match decoded {
         Some(texts) => texts.concat(),
-        None => piece.replace([SENTENCE_PIECE_SPACE, BYTE_LEVEL_SPACE], " "),
-    };
-    Token::typed(&text, Kind::Word).text
+        None => pieces.replace([SENTENCE_PIECE_SPACE, BYTE_LEVEL_SPACE], " "),
+    }
 }
 
 fn ends_in_a_word(token: &Token) -> bool {

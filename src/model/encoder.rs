@@ -49,7 +49,7 @@ pub struct Progress {
 }
 
 impl Parts {
-    fn new(config: &Config) -> Self {
+    pub(super) fn new(config: &Config) -> Self {
         let mut layout = Layout::default();
         let mut parts = Self::stack(&mut layout, config);
         let trained = config.extras.training.is_some();

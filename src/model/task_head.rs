@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Encoder;
+use super::encoder::{Encoder, Parts};
 use crate::config::{Activation, Config, NormSpec, Pooling, TaskConfig, TaskKind};
 use crate::error::Result;
 use crate::kernel::{Matrix, activate, add_scaled, dot};
@@ -114,7 +114,8 @@ impl Encoder {
     pub fn set_task(&mut self, task: Option<TaskConfig>) -> Result<()> {
         let mut config = self.config.clone();
         config.extras.task = task;
-        let parts = self.reconfigured(config.clone())?.parts;
+        config.validate()?;
+        let parts = Arc::new(Parts::new(&config));
         let parameters = parts.layout.count(|_| true);
         let added = parameters.saturating_sub(self.parts.layout.count(|_| true));
         limits::check_bytes("With it, the model", parameters.saturating_mul(4), 4 * limits::PARAMETERS)?;

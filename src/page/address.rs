@@ -35,14 +35,20 @@ impl Fields {
             self.endpoint.clone_from(&address.endpoint);
         }
     }
+}
 
-    fn silenced_heads(&self) -> Vec<HeadId> {
-        let head = |entry: &str| {
-            let (layer, head) = entry.split_once('.')?;
-            Some((layer.parse().ok()?, head.parse().ok()?))
-        };
-        entries(&self.silenced).filter_map(head).collect()
-    }
+/// "0.3,2.1"
+fn spell_heads(heads: &[HeadId]) -> String {
+    let names: Vec<String> = heads.iter().map(|(layer, head)| format!("{layer}.{head}")).collect();
+    names.join(",")
+}
+
+fn read_heads(text: &str) -> Vec<HeadId> {
+    let head = |entry: &str| {
+        let (layer, head) = entry.split_once('.')?;
+        Some((layer.parse().ok()?, head.parse().ok()?))
+    };
+    entries(text).filter_map(head).collect()
 }
 
 impl State {
@@ -94,20 +100,21 @@ impl State {
         let work = self.tabs.work_of(tab);
         let trained = self.tabs.build.trained().filter(|_| tab == Tab::Build);
         let input = trained.map_or(&work.input, |run| &run.input);
-        let silenced: Vec<String> =
-            work.interventions.silenced.iter().map(|(layer, head)| format!("{layer}.{head}")).collect();
         let compare = if tab == self.tabs.in_view() { self.reference() } else { work.reference };
         let mut fields = Fields {
             tab,
             bug: work.interventions.bug,
             bug_layer: work.interventions.bug_layer,
-            silenced: silenced.join(","),
+            silenced: spell_heads(&work.interventions.silenced),
+            silenced_decoder: spell_heads(&work.interventions.silenced_decoder),
+            silenced_cross: spell_heads(&work.interventions.silenced_cross),
             compare,
             input: input.kind,
             text: input.text.clone(),
             lines: input.has_several_texts(),
             pair: input.paired.then(|| input.pair.clone()),
             caption: input.caption.clone(),
+            target: input.target.clone(),
             ids: input.ids.clone(),
             batch: input.batch,
             tokens: input.tokens,
@@ -243,8 +250,13 @@ impl State {
 
         let work = self.tabs.work_of_mut(tab);
         work.masks = link.masks.clone();
-        work.interventions =
-            Interventions { bug: fields.bug, bug_layer: fields.bug_layer, silenced: fields.silenced_heads() };
+        work.interventions = Interventions {
+            bug: fields.bug,
+            bug_layer: fields.bug_layer,
+            silenced: read_heads(&fields.silenced),
+            silenced_decoder: read_heads(&fields.silenced_decoder),
+            silenced_cross: read_heads(&fields.silenced_cross),
+        };
         work.reference = if lacks_pin { Reference::Nothing } else { fields.compare };
         work.selection = link.selection.clone();
         work.zoom = link.zoom;
@@ -259,6 +271,7 @@ impl State {
             input.pair.clone_from(pair);
         }
         input.caption.clone_from(&fields.caption);
+        input.target.clone_from(&fields.target);
         input.ids.clone_from(&fields.ids);
         input.batch = fields.batch;
         input.tokens = fields.tokens;

@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::selection::toggle;
 use super::{HeadId, Reference, Shown, State};
-use crate::config::{Bug, Cause};
+use crate::config::{Bug, Cause, DecoderConfig};
 use crate::diagnosis::catalogue::{self, Need};
 use crate::diagnosis::{Finding, Rule};
-use crate::trace::RunOptions;
+use crate::trace::{RunOptions, SiteKind};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -16,6 +16,9 @@ pub struct Interventions {
     /// `None` plants it in all layers.
     pub bug_layer: Option<usize>,
     pub silenced: Vec<HeadId>,
+    /// Likewise in a decoder's own attention, and in its cross-attention.
+    pub silenced_decoder: Vec<HeadId>,
+    pub silenced_cross: Vec<HeadId>,
 }
 
 impl Interventions {
@@ -34,20 +37,47 @@ impl Interventions {
         Some(self.bug_layer.filter(|_| fits_one_layer)?.min(layers.saturating_sub(1)))
     }
 
-    pub(super) fn run_options(&self, (layers, heads): (usize, usize)) -> RunOptions {
-        let mut ablate = self.silenced.clone();
-        ablate.retain(|&(layer, head)| layer < layers && head < heads);
-        ablate.sort_unstable();
-        ablate.dedup();
-        RunOptions { ablate, bug: self.bug, bug_layer: self.layer_among(layers), ..RunOptions::default() }
+    pub(super) fn restore_heads(&mut self) {
+        *self = Self { bug: self.bug, bug_layer: self.bug_layer, ..Self::default() };
+    }
+
+    /// `size` is the encoder's layers and heads.
+    pub(super) fn run_options(&self, size: (usize, usize), decoder: Option<&DecoderConfig>) -> RunOptions {
+        let decoder_size = decoder.map_or((0, 0), |decoder| (decoder.layers, decoder.heads));
+        RunOptions {
+            ablate: within(&self.silenced, size),
+            ablate_decoder: within(&self.silenced_decoder, decoder_size),
+            ablate_cross: within(&self.silenced_cross, decoder_size),
+            bug: self.bug,
+            bug_layer: self.layer_among(size.0),
+        }
     }
 }
 
+/// Those of the heads that a stack of this size has, in order.
+fn within(silenced: &[HeadId], (layers, heads): (usize, usize)) -> Vec<HeadId> {
+    let mut kept = silenced.to_vec();
+    kept.retain(|&(layer, head)| layer < layers && head < heads);
+    kept.sort_unstable();
+    kept.dedup();
+    kept
+}
+
 impl State {
+    /// The head is one of the grid that is shown.
     pub(super) fn toggle_silence(&mut self, head: HeadId) {
-        if !self.tabs.shows_attention_file() {
-            toggle(&mut self.tabs.work_mut().interventions.silenced, head);
+        if self.tabs.shows_attention_file() {
+            return;
         }
+        let shown = self.shown().filter(|shown| shown.plan.tab == self.tabs.in_view());
+        let site = shown.map(|shown| shown.overview.site);
+        let interventions = &mut self.tabs.work_mut().interventions;
+        let silenced = match site {
+            Some(SiteKind::Decoder) => &mut interventions.silenced_decoder,
+            Some(SiteKind::Cross) => &mut interventions.silenced_cross,
+            _ => &mut interventions.silenced,
+        };
+        toggle(silenced, head);
     }
 }
 
@@ -139,6 +169,8 @@ impl Shown {
         let lengths = &self.overview.lengths;
         let is_vectors = self.overview.checks.is_some();
         Some(match need {
+            // The queries that are shown are not the encoder's.
+            Need::Padding if self.overview.site != SiteKind::SelfAttention => return None,
             Need::Padding => lengths.iter().any(|&length| length < self.overview.queries.len()),
             Need::UnequalItems => lengths.iter().any(|&length| length != lengths[0]),
             Need::Positions | Need::PositionVectors if is_vectors => {

@@ -8,6 +8,7 @@ use super::outbox::Purpose;
 use super::ranking::Ranking;
 use super::{Format, Order, Panel, Place, Shown, State};
 use crate::config::Attention;
+use crate::trace::SiteKind;
 use crate::train::GradientFlow;
 use crate::worker::answers::Answers;
 use crate::worker::events::{Cost, Drawn, Event, Outcome, Reply, attach};
@@ -140,6 +141,7 @@ impl State {
     fn question(&self, detail: Detail, shown: &Shown) -> Option<Question> {
         let work = self.tabs.work_of(shown.plan.tab);
         let model = shown.overview.model.as_ref();
+        let is_encoder = shown.overview.site == SiteKind::SelfAttention;
         match detail {
             Detail::Drawing => {
                 let drawing = self.drawing()?;
@@ -150,12 +152,13 @@ impl State {
                 (work.arrangement.sort == Order::Weight).then_some(question)
             }
             Detail::Cost => {
-                let has_pattern = model?.config.attention != Attention::Full {};
+                let has_pattern = model?.config.attention != Attention::Full {} && is_encoder;
                 // Timing takes a while, and would hold up a slider or a training run.
                 (has_pattern && !self.is_training() && !self.is_running()).then_some(Question::Cost)
             }
             Detail::Gradients => {
-                let is_wanted = self.details.gradients_requested || shown.overview.milliseconds < QUICK_MILLISECONDS;
+                let is_quick = is_encoder && shown.overview.milliseconds < QUICK_MILLISECONDS;
+                let is_wanted = self.details.gradients_requested || is_quick;
                 (model.is_some() && is_wanted && work.selection.panel == Panel::Layers).then_some(Question::Gradients)
             }
             Detail::Answers => {

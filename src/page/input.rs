@@ -28,7 +28,8 @@ impl InputKind {
     pub(super) fn taken_by(info: Option<&ModelInfo>) -> Vec<Self> {
         let Some(info) = info else { return vec![Self::Random] };
         let mut kinds = Vec::new();
-        if info.reads_text {
+        // A model for speech has a tokenizer too, but for its decoder alone.
+        if info.reads_text && info.config.vocab_size > 0 {
             kinds.push(Self::Text);
         }
         if info.config.extras.image.is_some() {
@@ -57,6 +58,8 @@ pub struct Input {
     pub pair: String,
     pub paired: bool,
     pub ids: String,
+    /// The text of a decoder. Left empty, it writes its own.
+    pub target: String,
 
     // Random vectors. A model with Build's design draws them with its own seed.
     pub batch: usize,
@@ -84,6 +87,7 @@ impl Default for Input {
             pair: "It was late.".into(),
             paired: false,
             ids: "1 2 3 4 5 6 7 8 1 2".into(),
+            target: String::new(),
             batch: 2,
             tokens: 10,
             seed: 1,

@@ -13,7 +13,8 @@ use crate::diagnosis::Label;
 use crate::worker::requests::Key;
 
 const VERSION: u32 = 3;
-const NAMES_OF_VERSION_3: &[&str] = &["lines", "token", "headWidth", "normStyle", "rotaryBase"];
+const NAMES_OF_VERSION_3: &[&str] =
+    &["lines", "token", "target", "silencedDecoder", "silencedCross", "headWidth", "normStyle", "rotaryBase"];
 
 /// The names that the default link does not have, since their defaults are "not set".
 const OPTIONAL_NAMES: &[&str] =
@@ -42,6 +43,8 @@ pub struct Fields {
     pub bug_layer: Option<usize>,
     /// "layer.head" for each silenced head.
     pub silenced: String,
+    pub silenced_decoder: String,
+    pub silenced_cross: String,
     pub compare: Reference,
 
     pub input: InputKind,
@@ -50,6 +53,7 @@ pub struct Fields {
     pub lines: bool,
     pub pair: Option<String>,
     pub caption: String,
+    pub target: String,
     pub ids: String,
     pub batch: usize,
     pub tokens: usize,
@@ -72,12 +76,15 @@ impl Default for Fields {
             bug: None,
             bug_layer: None,
             silenced: String::new(),
+            silenced_decoder: String::new(),
+            silenced_cross: String::new(),
             compare: Reference::Nothing,
             input: kind,
             text,
             lines: false,
             pair: None,
             caption,
+            target: String::new(),
             ids,
             batch,
             tokens,

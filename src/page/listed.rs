@@ -21,7 +21,10 @@ pub const MINILM: &Listed = &LISTED[0].models[0];
 pub const LISTED: &[Group] = &[
     Group {
         kind: "Sentence embeddings",
-        models: &[listed("sentence-transformers/all-MiniLM-L6-v2", "MiniLM", "6 layers", 91)],
+        models: &[
+            listed("sentence-transformers/all-MiniLM-L6-v2", "MiniLM", "6 layers", 91),
+            listed("sentence-transformers/all-mpnet-base-v2", "MPNet", "12 layers, with a relative bias", 438),
+        ],
     },
     Group {
         kind: "Fill in a word",
@@ -31,6 +34,12 @@ pub const LISTED: &[Group] = &[
             listed("google-bert/bert-base-uncased", "BERT base", "12 layers, as in the papers", 441),
             listed("google-bert/bert-base-chinese", "BERT Chinese", "12 layers, reads 中文", 412),
             listed("FacebookAI/roberta-base", "RoBERTa", "12 layers, byte-level tokens", 500),
+            listed(
+                "answerdotai/ModernBERT-base",
+                "ModernBERT",
+                "22 layers, local and global, with rotary positions",
+                601,
+            ),
         ],
     },
     Group {
@@ -47,13 +56,24 @@ pub const LISTED: &[Group] = &[
     },
     Group {
         kind: "Predict the next token",
-        models: &[listed("distilbert/distilgpt2", "DistilGPT-2", "6 layers, causal, with induction heads", 354)],
+        models: &[
+            listed("distilbert/distilgpt2", "DistilGPT-2", "6 layers, causal, with induction heads", 354),
+            listed("HuggingFaceTB/SmolLM2-135M-Instruct", "SmolLM2", "30 layers, built like Llama", 271),
+        ],
     },
     Group {
-        kind: "Pictures and sound",
+        kind: "Encoder and decoder",
+        models: &[
+            listed("google-t5/t5-small", "T5 small", "6 + 6 layers; start with “translate English to German:”", 243),
+            listed("google/flan-t5-small", "Flan-T5 small", "8 + 8 layers, follows instructions", 310),
+            listed("openai/whisper-tiny", "Whisper tiny", "4 + 4 layers, writes down speech", 154),
+        ],
+    },
+    Group {
+        kind: "Pictures",
         models: &[
             listed("google/vit-base-patch16-224", "ViT", "12 layers, names what a picture shows", 346),
-            listed("openai/whisper-tiny", "Whisper tiny", "4 layers, for sound; 151 MB from a host without ranges", 33),
+            listed("facebook/dinov2-small", "DINOv2 small", "12 layers, trained without labels", 88),
         ],
     },
 ];

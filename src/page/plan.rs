@@ -208,10 +208,11 @@ impl State {
         Ok(ModelRun {
             source: case.map_or_else(|| self.source(), |case| Source::Fitted(Box::new(case))),
             input,
+            target: if self.tabs.takes_target() { self.tabs.input().target.trim().to_owned() } else { String::new() },
             padding,
             causal: self.tabs.is_causal(),
             attention,
-            options: work.interventions.run_options(self.model_size()),
+            options: work.interventions.run_options(self.model_size(), self.tabs.decoder()),
         })
     }
 
@@ -332,7 +333,7 @@ impl State {
             (Reference::Correct, ..) => {
                 let mut correct = subject.clone();
                 if let Subject::Run(run) = &mut correct {
-                    run.options = RunOptions { ablate: run.options.ablate.clone(), ..RunOptions::default() };
+                    run.options = RunOptions { bug: None, bug_layer: None, ..run.options.clone() };
                 }
                 Some((against(correct, "Without the bug"), "the same run without the bug".to_owned()))
             }

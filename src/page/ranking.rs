@@ -2,7 +2,7 @@
 
 use super::outbox::Purpose;
 use super::{Panel, Place, Shown, State};
-use crate::trace::{Prediction, SiteKind};
+use crate::trace::{Prediction, RunOptions, SiteKind};
 use crate::worker::events::{Event, Outcome, Reply};
 use crate::worker::requests::{Question, Request, Subject};
 
@@ -34,6 +34,8 @@ struct Scope {
     site: SiteKind,
     item: Option<usize>,
     question: Question,
+    /// The decoder's tokens that matter. One that writes its own may write others once a head is silenced.
+    decoder_ids: Vec<Vec<u32>>,
 }
 
 impl RankBy {
@@ -68,7 +70,8 @@ impl State {
     fn scope(&self, by: RankBy, shown: &Shown) -> Scope {
         let mut subject = shown.plan.target.subject.clone();
         if let Subject::Run(run) = &mut subject {
-            run.options.ablate.clear();
+            run.options =
+                RunOptions { bug: run.options.bug, bug_layer: run.options.bug_layer, ..RunOptions::default() };
         }
         let token = self.tabs.work_of(shown.plan.tab).selection.token;
         let question = match by {
@@ -77,7 +80,16 @@ impl State {
             RankBy::AllAnswers => Question::Effects { token: None, all_items: true },
         };
         let item = (by == RankBy::Answer).then_some(shown.plan.target.item);
-        Scope { subject, site: shown.overview.site, item, question }
+        let mut decoder_ids = Vec::new();
+        if let Some(decoded) = &shown.overview.decoded {
+            decoder_ids.clone_from(&decoded.ids);
+            if let Question::Effects { token, .. } = question
+                && let Some(last_read) = token.or(decoded.first_writer)
+            {
+                decoder_ids.iter_mut().for_each(|ids| ids.truncate(last_read.saturating_add(1)));
+            }
+        }
+        Scope { subject, site: shown.overview.site, item, question, decoder_ids }
     }
 
     pub(super) fn start_ranking(&mut self, by: RankBy) {

@@ -20,6 +20,8 @@ pub enum Sample {
     Repeated,
     /// A sentence with a gap, which this mask token fills.
     Gap(String),
+    /// A task for a model with a decoder.
+    Translation,
     /// A batch. Each text has a gap, if the model has a mask token.
     Several(Option<String>),
 }
@@ -29,6 +31,7 @@ impl Sample {
         let with_gap = |(start, end): (&str, &str), mask: &str| format!("{start} {mask}{end}");
         match self {
             Self::Repeated => REPEATED.to_owned(),
+            Self::Translation => "translate English to German: The old house has a small garden.".to_owned(),
             Self::Gap(mask) => with_gap(SEVERAL[1], mask),
             Self::Several(Some(mask)) => SEVERAL.map(|parts| with_gap(parts, mask)).join("\n"),
             Self::Several(None) => SEVERAL.map(|(start, _)| start).join("\n"),
@@ -39,7 +42,14 @@ impl Sample {
 impl State {
     pub(super) fn use_sample(&mut self, sample: &Sample) {
         let before = self.tabs.input().clone();
-        self.set_input(Input { kind: InputKind::Text, text: sample.text(), one_text: false, paired: false, ..before });
+        self.set_input(Input {
+            kind: InputKind::Text,
+            text: sample.text(),
+            one_text: false,
+            paired: false,
+            target: String::new(),
+            ..before
+        });
         self.tabs.work_mut().selection.token = None;
     }
 }

@@ -8,6 +8,7 @@ use crate::diagnosis::Finding;
 use crate::diagnosis::Verdict;
 use crate::input::Image;
 use crate::limits::counted;
+use crate::trace::SiteKind;
 use crate::worker::events::{Grid, Overview};
 use crate::worker::requests::{InputSpec, ModelRun};
 
@@ -32,8 +33,29 @@ impl Shown {
         self.plan.target.subject.run()
     }
 
+    /// The silenced heads of the grid.
     pub fn silenced(&self) -> &[HeadId] {
-        self.run().map_or(&[], |run| &run.options.ablate)
+        self.silenced_in(self.overview.site)
+    }
+
+    fn silenced_in(&self, site: SiteKind) -> &[HeadId] {
+        let Some(run) = self.run() else { return &[] };
+        match site {
+            SiteKind::SelfAttention => &run.options.ablate,
+            SiteKind::Decoder => &run.options.ablate_decoder,
+            SiteKind::Cross => &run.options.ablate_cross,
+        }
+    }
+
+    /// "layer 0, head 3" for each silenced head of any kind.
+    fn silenced_names(&self) -> Vec<String> {
+        let mut names = Vec::new();
+        for &site in SiteKind::ALL {
+            let kind = if site == SiteKind::SelfAttention { String::new() } else { format!("{site} attention, ") };
+            names
+                .extend(self.silenced_in(site).iter().map(|(layer, head)| format!("{kind}layer {layer}, head {head}")));
+        }
+        names
     }
 
     /// An item's number, and in a batch of texts its first words.
@@ -81,7 +103,7 @@ impl Shown {
         if let Some(bug) = self.planted() {
             details += &format!(", with the bug {bug}");
         }
-        match self.silenced().len() {
+        match self.silenced_names().len() {
             0 => {}
             1 => details += ", with one head silenced",
             count => details += &format!(", with {count} heads silenced"),
@@ -109,10 +131,14 @@ impl Shown {
                 add("Model", self.model.to_string());
                 add("Design", describe_design(&info.config, self.model == ModelName::Untrained));
                 add("Input", describe_input(&run.input, &self.plan.input_file));
+                match self.overview.decoded.as_ref().map(|decoded| &decoded.written) {
+                    Some(Some(text)) => add("Target", format!("“{text}”, which the model wrote")),
+                    Some(None) => add("Target", format!("“{}”", run.target)),
+                    None => {}
+                }
                 add("Masks", describe_masks(&info.config, run.padding));
                 add("Bug", self.planted().unwrap_or_else(|| "None planted".to_owned()));
-                let silenced: Vec<String> =
-                    run.options.ablate.iter().map(|(layer, head)| format!("layer {layer}, head {head}")).collect();
+                let silenced = self.silenced_names();
                 if !silenced.is_empty() {
                     add("Silenced", silenced.join("; "));
                 }

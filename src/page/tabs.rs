@@ -6,7 +6,7 @@ use super::{
     Arrangement, Design, FilesTab, Input, InputKind, Interventions, Masks, Pattern, PretrainedTab, Reference,
     Selection, Training, TrainingRun, Zoom, menu,
 };
-use crate::config::{Attention, Task};
+use crate::config::{Attention, DecoderConfig, Task};
 use crate::worker::events::ModelInfo;
 use crate::worker::requests::Key;
 
@@ -57,6 +57,7 @@ impl Workspace {
     pub(super) fn welcome(&mut self, info: Option<&ModelInfo>) {
         self.interventions = Interventions::default();
         self.selection.token = None;
+        self.input.target.clear();
         self.suit(info);
     }
 
@@ -174,6 +175,17 @@ impl Tabs {
         }
         kinds.sort_by_key(|&kind| kind as usize);
         kinds
+    }
+
+    /// The decoder of the model in view.
+    pub fn decoder(&self) -> Option<&DecoderConfig> {
+        self.loaded_model()?.config.extras.decoder.as_ref()
+    }
+
+    /// Whether that decoder can be given a text.
+    pub fn takes_target(&self) -> bool {
+        let has_start = self.decoder().is_some_and(|decoder| decoder.writing.start.is_some());
+        has_start && self.loaded_model().is_some_and(|info| info.reads_text)
     }
 
     /// Whether text can follow a picture or a sound.

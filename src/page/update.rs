@@ -59,7 +59,7 @@ impl State {
             Action::SetMasks(masks) => self.tabs.work_mut().masks = masks,
             Action::Plant { bug, layer } => self.tabs.work_mut().interventions.plant(bug, layer),
             Action::ToggleSilence(head) => self.toggle_silence(head),
-            Action::RestoreHeads => self.tabs.work_mut().interventions.silenced.clear(),
+            Action::RestoreHeads => self.tabs.work_mut().interventions.restore_heads(),
             Action::Select(selection) => self.select(selection),
             Action::SelectHead(head) => self.select_head(head),
             Action::GoTo(finding) => self.go_to(&finding),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::predictions::Given;
 use super::record::{self, Record};
 use super::site::Tokens;
 use super::{Causal, Remark, Site, SiteKind, Trace};
@@ -70,7 +71,8 @@ impl Decoding {
     pub fn advance(&mut self, encoded: &Record) -> bool {
         match &mut self.stage {
             Stage::Waiting => {
-                let Some(decoder) = encoded.encoder.decoder_on(&self.source_states(encoded), &self.source) else {
+                let states = in_item_order(&encoded.state, &encoded.wiring, &self.source);
+                let Some(decoder) = encoded.encoder.decoder_on(&states, &self.source) else {
                     return false;
                 };
                 self.stage = self.next_stage(decoder);
@@ -86,19 +88,6 @@ impl Decoding {
             Stage::Running { record, .. } => return record.advance(),
         }
         true
-    }
-
-    /// The encoder's output, item after item. Layers that took the batch for the tokens leave it the other way round.
-    fn source_states(&self, encoded: &Record) -> Matrix {
-        let output = &encoded.state;
-        if !encoded.wiring.input.axes_swapped {
-            return output.clone();
-        }
-        Matrix::from_fn(output.rows, output.cols, |row, col| {
-            let item = row / self.source.tokens;
-            let position = row % self.source.tokens;
-            output.row(position * self.source.items() + item)[col]
-        })
     }
 
     /// Starts on the next item that needs writing, or else on the layers.
@@ -156,20 +145,33 @@ impl Decoding {
     }
 
     /// The decoder's own attention, and its cross-attention.
-    pub fn into_traces(self) -> Vec<Arc<Trace>> {
+    pub fn into_traces(self, has_answers: bool) -> Vec<Arc<Trace>> {
         let Stage::Running { mut record, tokens } = self.stage else { return Vec::new() };
         let cross = record.split_off_cross();
         let trace = |kind, record: Record, keys: Option<Tokens>, causal| {
             let config = &record.encoder.config;
             let site = |_| Site::of_run(config.heads, Arc::clone(&tokens), keys.clone(), causal);
             let sites = (0..config.layers).map(site).collect();
-            Arc::new(Trace { record: Some(Box::new(record)), ..Trace::new(kind, sites) })
+            let given = Given::for_answers(&record.encoder, &self.tokenizer, &record.batch).filter(|_| has_answers);
+            Arc::new(Trace { record: Some(Box::new(record)), given, ..Trace::new(kind, sites) })
         };
         vec![
             trace(SiteKind::Decoder, *record, None, Causal::Declared),
             trace(SiteKind::Cross, cross, Some(self.source_tokens), Causal::No),
         ]
     }
+}
+
+/// The encoder's output, item after item. Layers that took the batch for the tokens leave it the other way round.
+pub(super) fn in_item_order(output: &Matrix, wiring: &Wiring, source: &Sequences) -> Matrix {
+    if !wiring.input.axes_swapped {
+        return output.clone();
+    }
+    Matrix::from_fn(output.rows, output.cols, |row, col| {
+        let item = row / source.tokens;
+        let position = row % source.tokens;
+        output.row(position * source.items() + item)[col]
+    })
 }
 
 /// Before a typed text, only the start and the prompt are written.

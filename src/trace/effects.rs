@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ablation::Silencing;
 use super::predictions::Readout;
-use super::{Prediction, Trace};
+use super::{Prediction, SiteKind, Trace};
 use crate::error::Result;
 
 /// Which answer to follow while heads are silenced.
@@ -19,6 +19,9 @@ pub struct EffectOptions {
     pub token: Option<usize>,
     /// The item of the batch.
     pub item: usize,
+    /// In an encoder-decoder, the attention whose heads are silenced. Left out, it is the encoder's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub site: Option<SiteKind>,
 }
 
 /// For each head in turn, layer by layer: how far the best answer's probability falls when that head is silenced.
@@ -37,8 +40,8 @@ struct Followed {
 
 impl Trace {
     /// Starts from this run as it would be with no head silenced. There must be at least one readout.
-    pub(crate) fn effects(&self, readouts: Vec<Readout>) -> Result<Effects> {
-        let silencing = self.silencing()?;
+    pub(crate) fn effects(&self, site: SiteKind, readouts: Vec<Readout>) -> Result<Effects> {
+        let silencing = self.silencing(site)?;
         let mut followed = Vec::new();
         for readout in readouts {
             let logits = readout.logits(&silencing.base);

@@ -13,6 +13,7 @@ pub mod predictions;
 pub mod query;
 mod record;
 mod remark;
+mod rerun;
 mod rollout;
 mod rounding;
 mod run;
@@ -122,7 +123,7 @@ impl Trace {
             self.decoding = Some(decoding);
         } else {
             self.remarks.extend(decoding.remark());
-            self.others = decoding.into_traces();
+            self.others = decoding.into_traces(self.given.is_some());
         }
         true
     }

@@ -2,13 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::rerun::{Decoder, Stack};
 use super::{Record, Trace};
-use crate::config::{Pooling, Scoring, TaskKind};
+use crate::config::{Output, Pooling, Scoring, TaskKind};
 use crate::error::{Result, ensure, fail};
 use crate::input::Tokenizer;
 use crate::kernel::Matrix;
 use crate::model::{Batch, Encoder, pool};
-use crate::nn::Wiring;
 
 /// Which answers to give.
 ///
@@ -74,6 +74,10 @@ impl Encoder {
         if self.parts.readout.is_some() {
             return Ok((TaskKind::TokenClass, Scoring::Softmax));
         }
+        let has_decoder = extras.decoder.as_ref().is_some_and(|decoder| decoder.output != Output::Absent);
+        if extras.why_no_task.is_none() && (has_decoder || extras.is_decoder) {
+            return Ok((TaskKind::NextToken, Scoring::Softmax));
+        }
         match &extras.why_no_task {
             Some(reason) => fail!(Unsupported, "This model has no task head, so it gives no answers: {reason}."),
             None => fail!(Unsupported, "This model has no task head, so it gives no answers."),
@@ -92,11 +96,14 @@ impl Trace {
         Ok(readout.best(&logits, top))
     }
 
-    /// The run and what it was given, if its model has answers.
+    /// The part of the run that gives the answers and what it was given, if the model has any.
     pub(crate) fn answering(&self) -> Result<(&Record, &Given)> {
-        let record = self.record_for("A prediction")?;
-        record.encoder.task()?;
-        let Some(given) = &self.given else { fail!(Unsupported, "This run was not made to give answers.") };
+        self.record_for("A prediction")?.encoder.task()?;
+        let part = self.last_part();
+        let record = part.record_for("A prediction")?;
+        let is_unfinished = record.encoder.config.extras.decoder.is_some();
+        ensure!(!is_unfinished, InvalidInput, "The answers are the decoder's, and it was given no tokens to run on.");
+        let Some(given) = &part.given else { fail!(Unsupported, "This run has no task head, so it gives no answers.") };
         Ok((record, given))
     }
 
@@ -107,14 +114,17 @@ impl Trace {
 
     /// The same with no head silenced and no bug planted, which takes a run. `None` if this is such a run.
     pub(crate) fn untouched_states(&self) -> Option<Matrix> {
-        let (record, given) = self.answering().ok()?;
-        let encoder = &record.encoder;
-        let wiring = Wiring::new(&encoder.config);
-        if wiring == record.wiring {
+        let record = self.record()?;
+        let stack = Stack::untouched(record.encoder.clone(), self.given.as_ref()?.batch.clone());
+        let is_untouched = stack.wiring == record.wiring;
+        if is_untouched && !self.last_part().record()?.silences_heads() {
             return None;
         }
-        let pass = encoder.pass(&wiring, &given.batch.sequences);
-        Some(encoder.run_to_end(encoder.embed(&given.batch, &pass), &pass))
+        let output = if is_untouched { record.state.clone() } else { stack.output() };
+        Some(match Decoder::of(self) {
+            Some(decoder) => decoder.after(&output, &stack.wiring).output(),
+            None => output,
+        })
     }
 
     /// The labels of an item's tokens that have an answer of their own.
@@ -122,7 +132,7 @@ impl Trace {
         let (record, given) = self.answering()?;
         let (kind, _) = record.encoder.task()?;
         let count = if kind.reads_one_token() { given.batch.sequences.lengths[item] } else { 0 };
-        let site = self.site(0);
+        let site = self.last_part().site(0);
         let label = |position: usize| match record.wiring.input.axes_swapped {
             true => site.queries_of(position)[item].text.clone(),
             false => site.queries_of(item)[position].text.clone(),
@@ -219,7 +229,7 @@ impl Readout {
         match (&parts.task, &parts.readout) {
             (Some(head), _) => head.logits(state, weights),
             (None, Some(readout)) => readout.forward(&Matrix::new(1, state.len(), state), weights).data,
-            (None, None) => unreachable!("a readout is made only for a model with a head"),
+            (None, None) => self.encoder.next_token_logits(&state).expect("only a model with answers has a readout"),
         }
     }
 

@@ -8,8 +8,8 @@ use leptos::prelude::*;
 use crate::app::{App, bind};
 use crate::drop;
 use crate::widgets::{
-    Binding, action_button, checkbox, file_button, hint, number, problem, select_from, switch, text_area, text_box,
-    when,
+    Binding, action_button, button, checkbox, file_button, hint, number, problem, select_from, switch, text_area,
+    text_box, when,
 };
 
 pub fn input_bar(app: App) -> impl IntoView {
@@ -22,6 +22,7 @@ fn controls(app: App) -> impl IntoView {
     let kinds = app.watch(|state| state.tabs.input_kinds());
     let choices = move || kinds.get().into_iter().map(|kind| (kind, kind.label().to_owned())).collect();
     let why_no_text = app.watch(|state| state.tabs.loaded_model()?.config.extras.text.refusal.clone());
+    let has_decoder = app.watch(|state| state.tabs.takes_target());
     let checks = app.result(|overview| overview.checks.clone());
     let answer = app.result(|overview| overview.answer.clone());
     let fields = move |kind| match kind {
@@ -35,6 +36,7 @@ fn controls(app: App) -> impl IntoView {
     };
     view! {
         <div class="input">{switch(kind.value, fields)}<div class="kind">{select_from("Input", kind, choices)}</div></div>
+        {when(move || has_decoder.get(), move || target(app))}
         {problem(app, Place::Input)}
         {move || why_no_text.get().map(hint)}
         {move || checks.get().map(vector_checks)}
@@ -59,6 +61,21 @@ fn sentences(app: App) -> impl IntoView {
         </div>
         <button class="quiet" title="A second sentence" aria-pressed=move || paired.value.get().to_string() on:click=toggle>"Pair"</button>
     }
+}
+
+/// The decoder's text. While it is empty, what the decoder wrote itself stands in its place.
+fn target(app: App) -> impl IntoView {
+    let typed = bind!(app, INPUT.target);
+    let written = app.result(|overview| overview.decoded.as_ref()?.written.clone());
+    let answer = move || {
+        let text = written.get().filter(|_| typed.value.read().trim().is_empty())?;
+        let shown = if text.is_empty() { "nothing".to_owned() } else { format!("“{text}”") };
+        let edit = (!text.is_empty()).then(|| button("Edit", "link", move || typed.set.run(text.clone())));
+        Some(
+            view! { <p class="written grow"><span class="hint">"The model writes "</span><bdi>{shown}</bdi>" "{edit}</p> },
+        )
+    };
+    view! { <div class="input"><div class="grow">{text_area("Target", "Type one, or let it write", typed)}</div>{answer}</div> }
 }
 
 fn random(app: App) -> impl IntoView {

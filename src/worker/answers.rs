@@ -87,8 +87,9 @@ impl Current {
     /// Each head's effect on the answer of the item in view, or its mean effect on those of all items.
     pub fn effects(&self, token: Option<usize>, all_items: bool) -> Result<Effects> {
         let trace = &self.traced.trace;
+        let site = self.trace().kind();
         if !all_items {
-            return trace.effects(vec![self.readout(self.given_item()?, token)?]);
+            return trace.effects(site, vec![self.readout(self.given_item()?, token)?]);
         }
         let (_, given) = trace.answering()?;
         let mut readouts = Vec::new();
@@ -96,7 +97,7 @@ impl Current {
             let readout = self.readout(item, None);
             readouts.push(readout.map_err(|error| Error::InvalidInput(format!("Item {item}: {error}")))?);
         }
-        trace.effects(readouts)
+        trace.effects(site, readouts)
     }
 
     /// The item in view. A bug that swaps the axes shows more items than the model was given.
@@ -112,7 +113,9 @@ impl Current {
     fn readout(&self, item: usize, token: Option<usize>) -> Result<Readout> {
         let trace = &self.traced.trace;
         let count = trace.readable_tokens(item)?.len();
-        let token = token.filter(|&token| token < count);
+        // After what a decoder wrote itself there is only its end token, so its first word says more.
+        let first_writer = || self.traced.decoded(item)?.first_writer;
+        let token = token.filter(|&token| token < count).or_else(first_writer).filter(|&token| token < count);
         let (record, _) = trace.answering()?;
         if token.is_some() || record.encoder.task()?.0 != TaskKind::TokenClass {
             return trace.readout(item, token);

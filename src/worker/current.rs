@@ -8,7 +8,7 @@ use super::files::real_keys;
 use super::requests::{Drawing, Subject, Target};
 use super::run::Traced;
 use crate::diagnosis::Comparison;
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::figure::{Figure, FigureSpec};
 use crate::import::lengths_of;
 use crate::trace::Trace;
@@ -152,6 +152,8 @@ impl Current {
 
     pub fn gradients(&self) -> Result<GradientFlow> {
         let record = self.trace().record_for("Gradient flow")?;
+        let is_encoder = self.trace().kind() == SiteKind::SelfAttention;
+        ensure!(is_encoder, Unsupported, "Gradient flow is measured only in the encoder's layers.");
         crate::train::probe(&record.encoder, &record.batch, None)
     }
 }

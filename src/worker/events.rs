@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::answers::Answers;
+use super::decoded::Decoded;
 pub use super::opened::{Checked, FileMasks, Opened, OpenedArray, OpenedWeights};
 use super::requests::Drawing;
 use super::{CachedModel, Fetched};
@@ -252,7 +253,7 @@ pub struct Overview {
     pub keys: Vec<String>,
     /// Whether the keys are the same tokens as the queries.
     pub is_square: bool,
-    /// For a model's run, the real tokens of each item.
+    /// For a model's run, the real tokens of each item in the encoder.
     pub lengths: Vec<usize>,
     pub model: Option<ModelInfo>,
     /// What the forward pass took.
@@ -267,6 +268,7 @@ pub struct Overview {
     pub checked: Option<Checked>,
     /// What a trained model makes of the input.
     pub answer: Option<Answer>,
+    pub decoded: Option<Decoded>,
     /// For a picture, the patches along one edge.
     pub side: Option<usize>,
     /// For a sound, the bands of the spectrogram.

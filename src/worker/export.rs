@@ -23,7 +23,7 @@ impl Current {
                     (Drawing::Arcs(..), _) => svg::arcs(&drawn.figures, *sentences, caption),
                     _ => svg::heatmaps(&drawn.figures, *scale, caption),
                 };
-                Ok(File::new(file_name(&drawn, "svg"), svg.into_bytes()))
+                Ok(File::new(self.with_site(file_name(&drawn, "svg")), svg.into_bytes()))
             }
             Export::Csv(drawing) => {
                 let drawn = self.draw_whole(drawing)?;
@@ -31,10 +31,12 @@ impl Current {
                     Some(query) => export::query_csv(&query.detail),
                     None => export::csv(&drawn.figures),
                 };
-                Ok(File::new(file_name(&drawn, "csv"), csv))
+                Ok(File::new(self.with_site(file_name(&drawn, "csv")), csv))
             }
-            Export::Npy => Ok(File::new(self.maps_name("npy"), self.trace().to_npy()?)),
-            Export::Json => Ok(File::new(self.maps_name("json"), self.trace().to_json()?.into_bytes())),
+            Export::Npy => Ok(File::new(self.with_site("attention.npy".into()), self.trace().to_npy()?)),
+            Export::Json => {
+                Ok(File::new(self.with_site("attention.json".into()), self.trace().to_json()?.into_bytes()))
+            }
             Export::Markdown { about, training } => {
                 Ok(File::new("attention-report.md", self.markdown(about, training).into_bytes()))
             }
@@ -52,10 +54,10 @@ impl Current {
     }
 
     /// A file holds the one kind of attention that is shown, and says which.
-    fn maps_name(&self, extension: &str) -> String {
+    fn with_site(&self, name: String) -> String {
         match self.trace().kind() {
-            SiteKind::SelfAttention => format!("attention.{extension}"),
-            kind => format!("{kind}-attention.{extension}"),
+            SiteKind::SelfAttention => name,
+            kind => format!("{kind}-{name}"),
         }
     }
 

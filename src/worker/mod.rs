@@ -4,6 +4,7 @@ mod address;
 pub mod answers;
 mod check;
 mod current;
+pub mod decoded;
 pub mod events;
 mod example;
 mod export;

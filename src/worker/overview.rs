@@ -14,8 +14,8 @@ use crate::input::token::{Kind, Token};
 use crate::kernel::Matrix;
 use crate::limits;
 use crate::model::Media;
-use crate::trace::Trace;
 use crate::trace::thumbnail::Thumbnail;
+use crate::trace::{SiteKind, Trace};
 use crate::train::Answer;
 
 impl ModelInfo {
@@ -71,7 +71,7 @@ pub fn grid(trace: &Trace, item: usize, finished: usize) -> Grid {
 pub fn reply(current: &Current, drawing: &Drawing) -> Reply {
     let mut overview = overview(current);
     let mut drawn = current.draw(drawing);
-    let mut arrays = vec![spectrogram(current.trace())];
+    let mut arrays = vec![spectrogram(&current.traced.trace)];
     arrays.extend(detach(overview.grid.arrays()));
     arrays.extend(detach(drawn.arrays()));
     Reply { arrays, ..Reply::done(current.id, Event::Ran(Box::new(overview), Box::new(drawn))) }
@@ -109,16 +109,17 @@ pub fn overview(current: &Current) -> Overview {
         queries: labels(trace.site(0).queries_of(item)),
         keys: labels(trace.site(0).keys_of(item)),
         is_square: trace.site(0).is_square(),
-        lengths: record.map(|record| record.batch.sequences.lengths.clone()).unwrap_or_default(),
+        lengths: whole.record().map(|record| record.batch.sequences.lengths.clone()).unwrap_or_default(),
         model: current.traced.model.as_ref().map(ModelInfo::of),
         milliseconds: current.traced.milliseconds,
-        checks: vector_checks(trace),
-        ablation: trace.ablation_effect(),
+        checks: vector_checks(whole),
+        ablation: whole.ablation_effect(),
         comparison: current.comparison.clone(),
         checked: current.checked.clone(),
         answer: answer(trace),
+        decoded: current.traced.decoded(item),
         side: record.and_then(|record| record.batch.sequences.grid),
-        bands: frames(trace).map(|frames| frames.cols),
+        bands: frames(whole).filter(|_| trace.kind() != SiteKind::Decoder).map(|frames| frames.cols),
     }
 }
 

@@ -65,6 +65,7 @@ mod tests {
 
     fn run(options: serde_json::Value, text: &str) -> ModelRun {
         ModelRun {
+            target: String::new(),
             source: Source::Fresh(serde_json::from_value(options).unwrap()),
             input: InputSpec::Text { text: text.to_owned(), pair: "and another".to_owned() },
             padding: 2,

@@ -154,6 +154,9 @@ pub enum Subject {
 pub struct ModelRun {
     pub source: Source,
     pub input: InputSpec,
+    /// A decoder's text. If it is empty, the decoder writes its own.
+    #[serde(default)]
+    pub target: String,
     /// Padding tokens to add to text or ids, or to make of the last vectors.
     pub padding: usize,
     pub causal: bool,

@@ -52,9 +52,12 @@ impl Tracing {
             }
             Subject::Run(run) => {
                 let model = store.masked_model(run)?;
-                let input = store
+                let mut input = store
                     .input(&run.input, run.padding, model.config().d_model)
                     .map_err(|error| Failure::about(Part::Input, error))?;
+                if !run.target.is_empty() {
+                    input = input.with_decoder_text(&run.target);
+                }
                 let trace = model.start(&input, &run.options).map_err(|error| blame(&model, &input, run, error))?;
                 (trace, Some(model))
             }
@@ -64,17 +67,23 @@ impl Tracing {
     }
 
     pub fn is_done(&self) -> bool {
-        self.layers_done == self.traced.trace.layers()
+        !self.is_in_encoder() && self.traced.trace.decoding.is_none()
     }
 
-    /// Runs one layer and measures it.
+    pub fn is_in_encoder(&self) -> bool {
+        self.layers_done < self.traced.trace.layers()
+    }
+
+    /// Runs one layer and measures it, or does one step of the decoder's work.
     pub fn advance(&mut self, clock: Clock) {
         let traced = Rc::get_mut(&mut self.traced).expect("an unfinished trace is not shared");
         let before = clock();
         traced.trace.advance();
         traced.milliseconds += clock() - before;
-        traced.trace.survey(self.layers_done);
-        self.layers_done += 1;
+        if self.is_in_encoder() {
+            self.traced.trace.survey(self.layers_done);
+            self.layers_done += 1;
+        }
     }
 }
 

@@ -17,7 +17,7 @@ use crate::error::Error;
 use crate::formats::File;
 use crate::input::Image;
 use crate::input::audio::Audio;
-use crate::trace::Prediction;
+use crate::trace::{Prediction, SiteKind};
 
 /// A run younger than this is left to finish, or a dragged slider would never paint. An older one gives way to a
 /// newer request, and shows its layers as they finish.
@@ -235,7 +235,7 @@ impl Session {
                 }
                 Question::Answers { token } => Reply::done(id, Event::Answers(Box::new(current.answers(*token)))),
                 Question::Rank => {
-                    let ranking = current.trace().ranking()?;
+                    let ranking = current.traced.trace.ranking(current.trace().kind())?;
                     self.begin_ranking(id, Vec::new(), Box::new(ranking));
                     return Ok(());
                 }
@@ -307,8 +307,11 @@ impl Session {
 
     fn advance_run(&mut self, mut job: RunJob) {
         if !job.tracing.is_done() {
+            let target = &job.request.target;
+            let shows_encoder = target.site.is_none_or(|site| site == SiteKind::SelfAttention);
+            let adds_to_grid = job.tracing.is_in_encoder() && shows_encoder && target.item == 0;
             job.tracing.advance(self.clock);
-            if !job.tracing.is_done() && !self.is_short(&job) && job.request.target.item == 0 {
+            if adds_to_grid && !job.tracing.is_done() && !self.is_short(&job) {
                 let mut grid = overview::grid(&job.tracing.traced.trace, 0, job.tracing.layers_done);
                 let arrays = detach(grid.arrays());
                 self.replies.push(Reply { arrays, ..Reply::new(job.id, Outcome::Progress(Event::Layers(grid))) });

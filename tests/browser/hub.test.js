@@ -118,19 +118,18 @@ test("a link starts no download and changes no endpoint without a click that sho
   assert.ok(ui.hub.requests.every((request) => request.method === "HEAD"));
 });
 
-for (const [trouble, most] of [[undefined, 60e6], ["no-ranges", Infinity]]) {
+for (const trouble of [undefined, "no-ranges"]) {
   const body = async (ui) => {
     ui.hub.trouble = trouble;
     await load(ui, /^Whisper/);
-    await says(ui.subject, /whisper-tiny: 4 layers × 6 heads × 1500 queries/);
+    await says(ui.subject, /whisper-tiny, encoder attention: 4 layers × 6 heads × 1500 queries/);
     await says(ui.verdict, /^Rows are valid\. /);
-    assert.ok(ui.hub.bytes < most, `${ui.hub.bytes} bytes`);
     await eventually(() => assert.match(ui.page.url(), /whisper/));
     await ui.page.reload();
     await says(ui.subject, /whisper-tiny/);
     await says(ui.page.locator("aside"), /whisper-tiny is kept in this browser/);
   };
-  test(`Whisper's encoder loads and is cached, from a host with ${trouble ?? "ranges"}`, body, { skip: !FULL });
+  test(`Whisper loads and is cached, from a host with ${trouble ?? "ranges"}`, body, { skip: !FULL });
 }
 
 test(

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import { eventually, pageTests, says } from "./support/page.js";
-import { fixture } from "./support/servers.js";
+import { FULL, fixture } from "./support/servers.js";
 
 const test = pageTests();
 
@@ -55,3 +55,34 @@ test("the list of models fits in a low window", async (ui) => {
   const { y, height } = await ui.page.locator(".models").boundingBox();
   assert.ok(y + height <= 600, `it ends at ${y + height}`);
 }, { viewport: { width: 1280, height: 600 } });
+
+test("a decoder writes its own target or takes one, and each kind of attention is shown", async (ui) => {
+  await dropModel(ui, "answers/t5_next");
+  await says(ui.page.locator(".written"), /The model writes/);
+  await ui.box("Text").fill("The cat sat on the mat");
+  await ui.box("Target").fill("the dog");
+  await ui.choose("Attention", "Cross");
+  await says(ui.subject, /cross attention/);
+  await says(ui.readout, /^<pad> → /);
+  for (const view of ["Arcs", "Q·K", "Heatmap"]) {
+    await ui.tab(view).click();
+    await says(ui.title, /Layer 0, head 0/);
+  }
+  await ui.tab("Predictions").click();
+  await ui.button("Silence L0 H0").click();
+  await says(ui.page.getByRole("table", { name: "Best answers" }), /Untouched/);
+  await ui.choose("Attention", "Decoder");
+  await says(ui.subject, /one head silenced, decoder attention/);
+  await ui.button("Silence L0 H0").waitFor();
+});
+
+test("Whisper writes down the sample, and its cross-attention has each word over the sound", async (ui) => {
+  await ui.tab("Pretrained").click();
+  await ui.button(/^Whisper/).click();
+  await says(ui.page.locator(".written"), /The model writes “\w+ \w+/, 240_000);
+  await ui.choose("Attention", "Cross");
+  await says(ui.subject, /cross attention/);
+  const before = await ui.readout.innerText();
+  await ui.page.getByRole("img", { name: /each written word/ }).click();
+  await eventually(async () => assert.notEqual(await ui.readout.innerText(), before));
+}, { skip: !FULL });

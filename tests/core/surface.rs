@@ -61,11 +61,14 @@ fn a_program_that_uses_everything_still_works() -> Result<()> {
         TrainOptions: task steps seed model batch length warmup learning_rate rate_scale optimizer clip weight_decay training_size
             checkpointing precision text;
         Finding: rule severity layer head row item message advice cause alternatives code site;
+        PredictionOptions: token top item;
+        EffectOptions: token item site;
+        Prediction: id label probability logit;
         CodeFix: wrong right;
         Unchecked: rule reason;
         SiteShape: items heads queries keys;
         Report: verdict findings heads layers checked level unchecked;
-        HeadStats: entropy effective_keys mean_max mean_distance label sink crossing fault;
+        HeadStats: entropy effective_keys mean_max mean_distance label sink induction crossing fault;
         LayerStats: entropy attention_scale feed_forward_scale keep;
         Comparison: findings differences tolerance bug half_precision;
         GradientFlow: loss norms findings;
@@ -93,6 +96,7 @@ fn a_program_that_uses_everything_still_works() -> Result<()> {
     ];
     let _ = [
         Input::ids([1]),
+        Input::texts(["a", "b"]),
         Input::batch(vec![vec![1]]),
         Input::vectors([0.0], [1, 1, 1]).with_lengths([1]),
         Input::image(Image { data: vec![0; 4], width: 1, height: 1 }).with_text("a"),
@@ -115,6 +119,8 @@ fn a_program_that_uses_everything_still_works() -> Result<()> {
     assert_eq!(trace.report().findings[0].rule.title(), "Uniform attention");
     assert_eq!(trace.report().findings[0].title(), "Uniform attention");
     assert!(trace.shape_of(2)?.heads == 8 && trace.decoder().is_none() && trace.cross().is_none());
+    assert!(trace.predictions(&PredictionOptions::default()).is_err());
+    assert!(model.head_effects(&input, &EffectOptions::default()).is_err());
     assert_eq!(model.gradients(&input, None)?.norms.len(), 3);
     assert_eq!(import_attention(&[File::new("a.json", b"[[1]]".to_vec())], &ImportOptions::default())?.keys(), 1);
     assert_eq!(train(&TrainOptions::default(), |_| ControlFlow::Break(()))?.history.len(), 1);

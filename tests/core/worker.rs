@@ -23,7 +23,15 @@ fn session() -> Session {
 
 fn subject(source: Source, input: InputSpec) -> Subject {
     let options = RunOptions::default();
-    Subject::Run(Box::new(ModelRun { source, input, padding: 0, causal: false, attention: None, options }))
+    Subject::Run(Box::new(ModelRun {
+        source,
+        input,
+        target: String::new(),
+        padding: 0,
+        causal: false,
+        attention: None,
+        options,
+    }))
 }
 
 fn request(subject: Subject) -> Request {

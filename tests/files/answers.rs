@@ -2,7 +2,7 @@
 
 use attnscope::{
     Bug, EffectOptions, File, Image, ImportOptions, Input, Label, Model, Options, Prediction, PredictionOptions,
-    RunOptions, import_attention,
+    RunOptions, SiteKind, import_attention,
 };
 use serde_json::Value;
 
@@ -21,7 +21,10 @@ fn input_of(case: &Value) -> Input {
     match (case["text"].as_str(), case.get("pixels")) {
         (Some(text), _) => Input::text(text),
         (None, Some(pixels)) => Input::image(Image { data: parse(pixels), width: 8, height: 8 }),
-        (None, None) => Input::batch(parse(&case["ids"])),
+        (None, None) => {
+            let input = Input::batch(parse(&case["ids"]));
+            case.get("decoderIds").map(parse).into_iter().fold(input, Input::with_decoder_ids)
+        }
     }
 }
 
@@ -34,17 +37,25 @@ fn probabilities(predictions: &[Prediction]) -> Vec<f32> {
 }
 
 fn check(model: &Model, case: &Value) {
+    check_site(model, case, None, &case["items"]);
+    if case.get("decoderIds").is_some() {
+        check_site(model, case, Some(SiteKind::Decoder), &case["decoder"]);
+        check_site(model, case, Some(SiteKind::Cross), &case["cross"]);
+    }
+}
+
+fn check_site(model: &Model, case: &Value, site: Option<SiteKind>, items: &Value) {
     let name = &case["name"];
     let input = input_of(case);
     let token = parse(&case["token"]);
-    for (item, expected) in case["items"].as_array().unwrap().iter().enumerate() {
+    for (item, expected) in items.as_array().unwrap().iter().enumerate() {
         let best = predict(model, &input, &PredictionOptions { token, item, ..Default::default() }).unwrap();
         let ids: Vec<u32> = best.iter().map(|prediction| prediction.id).collect();
         assert_eq!(ids, parse::<Vec<u32>>(&expected["best"]), "{name}");
         let gap = distance(&probabilities(&best), &floats(&expected["probabilities"]));
 
-        let effects = model.head_effects(&input, &EffectOptions { token, item }).unwrap();
-        assert_eq!(effects.len(), model.config().layers);
+        let effects = model.head_effects(&input, &EffectOptions { token, item, site }).unwrap();
+        assert!(site.is_some() || effects.len() == model.config().layers);
         let effect_gap = distance(&effects.concat(), &floats(&expected["effects"]));
         println!("{name}: probabilities within {gap:.1e}, effects within {effect_gap:.1e}");
         assert!(gap < 1e-4 && effect_gap < 1e-4, "{name}");
@@ -172,6 +183,18 @@ fn a_question_without_an_answer_says_why() {
         with("bert_labels", "multi_label_classification", "regression"),
         "unsupported",
         &["predicts numbers"],
+    );
+
+    assert_refused(
+        with("bart_next", "ConditionalGeneration", "SequenceClassification"),
+        "unsupported",
+        &["BartForSeq"],
+    );
+    let of_decoder = EffectOptions { site: Some(SiteKind::Cross), ..Default::default() };
+    assert_refused(
+        load(&files("gpt2_next")).head_effects(&Input::ids([1]), &of_decoder),
+        "invalid-input",
+        &["no decoder"],
     );
 
     let untrained = Model::random(&Options::default()).unwrap();

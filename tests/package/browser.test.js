@@ -5,7 +5,7 @@ import { after, before, test } from "node:test";
 import { Model } from "../../pkg/api.js";
 import { launchChromium } from "../../tools/browsers.js";
 import { ROOT, serveSite } from "../browser/support/servers.js";
-import { checkpoint, fingerprint, serveRepository, shortenLongTimers, withUnusedTensor } from "./support.js";
+import { checkpoint, fingerprint, serveRepository, shortenLongTimers, withUntiedHead, withUnusedTensor } from "./support.js";
 
 const VERSION_1 = "attnscope-models-v1";
 const VERSION_2 = "attnscope-models-v2";
@@ -142,6 +142,21 @@ test("version 1's ranged files open, and a copy that mixes two revisions is repl
   assert.deepEqual([await open(), hub.downloads], [await expected(1), 0]);
   await putVersion1({ "tokenizer.json": Buffer.from(`${small["tokenizer.json"]}`.replace('"a":1', '"a":4')) });
   assert.deepEqual([await open(), hub.downloads], [await expected(1), 1]);
+});
+
+test("a copy that holds only the layers' bytes opens offline, and gets its task head once it is online", async (context) => {
+  const { hub, open, putVersion1 } = await start(context);
+  const files = withUntiedHead(checkpoint());
+  const { "model.safetensors": weights, ...small } = files;
+  const bodyStart = 8 + Number(weights.readBigUInt64LE(0));
+  const headStart = bodyStart + JSON.parse(weights.subarray(8, bodyStart))["lm_head.weight"].data_offsets[0];
+  const ranges = { "model.safetensors?head": weights.subarray(0, bodyStart), "model.safetensors?rest": weights.subarray(bodyStart, headStart) };
+  hub.push(files);
+  await putVersion1({ ...small, ...ranges });
+  hub.intercept = unavailable;
+  assert.deepEqual(await open(), await expected(1));
+  hub.intercept = undefined;
+  assert.deepEqual([await open(), await open(), hub.downloads], [await expected(1), await expected(1), 1]);
 });
 
 test("a full cache fails no load and keeps no part of the model, and what an abandoned download left is deleted", async (context) => {

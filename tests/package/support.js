@@ -23,6 +23,20 @@ export function checkpoint(scale = 1) {
   return { "config.json": config, "tokenizer.json": Buffer.from(TOKENIZER), "model.safetensors": bytes };
 }
 
+/** The same checkpoint before a matrix of its own that scores the next token. */
+export function withUntiedHead(files) {
+  const bytes = files["model.safetensors"];
+  const bodyStart = 8 + Number(bytes.readBigUInt64LE(0));
+  const { vocab_size: rows, n_embd: columns } = JSON.parse(files["config.json"]);
+  const matrix = Buffer.alloc(4 * rows * columns);
+  const start = bytes.length - bodyStart;
+  const entry = { dtype: "F32", shape: [rows, columns], data_offsets: [start, start + matrix.length] };
+  const header = Buffer.from(JSON.stringify({ ...JSON.parse(bytes.subarray(8, bodyStart)), "lm_head.weight": entry }));
+  const length = Buffer.alloc(8);
+  length.writeBigUInt64LE(BigInt(header.length));
+  return { ...files, "model.safetensors": Buffer.concat([length, header, bytes.subarray(bodyStart), matrix]) };
+}
+
 /** The same checkpoint after a tensor that no encoder uses. By default it is so large that only a range is fetched. */
 export function withUnusedTensor(files, unusedBytes = 25_000_000) {
   const bytes = files["model.safetensors"];

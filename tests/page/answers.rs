@@ -46,7 +46,7 @@ fn answers_stand_beside_those_of_the_untouched_model() {
 fn effects_can_be_cancelled_and_go_with_their_token() {
     let mut browser = with_model("bert_masked", GAP);
     browser.send(Action::Rank(RankBy::Answer));
-    while browser.state.grid_effects().len() < 2 {
+    while browser.state.is_ranking() && browser.state.grid_effects().len() < 2 {
         browser.step_engine();
         browser.deliver(0);
     }

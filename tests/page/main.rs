@@ -4,6 +4,7 @@
 mod answers;
 mod browser;
 mod comparing;
+mod decoders;
 mod exports;
 mod files;
 mod invariants;

@@ -5,12 +5,14 @@ The results go to tests/fixtures/answers. With --real, those of the checkpoints 
 
 import os
 import re
+import shutil
 import sys
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
+
 from recording import FIXTURES, packed, write_json
 
 Json = dict[str, Any]
@@ -28,6 +30,16 @@ GPT2 |= {"bos_token_id": 2, "eos_token_id": 3}
 PICTURE = SIZES | {"image_size": 8, "patch_size": 4}
 CLASSES = {"id2label": {0: "none", 1: "animal", 2: "place"}}
 
+NARROW = {"embedding_size": 6}
+MODERN = TEXT | {"pad_token_id": 0, "bos_token_id": 2, "eos_token_id": 3, "cls_token_id": 2, "sep_token_id": 3}
+LANGUAGE = TEXT | {"num_key_value_heads": 1, "head_dim": 4, "pad_token_id": 0}
+WRITER = {"vocab_size": 24, "d_model": 12, "pad_token_id": 0, "decoder_start_token_id": 1, "eos_token_id": 3}
+T5 = WRITER | {"d_kv": 4, "d_ff": 8, "num_layers": 2, "num_decoder_layers": 3, "num_heads": 3}
+# These suit the tokenizer that it borrows.
+T5 |= {"vocab_size": 320, "decoder_start_token_id": 0, "eos_token_id": 1}
+BART = WRITER | {"encoder_layers": 2, "encoder_attention_heads": 3, "encoder_ffn_dim": 8, "max_position_embeddings": 16}
+BART |= {"decoder_layers": 2, "decoder_attention_heads": 2, "decoder_ffn_dim": 8}
+
 # The name of each fixture, its class, and its config.
 TINY: list[tuple[str, str, Json]] = [
     ("bert_masked", "BertForMaskedLM", TEXT | {"hidden_act": "relu"}),
@@ -43,6 +55,20 @@ TINY: list[tuple[str, str, Json]] = [
     ("gpt2_next", "GPT2LMHeadModel", GPT2),
     ("gpt2_sequence", "GPT2ForSequenceClassification", GPT2 | CLASSES | {"pad_token_id": 0}),
     ("vit_sequence", "ViTForImageClassification", PICTURE | CLASSES),
+    ("dinov2_sequence", "Dinov2ForImageClassification", PICTURE | CLASSES | {"mlp_ratio": 1}),
+    ("mpnet_masked", "MPNetForMaskedLM", TEXT),
+    ("electra_masked", "ElectraForMaskedLM", TEXT | NARROW | {"hidden_act": "relu"}),
+    ("electra_sequence", "ElectraForSequenceClassification", TEXT | NARROW | CLASSES),
+    ("electra_replaced", "ElectraForPreTraining", TEXT | NARROW | {"hidden_act": "relu"}),
+    ("modernbert_masked", "ModernBertForMaskedLM", MODERN | {"classifier_activation": "silu"}),
+    ("modernbert_sequence", "ModernBertForSequenceClassification", MODERN | CLASSES | {"classifier_pooling": "mean"}),
+    ("modernbert_tokens", "ModernBertForTokenClassification", MODERN | CLASSES | {"classifier_bias": True}),
+    ("llama_next", "LlamaForCausalLM", LANGUAGE),
+    ("qwen2_next", "Qwen2ForCausalLM", LANGUAGE | {"tie_word_embeddings": True}),
+    ("qwen3_sequence", "Qwen3ForSequenceClassification", LANGUAGE | CLASSES),
+    ("mistral_tokens", "MistralForTokenClassification", LANGUAGE | CLASSES),
+    ("t5_next", "T5ForConditionalGeneration", T5),
+    ("bart_next", "BartForConditionalGeneration", BART),
 ]
 
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -54,12 +80,17 @@ REAL: list[tuple[str, str, str, int | None]] = [
     ("distilbert/distilgpt2", "AutoModelForCausalLM", "One, two, three,", 5),
     (SENTIMENT, "AutoModelForSequenceClassification", "It was long, but not bad.", None),
     ("dslim/bert-base-NER", "AutoModelForTokenClassification", "Jordan left Washington.", 1),
+    ("answerdotai/ModernBERT-base", "AutoModelForMaskedLM", "Paris is in [MASK].", 4),
+    ("HuggingFaceTB/SmolLM2-135M-Instruct", "AutoModelForCausalLM", "One, two,", 3),
 ]
 
 BATCH = [[2, 5, 6, 4, 10, 11, 12, 15, 3], [2, 7, 9, 4, 3]]
+TARGETS = [[1, 8, 9, 10, 5], [1, 6, 6, 7, 12]]
 READ_TOKEN = 3
 # The projection that follows the heads, in each family.
-PROJECTION = re.compile(r"(attention\.output\.dense|out_lin|attn\.c_proj|o_proj|attn\.Wo|attn\.o)$")
+PROJECTION = re.compile(
+    r"(attention\.output\.dense|out_lin|attn\.c_proj|o_proj|attn\.Wo|attention\.attn\.o|Attention\.o|attn\.out_proj)$"
+)
 
 
 def sharpened(class_name: str, config: Json) -> Any:
@@ -76,6 +107,8 @@ def probabilities(model: Any, inputs: Json, token: int | None) -> torch.Tensor:
     """[items, answers]"""
     with torch.no_grad():
         logits = model(**inputs).logits
+    if type(model).__name__ == "ElectraForPreTraining":
+        logits = logits[..., None]
     if token is not None:
         logits = logits[:, token]
     is_independent = logits.shape[-1] == 1 or getattr(model.config, "problem_type", "") == "multi_label_classification"
@@ -93,14 +126,22 @@ def silence(projection: torch.nn.Module, head: int, heads: int) -> torch.utils.h
     return projection.register_forward_pre_hook(without_head)
 
 
-def record(model: Any, inputs: Json, token: int | None) -> list[Json]:
+def site_of(name: str) -> str:
+    if "EncDecAttention" in name or "encoder_attn" in name:
+        return "cross"
+    return "decoder" if "decoder." in name else "self"
+
+
+def record(model: Any, inputs: Json, token: int | None, site: str = "self") -> list[Json]:
     """For each item: the best answers, and the fall of the first when each head is silenced."""
     best = probabilities(model, inputs, token)
     best = best.topk(min(5, best.shape[-1]))
     heads = model.config.num_attention_heads
+    if site != "self":
+        heads = getattr(model.config, "decoder_attention_heads", heads)
     falls = []
     for name, module in model.named_modules():
-        for head in range(heads if PROJECTION.search(name) else 0):
+        for head in range(heads if PROJECTION.search(name) and site_of(name) == site else 0):
             with silence(module, head, heads):
                 silenced = probabilities(model, inputs, token).gather(1, best.indices[:, :1])
             falls.append(best.values[:, 0] - silenced[:, 0])
@@ -116,6 +157,9 @@ def tiny_case(name: str, class_name: str, config: Json) -> Json:
     (FOLDER / name / "generation_config.json").unlink(missing_ok=True)
     if name in ("bert_masked", "bert_tokens"):
         (FOLDER / name / "vocab.txt").write_text("\n".join(VOCABULARY) + "\n")
+    if name == "t5_next":
+        for file in ("tokenizer.json", "tokenizer_config.json"):
+            shutil.copy(FIXTURES / "modern/t5_text" / file, FOLDER / name)
 
     if "Image" in class_name:
         write_json(
@@ -130,8 +174,12 @@ def tiny_case(name: str, class_name: str, config: Json) -> Json:
     padding = model.config.pad_token_id or 0
     ids = torch.tensor([item + [padding] * (len(BATCH[0]) - len(item)) for item in BATCH])
     token = None if "Sequence" in class_name else READ_TOKEN
-    items = record(model, {"input_ids": ids, "attention_mask": (ids != padding).long()}, token)
-    return {"name": name, "ids": BATCH, "token": token, "items": items}
+    inputs = {"input_ids": ids, "attention_mask": (ids != padding).long()}
+    case = {"name": name, "ids": BATCH, "token": token}
+    if model.config.is_encoder_decoder:
+        inputs["decoder_input_ids"] = torch.tensor(TARGETS)
+        case |= {"decoderIds": TARGETS} | {site: record(model, inputs, token, site) for site in ("decoder", "cross")}
+    return case | {"items": record(model, inputs, token)}
 
 
 def real_case(repo: str, class_name: str, text: str, token: int | None) -> Json:

@@ -32,6 +32,13 @@ pub struct Source<'a> {
 
 /// Gives the encoder the checkpoint's task head and adds its tensors to the plan, or else records why there is none.
 pub fn add(source: &Source, encoder: &mut Encoder, plan: &mut Plan) {
+    if encoder.config.extras.why_no_task.is_some() {
+        return;
+    }
+    if encoder.config.extras.decoder.is_some() {
+        encoder.config.extras.why_no_task = source.check_writes().err();
+        return;
+    }
     match source.plan_head(encoder, plan) {
         Ok(targets) => plan.extend(targets),
         Err(reason) => {
@@ -42,7 +49,19 @@ pub fn add(source: &Source, encoder: &mut Encoder, plan: &mut Plan) {
 }
 
 impl Source<'_> {
+    /// A decoder scores the next token by itself. But that is not the answer of one that was trained for another task.
+    fn check_writes(&self) -> Found<()> {
+        let classes: Vec<String> = self.setting("architectures")?.unwrap_or_default();
+        match classes.iter().find(|class| class.contains("For") && !class.ends_with("ForConditionalGeneration")) {
+            Some(class) => Err(not_computed(class)),
+            None => Ok(()),
+        }
+    }
+
     fn plan_head(&self, encoder: &mut Encoder, body: &Plan) -> Found<Plan> {
+        if let Some(reason) = &encoder.config.extras.why_no_decoder {
+            return Err(format!("its decoder was left out, because {reason}"));
+        }
         let form = self.form(&encoder.config)?;
         let task = self.task(&form, &encoder.config)?;
         let mut added = encoder.set_task(Some(task.clone()));
@@ -84,7 +103,7 @@ impl Source<'_> {
             }
         }
         if let Some(class) = classes.iter().find(|class| class.contains("For")) {
-            return Err(format!("the head of a {class} is not one that is computed here"));
+            return Err(not_computed(class));
         }
 
         let kind = if config.causal { TaskKind::NextToken } else { TaskKind::MaskedWord };
@@ -202,6 +221,10 @@ fn tensor_names(form: &Form, module: &str, part: &str) -> Vec<String> {
         names.extend(form.output_bias.map(str::to_owned));
     }
     names
+}
+
+fn not_computed(class: &str) -> String {
+    format!("the head of a {class} is not one that is computed here")
 }
 
 fn without_full_stop(error: &crate::error::Error) -> String {

@@ -8,6 +8,7 @@ use web_sys::AbortSignal;
 
 use super::cache::{self, Folder};
 use crate::Model;
+use crate::checkpoint::Loader;
 use crate::config::Options;
 use crate::error::{Error, Result};
 use crate::limits;
@@ -74,8 +75,17 @@ impl Download<'_> {
             Err(Error::Cancelled) => return Err(Error::Cancelled),
             Err(_) => (Source::CacheUnchecked, None),
         };
-        let model = self.transfer(revision.as_ref(), Some(folder)).read_cached(options).await?;
-        Ok(Some((model, Fetched { kept: true, source })))
+        let mut transfer = self.transfer(revision.as_ref(), Some(folder));
+        match transfer.read_cached(Loader::new(options.clone())).await {
+            Err(Error::BadFile(..)) => {}
+            whole => return Ok(Some((whole?, Fetched { kept: true, source }))),
+        }
+        // Earlier releases kept only the bytes of the encoder's layers, where that spared much.
+        let model = transfer.read_cached(Loader::new(options).layers_only()).await?;
+        if self.may_download && source == Source::Cache {
+            return Ok(None);
+        }
+        Ok(Some((model, Fetched { kept: true, source: Source::CacheOutdated })))
     }
 
     async fn current_revision_if_same(&self, folder: &Folder) -> Result<Option<Revision>> {

@@ -44,8 +44,7 @@ impl Transfer<'_> {
         local::finish(loader).await
     }
 
-    pub async fn read_cached(&mut self, options: Options) -> Result<Model> {
-        let mut loader = Loader::new(options);
+    pub async fn read_cached(&mut self, mut loader: Loader) -> Result<Model> {
         while let Some(file) = loader.wanted() {
             let stored = match &self.folder {
                 Some(folder) => folder.get(&file).await,

@@ -189,7 +189,7 @@ impl FilesTab {
     pub(super) fn answer_weights(&mut self, answers: WeightAnswers) {
         let Some(weights) = &mut self.weights else { return };
         if answers.options.heads != weights.answers.options.heads {
-            self.work.interventions.silenced.clear();
+            self.work.interventions.restore_heads();
         }
         weights.answers = answers;
     }

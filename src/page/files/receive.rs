@@ -47,7 +47,7 @@ impl FilesTab {
     fn take_attention(&mut self, key: Key, opened: OpenedArray) {
         self.attention = Some(AttentionFile { key, opened, answers: Default::default() });
         self.output = None;
-        self.work.interventions.silenced.clear();
+        self.work.interventions.restore_heads();
     }
 
     /// Gives the undecided array to a card. `None` removes it.

@@ -6,6 +6,7 @@ mod heatmap;
 pub mod overlay;
 mod query;
 mod running_text;
+mod spoken;
 
 use attnscope::HeadStats;
 use attnscope::internal::figure::palette::Scale;

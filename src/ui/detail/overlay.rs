@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use attnscope::Image;
 use attnscope::internal::figure::palette::{Palette, Scale};
 use attnscope::internal::figure::{Figure, extent, label, line_at};
 use attnscope::internal::input::seen_shares;
 use attnscope::internal::input::token::Kind;
 use attnscope::internal::page::Shown;
 use attnscope::internal::worker::events::Overview;
+use attnscope::{Image, SiteKind};
 use leptos::html::Canvas;
 use leptos::prelude::*;
 
+use super::spoken::{self, Word};
 use crate::app::{App, Hover, SELECTION};
 use crate::host;
 use crate::widgets::canvas::{self, Surface};
@@ -26,10 +27,17 @@ pub enum Media {
     Sound {
         bands: usize,
     },
+    /// A sound as a decoder's cross-attention hears it.
+    Speech {
+        bands: usize,
+    },
 }
 
 impl Media {
     pub fn of(overview: &Overview) -> Option<Self> {
+        if overview.site == SiteKind::Cross {
+            return overview.bands.map(|bands| Self::Speech { bands });
+        }
         // Linformer's keys are no part of the input.
         if !overview.is_square {
             return None;
@@ -41,7 +49,7 @@ impl Media {
     fn token_kind(self) -> Kind {
         match self {
             Self::Picture { .. } => Kind::Patch,
-            Self::Sound { .. } => Kind::Frame,
+            Self::Sound { .. } | Self::Speech { .. } => Kind::Frame,
         }
     }
 }
@@ -54,6 +62,8 @@ struct Weights {
     start: usize,
     /// Which of them the query is, if it is one.
     query: Option<usize>,
+    /// For speech: every word, and the position of the query.
+    spoken: Option<(Vec<Word>, usize)>,
 }
 
 impl Weights {
@@ -62,8 +72,12 @@ impl Weights {
         let cells = figure.keys.iter().zip(row).filter(|(line, _)| line.token.kind == media.token_kind());
         let start = cells.clone().next()?.0.index;
         let values: Vec<f32> = cells.map(|(_, weight)| weight.max(0.0)).collect();
+        if matches!(media, Media::Speech { .. }) {
+            let chosen = figure.queries[line_at(&figure.queries, query)].index;
+            return Some(Self { values, start, query: None, spoken: Some((spoken::words(figure), chosen)) });
+        }
         let query = query.checked_sub(start).filter(|&place| place < values.len());
-        Some(Self { values, start, query })
+        Some(Self { values, start, query, spoken: None })
     }
 
     fn least(&self) -> f32 {
@@ -77,6 +91,9 @@ impl Weights {
                 format!("Its weights run from {} (dark) to {most} (clear).", decimal(self.least()))
             }
             Media::Sound { .. } => format!("The bars are its weights along the spectrogram; the tallest is {most}."),
+            Media::Speech { .. } => {
+                format!("Each word stands where the query that writes it looks most. The tallest bar is {most}.")
+            }
         }
     }
 }
@@ -104,6 +121,11 @@ fn figure(app: App, media: Media) -> impl IntoView {
         let place = match media {
             Media::Picture { side } => cell(y / height, side) * side + cell(x / width, side),
             Media::Sound { .. } => cell(x / width, weights.values.len()),
+            Media::Speech { .. } => {
+                let frame = cell(x / width, weights.values.len());
+                let (words, _) = weights.spoken?;
+                return words.iter().min_by_key(|word| word.frame.abs_diff(frame)).map(|word| word.query);
+            }
         };
         Some(weights.start + place)
     };
@@ -118,6 +140,9 @@ fn figure(app: App, media: Media) -> impl IntoView {
         Media::Picture { .. } => ("picture", "The picture, lit by the chosen query's weights", "Point at a patch. "),
         Media::Sound { .. } => {
             ("sound", "The spectrogram, with the chosen query's weights above it", "Point at a moment. ")
+        }
+        Media::Speech { .. } => {
+            ("sound spoken", "The spectrogram, with each written word above it", "Point at a word. ")
         }
     };
     view! {
@@ -142,7 +167,7 @@ pub fn export(app: App) -> Option<()> {
     let line = &figure.queries[line_at(&figure.queries, query)];
     let caption = [format!("{}, query “{}”", figure.title, label(&line.token)), weights.legend(media), shown.name()];
 
-    let height = if matches!(media, Media::Picture { .. }) { WIDTH } else { 240.0 };
+    let height = if matches!(media, Media::Picture { .. }) { WIDTH } else { 260.0 };
     let (element, mut surface) = Surface::on_paper(WIDTH, height + LINE * (caption.len() + 1) as f64);
     surface.height = height;
     draw(&surface, media, &background(&shown, media)?, &weights);
@@ -162,7 +187,7 @@ struct Background {
 }
 
 fn background(shown: &Shown, media: Media) -> Option<Background> {
-    let Media::Sound { bands } = media else {
+    let (Media::Sound { bands } | Media::Speech { bands }) = media else {
         let image = shown.picture.clone()?;
         let seen = seen_shares(&image, shown.overview.model.as_ref()?.config.extras.image.as_ref()?);
         return Some(Background { image, seen });
@@ -185,7 +210,7 @@ fn background(shown: &Shown, media: Media) -> Option<Background> {
 fn draw(surface: &Surface, media: Media, background: &Background, weights: &Weights) {
     match media {
         Media::Picture { side } => draw_picture(surface, background, side, weights),
-        Media::Sound { .. } => draw_sound(surface, &background.image, weights),
+        Media::Sound { .. } | Media::Speech { .. } => draw_sound(surface, &background.image, weights),
     }
 }
 
@@ -213,12 +238,17 @@ fn draw_sound(surface: &Surface, spectrogram: &Image, weights: &Weights) {
     const POSITIONS_A_SECOND: f64 = 50.0;
     let step = surface.width / weights.values.len() as f64;
     let bottom = surface.height - AXIS;
-    surface.stretch(&spectrogram.data, spectrogram.width, [0.0, BARS, surface.width, bottom - BARS], true);
+    let mut top = BARS;
+    if let Some((words, chosen)) = &weights.spoken {
+        spoken::draw(surface, words, *chosen, step);
+        top += spoken::HEIGHT;
+    }
+    surface.stretch(&spectrogram.data, spectrogram.width, [0.0, top, surface.width, bottom - top], true);
 
     let most = extent(&weights.values);
     for (position, weight) in weights.values.iter().enumerate() {
         let height = (BARS - 4.0) * f64::from(weight / most);
-        surface.fill(&surface.ink.accent, [position as f64 * step, BARS - 2.0 - height, step.max(1.0), height]);
+        surface.fill(&surface.ink.accent, [position as f64 * step, top - 2.0 - height, step.max(1.0), height]);
     }
     if let Some(position) = weights.query {
         surface.fill("#ff7a45", [(position as f64 + 0.5) * step - 1.0, 0.0, 2.0, bottom]);

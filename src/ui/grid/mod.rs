@@ -95,7 +95,7 @@ fn is_silencing(state: &State) -> bool {
     state.tabs.work().selection.panel == Panel::Ablation && !state.tabs.shows_attention_file()
 }
 
-/// For a file that holds more than one kind of attention.
+/// For a file or a model that has more than one kind of attention.
 fn site_switch(app: App) -> impl IntoView {
     let sites = app.result(|overview| overview.sites.clone());
     let shown_site = app.result(|overview| Some(overview.site));

@@ -113,12 +113,14 @@ fn samples(app: App, mask: Memo<Option<String>>) -> impl IntoView {
     // A model that was trained here knows only its task's words.
     let reads_any_text =
         app.watch(|state| state.tabs.trained().is_none() && state.tabs.input_kinds().contains(&InputKind::Text));
+    let has_decoder = app.watch(|state| state.tabs.decoder().is_some());
     let buttons = move |mask: Option<String>| {
-        let link = |text, sample| action_button(app, text, "link", Action::UseSample(sample));
+        let link = move |text, sample| action_button(app, text, "link", Action::UseSample(sample));
         view! {
             <div class="row samples">
                 <span class="hint">"Sample inputs:"</span>
                 {mask.clone().map(|mask| link("A word to fill in", Sample::Gap(mask)))}
+                {when(move || has_decoder.get(), move || link("A translation", Sample::Translation))}
                 {link("A repeated sequence", Sample::Repeated)}
                 {link("Several texts", Sample::Several(mask))}
             </div>
