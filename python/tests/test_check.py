@@ -67,6 +67,28 @@ def test_vectors_and_a_single_layer(mistake: str) -> None:
     assert causes(attnscope.check(model, (torch.randn(3, 11, 24), batch()[1]))) == [(mistake, 0)]
 
 
+def test_an_inverted_mask_with_no_padding() -> None:
+    for product in ("matmul", "fused"):
+        model = Encoder(Design(product=product)).plant("mask-inverted", 1)
+        assert causes(attnscope.check(model, batch((9, 9)))) == [("mask-inverted", 1)]
+
+
+@pytest.mark.parametrize("mistake", ["no-residual", "residual-source", "no-norm", "norm-over-tokens"])
+def test_a_last_layer_that_is_no_module(mistake: str) -> None:
+    model = Encoder(Design()).plant(mistake, 2)
+    head = nn.Sequential(nn.Linear(24, 24), nn.ReLU(), nn.Linear(24, 24))
+
+    def run(ids: Tensor) -> Any:
+        x = model.embed(ids)
+        for block in model.blocks:
+            x = block.forward(x, ids == 0)
+        return head(x)
+
+    assert causes(attnscope.check(run, batch()[0])) == [(mistake, 2)]
+    model.plant("")
+    assert attnscope.check(run, batch()[0]).faults == []
+
+
 def test_the_second_residual_by_itself() -> None:
     report = attnscope.check(Encoder(Design()).plant("no-second-residual", 1), batch())
     assert causes(report) == [("no-residual", 1)]

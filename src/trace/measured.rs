@@ -72,6 +72,8 @@ pub struct MeasuredLayer {
     pub has_sink: bool,
     pub softmaxes: usize,
     pub softmax_axis: Option<MapAxis>,
+    /// Whether a mask hides every key from every query.
+    pub hides_every_key: bool,
     pub padding_scores: Option<PaddingScores>,
 
     /// Where a change to one token's state landed in Q, and in K.

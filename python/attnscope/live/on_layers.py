@@ -27,7 +27,7 @@ def follow_routes(recording: Recording) -> None:
     """Reads each layer's residual connections and norms from the graph. It takes no further run."""
     has_run = []
     for layer, reading in layers_and_readings(recording):
-        block = paths.find_block(layer, recording.layers)
+        block = recording.blocks[layer.number]
         lines = paths.lines_after(layer, recording.run.watcher.steps)
         reading["has_norm_after"] = paths.has_norm_after(layer, recording.run.watcher.steps)
         if block is not None:
@@ -168,8 +168,13 @@ class AttentionZeroed(Disturber):
     def on_statistic(self, key: Key, states: Tensor, step: Step, result: Tensor) -> None:
         self.states[key] = (states.to("cpu", copy=True), step)
         # A mean of squares is part of a norm. A plain mean may be pooling.
-        if step.name != "mean" or step.parents[0].name in ("pow", "square"):
+        if step.name != "mean" or is_square(step.parents[0]):
             self.statistics[key] = result.to("cpu", copy=True)
+
+
+def is_square(step: Step) -> bool:
+    is_own_product = step.name == "mul" and len(step.parents) == 2 and step.parents[0] is step.parents[1]
+    return is_own_product or step.name in ("pow", "square")
 
 
 def follow_past_attention(recording: Recording) -> None:
@@ -221,7 +226,7 @@ def measure_norms(
 ) -> None:
     """Finds the norm in a layer that spreads the change to one token furthest."""
     usual, disturbed = runs
-    block = paths.find_block(layer, recording.layers)
+    block = recording.blocks[layer.number]
     tokens = recording.layout.items_and_heads(layer.first)[0] * layer.first.queries
     widest = 0.0
     for key, result in usual.statistics.items():
@@ -231,7 +236,8 @@ def measure_norms(
         else:
             # Outside a known block, a statistic after the last layer may be pooling.
             is_layer_norm = step.name == "layer_norm"
-            is_inside = step.sites.bit_length() - 1 in layer.indices and (block is not None or is_layer_norm)
+            is_before_end = block is not None and step.index <= block.end.index
+            is_inside = step.sites.bit_length() - 1 in layer.indices and (is_before_end or is_layer_norm)
         other = disturbed.statistics.get(key)
         if not is_inside or other is None or other.shape != result.shape or changed[key] == 0:
             continue

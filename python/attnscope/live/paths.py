@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,14 +32,19 @@ def states_of(layer: Layer) -> Step | None:
     return next((parent for parent in parents if not parent.is_weight), None)
 
 
-def linear_counts(sources: set[Step], end: Step, avoided: set[Step]) -> tuple[int, int] | None:
-    """The fewest and the most linear maps on a route from one of `sources` to `end`. None if there is no route."""
+def counts_along(sources: set[Step], steps: Iterable[Step], avoided: set[Step]) -> dict[Step, tuple[int, int]]:
+    """For each step that a route from `sources` reaches, the fewest and the most linear maps on such a route."""
     counts = dict.fromkeys(sources, (0, 0))
-    for step in sorted(end.ancestors(min(source.index for source in sources)), key=lambda step: step.index):
+    for step in sorted(steps, key=lambda step: step.index):
         reached = [counts[parent] for parent in step.parents if parent in counts]
         if reached and step not in avoided and step not in sources:
             counts[step] = (min(reached)[0] + step.is_linear, max(most for _, most in reached) + step.is_linear)
-    return counts.get(end)
+    return counts
+
+
+def linear_counts(sources: set[Step], end: Step, avoided: set[Step]) -> tuple[int, int] | None:
+    """The same for the routes to `end`. None if there are none."""
+    return counts_along(sources, end.ancestors(min(source.index for source in sources)), avoided).get(end)
 
 
 def next_of_kind(layer: Layer, layers: list[Layer]) -> Layer | None:
@@ -72,6 +78,22 @@ def find_block(layer: Layer, layers: list[Layer]) -> Block | None:
     if end is not None and end.shape == states.shape and end.sites & layer.bits:
         return Block(layer.first.step.index, end, None)
     return normed
+
+
+def find_blocks(layers: list[Layer], output: Step | None) -> list[Block | None]:
+    """A last layer that has no module of its own ends where it has taken as many linear maps as the one before."""
+    blocks = [find_block(layer, layers) for layer in layers]
+    if len(layers) < 2 or output is None or blocks[-1] is not None or blocks[-2] is None:
+        return blocks
+    previous, last = layers[-2:]
+    usual = linear_counts({site.step for site in previous.sites}, blocks[-2].end, set())
+    states = states_of(last)
+    if usual is None or states is None or previous.kind != last.kind:
+        return blocks
+    start = last.first.step.index
+    counts = counts_along({site.step for site in last.sites}, output.ancestors(start), set())
+    ends = [step for step, (_, most) in counts.items() if most == usual[1] and step.shape == states.shape]
+    return [*blocks[:-1], Block(start, ends[-1], None) if ends else None]
 
 
 def count_norms(block: Block) -> int:

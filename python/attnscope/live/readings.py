@@ -17,6 +17,7 @@ def read_layer(layer: Layer, layout: Layout, real: Tensor | None) -> dict[str, A
     site = layer.first
     query = site.query.projection
     key = site.key.projection
+    scores = layer.array(layout, "scores")
     lines = {
         "split": query and query.reshape_line,
         "key_split": key and key.reshape_line,
@@ -38,6 +39,7 @@ def read_layer(layer: Layer, layout: Layout, real: Tensor | None) -> dict[str, A
         "has_sink": site.has_sink,
         "softmaxes": site.softmaxes,
         "softmax_axis": None if site.softmax_axis is None else layout.axis_name(site, site.softmax_axis),
+        "hides_every_key": scores is not None and bool((scores <= MASKED).all()),
         "padding_scores": None if real is None else read_padding_scores(layer, layout, real),
     }
     if query is not None and query.states is not None:

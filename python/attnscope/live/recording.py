@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,9 +15,11 @@ from ..files import Capture, Side
 from .call import Argument, Call
 from .disturbing import SEED, Disturber, Obstructed, changed_values, noise_like
 from .layers import Collector, Layer, tell_kinds
+from .paths import Block, find_blocks
 from .readings import hides_later_keys, read_layer, real_by_scores
 from .sites import MASKED
 from .steps import describe_line
+from .watcher import Dropout
 
 NOTHING_SEEN = (
     "No attention was seen. attnscope looks for scaled_dot_product_attention, nn.MultiheadAttention, and any softmax "
@@ -46,6 +49,10 @@ class Recording:
         self.has_swapped_axes = self.layout.item_axis == 1 and call.declared_items() not in (None, self.layout.items)
         self.real = self._real_tokens("self")
         self.measured = self._measure()
+
+    @functools.cached_property
+    def blocks(self) -> list[Block | None]:
+        return find_blocks(self.all_layers, self.run.output_step)
 
     def _settle_layout(self) -> None:
         """Where sizes leave the order of the axes open, changing one item shows it."""
@@ -88,7 +95,8 @@ class Recording:
             return None
         items, _ = self.layout.items_and_heads(layer.first)
         real = self.call.real_tokens(items, layer.first.keys, of_target=kind == "decoder")
-        if real is not None:
+        # With the tokens first and as many items, a mask could be read either way round.
+        if real is not None and not (self.layout.item_axis == 1 and items == layer.first.keys):
             return real
         given = self.call.input
         has_ids = kind == "self" and given is not None and not given.tensor.is_floating_point()
@@ -115,7 +123,7 @@ class Recording:
         self.note_layers("scale", [reading["scale"] is not None for reading in readings])
         return measured
 
-    def note_dropout(self, dropout: Any) -> None:
+    def note_dropout(self, dropout: Dropout | None) -> None:
         if dropout is None:
             return
         scopes = list(dropout.scope.and_outer()) if dropout.scope else []

@@ -19,8 +19,8 @@ type LayerRule = fn(&Part, usize) -> Option<Observation>;
 
 /// The first layer that breaks each rule.
 pub fn find(part: &Part) -> Vec<Observation> {
-    let rules: [LayerRule; 9] =
-        [softmax_axis, softmax_count, score_scale, split, merge, residual, no_norm, norm_axis, chain];
+    let rules: [LayerRule; 10] =
+        [all_hidden, softmax_axis, softmax_count, score_scale, split, merge, residual, no_norm, norm_axis, chain];
     let mut found = Vec::new();
     for rule in rules {
         let in_layers = (0..part.layers.len()).filter_map(|layer| rule(part, layer));
@@ -39,6 +39,12 @@ fn excuse_library(part: &Part, observation: Observation) -> Observation {
         return Observation { rule: Rule::Design, suspects: Suspects::default(), ..observation };
     }
     observation
+}
+
+/// With no padding, an inverted mask hides everything. A finite fill then leaves rows that look healthy.
+fn all_hidden(part: &Part, layer: usize) -> Option<Observation> {
+    let observation = seen(Rule::InvertedMask, layer, Outcome::EveryScoreMasked).blaming(Cause::MaskInverted);
+    part.layers[layer].hides_every_key.then_some(observation)
 }
 
 fn softmax_axis(part: &Part, layer: usize) -> Option<Observation> {

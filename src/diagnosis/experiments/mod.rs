@@ -26,6 +26,7 @@ pub enum Outcome {
     PaddingScoresShifted { shift: f32 },
 
     SoftmaxRanOver(MapAxis),
+    EveryScoreMasked,
     SoftmaxHasSink,
     Softmaxes { count: usize },
     ScaleByDesign { scale: f32, expected: f32, has_learned_bias: bool },

@@ -6,6 +6,7 @@ use crate::config::Cause;
 use crate::diagnosis::Rule;
 use crate::diagnosis::evidence::{Evidence, Observation, Suspects};
 use crate::diagnosis::rules::saturation;
+use crate::diagnosis::signs::masks::INVERTED_SYMPTOMS;
 use crate::trace::measured::{Obstacle, PaddingScores};
 
 /// Joins what the maps showed, in `found`, with what the experiments did.
@@ -40,6 +41,7 @@ fn replaces(measured: &Observation, from_maps: &Observation) -> bool {
         Rule::Dropout => &[Rule::Dropout, Rule::RowSum, Rule::ZeroRow],
         Rule::Flattened => &[Rule::Flattened, Rule::PaddingLeak, Rule::FutureLeak],
         Rule::SwappedAxes => &[Rule::SwappedAxes, Rule::NoPositions],
+        Rule::InvertedMask => INVERTED_SYMPTOMS,
         Rule::NoPositions => &[Rule::NoPositions],
         Rule::NonFinite => &[Rule::NonFinite],
         _ => &[],

@@ -44,6 +44,7 @@ pub fn sentence(outcome: &Outcome, place: &str) -> String {
         }
 
         Outcome::SoftmaxRanOver(axis) => format!("In {place}, the softmax runs over the {}.", axis_name(axis)),
+        Outcome::EveryScoreMasked => format!("In {place}, the mask hides every key from every query."),
         Outcome::SoftmaxHasSink => "The softmax has one more key than the maps.".to_owned(),
         Outcome::Softmaxes { count } => format!("In {place}, the scores pass through {count} softmaxes."),
         Outcome::ScaleByDesign { scale, expected, .. } => {
