@@ -59,6 +59,6 @@ pub mod internal {
             }
         )+};
     }
-    pub use crate::api::dropped;
+    pub use crate::api::{check, dropped};
     open!(checkpoint config diagnosis figure formats import input limits page trace train worker);
 }

@@ -30,13 +30,13 @@ async function preview() {
   const [{ id, request }] = waiting;
   if (!request.Run?.target.subject.Run?.source.Fresh) return undefined;
   try {
-    const importing = within(PREVIEW_SECONDS, import("./engine/preview/preview.js"));
     const url = new URL("./engine/preview/preview_bg.wasm", import.meta.url);
+    const importing = within(PREVIEW_SECONDS, import("./engine/preview/preview.js"));
     const [bindings, module] = await Promise.all([importing, compile(url, PREVIEW_SECONDS)]);
     await bindings.default({ module_or_path: module });
     return bindings.answer(id, request.Run) ? waiting.shift() : undefined;
   } catch {
-    // A quick build has no preview.
+    // A quick build has no preview, and nor has a notebook.
     return undefined;
   }
 }

@@ -1,5 +1,6 @@
 //! `attnscope._native`: the crate's readers and rules, for the Python package. Results cross as JSON or as bytes.
 
+use attnscope::internal::check::check;
 use attnscope::internal::diagnosis::{Verdict, plain};
 use attnscope::internal::import::{self, ImportSettings};
 use attnscope::{File, Trace};
@@ -64,8 +65,22 @@ impl Maps {
     }
 }
 
+/// The level, the text and the JSON of `attnscope check`.
+#[pyfunction]
+fn check_files(
+    python: Python,
+    files: Vec<(String, PyBackedBytes)>,
+    options: &str,
+) -> PyResult<(String, String, String)> {
+    let options = serde_json::from_str(options).map_err(refused)?;
+    let files = to_files(files);
+    let checked = python.detach(|| check(&files, options)).map_err(raised)?;
+    Ok((checked.level.to_string(), checked.text, checked.json))
+}
+
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(check_files, module)?)?;
     module.add_class::<Maps>()
 }

@@ -4,10 +4,10 @@ import os
 
 import pytest
 import torch
-from pretrained import LARGE, SMALL, pretrained
-from test_capture import assert_maps
 
 import attnscope
+from pretrained import LARGE, SMALL, pretrained
+from test_capture import assert_maps
 
 NAMES = SMALL + LARGE if os.environ.get("ATTNSCOPE_TEST_SIZE") == "large" else SMALL
 

@@ -9,11 +9,11 @@ from collections import Counter
 
 import torch
 import transformers
-from planted import IN_INPUT, MISTAKES, Design, Encoder, batch, can_plant, train
-from pretrained import LARGE, SMALL, pretrained
 from torch import Tensor
 
 import attnscope
+from planted import IN_INPUT, MISTAKES, Design, Encoder, batch, can_plant, train
+from pretrained import LARGE, SMALL, pretrained
 
 OUTCOMES = ["named", "noticed", "misnamed", "missed"]
 TRAINED_MODELS = 12

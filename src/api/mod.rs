@@ -1,6 +1,7 @@
 //! The public face: a model, and what can be done with one.
 
 mod answers;
+pub mod check;
 pub mod dropped;
 pub mod explain;
 mod files;

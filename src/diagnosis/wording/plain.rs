@@ -1,14 +1,12 @@
 //! A report as plain text, for a terminal.
 
-use crate::diagnosis::{Finding, Report, Verdict};
+use crate::diagnosis::{Finding, Level, Report, Verdict};
 
 const WIDTH: usize = 100;
 
 pub fn report(report: &Report) -> String {
-    let verdict = Verdict::of(report, None, &[]);
-    let mut text = format!("{}: {}\n", verdict.level, verdict.headline);
-    text += &wrap(&report.verdict, "");
-    text += &findings(&report.findings);
+    let headline = Verdict::of(report, None, &[]).headline;
+    let mut text = answer(report.level, &headline, &report.verdict, &report.findings);
 
     let checked: Vec<&str> = report.checked.iter().map(|rule| rule.name()).collect();
     text += "\n";
@@ -22,9 +20,12 @@ pub fn report(report: &Report) -> String {
     text
 }
 
-/// Each after an empty line.
-pub fn findings(findings: &[Finding]) -> String {
-    findings.iter().map(finding).collect()
+/// The verdict, and then each finding after an empty line.
+pub fn answer(level: Level, headline: &str, verdict: &str, findings: &[Finding]) -> String {
+    let mut text = format!("{level}: {}\n", printable(headline));
+    text += &wrap(verdict, "");
+    text.extend(findings.iter().map(finding));
+    text
 }
 
 fn finding(finding: &Finding) -> String {

@@ -1,5 +1,6 @@
 //! The calls that www/package/api.js wraps. It is the public face; these may change with it.
 
+mod check;
 mod explanation;
 mod model;
 mod trace;

@@ -1,0 +1,96 @@
+//! `attnscope check`, which the Python package and the npm package both offer.
+
+use serde::{Deserialize, Serialize};
+
+use super::dropped;
+use super::explain::explain;
+use crate::checkpoint::Roles;
+use crate::config::{Cause, Options};
+use crate::diagnosis::{Finding, Level, Report, Verdict, plain};
+use crate::error::{Result, ensure};
+use crate::formats::File;
+use crate::import::ImportSettings;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct CheckOptions {
+    pub causal: Option<bool>,
+    /// For attention by itself.
+    pub axes: Option<String>,
+    /// For weights.
+    pub heads: Option<usize>,
+}
+
+/// What the command prints, and what decides its exit status.
+#[derive(Debug, Serialize)]
+pub struct Checked {
+    pub level: Level,
+    pub text: String,
+    pub json: String,
+}
+
+/// The JSON for attention by itself: the API's report, and a headline.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Judged<'a> {
+    headline: String,
+    #[serde(flatten)]
+    report: &'a Report,
+    left_out: &'a [String],
+}
+
+/// The JSON for weights, input and attention: the API's explanation, without its model.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Explained<'a> {
+    headline: &'a str,
+    level: Level,
+    verdict: &'a str,
+    findings: &'a [Finding],
+    agrees: bool,
+    bug: Option<Cause>,
+    alternatives: &'a [Cause],
+    layer: Option<usize>,
+    fitted: &'a Options,
+    roles: &'a Roles,
+    left_out: &'a [String],
+}
+
+/// Judges attention by itself, or explains it if weights come with it.
+pub fn check(files: &[File], options: CheckOptions) -> Result<Checked> {
+    let CheckOptions { causal, axes, heads } = options;
+    let dropped = dropped::sort(files)?;
+    let left_out = &dropped.left_out;
+    let footer: String = left_out.iter().map(|sentence| plain::wrap(sentence, "")).collect();
+    ensure!(!dropped.attention.is_empty(), BadFile, "No file holds attention. {}", left_out.join(" "));
+
+    if dropped.weights.is_empty() {
+        ensure!(heads.is_none(), InvalidInput, "--heads is for weights, and no file holds any.");
+        let settings = ImportSettings { causal: causal.or(dropped.causal), axes, ..ImportSettings::default() };
+        let report = dropped.read_attention(settings)?.trace.report();
+        let judged = Judged { headline: Verdict::of(&report, None, &[]).headline, report: &report, left_out };
+        return Ok(Checked { level: report.level, text: plain::report(&report) + &footer, json: to_json(&judged) });
+    }
+
+    ensure!(axes.is_none(), InvalidInput, "--axes is for attention by itself. With weights, save the maps as LBHQK.");
+    let found = explain(files, &Options { causal, heads, ..Options::default() })?;
+    let explained = Explained {
+        headline: &found.headline,
+        level: found.level,
+        verdict: &found.verdict,
+        findings: &found.findings,
+        agrees: found.agrees,
+        bug: found.bug,
+        alternatives: &found.alternatives,
+        layer: found.layer,
+        fitted: &found.fitted,
+        roles: &found.roles,
+        left_out,
+    };
+    let text = plain::answer(found.level, &found.headline, &found.verdict, &found.findings);
+    Ok(Checked { level: found.level, text: text + &footer, json: to_json(&explained) })
+}
+
+fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("the keys are strings")
+}
