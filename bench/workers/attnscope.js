@@ -1,5 +1,5 @@
 // The npm package, as a contender.
-import init, { Model, importAttention, train } from "../../pkg/api.js";
+import init, { Model, explain, importAttention, train } from "../../pkg/api.js";
 import { download, middleRows, time, timeEach } from "./common.js";
 
 export { peakMemory } from "./common.js";
@@ -127,4 +127,24 @@ export async function runGradients(options, tokens) {
   const untrained = await Model.random(options);
   await untrained.gradients({ ids: Array.from({ length: tokens }, (_, index) => index % untrained.config.vocabSize) });
   untrained.free();
+}
+
+/**
+ * The time to explain a saved run, and the time to load its weights and run them once on as many tokens.
+ * @param {string} folder
+ * @param {string} name
+ */
+export async function runExplain(folder, name) {
+  const weights = { "weights.pt": await download(folder, "weights.pt") };
+  const files = { ...weights, "run.pt": await download(folder, `${name}.pt`) };
+  const start = performance.now();
+  const { agrees, bug, model: fitted } = await explain(files);
+  const milliseconds = performance.now() - start;
+  fitted.free();
+  const once = await time(async () => {
+    const loaded = await Model.load(weights, { heads: 8 });
+    (await loaded.run({ ids: Array(64).fill(1) })).free();
+    loaded.free();
+  });
+  return { milliseconds, once, answer: agrees ? "agrees" : (bug ?? "unexplained") };
 }

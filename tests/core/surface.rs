@@ -40,7 +40,7 @@ fn choices_keep_their_spellings() {
         "non-finite raw-scores all-one-row wrong-axis dropout zero-row row-sum inverted-mask padding-leak future-leak mismatch \
          saturated residual no-positions gradient-flow diverged loss-stalled overfitting uniform identical-layers token-collapse \
          unknown-tokens truncated axes-assumed swapped-axes hidden-keys flattened no-rows partial-rows score-scale unnormalised \
-         unchained causal-in-doubt one-hot silenced file-read",
+         unchained causal-in-doubt one-hot silenced file-read unused-weights fit-in-doubt fitted",
     );
 }
 
@@ -75,6 +75,7 @@ fn a_program_that_uses_everything_still_works() -> Result<()> {
         Step: step loss accuracy learning_rate gradient_norm gradient_norms loss_scale held_out;
         HeldOut: loss accuracy entropy best_head right_key_mass;
         Trained: model accuracy history findings;
+        Explanation: agrees bug alternatives layer fitted roles level headline verdict findings model;
         File: name bytes;
     }
     let _ = [
@@ -123,6 +124,9 @@ fn a_program_that_uses_everything_still_works() -> Result<()> {
     assert!(model.head_effects(&input, &EffectOptions::default()).is_err());
     assert_eq!(model.gradients(&input, None)?.norms.len(), 3);
     assert_eq!(import_attention(&[File::new("a.json", b"[[1]]".to_vec())], &ImportOptions::default())?.keys(), 1);
+    assert!(model.assumed().is_empty() && model.unused().is_empty());
+    assert!(Model::load_with_roles(&[], &Options::default(), &Roles::new()).is_err());
+    assert!(explain(&[], &Options::default()).is_err());
     assert_eq!(train(&TrainOptions::default(), |_| ControlFlow::Break(()))?.history.len(), 1);
     Ok(())
 }

@@ -19,9 +19,9 @@ test("every public name is there", async () => {
   const trace = await model.run({ text: "a b a", pair: "c", padTo: 6 }, { ablate: [[0, 1]], bug: "mask-forgotten" });
   const report = await trace.report();
   const trained = await train({ steps: 1 });
-  has(api, "default Model Trace importAttention train");
+  has(api, "default Model Trace importAttention explain train");
   has(Model, "random load fromHub");
-  has(model, "config run gradients save free");
+  has(model, "config assumed unused run gradients save free");
   has(model.config, "dModel heads layers dFf seed vocabSize maxTokens norm normStyle finalNorm eps activation positions init cloned embeddingInit");
   has(model.config, "scaleEmbedding attentionBias dropout causal residualScale attention headWidth rotaryBase");
   has(trace, "layers heads queries keys items tokens ids decoder cross shapeOf attention normWeighted output rollout svg report compare free");

@@ -18,7 +18,7 @@ use crate::trace::Rounding;
 /// Beyond this distance, no fine point can close the gap, so the rest of the layer is not measured.
 pub const NEAR: f32 = 0.3;
 /// What any trial costs, however small the model, counted in multiply-adds.
-const OVERHEAD: u64 = 500_000;
+const OVERHEAD: u64 = 2_000_000;
 
 /// One guess at the user's code.
 #[derive(Debug, Clone, PartialEq)]

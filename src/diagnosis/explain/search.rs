@@ -100,7 +100,15 @@ impl Search<'_> {
                 bases.extend(variants.iter().map(|&variant| Trial { variant, mistakes: mistakes.clone() }));
             }
         }
-        stuck.extend(self.attempt(bases.clone(), step).await?);
+        let mut trials = bases.clone();
+        if variants_are_settled {
+            // Within the tolerance of 16 bits, a wrong variant can get further than the right one with a wrong activation.
+            let Trial { variant, mistakes } = &stuck[0].trial;
+            let rivals = setting.freedom.varied(&[*variant], Choice::Norm);
+            let variants = rivals.into_iter().flat_map(|rival| setting.freedom.late(rival));
+            trials.extend(variants.map(|variant| Trial { variant, mistakes: mistakes.clone() }));
+        }
+        stuck.extend(self.attempt(trials, step).await?);
         rank(&mut stuck);
         if stuck[0].reach > step {
             return Ok(stuck);

@@ -1,0 +1,37 @@
+"""Saves a base-size encoder's weights, and its runs with and without mistakes, into the given folder."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+sys.path.append(str(Path(__file__).parents[2] / "tests" / "reference"))
+from layouts import LAYOUTS
+from switchable import VOCABULARY, Design, Encoder, Run, draw
+
+DESIGN = Design(width=512, heads=8, key_heads=8, head_width=64, layers=6, hidden=2048, norm="pre", activation="gelu")
+RUNS = {
+    "correct": {},
+    "no-scale": {"no-scale": range(6)},
+    "merge-in-layer-4": {"merge-no-transpose": range(4, 5)},
+    "unknown-in-layer-0": {"unknown-bias": range(6)},
+    "unknown-in-layer-4": {"unknown-activation": range(4, 5)},
+}
+
+
+def save(folder: Path) -> None:
+    torch.manual_seed(0)
+    folder.mkdir(parents=True, exist_ok=True)
+    weights = draw(DESIGN, sharp=True)
+    torch.save(replace(LAYOUTS["conv1d"], design=DESIGN, finish=dict).saved(weights), folder / "weights.pt")
+    ids = torch.randint(1, VOCABULARY, (1, 64))
+    real = torch.arange(64)[None] < 60
+    for name, mistakes in RUNS.items():
+        output, maps = Encoder(DESIGN, weights, Run(mistakes))(ids, real)
+        saved = {"input_ids": ids, "attention_mask": real, "attentions": maps, "output": output}
+        torch.save(saved, folder / f"{name}.pt")
+
+
+if __name__ == "__main__":
+    save(Path(sys.argv[1]))
