@@ -91,17 +91,19 @@ impl PositionTable {
 
     /// What this pass adds to the `tokens` rows of one item. `None` if the model has no positions.
     pub fn added_to(&self, item: usize, tokens: usize, pass: &Pass) -> Option<Matrix> {
+        let same_for_all = |place: usize| {
+            let place = place % self.count;
+            let table = self.first(place + 1, pass.weights)?;
+            Some(Matrix::new(tokens, self.width, table.row(place).repeat(tokens)))
+        };
         match pass.wiring.input.positions {
             PositionAxis::Tokens => {
                 let first = pass.first_position();
                 let table = self.first(first + tokens, pass.weights)?;
                 Some(if first == 0 { table } else { table.cut(first..first + tokens, 0..self.width) })
             }
-            PositionAxis::Items => {
-                let place = item % self.count;
-                let table = self.first(place + 1, pass.weights)?;
-                Some(Matrix::new(tokens, self.width, table.row(place).repeat(tokens)))
-            }
+            PositionAxis::Items => same_for_all(item),
+            PositionAxis::OnePlace(place) => same_for_all(place),
             PositionAxis::LeftOut => self.source.map(|_| Matrix::zeros(tokens, self.width)),
         }
     }

@@ -115,14 +115,17 @@ impl LayerNorm {
         match axis {
             NormAxis::Features => self.forward(x, pass.weights),
             NormAxis::Tokens => self.over_tokens(x, pass.sequences, pass.weights),
+            NormAxis::BareTokens => self.over_tokens_with(&vec![1.0; x.cols], &vec![0.0; x.cols], x, pass.sequences),
             NormAxis::LeftOut => x.clone(),
         }
     }
 
     /// The mistake: each feature is normalised over an item's tokens.
     pub fn over_tokens(&self, x: &Matrix, sequences: &Sequences, weights: &Weights) -> Matrix {
-        let gain = &weights[self.gain];
-        let shift = &self.shift(weights);
+        self.over_tokens_with(&weights[self.gain], &self.shift(weights), x, sequences)
+    }
+
+    fn over_tokens_with(&self, gain: &[f32], shift: &[f32], x: &Matrix, sequences: &Sequences) -> Matrix {
         let mut y = Matrix::zeros(x.rows, x.cols);
         for item in 0..sequences.items() {
             for feature in 0..x.cols {

@@ -72,6 +72,8 @@ pub enum PositionAxis {
     #[default]
     Tokens,
     Items,
+    /// None: every token gets the vector of this one place.
+    OnePlace(usize),
     LeftOut,
 }
 
@@ -81,6 +83,8 @@ pub enum NormAxis {
     #[default]
     Features,
     Tokens,
+    /// The same, with no gain or shift.
+    BareTokens,
     LeftOut,
 }
 

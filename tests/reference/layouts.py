@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import torch
+
 from switchable import Design, Weights, angles
 
 OUTER = {"embedding": "embed", "positions": "pos_embed", "final_norm": "final_norm"}
@@ -45,8 +46,8 @@ class Layout:
         return torch.cat(by_head, dim=1).flatten(0, 1)
 
 
-def under(prefix: str, modules: str) -> str:
-    return " ".join(prefix + module for module in modules.split())
+def under(prefix: str, *lines: str) -> str:
+    return " ".join(prefix + module for line in lines for module in line.split())
 
 
 def replacing(*pairs: tuple[str, str]) -> Callable[[Weights], Weights]:
@@ -65,7 +66,9 @@ def inputs_first(state: Weights) -> Weights:
 
 
 def as_convolutions(state: Weights) -> Weights:
-    return {name: tensor[..., None] if "conv" in name and tensor.dim() == 2 else tensor for name, tensor in state.items()}
+    return {
+        name: tensor[..., None] if "conv" in name and tensor.dim() == 2 else tensor for name, tensor in state.items()
+    }
 
 
 def with_frequencies(state: Weights) -> Weights:
@@ -104,24 +107,38 @@ LAYOUTS = {
     "sines_first": Layout(replace(PLAIN, positions="halves"), TUTORIAL, is_plain=False),
     "annotated": Layout(
         replace(PLAIN, norm="pre", norm_style="annotated", eps=1e-6, scale_embedding=True, final_norm=True),
-        under("encoder.layers.{}.", "self_attn.linears.0 self_attn.linears.1 self_attn.linears.2 self_attn.linears.3 ")
-        + under(" encoder.layers.{}.", "sublayer.0.norm feed_forward.w_1 feed_forward.w_2 sublayer.1.norm"),
+        under(
+            "encoder.layers.{}.",
+            "self_attn.linears.0 self_attn.linears.1 self_attn.linears.2 self_attn.linears.3",
+            "sublayer.0.norm feed_forward.w_1 feed_forward.w_2 sublayer.1.norm",
+        ),
         {"embedding": "src_embed.0.lut", "final_norm": "encoder.norm"},
         replacing(("norm.weight", "norm.a_2"), ("norm.bias", "norm.b_2")),
     ),
     "segments": Layout(
         replace(PLAIN, norm="pre", activation="gelu-tanh", norm_style="annotated", eps=1e-6, segment_row=1),
-        under("transformer_blocks.{}.", "attention.linear_layers.0 attention.linear_layers.1 ")
-        + under(" transformer_blocks.{}.", "attention.linear_layers.2 attention.output_linear input_sublayer.norm ")
-        + under(" transformer_blocks.{}.", "feed_forward.w_1 feed_forward.w_2 output_sublayer.norm"),
+        under(
+            "transformer_blocks.{}.",
+            "attention.linear_layers.0 attention.linear_layers.1",
+            "attention.linear_layers.2 attention.output_linear input_sublayer.norm",
+            "feed_forward.w_1 feed_forward.w_2 output_sublayer.norm",
+        ),
         {"embedding": "embedding.token", "segments": "embedding.segment"},
         is_plain=False,
     ),
     "bert_like": Layout(
         replace(PLAIN, activation="gelu", eps=1e-12, positions="table", segment_row=0, input_norm=True),
-        under("blocks.{}.", "attention.self.query attention.self.key attention.self.value attention.output.dense ")
-        + under(" blocks.{}.", "attention.output.LayerNorm intermediate.dense output.dense output.LayerNorm"),
-        {"embedding": "emb.words", "positions": "emb.positions", "segments": "emb.types", "input_norm": "emb.LayerNorm"},
+        under(
+            "blocks.{}.",
+            "attention.self.query attention.self.key attention.self.value attention.output.dense",
+            "attention.output.LayerNorm intermediate.dense output.dense output.LayerNorm",
+        ),
+        {
+            "embedding": "emb.words",
+            "positions": "emb.positions",
+            "segments": "emb.types",
+            "input_norm": "emb.LayerNorm",
+        },
     ),
     "conv1d": Layout(
         replace(PRE, causal=True, activation="gelu-tanh"),
@@ -136,15 +153,21 @@ LAYOUTS = {
     ),
     "llama": Layout(
         replace(LLAMA, heads=4, key_heads=2, positions="rotary", rotary_base=500000.0),
-        under("model.layers.{}.", "self_attn.q_proj self_attn.k_proj self_attn.v_proj self_attn.o_proj ")
-        + under(" model.layers.{}.", "input_layernorm mlp.up_proj mlp.down_proj post_attention_layernorm mlp.gate_proj"),
+        under(
+            "model.layers.{}.",
+            "self_attn.q_proj self_attn.k_proj self_attn.v_proj self_attn.o_proj",
+            "input_layernorm mlp.up_proj mlp.down_proj post_attention_layernorm mlp.gate_proj",
+        ),
         {"embedding": "model.tokens", "final_norm": "model.norm"},
         with_frequencies,
     ),
     "rotary_pairs": Layout(
         replace(LLAMA, positions="rotary-pairs"),
-        under("layers.{}.", "attention.wq attention.wk attention.wv attention.wo attention_norm ")
-        + under(" layers.{}.", "feed_forward.w3 feed_forward.w2 ffn_norm feed_forward.w1"),
+        under(
+            "layers.{}.",
+            "attention.wq attention.wk attention.wv attention.wo attention_norm",
+            "feed_forward.w3 feed_forward.w2 ffn_norm feed_forward.w1",
+        ),
         {"embedding": "tok_embeddings", "final_norm": "norm"},
     ),
     "rotary_vectors": Layout(
@@ -173,20 +196,51 @@ LAYOUTS = {
     ),
     "alternating": Layout(
         PRE,
-        under("layers.{even}.", "1.to_q 1.to_k 1.to_v 1.to_out 0") + under(" layers.{odd}.", "1.ff.0.0 1.ff.2 0"),
+        under("layers.{even}.", "1.to_q 1.to_k 1.to_v 1.to_out 0") + " " + under("layers.{odd}.", "1.ff.0.0 1.ff.2 0"),
     ),
     "convolutions": Layout(
         PLAIN,
-        under("layers.{}.", "enc_self_attn.W_Q enc_self_attn.W_K enc_self_attn.W_V enc_self_attn.linear ")
-        + under(" layers.{}.", "enc_self_attn.layer_norm pos_ffn.conv1 pos_ffn.conv2 pos_ffn.layer_norm"),
+        under(
+            "layers.{}.",
+            "enc_self_attn.W_Q enc_self_attn.W_K enc_self_attn.W_V enc_self_attn.linear",
+            "enc_self_attn.layer_norm pos_ffn.conv1 pos_ffn.conv2 pos_ffn.layer_norm",
+        ),
         finish=as_convolutions,
     ),
     "settings": Layout(
         PRE,
-        under("encoder.layers.{}.", "self_attn.q_proj self_attn.k_proj self_attn.v_proj self_attn.out_proj ")
-        + under(" encoder.layers.{}.", "self_attn_layer_norm fc1 fc2 final_layer_norm"),
-        {"embedding": "encoder.embed_tokens", "positions": "encoder.embed_positions", "final_norm": "encoder.layer_norm"},
+        under(
+            "encoder.layers.{}.",
+            "self_attn.q_proj self_attn.k_proj self_attn.v_proj self_attn.out_proj",
+            "self_attn_layer_norm fc1 fc2 final_layer_norm",
+        ),
+        {
+            "embedding": "encoder.embed_tokens",
+            "positions": "encoder.embed_positions",
+            "final_norm": "encoder.layer_norm",
+        },
         with_settings,
+    ),
+    "sliced_heads": Layout(
+        replace(PLAIN, positions="table", sliced_heads=True),
+        under(
+            "encoder.layers.{}.",
+            "attention.queries attention.keys attention.values attention.fc_out",
+            "norm1 feed_forward.0 feed_forward.2 norm2",
+        ),
+        {"embedding": "encoder.word_embedding", "positions": "encoder.position_embedding"},
+    ),
+    "scalar_gains": Layout(
+        replace(PLAIN, norm="pre", norm_style="annotated", eps=1e-6, scalar_gains=True, final_norm=True),
+        under(
+            "encoder.layers.{}.",
+            "self_attention_block.w_q self_attention_block.w_k self_attention_block.w_v",
+            "self_attention_block.w_o residual_connections.0.norm",
+            "feed_forward_block.linear_1 feed_forward_block.linear_2",
+            "residual_connections.1.norm",
+        ),
+        {"embedding": "src_embed.embedding", "final_norm": "encoder.norm"},
+        replacing(("norm.weight", "norm.alpha")),
     ),
     "nameless": Layout(
         VECTORS,

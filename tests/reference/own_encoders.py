@@ -11,15 +11,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
+
 from layouts import LAYOUTS, Layout
 from recording import FIXTURES, write_json
 from switchable import VOCABULARY, Design, Encoder, Run, Weights, draw
 
-ON_INPUT = ["no-positions", "positions-over-batch", "batch-first", "nan-input"]
-IN_LAYERS = """no-scale scale-d-model no-root no-transpose merge-no-transpose key-reshaped keys-values-swapped
-key-heads-tiled softmax-over-heads softmax-over-queries softmax-twice mask-forgotten mask-inverted mask-on-queries
-masked-row mask-tiled mask-fill-zero causal-flipped no-residual no-residual:first no-residual:second residual-source
-no-norm norm-over-tokens layers-not-chained dropout-on""".split()
+# What follows a colon names another form of the same cause.
+ON_INPUT = ["no-positions", "no-positions:same", "positions-over-batch", "batch-first", "nan-input"]
+IN_LAYERS = [
+    *["no-scale", "scale-d-model", "no-root"],
+    *["no-transpose", "merge-no-transpose", "key-reshaped", "keys-values-swapped", "key-heads-tiled"],
+    *["softmax-over-heads", "softmax-over-queries", "softmax-twice"],
+    *["mask-forgotten", "mask-inverted", "mask-on-queries", "masked-row", "mask-tiled", "mask-fill-zero"],
+    *["causal-flipped", "no-residual", "no-residual:first", "no-residual:second", "residual-source"],
+    *["no-norm", "norm-over-tokens", "norm-over-tokens:bare", "layers-not-chained", "dropout-on"],
+]
 # The catalogue has none of these, so no cause may be named for them.
 UNKNOWN = ["unknown-temperature", "unknown-bias", "unknown-activation", "unknown-residual"]
 PAIRS = [
@@ -45,6 +51,8 @@ def applies(mistake: str, design: Design) -> bool:
         "key-heads-tiled": design.key_heads < design.heads,
         "no-positions": design.takes_ids,
         "positions-over-batch": adds_positions,
+        "no-positions:same": adds_positions,
+        "norm-over-tokens:bare": design.norm_style == "standard",
         "nan-input": not design.takes_ids,
         "causal-flipped": design.causal,
         # A causal mask already keeps real tokens from the padding that follows them.
@@ -94,7 +102,9 @@ def run_case(case: Case, design: Design, weights: Weights, fill: float) -> dict[
 
 def describe(case: Case, layout: Layout) -> dict[str, object]:
     design = layout.design
-    first_layers = [max(layers.start, int(mistake == "layers-not-chained")) for mistake, layers in case.mistakes.items()]
+    first_layers = [
+        max(layers.start, int(mistake == "layers-not-chained")) for mistake, layers in case.mistakes.items()
+    ]
     options = {"heads": design.heads, "norm": design.norm, "normStyle": design.norm_style, "eps": design.eps}
     options |= {"activation": design.activation, "causal": design.causal}
     if design.takes_ids:
@@ -126,7 +136,9 @@ def write(folder: Path, is_sample: bool) -> None:
             mistaken = mistaken_cases(layout.design, chooser)
             if is_sample:
                 correct = [correct[number % len(correct)]]
-                mistaken = [mistaken[(number * SAMPLED_MISTAKES + at) % len(mistaken)] for at in range(SAMPLED_MISTAKES)]
+                mistaken = [
+                    mistaken[(number * SAMPLED_MISTAKES + at) % len(mistaken)] for at in range(SAMPLED_MISTAKES)
+                ]
             for count, case in enumerate([Case(), *correct, *mistaken]):
                 file = f"{model}-{count}.pt"
                 fill = chooser.choice([-1e9, -math.inf])

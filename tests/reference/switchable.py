@@ -37,6 +37,9 @@ class Design:
     input_norm: bool = False
     final_norm: bool = False
     output_projection: bool = True
+    # Whether each head applies the same small matrices to its own slice of the state.
+    sliced_heads: bool = False
+    scalar_gains: bool = False
     linear_bias: bool = True
     norm_bias: bool = True
 
@@ -55,6 +58,8 @@ def draw(design: Design, sharp: bool) -> Weights:
     inner = design.heads * design.head_width
     keys = design.key_heads * design.head_width
     linears = {"query": (inner, width), "key": (keys, width), "value": (keys, width)}
+    if design.sliced_heads:
+        linears = dict.fromkeys(linears, (design.head_width, design.head_width))
     linears |= {"output": (width, inner)} if design.output_projection else {}
     linears |= {"gate": (design.hidden, width)} if design.gated else {}
     linears |= {"up": (design.hidden, width), "down": (width, design.hidden)}
@@ -68,9 +73,10 @@ def draw(design: Design, sharp: bool) -> Weights:
 
     def add_norm(name: str) -> None:
         spread = 0.2 if sharp else 0.0
-        weights[f"{name}.weight"] = 1 + spread * torch.randn(width)
+        size = 1 if design.scalar_gains else width
+        weights[f"{name}.weight"] = 1 + spread * torch.randn(size)
         if design.norm_bias:
-            weights[f"{name}.bias"] = spread * torch.randn(width)
+            weights[f"{name}.bias"] = spread * torch.randn(size)
 
     if design.takes_ids:
         size = 1 / math.sqrt(width) if design.scale_embedding and sharp else 1.0
@@ -115,6 +121,8 @@ class Encoder:
         in_layer = name[0].isdigit()
         if in_layer and self.makes("no-norm"):
             return x
+        if in_layer and self.makes("norm-over-tokens:bare"):
+            return functional.layer_norm(x.transpose(1, 2), x.shape[1:2], eps=self.design.eps).transpose(1, 2)
         axis = 1 if in_layer and self.makes("norm-over-tokens") else -1
         centred = x - x.mean(axis, keepdim=True)
         eps = self.design.eps
@@ -141,8 +149,10 @@ class Encoder:
             x = self.linear("projection", x)
         if design.scale_embedding:
             x = x * math.sqrt(design.width)
-        table = self.position_table(max(x.shape[:2]))
-        if table is not None and not self.makes("no-positions"):
+        table = self.position_table(max(x.shape[:2]) + 1)
+        if table is not None and self.makes("no-positions:same"):
+            x = x + table[x.size(1)]
+        elif table is not None and not self.makes("no-positions"):
             x = x + (table[: x.size(0), None] if self.makes("positions-over-batch") else table[: x.size(1)])
         if design.segment_row is not None:
             x = x + self.weights["segments.weight"][design.segment_row]
@@ -196,7 +206,9 @@ class Encoder:
         return scores.masked_fill(hidden, max(fill, torch.finfo(scores.dtype).min) if math.isfinite(fill) else fill)
 
     def attend(self, x: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
-        q, k, v = (self.split(self.linear(f"{self.layer}.{name}", x)) for name in ["query", "key", "value"])
+        slices = x.unflatten(-1, (self.design.heads if self.design.sliced_heads else 1, -1))
+        projections = [self.linear(f"{self.layer}.{name}", slices) for name in ["query", "key", "value"]]
+        q, k, v = (self.split(projection.flatten(2)) for projection in projections)
         if self.makes("keys-values-swapped"):
             k, v = v, k
         q = self.rotate(q)
@@ -247,7 +259,8 @@ class Encoder:
             real = torch.ones(embeddings.shape[:2], dtype=torch.bool)
         x = embeddings
         all_maps = []
-        for self.layer in range(self.design.layers):
+        for layer in range(self.design.layers):
+            self.layer = layer
             x, maps = self.block(embeddings if self.makes("layers-not-chained") else x, real)
             all_maps.append(maps)
         x = self.norm("final_norm", x) if self.design.final_norm else x

@@ -38,6 +38,8 @@ pub fn layer(encoder: &mut Encoder, index: usize, tensors: &Layer, roles: &Roles
             for slot in slots {
                 norm(encoder, slot, sources[0])?;
             }
+        } else if let (Some(heads), "query" | "key" | "value", [slot]) = (sizes.heads_sharing, module, &slots[..]) {
+            shared_by_heads(encoder, slot, sources[0], heads, sizes)?;
         } else if !slots.is_empty() {
             let groups = if module == BY_HEAD { encoder.config.key_heads() } else { 1 };
             linear(encoder, &slots, &sources, groups, sizes)?;
@@ -72,14 +74,7 @@ fn linear(encoder: &mut Encoder, slots: &[Slot], sources: &[&Tensor], groups: us
 
     let mut values = Vec::with_capacity(outputs * inputs);
     for tensor in sources {
-        let transposed = share.role == Role::Weight && sizes.is_transposed(tensor, inputs);
-        Target { transposed, ..Target::new(share.clone()) }.check(&tensor.name, &tensor.shape, tensor.element)?;
-        if transposed {
-            let stored = Matrix::new(inputs, share.rows, tensor.values()?);
-            values.extend(stored.view().transpose().to_matrix().data);
-        } else {
-            values.extend(tensor.values()?);
-        }
+        values.extend(read(tensor, &share, sizes)?.data);
     }
 
     let mut rest = &values[..];
@@ -91,6 +86,32 @@ fn linear(encoder: &mut Encoder, slots: &[Slot], sources: &[&Tensor], groups: us
             rest = later;
         }
     }
+    Ok(())
+}
+
+/// A tensor as outputs × inputs, which must be the shape of `slot`.
+fn read(tensor: &Tensor, slot: &Slot, sizes: &Sizes) -> Result<Matrix> {
+    let transposed = slot.role == Role::Weight && sizes.is_transposed(tensor, slot.cols);
+    Target { transposed, ..Target::new(slot.clone()) }.check(&tensor.name, &tensor.shape, tensor.element)?;
+    if transposed {
+        Ok(Matrix::new(slot.cols, slot.rows, tensor.values()?).view().transpose().to_matrix())
+    } else {
+        Ok(Matrix::new(slot.rows, slot.cols, tensor.values()?))
+    }
+}
+
+/// One small matrix that each head applies to its own slice is the same as copies of it down the diagonal.
+fn shared_by_heads(encoder: &mut Encoder, slot: &Slot, tensor: &Tensor, heads: usize, sizes: &Sizes) -> Result<()> {
+    let is_matrix = slot.role == Role::Weight;
+    let mut of_one_head = slot.clone();
+    of_one_head.rows = slot.rows / heads;
+    of_one_head.cols = if is_matrix { slot.cols / heads } else { 1 };
+    let small = read(tensor, &of_one_head, sizes)?;
+    let mut whole = Matrix::zeros(slot.rows, slot.cols);
+    for head in 0..heads {
+        whole.add_at(head * small.rows, if is_matrix { head * small.cols } else { 0 }, &small);
+    }
+    Target::new(slot.clone()).write(encoder, 0, &whole.data);
     Ok(())
 }
 

@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 
 use super::modules::Module;
 use super::names::{self, are_alike, mentions, numbers, shared_path};
+use super::sizes::is_shared_by_heads;
 
 /// The linear layers that a layer can have, in the order in which code usually makes them.
 const PROJECTIONS: &[&[&str]] = &[&["query", "key", "value"], &["qkv"], &["query", "kv"]];
@@ -71,11 +72,16 @@ pub fn of(modules: &[Module], d_model: usize) -> Vec<Linear<'_>> {
     let mut linears: Vec<Linear> = Vec::new();
     for module in modules {
         let Some(&[rows, cols]) = module.shape.as_deref() else { continue };
-        if rows != d_model && cols != d_model {
-            continue;
-        }
-        let width = if cols == d_model { rows } else { cols };
         let plain_role = names::plain_role(&module.name);
+        let width = if cols == d_model {
+            rows
+        } else if rows == d_model {
+            cols
+        } else if plain_role.is_some() && is_shared_by_heads([rows, cols], d_model) {
+            d_model
+        } else {
+            continue;
+        };
         let is_twin = |other: &&mut Linear| plain_role.is_some() && are_alike(other.name(), &module.name);
         if let Some(twin) = linears.iter_mut().find(is_twin) {
             twin.modules.push(module);

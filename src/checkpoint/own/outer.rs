@@ -15,12 +15,15 @@ use crate::formats::{Tensor, last_key};
 pub fn roles(tensors: &[Tensor], stack: &Stack, width: usize) -> Roles {
     let candidates = Candidates::new(tensors, stack, width);
     let embedding = candidates.table(is_words).or_else(|| candidates.table(could_be_words));
+    let last_norm = candidates.norm(|module| is_final_norm(module) && is_called_final(module));
+    // Beside a norm that says that it comes last, one that says nothing comes first.
+    let other_norm = candidates.norm(|module| is_final_norm(module) && !is_called_final(module));
     let modules = [
         ("embedding", embedding),
         ("positions", candidates.table(is_positions)),
         ("segments", candidates.table(is_types)),
-        ("input_norm", candidates.norm(is_at_input)),
-        ("final_norm", candidates.norm(is_final_norm)),
+        ("input_norm", candidates.norm(is_at_input).or(last_norm.and(other_norm))),
+        ("final_norm", last_norm.or(other_norm)),
     ];
     let mut roles = Roles::new();
     for (role, weight) in modules {
@@ -38,7 +41,7 @@ pub fn final_norm_is_doubtful(roles: &Roles, stack: &Stack) -> bool {
     let Some((name, _)) = roles.iter().find(|(_, role)| *role == "final_norm.weight") else { return false };
     let module = module_of(name);
     let is_pytorchs = module == format!("{}norm", parent(&stack.prefix));
-    !is_pytorchs && !mentions(last_key(&module), &["final", "f"])
+    !is_pytorchs && !is_called_final(&module)
 }
 
 /// The only linear layer outside the layers that turns vectors of one width into states of another, with its bias.
@@ -78,7 +81,9 @@ impl<'t> Candidates<'t> {
         let in_layers = names_in(stack);
         let mut named = Vec::new();
         for tensor in all {
-            let fits = tensor.element.is_float() && tensor.shape.last() == Some(&width) && tensor.len() > 0;
+            // Some norms have one number as their gain.
+            let is_wide_enough = tensor.shape.last() == Some(&width) || tensor.shape == [1];
+            let fits = tensor.element.is_float() && is_wide_enough && tensor.len() > 0;
             let name = &tensor.name[shared_path(&tensor.name, &stack.prefix)..];
             if fits && !in_layers.contains(tensor.name.as_str()) && !is_aside(name) && !is_buffer(name, tensor) {
                 named.push((name.to_lowercase(), tensor));
@@ -100,7 +105,7 @@ impl<'t> Candidates<'t> {
     fn norm(&self, test: fn(&str) -> bool) -> Option<&'t Tensor<'t>> {
         for (name, tensor) in &self.named {
             let (module, part) = split(name);
-            if tensor.len() == self.width && part == Part::Weight && is_norm(&module) && test(&module) {
+            if [1, self.width].contains(&tensor.len()) && part == Part::Weight && is_norm(&module) && test(&module) {
                 return Some(tensor);
             }
         }
@@ -123,6 +128,10 @@ fn is_at_input(module: &str) -> bool {
 /// A norm that lies deeper belongs to a task head.
 fn is_final_norm(module: &str) -> bool {
     !is_at_input(module) && !module.contains('.')
+}
+
+fn is_called_final(module: &str) -> bool {
+    mentions(last_key(module), &["final", "f", "last", "out", "output", "post"])
 }
 
 fn is_positions(module: &str) -> bool {

@@ -19,6 +19,8 @@ pub struct Sizes {
     pub d_ff: usize,
     /// The number of heads, if each has its own modules.
     pub head_modules: Option<usize>,
+    /// The same, if all apply the same small matrices, each to its own slice of the state.
+    pub heads_sharing: Option<usize>,
     /// Whether the feed-forward network's first matrix is bare, and whether it is stored inputs × outputs.
     example: Option<(bool, bool)>,
 }
@@ -28,6 +30,11 @@ pub fn with_role<'t>(layer: &Layer<'t>, roles: &Roles, role: &str) -> Vec<&'t Te
     let mut found: Vec<_> = layer.iter().filter(|(name, _)| roles.get(name).is_some_and(|its| its == role)).collect();
     found.sort_by_key(|(name, _)| numbers(name));
     found.into_iter().map(|(_, tensor)| *tensor).collect()
+}
+
+/// Whether a matrix could be one that each head applies to its own slice of a state.
+pub fn is_shared_by_heads([rows, cols]: [usize; 2], d_model: usize) -> bool {
+    rows == cols && rows < d_model && d_model.is_multiple_of(rows)
 }
 
 fn matrix_shape(tensor: &Tensor, role: &str) -> Result<[usize; 2]> {
@@ -53,7 +60,9 @@ impl Sizes {
 
         let width_of = |module: &str| -> usize {
             let tensors = with_role(layer, roles, &format!("{module}.weight"));
-            tensors.iter().map(|tensor| tensor.len() / d_model).sum()
+            let width =
+                |tensor: &&Tensor| if tensor.shape.contains(&d_model) { tensor.len() / d_model } else { d_model };
+            tensors.iter().map(width).sum()
         };
         let inner = if width_of("output") > 0 { width_of("output") } else { d_model };
         let projections = ["query", "key", "value", "kv", "qkv", BY_HEAD].map(width_of);
@@ -65,13 +74,17 @@ impl Sizes {
         );
 
         let modules_of = |module: &str| with_role(layer, roles, &format!("{module}.weight")).len();
-        let head_modules = modules_of("query").max(modules_of(BY_HEAD));
+        let queries = with_role(layer, roles, "query.weight");
+        let shared = queries.first().filter(|query| !query.shape.contains(&d_model));
+        let heads_sharing = shared.map(|query| d_model / query.shape[0]);
+        let head_modules = heads_sharing.unwrap_or(modules_of("query").max(modules_of(BY_HEAD)));
         Ok(Self {
             d_model,
             inner,
             key_width,
             d_ff: up.len() / d_model,
             head_modules: (head_modules > 1).then_some(head_modules),
+            heads_sharing,
             example: (up_rows != up_cols).then_some((is_bare(up), up_rows == d_model)),
         })
     }
@@ -108,7 +121,8 @@ fn model_width(layer: &Layer, roles: &Roles, matrices: &[[usize; 2]], up: &Tenso
     }
     let gain = with_role(layer, roles, "attention_norm.weight").first().map(|gain| gain.len());
     sizes.sort_by_key(|&size| Some(size) != gain);
-    match sizes.into_iter().find(|size| matrices.iter().all(|shape| shape.contains(size))) {
+    let suits = |size: usize, shape: [usize; 2]| shape.contains(&size) || is_shared_by_heads(shape, size);
+    match sizes.into_iter().find(|&size| matrices.iter().all(|&shape| suits(size, shape))) {
         Some(width) => Ok(width),
         None => fail!(BadFile, "the shapes of a layer's matrices do not agree on d_model: {matrices:?}."),
     }

@@ -5,16 +5,19 @@ use std::ops::Range;
 use super::variants::{Entrance, Variant};
 use crate::config::{Bug, Config, Norm};
 use crate::diagnosis::catalogue::{self, ENTRIES, Group, Need};
-use crate::nn::wiring::{PaddingMask, ResidualPath};
+use crate::nn::wiring::{NormAxis, PaddingMask, PositionAxis, ResidualPath};
 use crate::nn::{Sequences, Wiring};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Form {
     /// As the catalogue plants it.
     Plain(Bug),
     NoResidualAroundAttention,
     NoResidualAroundFeedForward,
     CausalMaskFilledWithZero,
+    NormOverTokensWithoutGain,
+    /// Every token gets the position vector of this place, as when a slice lacks its colon.
+    OnePosition(usize),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -30,6 +33,8 @@ impl Form {
             Self::Plain(bug) => bug,
             Self::NoResidualAroundAttention | Self::NoResidualAroundFeedForward => Bug::NoResidual,
             Self::CausalMaskFilledWithZero => Bug::MaskFillZero,
+            Self::NormOverTokensWithoutGain => Bug::NormOverTokens,
+            Self::OnePosition(_) => Bug::NoPositions,
         }
     }
 
@@ -64,9 +69,10 @@ impl Form {
     /// Whether both are mistakes in the same line of code, so that no layer can make both.
     fn excludes(self, other: Self) -> bool {
         let group = catalogue::entry(self.bug()).group;
-        let is_one_line = matches!(group, Group::Scale | Group::Softmax | Group::Masks);
-        let is_causal_mask = [self.bug(), other.bug()].contains(&Bug::CausalFlipped);
-        self.bug() == other.bug() || (is_one_line && !is_causal_mask && catalogue::entry(other.bug()).group == group)
+        let is_one_line = matches!(group, Group::Scale | Group::Softmax | Group::Masks | Group::Input);
+        let stands_apart = |form: Self| matches!(form.bug(), Bug::CausalFlipped | Bug::BatchFirst);
+        let is_either_apart = stands_apart(self) || stands_apart(other);
+        self.bug() == other.bug() || (is_one_line && !is_either_apart && catalogue::entry(other.bug()).group == group)
     }
 }
 
@@ -82,6 +88,8 @@ impl Mistake {
                 Form::NoResidualAroundAttention => switches.residual = ResidualPath::LeftOutAroundAttention,
                 Form::NoResidualAroundFeedForward => switches.residual = ResidualPath::LeftOutAroundFeedForward,
                 Form::CausalMaskFilledWithZero => switches.padding = PaddingMask::BothFilledWithZero,
+                Form::NormOverTokensWithoutGain => switches.norm = NormAxis::BareTokens,
+                Form::OnePosition(place) => wiring.input.positions = PositionAxis::OnePlace(place),
             }
         }
     }
@@ -117,6 +125,12 @@ impl Circumstances<'_> {
         forms.extend([Form::NoResidualAroundAttention, Form::NoResidualAroundFeedForward]);
         if variant.causal {
             forms.push(Form::CausalMaskFilledWithZero);
+        }
+        if self.allows(Bug::NormOverTokens, variant) {
+            forms.push(Form::NormOverTokensWithoutGain);
+        }
+        if self.allows(Bug::PositionsOverBatch, variant) {
+            forms.extend([0, self.sequences.tokens].map(Form::OnePosition));
         }
         forms
     }

@@ -254,7 +254,7 @@ fn projection_order(trial: &Trial, start: Variant) -> impl Ord + use<> {
     let variant = trial.variant;
     let early_mistakes = trial.mistakes.iter().filter(|mistake| mistake.form.acts_before_projections(variant));
     (
-        early_mistakes.map(|mistake| mistake.form.bug()).collect::<Vec<_>>(),
+        early_mistakes.map(|mistake| mistake.form).collect::<Vec<_>>(),
         variant.scale_embedding != start.scale_embedding,
         variant.added_positions() != start.added_positions(),
         variant.norm != start.norm,

@@ -205,7 +205,8 @@ fn step_name(step: Step) -> String {
 fn of_mistake(named: &Named, account: &Account) -> Finding {
     let cause = Cause::from(named.form.bug());
     let detail = match named.form {
-        Form::Plain(_) => "",
+        Form::Plain(_) | Form::NormOverTokensWithoutGain => "",
+        Form::OnePosition(_) => ", where all tokens get the same vector",
         Form::NoResidualAroundAttention => " around attention",
         Form::NoResidualAroundFeedForward => " around the feed-forward network",
         Form::CausalMaskFilledWithZero => " in the causal mask",
