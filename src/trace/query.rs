@@ -33,6 +33,32 @@ pub struct KeyDetail {
     pub weight: f32,
 }
 
+impl QueryDetail {
+    pub fn has_bias(&self) -> bool {
+        self.keys.iter().any(|key| key.bias.is_some())
+    }
+
+    /// The headings of each key's [`steps`](KeyDetail::steps).
+    pub fn step_names(&self) -> &'static [&'static str] {
+        if self.has_bias() {
+            &["Score", "Scaled", "Bias", "Masked", "Softmax"]
+        } else {
+            &["Score", "Scaled", "Masked", "Softmax"]
+        }
+    }
+}
+
+impl KeyDetail {
+    /// The numbers from the score to the weight. `written` words each, and `hidden` stands for a masked score.
+    pub fn steps(&self, written: impl Fn(f32) -> String, hidden: &str) -> Vec<String> {
+        let mut steps = vec![written(self.score), written(self.scaled - self.bias.unwrap_or(0.0))];
+        steps.extend(self.bias.map(&written));
+        steps.push(if self.masked { hidden.to_owned() } else { written(self.scaled) });
+        steps.push(written(self.weight));
+        steps
+    }
+}
+
 /// The query, each key, and each key times the query, dimension by dimension.
 pub type Vectors = [Vec<f32>; 3];
 

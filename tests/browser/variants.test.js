@@ -33,4 +33,8 @@ test("the Q·K view has a column for a relative bias, and its columns add up", a
   const cells = await ui.page.locator(".steps tbody tr:not([aria-hidden])").nth(2).locator("td").allInnerTexts();
   const [scaled, bias, masked] = cells.slice(3).map(Number);
   assert.ok(bias !== 0 && Math.abs(scaled + bias - masked) < 2e-3, cells.join(" "));
+
+  await ui.button("Export").click();
+  assert.match(`${(await ui.download(ui.button("CSV"))).bytes}`, /query,key,score,scaled,bias,masked,softmax/);
+  assert.match(`${(await ui.download(ui.button("SVG"))).bytes}`, />Bias</);
 });

@@ -9,7 +9,7 @@ fn variants() -> [Value; 3] {
     [
         json!({"init": "xavier", "positions": "rotary", "normStyle": "rms", "norm": "pre", "activation": "silu"}),
         json!({"init": "xavier", "positions": "rotary-pairs", "rotaryBase": 100, "heads": 3, "headWidth": 10}),
-        json!({"init": "xavier", "normStyle": "rms", "heads": 2, "headWidth": 64, "causal": true}),
+        json!({"init": "xavier", "normStyle": "rms", "heads": 2, "headWidth": 64}),
     ]
 }
 

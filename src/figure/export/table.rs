@@ -60,13 +60,12 @@ pub fn csv(figures: &[Figure]) -> Vec<u8> {
 /// One query against every key, from score to weight.
 pub fn query_csv(detail: &QueryDetail) -> Vec<u8> {
     let mut table = Table::new();
-    table.add(["query", "key", "score", "scaled", "masked", "softmax"].map(String::from).into());
+    let headings = ["query", "key"].iter().chain(detail.step_names());
+    table.add(headings.map(|heading| heading.to_lowercase()).collect());
     for key in &detail.keys {
-        let scaled = format!("{:?}", key.scaled);
-        let masked = if key.masked { "-inf".to_owned() } else { scaled.clone() };
-        let score = format!("{:?}", key.score);
-        let weight = format!("{:?}", key.weight);
-        table.add(vec![label(&detail.query), label(&key.token), score, scaled, masked, weight]);
+        let mut cells = vec![label(&detail.query), label(&key.token)];
+        cells.extend(key.steps(|number| format!("{number:?}"), "-inf"));
+        table.add(cells);
     }
     table.finish()
 }

@@ -11,8 +11,7 @@ use crate::widgets::{canvas, decimal, hint, memo, react, select_position, when};
 /// Only the rows in sight exist, so that 512 keys cost no more than 20.
 const ROW: usize = 26;
 const ROWS_IN_SIGHT: usize = 18;
-const COLUMNS: [&str; 7] = ["Key", "k", "q × k", "Score", "Scaled", "Masked", "Softmax"];
-const COLUMNS_WITH_BIAS: [&str; 8] = ["Key", "k", "q × k", "Score", "Scaled", "Bias", "Masked", "Softmax"];
+const VECTOR_COLUMNS: [&str; 3] = ["Key", "k", "q × k"];
 
 #[derive(Clone, Copy, PartialEq)]
 struct Palettes {
@@ -58,10 +57,11 @@ fn table(app: App) -> impl IntoView {
         with_numbers(app, |numbers| legend(numbers, palettes))
     };
     let has_positions = move || with_numbers(app, |numbers| !numbers.positions.is_empty()) == Some(true);
-    let has_bias = memo(move || with_numbers(app, |numbers| numbers.detail.keys[0].bias.is_some()) == Some(true));
+    let has_bias = move || with_numbers(app, |numbers| numbers.detail.has_bias()) == Some(true);
+    let step_names = memo(move || with_numbers(app, |numbers| numbers.detail.step_names()).unwrap_or_default());
     let headings = move || {
-        let names: &[&str] = if has_bias.get() { &COLUMNS_WITH_BIAS } else { &COLUMNS };
-        names.iter().map(|&name| view! { <th scope="col">{name}</th> }).collect_view()
+        let names = VECTOR_COLUMNS.iter().chain(step_names.get());
+        names.map(|&name| view! { <th scope="col">{name}</th> }).collect_view()
     };
     view! {
         <div class="row">
@@ -69,7 +69,7 @@ fn table(app: App) -> impl IntoView {
             <span class="hint">"q"</span><div class="grow">{query_strip}</div>
         </div>
         <div class="steps" tabindex="0" role="group" aria-label="From scores to weights" on:scroll=on_scroll>
-            <table class="numbers">
+            <table class="numbers" class:biased=has_bias>
                 <thead><tr>{headings}</tr></thead>
                 <tbody>
                     <tr aria-hidden="true" style:height=move || format!("{}px", first() * ROW) />
@@ -98,19 +98,15 @@ fn legend(numbers: &QueryNumbers, palettes: Palettes) -> AnyView {
 fn row(numbers: &QueryNumbers, palettes: Palettes, key: usize) -> impl IntoView + use<> {
     let detail = &numbers.detail.keys[key];
     let dimensions = key * numbers.detail.width..(key + 1) * numbers.detail.width;
-    let scaled = format!("{:.3}", detail.scaled - detail.bias.unwrap_or(0.0));
-    let bias = detail.bias.map(|bias| view! { <td>{format!("{bias:+.3}")}</td> });
-    let masked = if detail.masked { "−∞".to_owned() } else { format!("{:.3}", detail.scaled) };
+    let mut steps = detail.steps(|number| format!("{number:.3}"), "−∞");
+    let weight = steps.pop();
     view! {
         <tr>
             <th scope="row"><bdi>{label(&detail.token)}</bdi></th>
             <td>{strip(&numbers.keys[dimensions.clone()], &palettes.vectors)}</td>
             <td>{strip(&numbers.products[dimensions], &palettes.products)}</td>
-            <td>{format!("{:.3}", detail.score)}</td>
-            <td>{scaled}</td>
-            {bias}
-            <td>{masked}</td>
-            <td class="weight" style=("--share", format!("{}%", 100.0 * detail.weight))>{format!("{:.3}", detail.weight)}</td>
+            {steps.into_iter().map(|step| view! { <td>{step}</td> }).collect_view()}
+            <td class="weight" style=("--share", format!("{}%", 100.0 * detail.weight))>{weight}</td>
         </tr>
     }
 }

@@ -29,7 +29,7 @@ pub fn query_table(figure: &Figure, detail: &QueryDetail, vectors: [&[f32]; 3], 
     svg.caption(MARGIN, y, "Key");
     svg.caption(keys_left, y, "k");
     svg.caption(products_left, y, "q × k");
-    for (column, name) in ["Score", "Scaled", "Masked", "Softmax"].into_iter().enumerate() {
+    for (column, name) in detail.step_names().iter().enumerate() {
         svg.text(number_right(column), y, "text-anchor=\"end\" fill=\"#444\"", name);
     }
     for (index, key) in detail.keys.iter().enumerate() {
@@ -38,14 +38,12 @@ pub fn query_table(figure: &Figure, detail: &QueryDetail, vectors: [&[f32]; 3], 
         svg.text(MARGIN, y, "", &label(&key.token));
         strip(&mut svg, keys_left, y, &keys[dimensions.clone()], &vector_palette);
         strip(&mut svg, products_left, y, &products[dimensions], &product_palette);
-        let scaled = format!("{:.3}", key.scaled);
-        let masked = if key.masked { "−∞".to_owned() } else { scaled.clone() };
-        let numbers = [format!("{:.3}", key.score), scaled, masked, format!("{:.3}", key.weight)];
+        let numbers = key.steps(|number| format!("{number:.3}"), "−∞");
         for (column, number) in numbers.iter().enumerate() {
             svg.text(number_right(column), y, "text-anchor=\"end\"", number);
         }
     }
-    svg.grow_to(number_right(3), y + LINE / 2.0);
+    svg.grow_to(number_right(detail.step_names().len() - 1), y + LINE / 2.0);
 
     let [_, _, vector_end] = vector_palette.ticks();
     let [_, _, product_end] = product_palette.ticks();
