@@ -7,8 +7,8 @@ use web_sys::AbortSignal;
 
 use super::model::ModelHandle;
 use super::{PAUSE_EVERY_MILLISECONDS, Thrown, notify};
-use crate::Roles;
 use crate::api::explain::{Explainer, Explanation};
+use crate::checkpoint::Roles;
 use crate::error::Error;
 use crate::js::convert::{self, options, to_js};
 use crate::js::host;

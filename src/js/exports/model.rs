@@ -9,12 +9,13 @@ use web_sys::AbortSignal;
 
 use super::trace::TraceHandle;
 use super::{Thrown, notify};
+use crate::checkpoint::Roles;
 use crate::error::{Result, ensure};
 use crate::js::convert::{self, options, to_js};
 use crate::js::hub::Download;
 use crate::js::local::{self, Local};
 use crate::worker::HubAddress;
-use crate::{Model, Roles, limits};
+use crate::{Model, limits};
 
 #[wasm_bindgen]
 pub struct ModelHandle(pub(super) Model);
