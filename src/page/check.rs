@@ -33,8 +33,8 @@ impl State {
         };
         Ok(Some(Case {
             weights: weights.key,
-            options: Options { causal: files.causal(), ..weights.answers.options.clone() },
-            roles: weights.roles(),
+            options: Options { causal: files.stated_causal(), ..weights.answers.options.clone() },
+            roles: weights.given_roles(),
             input: self.input_of_file()?,
             attention: attention.key,
             import: files.import_settings().map_err(|message| (Place::Padding, message))?,

@@ -223,9 +223,11 @@ impl State {
         }
         match (tabs.in_view(), &tabs.pretrained.model, &tabs.files.weights) {
             (Tab::Pretrained, Some(model), _) => Source::whole(model.key),
-            (Tab::Files, _, Some(weights)) => {
-                Source::Loaded { key: weights.key, options: weights.answers.options.clone(), roles: weights.roles() }
-            }
+            (Tab::Files, _, Some(weights)) => Source::Loaded {
+                key: weights.key,
+                options: weights.answers.options.clone(),
+                roles: weights.given_roles(),
+            },
             _ => Source::Fresh(Options { attention: tabs.work().masks.built_in(), ..tabs.build.design.options() }),
         }
     }

@@ -2,15 +2,15 @@
 
 use std::rc::Rc;
 
-use super::events::{Checked, Failure};
-use super::files::real_keys;
-use super::requests::{Case, Source, Subject};
+use super::events::Checked;
+use super::files::{Weights, real_keys};
+use super::requests::{Case, InputSpec, Subject};
 use super::run::Traced;
-use super::store::Store;
+use super::store::{Store, missing};
 use crate::Model;
-use crate::config::Options;
-use crate::diagnosis::Verdict;
-use crate::import::lengths_of;
+use crate::api::explain::{self, CaseWeights, Explainer, Explanation};
+use crate::error::{Result, ensure};
+use crate::import::{SavedArray, lengths_of};
 
 pub const PADS_ON_THE_LEFT: &str =
     "These cannot be compared: the file has padding before a real token, and a run here pads only at the end.";
@@ -18,48 +18,54 @@ pub const PADS_ON_THE_LEFT: &str =
 /// What a check found.
 pub struct Fit {
     pub checked: Checked,
-    /// The correct encoder that fits best, and its run on the user's input.
+    /// The correct encoder that fits best, and its run on the user's input if that fits in memory.
     pub model: Model,
     pub reference: Option<Rc<Traced>>,
 }
 
 pub struct Checking {
     pub case: Case,
-    done: Fit,
+    pub explainer: Explainer,
 }
 
 impl Checking {
-    pub fn start(case: &Case, store: &mut Store) -> Result<Self, Failure> {
+    pub fn start(case: &Case, store: &Store) -> Result<Self> {
         let attention = store.imported(case.attention, &case.import)?;
-        if lengths_of(&real_keys(&attention)).is_none() {
-            return Err(Failure { message: PADS_ON_THE_LEFT.into(), part: None });
-        }
-        let options = Options { heads: case.options.heads.or(Some(attention.heads())), ..case.options.clone() };
-        let model = store.model(&Source::Loaded { key: case.weights, options, roles: case.roles.clone() })?;
-        let input = store.input(&case.input, 0, model.config().d_model)?;
-        let trace = model.run(&input, &Default::default())?;
-        let comparison = trace.compare(&attention)?;
-        let report = attention.report();
-        let agrees = comparison.findings.is_empty();
-        let findings = [&comparison.findings[..], &report.findings].concat();
-        let Verdict { level, headline, detail, .. } = Verdict::of(&report, Some(&Ok(comparison)), &[]);
-        let checked = Checked { agrees, level, headline, verdict: detail, findings, config: model.config().clone() };
-        let subject = Subject::Fitted(Box::new(case.clone()));
-        let reference = Traced::new(subject, trace, Some(model.clone()));
-        Ok(Self { case: case.clone(), done: Fit { checked, model, reference: Some(Rc::new(reference)) } })
+        ensure!(lengths_of(&real_keys(&attention)).is_some(), Unsupported, "{PADS_ON_THE_LEFT}");
+        let weights = match store.files(case.weights)?.weights.as_ref().ok_or_else(|| missing("those weights"))? {
+            Weights::Whole(model) => CaseWeights::Loaded(model.clone()),
+            Weights::Bare(files) => CaseWeights::Files(files.clone()),
+        };
+        let InputSpec::File { key, tokens_first, lengths } = &case.input else { return Err(missing("that input")) };
+        let saved = store.saved_input(*key, *tokens_first)?;
+        let output = output_of(case, store, &saved.shape, *tokens_first)?;
+        let explainer = Explainer::new(explain::Case {
+            weights,
+            roles: case.roles.clone(),
+            options: case.options.clone(),
+            // Padding for each item says which axis is the batch, whether it was saved or typed.
+            mask_fits_input: saved.real_tokens.is_some() || !lengths.is_empty(),
+            input: if lengths.is_empty() { saved.input } else { saved.input.with_lengths(&lengths[..]) },
+            attention: &attention,
+            output,
+        })?;
+        Ok(Self { case: case.clone(), explainer })
     }
 
-    /// Returns whether there is more to do.
-    pub fn step(&mut self) -> Result<bool, Failure> {
-        Ok(false)
+    pub fn finish(self) -> Result<Fit> {
+        let Explanation { agrees, level, headline, verdict, findings, model, reference, .. } =
+            self.explainer.finish()?;
+        let checked = Checked { agrees, level, headline, verdict, findings, config: model.config().clone() };
+        let subject = Subject::Fitted(Box::new(self.case));
+        let traced = |trace| Rc::new(Traced::new(subject, trace, Some(model.clone())));
+        Ok(Fit { checked, reference: reference.map(traced), model })
     }
+}
 
-    /// The share that is done, and what is being tried.
-    pub fn progress(&self) -> (f32, String) {
-        (0.0, String::new())
-    }
-
-    pub fn finish(self) -> Result<Fit, Failure> {
-        Ok(self.done)
-    }
+/// The saved output, turned round if the input was. `input_shape` is the input's after that.
+fn output_of(case: &Case, store: &Store, input_shape: &[usize], tokens_first: bool) -> Result<Option<SavedArray>> {
+    let Some(key) = case.output else { return Ok(None) };
+    let output = store.files(key)?.rest.output.as_ref().ok_or_else(|| missing("that output"))?;
+    let is_turned = tokens_first && output.shape.starts_with(&[input_shape[1], input_shape[0]]);
+    Ok(Some(if is_turned { output.transposed() } else { output.clone() }))
 }

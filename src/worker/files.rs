@@ -9,6 +9,7 @@ use crate::config::Options;
 use crate::error::{Error, Result, ensure};
 use crate::formats::File;
 use crate::import::{ImportOptions, Imported, Role, SavedInput};
+use crate::limits::counted;
 use crate::trace::Trace;
 
 pub enum Weights {
@@ -186,7 +187,9 @@ pub fn describe_weights(
 ) -> Result<(OpenedWeights, Option<Model>)> {
     let proposal = checkpoint::propose(files)?;
     let open_choice = proposal.as_ref().filter(|proposal| !proposal.is_certain);
-    let roles = roles.cloned().or_else(|| open_choice.map(Proposal::roles));
+    let mut all_roles = open_choice.map(Proposal::roles).unwrap_or_default();
+    all_roles.extend(roles.cloned().unwrap_or_default());
+    let roles = (!all_roles.is_empty()).then_some(all_roles);
     let mut loaded = checkpoint::load(files, &Options::default(), roles.as_ref());
     let needs_heads = matches!(loaded, Err(Error::MissingOption(_))) || (loaded.is_err() && roles.is_some());
     if needs_heads {
@@ -207,6 +210,12 @@ pub fn describe_weights(
     };
     opened.assumed.clone_from(&checkpoint.assumed);
     opened.unused = checkpoint.unused.iter().filter(|name| !beside.contains(name)).cloned().collect();
+    if let [first, ..] = &checkpoint.unused_in_layers[..] {
+        let tensors = counted(checkpoint.unused_in_layers.len(), "tensor");
+        let warning =
+            format!("No role was found for {tensors} inside the layers, such as {first}. Runs here leave that out.");
+        opened.warnings.push(warning);
+    }
     let model = Model::from(checkpoint);
     opened.model = Some(ModelInfo::of(&model));
     Ok((opened, Some(model)))

@@ -5,14 +5,15 @@ use std::rc::Rc;
 
 use super::Clock;
 use super::events::Failure;
-use super::requests::{ModelRun, Subject};
+use super::requests::{ModelRun, Source, Subject};
 use super::store::Store;
 use crate::Model;
 use crate::config::Attention;
+use crate::diagnosis::catalogue;
 use crate::error::{Error, Part};
-use crate::input::{Input, prepare};
+use crate::input::{Input, Prepared, prepare};
 use crate::kernel::Matrix;
-use crate::trace::{RunOptions, Trace};
+use crate::trace::{Record, RunOptions, Trace};
 
 /// A trace, and what it was made from.
 pub struct Traced {
@@ -52,14 +53,7 @@ impl Tracing {
             }
             Subject::Run(run) => {
                 let model = store.masked_model(run)?;
-                let mut input = store
-                    .input(&run.input, run.padding, model.config().d_model)
-                    .map_err(|error| Failure::about(Part::Input, error))?;
-                if !run.target.is_empty() {
-                    input = input.with_decoder_text(&run.target);
-                }
-                let trace = model.start(&input, &run.options).map_err(|error| blame(&model, &input, run, error))?;
-                (trace, Some(model))
+                (start_run(&model, run, store)?, Some(model))
             }
         };
         let traced = Traced::new(subject.clone(), trace, model);
@@ -85,6 +79,36 @@ impl Tracing {
             self.layers_done += 1;
         }
     }
+}
+
+fn start_run(model: &Model, run: &ModelRun, store: &Store) -> Result<Trace, Failure> {
+    if let Some((reference, record)) = run_of_check(run, store) {
+        let pattern = model.config().attention.clone();
+        let encoder = record.encoder.masked(record.encoder.config.causal, pattern);
+        let encoder = encoder.map_err(|error| Failure::about(Part::Masks, error))?;
+        encoder.check(&record.batch.sequences).map_err(|error| Failure::about(Part::Masks, error))?;
+        let wiring = catalogue::wiring_for(&run.options, &encoder.config);
+        let wiring = wiring.map_err(|error| Failure::about(Part::Bug, error))?;
+        let tokens = (0..reference.items()).map(|item| reference.site(0).queries_of(item).to_vec()).collect();
+        let prepared = Prepared { batch: record.batch.clone(), tokens, unknown: Vec::new(), cut_from: None };
+        return Ok(Trace::start(&encoder, prepared, wiring)?);
+    }
+    let input = store.input(&run.input, run.padding, model.config().d_model);
+    let mut input = input.map_err(|error| Failure::about(Part::Input, error))?;
+    if !run.target.is_empty() {
+        input = input.with_decoder_text(&run.target);
+    }
+    model.start(&input, &run.options).map_err(|error| blame(model, &input, run, error))
+}
+
+/// The check's own run, if this one is of the same encoder on the same input, and so must start as that did.
+///
+/// The check may have turned the input's axes, added positions to it or found padding in it.
+fn run_of_check<'s>(run: &ModelRun, store: &'s Store) -> Option<(&'s Trace, &'s Record)> {
+    let Source::Fitted(case) = &run.source else { return None };
+    let is_same = run.input == case.input && run.target.is_empty();
+    let reference = &store.fit(case).ok()?.reference.as_ref().filter(|_| is_same)?.trace;
+    Some((reference, reference.record()?))
 }
 
 /// Finds the part that keeps a run from starting, by trying the run without it.

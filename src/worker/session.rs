@@ -278,9 +278,9 @@ impl Session {
         let cases: Vec<&Case> = target.subject.case().into_iter().chain(other).collect();
         while let Some(&case) = cases.iter().find(|case| !self.store.has_fit(case)) {
             let resumed = under_way.take_if(|checking| checking.case == *case);
-            match resumed.map_or_else(|| Checking::start(case, &mut self.store), Ok) {
+            match resumed.map_or_else(|| Checking::start(case, &self.store), Ok) {
                 Ok(checking) => return Some(checking),
-                Err(failure) => self.store.put_fit(case.clone(), Err(failure)),
+                Err(error) => self.store.put_fit(case.clone(), Err(error.into())),
             }
         }
         None
@@ -289,17 +289,17 @@ impl Session {
     fn advance_check(&mut self, mut job: CheckJob) {
         let now = (self.clock)();
         if now - job.told > PROGRESS_MILLISECONDS {
-            let (share, doing) = job.checking.progress();
+            let (share, doing) = job.checking.explainer.progress();
             self.replies.push(Reply::new(job.id, Outcome::Progress(Event::Checking { share, doing })));
             job.told = now;
         }
         let case = job.checking.case.clone();
-        let fit = match job.checking.step() {
+        let fit = match job.checking.explainer.step() {
             Ok(true) => return self.check = Some(job),
             Ok(false) => job.checking.finish(),
-            Err(failure) => Err(failure),
+            Err(error) => Err(error),
         };
-        self.store.put_fit(case, fit);
+        self.store.put_fit(case, fit.map_err(Failure::from));
         if let Err(failure) = self.begin_run(job.id, job.request) {
             self.replies.push(Reply::new(job.id, Outcome::Failed(failure)));
         }

@@ -39,7 +39,7 @@ pub struct Store {
     fits: Vec<(Case, Outcome)>,
 }
 
-fn missing(what: &str) -> Error {
+pub fn missing(what: &str) -> Error {
     Error::InvalidInput(format!("The engine does not have {what}."))
 }
 
@@ -97,6 +97,11 @@ impl Store {
 
     pub fn imported(&self, key: Key, options: &ImportSettings) -> Result<Trace> {
         Ok(self.files(key)?.rest.read_attention(options.clone())?.trace)
+    }
+
+    pub fn saved_input(&self, key: Key, tokens_first: bool) -> Result<SavedInput> {
+        let saved = self.files(key)?.rest.input.as_ref().ok_or_else(|| missing("that input"))?;
+        if tokens_first { saved.transposed() } else { Ok(saved.clone()) }
     }
 
     pub fn describe(&self, key: Key, roles: Option<&Roles>) -> Result<OpenedWeights> {
@@ -158,9 +163,7 @@ impl Store {
                 padded_vectors(values, [items, tokens, d_model], lengths, padding)?
             }
             InputSpec::File { key, tokens_first, lengths } => {
-                let saved = self.files(*key)?.rest.input.as_ref().ok_or_else(|| missing("that input"))?;
-                let saved = if *tokens_first { saved.transposed()? } else { saved.clone() };
-                input_of_file(saved, lengths, padding, d_model)?
+                input_of_file(self.saved_input(*key, *tokens_first)?, lengths, padding, d_model)?
             }
         };
         Ok(Input { extra_padding: padding, ..input })

@@ -14,11 +14,11 @@ fn named(name: &str, fixture_name: &str) -> File {
 }
 
 fn weights() -> File {
-    named("w.pt", "dropped/weights.pt")
+    named("w.pt", "tutorial/weights_3.pt")
 }
 
 fn maps() -> File {
-    named("m.pt", "dropped/correct-pre-gelu.pt")
+    named("m.pt", "tutorial/correct-pre-gelu.pt")
 }
 
 fn of_json(name: &str, value: &Value) -> File {
@@ -59,9 +59,9 @@ fn input_shape(dropped: &Dropped) -> &[usize] {
 #[test]
 fn names_and_order_do_not_matter() {
     let mut files = vec![
-        named("attention.pt", "dropped/weights.pt"),
-        named("weights.pt", "dropped/input.pt"),
-        named("input.pt", "dropped/correct-pre-gelu.pt"),
+        named("attention.pt", "tutorial/weights_3.pt"),
+        named("weights.pt", "tutorial/input.pt"),
+        named("input.pt", "tutorial/correct-pre-gelu.pt"),
     ];
     for _ in 0..3 {
         files.rotate_left(1);
@@ -85,7 +85,7 @@ fn every_file_that_imports_is_attention_however_faulty() {
             {
                 continue;
             }
-            let dropped = sort(&[files[0].clone(), weights(), named("i.pt", "dropped/input.pt")]).unwrap();
+            let dropped = sort(&[files[0].clone(), weights(), named("i.pt", "tutorial/input.pt")]).unwrap();
             assert_eq!(names(&dropped.attention), names(&files), "{folder}");
             assert_eq!(names(&dropped.weights), ["w.pt"]);
             let sorted = dropped.read_attention(&ImportOptions::default()).unwrap().trace;
@@ -111,7 +111,7 @@ fn inputs_are_not_taken_for_attention() {
         (npy("rand.npy", &[1, 10, 24], 0.0), &[1, 10, 24]),
         (npy("square rand.npy", &[1, 16, 16], 0.0), &[1, 16, 16]),
         (npy("randn.npy", &[10, 24], -1.0), &[1, 10, 24]),
-        (named("ids.pt", "dropped/input.pt"), &[2, 9]),
+        (named("ids.pt", "tutorial/input.pt"), &[2, 9]),
         (of_json("ids.json", &json!([3, 1, 4])), &[1, 3]),
         (of_json("square ids.json", &json!([[3, 1], [4, 1]])), &[2, 2]),
         (of_json("ragged.json", &json!([[3, 1, 4], [4, 2]])), &[2, 3]),
@@ -132,7 +132,7 @@ fn a_square_array_is_settled_by_the_other_files_or_refused() {
     assert_eq!(input_shape(&sort(&[square(24), weights()]).unwrap()), [1, 24, 24]);
     assert_eq!(input_shape(&sort(&[square(24), maps()]).unwrap()), [1, 24, 24]);
     assert_eq!(names(&sort(&[square(9), weights()]).unwrap().attention), ["x.npy"]);
-    assert_eq!(names(&sort(&[square(24), named("i.pt", "dropped/input.pt")]).unwrap().attention), ["x.npy"]);
+    assert_eq!(names(&sort(&[square(24), named("i.pt", "tutorial/input.pt")]).unwrap().attention), ["x.npy"]);
 }
 
 #[test]

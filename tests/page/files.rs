@@ -207,12 +207,12 @@ fn the_fitted_encoder_can_be_run_broken_and_pinned() {
 
 #[test]
 fn token_ids_fill_the_input_card_and_ask_for_weights() {
-    let mut browser = with(&["dropped/input.pt"]);
+    let mut browser = with(&["tutorial/input.pt"]);
     assert_eq!(browser.state.open_question(), Some(OpenQuestion::WeightsForIds));
     assert!(browser.state.shown().is_none() && browser.state.problems().is_empty());
-    browser.drop_fixtures(&["dropped/weights.pt"]);
+    browser.drop_fixtures(&["tutorial/weights_3.pt"]);
     browser.answer_heads(4);
-    assert_has(&browser.name(), "weights.pt: 3 layers × 4 heads × 9 queries × 9 keys in a batch of 2");
+    assert_has(&browser.name(), "weights_3.pt: 3 layers × 4 heads × 9 queries × 9 keys in a batch of 2");
 }
 
 #[test]
@@ -245,8 +245,8 @@ fn a_square_array_is_asked_about_unless_the_weights_or_a_card_settle_it() {
 #[test]
 fn a_card_refuses_another_kind_of_file() {
     let mut browser = checking(fixture("views/correct.npy"));
-    browser.choose_as(FileKind::Attention, vec![fixture("dropped/weights.pt")]);
-    assert_has(&browser.problem(Place::Files), "weights.pt holds weights, not attention");
+    browser.choose_as(FileKind::Attention, vec![fixture("tutorial/weights_3.pt")]);
+    assert_has(&browser.problem(Place::Files), "weights_3.pt holds weights, not attention");
     assert!(agrees(&browser));
 }
 

@@ -21,8 +21,8 @@ const DROPS: [&[&str]; 11] = [
     &["attention/cut_short.npy"],
     &["encoders/post_relu.safetensors"],
     &["views/vectors.npy"],
-    &["dropped/input.pt"],
-    &["dropped/one_layer.pt", "dropped/input.pt", "dropped/merge-in-the-only-layer.pt"],
+    &["tutorial/input.pt"],
+    &["tutorial/weights_1.pt", "tutorial/input.pt", "tutorial/merge-in-the-only-layer.pt"],
     &["encoders/post_relu.safetensors", "views/vectors.npy", "views/no-scale.npy"],
     &["families/bert/config.json", "families/bert/model.safetensors"],
 ];

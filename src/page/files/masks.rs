@@ -208,7 +208,7 @@ impl FilesTab {
             tokens: tokens(&file.answers.tokens),
             target_tokens: tokens(&file.answers.target_tokens),
             attention_mask: self.attention_mask(file, size)?.map(as_numbers),
-            causal: self.chosen_causal().or(self.declared_causal()),
+            causal: self.stated_causal(),
             axes: has_axes.then(|| file.axes()),
             ..ImportSettings::default()
         })
@@ -227,6 +227,11 @@ impl FilesTab {
     fn declared_causal(&self) -> Option<bool> {
         let of_attention = self.attention.as_ref().and_then(|file| file.opened.masks.declared_causal);
         of_attention.or(self.input.as_ref().and_then(|file| file.opened.masks.declared_causal))
+    }
+
+    /// What the user says, or else what the files declare.
+    pub(in crate::page) fn stated_causal(&self) -> Option<bool> {
+        self.chosen_causal().or(self.declared_causal())
     }
 
     /// What the files declare, or else what the maps show. `None` if nothing speaks of a causal mask.

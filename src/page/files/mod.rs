@@ -19,7 +19,7 @@ use crate::worker::requests::{FileKind, Key};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct WeightAnswers {
     pub options: Options,
-    /// The role of each tensor. `None` leaves them as proposed.
+    /// The roles that the user changed.
     pub roles: Option<Roles>,
     pub roles_confirmed: bool,
 }
@@ -121,16 +121,22 @@ impl OpenQuestion {
 }
 
 impl WeightsFile {
-    /// The roles that the user gave, or else the proposed ones.
+    /// The proposed roles, with the user's changes.
     pub fn roles(&self) -> Option<Roles> {
-        let proposed = self.opened.proposal.as_ref().map(|proposal| proposal.roles());
-        self.answers.roles.clone().or(proposed)
+        let mut roles = self.opened.proposal.as_ref()?.roles();
+        roles.extend(self.answers.roles.clone().unwrap_or_default());
+        Some(roles)
     }
 
+    /// Those that the user has changed or confirmed. The others are the loader's to find.
+    pub(super) fn given_roles(&self) -> Option<Roles> {
+        if self.answers.roles_confirmed { self.roles() } else { self.answers.roles.clone() }
+    }
+
+    /// Whether the roles make no model, or are one of several readings and have not been confirmed.
     pub fn lacks_roles(&self) -> bool {
-        let leaves_a_choice = self.opened.proposal.as_ref().is_some_and(|proposal| !proposal.is_certain);
-        let is_unconfirmed = leaves_a_choice && !self.answers.roles_confirmed;
-        is_unconfirmed || self.opened.fault_of_roles.is_some()
+        let is_doubtful = self.opened.proposal.as_ref().is_some_and(|proposal| !proposal.is_certain);
+        (is_doubtful && !self.answers.roles_confirmed) || self.opened.fault_of_roles.is_some()
     }
 
     fn lacks_heads(&self) -> bool {
@@ -141,7 +147,7 @@ impl WeightsFile {
 impl FilesTab {
     /// Whether there is all that it takes to check the user's code.
     pub fn can_check(&self) -> bool {
-        let has_weights = self.weights.as_ref().is_some_and(|weights| !weights.lacks_roles());
+        let has_weights = self.weights.as_ref().is_some_and(|weights| weights.opened.fault_of_roles.is_none());
         has_weights && self.input.is_some() && self.attention.is_some()
     }
 
@@ -160,8 +166,10 @@ impl FilesTab {
             return None;
         }
         match (&self.weights, &self.input) {
+            // The check tries every reading, and every number of heads.
+            _ if self.can_check() => None,
             (Some(weights), _) if weights.lacks_roles() => Some(OpenQuestion::Roles),
-            (Some(weights), _) if weights.lacks_heads() && !self.can_check() => Some(OpenQuestion::Heads),
+            (Some(weights), _) if weights.lacks_heads() => Some(OpenQuestion::Heads),
             (None, Some(input)) if input.opened.are_ids => Some(OpenQuestion::WeightsForIds),
             (None, None) if self.undecided.is_some() => Some(OpenQuestion::InputOrAttention),
             _ => None,

@@ -32,7 +32,8 @@ pub fn input(app: App) -> AnyView {
     let is_swapped = watch(app, FilesTab::has_swapped_axes);
     let has_only_vectors = watch(app, FilesTab::has_only_vectors);
     let lacks_weights = app.watch(|state: &State| state.open_question() == Some(OpenQuestion::WeightsForIds));
-    let swapped = "The maps have this input's items as their tokens. That is right only if tokens come first in it.";
+    let swapped =
+        "The maps have this input's items as their tokens. That is right if its tokens come first, and else a mistake.";
     let tokens_first = move || checkbox("Tokens come first, then the batch", bind!(app, INPUT.tokens_first));
     view! {
         {move || recognised.get().map(hint)}

@@ -11,7 +11,7 @@ use leptos::prelude::*;
 
 use super::files::{question, watch};
 use crate::app::App;
-use crate::widgets::{Binding, Value, button, fold, hint, memo, number, select_from, switch, when};
+use crate::widgets::{Binding, Value, button, fold, hint, memo, number, select, select_from, switch, when};
 
 fn answers(state: &State) -> WeightAnswers {
     state.tabs.files.weights.as_ref().map(|file| file.answers.clone()).unwrap_or_default()
@@ -75,6 +75,14 @@ pub fn weights(app: App) -> AnyView {
     .into_any()
 }
 
+/// Weights that an earlier release stored have no such list, and then any divisor of their width may do.
+fn head_counts(weights: &OpenedWeights) -> Vec<usize> {
+    let listed = weights.proposal.as_ref().map(|proposal| proposal.head_counts.clone()).unwrap_or_default();
+    let width = weights.model.as_ref().map(|model| model.config.d_model);
+    let divisors = (1..=limits::HEADS).filter(|&heads| width.is_none_or(|width| width.is_multiple_of(heads)));
+    if listed.is_empty() { divisors.collect() } else { listed }
+}
+
 fn heads(app: App, weights: Memo<OpenedWeights>) -> AnyView {
     let heads = Binding::new(
         move || app.read(answers).options.heads,
@@ -86,11 +94,9 @@ fn heads(app: App, weights: Memo<OpenedWeights>) -> AnyView {
         _ => "Work it out".to_owned(),
     });
     let choices = move || {
-        let width = weights
-            .with(|weights| Some(weights.model.as_ref()?.config.head_width() * weights.model.as_ref()?.config.heads));
-        let divisors = (1..=limits::HEADS).filter(|&heads| width.is_none_or(|width| width.is_multiple_of(heads)));
+        let counts = weights.with(head_counts);
         let mut choices = vec![(None, unset.get())];
-        choices.extend(divisors.map(|heads| (Some(heads), heads.to_string())));
+        choices.extend(counts.into_iter().map(|heads| (Some(heads), heads.to_string())));
         choices
     };
     select_from("Heads", heads, choices)
@@ -142,6 +148,22 @@ fn menu<T: Value + Copy>(app: App, setting: Setting<T>, choices: Vec<(T, String)
     select_from(name, chosen, all)
 }
 
+/// One matrix may hold all of Q, then K, then V, or each head's three in turn. Their roles say which.
+fn fused_order(app: App) -> AnyView {
+    let roles = watch(app, |files| files.weights.as_ref().and_then(WeightsFile::roles).unwrap_or_default());
+    let set = move |is_by_head: bool| {
+        let module = if is_by_head { "qkv_by_head" } else { "qkv" };
+        let mut changed = roles.get_untracked();
+        changed.retain(|_, role| role.starts_with("qkv"));
+        for role in changed.values_mut() {
+            *role = format!("{module}.{}", if role.ends_with("bias") { "bias" } else { "weight" });
+        }
+        answer(app, |answers| answers.roles.get_or_insert_default().extend(changed));
+    };
+    let is_by_head = Binding::new(move || roles.read().values().any(|role| role.starts_with("qkv_by_head")), set);
+    select("Q, K and V", is_by_head, &[(false, "stacked"), (true, "head by head")])
+}
+
 fn settings(app: App, weights: Memo<OpenedWeights>) -> impl IntoView {
     let assumes = move |field: &'static str| move || weights.read().assumed.iter().any(|assumed| assumed == field);
     let config = memo(move || weights.get().model.map(|model| model.config).unwrap_or_default());
@@ -149,6 +171,11 @@ fn settings(app: App, weights: Memo<OpenedWeights>) -> impl IntoView {
     let has_no_table = move || config.read().positions != Positions::Learned;
     let positions: Vec<Positions> = Positions::ALL.iter().copied().filter(|&kind| kind != Positions::Learned).collect();
     let found = app.watch(fitted);
+    let is_fused = watch(app, |files| {
+        let roles = files.weights.as_ref().and_then(WeightsFile::roles).unwrap_or_default();
+        let is_open = opened(files).assumed.iter().any(|field| field == "qkv") && !files.can_check();
+        is_open || roles.values().any(|role| role.starts_with("qkv_by_head"))
+    });
     let eps = Binding::new(
         move || app.read(answers).options.eps.unwrap_or(found.get().unwrap_or(config.get()).eps),
         move |eps| answer(app, |answers| answers.options.eps = Some(eps)),
@@ -162,6 +189,7 @@ fn settings(app: App, weights: Memo<OpenedWeights>) -> impl IntoView {
         {when(has_norms, move || number("eps", eps, 0.0))}
         {menu(app, setting!("Activation", activation), named(Activation::ALL))}
         {when(has_no_table, move || menu(app, setting!("Positions", positions), named(&positions)))}
+        {when(move || is_fused.get(), move || fused_order(app))}
         {when(assumes("scaleEmbedding"), move || menu(app, setting!("Embeddings × √d", scale_embedding), yes_or_no()))}
         {when(assumes("finalNorm"), move || menu(app, setting!("Its other norm is last", final_norm), yes_or_no()))}
         {when(move || is_changed.get(), move || button("Undo these settings", "link", reset))}
@@ -175,7 +203,8 @@ fn unused(names: &[String]) -> Option<AnyView> {
 }
 
 fn lacks_roles(files: &FilesTab) -> bool {
-    files.weights.as_ref().is_some_and(WeightsFile::lacks_roles)
+    let is_needed = !files.can_check() && !files.waits_for_input();
+    is_needed && files.weights.as_ref().is_some_and(WeightsFile::lacks_roles)
 }
 
 fn roles_question(app: App) -> AnyView {
@@ -196,16 +225,13 @@ fn roles(app: App, proposal: Proposal) -> AnyView {
         let name = StoredValue::new(name);
         let role = Binding::new(
             move || roles.get().and_then(|mut roles| roles.remove(&name.get_value())).unwrap_or_default(),
-            move |role| {
-                let mut changed = roles.get_untracked().unwrap_or_default();
-                changed.insert(name.get_value(), role);
-                answer(app, |answers| answers.roles = Some(changed));
-            },
+            move |role| answer(app, |answers| _ = answers.roles.get_or_insert_default().insert(name.get_value(), role)),
         );
         select_from(title, role, || ROLES.iter().map(|&role| (role.to_owned(), role.to_owned())).collect())
     };
     let is_open = watch(app, lacks_roles);
-    let menus =
-        move || view! { <div class="roles stack">{proposal.tensors.iter().cloned().map(menu).collect_view()}</div> };
+    let is_changed = app.watch(|state| answers(state).roles.is_some());
+    let undo = move || button("Undo my changes", "link", move || answer(app, |answers| answers.roles = None));
+    let menus = move || view! { <div class="roles stack">{proposal.tensors.iter().cloned().map(menu).collect_view()}</div>{when(move || is_changed.get(), undo)} };
     fold("The role of each tensor", move || is_open.get(), menus)
 }
