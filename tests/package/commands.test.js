@@ -32,7 +32,7 @@ for (const [name, [program, ...start]] of Object.entries(COMMANDS)) {
   });
 
   test(`${name}: check explains weights, input and attention`, () => {
-    const files = ["dropped/no-scale-in-layer-1.pt", "dropped/weights.pt", "dropped/input.pt"];
+    const files = ["tutorial/no-scale-in-layer-1.pt", "tutorial/weights_3.pt", "tutorial/input.pt"];
     const { agrees, bug, layer, level } = json(...files);
     assert.deepEqual({ agrees, bug, layer, level }, { agrees: false, bug: "no-scale", layer: 1, level: "error" });
 
@@ -44,8 +44,8 @@ for (const [name, [program, ...start]] of Object.entries(COMMANDS)) {
     const cases = [
       [["attention/cut_short.npy"], /cut_short\.npy/],
       [["missing.npy"], /missing\.npy/],
-      [["dropped/weights.pt"], /No file holds attention/],
-      [["dropped/weights.pt", "dropped/no-scale-in-layer-1.pt"], /No file holds token ids or vectors/],
+      [["tutorial/weights_3.pt"], /No file holds attention/],
+      [["tutorial/weights_3.pt", "tutorial/no-scale-in-layer-1.pt"], /No file holds token ids or vectors/],
       [["attention/healthy.npy", "--heads", "4"], /--heads is for weights/],
       [["attention/healthy.npy", "--heads", "many"], /many/],
       [[], /FILE/],
