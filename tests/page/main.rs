@@ -3,6 +3,7 @@
 
 mod answers;
 mod browser;
+mod checking;
 mod comparing;
 mod decoders;
 mod exports;

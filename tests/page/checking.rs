@@ -1,0 +1,61 @@
+//! The page's check of a user's code, held to `explain` on the same files.
+
+use attnscope::{Level, Options, explain};
+use serde_json::Value;
+
+use super::*;
+
+fn cases(folder: &str) -> Vec<Value> {
+    serde_json::from_slice(&fixture(&format!("{folder}/cases.json")).bytes).unwrap()
+}
+
+fn files_in<'a>(folder: &str, names: impl IntoIterator<Item = &'a str>) -> Vec<File> {
+    names.into_iter().map(|name| fixture(&format!("{folder}/{name}"))).collect()
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap()
+}
+
+fn all_drops() -> Vec<Vec<File>> {
+    let mut drops = Vec::new();
+    for case in cases("layouts") {
+        drops.push(files_in(&format!("layouts/{}", text(&case["file"])), ["weights.pt", "input.pt", "attention.pt"]));
+    }
+    for case in cases("tutorial") {
+        drops.push(files_in("tutorial", [&case["file"], &case["beside"][0], &case["beside"][1]].map(text)));
+    }
+    // Each encoder has six runs, so this takes one or two of every encoder.
+    for case in cases("explain").into_iter().step_by(5) {
+        drops.push(files_in("explain", [&case["weights"], &case["run"]].map(text)));
+    }
+    drops
+}
+
+#[test]
+fn the_page_answers_as_explain_does_and_its_fitted_encoder_is_not_blamed() {
+    let mut wrong = Vec::new();
+    for files in all_drops() {
+        let expected = explain(&files, &Options::default()).unwrap();
+        let mut browser = Browser::open(SMALL);
+        browser.drop_files(files.clone());
+        let verdict = browser.state.shown().map(|shown| shown.verdict());
+        if verdict
+            .as_ref()
+            .is_none_or(|verdict| (verdict.level, &verdict.headline) != (expected.level, &expected.headline))
+        {
+            wrong.push(format!("{files:?}: {verdict:?} {:?}, not {}", browser.state.problems(), expected.headline));
+        }
+        if expected.level != Level::Ok {
+            continue;
+        }
+        // Maps that were saved in part, or averaged, cannot be set beside a run's. But none may be said to differ.
+        browser.act(Action::PreferModel(true));
+        let comparison = browser.state.shown().and_then(|shown| shown.overview.comparison.clone());
+        let differs = comparison.clone().and_then(Result::ok).is_some_and(|found| !found.findings.is_empty());
+        if differs || !browser.state.is_current() {
+            wrong.push(format!("{files:?}, as the weights' run: {comparison:?} {:?}", browser.state.problems()));
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
