@@ -64,7 +64,12 @@ pub const LISTED: &[Group] = &[
     Group {
         kind: "Encoder and decoder",
         models: &[
-            listed("google-t5/t5-small", "T5 small", "6 + 6 layers; start with “translate English to German:”", 243),
+            listed(
+                "google-t5/t5-small",
+                "T5 small",
+                "6 + 6 layers, translates and sums up when a prefix asks it to",
+                243,
+            ),
             listed("google/flan-t5-small", "Flan-T5 small", "8 + 8 layers, follows instructions", 310),
             listed("openai/whisper-tiny", "Whisper tiny", "4 + 4 layers, writes down speech", 154),
         ],

@@ -1,6 +1,6 @@
 // The JavaScript API, in Node. Releases only add to the names here: if one disappears, a user's program breaks too.
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { test } from "node:test";
 import init, * as api from "../../pkg/api.js";
 import { FULL, MINILM, MODELS, ROOT, fixture, serveHub } from "../browser/support/servers.js";
@@ -18,6 +18,8 @@ test("every public name is there", async () => {
   const model = await Model.random();
   const trace = await model.run({ text: "a b a", pair: "c", padTo: 6 }, { ablate: [[0, 1]], bug: "mask-forgotten" });
   const report = await trace.report();
+  has(model, "headEffects");
+  has(trace, "predictions");
   const trained = await train({ steps: 1 });
   has(api, "default Model Trace importAttention explain train");
   has(Model, "random load fromHub");
@@ -92,10 +94,12 @@ test("MiniLM from the Hub and from files is the same, with progress, and can be 
 
 // The package runs tokenizers in a module of their own, so they are checked here too.
 for (const [size, repository, ...names] of readFileSync(`${ROOT}tests/models.txt`, "utf8").trim().split("\n").map((line) => line.split(" "))) {
-  if (names.includes("preprocessor_config.json")) continue;
+  const recorded = `models/${repository.split("/")[1]}.json`;
+  // The others are listed for their answers or their decoders.
+  if (names.includes("preprocessor_config.json") || !existsSync(fixture(recorded))) continue;
   test(`${repository} gives Hugging Face's ids and PyTorch's attention`, { skip: size === "large" && !FULL }, async () => {
     const model = await Model.load(Object.fromEntries(names.map((name) => [name, readFileSync(`${MODELS}/${repository}/${name}`)])));
-    for (const { text, pair, ids, rows, attention } of json(`models/${repository.split("/")[1]}.json`)) {
+    for (const { text, pair, ids, rows, attention } of json(recorded)) {
       const [trace, sampled] = [await model.run({ text, pair: pair ?? undefined }), []];
       assert.deepEqual(trace.ids, ids);
       for (const [layer, heads] of rows.entries()) {

@@ -92,7 +92,7 @@ impl Weights {
             }
             Media::Sound { .. } => format!("The bars are its weights along the spectrogram; the tallest is {most}."),
             Media::Speech { .. } => {
-                format!("Each word stands where the query that writes it looks most. The tallest bar is {most}.")
+                format!("Each word stands amid the weights of the query that writes it. The tallest bar is {most}.")
             }
         }
     }

@@ -16,7 +16,7 @@ pub struct Word {
     pub text: String,
     /// The position that writes it, which is the one before its own.
     pub query: usize,
-    /// The frame that has most of that query's weight.
+    /// Half of that query's weight on the sound lies before this frame.
     pub frame: usize,
 }
 
@@ -28,13 +28,26 @@ pub fn words(figure: &Figure) -> Vec<Word> {
         if matches!(written.kind, Kind::Special | Kind::Padding) {
             continue;
         }
-        let cells = figure.keys.iter().zip(figure.row(row));
-        let heard = cells.filter(|(line, weight)| line.token.kind == Kind::Frame && **weight > 0.0);
-        if let Some((line, _)) = heard.max_by(|a, b| a.1.total_cmp(b.1)) {
-            words.push(Word { text: written.text.clone(), query: pair[0].index, frame: line.index });
+        if let Some(frame) = middle_frame(figure, row) {
+            words.push(Word { text: written.text.clone(), query: pair[0].index, frame });
         }
     }
     words
+}
+
+/// The median, since a single peak may lie far from the rest. `None` if the row has no weight on the sound.
+fn middle_frame(figure: &Figure, row: usize) -> Option<usize> {
+    let cells = figure.keys.iter().zip(figure.row(row));
+    let heard = cells.filter(|(line, weight)| line.token.kind == Kind::Frame && **weight > 0.0);
+    let total: f32 = heard.clone().map(|(_, weight)| weight).sum();
+    let mut so_far = 0.0;
+    for (line, weight) in heard {
+        so_far += weight;
+        if so_far >= total / 2.0 {
+            return Some(line.index);
+        }
+    }
+    None
 }
 
 /// `step` is a frame's width. The chosen query's word gets its place first; one that finds no room has only its tick.

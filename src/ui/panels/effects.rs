@@ -67,11 +67,11 @@ fn silencing(app: App) -> impl IntoView {
 
 fn in_words(answers: &[Prediction]) -> String {
     let followed = match answers {
-        [answer] => format!("the probability of “{}”, from {},", answer.label, percent(answer.probability)),
-        _ => format!("the probability of the best answer, on average over {} items,", answers.len()),
+        [answer] => format!("“{}” starts at {}.", answer.label, percent(answer.probability)),
+        _ => format!("Each item's best answer is followed, on average over {} items.", answers.len()),
     };
     format!(
-        "How many percentage points {followed} changes by when that head alone is silenced. The answer needs the red heads."
+        "{followed} A head's number is the change, in percentage points, when it alone is silenced. The answer needs the red ones."
     )
 }
 

@@ -13,6 +13,7 @@ pub const TITLE: f64 = 18.0;
 pub const ENTROPY: f64 = 62.0;
 /// The room for one round of LSH buckets.
 pub const BUCKET: f64 = 7.0;
+const LABELLED_ROW: f64 = 16.0;
 const WIDEST_LABEL: f64 = 96.0;
 
 /// The room that the labels need.
@@ -77,8 +78,9 @@ impl Frame {
         let right = ENTROPY + BUCKET * figure.queries[0].buckets.len() as f64;
         let room_across = (width - margins.left - right).max(1.0);
         let room_down = (height - margins.top - 4.0).max(1.0);
-        // Cells are square, unless that would make the map a sliver.
-        let aspect = (columns as f64 / rows as f64).clamp(0.4, 2.5);
+        // Cells are square, unless that would make the map a sliver, or a wide map's rows too low for their labels.
+        let flattest = (room_across / (rows as f64 * LABELLED_ROW)).clamp(1.0, 2.5);
+        let aspect = (columns as f64 / rows as f64).clamp(0.4, flattest);
         let map_height = room_down.min(room_across / aspect).floor();
         let map_width = (map_height * aspect).floor();
         let left = (margins.left + (room_across - map_width) / 2.0).floor();
