@@ -175,7 +175,7 @@ def tiny_case(name: str, class_name: str, config: Json) -> Json:
     ids = torch.tensor([item + [padding] * (len(BATCH[0]) - len(item)) for item in BATCH])
     token = None if "Sequence" in class_name else READ_TOKEN
     inputs = {"input_ids": ids, "attention_mask": (ids != padding).long()}
-    case = {"name": name, "ids": BATCH, "token": token}
+    case: Json = {"name": name, "ids": BATCH, "token": token}
     if model.config.is_encoder_decoder:
         inputs["decoder_input_ids"] = torch.tensor(TARGETS)
         case |= {"decoderIds": TARGETS} | {site: record(model, inputs, token, site) for site in ("decoder", "cross")}
