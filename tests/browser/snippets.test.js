@@ -1,0 +1,76 @@
+// The page's snippets: copied, run in PyTorch, and what they save dropped on the page.
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { mkdtempSync, readFileSync, readdirSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { after, before } from "node:test";
+import { pageTests, says } from "./support/page.js";
+import { ROOT } from "./support/servers.js";
+
+const test = pageTests();
+const python = process.env.ATTNSCOPE_PYTHON;
+const needsPython = { skip: !python && "ATTNSCOPE_PYTHON names no Python with PyTorch" };
+const saved = mkdtempSync(join(tmpdir(), "attnscope-snippets-"));
+
+before(() => python && execFileSync(python, [join(ROOT, "tests/reference/run_snippets.py"), saved], { stdio: "pipe" }));
+after(() => rmSync(saved, { recursive: true }));
+
+/** Drops every file of a folder that a snippet wrote to. */
+const dropAll = (ui, folder) => ui.drop(...readdirSync(join(saved, folder)).map((name) => join(saved, folder, name)));
+
+test(
+  "each snippet is copied whole",
+  async (ui) => {
+    await ui.tab("My files").click();
+    await ui.button("How to save them in Python").click();
+    const ways = { "Your own module": "own_module", "nn.TransformerEncoder": "transformer_encoder", "Hugging Face": "hugging_face" };
+    for (const [title, name] of Object.entries(ways)) {
+      await ui.tab(title).click();
+      await ui.button("Copy").click();
+      await says(ui.page.locator(".sheet"), /Copied/);
+      assert.equal(await ui.page.evaluate(() => navigator.clipboard.readText()), readFileSync(join(ROOT, `www/snippets/${name}.py`), "utf8"));
+      assert.ok(await ui.page.locator(".sheet pre").evaluate((code) => code.scrollWidth <= code.clientWidth), `${name} is cut off`);
+    }
+  },
+  { permissions: ["clipboard-read", "clipboard-write"] },
+);
+
+test(
+  "a user's own module is cleared, and its mistake is named",
+  async (ui) => {
+    await dropAll(ui, "own");
+    await says(ui.page.locator(".verdict"), /correct Pre-LN encoder with GELU and 3 heads/);
+    await dropAll(ui, "own_unscaled");
+    await says(ui.findings, /no-scale/);
+    await says(ui.page.locator(".verdict"), /layer 1/i);
+  },
+  needsPython,
+);
+
+test(
+  "nn.TransformerEncoder is cleared under either norm order, with padding and a causal mask",
+  async (ui) => {
+    await dropAll(ui, "encoder");
+    await says(ui.page.locator(".verdict"), /correct Post-LN encoder with ReLU and 8 heads/);
+    await dropAll(ui, "encoder_causal");
+    await says(ui.page.locator(".verdict"), /correct (causal )?Pre-LN encoder with GELU and 8 heads/);
+  },
+  needsPython,
+);
+
+test(
+  "the folder saved from BERT, T5 or DINOv2 fills all three cards and is cleared",
+  async (ui) => {
+    await ui.tab("My files").click();
+    for (const [name, size] of [["bert", /batch of 2/], ["t5", /2 layers × 4 heads/], ["dinov2", /2 heads × 17 queries/]]) {
+      await ui.page.getByLabel("Choose a folder").setInputFiles(join(saved, name, "run"));
+      await says(ui.subject, size);
+      await says(ui.subject, /compared with a correct encoder with run$/);
+      assert.equal(await ui.page.locator(".verdict.error").count(), 0, await ui.verdict.innerText());
+      await ui.tab("Compare").click();
+      await says(ui.page.locator(".panels"), /They agree/);
+    }
+  },
+  needsPython,
+);
