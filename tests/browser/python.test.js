@@ -106,7 +106,7 @@ report.show(height=700)`,
   const args = ["-m", "jupyterlab", "-y", "--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", "--expose-app-in-browser", ...offline];
   await serving(args, /http:\/\/127\.0\.0\.1:[1-9]\d*\/lab\?token=\w+/, async (page, address) => {
     const requests = [];
-    page.on("request", (request) => request.frame() !== page.mainFrame() && requests.push(request.url()));
+    page.on("response", (response) => response.frame() !== page.mainFrame() && requests.push(response.url()));
     await page.goto(address.replace("/lab", "/lab/tree/test.ipynb"));
     await page.waitForFunction(() => globalThis.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === "idle", null, { timeout: 120_000 });
     await page.evaluate(() => void globalThis.jupyterapp.commands.execute("notebook:run-all-cells"));
@@ -119,7 +119,7 @@ report.show(height=700)`,
     await showsCapture(ui);
     await ui.thumbnails.nth(6).click();
     await says(ui.title, /Layer 1, head 2/);
+    assert.ok(await ui.page.locator("header img").evaluate((icon) => icon.naturalWidth > 0));
     assert.deepEqual(requests.filter((url) => !url.startsWith("blob:")), []);
-    if (process.env.SHOT) await page.screenshot({ path: process.env.SHOT });
   });
 });

@@ -2,6 +2,7 @@
 import { readFileSync, readdirSync, statSync } from "node:fs";
 import { dirname, join, relative, resolve, sep } from "node:path";
 import { parseArgs } from "node:util";
+import { plainOptions } from "./arguments.js";
 import { start } from "./site/engine.js";
 
 const FAULT_FOUND = 1;
@@ -56,7 +57,7 @@ async function run(args) {
   const causal = values["no-causal"] ? false : values.causal;
   const heads = values.heads === undefined ? undefined : Number(values.heads);
   const { engine } = await start();
-  const checked = await engine.checkFiles(files, { causal, axes: values.axes, heads });
+  const checked = await engine.checkFiles(files, plainOptions({ causal, axes: values.axes, heads }));
   console.log(values.json ? checked.json : checked.text.trimEnd());
   const passes = checked.level === "ok" || (checked.level === "warning" && values["allow-warnings"]);
   return passes ? 0 : FAULT_FOUND;

@@ -5,6 +5,9 @@
 /** How the site's scripts name each other and their modules: "./engine.js", or wasm-bindgen's 'page_bg.wasm'. */
 const REFERENCE = /(["'])(\.\/[\w./-]+|\w+_bg\.wasm)\1/g;
 
+/** The page's own policy allows only files from its host, and these are blobs. */
+const POLICY = "script-src blob: 'wasm-unsafe-eval'; img-src blob:; object-src 'none'; base-uri 'none'; form-action 'none'";
+
 /**
  * An address for each file. A script or a page gets the addresses of the files that it names.
  * @param {Entry[]} site
@@ -36,7 +39,7 @@ function addresses(site) {
 }
 
 /**
- * Runs in the frame. The page's WebAssembly names its worker and its samples by path, where no script can be relinked.
+ * Runs in the frame. The page's WebAssembly names its worker, its samples and its icon by path, where no script can be relinked.
  * @param {Record<string, string>} paths
  * @param {File[]} files
  */
@@ -53,6 +56,7 @@ async function startInFrame(paths, files) {
   history.pushState = history.replaceState = () => {};
   const { visit } = await import(paths["guest.js"]);
   await visit(() => import(paths["main.js"]), files);
+  for (const image of Array.from(document.images)) image.src = resolved(image.getAttribute("src"));
 }
 
 /** @param {{ model: { get(name: string): any }, el: HTMLElement }} widget */
@@ -64,8 +68,7 @@ function render({ model, el }) {
 
   const index = /** @type {Entry} */ (site.find(({ name }) => name === "index.html"));
   const page = new DOMParser().parseFromString(relinked(index), "text/html");
-  // The page's policy allows only files from its own host, and these are blobs.
-  page.querySelector("meta[http-equiv]")?.setAttribute("content", "script-src blob: 'wasm-unsafe-eval'; object-src 'none'");
+  page.querySelector("meta[http-equiv]")?.setAttribute("content", POLICY);
   const starter = `await (${startInFrame})(${JSON.stringify(Object.fromEntries(made))}, frameElement.files);`;
   const starterAddress = URL.createObjectURL(new Blob([starter], { type: "text/javascript" }));
   page.querySelector("script")?.setAttribute("src", starterAddress);
