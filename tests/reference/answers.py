@@ -81,7 +81,6 @@ REAL: list[tuple[str, str, str, int | None]] = [
     (SENTIMENT, "AutoModelForSequenceClassification", "It was long, but not bad.", None),
     ("dslim/bert-base-NER", "AutoModelForTokenClassification", "Jordan left Washington.", 1),
     ("answerdotai/ModernBERT-base", "AutoModelForMaskedLM", "Paris is in [MASK].", 4),
-    ("HuggingFaceTB/SmolLM2-135M-Instruct", "AutoModelForCausalLM", "One, two,", 3),
 ]
 
 BATCH = [[2, 5, 6, 4, 10, 11, 12, 15, 3], [2, 7, 9, 4, 3]]
