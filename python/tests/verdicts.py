@@ -79,7 +79,7 @@ def count_mistake(mistake: str, runs: int, trained: list[Encoder]) -> Counter[st
 
 
 def main() -> None:
-    runs = int(sys.argv[1]) if len(sys.argv) > 1 else 20
+    runs = int(sys.argv[1]) if len(sys.argv) > 1 else 16
     transformers.logging.set_verbosity_error()
     random.seed(0)
     torch.manual_seed(0)
