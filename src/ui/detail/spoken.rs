@@ -25,7 +25,8 @@ pub fn words(figure: &Figure) -> Vec<Word> {
     let mut words = Vec::new();
     for (row, pair) in figure.queries.windows(2).enumerate() {
         let written = &pair[1].token;
-        if matches!(written.kind, Kind::Special | Kind::Padding) {
+        // Punctuation has no place in the sound.
+        if matches!(written.kind, Kind::Special | Kind::Padding) || !written.text.contains(char::is_alphanumeric) {
             continue;
         }
         if let Some(frame) = middle_frame(figure, row) {
