@@ -48,6 +48,14 @@ for (const [rule, experiment, chart] of EXPERIMENTS) {
 await ui.drop(...["encoders/post_relu.safetensors", "views/vectors.npy", "views/scale-d-model.npy"].map(fixture));
 await says(page.locator(".heatmaps figcaption"), /Difference/);
 await page.locator(".heatmaps").screenshot({ path: `${folder}/mismatch.png` });
+await page.setViewportSize({ width: 1280, height: 900 });
+await ui.drop(...["weights_3", "input", "no-scale-in-layer-1"].map((name) => fixture(`tutorial/${name}.pt`)));
+await says(ui.headline, /in layer 1/);
+await ui.button("Show me").click();
+await says(ui.title, /^Layer 1/);
+await page.evaluate(() => scrollTo(0, 0));
+await page.screenshot({ path: `${folder}/my-files.png` });
+await page.setViewportSize({ width: 1440, height: 950 });
 await page.goto("about:blank");
 await page.goto(`${site.url}#v=1&tab=pretrained&model=${MINILM}&endpoint=${hub.origin}&layer=1&head=4&query=10&key=13`);
 await ui.button(/^Download 91 MB/).click();

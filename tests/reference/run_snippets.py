@@ -4,6 +4,7 @@ Usage: run_snippets.py FOLDER
 """
 
 import contextlib
+import runpy
 import sys
 import types
 from pathlib import Path
@@ -59,10 +60,12 @@ def run(snippet: str, folder: Path, edits: dict[str, str] | None = None) -> None
     for old, new in (edits or {}).items():
         assert old in code, f"{snippet} no longer has {old}"
         code = code.replace(old, new)
+    script = folder.with_suffix(".py")
+    script.write_text(code)
     folder.mkdir()
     torch.manual_seed(1)
     with contextlib.chdir(folder):
-        exec(code, {})
+        runpy.run_path(str(script))
 
 
 def run_own_module(folder: Path, unscaled_layer: int | None) -> None:

@@ -1,9 +1,8 @@
 from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
-
 from my_encoder import Encoder  # yours
+from torch.overrides import TorchFunctionMode
 
 model = Encoder().eval()  # yours
 ids = torch.tensor([[5, 8, 2, 9, 4, 7, 3], [6, 2, 8, 5, 0, 0, 0]])  # yours: token ids, or vectors
