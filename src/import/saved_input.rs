@@ -130,6 +130,12 @@ impl SavedInput {
         if let Some(types) = holdings.with_role(Role::TokenTypes).next() {
             saved.take_types(&types.tensor)?;
         }
+        if let Some(mask) = saved.real_tokens.as_deref().filter(|mask| is_padded_downwards(mask)) {
+            let real_tokens = columns(mask);
+            saved = Self { was_tokens_first: true, ..saved.transposed()? };
+            saved.input.lengths = lengths_of(&real_tokens);
+            saved.real_tokens = Some(real_tokens);
+        }
         Ok(saved)
     }
 
@@ -197,7 +203,7 @@ impl SavedInput {
     }
 }
 
-fn columns(rows: &[Vec<u32>]) -> Vec<Vec<u32>> {
+fn columns<T: Copy>(rows: &[Vec<T>]) -> Vec<Vec<T>> {
     (0..rows[0].len()).map(|column| rows.iter().map(|row| row[column]).collect()).collect()
 }
 
@@ -217,6 +223,12 @@ pub fn lengths_of(real_tokens: &[Vec<bool>]) -> Option<Vec<usize>> {
 /// PyTorch's modules take [tokens, batch, …] by default, and a padding mask as [batch, tokens] even then.
 fn is_tokens_first(shape: &[usize], mask: &Tensor) -> bool {
     shape[0] != shape[1] && mask.shape == [shape[1], shape[0]]
+}
+
+/// Whether a mask has its padding at the end of each column, and not at the end of each row.
+fn is_padded_downwards(real_tokens: &[Vec<bool>]) -> bool {
+    let has_more_rows = real_tokens.len() > real_tokens[0].len();
+    has_more_rows && lengths_of(real_tokens).is_none() && lengths_of(&columns(real_tokens)).is_some()
 }
 
 fn whole_rows(array: &SavedArray) -> Result<Vec<Vec<u32>>> {

@@ -32,6 +32,7 @@ impl Masks {
             PaddingMask::Applied | PaddingMask::Unguarded | PaddingMask::Tiled => scores[real..].fill(HIDDEN),
             PaddingMask::Inverted => scores[..real].fill(HIDDEN),
             PaddingMask::FilledWithZero | PaddingMask::BothFilledWithZero => scores[real..].fill(0.0),
+            PaddingMask::Added(shift) => scores[real..].iter_mut().for_each(|score| *score += shift),
             PaddingMask::Forgotten | PaddingMask::OnQueries => {}
         }
         let later_fill = if self.padding == PaddingMask::BothFilledWithZero { 0.0 } else { HIDDEN };

@@ -99,7 +99,7 @@ pub enum ResidualPath {
     LeftOutAroundFeedForward,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum PaddingMask {
     #[default]
     Applied,
@@ -115,6 +115,8 @@ pub enum PaddingMask {
     FilledWithZero,
     /// So do those that the causal mask hides.
     BothFilledWithZero,
+    /// The mask's 0s and 1s are added to the scores, which moves the padding's q·k by this much against the others'.
+    Added(f32),
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

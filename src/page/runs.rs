@@ -6,7 +6,9 @@ use std::sync::Arc;
 use super::link::Link;
 use super::outbox::Purpose;
 use super::plan::Refusal;
-use super::{CheckProgress, ModelName, Pin, Place, Plan, Reading, Reference, Shown, State, Tab, Workspace, Zoom};
+use super::{
+    CheckProgress, ModelName, Pin, Place, Plan, Reading, Reference, Selection, Shown, State, Tab, Workspace, Zoom,
+};
 use crate::diagnosis::Finding;
 use crate::input::Image;
 use crate::worker::events::{Drawn, Event, Grid, Outcome, Overview, Reply, attach};
@@ -242,6 +244,13 @@ impl State {
             (ModelName::Trained { .. }, Some(record)) => ModelName::Trained { steps: record.steps },
             (name, _) => name.clone(),
         };
+        // A new answer opens on the maps that show it.
+        let is_new_answer = self.shown().is_none_or(|before| before.overview.checked != overview.checked);
+        let first_difference = overview.checked.as_ref().and_then(|checked| checked.first_difference);
+        if let Some((layer, head, item)) = first_difference.filter(|_| is_new_answer) {
+            let selection = &mut self.tabs.work_of_mut(plan.tab).selection;
+            *selection = Selection { layer, head, item, ..selection.clone() };
+        }
         let grid = Arc::new(std::mem::take(&mut overview.grid));
         self.runs.shown = Some(Arc::new(Shown { id, plan, model, overview, grid, spectrogram, picture, training }));
         self.runs.shown_link = Some(link);

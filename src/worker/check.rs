@@ -11,6 +11,7 @@ use crate::Model;
 use crate::api::explain::{self, CaseWeights, Explainer, Explanation};
 use crate::error::{Result, ensure};
 use crate::import::{SavedArray, lengths_of};
+use crate::trace::Trace;
 
 pub const PADS_ON_THE_LEFT: &str =
     "These cannot be compared: the file has padding before a real token, and a run here pads only at the end.";
@@ -26,6 +27,7 @@ pub struct Fit {
 pub struct Checking {
     pub case: Case,
     pub explainer: Explainer,
+    attention: Trace,
 }
 
 impl Checking {
@@ -49,13 +51,16 @@ impl Checking {
             attention: &attention,
             output,
         })?;
-        Ok(Self { case: case.clone(), explainer })
+        Ok(Self { case: case.clone(), explainer, attention })
     }
 
     pub fn finish(self) -> Result<Fit> {
         let Explanation { agrees, level, headline, verdict, findings, model, reference, .. } =
             self.explainer.finish()?;
-        let checked = Checked { agrees, level, headline, verdict, findings, config: model.config().clone() };
+        let differing = reference.as_ref().filter(|_| !agrees);
+        let first_difference = differing.and_then(|reference| self.attention.first_difference(reference));
+        let config = model.config().clone();
+        let checked = Checked { agrees, level, headline, verdict, findings, first_difference, config };
         let subject = Subject::Fitted(Box::new(self.case));
         let traced = |trace| Rc::new(Traced::new(subject, trace, Some(model.clone())));
         Ok(Fit { checked, reference: reference.map(traced), model })

@@ -110,6 +110,8 @@ pub struct Checked {
     pub verdict: String,
     /// With those about the attention file itself, less any that the fit has disproved.
     pub findings: Vec<Finding>,
+    /// The (layer, head, item) of the first maps that differ from the correct encoder's, if it does not agree.
+    pub first_difference: Option<(usize, usize, usize)>,
     /// That of the correct encoder that fits best.
     pub config: Config,
 }

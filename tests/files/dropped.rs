@@ -220,3 +220,10 @@ fn nothing_is_dropped_in_silence() {
     let mentioned: Vec<&str> = dropped.left_out.iter().filter_map(|sentence| sentence.split(':').next()).collect();
     assert_eq!(mentioned, names(&others));
 }
+
+#[test]
+fn a_mask_that_is_padded_down_its_columns_shows_it_too() {
+    let saved = json!({ "src": [[4, 5], [6, 7], [0, 8]], "mask": [[1, 1], [1, 1], [0, 1]] });
+    let input = sort(&[of_json("a.json", &saved)]).unwrap().input.unwrap();
+    assert_eq!(input.input, Input::batch(vec![vec![4, 6, 0], vec![5, 7, 8]]).with_lengths([2, 3]));
+}

@@ -59,3 +59,18 @@ fn the_page_answers_as_explain_does_and_its_fitted_encoder_is_not_blamed() {
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
+
+#[test]
+fn the_page_opens_on_the_first_maps_that_differ() {
+    let opened_on = |file| {
+        let mut browser = Browser::open(SMALL);
+        browser.drop_files(files_in("tutorial", ["weights_3.pt", "input.pt", file]));
+        assert!(browser.state.is_current());
+        let selection = &browser.state.tabs.work().selection;
+        (selection.layer, selection.item)
+    };
+    assert_eq!(opened_on("merge-no-transpose.pt").0, 1);
+    // Only the second item has padding.
+    assert_eq!(opened_on("mask-fill-zero.pt"), (0, 1));
+    assert_eq!(opened_on("correct.pt"), (0, 0));
+}

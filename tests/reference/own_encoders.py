@@ -23,7 +23,14 @@ IN_LAYERS = [
     *["no-transpose", "merge-no-transpose", "key-reshaped", "keys-values-swapped", "key-heads-tiled"],
     *["softmax-over-heads", "softmax-over-queries", "softmax-twice"],
     *["mask-forgotten", "mask-inverted", "mask-on-queries", "masked-row", "mask-tiled", "mask-fill-zero"],
-    *["causal-flipped", "no-residual", "no-residual:first", "no-residual:second", "residual-source"],
+    *[
+        "mask-forgotten:added",
+        "causal-flipped",
+        "no-residual",
+        "no-residual:first",
+        "no-residual:second",
+        "residual-source",
+    ],
     *["no-norm", "norm-over-tokens", "norm-over-tokens:bare", "layers-not-chained", "dropout-on"],
 ]
 # The catalogue has none of these, so no cause may be named for them.
@@ -41,7 +48,7 @@ SAMPLED_MISTAKES = 4
 @dataclass
 class Case:
     mistakes: dict[str, range] = field(default_factory=dict)
-    # How it is run and saved: plain, no-output, no-mask, averaged, last-layer, tokens-first, f16 or bf16.
+    # How it is run and saved: plain, no-output, no-mask, averaged, last-layer, tokens-first(-mask), f16 or bf16.
     saving: str = "plain"
 
 
@@ -57,6 +64,7 @@ def applies(mistake: str, design: Design) -> bool:
         "causal-flipped": design.causal,
         # A causal mask already keeps real tokens from the padding that follows them.
         "mask-forgotten": not design.causal,
+        "mask-forgotten:added": not design.causal,
         "mask-on-queries": not design.causal,
         "norm-over-tokens": design.norm_style != "rms",
     }
@@ -78,6 +86,9 @@ def mistaken_cases(design: Design, chooser: random.Random) -> list[Case]:
 def run_case(case: Case, design: Design, weights: Weights, fill: float) -> dict[str, object]:
     tokens = max(LENGTHS)
     real = torch.arange(tokens) < torch.tensor(LENGTHS)[:, None]
+    if case.saving == "tokens-first-mask" and design.norm == "pre":
+        # The longest item need not be the first.
+        real = real.flip(0)
     if design.takes_ids:
         given = torch.randint(1, VOCABULARY, real.shape) * real
     else:
@@ -90,12 +101,14 @@ def run_case(case: Case, design: Design, weights: Weights, fill: float) -> dict[
         output, maps = Encoder(design, weights, Run(case.mistakes, fill))(given, real)
     if case.saving == "averaged":
         maps = [layer.mean(dim=1) for layer in maps]
-    if case.saving == "tokens-first":
+    if case.saving.startswith("tokens-first"):
         given, output = given.transpose(0, 1), output.transpose(0, 1)
     saved: dict[str, object] = {"input": given, "attentions": maps[-1] if case.saving == "last-layer" else maps}
     if case.saving != "no-output":
         saved["output"] = output
-    if case.saving not in ["no-mask", "tokens-first"]:
+    if case.saving == "tokens-first-mask":
+        saved["mask"] = real.T
+    elif case.saving not in ["no-mask", "tokens-first"]:
         saved["attention_mask"] = real.long()
     return saved
 
@@ -125,7 +138,7 @@ def write(folder: Path, is_sample: bool) -> None:
     chooser = random.Random(0)
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    savings = ["no-output", "no-mask", "averaged", "last-layer", "tokens-first", "f16", "bf16"]
+    savings = ["no-output", "no-mask", "averaged", "last-layer", "tokens-first", "tokens-first-mask", "f16", "bf16"]
     index = []
     for number, (name, layout) in enumerate(LAYOUTS.items()):
         for sharp in [True] if is_sample else [True, False]:

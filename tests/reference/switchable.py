@@ -197,7 +197,9 @@ class Encoder:
             hidden = hidden | ~real[:, None, :, None]
             fill = -math.inf
         later = torch.ones(tokens, tokens, dtype=torch.bool).triu(1)
-        if self.makes("mask-forgotten"):
+        if self.makes("mask-forgotten:added"):
+            scores = scores + hidden
+        if self.makes("mask-forgotten") or self.makes("mask-forgotten:added"):
             hidden = torch.zeros_like(hidden)
         if self.makes("causal-flipped"):
             hidden = hidden | later.T

@@ -82,6 +82,13 @@ impl Trace {
         Ok(comparison)
     }
 
+    /// The (layer, head, item) of the first maps that differ, if the two line up.
+    pub(crate) fn first_difference(&self, other: &Self) -> Option<(usize, usize, usize)> {
+        let difference = measure(self, other).ok()?.first?;
+        let row = difference.spot?.row;
+        Some((difference.layer, row.head, row.item))
+    }
+
     /// The differences alone, with no finding.
     pub(crate) fn gaps(&self, other: &Self) -> Result<Comparison> {
         Ok(measure(self, other)?.comparison)

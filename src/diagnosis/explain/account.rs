@@ -264,7 +264,8 @@ fn add_readings(replay: &Replay, best: &Fit, planner: &Planner, account: &mut Ac
     let (items, tokens) = (setting.sequences.items(), setting.sequences.tokens);
     if plan.axes == Axes::TokensFirst {
         // The same numbers are right for [tokens, batch, …] and wrong for [batch, tokens, …]. Nobody has two tokens.
-        let mask_tells = (planner.mask_fits_input || replay.saved.shows_swapped_axes) && items != tokens;
+        let has_mask = planner.mask_fits_input || replay.saved.shows_swapped_axes;
+        let mask_tells = has_mask && items != tokens && planner.turned_lengths().is_none();
         if mask_tells || (tokens <= 2 && items > tokens) {
             account.named.push(on_input(Bug::BatchFirst, setting.layers()));
         } else {

@@ -15,6 +15,10 @@ pub enum Form {
     NoResidualAroundAttention,
     NoResidualAroundFeedForward,
     CausalMaskFilledWithZero,
+    /// A mask of 0s and 1s is added to the scores.
+    MaskAdded {
+        one_is_padding: bool,
+    },
     NormOverTokensWithoutGain,
     /// Every token gets the position vector of this place, as when a slice lacks its colon.
     OnePosition(usize),
@@ -34,6 +38,7 @@ impl Form {
             Self::NoResidualAroundAttention | Self::NoResidualAroundFeedForward => Bug::NoResidual,
             Self::CausalMaskFilledWithZero => Bug::MaskFillZero,
             Self::NormOverTokensWithoutGain => Bug::NormOverTokens,
+            Self::MaskAdded { .. } => Bug::MaskForgotten,
             Self::OnePosition(_) => Bug::NoPositions,
         }
     }
@@ -89,6 +94,10 @@ impl Mistake {
                 Form::NoResidualAroundFeedForward => switches.residual = ResidualPath::LeftOutAroundFeedForward,
                 Form::CausalMaskFilledWithZero => switches.padding = PaddingMask::BothFilledWithZero,
                 Form::NormOverTokensWithoutGain => switches.norm = NormAxis::BareTokens,
+                Form::MaskAdded { one_is_padding } => {
+                    let shift = if one_is_padding { 1.0 } else { -1.0 };
+                    switches.padding = PaddingMask::Added(shift / config.score_scale());
+                }
                 Form::OnePosition(place) => wiring.input.positions = PositionAxis::OnePlace(place),
             }
         }
@@ -125,6 +134,9 @@ impl Circumstances<'_> {
         forms.extend([Form::NoResidualAroundAttention, Form::NoResidualAroundFeedForward]);
         if variant.causal {
             forms.push(Form::CausalMaskFilledWithZero);
+        }
+        if self.has_padding() {
+            forms.extend([true, false].map(|one_is_padding| Form::MaskAdded { one_is_padding }));
         }
         if self.allows(Bug::NormOverTokens, variant) {
             forms.push(Form::NormOverTokensWithoutGain);

@@ -249,10 +249,18 @@ impl<'a> Planner<'a> {
             }
             (None, _) => return self.input.clone(),
         };
-        if !is_turned || items == tokens {
-            input.lengths.clone_from(&self.input.lengths);
-        }
+        input.lengths = if is_turned && items != tokens { self.turned_lengths() } else { self.input.lengths.clone() };
         input
+    }
+
+    /// The items' lengths if the mask is [tokens, batch] as the input is, which `src != 0` makes it. That reading takes
+    /// more tokens than items, and padding that follows the real tokens.
+    pub fn turned_lengths(&self) -> Option<Vec<usize>> {
+        let [tokens, items] = self.shape;
+        let real_items = self.input.lengths.clone().unwrap_or(vec![items; tokens]);
+        let is_possible = tokens > items && real_items.is_sorted_by(|earlier, later| earlier >= later);
+        let length_of = |item| real_items.iter().filter(|&&count| item < count).count();
+        is_possible.then(|| (0..items).map(length_of).collect())
     }
 
     /// Takes the padding from the attention file, if the input has none. Returns whether only the maps showed it.

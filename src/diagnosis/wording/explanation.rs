@@ -74,7 +74,9 @@ fn in_the_light_of(finding: &Finding, account: &Account) -> Option<Finding> {
         (Some(leftover), Some(layer)) => !matches!(leftover.step, Step::Maps(first_left) if first_left <= layer),
         (Some(_), None) => false,
     };
-    if !is_reproduced || (!has_suspects && !finding.is_fault()) {
+    // The fit has sorted the maps into layers, items and heads by itself.
+    let is_plain_note = !has_suspects && !finding.is_fault() && finding.rule != Rule::AxesAssumed;
+    if !is_reproduced || is_plain_note {
         return Some(finding.clone());
     }
     if finding.rule != Rule::Saturated || !account.named.is_empty() {
@@ -140,7 +142,7 @@ fn activation_name(activation: Activation) -> &'static str {
     }
 }
 
-/// "your maps in layers 0 to 2 and your output, to within 2e-7"
+/// "your maps in layers 0 to 2 and your output, to within 0.002%"
 fn what_agrees(account: &Account) -> String {
     let agreeing = &account.steps[..account.steps_agreeing];
     let layer_of = |step: &Step| if let Step::Maps(layer) = step { Some(*layer) } else { None };
@@ -148,12 +150,18 @@ fn what_agrees(account: &Account) -> String {
     let first = layers.first().copied().unwrap_or(0);
     let output = if agreeing.contains(&Step::Output) { " and your output" } else { "" };
     let maps = layer_range(&(first..first + layers.len()));
-    // Differences within the last digit of what was saved count as none.
-    if account.distance < 1e-7 {
-        format!("your maps in {maps}{output}, as exactly as they were saved")
+    if account.distance < 1e-6 {
+        format!("your maps in {maps}{output}, but for rounding")
     } else {
-        format!("your maps in {maps}{output}, to within {:.0e} of their size", account.distance)
+        format!("your maps in {maps}{output}, to within {}", percent(account.distance))
     }
+}
+
+/// A share as a percentage, with at least one digit that is not 0.
+pub(super) fn percent(share: f32) -> String {
+    let percentage = 100.0 * share;
+    let decimals = (-percentage.log10()).ceil().clamp(0.0, 6.0) as usize;
+    format!("{percentage:.decimals$}%")
 }
 
 pub(super) fn layer_range(layers: &Range<usize>) -> String {
@@ -206,6 +214,7 @@ fn of_mistake(named: &Named, account: &Account) -> Finding {
     let cause = Cause::from(named.form.bug());
     let detail = match named.form {
         Form::Plain(_) | Form::NormOverTokensWithoutGain => "",
+        Form::MaskAdded { .. } => ", where a mask of 0s and 1s is added to the scores",
         Form::OnePosition(_) => ", where all tokens get the same vector",
         Form::NoResidualAroundAttention => " around attention",
         Form::NoResidualAroundFeedForward => " around the feed-forward network",
@@ -234,7 +243,7 @@ fn of_mistake(named: &Named, account: &Account) -> Finding {
 fn of_leftover(leftover: &Leftover, account: &Account) -> Finding {
     let place = step_name(leftover.step);
     let size = if leftover.distance.is_finite() {
-        format!("is off by {:.0e} of their size, where {:.0e} is allowed", leftover.distance, leftover.allowed)
+        format!("is off by {}, where {} is allowed", percent(leftover.distance), percent(leftover.allowed))
     } else {
         "has numbers where yours has NaN, or the other way round".to_owned()
     };

@@ -1,6 +1,6 @@
 //! What `explain` had to assume, and what it could not see, in words.
 
-use super::explanation::layer_range;
+use super::explanation::{layer_range, percent};
 use super::{cause_name, list};
 use crate::config::{Cause, Positions};
 use crate::diagnosis::explain::{Account, Note};
@@ -70,7 +70,8 @@ pub fn finding(note: &Note, account: &Account) -> Option<Finding> {
         Note::Coarse(_) if account.notes.contains(&Note::Scatter) => return None,
         Note::Coarse(allowed) => fitted(
             format!(
-                "The maps were saved in 16 bits, so a difference below {allowed:.0e} of the scores' size cannot be seen."
+                "The maps were saved in 16 bits, so a difference below {} of the scores' size cannot be seen.",
+                percent(*allowed)
             ),
             "Run the model in float32 for a closer check.",
         ),
