@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
-from recording import FIXTURES, packed, write_json
 from transformers import AutoModel, AutoTokenizer
 from transformers.models.auto.image_processing_auto import AutoImageProcessor
+
+from recording import FIXTURES, packed, write_json
 
 Json = dict[str, Any]
 

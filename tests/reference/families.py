@@ -10,9 +10,10 @@ import numpy as np
 import torch
 import transformers as tf
 from PIL import Image
-from recording import FIXTURES, packed, write_json
 from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
 from torch import Tensor
+
+from recording import FIXTURES, packed, write_json
 
 FOLDER = FIXTURES / "modern"
 Case = dict[str, Any]

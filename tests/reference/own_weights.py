@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from recording import FIXTURES, packed, write_json
 from safetensors.torch import save_file
 from torch import Tensor, nn
+
+from recording import FIXTURES, packed, write_json
 
 FOLDER = FIXTURES / "own"
 WIDTH, HIDDEN, HEADS, LAYERS, TOKENS, VOCABULARY = 8, 12, 2, 2, 5, 11

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, WhisperFeatureExtractor, WhisperForConditionalGeneration
+
 from real_models import MODELS, PARAGRAPH, record
 from recording import FIXTURES, write_json
-from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, WhisperFeatureExtractor, WhisperForConditionalGeneration
 
 TEXTS = ["translate English to German: The house is small, and the cat sleeps.", "summarize: " + PARAGRAPH * 4]
 SPEECH = Path(__file__).parents[2] / "www" / "samples" / "speech.wav"

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
-from recording import FIXTURES, packed, write_json
 from transformers import AutoModel, AutoTokenizer, BitImageProcessorPil, ViTImageProcessorPil, WhisperFeatureExtractor
+
+from recording import FIXTURES, packed, write_json
 
 MODELS = Path(os.environ.get("ATTNSCOPE_MODELS", Path.home() / ".cache/attnscope/models"))
 SENTENCE = "The cat sat on the warm mat, and the dog slept by the door."

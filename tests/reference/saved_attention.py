@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
+
 from recording import FIXTURES
 
 FOLDER = FIXTURES / "saved"

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
+
 from recording import FIXTURES, packed, write_json
 
 IDS = [2, 7, 5, 7, 3]

@@ -9,8 +9,9 @@ from typing import Any
 
 import torch
 from safetensors.torch import save_file
-from small_encoder import Batch, Config, Encoder
 from torch import Tensor
+
+from small_encoder import Batch, Config, Encoder
 
 FIXTURES = Path(__file__).parent.parent / "fixtures" / "training"
 VOCABULARY = [*"0123456789", "[UNK]"]

@@ -3,9 +3,10 @@
 from typing import Any
 
 import torch
+from torch import Tensor, nn
+
 from own_weights import HEADS, HIDDEN, IDS, LAYERS, TOKENS, VOCABULARY, WIDTH, case, run_torch
 from recording import FIXTURES, write_json
-from torch import Tensor, nn
 
 FOLDER = FIXTURES / "trained"
 
