@@ -26,7 +26,7 @@ function useControl([kind, which, how]) {
   const skipped = /^(Tour|Share|Export|Load|Try MiniLM|Train$|Start|Resume|100 more|Discard|Clear them|Experiments|Preset|Hub |Sound|Reformer|How to save)/;
   const name = (control) => (control.labels?.[0] ?? control).textContent;
   const selector = pick(["[role=tab]", "[role=tab]", "select", "select", "button:not(.thumbnail, [role=tab])", "input:not([type=file], [type=range]), textarea", ".thumbnail"], kind);
-  const usable = (control) => control.checkVisibility() && !control.disabled && !skipped.test(name(control)) && !control.matches(".model:not([title$=all-MiniLM-L6-v2])");
+  const usable = (control) => control.checkVisibility() && !control.disabled && !skipped.test(name(control)) && !control.matches(".model:not([title*=all-MiniLM-L6-v2])");
   const control = pick([...document.querySelectorAll(selector)].filter(usable), which);
   if (!control) return "nothing";
   control.focus();
