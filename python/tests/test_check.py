@@ -151,11 +151,12 @@ def test_mistakes_with_the_layers_of_pytorch() -> None:
     ids, mask = batch()
     vectors = torch.randn(3, 11, WIDTH)
     encoder = torch_encoder()
-    assert causes(attnscope.check(torch_encoder(False), (vectors,))) == [("batch-first", 0)]
+    assert [one.rule for one in attnscope.check(torch_encoder(False), (vectors,)).faults] == ["axes-in-doubt"]
     assert causes(attnscope.check(torch_encoder(False), (torch.randn(8, 11, WIDTH),), lengths=[11] * 8)) == [
         ("batch-first", 0)
     ]
-    assert causes(attnscope.check(Embedded(torch_encoder(False)), (batch((9,) * 8)[0],))) == [("batch-first", 0)]
+    (doubt,) = attnscope.check(Embedded(torch_encoder(False)), (batch((9,) * 8)[0],)).faults
+    assert (doubt.severity, doubt.alternatives) == ("warning", ("batch-first", "positions-over-batch"))
     assert causes(attnscope.check(torch_encoder().train(), (vectors,))) == [("dropout-on", 0)]
     assert causes(attnscope.check(encoder, (vectors,), lengths=[11, 7, 8])) == [("mask-forgotten", 0)]
     assert causes(attnscope.check(nn.Sequential(nn.Embedding(40, WIDTH), encoder), (ids,))) == [("no-positions", 0)]

@@ -52,6 +52,7 @@ choice! {
         RawScores = "raw-scores",
         AllOneRow = "all-one-row",
         WrongAxis = "wrong-axis",
+        TransposedWeights = "transposed-weights",
         Dropout = "dropout",
         ZeroRow = "zero-row",
         RowSum = "row-sum",
@@ -65,6 +66,7 @@ choice! {
         NoRows = "no-rows",
         PartialRows = "partial-rows",
         CausalInDoubt = "causal-in-doubt",
+        AxesInDoubt = "axes-in-doubt",
         UnusedWeights = "unused-weights",
         FitInDoubt = "fit-in-doubt",
         Saturated = "saturated",
@@ -101,6 +103,7 @@ impl Rule {
             | Self::RawScores
             | Self::AllOneRow
             | Self::WrongAxis
+            | Self::TransposedWeights
             | Self::Dropout
             | Self::ZeroRow
             | Self::RowSum
@@ -114,6 +117,7 @@ impl Rule {
             Self::NoRows
             | Self::PartialRows
             | Self::CausalInDoubt
+            | Self::AxesInDoubt
             | Self::UnusedWeights
             | Self::FitInDoubt
             | Self::Saturated

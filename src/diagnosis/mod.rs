@@ -89,14 +89,16 @@ impl Trace {
                 None => checked.push(rule),
             }
         }
+        let mut verdict = wording::summary::sentences(&summary, &findings);
         if let Some(measured) = &self.measured {
             findings.extend(wording::experiments::notes(measured));
             wording::experiments::cover(self, measured, &mut checked, &mut unchecked);
+            verdict += wording::experiments::untested_masks(measured, &findings, &checked);
         }
 
         Report {
             level: Level::of(&findings),
-            verdict: wording::summary::sentences(&summary, &findings),
+            verdict,
             findings,
             heads,
             layers: (0..self.layers()).map(|layer| self.layer_stats(layer)).collect(),

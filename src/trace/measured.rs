@@ -27,6 +27,8 @@ pub struct Measured {
     pub all_layers: Option<usize>,
     /// Modules that are named like attention, and in which none was seen.
     pub unseen: Vec<String>,
+    /// Softmaxes of q·k whose weights were not seen to mix values.
+    pub unmixed: Vec<SourceLine>,
     /// The spacing of the model's numbers near 1.
     pub epsilon: f32,
     pub axes: Option<InputAxes>,
@@ -72,6 +74,8 @@ pub struct MeasuredLayer {
     pub has_sink: bool,
     pub softmaxes: usize,
     pub softmax_axis: Option<MapAxis>,
+    /// Whether the values are mixed by the columns of its maps, and not by the rows that the softmax made.
+    pub is_applied_transposed: bool,
     /// Whether a mask hides every key from every query.
     pub hides_every_key: bool,
     pub padding_scores: Option<PaddingScores>,
@@ -88,6 +92,8 @@ pub struct MeasuredLayer {
     pub paths: Option<Paths>,
     /// Whether the output ignores it, while the next layer reads nothing that it made.
     pub is_skipped: Option<bool>,
+    /// Its linear maps and norms whose weights the run never read.
+    pub unused_modules: Vec<String>,
 }
 
 /// Where each step of a layer is written.
@@ -100,6 +106,7 @@ pub struct Lines {
     pub scale: Option<SourceLine>,
     pub mask: Option<SourceLine>,
     pub softmax: Option<SourceLine>,
+    pub mix: Option<SourceLine>,
     pub merge: Option<SourceLine>,
     pub after_attention: Option<SourceLine>,
     pub after_feed_forward: Option<SourceLine>,

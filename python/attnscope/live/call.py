@@ -13,12 +13,11 @@ import torch
 from torch import Tensor
 
 from ..errors import AttnscopeError
+from .padding import NOT_PADDING, real_by_form, real_by_lengths, real_by_mask
 from .runner import Run, run_once
-from .sites import MASKED
 from .watcher import Observer
 
 NOT_STATES = re.compile("mask|pad|position|pos_|type|segment|label|length|lens|cache|past")
-NOT_PADDING = re.compile("special|masked|loss|head|global|type|segment|label|position")
 OF_TARGET = re.compile("decoder|tgt|trg|target|dec_")
 
 
@@ -85,16 +84,19 @@ class Call:
         bits = [(tensors[id(argument.tensor)], argument.bit) for argument in self.arguments]
         return run_once(lambda: self.model(*args, **kwargs), self.model, bits, observer, is_calm=is_calm, seed=seed)
 
-    def real_tokens(self, items: int, tokens: int, of_target: bool = False) -> Tensor | None:
+    def real_tokens(self, items: int, tokens: int, ids: Tensor | None, of_target: bool = False) -> Tensor | None:
         """[items, tokens]: which tokens are not padding, if the lengths or a mask among the arguments say."""
         if self.lengths is not None and not of_target:
             return real_by_lengths(self.lengths, items, tokens)
-        for argument in self.arguments:
-            if argument is not self.input and bool(OF_TARGET.search(argument.name)) == of_target:
-                real = real_by_mask(argument, items, tokens)
-                if real is not None:
-                    return real
-        return None
+        others = self._other_arguments(of_target)
+        readings = [real_by_mask(one.name, one.tensor, items, tokens) for one in others]
+        readings += [real_by_form(one.tensor, items, tokens, ids) for one in others]
+        return next((real for real in readings if real is not None), None)
+
+    def _other_arguments(self, of_target: bool) -> list[Argument]:
+        """Those that may tell the padding of the source, or of the target."""
+        others = [one for one in self.arguments if one is not self.input and not NOT_PADDING.search(one.name)]
+        return [one for one in others if bool(OF_TARGET.search(one.name)) == of_target]
 
     def declared_items(self) -> int | None:
         """The size of the batch, if the caller has implied it."""
@@ -108,6 +110,16 @@ class Call:
             if argument.name.endswith(("attention_mask", "key_padding_mask")) and argument.tensor.ndim == 2:
                 is_square = argument.tensor.shape[0] == argument.tensor.shape[1]
                 return None if is_square else int(argument.tensor.shape[0])
+        if len(sizes) == 2 and sizes[0] != sizes[1]:
+            # A mask in the input's own shape could be read either way. One that is turned is [batch, tokens].
+            tokens, items = sizes
+            for one in self._other_arguments(of_target=False):
+                readings = [
+                    real_by_mask(one.name, one.tensor, items, tokens),
+                    real_by_form(one.tensor, items, tokens, None),
+                ]
+                if one.tensor.ndim > 1 and any(real is not None for real in readings):
+                    return int(items)
         return None
 
 
@@ -150,41 +162,3 @@ def copied(value: Any, tensors: Mapping[int, Tensor]) -> Any:
         memo = {id(tensor): tensor.detach().clone() for _, tensor in named_tensors("", layers)}
         return copy.deepcopy(value, memo)
     return value
-
-
-def real_by_lengths(lengths: list[int], items: int, tokens: int) -> Tensor:
-    if len(lengths) != items or not all(0 <= length <= tokens for length in lengths):
-        raise AttnscopeError(f"lengths is {lengths}, but the first layer attends in {items} items of {tokens} tokens.")
-    return torch.arange(tokens, device="cpu") < torch.tensor(lengths, device="cpu")[:, None]
-
-
-def real_by_mask(argument: Argument, items: int, tokens: int) -> Tensor | None:
-    """A mask is read by its form before its name, since a mask of the wrong polarity is a mistake to be found."""
-    name = argument.name
-    mask = argument.tensor.detach().cpu()
-    if re.search("length|lens$", name) and mask.shape == (items,) and 0 <= mask.min() <= mask.max() <= tokens:
-        return real_by_lengths(mask.tolist(), items, tokens)
-    could_be_mask = mask.dtype == torch.bool or "mask" in name or "pad" in name
-    fits = mask.ndim > 0 and mask.numel() == items * tokens and mask.shape[-1] == tokens
-    if not could_be_mask or not fits or NOT_PADDING.search(name):
-        return None
-
-    mask = mask.reshape(items, tokens).double()
-    is_set = mask != 0
-    if not ((mask == 0) | (mask == 1) | (mask <= MASKED)).all():
-        return None
-    is_stated = name.endswith("attention_mask") or "pad" in name
-    has_gaps = bool(((is_set[:, 1:] != is_set[:, :-1]).sum(1) > 1).any())
-    is_triangle = items == tokens > 2 and is_set.sum(1).diff().abs().eq(1).all()
-    if not is_stated and (has_gaps or is_triangle):
-        return None
-
-    # The longest item nearly always has no padding, so a row of one value shows which value is real.
-    whole_rows = {bool(row[0]) for row in is_set if (row == row[0]).all()}
-    if len(whole_rows) == 1:
-        set_is_real = whole_rows.pop()
-    elif (mask < 0).any() or "padding" in name:
-        set_is_real = False
-    else:
-        set_is_real = name.endswith("attention_mask") or bool(is_set[:, 0].all())
-    return is_set == set_is_real

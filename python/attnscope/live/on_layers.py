@@ -16,6 +16,7 @@ from .recording import Recording
 from .roles import Known, Projection
 from .sites import Site
 from .steps import Step, describe_line
+from .unused import unused_modules
 from .watcher import Key
 
 
@@ -30,6 +31,7 @@ def follow_routes(recording: Recording) -> None:
         block = recording.blocks[layer.number]
         lines = paths.lines_after(layer, recording.run.watcher.steps)
         reading["has_norm_after"] = paths.has_norm_after(layer, recording.run.watcher.steps)
+        reading["unused_modules"] = unused_modules(layer, block, recording.run.watcher)
         if block is not None:
             reading["paths"] = paths.measure_paths(layer, block)
             lines["after_feed_forward"] = block.end.line if block.scope else None

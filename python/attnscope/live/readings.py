@@ -24,6 +24,7 @@ def read_layer(layer: Layer, layout: Layout, real: Tensor | None) -> dict[str, A
         "scale": site.scale.line,
         "mask": site.mask_line,
         "softmax": site.softmax_line,
+        "mix": site.step.line,
     }
     reading: dict[str, Any] = {
         "site": layer.kind,
@@ -39,6 +40,7 @@ def read_layer(layer: Layer, layout: Layout, real: Tensor | None) -> dict[str, A
         "has_sink": site.has_sink,
         "softmaxes": site.softmaxes,
         "softmax_axis": None if site.softmax_axis is None else layout.axis_name(site, site.softmax_axis),
+        "is_applied_transposed": site.is_applied_transposed,
         "hides_every_key": scores is not None and bool((scores <= MASKED).all()),
         "padding_scores": None if real is None else read_padding_scores(layer, layout, real),
     }

@@ -15,11 +15,12 @@ from ..files import Capture, Side
 from .call import Argument, Call
 from .disturbing import SEED, Disturber, Obstructed, changed_values, noise_like
 from .layers import Collector, Layer, tell_kinds
+from .padding import real_by_ids
 from .paths import Block, find_blocks
 from .readings import hides_later_keys, read_layer, real_by_scores
 from .sites import MASKED
 from .steps import describe_line
-from .watcher import Dropout
+from .watcher import Dropout, Watcher
 
 NOTHING_SEEN = (
     "No attention was seen. attnscope looks for scaled_dot_product_attention, nn.MultiheadAttention, and any softmax "
@@ -29,13 +30,28 @@ NOTHING_SEEN = (
 )
 
 
+def why_nothing_is_seen(watcher: Watcher) -> str:
+    if not watcher.unmixed:
+        return NOTHING_SEEN
+    line = next(iter(watcher.unmixed.values()))
+    place = f" at {line.file}:{line.number}" if line else ""
+    message = f"A softmax of q·k ran{place}, but its weights were not seen to mix values, so nothing was captured."
+    if watcher.odd_einsum is None:
+        return f"{message} attnscope looks for weights @ v over the whole map, by matmul, bmm or einsum."
+    return (
+        f'{message} They go into einsum("{watcher.odd_einsum}"). To mix values, it must sum over one letter that '
+        'stands for the keys in both the weights and the values, as k does in "bhqk,bkhd->bqhd". A letter that only '
+        "one of them has is summed by itself, and then the weights have no effect."
+    )
+
+
 class Recording:
     def __init__(self, call: Call, wanted: Iterable[int | str] | None, max_bytes: int, is_calm: bool = False) -> None:
         collector = Collector(call, wanted, max_bytes)
         self.call = call
         self.run = call.run(collector, is_calm=is_calm, seed=SEED if is_calm else None)
         if not collector.layers:
-            raise AttnscopeError(NOTHING_SEEN, "unsupported")
+            raise AttnscopeError(why_nothing_is_seen(self.run.watcher), "unsupported")
         if collector.unmet or not any(layer.is_kept for layer in collector.layers):
             first = collector.layers[0].module
             last = len(collector.layers) - 1
@@ -94,14 +110,17 @@ class Recording:
         if layer is None or self.has_swapped_axes:
             return None
         items, _ = self.layout.items_and_heads(layer.first)
-        real = self.call.real_tokens(items, layer.first.keys, of_target=kind == "decoder")
-        # With the tokens first and as many items, a mask could be read either way round.
-        if real is not None and not (self.layout.item_axis == 1 and items == layer.first.keys):
-            return real
         given = self.call.input
         has_ids = kind == "self" and given is not None and not given.tensor.is_floating_point()
         ids = self.layout.by_item(given.tensor).cpu() if given and has_ids else None
-        return real_by_scores(layer.array(self.layout, "scores"), ids)
+        real = self.call.real_tokens(items, layer.first.keys, ids, of_target=kind == "decoder")
+        # With the tokens first and as many items, a mask could be read either way round.
+        if real is not None and not (self.layout.item_axis == 1 and items == layer.first.keys):
+            return real
+        real = real_by_scores(layer.array(self.layout, "scores"), ids)
+        if real is not None or given is None or ids is None or ids.shape != (items, layer.first.keys):
+            return real
+        return real_by_ids(ids, [value for bits, value in self.run.watcher.singled_out if bits == given.bit])
 
     def _measure(self) -> dict[str, Any]:
         readings = [
@@ -111,6 +130,7 @@ class Recording:
             "layers": readings,
             "all_layers": len(self.all_layers) if len(self.layers) < len(self.all_layers) else None,
             "unseen": self._unseen(),
+            "unmixed": [describe_line(line) for line in dict.fromkeys(self.run.watcher.unmixed.values()) if line],
             "epsilon": max(torch.finfo(layer.first.dtype).eps for layer in self.layers),
             "ran": [],
             "skipped": [],

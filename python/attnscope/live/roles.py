@@ -71,7 +71,10 @@ class Weights:
     axis: int | None
     softmaxes: int
     """0 for exponentials that have not been divided by their sum."""
+    is_flipped: bool = False
+    """Whether its last two axes have been swapped since the softmax."""
     is_transposed: bool = False
+    """Whether its axes have been moved in any other way."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,9 +164,25 @@ def weights_after(operation: Operation, weights: Weights, step: Step) -> Weights
     if operation.name in DIVISIONS and len(operation.tensors) == 2:
         # They are divided by a sum, and that decides the axis, whatever a softmax did before.
         return replace(weights, softmaxes=max(weights.softmaxes, 1), axis=None)
+    if swaps_last_axes(operation):
+        return replace(weights, is_flipped=not weights.is_flipped)
     if operation.name in TRANSPOSES:
         return replace(weights, is_transposed=True)
     return weights
+
+
+def swaps_last_axes(operation: Operation) -> bool:
+    count = operation.tensors[0].ndim
+    if operation.name not in TRANSPOSES or count < 2:
+        return False
+    if operation.name in ("t", "T", "mT"):
+        return operation.name == "mT" or count == 2
+    given = [*operation.args[1:], *operation.kwargs.values()]
+    entries = [entry for one in given for entry in (one if isinstance(one, (list, tuple)) else [one])]
+    axes = [entry % count for entry in entries if isinstance(entry, int)]
+    if operation.name == "permute":
+        return axes == [*range(count - 2), count - 1, count - 2]
+    return sorted(axes) == [count - 2, count - 1]
 
 
 def softmax_axis(operation: Operation) -> int | None:

@@ -112,7 +112,7 @@ def followed_scopes(watcher: Watcher, modules: Modules) -> Iterator[None]:
         if id(module) not in modules.names:
             modules.meet(module, class_name)
         name = modules.names[id(module)] or class_name
-        watcher.scope = Scope(name, class_name, watcher.scope, watcher.line(), len(watcher.steps))
+        watcher.scope = Scope(name, class_name, watcher.scope, watcher.line(), len(watcher.steps), module=module)
         watcher.scopes.append(watcher.scope)
 
     def leave(_module: nn.Module, _args: Any, output: Any) -> None:

@@ -57,6 +57,8 @@ class Site:
     step: Step
     """The step that mixes the values."""
     has_sink: bool = False
+    is_applied_transposed: bool = False
+    """Whether the values are mixed by the columns of what the softmax gave. The arrays are still the softmax's."""
     stated_heads: int | None = None
     arrays: Arrays | None = None
 
@@ -69,6 +71,8 @@ class Site:
 def site_of_product(product: Product, weights_are_left: bool, weights: Weights, step: Step) -> Site | None:
     """The site at which `product` multiplies values by weights. None if its axes are not those of attention."""
     maps, values = (product.left, product.right) if weights_are_left else (product.right, product.left)
+    if weights.is_flipped:
+        maps = Factor(maps.tensor.mT, maps.letters[:-2] + maps.letters[:-3:-1])
     key = product.summed
     own_letters = [letter for letter in maps.letters if letter not in values.letters]
     features = "".join(letter for letter in values.letters if letter not in maps.letters)
@@ -77,6 +81,12 @@ def site_of_product(product: Product, weights_are_left: bool, weights: Weights, 
     # With shared key heads, the heads of a group are the weights' own too.
     query = max(reversed(own_letters), key=lambda letter: maps.size(letter) == maps.size(key))
     leading = "".join(letter for letter in maps.letters if letter not in (query, key))
+    value_letters = leading + key + features
+    row_letters = leading + query
+    is_softmax_last = not weights.is_transposed and weights.axis == weights.values.ndim - 1
+    is_applied_transposed = is_softmax_last and maps.letters[-2:] == key + query and maps.size(key) == maps.size(query)
+    if is_applied_transposed:
+        query, key = key, query
     order = leading + query + key
     shape = [maps.size(letter) for letter in order]
 
@@ -93,7 +103,7 @@ def site_of_product(product: Product, weights_are_left: bool, weights: Weights, 
 
     def compute() -> Arrays:
         arrays = Arrays(maps.arranged(order))
-        arrays.v = values.arranged(leading + key + features).expand(*shape[:-2], -1, -1)
+        arrays.v = values.arranged(value_letters).expand(*shape[:-2], -1, -1)
         if softmax_letters is not None:
             arrays.scores = Factor(weights.values.reshape(maps.tensor.shape), maps.letters).arranged(order)
         if q_and_k is not None:
@@ -118,9 +128,10 @@ def site_of_product(product: Product, weights_are_left: bool, weights: Weights, 
         mask_line=scores.mask_line,
         dtype=maps.tensor.dtype,
         compute=compute,
-        spread_rows=lambda rows: Factor(rows, leading + query).arranged(result_letters),
+        spread_rows=lambda rows: Factor(rows, row_letters).arranged(result_letters),
         step=step,
         has_sink=softmax_length > maps.size(key),
+        is_applied_transposed=is_applied_transposed,
     )
 
 

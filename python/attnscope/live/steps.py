@@ -53,6 +53,7 @@ class Scope:
     start: int
     """The index of its first step."""
     output: Step | None = None
+    module: torch.nn.Module | None = None
 
     def and_outer(self) -> Iterator[Scope]:
         scope: Scope | None = self

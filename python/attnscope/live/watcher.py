@@ -86,6 +86,13 @@ class Watcher(TorchFunctionMode):
         self.scopes: list[Scope] = []
         self.scope: Scope | None = None
         self.dropout: Dropout | None = None
+        self.read_parameters: set[int] = set()
+        self.singled_out: set[tuple[int, int]] = set()
+        """The ids that the user's code looks for, each after the bits of the arguments that it looks in."""
+        self.unmixed: dict[tuple[Step, Step], Line | None] = {}
+        """The softmaxes of q·k that have mixed no values yet, by their Q and K."""
+        self.odd_einsum: str | None = None
+        """An equation that took weights, and is no matrix product."""
         self.outermost: types.FrameType | None = None
         self._known = WeakIdKeyDictionary()
         self._counts: Counter[str] = Counter()
@@ -124,6 +131,9 @@ class Watcher(TorchFunctionMode):
 
         tensors = list(tensors_in([args, kwargs]))
         operation = Operation(name, args, kwargs, tensors, [self.known(tensor) for tensor in tensors], self.line())
+        self.read_parameters.update(id(tensor) for tensor in tensors if isinstance(tensor, nn.Parameter))
+        if (value := id_singled_out(operation)) is not None:
+            self.singled_out.add((operation.operands[0].step.inputs, value))
         if name in DROPOUTS and self._drops(operation.argument(1, "p", 0.5), is_training(operation)):
             return tensors[0]
         if any(tensor.is_nested or tensor.is_sparse for tensor in tensors):
@@ -207,6 +217,8 @@ class Watcher(TorchFunctionMode):
         is_new = weights.softmaxes > 0 and len(roles) == 1 and not (is_whole and weights.step in self._used_softmaxes)
         site = site_of_product(product, weights_are_left, weights, step) if is_new else None
         self._used_softmaxes.add(weights.step)
+        if site is not None:
+            self.unmixed.pop((weights.scores.left.step, weights.scores.right.step), None)
         return self._finish_site(site, result, step)
 
     def _fused(self, function: Any, operation: Operation) -> Any:
@@ -248,16 +260,43 @@ class Watcher(TorchFunctionMode):
             is_written_in_place = bool(operation.tensors) and result is operation.tensors[0] and len(step.parents) > 1
             if is_written_in_place and result._base is not None:
                 self._write_through(operation, result._base, step)
+        if results:
+            self._note_weights(operation, self.known(results[0]))
         if operation.name in STATISTICS and results:
             key = self._key("statistic")
             self.observer.on_statistic(key, operation.tensors[0], self.known(results[0]).step, results[0])
         return returned
+
+    def _note_weights(self, operation: Operation, known: Known) -> None:
+        if not isinstance(known.role, Weights):
+            return
+        scores = known.role.scores
+        is_of_projections = scores.left.projection and scores.right.projection and len(scores.shape) > 2
+        if operation.name == "softmax" and is_of_projections:
+            self.unmixed[scores.left.step, scores.right.step] = operation.line
+        elif operation.name == "einsum" and len(operation.tensors) == 2 and isinstance(operation.args[0], str):
+            self.odd_einsum = operation.args[0]
 
     def _write_through(self, operation: Operation, base: Tensor, written: Step) -> None:
         """What is written into a view reaches the tensor that it views."""
         before = self.known(base)
         step = self._step(Operation("setitem", (), {}, [base], [before, Known(written)], operation.line), base)
         self._known[base] = Known(step, before.role)
+
+
+def id_singled_out(operation: Operation) -> int | None:
+    """The id that an operation of the user's treats apart: `ids != 0`, `ids > 0`, `ids.bool()` or a `padding_idx`."""
+    if operation.name not in ("eq", "ne", "not_equal", "gt", "bool", "embedding") or not operation.tensors:
+        return None
+    is_library = operation.line is not None and operation.line.is_library
+    if is_library or operation.tensors[0].dtype not in (torch.int32, torch.int64):
+        return None
+    if operation.name == "bool":
+        return 0
+    value = operation.argument(2, "padding_idx") if operation.name == "embedding" else operation.argument(1, "other")
+    if isinstance(value, Tensor) and value.numel() == 1:
+        value = value.item()
+    return value if isinstance(value, int) else None
 
 
 def with_read_operands(operation: Operation) -> Operation:

@@ -10,8 +10,6 @@ use crate::trace::measured::{MapAxis, MeasuredLayer, Reach};
 
 /// The linear maps from the heads through a feed-forward network: the output projection, and that network's two.
 const THROUGH_FEED_FORWARD: usize = 3;
-/// A scale within this factor of 1/√d_k is a matter of taste, unless it is a known mistake.
-const HARMLESS_FACTOR: f32 = 1.5;
 /// Wide enough for a constant that was rounded to 16 bits.
 const SAME_SCALE: f32 = 0.01;
 
@@ -19,8 +17,19 @@ type LayerRule = fn(&Part, usize) -> Option<Observation>;
 
 /// The first layer that breaks each rule.
 pub fn find(part: &Part) -> Vec<Observation> {
-    let rules: [LayerRule; 10] =
-        [all_hidden, softmax_axis, softmax_count, score_scale, split, merge, residual, no_norm, norm_axis, chain];
+    let rules: [LayerRule; 11] = [
+        all_hidden,
+        softmax_axis,
+        transposed,
+        softmax_count,
+        score_scale,
+        split,
+        merge,
+        residual,
+        no_norm,
+        norm_axis,
+        chain,
+    ];
     let mut found = Vec::new();
     for rule in rules {
         let in_layers = (0..part.layers.len()).filter_map(|layer| rule(part, layer));
@@ -58,6 +67,17 @@ fn softmax_axis(part: &Part, layer: usize) -> Option<Observation> {
     }
 }
 
+fn transposed(part: &Part, layer: usize) -> Option<Observation> {
+    part.layers[layer].is_applied_transposed.then(|| seen(Rule::TransposedWeights, layer, Outcome::WeightsTransposed))
+}
+
+/// The first layer that has weights which it never uses.
+pub fn unused_modules(part: &Part) -> Option<Observation> {
+    let layer = part.layers.iter().position(|layer| !layer.unused_modules.is_empty())?;
+    let names = part.layers[layer].unused_modules.clone();
+    Some(seen(Rule::UnusedWeights, layer, Outcome::ModulesUnused { names }))
+}
+
 fn softmax_count(part: &Part, layer: usize) -> Option<Observation> {
     let count = part.layers[layer].softmaxes;
     (count > 1).then(|| seen(Rule::Flattened, layer, Outcome::Softmaxes { count }).blaming(Cause::SoftmaxTwice))
@@ -86,14 +106,17 @@ fn score_scale(part: &Part, layer: usize) -> Option<Observation> {
     // No design leaves the scale out of some layers only.
     let is_odd_one_out = is_near(1.0) && part.layers.iter().any(|other| has_usual_scale(other) == Some(true));
     let is_like_t5 = has_learned_bias && is_near(1.0);
-    let is_close = (1.0 / HARMLESS_FACTOR..HARMLESS_FACTOR).contains(&(slope / expected));
     let may_be_meant = (measured.is_library || is_like_t5) && !is_odd_one_out;
-    if may_be_meant || measured.has_other_scale || (is_close && suspects.cause.is_none()) {
+    if may_be_meant || measured.has_other_scale {
         let outcome = Outcome::ScaleByDesign { scale: slope, expected, has_learned_bias: is_like_t5 };
         return Some(seen(Rule::Design, layer, outcome));
     }
     let evidence = Evidence::ScoreSlope { slope, expected, head_width };
-    Some(Observation::new(Rule::ScoreScale, layer, evidence).blaming(suspects))
+    let mut observation = Observation::new(Rule::ScoreScale, layer, evidence);
+    if suspects.cause.is_none() {
+        observation.evidence.push(Evidence::Experiment(Outcome::ScaleOff { factor: slope / expected }));
+    }
+    Some(observation.blaming(suspects))
 }
 
 /// A reshape moves a token's values and makes no more of them. A convolution over the tokens does make more.

@@ -26,10 +26,12 @@ pub enum Outcome {
     PaddingScoresShifted { shift: f32 },
 
     SoftmaxRanOver(MapAxis),
+    WeightsTransposed,
     EveryScoreMasked,
     SoftmaxHasSink,
     Softmaxes { count: usize },
     ScaleByDesign { scale: f32, expected: f32, has_learned_bias: bool },
+    ScaleOff { factor: f32 },
     TokenScattered { positions: usize, only_in_keys: bool },
     HeadsScattered { positions: usize },
     InputLost,
@@ -37,6 +39,7 @@ pub enum Outcome {
     NoNorm,
     NormSpreads { tokens: f32 },
     EarlierLayerIgnored,
+    ModulesUnused { names: Vec<String> },
 }
 
 /// One kind of attention in a capture.
@@ -68,6 +71,7 @@ pub fn add(trace: &Trace, whole: &Trace, found: &mut Vec<Observation>) {
     // Nearly every fault lets a change through somewhere, so a leak is news only where nothing else is wrong.
     if !found.iter().any(is_fault) {
         found.extend(model::leaks(&part));
+        found.extend(layers::unused_modules(&part));
     }
 }
 
@@ -107,6 +111,7 @@ fn line_of<'a>(observation: &Observation, layer: &'a MeasuredLayer) -> Option<&'
         matches!(observation.evidence.first(), Some(Evidence::Experiment(Outcome::FeedForwardNotBypassed)));
     let line = match (observation.suspects.cause, observation.rule) {
         (Some(Cause::NoScale), _) | (_, Rule::ScoreScale) => &lines.scale,
+        (_, Rule::TransposedWeights) => &lines.mix,
         (Some(Cause::NoTranspose), _) => &lines.split,
         (Some(Cause::KeyReshaped), _) => &lines.key_split,
         (Some(Cause::MergeNoTranspose), _) => &lines.merge,

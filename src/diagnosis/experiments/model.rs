@@ -65,8 +65,14 @@ fn swapped_axes(measured: &Measured, axes: InputAxes) -> Option<Observation> {
     let looks_like_batch = first <= FEW_ITEMS && second >= 2 * first;
     // Then the positions were added along the second axis, as they are to an input of [batch, tokens].
     let has_positions_on_second = first < second && equal_items_differ(measured);
-    if is_declared || looks_like_batch || has_positions_on_second {
+    if is_declared {
         Some(seen(Rule::SwappedAxes, 0, outcome).blaming(Cause::BatchFirst))
+    } else if has_positions_on_second {
+        let mut observation = seen(Rule::AxesInDoubt, 0, outcome);
+        observation.evidence.push(Evidence::Experiment(Outcome::EqualItemsDiffer));
+        Some(observation.blaming(Suspects::any_of(&[Cause::BatchFirst, Cause::PositionsOverBatch])))
+    } else if looks_like_batch {
+        Some(seen(Rule::AxesInDoubt, 0, outcome))
     } else {
         Some(of_model(Rule::Design, outcome))
     }

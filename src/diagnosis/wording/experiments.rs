@@ -2,7 +2,7 @@
 
 use super::{layer_name, list};
 use crate::diagnosis::experiments::Outcome;
-use crate::diagnosis::{Finding, Rule, Unchecked};
+use crate::diagnosis::{Finding, Level, Rule, Unchecked};
 use crate::trace::Trace;
 use crate::trace::measured::{Experiment, MapAxis, Measured, Obstacle, Skipped};
 
@@ -20,8 +20,9 @@ pub fn sentence(outcome: &Outcome, place: &str) -> String {
             format!("The input has {first} items of {second} tokens, and {place} attends across the {first} items.")
         }
         Outcome::TokensOnFirstAxis { first, second, is_declared: false } => format!(
-            "The input's shape starts [{first}, {second}], and attention runs along its first axis. That is right only if \
-             the input is [tokens, batch]; pass lengths to say how many items it has."
+            "The input's shape starts [{first}, {second}], and attention runs along its first axis. That is right if \
+             it is {first} tokens of {second} items, and wrong if it is {first} items of {second} tokens. Pass lengths to \
+             say which."
         ),
         Outcome::OtherItemsChanged { change, only_in_output } => {
             format!("A change to item 0 moved other items by {} in {}.", percent(change), where_seen(only_in_output))
@@ -44,6 +45,14 @@ pub fn sentence(outcome: &Outcome, place: &str) -> String {
         }
 
         Outcome::SoftmaxRanOver(axis) => format!("In {place}, the softmax runs over the {}.", axis_name(axis)),
+        Outcome::WeightsTransposed => format!(
+            "In {place}, the softmax makes each row sum to 1, but the weights are applied transposed: each token mixes \
+             the values by its column. The maps here are those that the softmax gave."
+        ),
+        Outcome::ScaleOff { factor } => format!("So they are {factor:.2} times the usual size."),
+        Outcome::ModulesUnused { ref names } => {
+            format!("In {place}, this run never used the weights of {}.", short_list(names.clone()))
+        }
         Outcome::EveryScoreMasked => format!("In {place}, the mask hides every key from every query."),
         Outcome::SoftmaxHasSink => "The softmax has one more key than the maps.".to_owned(),
         Outcome::Softmaxes { count } => format!("In {place}, the scores pass through {count} softmaxes."),
@@ -103,14 +112,24 @@ pub fn advice(outcome: &Outcome) -> Option<&'static str> {
             "A float mask is added to the scores, so it must hold 0 and −∞. Pass a bool mask, or use masked_fill."
         }
         Outcome::SoftmaxHasSink => "That is a learned sink, as in gpt-oss. It takes the rest of each row's weight.",
+        Outcome::WeightsTransposed => {
+            "Write weights @ v, with no transpose. In einsum, sum over the axis of the softmax: \"bhqk,bhkd->bhqd\"."
+        }
+        Outcome::ScaleOff { .. } => {
+            "Divide the scores by √d_k, where d_k is the width of one head, unless this temperature is meant."
+        }
+        Outcome::ModulesUnused { .. } => {
+            "Look for a call that is missing, or for another module that is called twice in its place. \
+             It is no fault if they serve other inputs."
+        }
         Outcome::SoftmaxRanOver(_) => "Take it over the keys, with dim=-1.",
         Outcome::ScaleByDesign { has_learned_bias: true, .. } => {
             "T5 is built that way: like this model it adds a learned bias to the scores, and it starts with smaller \
              weights in place of the scale. If yours does not, divide the scores by √d_k."
         }
         Outcome::ScaleByDesign { .. } => {
-            "This looks meant: the code is a library's, a norm or a learned factor sets the size too, or the \
-             difference is small. If it is not meant, divide the scores by √d_k."
+            "This looks meant: the code is a library's, or a norm or a learned factor sets the size too. \
+             If it is not meant, divide the scores by √d_k."
         }
         _ => return None,
     })
@@ -156,7 +175,25 @@ pub fn notes(measured: &Measured) -> Vec<Finding> {
              attn_implementation=\"eager\" or \"sdpa\".",
         ));
     }
+    if !measured.unmixed.is_empty() {
+        let places = measured.unmixed.iter().map(|line| format!("{}:{}", line.file, line.line)).collect();
+        notes.push(Finding::new(
+            Rule::FileRead,
+            format!("A softmax of q·k at {} was not seen to mix values, and was not checked.", short_list(places)),
+            "If it is attention, check the product with the values: it must sum over the keys of both.",
+        ));
+    }
     notes
+}
+
+/// A verdict without errors must not be taken to clear a mask that nothing put to the test.
+pub fn untested_masks(measured: &Measured, findings: &[Finding], checked: &[Rule]) -> &'static str {
+    let is_tested = checked.contains(&Rule::InvertedMask) || measured.ran.contains(&Experiment::Padding);
+    if is_tested || Level::of(findings) == Level::Error {
+        return "";
+    }
+    " Padding masks were not tested, because no key within reach is known to be padding. \
+     To test them, give a padded batch and pass lengths=."
 }
 
 /// Moves the rules that experiments put to the test to `checked`, and says why the other experiments could not run.
