@@ -151,7 +151,7 @@ def test_mistakes_with_the_layers_of_pytorch() -> None:
     ids, mask = batch()
     vectors = torch.randn(3, 11, WIDTH)
     encoder = torch_encoder()
-    assert [one.rule for one in attnscope.check(torch_encoder(False), (vectors,)).faults] == ["axes-in-doubt"]
+    assert causes(attnscope.check(torch_encoder(False), (vectors,))) == [("batch-first", 0)]
     assert causes(attnscope.check(torch_encoder(False), (torch.randn(8, 11, WIDTH),), lengths=[11] * 8)) == [
         ("batch-first", 0)
     ]

@@ -8,6 +8,8 @@ use crate::trace::measured::{InputAxes, Leak, Measured};
 
 /// Few people try a model on so few tokens, and many on so few items.
 const FEW_ITEMS: usize = 4;
+/// Nobody tries a model on sequences shorter than this.
+const FEWEST_TOKENS: usize = 4;
 /// With no positions, equal tokens differ by rounding alone: under a millionth of what unequal ones do.
 const NO_SPREAD: f32 = 1e-4;
 
@@ -65,14 +67,14 @@ fn swapped_axes(measured: &Measured, axes: InputAxes) -> Option<Observation> {
     let looks_like_batch = first <= FEW_ITEMS && second >= 2 * first;
     // Then the positions were added along the second axis, as they are to an input of [batch, tokens].
     let has_positions_on_second = first < second && equal_items_differ(measured);
-    if is_declared {
+    if is_declared || (looks_like_batch && first < FEWEST_TOKENS) {
         Some(seen(Rule::SwappedAxes, 0, outcome).blaming(Cause::BatchFirst))
     } else if has_positions_on_second {
         let mut observation = seen(Rule::AxesInDoubt, 0, outcome);
         observation.evidence.push(Evidence::Experiment(Outcome::EqualItemsDiffer));
         Some(observation.blaming(Suspects::any_of(&[Cause::BatchFirst, Cause::PositionsOverBatch])))
     } else if looks_like_batch {
-        Some(seen(Rule::AxesInDoubt, 0, outcome))
+        Some(seen(Rule::AxesInDoubt, 0, outcome).blaming(Suspects::any_of(&[Cause::BatchFirst])))
     } else {
         Some(of_model(Rule::Design, outcome))
     }
