@@ -103,7 +103,7 @@ fn ranged(skip: bool, late: u64, short: u64) -> Result<Checkpoint> {
             loader.push(chunk)?;
         }
         let Some(range) = loader.needed_range() else { return Ok(()) };
-        assert!(range.end < bytes.len() as u64, "the task head is not needed");
+        assert!(range.end < bytes.len() as u64, "a head for question answering is not needed");
         let sent = bytes.len() - chunks.map(<[u8]>::len).sum::<usize>();
         let start = if skip { range.start + late } else { sent as u64 };
         if skip {
@@ -111,12 +111,12 @@ fn ranged(skip: bool, late: u64, short: u64) -> Result<Checkpoint> {
         }
         loader.push(&bytes[start as usize..(range.end - short) as usize])
     };
-    download("families/bert", send).map(|(checkpoint, _)| checkpoint)
+    download("families/distilbert_bf16", send).map(|(checkpoint, _)| checkpoint)
 }
 
 #[test]
 fn a_range_is_enough_only_when_it_was_announced_and_is_whole() {
-    assert_same_as_whole("families/bert", &ranged(true, 0, 0).unwrap());
+    assert_same_as_whole("families/distilbert_bf16", &ranged(true, 0, 0).unwrap());
     for (skip, late, short) in [(false, 0, 0), (true, 0, 1), (true, 400, 0)] {
         assert!(ranged(skip, late, short).is_err_and(|error| error.to_string().contains("cut off")));
     }
