@@ -41,6 +41,8 @@ pub struct Runs {
     refusal: Option<Refusal>,
     /// Why the engine refused a tab's last run. It stays until another has an answer.
     failure: Option<(Tab, Refusal)>,
+    /// Whether files have just been dropped, so that their check may choose the maps to open on.
+    pub awaits_first_check: bool,
     /// The sample picture or sound, if it could not be fetched.
     pub missing_sample: Option<Key>,
     /// A pin of a model in training, whose weights are being saved.
@@ -244,8 +246,7 @@ impl State {
             (ModelName::Trained { .. }, Some(record)) => ModelName::Trained { steps: record.steps },
             (name, _) => name.clone(),
         };
-        // A new answer opens on the maps that show it.
-        let is_new_answer = self.shown().is_none_or(|before| before.overview.checked != overview.checked);
+        let is_new_answer = overview.checked.is_some() && std::mem::take(&mut self.runs.awaits_first_check);
         let first_difference = overview.checked.as_ref().and_then(|checked| checked.first_difference);
         if let Some((layer, head, item)) = first_difference.filter(|_| is_new_answer) {
             let selection = &mut self.tabs.work_of_mut(plan.tab).selection;

@@ -26,7 +26,10 @@ impl State {
         match action {
             Action::Start { saved, fragment, reloaded } => self.start(saved, &fragment, reloaded),
             Action::FollowLink(fragment) => self.follow_link(&fragment),
-            Action::SwitchTab(tab) => self.tabs.chosen = tab,
+            Action::SwitchTab(tab) => {
+                self.tabs.chosen = tab;
+                self.runs.awaits_first_check = false;
+            }
 
             Action::SetDesign(design) => self.tabs.build.set_design(design),
             Action::SetWidth(d_model) => self.tabs.build.set_width(d_model),

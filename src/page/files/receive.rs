@@ -102,6 +102,7 @@ impl State {
         self.end_tour();
         self.tabs.chosen = Tab::Files;
         self.dismiss(Place::Files);
+        self.runs.awaits_first_check = true;
         self.assets.incoming_files.push(IncomingFiles { key, sample_mask, overtaken: Vec::new() });
     }
 
