@@ -91,6 +91,9 @@ impl Walk {
         log(format_args!("navigation {choice}: {link} {:?}", self.browser.history));
         if choice > 0 {
             self.forget_last_choices();
+        } else if self.browser.disk.is_full {
+            // A model that the cache could not take goes with the engine, and is offered again.
+            self.chosen_model = None;
         }
         match choice {
             0 => self.browser.crash_engine(),
