@@ -175,7 +175,7 @@ test("a bad call is an error with a code, and the next call works", async () => 
       () => model.run({ text: "a", padTo: 1e9 }),
     ],
     "bad-file": [{}, null, { "a.pt": 5 }, { "a.safetensors": new Uint8Array(0) }].flatMap((files) => [() => Model.load(files), () => importAttention(files)]),
-    unsupported: [() => Model.load({ "config.json": '{"model_type": "t5"}', "model.safetensors": new Uint8Array(9) })],
+    unsupported: [() => Model.load({ "config.json": '{"model_type": "deberta"}', "model.safetensors": new Uint8Array(9) })],
     "missing-option": [() => Model.load(files("encoders", "post_relu.safetensors"))],
   };
   for (const [code, attempts] of Object.entries(calls)) {
