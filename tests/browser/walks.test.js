@@ -2,10 +2,10 @@
 // `WALK=17 node --test tests/browser/walks.test.js` repeats one walk.
 import assert from "node:assert/strict";
 import { eventually, pageTests, parts, says } from "./support/page.js";
-import { fixture } from "./support/servers.js";
+import { FULL, fixture } from "./support/servers.js";
 
 const test = pageTests();
-const WALKS = 24;
+const WALKS = FULL ? 24 : 10;
 const STEPS = 16;
 const DROPS = [
   ["attention/nan_row.npy"],

@@ -10,7 +10,7 @@ import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
 import { launchChromium } from "../../tools/browsers.js";
 import { parts, says } from "../browser/support/page.js";
-import { ROOT, serveHub, serveSite } from "../browser/support/servers.js";
+import { FULL, ROOT, serveHub, serveSite } from "../browser/support/servers.js";
 
 const project = mkdtempSync(join(tmpdir(), "attnscope-"));
 const tool = (name) => join(ROOT, "node_modules/.bin", name);
@@ -106,7 +106,7 @@ test("npx attnscope serves the page, with threads", () =>
     await says(page.locator("aside footer"), /relaxed SIMD/i);
   }));
 
-test("the crate packages, and runs its example as a git dependency with no browser crates", async () => {
+test("the crate packages, and runs its example as a git dependency with no browser crates", { skip: !FULL }, async () => {
   // A folder of its own keeps this build from taking the place of the checkout's.
   // With one quick profile, the package's check and the dependent share their dependencies.
   const folder = join(process.env.CARGO_TARGET_DIR ?? join(ROOT, "target"), "dependent");
