@@ -52,6 +52,12 @@ impl Matrix {
         &self.data[rows.start * self.cols..rows.end * self.cols]
     }
 
+    /// [outer · inner, cols] as [inner · outer, cols].
+    pub fn swap_row_axes(&self, outer: usize) -> Self {
+        let inner = self.rows / outer;
+        Self::from_fn(self.rows, self.cols, |row, col| self.row(row % outer * inner + row / outer)[col])
+    }
+
     pub fn view(&self) -> View<'_> {
         View::new(&self.data, self.rows, self.cols)
     }

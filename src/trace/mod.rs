@@ -161,6 +161,12 @@ impl Trace {
         self.others.iter().find(|other| other.kind == kind)
     }
 
+    /// For each item, whether each key of layer 0 is real.
+    pub(crate) fn real_keys(&self) -> Vec<Vec<bool>> {
+        let of_item = |item| self.site(0).keys_of(item).iter().map(Token::is_real).collect();
+        (0..self.items()).map(of_item).collect()
+    }
+
     /// Whether every layer has the shape of layer 0.
     pub(crate) fn has_one_shape(&self) -> bool {
         self.sites.iter().all(|site| site.shape == self.sites[0].shape)

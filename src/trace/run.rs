@@ -9,7 +9,6 @@ use crate::config::{Attention, Bug};
 use crate::error::Result;
 use crate::input::Prepared;
 use crate::input::token::{Kind, Token};
-use crate::kernel::Matrix;
 use crate::limits;
 use crate::model::{Batch, Encoder, Media};
 use crate::nn::{Sequences, Wiring};
@@ -90,11 +89,7 @@ pub fn swap_axes(encoder: &Encoder, batch: &Batch) -> Result<Batch> {
 
     let wiring = Wiring::new(&encoder.config);
     let embeddings = encoder.parts.stems.forward(batch, &encoder.pass(&wiring, given));
-    let swapped = Matrix::from_fn(embeddings.rows, embeddings.cols, |row, col| {
-        let position = row / given.items();
-        let item = row % given.items();
-        embeddings.row(item * given.tokens + position)[col]
-    });
+    let swapped = embeddings.swap_row_axes(given.items());
     Ok(Batch { sequences, ids: Vec::new(), types: Vec::new(), media: Some(Media::Vectors(swapped)) })
 }
 

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::events::Checked;
-use super::files::{Weights, real_keys};
+use super::files::Weights;
 use super::requests::{Case, InputSpec, Subject};
 use super::run::Traced;
 use super::store::{Store, missing};
@@ -33,7 +33,7 @@ pub struct Checking {
 impl Checking {
     pub fn start(case: &Case, store: &Store) -> Result<Self> {
         let attention = store.imported(case.attention, &case.import)?;
-        ensure!(lengths_of(&real_keys(&attention)).is_some(), Unsupported, "{PADS_ON_THE_LEFT}");
+        ensure!(lengths_of(&attention.real_keys()).is_some(), Unsupported, "{PADS_ON_THE_LEFT}");
         let weights = match store.files(case.weights)?.weights.as_ref().ok_or_else(|| missing("those weights"))? {
             Weights::Whole(model) => CaseWeights::Loaded(model.clone()),
             Weights::Bare(files) => CaseWeights::Files(files.clone()),

@@ -4,7 +4,6 @@ use std::rc::Rc;
 
 use super::check::{Fit, PADS_ON_THE_LEFT};
 use super::events::{Checked, Drawn, Failure, QueryNumbers};
-use super::files::real_keys;
 use super::requests::{Drawing, Subject, Target};
 use super::run::Traced;
 use crate::diagnosis::Comparison;
@@ -159,7 +158,7 @@ impl Current {
 }
 
 fn compare(ours: &Traced, other: &Traced) -> std::result::Result<Comparison, String> {
-    if ours.model.is_some() && lengths_of(&real_keys(&other.trace)).is_none() {
+    if ours.model.is_some() && lengths_of(&other.trace.real_keys()).is_none() {
         return Err(PADS_ON_THE_LEFT.into());
     }
     ours.trace.compare(&other.trace).map_err(|error| error.to_string())

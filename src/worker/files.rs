@@ -10,7 +10,6 @@ use crate::error::{Error, Result, ensure};
 use crate::formats::File;
 use crate::import::{ImportOptions, Imported, Role, SavedInput};
 use crate::limits::counted;
-use crate::trace::Trace;
 
 pub enum Weights {
     /// The files said everything.
@@ -145,16 +144,10 @@ fn describe_attention(rest: &Dropped, imported: Imported) -> OpenedArray {
         name: names(&rest.attention),
         shape: layout.shape,
         axes: layout.axes,
-        masks: FileMasks { real_keys: real_keys(&trace), causal, declared_causal: rest.causal },
+        masks: FileMasks { real_keys: trace.real_keys(), causal, declared_causal: rest.causal },
         maps: trace.shape,
         are_ids: false,
     }
-}
-
-/// For each item, whether each key of layer 0 is real.
-pub fn real_keys(trace: &Trace) -> Vec<Vec<bool>> {
-    let of_item = |item| trace.site(0).keys_of(item).iter().map(|token| token.is_real()).collect();
-    (0..trace.items()).map(of_item).collect()
 }
 
 /// What to call some files: by the folder that has them all, or else by the first.

@@ -1,7 +1,7 @@
 //! The settings that a user's files allow, and how each is made.
 
 use super::saved::{Grouping, Saved};
-use super::setting::{self, Axes, Halves, Plan, Setting, swap_rows};
+use super::setting::{self, Axes, Halves, Plan, Setting};
 use super::variants::{Entrance, Freedom, Variant};
 use crate::checkpoint::{Checkpoint, OwnWeights, Reading, StandIns};
 use crate::config::{Options, Positions};
@@ -231,7 +231,7 @@ impl<'a> Planner<'a> {
     fn vectors(&self, axes: Axes) -> Option<Matrix> {
         let (values, [first, second, width]) = self.input.vectors.as_ref()?;
         let as_saved = Matrix::new(first * second, *width, values.clone());
-        Some(if axes == Axes::TokensFirst { swap_rows(&as_saved, *first) } else { as_saved })
+        Some(if axes == Axes::TokensFirst { as_saved.swap_row_axes(*first) } else { as_saved })
     }
 
     fn input_for(&self, plan: &Plan) -> Input {

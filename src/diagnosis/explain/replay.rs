@@ -5,7 +5,7 @@ use super::mistakes::Mistake;
 use super::pace::Pace;
 use super::rows::{LayerRows, is_followed};
 use super::saved::{Saved, Step};
-use super::setting::{Setting, swap_rows};
+use super::setting::Setting;
 use super::variants::Variant;
 use crate::config::{Norm, NormStyle};
 use crate::error::Result;
@@ -167,7 +167,7 @@ impl<'a> Replay<'a> {
             let batch = &setting.prepared.batch;
             let mut start = self.encoder.embed(batch, &self.encoder.pass(&self.wiring, &batch.sequences));
             if self.wiring.input.axes_swapped {
-                start.state = swap_rows(&start.state, batch.sequences.items());
+                start.state = start.state.swap_row_axes(batch.sequences.items());
                 start.embeddings = start.state.clone().into();
             }
             self.states.push(start);

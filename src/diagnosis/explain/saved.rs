@@ -126,10 +126,7 @@ impl Saved {
 }
 
 fn lengths_in(attention: &Trace) -> Result<Option<Vec<usize>>> {
-    let site = attention.site(0);
-    let of_item = |item| site.keys_of(item).iter().map(|token| token.is_real()).collect();
-    let real_keys: Vec<Vec<bool>> = (0..attention.items()).map(of_item).collect();
-    let lengths = padding_at_the_end(&real_keys)?;
+    let lengths = padding_at_the_end(&attention.real_keys())?;
     Ok(lengths.iter().any(|&length| length < attention.keys()).then_some(lengths))
 }
 

@@ -93,12 +93,6 @@ impl Setting {
     }
 }
 
-/// [outer · inner, width] as [inner · outer, width].
-pub fn swap_rows(matrix: &Matrix, outer: usize) -> Matrix {
-    let inner = matrix.rows / outer;
-    Matrix::from_fn(matrix.rows, matrix.cols, |row, col| matrix.row(row % outer * inner + row / outer)[col])
-}
-
 /// Each way to lay the saved output out as [items · tokens, width].
 pub fn outputs(saved: &Saved, sequences: &Sequences, width: usize) -> Vec<Matrix> {
     let Some(output) = &saved.output else { return Vec::new() };
@@ -109,7 +103,7 @@ pub fn outputs(saved: &Saved, sequences: &Sequences, width: usize) -> Vec<Matrix
         outputs.push(as_saved());
     }
     if output.shape == [tokens, items, width] {
-        outputs.push(swap_rows(&as_saved(), tokens));
+        outputs.push(as_saved().swap_row_axes(tokens));
     }
     outputs
 }
