@@ -38,9 +38,8 @@ for (const bug of /** @type {const} */ (["no-residual", "no-positions"])) {
 const page = await browser.newPage({ viewport: { width: 1440, height: 950 } });
 const ui = parts(page);
 await page.goto(`${site.url}#v=1&panel=training`);
-await ui.unfold("Experiments");
 for (const [rule, experiment, chart] of EXPERIMENTS) {
-  await ui.button(experiment).click();
+  await ui.choose(/^Experiment/, experiment);
   await says(ui.findings, new RegExp(rule));
   await eventually(() => ui.button("Pause").waitFor({ state: "detached" }));
   await page.locator(".chart", { hasText: chart }).screenshot({ path: `${folder}/${rule}.png` });
@@ -55,9 +54,9 @@ await ui.button("Show me").click();
 await says(ui.title, /^Layer 1/);
 await page.evaluate(() => scrollTo(0, 0));
 await page.screenshot({ path: `${folder}/my-files.png` });
-await page.setViewportSize({ width: 1440, height: 950 });
+await page.setViewportSize({ width: 1440, height: 860 });
 await page.goto("about:blank");
-await page.goto(`${site.url}#v=1&tab=pretrained&model=${MINILM}&endpoint=${hub.origin}&layer=1&head=4&query=10&key=13`);
+await page.goto(`${site.url}#v=4&tab=pretrained&model=${MINILM}&endpoint=${hub.origin}&bug=mask-forgotten&layer=0&head=0&query=10&key=17`);
 await ui.button(/^Download 91 MB/).click();
 await says(ui.verdict, /of 72 heads/);
 await page.waitForTimeout(1000);

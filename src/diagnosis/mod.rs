@@ -24,7 +24,7 @@ pub use compare::Comparison;
 pub use finding::{CodeFix, Finding, Level, Rule, Severity, Unchecked};
 pub use stats::{HeadStats, Label, LayerStats};
 pub use verdict::Verdict;
-pub use wording::plain;
+pub use wording::{advice_under_title, plain};
 
 use crate::trace::Trace;
 use evidence::{Evidence, Observation};
@@ -58,6 +58,11 @@ pub struct Report {
 impl Trace {
     /// Measures every row, and says what is wrong with the model.
     pub fn report(&self) -> Report {
+        self.report_and_untitled_verdict().0
+    }
+
+    /// The second is the verdict for a page, whose headline names the fault already.
+    pub(crate) fn report_and_untitled_verdict(&self) -> (Report, String) {
         let mut findings = Vec::new();
         let mut summary = Summary::default();
         let mut heads = Vec::new();
@@ -89,14 +94,17 @@ impl Trace {
                 None => checked.push(rule),
             }
         }
-        let mut verdict = wording::summary::sentences(&summary, &findings);
+        let mut verdict = wording::summary::sentences(&summary, &findings, true);
+        let mut untitled = wording::summary::sentences(&summary, &findings, false);
         if let Some(measured) = &self.measured {
             findings.extend(wording::experiments::notes(measured));
             wording::experiments::cover(self, measured, &mut checked, &mut unchecked);
-            verdict += wording::experiments::untested_masks(measured, &findings, &checked);
+            let on_masks = wording::experiments::untested_masks(measured, &findings, &checked);
+            verdict += on_masks;
+            untitled += on_masks;
         }
 
-        Report {
+        let report = Report {
             level: Level::of(&findings),
             verdict,
             findings,
@@ -104,7 +112,8 @@ impl Trace {
             layers: (0..self.layers()).map(|layer| self.layer_stats(layer)).collect(),
             checked,
             unchecked,
-        }
+        };
+        (report, untitled)
     }
 }
 

@@ -21,6 +21,16 @@ pub struct Verdict {
 impl Verdict {
     /// A comparison that could not be made holds the reason.
     pub fn of(report: &Report, comparison: Option<&Result<Comparison, String>>, training: &[Finding]) -> Self {
+        Self::without_repeating(report, &report.verdict, comparison, training)
+    }
+
+    /// `untitled` is the report's verdict without the title of its fault. It is used if the headline has that title.
+    pub fn without_repeating(
+        report: &Report,
+        untitled: &str,
+        comparison: Option<&Result<Comparison, String>>,
+        training: &[Finding],
+    ) -> Self {
         let compared = comparison.and_then(|result| result.as_ref().ok());
         let differences = compared.map_or(&[][..], |comparison| &comparison.findings);
         let all = differences.iter().chain(training).chain(&report.findings);
@@ -34,10 +44,12 @@ impl Verdict {
         let is_vague = worst.is_some_and(|finding| finding.rule == Rule::Mismatch && finding.cause.is_none());
         let says_more = |finding: &&Finding| finding.cause.is_some() || finding.severity == Severity::Error;
         let first = report.findings.first().filter(|finding| is_vague && says_more(finding)).or(worst);
+        let is_in_headline = first.map(Finding::title) == wording::summary::worst(&report.findings).map(Finding::title);
+        let on_attention = if is_in_headline { untitled } else { &report.verdict };
         Self {
             level,
             headline: wording::summary::headline(level, first),
-            detail: wording::summary::detail(report, comparison, training),
+            detail: wording::summary::detail(on_attention, comparison, training),
             first: first.cloned(),
         }
     }

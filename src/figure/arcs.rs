@@ -1,5 +1,6 @@
 //! Which pairs to draw as arcs.
 
+use super::palette::Scale;
 use super::{Figure, Line};
 use crate::config::choice;
 
@@ -18,6 +19,14 @@ choice! {
 const FAINTEST: f32 = 0.01;
 /// More than this is a grey fog, and slow to draw.
 const MOST_ARCS: usize = 1500;
+/// With more heads than this, all their arcs together are a fog.
+const FEW_HEADS: usize = 3;
+/// So each query then keeps only this many, unless it is drawn alone.
+pub const KEPT_IN_A_CROWD: usize = 3;
+
+pub fn is_crowd(figures: &[Figure]) -> bool {
+    figures.len() > FEW_HEADS
+}
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Arc {
@@ -38,8 +47,8 @@ pub struct Columns {
 }
 
 /// The weight that is drawn as a solid line.
-pub fn full_weight(figures: &[Figure]) -> f32 {
-    figures.iter().map(|figure| figure.most).fold(f32::MIN_POSITIVE, f32::max)
+pub fn full_weight(figures: &[Figure], scale: Scale) -> f32 {
+    figures.iter().map(|figure| figure.full_weight(scale)).fold(f32::MIN_POSITIVE, f32::max)
 }
 
 impl Figure {
@@ -74,20 +83,35 @@ impl Columns {
 
     /// The strongest arcs that start at some places of the left column.
     pub fn arcs(&self, figures: &[Figure], places: std::ops::Range<usize>) -> Vec<Arc> {
+        let is_thinned = is_crowd(figures) && places.len() > 1;
+        let mut arcs = Vec::new();
+        for from in places {
+            let mut own = self.arcs_from(figures, from);
+            if is_thinned {
+                keep_strongest(&mut own, KEPT_IN_A_CROWD);
+            }
+            arcs.append(&mut own);
+        }
+        keep_strongest(&mut arcs, MOST_ARCS);
+        arcs
+    }
+
+    fn arcs_from(&self, figures: &[Figure], from: usize) -> Vec<Arc> {
         let mut arcs = Vec::new();
         for (series, figure) in figures.iter().enumerate() {
             // A broad row over hundreds of keys has no weight as high as the usual floor.
             let floor = FAINTEST.min(figure.most / 4.0);
-            for from in places.clone() {
-                let row = figure.row(self.queries[from]);
-                let strong = self.keys.iter().enumerate().filter(|&(_, &key)| row[key] > floor);
-                arcs.extend(strong.map(|(to, &key)| Arc { series, from, to, weight: row[key] }));
-            }
-        }
-        if arcs.len() > MOST_ARCS {
-            arcs.select_nth_unstable_by(MOST_ARCS, |a, b| b.weight.total_cmp(&a.weight));
-            arcs.truncate(MOST_ARCS);
+            let row = figure.row(self.queries[from]);
+            let strong = self.keys.iter().enumerate().filter(|&(_, &key)| row[key] > floor);
+            arcs.extend(strong.map(|(to, &key)| Arc { series, from, to, weight: row[key] }));
         }
         arcs
+    }
+}
+
+fn keep_strongest(arcs: &mut Vec<Arc>, count: usize) {
+    if arcs.len() > count {
+        arcs.select_nth_unstable_by(count, |a, b| b.weight.total_cmp(&a.weight));
+        arcs.truncate(count);
     }
 }

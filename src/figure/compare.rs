@@ -1,6 +1,7 @@
 //! Two runs' figures side by side, and their difference.
 
 use super::{Figure, Line, MASKED, Role, extent};
+use crate::trace::Site;
 
 impl Figure {
     /// Turns two figures into a comparison: both on one scale, then the first minus the second if their cells line up.
@@ -29,12 +30,28 @@ impl Figure {
         }
     }
 
+    /// The same, from the tokens of one item at a site.
+    pub(crate) fn label_with(&mut self, site: &Site, item: usize) {
+        if item >= site.shape.items {
+            return;
+        }
+        for (lines, tokens) in [(&mut self.queries, site.queries_of(item)), (&mut self.keys, site.keys_of(item))] {
+            for line in lines {
+                if let Some(token) = tokens.get(line.index) {
+                    line.token.clone_from(token);
+                }
+            }
+        }
+    }
+
     /// So that equal colours are equal weights.
     fn share_scale(&mut self, other: &mut Self) {
         let most = self.most.max(other.most);
+        let auto_top = self.auto_top.max(other.auto_top);
         let signed = self.signed || other.signed;
         for figure in [self, other] {
             figure.most = most;
+            figure.auto_top = auto_top;
             figure.signed = signed;
             figure.role = Role::Compared;
         }
@@ -56,6 +73,7 @@ impl Figure {
 
     fn minus(&self, other: &Self) -> Self {
         let cells: Vec<f32> = self.cells.iter().zip(&other.cells).map(|(&a, &b)| subtract(a, b)).collect();
+        let most = extent(&cells);
         Self {
             title: "Difference".to_owned(),
             notes: self.notes.clone(),
@@ -63,7 +81,8 @@ impl Figure {
             keys: self.keys.clone(),
             role: Role::Difference,
             signed: true,
-            most: extent(&cells),
+            most,
+            auto_top: most,
             cells,
         }
     }

@@ -17,7 +17,7 @@ use crate::kernel::summarize;
 use crate::trace::Trace;
 pub use crate::trace::thumbnail::{MASKED, larger};
 use axis::Axis;
-pub use text::{label, own_text};
+pub use text::{label, own_text, stands_upright};
 
 choice! {
     /// What a figure's cells hold.
@@ -94,6 +94,8 @@ pub struct Figure {
     pub signed: bool,
     /// The largest finite size of a cell.
     pub most: f32,
+    /// Where the automatic colour scale ends.
+    pub auto_top: f32,
     /// Row by row, with [`MASKED`] where nothing may be. They travel to the page apart from the rest.
     #[serde(skip)]
     pub cells: Vec<f32>,
@@ -183,6 +185,7 @@ impl Trace {
             role: Role::Alone,
             signed: has_negative(&cells),
             most: extent(&cells),
+            auto_top: palette::auto_top(&cells),
             cells,
         })
     }

@@ -2,12 +2,14 @@
 
 use std::sync::LazyLock;
 
-use super::{Figure, MASKED, Role};
+use super::{Figure, MASKED, Role, extent};
 use crate::config::choice;
 
 choice! {
     /// What the ends of the palette stand for.
     Scale {
+        /// 0 to the map's largest weight, but never so stretched that a flat map shows a pattern. See [`auto_top`].
+        Auto = "auto",
         /// 0 to the map's largest weight.
         Head = "head",
         /// 0 to 1.
@@ -22,9 +24,49 @@ pub type Rgb = [u8; 3];
 /// Neither is in any palette, and both stand out from its dark end, which means zero.
 pub const MASKED_COLOUR: Rgb = [148, 152, 160];
 pub const NAN_COLOUR: Rgb = [255, 64, 96];
-/// For heads drawn together as arcs (Tableau 10).
+
+/// For heads drawn together as arcs: Tableau 10, and six more so that sixteen heads each have their own.
 pub fn series_colour(index: usize) -> Rgb {
-    colorous::TABLEAU10[index % colorous::TABLEAU10.len()].as_array()
+    const MORE: [Rgb; 6] = [[0, 190, 255], [214, 39, 200], [150, 205, 0], [110, 80, 255], [0, 140, 120], [175, 25, 60]];
+    let index = index % (colorous::TABLEAU10.len() + MORE.len());
+    match colorous::TABLEAU10.get(index) {
+        Some(colour) => colour.as_array(),
+        None => MORE[index - colorous::TABLEAU10.len()],
+    }
+}
+
+/// On the automatic scale, a weight gets the brightest colour only if it is this many times the mean.
+const TIMES_THE_MEAN: f32 = 8.0;
+
+/// The weight at the end of the automatic scale.
+///
+/// A flat map's weights are all near their mean, so they get nearly one colour. The mean falls as the input grows, so
+/// the small weights of a long input still show. Cells without weight do not count, or a mask would lower it.
+pub fn auto_top(cells: &[f32]) -> f32 {
+    let mut sum = 0.0_f64;
+    let mut count = 0_u32;
+    for &cell in cells {
+        if cell > 0.0 && cell < f32::INFINITY {
+            sum += f64::from(cell);
+            count += 1;
+        }
+    }
+    let mean = (sum / f64::from(count.max(1))) as f32;
+    (TIMES_THE_MEAN * mean).min(1.0).max(extent(cells))
+}
+
+impl Scale {
+    /// The weight that is drawn at full strength, in the views that have no choice but to stretch or not.
+    pub fn full_weight(self, cells: &[f32]) -> f32 {
+        if self == Self::Auto { auto_top(cells) } else { extent(cells) }
+    }
+}
+
+impl Figure {
+    /// The same for a figure, which has both numbers already.
+    pub fn full_weight(&self, scale: Scale) -> f32 {
+        if scale == Scale::Auto { self.auto_top } else { self.most }
+    }
 }
 
 const DECADES: f32 = 4.0;
@@ -36,6 +78,16 @@ fn table(gradient: colorous::Gradient) -> [Rgb; STEPS] {
 
 static SEQUENTIAL: LazyLock<[Rgb; STEPS]> = LazyLock::new(|| table(colorous::VIRIDIS));
 static DIVERGING: LazyLock<[Rgb; STEPS]> = LazyLock::new(|| table(colorous::RED_BLUE));
+static DIVERGING_ON_DARK: LazyLock<[Rgb; STEPS]> = LazyLock::new(|| std::array::from_fn(glowing));
+static HEAT: LazyLock<[Rgb; STEPS]> = LazyLock::new(|| table(colorous::YELLOW_ORANGE_RED));
+
+/// From bright red through a dark grey to bright blue.
+fn glowing(step: usize) -> Rgb {
+    const MIDDLE: [f32; 3] = [38.0, 42.0, 52.0];
+    let side = 2.0 * step as f32 / (STEPS - 1) as f32 - 1.0;
+    let end = if side < 0.0 { [255.0, 118.0, 100.0] } else { [100.0, 185.0, 255.0] };
+    std::array::from_fn(|channel| (MIDDLE[channel] + side.abs() * (end[channel] - MIDDLE[channel])) as u8)
+}
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Palette {
@@ -44,24 +96,39 @@ pub struct Palette {
     signed: bool,
     top: f32,
     role: Role,
+    /// Whether the automatic scale has put the top above every weight.
+    is_held_back: bool,
 }
 
 impl Palette {
-    /// For weights, the largest of which is `most`.
-    pub fn new(scale: Scale, most: f32) -> Self {
-        let top = if scale == Scale::Head && most > 0.0 { most } else { most.max(1.0) };
-        Self { colours: &SEQUENTIAL, log: scale == Scale::Log, signed: false, top, role: Role::Alone }
+    /// For weights up to `full`, which is what [`Scale::full_weight`] gives.
+    pub fn new(scale: Scale, full: f32) -> Self {
+        let follows_weights = matches!(scale, Scale::Auto | Scale::Head) && full > 0.0;
+        let top = if follows_weights { full } else { full.max(1.0) };
+        let log = scale == Scale::Log;
+        Self { colours: &SEQUENTIAL, log, signed: false, top, role: Role::Alone, is_held_back: false }
     }
 
     /// For values from −`most` (red) to `most` (blue).
     pub fn signed(most: f32) -> Self {
-        Self { colours: &DIVERGING, log: false, signed: true, top: most.max(1e-4), role: Role::Alone }
+        Self { colours: &DIVERGING, signed: true, ..Self::new(Scale::Head, most.max(1e-4)) }
     }
 
     /// For a figure. A difference is never stretched below the 1e-4 that counts as a mismatch.
     pub fn of(figure: &Figure, scale: Scale) -> Self {
-        let palette = if figure.signed { Self::signed(figure.most) } else { Self::new(scale, figure.most) };
-        Self { role: figure.role, ..palette }
+        let full = figure.full_weight(scale);
+        let palette = if figure.signed { Self::signed(figure.most) } else { Self::new(scale, full) };
+        Self { role: figure.role, is_held_back: full > figure.most, ..palette }
+    }
+
+    /// For weights that are laid over a picture: from pale yellow to red.
+    pub fn of_overlay(weights: &[f32], scale: Scale) -> Self {
+        Self { colours: &HEAT, ..Self::new(scale, scale.full_weight(weights)) }
+    }
+
+    /// On a dark page a signed palette's zero is dark too, so that what stands out is what is far from zero.
+    pub fn themed(self, is_dark: bool) -> Self {
+        if is_dark && self.signed { Self { colours: &DIVERGING_ON_DARK, ..self } } else { self }
     }
 
     /// Where a value stands between the palette's ends, from 0 to 1.
@@ -113,6 +180,7 @@ impl Palette {
             (_, true) => "Log scale",
             _ if self.top == 1.0 => "Linear scale, fixed from 0 to 1",
             _ if self.role == Role::Compared => "Linear scale, shared by both runs",
+            _ if self.is_held_back => "Linear scale, to 8 × the mean weight",
             _ => "Linear scale, stretched to this map's maximum",
         }
     }

@@ -8,6 +8,15 @@ pub fn label(token: &Token) -> String {
     format!("{dot}{}", token.text)
 }
 
+/// Whether a label above a column is written downwards with its characters upright, and not turned on its side.
+/// Chinese, Japanese and Korean are read that way, and a lone character has no need to turn.
+pub fn stands_upright(label: &str) -> bool {
+    let is_wide =
+        |char: char| matches!(char, '\u{2e80}'..='\u{d7ff}' | '\u{f900}'..='\u{faff}' | '\u{ff00}'..='\u{ff60}');
+    let is_mark = |char: char| matches!(char, '·' | '…');
+    label.chars().count() == 1 || label.chars().all(|char| is_wide(char) || is_mark(char))
+}
+
 /// What a token adds to running text: its label, without a character that the token before it has shown.
 pub fn own_text(token: &Token) -> &str {
     let mut characters = token.text.chars();

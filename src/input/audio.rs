@@ -81,10 +81,18 @@ fn mel_to_hertz(mel: f64) -> f64 {
     if mel < MELS_AT_1_KHZ { mel * 200.0 / 3.0 } else { 1000.0 * ((mel - MELS_AT_1_KHZ) * log_step()).exp() }
 }
 
+fn hertz_to_mel(hertz: f64) -> f64 {
+    if hertz < 1000.0 { hertz * 3.0 / 200.0 } else { MELS_AT_1_KHZ + (hertz / 1000.0).ln() / log_step() }
+}
+
+/// Where a frequency lies in a spectrogram, counted in bands. The centre of the lowest is 0.
+pub fn band_of(hertz: f64, bands: usize) -> f64 {
+    hertz_to_mel(hertz) / hertz_to_mel(RATE as f64 / 2.0) * (bands + 1) as f64 - 1.0
+}
+
 /// Triangular filters of equal area, evenly spaced in mels. [bands, frequencies]
 fn mel_filters(bands: usize) -> Matrix {
-    let highest_kilohertz = RATE as f64 / 2000.0;
-    let highest_mel = MELS_AT_1_KHZ + highest_kilohertz.ln() / log_step();
+    let highest_mel = hertz_to_mel(RATE as f64 / 2.0);
     let corner = |index: usize| mel_to_hertz(highest_mel * index as f64 / (bands + 1) as f64);
     Matrix::from_fn(bands, BINS, |band, bin| {
         let [low, centre, high] = [band, band + 1, band + 2].map(corner);
@@ -139,6 +147,18 @@ pub fn spectrogram(audio: &Audio, config: &AudioConfig) -> Result<Matrix> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_frequency_axis_points_at_the_band_that_hears_a_frequency_best() {
+        for bands in [80, 128] {
+            let filters = mel_filters(bands);
+            for hertz in [520, 1000, 2000, 4000, 7000] {
+                let response = |band: &usize| filters.row(*band)[hertz * WINDOW / RATE];
+                let best = (0..bands).max_by(|a, b| response(a).total_cmp(&response(b))).unwrap();
+                assert!((band_of(hertz as f64, bands) - best as f64).abs() < 0.55, "{hertz} Hz");
+            }
+        }
+    }
 
     #[test]
     fn a_tone_is_the_same_at_any_rate() {

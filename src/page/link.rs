@@ -2,7 +2,8 @@
 //!
 //! A link is a flat list of names and values, and holds only what differs from the defaults. Version 2 added the
 //! sorting, the zoom, the site, the bug's layer, the comparison, `lengths` and `through`.
-//! In version 1, rollout ended at `layer`. A link has version 3 only if it needs it, so that older pages read the rest.
+//! In version 1, rollout ended at `layer`. Until version 4, the colours were stretched unless a link said otherwise.
+//! A link has the lowest version that it needs, so that older pages read what they can.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -10,9 +11,11 @@ use serde::{Deserialize, Serialize};
 use super::{Arrangement, Design, Input, InputKind, Masks, Panel, Reference, Selection, Tab, View, Zoom};
 use crate::config::Bug;
 use crate::diagnosis::Label;
+use crate::figure::palette::Scale;
 use crate::worker::requests::Key;
 
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
+const NAMES_OF_VERSION_4: &[&str] = &[];
 const NAMES_OF_VERSION_3: &[&str] =
     &["lines", "token", "target", "silencedDecoder", "silencedCross", "headWidth", "normStyle", "rotaryBase"];
 
@@ -149,11 +152,23 @@ impl Link {
         if changed.is_empty() {
             return String::new();
         }
-        let has_new_name = changed.iter().any(|(name, _)| NAMES_OF_VERSION_3.contains(&name.as_str()));
-        let has_new_value =
-            self.selection.panel == Panel::Predictions || self.arrangement.label == Some(Label::Induction);
-        let version = if has_new_name || has_new_value { 3 } else { 2 };
+        let version = self.least_version(&changed);
         format!("v={version}&{}", serde_urlencoded::to_string(changed).unwrap_or_default())
+    }
+
+    /// The first version that can say what the link holds. `changed` is what differs from the defaults.
+    fn least_version(&self, changed: &[Pair]) -> u32 {
+        let has_any = |names: &[&str]| changed.iter().any(|(name, _)| names.contains(&name.as_str()));
+        let has_value_of_4 = self.selection.scale == Scale::Auto;
+        let has_value_of_3 =
+            self.selection.panel == Panel::Predictions || self.arrangement.label == Some(Label::Induction);
+        if has_value_of_4 || has_any(NAMES_OF_VERSION_4) {
+            4
+        } else if has_value_of_3 || has_any(NAMES_OF_VERSION_3) {
+            3
+        } else {
+            2
+        }
     }
 
     /// The error completes the sentence "This link could not be read, because…".
@@ -174,6 +189,10 @@ impl Link {
             }
         }
         let mut link = Self::from_pairs(&pairs).ok_or("it gives a setting twice")?;
+        let names_scale = pairs.iter().any(|(name, _)| name == "scale");
+        if version < 4 && !names_scale && !fragment.is_empty() {
+            link.selection.scale = Scale::Head;
+        }
         if version == 1 && link.selection.view == View::Rollout {
             link.selection.through = Some(link.selection.layer);
         }

@@ -2,7 +2,7 @@
 
 use super::outbox::Purpose;
 use super::{Input, InputKind, Origin, Place, Reading, State, Tab};
-use crate::worker::requests::Key;
+use crate::worker::requests::{InputSpec, Key};
 
 const SAMPLE_PICTURE: Key = 1;
 const SAMPLE_SOUND: Key = 2;
@@ -29,6 +29,12 @@ pub struct IncomingMedia {
 }
 
 impl State {
+    /// Where to find the sound of the run that is shown, to play it.
+    pub fn shown_sound(&self) -> Option<(Key, Origin)> {
+        let InputSpec::Sound { key, .. } = self.shown()?.run()?.input else { return None };
+        Some((key, self.assets.all.get(&key)?.origin.clone()))
+    }
+
     pub(super) fn set_input(&mut self, input: Input) {
         let tab = self.tabs.in_view();
         if input.kind != self.tabs.input().kind {

@@ -13,6 +13,8 @@ pub enum NextStep {
     /// Checks the attention file against the weights, after that was cancelled.
     Check,
     ShowFinding,
+    /// Opens the menu of bugs to plant.
+    BreakIt,
     RemoveBug,
     ScaleEmbeddings,
     Train,
@@ -43,6 +45,9 @@ impl State {
         if shown.run().is_some_and(|run| run.options.bug.is_some()) {
             steps.push(NextStep::RemoveBug);
             return steps;
+        }
+        if alarm.is_none() && shown.run().is_some() && shown.plan.tab != Tab::Files && !self.is_training() {
+            steps.push(NextStep::BreakIt);
         }
         if shown.model != ModelName::Untrained || shown.plan.tab != Tab::Build {
             return steps;

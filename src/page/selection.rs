@@ -83,7 +83,7 @@ impl Default for Selection {
             through: None,
             measure: Measure::Attention,
             pool: Pool::Head,
-            scale: Scale::Head,
+            scale: Scale::Auto,
             hide_special: false,
             merge_pieces: false,
             sentences: Sentences::All,
@@ -129,6 +129,11 @@ impl Selection {
     pub fn toggle_arcs(&mut self, head: usize) {
         let mut heads = self.arc_heads();
         toggle(&mut heads, head);
+        self.set_arcs(&heads);
+    }
+
+    /// Draws these heads as arcs, beside the selected one.
+    pub fn set_arcs(&mut self, heads: &[usize]) {
         let names: Vec<String> = heads.iter().map(usize::to_string).collect();
         self.arcs = names.join(",");
     }

@@ -81,6 +81,17 @@ pub fn reveal(selector: &'static str) {
     });
 }
 
+/// Opens a folded section, scrolls to it and puts the focus on its first menu.
+pub fn unfold(selector: &'static str) {
+    if let Ok(Some(section)) = document().query_selector(selector) {
+        let _ = section.set_attribute("open", "");
+        // Its content is built only once the browser has told of the opening.
+        let _ = section.dispatch_event(&web_sys::Event::new("toggle").expect("the name is valid"));
+    }
+    request_animation_frame(move || focus(&format!("{selector} select")));
+    reveal(selector);
+}
+
 /// Returns whether the clipboard took the text. A page that is served over plain HTTP has none.
 pub async fn copy(text: &str) -> bool {
     let navigator = window().navigator();

@@ -35,7 +35,7 @@ fn controls(app: App) -> impl IntoView {
         InputKind::Picture | InputKind::Sound => media(app, kind).into_any(),
     };
     view! {
-        <div class="input">{switch(kind.value, fields)}<div class="kind">{select_from("Input", kind, choices)}</div></div>
+        <div class="input">{switch(kind.value, fields)}<div class="row kind">{select_from("Input", kind, choices)}</div></div>
         {when(move || has_decoder.get(), move || target(app))}
         {problem(app, Place::Input)}
         {move || why_no_text.get().map(hint)}
@@ -59,7 +59,7 @@ fn sentences(app: App) -> impl IntoView {
             {when(move || has_lines.get(), as_batch)}
             {when(move || paired.value.get(), move || text_area("Sentence B", "A second sentence", bind!(app, INPUT.pair)))}
         </div>
-        <button class="quiet" title="A second sentence" aria-pressed=move || paired.value.get().to_string() on:click=toggle>"Pair"</button>
+        <button class="pair" on:click=toggle>{move || if paired.value.get() { "Remove sentence B" } else { "Add sentence B" }}</button>
     }
 }
 

@@ -91,6 +91,7 @@ fn step_button(app: App, step: NextStep) -> AnyView {
                 findings::go_to(app, finding);
             }
         }),
+        NextStep::BreakIt => button("Break it", "", || browser::unfold("#break-it details")),
         NextStep::RemoveBug => action_button(app, "Remove the bug", "", Action::Plant { bug: None, layer: None }),
         NextStep::ScaleEmbeddings => button("Use scaled embeddings", "primary", move || {
             app.edit(DESIGN, |design| design.embedding_init = EmbeddingInit::Scaled);

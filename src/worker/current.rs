@@ -95,6 +95,13 @@ impl Current {
         Some((part, title))
     }
 
+    /// The trace beside it, if that names the tokens and this one does not.
+    pub fn lender_of_labels(&self) -> Option<&Trace> {
+        let (other, _) = self.other()?;
+        let is_needed = self.trace().tokens().is_empty() && !other.tokens().is_empty();
+        (is_needed && other.site(0).shape == self.trace().site(0).shape).then_some(other)
+    }
+
     pub fn draw(&self, drawing: &Drawing) -> Drawn {
         let drawing = drawing.within(&shapes(self.trace()), self.traced.model.is_some());
         let mut drawn = Drawn { drawing, figures: Vec::new(), query: None, problem: None };
@@ -107,7 +114,12 @@ impl Current {
     /// What it has filled in by the time of an error is still drawn.
     fn fill(&self, drawn: &mut Drawn) -> Result<()> {
         let trace = self.trace();
-        drawn.figures.push(trace.figure(&drawn.drawing.spec())?);
+        let spec = drawn.drawing.spec();
+        let mut figure = trace.figure(&spec)?;
+        if let Some(site) = self.lender_of_labels().and_then(|lender| lender.sites().get(spec.layer)) {
+            figure.label_with(site, spec.item);
+        }
+        drawn.figures.push(figure);
         match &drawn.drawing {
             Drawing::Heatmap(spec) => {
                 if let Some((other, title)) = self.other() {

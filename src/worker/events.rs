@@ -243,6 +243,8 @@ pub struct Overview {
     pub grid: Grid,
     /// Its findings are of every kind of attention, and its layers of the kind that is shown. The grid has its heads.
     pub report: Report,
+    /// The report's verdict, without the title of its fault.
+    pub untitled_verdict: String,
     /// The kind of attention that is shown, and every kind that the trace has.
     pub site: SiteKind,
     pub sites: Vec<SiteKind>,

@@ -20,7 +20,7 @@ impl Current {
                         let vectors = [&numbers.query[..], &numbers.keys, &numbers.products];
                         svg::query_table(&drawn.figures[0], &numbers.detail, vectors, caption)
                     }
-                    (Drawing::Arcs(..), _) => svg::arcs(&drawn.figures, *sentences, caption),
+                    (Drawing::Arcs(..), _) => svg::arcs(&drawn.figures, *sentences, *scale, caption),
                     _ => svg::heatmaps(&drawn.figures, *scale, caption),
                 };
                 Ok(File::new(self.with_site(file_name(&drawn, "svg")), svg.into_bytes()))

@@ -13,7 +13,7 @@ use crate::input::Tokenizer;
 use crate::input::token::{Kind, Token};
 use crate::kernel::Matrix;
 use crate::limits;
-use crate::model::Media;
+use crate::model::{DECODER_PREFIX, Media};
 use crate::trace::thumbnail::Thumbnail;
 use crate::trace::{SiteKind, Trace};
 use crate::train::Answer;
@@ -24,7 +24,7 @@ impl ModelInfo {
         Self {
             config: model.config().clone(),
             parameters: layout.count(|_| true),
-            layer_parameters: layout.count(|slot| slot.layer().is_some()),
+            layer_parameters: layout.count(|slot| slot.name.trim_start_matches(DECODER_PREFIX).starts_with("layers.")),
             reads_text: !matches!(model.tokenizer, Tokenizer::Absent),
         }
     }
@@ -34,7 +34,12 @@ impl Overview {
     /// The one verdict on the attention, the comparison, and what went wrong in the model's training.
     pub fn verdict(&self, training: &[Finding]) -> Verdict {
         let Some(checked) = &self.checked else {
-            return Verdict::of(&self.report, self.comparison.as_ref(), training);
+            return Verdict::without_repeating(
+                &self.report,
+                &self.untitled_verdict,
+                self.comparison.as_ref(),
+                training,
+            );
         };
         let first = checked.findings.iter().find(|finding| finding.is_fault()).cloned();
         Verdict { level: checked.level, headline: checked.headline.clone(), detail: checked.verdict.clone(), first }
@@ -81,7 +86,7 @@ pub fn overview(current: &Current) -> Overview {
     let whole = &current.traced.trace;
     let trace = current.trace();
     let mut grid = grid(trace, current.item, trace.layers());
-    let mut report = whole.report();
+    let (mut report, mut untitled_verdict) = whole.report_and_untitled_verdict();
     if trace.kind() != whole.kind() {
         let of_site = trace.report();
         report.heads = of_site.heads;
@@ -96,18 +101,22 @@ pub fn overview(current: &Current) -> Overview {
     if let Some(file) = current.compared_file() {
         let has_planted_bug = current.traced.subject.run().is_some_and(|run| run.options.bug.is_some());
         report = with_file(report, file.report(), has_planted_bug);
+        // It speaks of two runs, so it must say which has which fault.
+        untitled_verdict.clone_from(&report.verdict);
     }
 
     let item = current.item.min(trace.items() - 1);
     let record = trace.record();
+    let labelled = current.lender_of_labels().unwrap_or(trace);
     Overview {
         grid,
         report,
+        untitled_verdict,
         site: trace.kind(),
         sites: whole.parts().map(Trace::kind).collect(),
         size: size_in_words(trace),
-        queries: labels(trace.site(0).queries_of(item)),
-        keys: labels(trace.site(0).keys_of(item)),
+        queries: labels(labelled.site(0).queries_of(item)),
+        keys: labels(labelled.site(0).keys_of(item)),
         is_square: trace.site(0).is_square(),
         lengths: whole.record().map(|record| record.batch.sequences.lengths.clone()).unwrap_or_default(),
         model: current.traced.model.as_ref().map(ModelInfo::of),

@@ -9,7 +9,8 @@ const test = pageTests();
 
 test("dropped attention is diagnosed to the row, and a bad file leaves it in place", async (ui) => {
   await ui.drop(fixture("attention/nan_row.npy"));
-  await says(ui.verdict, /^1 of 150 rows is faulty in layer 1: “NaN or infinity”/);
+  await says(ui.verdict, /^1 of 150 rows is faulty in layer 1\./);
+  await says(ui.headline, /NaN or infinity/);
   await ui.button("Show me").click();
   await says(ui.title, /Layer 1, head 2/);
   await says(ui.readout, /row 4: NaN/);
@@ -91,11 +92,11 @@ test("a dropped picture is turned upright, and a hovered patch lights it", async
   await says(ui.subject, /197 queries/);
   const picture = ui.page.locator("canvas.picture");
   await eventually(async () => {
-    const [red, , blue] = await picture.evaluate((canvas) => [...canvas.getContext("2d").getImageData(canvas.width * 0.8, canvas.height * 0.2, 1, 1).data]);
+    const [red, , blue] = await picture.evaluate((canvas) => [...canvas.getContext("2d").getImageData(canvas.width * 0.4, canvas.height * 0.2, 1, 1).data]);
     assert.ok(red > blue);
   });
   const before = await ui.pixels("canvas.picture");
-  await picture.hover({ position: { x: 30, y: 5 } });
+  await picture.hover({ position: { x: 35, y: 5 } });
   await says(ui.readout, /^r0 c1 →/);
   assert.notEqual(await ui.pixels("canvas.picture"), before);
 
@@ -128,13 +129,13 @@ test(
     await says(ui.subject, /1500 queries/);
     await says(ui.page.locator(".detail"), /Cropped to the clip/);
     await ui.page.locator("canvas.sound").hover();
-    await says(ui.readout, /^(0\.98|1\.00) s →/);
+    await says(ui.readout, /^0\.9\d s →/);
     await ui.drop(wave(31, 8000));
     await says(ui.alert, /tone\.wav: it lasts 31\.0 seconds/);
     await ui.button("Sample").click();
     await eventually(async () => {
       for (const part of [ui.title, ui.page.locator("canvas.sound")]) await part.hover();
-      assert.match(await ui.readout.innerText(), /^1\.6\d s →/);
+      assert.match(await ui.readout.innerText(), /^1\.[45]\d s →/);
     });
   },
   { link: "#v=1&layers=1&heads=2" },

@@ -24,7 +24,7 @@ test("one click runs the same sentence through MiniLM, which then comes from the
 
   await ui.box("Text").fill("Hello ☃🙂 world");
   await says(ui.findings, /vocabulary lacks 1 of the tokens: “☃🙂”/);
-  await ui.button("Pair").click();
+  await ui.button("Add sentence B").click();
   await says(ui.page.locator(".running"), /\[SEP\] It was late \. \[SEP\]/);
 
   await eventually(() => assert.match(ui.page.url(), /pair=/));

@@ -35,7 +35,9 @@ test("the presets teach their lessons", async (ui) => {
   await ui.choose("Preset", "JavaScript tutorial");
   await says(ui.findings, /entropy of attention is 0\.99/);
   await ui.choose("Preset", "PyTorch tutorial");
-  await says(ui.verdict, /warning in layer 0: “Saturated softmax”/);
+  await says(ui.headline, /^Warning: Saturated softmax$/);
+  await says(ui.verdict, /warning in layer 0\. /);
+  await says(ui.page.locator(".preset .hint"), /oversized scores saturate/);
   await ui.button("Use scaled embeddings").click();
   await says(ui.verdict, /^Rows are valid\. /);
   await ui.choose("Preset", "NumPy tutorial");
@@ -143,7 +145,8 @@ test("a finding leads to its row, and the rules that could not be checked say wh
   await says(ui.page.locator(".unchecked"), /Attention on padding\. No key is known to be padding/);
   await ui.unfold("Break it");
   await ui.choose("Bug", "Fully masked rows");
-  await says(ui.verdict, /faulty, first in layer 0: “Fully masked rows”/);
+  await says(ui.verdict, /faulty, first in layer 0\./);
+  await says(ui.headline, /Fully masked rows/);
   await ui.button("Go to row 12").click();
   await says(ui.readout, /^\[PAD\] → The NaN/);
   await says(ui.page.locator(".legend"), /Masked\s+NaN/);
@@ -162,7 +165,7 @@ test("the tour goes from untrained to broken, downloads nothing, and gives the u
   await ui.button("Next").click();
   await ui.button(/Load MiniLM/).waitFor();
   await ui.button("Next").click();
-  await says(ui.verdict, /Padding mask forgotten/);
+  await says(ui.headline, /Padding mask forgotten/);
   await ui.button("End the tour").click();
   await count(ui.page.getByRole("region", { name: "Tour" }), 0);
   await says(ui.subject, /^An untrained encoder: 2 layers × 8 heads × 3 queries/);

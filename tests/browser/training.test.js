@@ -78,12 +78,11 @@ test(
 test(
   "an experiment fails with its finding, and its button cures it",
   async (ui) => {
-    await ui.unfold("Experiments");
-    await ui.button("Exploding gradients").click();
+    await ui.choose(/^Experiment/, "Exploding gradients");
     await says(ui.findings, /Training diverged/);
     await says(ui.headline, /^(Error|Warning)/);
     assert.equal(await ui.number("Layers").inputValue(), "4");
-    await ui.button("Overfitting").click();
+    await ui.choose(/^Experiment/, "Overfitting");
     await says(ui.findings, /^\W*Overfitting/);
     await ui.button("Train on 256 sequences").click();
     await says(status(ui), /Step (\d+) of \1 .*accuracy (9|100)/);

@@ -22,7 +22,7 @@ async function showFile(ui) {
 }
 
 test("arcs draw several heads, filter by sentence, and share the selection", async (ui) => {
-  await ui.button("Pair").click();
+  await ui.button("Add sentence B").click();
   await ui.tab("Arcs").click();
   await repaints(ui, ".arcs canvas", () => ui.button("Draw head 3").click());
   await ui.choose("Sentences", "B → A");
@@ -30,7 +30,9 @@ test("arcs draw several heads, filter by sentence, and share the selection", asy
   await ui.tab("Heatmap").click();
   await says(ui.readout, /^was → The/);
   await repaints(ui, ".layers canvas:last-child", () => ui.page.locator(".running").getByText("street").hover());
-  assert.equal(await ui.page.locator(".running .tint10").count() > 0, true);
+  assert.equal(await ui.page.locator(".running :is(.tint5, .tint10)").count(), 0);
+  await ui.choose("Scale", "Stretched");
+  await ui.page.locator(".running .tint10").first().waitFor();
 });
 
 test(

@@ -10,6 +10,7 @@ mod exports;
 mod files;
 mod invariants;
 mod links;
+mod looks;
 mod models;
 mod problems;
 mod sites;

@@ -1,6 +1,6 @@
 //! Every cause, in the order of the manual's table.
 
-use super::{Entry, Group, Need, Planting};
+use super::{Entry, Group, Need, Planting, Remedy};
 use crate::config::Cause;
 use crate::nn::Dropout;
 use crate::nn::wiring::{NormAxis, PaddingMask, PositionAxis, ResidualPath, Softmax};
@@ -338,3 +338,18 @@ pub const ENTRIES: &[Entry] = &[
         planting: Planting::Input(|input| input.has_nan = true),
     },
 ];
+
+/// `no-positions` in a model whose positions are rotary.
+pub(super) const NO_ROTATION: Remedy = Remedy {
+    advice: "The model cannot tell where a token stands. Rotate Q and K by their positions in every layer, along the \
+             token axis and not the head axis.",
+    wrong: "scores = q @ k.transpose(-2, -1)",
+    right: "scores = rotate(q, positions) @ rotate(k, positions).transpose(-2, -1)",
+};
+
+/// `no-positions` in a model that has only a relative bias.
+pub(super) const NO_RELATIVE_BIAS: Remedy = Remedy {
+    advice: "The model cannot tell where a token stands. Add the bias for each distance to the scores in every layer.",
+    wrong: "scores = q @ k.transpose(-2, -1)",
+    right: "scores = q @ k.transpose(-2, -1) + position_bias",
+};

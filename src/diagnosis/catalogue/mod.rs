@@ -25,6 +25,14 @@ pub struct Entry {
     planting: Planting,
 }
 
+/// How to mend a mistake in one kind of model.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Remedy {
+    pub advice: &'static str,
+    pub wrong: &'static str,
+    pub right: &'static str,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Group {
     Scale,
@@ -108,6 +116,17 @@ impl Entry {
     /// The same cause as a bug, if it can be planted.
     pub fn bug(&self) -> Option<Bug> {
         Bug::ALL.iter().copied().find(|&bug| Cause::from(bug) == self.cause)
+    }
+
+    /// The entry's own advice and lines, unless the model is known to do that step in another way.
+    pub fn remedy(&self, config: Option<&Config>) -> Remedy {
+        match config.filter(|_| self.cause == Cause::NoPositions) {
+            Some(config) if config.positions.is_rotary() => entries::NO_ROTATION,
+            Some(config) if config.has_positions_in_layers() && !config.positions.is_added() => {
+                entries::NO_RELATIVE_BIAS
+            }
+            _ => Remedy { advice: self.advice, wrong: self.wrong, right: self.right },
+        }
     }
 
     /// Whether it can be planted in one layer alone. The others act on the input.

@@ -1,6 +1,6 @@
 //! What a comparison found, in words.
 
-use super::{cause_name, layer_name, list, with_suspects};
+use super::{cause_name, config_of, layer_name, list, with_suspects};
 use crate::diagnosis::compare::{Difference, Explanation, Reproduction, Spot};
 use crate::diagnosis::{Comparison, Finding, Rule};
 use crate::trace::Trace;
@@ -30,7 +30,7 @@ pub fn finding(difference: &Difference, explanation: &Explanation, trace: &Trace
             let message = format!("{seen} {}", reproduced(reproduction, trace));
             let advice =
                 "Several mistakes give these very numbers on this input. Try a longer one, or a batch with padding.";
-            with_suspects(Finding::new(Rule::Mismatch, message, advice), &reproduction.suspects)
+            with_suspects(Finding::new(Rule::Mismatch, message, advice), &reproduction.suspects, config_of(trace))
         }
         Explanation::OtherSettings => Finding::new(
             Rule::Mismatch,
@@ -41,7 +41,7 @@ pub fn finding(difference: &Difference, explanation: &Explanation, trace: &Trace
             let message = format!(
                 "{seen} Just the heads agree that keep their keys when {key_heads} shared key heads are tiled."
             );
-            with_suspects(Finding::new(Rule::Mismatch, message, ""), &crate::config::Cause::KeyHeadsTiled.into())
+            with_suspects(Finding::new(Rule::Mismatch, message, ""), &crate::config::Cause::KeyHeadsTiled.into(), None)
         }
         Explanation::Unknown { tried_bugs } => Finding::new(Rule::Mismatch, seen, unknown(difference, *tried_bugs)),
     };

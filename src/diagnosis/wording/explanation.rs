@@ -231,8 +231,8 @@ fn of_mistake(named: &Named, account: &Account) -> Finding {
             what_agrees(account)
         ),
     };
-    let mut finding =
-        with_suspects(Finding::new(Rule::Mismatch, message, ""), &Suspects::named(cause, &named.alternatives));
+    let suspects = Suspects::named(cause, &named.alternatives);
+    let mut finding = with_suspects(Finding::new(Rule::Mismatch, message, ""), &suspects, Some(&account.config));
     if let (Form::NoResidualAroundFeedForward, Some(code)) = (named.form, &mut finding.code) {
         code.wrong = code.wrong.replace("attention", "feed_forward");
         code.right = code.right.replace("attention", "feed_forward");

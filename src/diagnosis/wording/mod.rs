@@ -16,6 +16,7 @@ use super::coverage::Lack;
 use super::evidence::{Evidence, Observation, Suspects};
 use super::rules::saturation::LEAST_TOKENS;
 use super::{CodeFix, Finding, catalogue};
+use crate::config::Config;
 use crate::trace::{SiteKind, Trace};
 
 /// `trace` is the part of `whole` that the observation is about.
@@ -35,7 +36,7 @@ pub fn finding(observation: &Observation, trace: &Trace, whole: &Trace) -> Findi
         ..Finding::new(observation.rule, sentences.join(" "), advice::without_cause(observation, trace))
     };
     let is_cache = observation.evidence.iter().any(|evidence| matches!(evidence, Evidence::ZerosAfterOwnIndex { .. }));
-    let mut finding = with_suspects(finding, &observation.suspects);
+    let mut finding = with_suspects(finding, &observation.suspects, config_of(trace));
     super::experiments::locate(&mut finding, observation, whole);
     if is_cache {
         finding.advice += " If the later keys are only the unused slots of a preallocated cache, mark them as padding.";
@@ -43,13 +44,19 @@ pub fn finding(observation: &Observation, trace: &Trace, whole: &Trace) -> Findi
     finding
 }
 
+/// `None` for a file.
+fn config_of(trace: &Trace) -> Option<&Config> {
+    Some(&trace.record()?.encoder.config)
+}
+
 /// Adds the cause with its advice and its lines of code, or else the causes that cannot be told apart.
-fn with_suspects(mut finding: Finding, suspects: &Suspects) -> Finding {
+fn with_suspects(mut finding: Finding, suspects: &Suspects, config: Option<&Config>) -> Finding {
     let names: Vec<String> = suspects.alternatives.iter().map(|&cause| cause_name(cause)).collect();
     if let Some(cause) = suspects.cause {
         let entry = catalogue::entry(cause);
-        finding.advice = format!("{}. {}", entry.title, entry.advice);
-        finding.code = Some(CodeFix { wrong: entry.wrong.to_owned(), right: entry.right.to_owned() });
+        let remedy = entry.remedy(config);
+        finding.advice = format!("{}. {}", entry.title, remedy.advice);
+        finding.code = Some(CodeFix { wrong: remedy.wrong.to_owned(), right: remedy.right.to_owned() });
         if !names.is_empty() {
             finding.advice += &format!(" The same evidence also fits {}.", list(&names, "and"));
         }
@@ -89,6 +96,12 @@ fn layer_name(kind: SiteKind, layer: usize, whole: &Trace) -> String {
         SiteKind::Cross => "cross-attention ",
     };
     format!("{of}layer {layer}")
+}
+
+/// A finding's advice, for a place that shows its title too.
+pub fn advice_under_title(finding: &Finding) -> &str {
+    let opening = format!("{}. ", finding.title());
+    finding.advice.strip_prefix(&opening).unwrap_or(&finding.advice)
 }
 
 /// Why a rule was not checked.

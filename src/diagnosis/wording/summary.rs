@@ -1,7 +1,7 @@
 //! The verdict in words.
 
 use crate::diagnosis::verdict::Summary;
-use crate::diagnosis::{Comparison, Finding, Level, Report, Rule, Severity};
+use crate::diagnosis::{Comparison, Finding, Level, Rule, Severity};
 use crate::limits::counted;
 use crate::trace::SiteKind;
 
@@ -13,28 +13,34 @@ pub fn headline(level: Level, first: Option<&Finding>) -> String {
     }
 }
 
-pub fn detail(report: &Report, comparison: Option<&Result<Comparison, String>>, training: &[Finding]) -> String {
+/// `on_attention` is a report's verdict.
+pub fn detail(on_attention: &str, comparison: Option<&Result<Comparison, String>>, training: &[Finding]) -> String {
     let mut sentences = Vec::new();
     sentences.extend(comparison.map(|result| match result {
         Ok(comparison) => super::comparison::outcome(comparison),
         Err(reason) => reason.clone(),
     }));
     sentences.extend(training.iter().find(|finding| finding.is_fault()).map(|finding| finding.message.clone()));
-    sentences.push(report.verdict.clone());
+    sentences.push(on_attention.to_owned());
     sentences.join(" ")
 }
 
-/// One sentence on the rows, and one on sparsity.
-pub fn sentences(summary: &Summary, findings: &[Finding]) -> String {
+/// The fault that a report's verdict speaks of.
+pub fn worst(findings: &[Finding]) -> Option<&Finding> {
+    let first_with = |severity| findings.iter().find(|finding| finding.severity == severity);
+    first_with(Severity::Error).or(first_with(Severity::Warning))
+}
+
+/// One sentence on the rows, and one on sparsity. Without `with_title` they leave the fault's title to a headline.
+pub fn sentences(summary: &Summary, findings: &[Finding], with_title: bool) -> String {
     if summary.judged_rows == 0 {
         return "No row was judged, because every query is marked as padding.".to_owned();
     }
-    format!("{} {}", on_rows(summary, findings), on_sparsity(summary, findings))
+    format!("{} {}", on_rows(summary, findings, with_title), on_sparsity(summary, findings))
 }
 
-fn on_rows(summary: &Summary, findings: &[Finding]) -> String {
-    let first_with = |severity| findings.iter().find(|finding| finding.severity == severity);
-    let Some(worst) = first_with(Severity::Error).or(first_with(Severity::Warning)) else {
+fn on_rows(summary: &Summary, findings: &[Finding], with_title: bool) -> String {
+    let Some(worst) = worst(findings) else {
         return "Rows are valid.".to_owned();
     };
     let site = match worst.site {
@@ -43,7 +49,7 @@ fn on_rows(summary: &Summary, findings: &[Finding]) -> String {
         SiteKind::Cross => "cross-attention ",
     };
     let place = worst.layer.map_or(String::new(), |layer| format!(" in {site}layer {layer}"));
-    let fault = format!("{place}: “{}”.", worst.title());
+    let fault = if with_title { format!("{place}: “{}”.", worst.title()) } else { format!("{place}.") };
     let all = summary.judged_rows;
     let rows_fall_short = findings.iter().any(|finding| matches!(finding.rule, Rule::PartialRows | Rule::NoRows));
     match (summary.faulty_rows, worst.severity) {
@@ -51,6 +57,7 @@ fn on_rows(summary: &Summary, findings: &[Finding]) -> String {
         (0, _) if rows_fall_short => format!("There is a warning{fault}"),
         (0, _) => format!("Rows are valid, but there is a warning{fault}"),
         (1, _) => format!("1 of {all} rows is faulty{fault}"),
+        (faulty, _) if place.is_empty() => format!("{faulty} of {all} rows are faulty{fault}"),
         (faulty, _) => format!("{faulty} of {all} rows are faulty, first{fault}"),
     }
 }

@@ -1,6 +1,6 @@
 //! The report, for an issue tracker or a lab notebook.
 
-use crate::diagnosis::{Finding, HeadStats, Report, Verdict, catalogue};
+use crate::diagnosis::{Finding, HeadStats, Report, Verdict, advice_under_title, catalogue};
 
 /// What a report holds.
 pub struct Document<'a> {
@@ -53,7 +53,7 @@ pub fn markdown(document: &Document) -> String {
 fn finding_entry(finding: &Finding) -> String {
     let Finding { rule, severity, .. } = finding;
     let message = escape(&finding.message);
-    let advice = escape(&finding.advice);
+    let advice = escape(advice_under_title(finding));
     let mut text = format!("- **{}** ({severity}, `{rule}`). {message} {advice}\n", escape(finding.title()));
     if let Some(module) = &finding.module {
         text += &format!("  - Module: {}\n", escape(module));
@@ -65,19 +65,22 @@ fn finding_entry(finding: &Finding) -> String {
     for (role, &cause) in causes.chain(finding.alternatives.iter().map(|cause| ("Possible cause", cause))) {
         let entry = catalogue::entry(cause);
         text += &format!("  - {role}: {} (`{cause}`)\n", escape(entry.title));
-        text += &format!("    - Wrong: `{}`\n    - Right: `{}`\n", entry.wrong, entry.right);
+        // The finding's own lines fit its model.
+        let own = finding.code.as_ref().filter(|_| finding.cause == Some(cause));
+        let (wrong, right) = own.map_or((entry.wrong, entry.right), |code| (&code.wrong, &code.right));
+        text += &format!("    - Wrong: `{wrong}`\n    - Right: `{right}`\n");
     }
     text
 }
 
 fn checks(report: &Report) -> String {
-    let checked: Vec<String> = report.checked.iter().map(|rule| format!("`{rule}`")).collect();
-    let mut text = format!("\nChecked: {}.\n", checked.join(", "));
+    let checked: Vec<String> = report.checked.iter().map(|rule| format!("{} (`{rule}`)", rule.title())).collect();
+    let mut text = format!("\nChecked: {}.\n", checked.join("; "));
     if !report.unchecked.is_empty() {
         text += "\n## Not checked\n\n";
     }
     for unchecked in &report.unchecked {
-        text += &format!("- `{}`: {}\n", unchecked.rule, escape(&unchecked.reason));
+        text += &format!("- {} (`{}`): {}\n", unchecked.rule.title(), unchecked.rule, escape(&unchecked.reason));
     }
     text
 }

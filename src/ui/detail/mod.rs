@@ -6,7 +6,6 @@ mod heatmap;
 pub mod overlay;
 mod query;
 mod running_text;
-mod spoken;
 
 use attnscope::HeadStats;
 use attnscope::internal::figure::palette::Scale;
@@ -19,7 +18,8 @@ use crate::app::{App, bind};
 use crate::grid;
 use crate::widgets::{Binding, checkbox, decimal, fold, memo, select, select_from, switch, tabs, when};
 
-const SCALES: &[(Scale, &str)] = &[(Scale::Head, "Per head"), (Scale::Fixed, "Fixed 0–1"), (Scale::Log, "Log")];
+const SCALES: &[(Scale, &str)] =
+    &[(Scale::Auto, "Automatic"), (Scale::Head, "Stretched"), (Scale::Fixed, "Fixed 0–1"), (Scale::Log, "Log")];
 const MEASURES: &[(Measure, &str)] = &[(Measure::Attention, "Attention"), (Measure::NormWeighted, "Norm-weighted")];
 const POOLS: &[(Pool, &str)] = &[
     (Pool::Head, "This head"),

@@ -1,6 +1,6 @@
 //! The input as running text, tinted by one query's weights.
 
-use attnscope::internal::figure::{Figure, extent, line_at, own_text};
+use attnscope::internal::figure::{Figure, line_at, own_text};
 use attnscope::internal::input::token::Kind;
 use leptos::prelude::*;
 
@@ -47,6 +47,7 @@ pub fn running_text(app: App) -> impl IntoView {
     // In cross-attention or under Linformer the words are keys only, so pointing at one picks a key.
     let words_are_queries = app.result(|overview| overview.is_square);
     let followed = app.watch_work(|work| (work.selection.query, work.selection.key));
+    let scale = app.watch_work(|work| work.selection.scale);
     let page = memo(move || {
         let (query, key) = followed.get();
         let position = if words_are_queries.get() { query } else { key };
@@ -64,10 +65,10 @@ pub fn running_text(app: App) -> impl IntoView {
         let row = line_at(&figure.queries, query);
         let key_column = line_at(&figure.keys, key);
         let weights = figure.row(row);
-        let most = extent(weights);
+        let full = scale.get().full_weight(weights);
         for (place, word) in page.read().iter().enumerate() {
             let weight: f32 = weights.get(word.columns.clone())?.iter().map(|weight| weight.max(0.0)).sum();
-            let mut class = format!("tint{}", (10.0 * weight / most).clamp(0.0, 10.0).round() as usize);
+            let mut class = format!("tint{}", (10.0 * weight / full).clamp(0.0, 10.0).round() as usize);
             if words_are_queries.get() && word.columns.contains(&row) {
                 class += " query";
             }

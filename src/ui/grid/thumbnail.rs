@@ -64,10 +64,11 @@ impl Shared {
     }
 }
 
-/// Lets a map show through the colour of its head's effect. `share` is a weight over the map's largest.
-fn darkened(tint: Rgb, share: f32) -> Rgb {
+/// Lets a map show through the colour of its head's effect. `share` is a weight over the full one.
+fn shaded(tint: Rgb, share: f32, is_dark: bool) -> Rgb {
+    let ink = if is_dark { 255.0 } else { 0.0 };
     let shade = if share > 0.0 { 0.55 * share.min(1.0) } else { 0.0 };
-    tint.map(|channel| (f32::from(channel) * (1.0 - shade)) as u8)
+    tint.map(|channel| (f32::from(channel) * (1.0 - shade) + ink * shade) as u8)
 }
 
 /// Away from its place, when the heads are sorted, it also shows its name and the number that it is sorted by.
@@ -75,17 +76,18 @@ pub fn thumbnail(app: App, shared: Shared, id: HeadId, is_sorted: bool) -> impl 
     let (layer, head) = id;
     let element = NodeRef::<leptos::html::Canvas>::new();
     let fall = memo(move || shared.falls.read().get(&id).copied());
-    let tint = memo(move || Some(-fall.get()?).map(|change| Palette::signed(shared.largest_fall.get()).colour(change)));
     react(move || {
         let element = element.get()?;
         let grid = app.grid.get()?;
         let (cells, columns) = grid.thumbnail(id)?;
         let scale = shared.scale.get();
-        let most = extent(cells);
-        let palette = if has_negative(cells) { Palette::signed(most) } else { Palette::new(scale, most) };
-        let tint = tint.get();
+        let is_dark = app.dark.get();
+        let full = scale.full_weight(cells);
+        let signed = |most| Palette::signed(most).themed(is_dark);
+        let palette = if has_negative(cells) { signed(extent(cells)) } else { Palette::new(scale, full) };
+        let tint = fall.get().map(|fall| signed(shared.largest_fall.get()).colour(-fall));
         let colour = |&cell: &f32| match tint {
-            Some(tint) => darkened(tint, cell / most),
+            Some(tint) => shaded(tint, cell / full, is_dark),
             None => palette.colour(cell),
         };
         canvas::put_pixels(&element, columns, &canvas::opaque(cells.iter().map(colour)));

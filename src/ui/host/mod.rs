@@ -61,6 +61,14 @@ async fn load(app: App, id: u32, key: Key, origin: Origin, reading: Reading) {
     }
 }
 
+/// The content of an asset that is one file.
+pub async fn file(key: Key, origin: &Origin) -> Option<web_sys::Blob> {
+    match origin {
+        Origin::Site(path) => browser::fetch_blob(path).await.ok(),
+        _ => storage::content(key, 1).await?.pop(),
+    }
+}
+
 /// The request that gives the engine an asset. The error follows the asset's name.
 async fn prepare(key: Key, origin: &Origin, reading: Reading) -> Result<(Request, Attachment), String> {
     let (names, blobs) = match origin {

@@ -8,7 +8,7 @@ use leptos::prelude::*;
 
 use super::ablation::{progress, ranked_heads};
 use crate::app::App;
-use crate::widgets::{action_button, hint, memo, percent, points, problem, switch, when};
+use crate::widgets::{action_button, gradient, hint, memo, percent, points, problem, switch, when};
 
 /// The grid shows the others.
 const LISTED_HEADS: usize = 6;
@@ -29,7 +29,7 @@ pub fn effects(app: App) -> impl IntoView {
     };
     let results = move || {
         view! {
-            {legend(memo(move || extent(&falls.read())))}
+            {legend(app, memo(move || extent(&falls.read())))}
             {move || hint(in_words(&answers.read()))}
             {ranked_heads(app, falls, LISTED_HEADS, |fall| points(-fall))}
             {action_button(app, "Show the maps again", "link", Action::ForgetRanking)}
@@ -75,17 +75,12 @@ fn in_words(answers: &[Prediction]) -> String {
     )
 }
 
-fn legend(most: Memo<f32>) -> impl IntoView {
-    let palette = Palette::signed(1.0);
-    let stop = |step: u8| {
-        let [red, green, blue] = palette.at(f32::from(step) / 10.0);
-        format!("rgb({red} {green} {blue})")
-    };
-    let stops: Vec<String> = (0..=10).map(stop).collect();
+fn legend(app: App, most: Memo<f32>) -> impl IntoView {
+    let colours = move || gradient(&Palette::signed(1.0).themed(app.dark.get()));
     view! {
         <div class="legend">
             <div class="ramp">
-                <div style:background=format!("linear-gradient(90deg, {})", stops.join(", ")) />
+                <div style:background=colours />
                 <span>{move || points(-most.get())}</span><span>"0"</span><span>{move || points(most.get())}</span>
             </div>
         </div>

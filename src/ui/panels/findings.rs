@@ -1,8 +1,8 @@
 //! The list of findings, and what was checked.
 
-use attnscope::internal::diagnosis::{Unchecked, catalogue};
+use attnscope::internal::diagnosis::{Unchecked, advice_under_title, catalogue};
 use attnscope::internal::page::Action;
-use attnscope::{Cause, Finding, Severity};
+use attnscope::{Cause, Finding, Rule, Severity};
 use leptos::prelude::*;
 
 use crate::app::App;
@@ -11,19 +11,31 @@ use crate::widgets::{Look, button, code_fix, fold, hint, memo, when};
 
 pub fn findings(app: App) -> impl IntoView {
     let found = memo(move || app.shown.get().map(|shown| shown.findings()).unwrap_or_default());
-    let checked =
-        app.result(|overview| overview.report.checked.iter().map(|rule| rule.name()).collect::<Vec<_>>().join(", "));
+    let checked = app.result(|overview| overview.report.checked.clone());
+    let is_checked = app.result(|overview| overview.checked.is_some());
+    let is_compared = app.result(|overview| matches!(overview.comparison, Some(Ok(_))));
     let unchecked = app.result(|overview| overview.report.unchecked.clone());
     let is_clean = move || found.read().iter().all(|finding| finding.severity == Severity::Note);
+    let limits = move || match (is_checked.get(), is_compared.get()) {
+        (true, _) => "Your maps were also held against a correct encoder, on this input only.",
+        (_, true) => "That does not prove a model correct.",
+        _ => "That does not prove a model correct; comparing it with a reference comes closer.",
+    };
+    let clean = move || {
+        view! { <p>"No error and no warning. None of these was found:"</p>{rules(checked, "passed")}<p class="hint">{limits}</p> }
+    };
     view! {
         {move || list(app, found.get())}
-        <p class="hint">
-            {move || is_clean().then_some("No error and no warning. ")}"Checked on this input: "{checked}
-            ". Passing them does not prove a model correct; comparing it with a reference comes closer."
-        </p>
+        {when(is_clean, clean)}
+        {when(move || !is_clean(), move || fold("What was looked for", || false, move || rules(checked, "")))}
         {when(move || !unchecked.read().is_empty(), move || fold("Not checked, and why", || false, move || reasons(unchecked)))}
         {fold("How heads are labelled", || false, conventions)}
     }
+}
+
+fn rules(rules: Memo<Vec<Rule>>, class: &'static str) -> AnyView {
+    let entries = move || rules.get().into_iter().map(|rule| view! { <li>{rule.title()}</li> }).collect_view();
+    view! { <ul class=format!("rules {class}")>{entries}</ul> }.into_any()
 }
 
 /// Selects the place that a finding names, and scrolls to it.
@@ -55,6 +67,7 @@ fn entry(finding: Finding, action: Option<AnyView>) -> impl IntoView {
     if let Some(cause) = finding.cause.filter(|cause| cause.name() != finding.rule.name()) {
         tag += &format!(" · {cause}");
     }
+    let advice = advice_under_title(&finding).to_owned();
     let origin = origin(&finding);
     let lead = if finding.cause.is_some() { "These fit equally well:" } else { "Possible causes:" };
     let alternatives = finding.alternatives.iter().copied().map(alternative).collect_view();
@@ -65,7 +78,7 @@ fn entry(finding: Finding, action: Option<AnyView>) -> impl IntoView {
                 <h3>{title}" "<span class="tag">{tag}</span></h3>
                 <p>{finding.message}</p>
                 {origin}
-                <p class="hint">{finding.advice}</p>
+                <p class="hint">{advice}</p>
                 {finding.code.map(|code| code_fix(code.wrong, code.right))}
                 {(!finding.alternatives.is_empty()).then(|| view! { <p class="lead">{lead}</p>{alternatives} })}
             </div>

@@ -10,7 +10,8 @@ use super::progress;
 use crate::app::App;
 use crate::export;
 use crate::widgets::{
-    Binding, action_button, checkbox, fold, hint, problem, select_from, switch, text_area, text_box, when,
+    Binding, action_button, checkbox, fold, hint, problem, select_from, select_grouped, switch, text_area, text_box,
+    when,
 };
 
 /// Each task, its title, and what it asks.
@@ -71,12 +72,12 @@ fn panel(app: App) -> impl IntoView {
             {commands(app)}
         </div>
         <p class="hint">{about}" It trains the model under Build."</p>
+        {experiments(app)}
         {when(move || task.value.get() == Task::Masked, passage)}
         {problem(app, Place::Training)}
         {move || experiment.get().map(|(experiment, cured)| outcome(app, experiment, cured))}
         {when(move || shows_run.get(), move || progress::progress(app))}
         {fold("Training settings", || false, move || settings(app))}
-        {fold("Experiments: make training fail", || false, move || experiments(app))}
     }
 }
 
@@ -129,13 +130,15 @@ fn settings(app: App) -> impl IntoView {
 }
 
 fn experiments(app: App) -> impl IntoView {
-    let entry = move |&experiment: &Experiment| {
-        training_button(app, experiment.title(), "", TrainingAction::Experiment { experiment, cured: false })
+    let failing = app.watch(|state| state.tabs.trained()?.experiment.filter(|(_, cured)| !cured));
+    let start = move |experiment: Option<Experiment>| {
+        let action = experiment.map(|experiment| TrainingAction::Experiment { experiment, cured: false });
+        app.send(Action::Training(action.unwrap_or(TrainingAction::Reset)));
     };
-    view! {
-        <div class="row">{Experiment::ALL.iter().map(entry).collect_view()}</div>
-        {hint("Each sets the model and the training settings, and replaces the present run. Reset gives your own settings back.")}
-    }
+    let chosen = Binding::new(move || failing.get().map(|(experiment, _)| experiment), start);
+    let titles = Experiment::ALL.iter().map(|&experiment| (Some(experiment), experiment.title())).collect();
+    let groups = vec![("", vec![(None, "None")]), ("Each replaces the model and the present run", titles)];
+    view! { <div class="row">{select_grouped("Experiment: make training fail", chosen, groups)}</div> }
 }
 
 fn outcome(app: App, experiment: Experiment, cured: bool) -> impl IntoView {
@@ -146,7 +149,7 @@ fn outcome(app: App, experiment: Experiment, cured: bool) -> impl IntoView {
     let cure = TrainingAction::Experiment { experiment, cured: true };
     view! {
         <div class="notice row">
-            <p class="grow"><b>{experiment.title()}". "</b>{text}</p>
+            <p class="grow"><b>{experiment.title()}". "</b>{text}" Reset gives your own settings back."</p>
             {(!cured).then(|| training_button(app, experiment.cure(), "primary", cure))}
         </div>
     }

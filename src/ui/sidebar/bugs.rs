@@ -38,13 +38,18 @@ pub fn bugs(app: App) -> impl IntoView {
             false => hint("It acts on the input, before any layer."),
         })
     };
+    let lines = memo(move || {
+        let shown = app.shown.get();
+        let model = shown.as_ref().and_then(|shown| shown.overview.model.as_ref());
+        Some(entry()?.remedy(model.map(|model| &model.config)))
+    });
     let outcome = memo(move || app.shown.get()?.bug_outcome());
     let is_padded =
         memo(move || app.shown.get().is_some_and(|shown| shown.plan.added_padding) && chosen.value.get().is_some());
     view! {
         {select_grouped("Bug", chosen, groups())}
         {place}
-        {move || entry().map(|entry| code_fix(entry.wrong, entry.right))}
+        {move || lines.get().map(|lines| code_fix(lines.wrong, lines.right))}
         {move || outcome.get().map(|outcome| view! { <div class="notice stack"><p>{outcome.text()}</p>{remedy(app, outcome)}</div> })}
         {when(move || is_padded.get(), || hint("Three tokens of padding were added, since this bug needs some."))}
         {samples(app)}

@@ -6,15 +6,36 @@ use leptos::prelude::*;
 
 use crate::app::{App, DESIGN, bind};
 use crate::widgets::{
-    Binding, action_button, checkbox, fold, hint, number, problem, range, select, select_named, when,
+    Binding, MenuGroup, action_button, checkbox, fold, hint, number, problem, range, select_grouped, select_named, when,
 };
 
-const PRESETS: &[(Preset, &str)] = &[
-    (Preset::Default, "Default"),
-    (Preset::Javascript, "JavaScript tutorial"),
-    (Preset::Numpy, "NumPy tutorial"),
-    (Preset::Pytorch, "PyTorch tutorial"),
-];
+fn presets() -> Vec<MenuGroup<Preset>> {
+    let tutorials = vec![
+        (Preset::Javascript, "JavaScript tutorial"),
+        (Preset::Numpy, "NumPy tutorial"),
+        (Preset::Pytorch, "PyTorch tutorial"),
+    ];
+    vec![("", vec![(Preset::Default, "Default")]), ("Widely copied encoders, each with a lesson", tutorials)]
+}
+
+/// What a preset is, and what it teaches.
+fn lesson(preset: Preset) -> &'static str {
+    match preset {
+        Preset::Javascript => {
+            "Small uniform weights, and no biases. It teaches that correct attention is flat before training, though \
+             the tutorial expects it to be sparse."
+        }
+        Preset::Numpy => {
+            "Weights of σ = 0.02, and no positions, so word order is lost. With random vectors as input, it teaches \
+             that the tutorial's own check fails on correct code."
+        }
+        Preset::Pytorch => {
+            "The 2017 paper's size, with N(0, 1) embeddings times √d_model. It teaches that oversized scores saturate \
+             the softmax, which only looks like sparsity."
+        }
+        _ => "The 2017 paper's encoder, small.",
+    }
+}
 
 pub fn build(app: App) -> impl IntoView {
     let preset = app.binding(|state| state.tabs.build.design.preset, Action::SetPreset);
@@ -28,7 +49,7 @@ pub fn build(app: App) -> impl IntoView {
     let has_hidden_run =
         app.watch(|state| state.tabs.build.training.run.is_some() && state.tabs.build.trained().is_none());
     view! {
-        {select("Preset", preset, PRESETS)}
+        <div class="preset">{select_grouped("Preset", preset, presets())}<p class="hint">{move || lesson(preset.value.get())}</p></div>
         {slider("d_model", "Model width", width, 8, 512)}
         {slider("Heads", "Head count", heads, 1, 16)}
         {slider("Layers", "Layer count", bind!(app, DESIGN.layers), 1, 48)}

@@ -16,7 +16,7 @@ use attnscope::internal::worker::events::ModelInfo;
 use leptos::prelude::*;
 
 use crate::app::App;
-use crate::widgets::{count, duration, fold, hint, problem, switch, when};
+use crate::widgets::{button, count, duration, fold, hint, problem, switch, when};
 
 pub fn sidebar(app: App) -> impl IntoView {
     let source = move |tab| match tab {
@@ -25,8 +25,12 @@ pub fn sidebar(app: App) -> impl IntoView {
         Tab::Files => files::files(app).into_any(),
     };
     let has_model = app.watch(State::has_model_in_view);
+    // On a phone, a loaded model's or file's controls would stand between the heads and the large map.
+    let is_wanted = RwSignal::new(false);
+    let is_done = app.watch(|state| state.tabs.in_view() != Tab::Build && state.shown().is_some());
     view! {
-        <aside class="card stack" aria-label="Controls">
+        <aside class="card stack" class:tucked=move || is_done.get() && !is_wanted.get() aria-label="Controls">
+            {button("Show the controls", "untuck", move || is_wanted.set(true))}
             {switch(app.watch(|state| state.tabs.chosen), source)}
             {when(move || has_model.get(), move || interventions(app))}
             {fold("Kept in this browser", || false, move || storage::storage(app))}
@@ -44,10 +48,10 @@ fn interventions(app: App) -> impl IntoView {
     let has_bug = app.watch(|state| state.tabs.work().interventions.bug.is_some());
     view! {
         {when(move || is_borrowed.get(), || hint("Until this tab has a model, the page shows Build's."))}
+        <div id="break-it">{fold("Break it", move || has_bug.get(), move || bugs::bugs(app))}</div>
+        {problem(app, Place::Bug)}
         {fold("Masks and patterns", move || is_masked.get(), move || masks::masks(app))}
         {problem(app, Place::Masks)}
-        {fold("Break it", move || has_bug.get(), move || bugs::bugs(app))}
-        {problem(app, Place::Bug)}
     }
 }
 

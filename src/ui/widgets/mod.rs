@@ -12,6 +12,7 @@ pub use messages::*;
 
 use std::hash::Hash;
 
+use attnscope::internal::figure::palette::{Palette, hex};
 use leptos::prelude::*;
 use leptos::reactive::graph::{Observer, Subscriber};
 use leptos::tachys::reactive_graph::OwnedView;
@@ -93,6 +94,12 @@ pub fn fold<V: IntoView + 'static>(
         </details>
     }
     .into_any()
+}
+
+/// A palette from end to end, as a CSS background.
+pub fn gradient(palette: &Palette) -> String {
+    let stops: Vec<String> = (0..=16).map(|stop| hex(palette.at(stop as f32 / 16.0))).collect();
+    format!("linear-gradient(90deg, {})", stops.join(", "))
 }
 
 /// "150k", "22.6M"

@@ -2,14 +2,14 @@
 
 use super::{LINE, MARGIN, Svg, label, label_width};
 use crate::figure::Figure;
-use crate::figure::arcs::{Columns, Sentences, full_weight};
-use crate::figure::palette::{hex, series_colour};
+use crate::figure::arcs::{Columns, KEPT_IN_A_CROWD, Sentences, full_weight, is_crowd};
+use crate::figure::palette::{Scale, hex, series_colour};
 
 /// The room between the two columns.
 const SPAN: f32 = 220.0;
 
 /// Arcs from queries to keys, a colour for each figure. There must be at least one.
-pub fn arcs(figures: &[Figure], sentences: Sentences, caption: &str) -> String {
+pub fn arcs(figures: &[Figure], sentences: Sentences, scale: Scale, caption: &str) -> String {
     let mut svg = Svg::default();
     let first = &figures[0];
     let columns = Columns::new(first, sentences);
@@ -29,7 +29,7 @@ pub fn arcs(figures: &[Figure], sentences: Sentences, caption: &str) -> String {
         svg.text(right + 5.0, y(place) + 4.0, "", &label(&first.keys[column].token));
     }
 
-    let most = full_weight(figures);
+    let most = full_weight(figures, scale);
     for arc in columns.arcs(figures, 0..columns.queries.len()) {
         let from = y(arc.from);
         let to = y(arc.to);
@@ -47,5 +47,8 @@ pub fn arcs(figures: &[Figure], sentences: Sentences, caption: &str) -> String {
         svg.caption(MARGIN + 14.0, svg.height, &figure.title);
     }
     svg.footnote(&format!("A solid line is a weight of {most:.2}. The faintest are left out."));
+    if is_crowd(figures) {
+        svg.footnote(&format!("Each query has only its {KEPT_IN_A_CROWD} strongest arcs."));
+    }
     svg.finish(first, caption)
 }

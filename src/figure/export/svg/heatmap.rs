@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{LINE, MARGIN, Svg, label, label_width};
+use super::{FONT, LINE, MARGIN, Svg, label, label_width};
 use crate::figure::palette::{MASKED_COLOUR, NAN_COLOUR, Palette, Rgb, Scale, hex};
-use crate::figure::{Figure, MASKED};
+use crate::figure::{Figure, MASKED, stands_upright};
 
 /// Longer maps are pooled to this many cells a side, which is more than print resolves.
 const MOST_CELLS: usize = 512;
@@ -42,7 +42,7 @@ fn heatmap(svg: &mut Svg, left: f32, figure: &Figure, palette: &Palette) {
         svg.text(x - 5.0, y + (row as f32 + 0.5) * cell_height + 4.0, "text-anchor=\"end\"", &label(&line.token));
     }
     for (column, line) in figure.keys.iter().enumerate().step_by((LINE / cell_width).ceil() as usize) {
-        svg.upright(x + (column as f32 + 0.5) * cell_width + 4.0, y - 5.0, "", &label(&line.token));
+        key_label(svg, x + (column as f32 + 0.5) * cell_width, y - 5.0, &label(&line.token));
     }
 
     let pool = rows.max(columns).div_ceil(MOST_CELLS);
@@ -60,6 +60,16 @@ fn heatmap(svg: &mut Svg, left: f32, figure: &Figure, palette: &Palette) {
     if pool > 1 {
         let kept = if figure.signed { "furthest from 0" } else { "largest" };
         svg.caption(x, y + height + 5.5 * LINE, &format!("Each cell is the {kept} of {pool} × {pool}"));
+    }
+}
+
+/// Above the column whose centre is `x`, ending at `y`.
+fn key_label(svg: &mut Svg, x: f32, y: f32, text: &str) {
+    if !stands_upright(text) {
+        return svg.upright(x + 4.0, y, "", text);
+    }
+    for (place, char) in text.chars().rev().enumerate() {
+        svg.text(x, y - place as f32 * 1.1 * FONT, "text-anchor=\"middle\"", &char.to_string());
     }
 }
 

@@ -14,7 +14,7 @@ use leptos::html::Canvas;
 use leptos::prelude::*;
 
 use crate::app::{App, Hover, SELECTION};
-use crate::widgets::{canvas, each, memo, when};
+use crate::widgets::{canvas, each, gradient, memo, when};
 use frame::{Frame, Margins};
 use levels::Levels;
 
@@ -82,7 +82,7 @@ fn heatmap(app: App, index: usize, zoom: Memo<Zoom>) -> impl IntoView {
     let levels = Memo::new_with_compare(move |_| Levels::new(app.drawn.get()?, index).map(Arc::new), |_, _| true);
     let margins = memo(move || Some(Margins::of(levels.get()?.figure())));
     let frame = memo(move || Some(Frame::new(levels.get()?.figure(), size.get(), margins.get()?, zoom.get())));
-    let palette = memo(move || Some(Palette::of(levels.get()?.figure(), scale.get())));
+    let palette = memo(move || Some(Palette::of(levels.get()?.figure(), scale.get()).themed(app.dark.get())));
 
     canvas::paint(app, base, size, move |surface| {
         if let (Some(levels), Some(frame), Some(palette)) = (levels.get(), frame.get(), palette.get()) {
@@ -194,10 +194,9 @@ fn follow_key(app: App, figure: &Figure, event: &KeyboardEvent) {
 }
 
 fn ramp(palette: Palette) -> impl IntoView {
-    let stops: Vec<String> = (0..=16).map(|stop| hex(palette.at(stop as f32 / 16.0))).collect();
     view! {
         <div class="ramp">
-            <div style:background=format!("linear-gradient(90deg, {})", stops.join(", ")) />
+            <div style:background=gradient(&palette) />
             {palette.ticks().map(|tick| view! { <span>{tick}</span> })}
         </div>
         <span class="scale">{palette.description()}</span>

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use attnscope::internal::figure::palette::{Palette, hex, series_colour};
-use attnscope::internal::figure::{Figure, Line, MASKED, Role, label, line_at};
+use attnscope::internal::figure::{Figure, Line, MASKED, Role, label, line_at, stands_upright};
 use attnscope::internal::input::token::Kind;
 
 use super::frame::{BUCKET, Frame, TITLE};
@@ -119,12 +119,21 @@ fn labels(surface: &Surface, frame: &Frame, figure: &Figure) {
     }
     // Labels that all fit their columns, as digits and Chinese characters do, need not be turned.
     let all_fit = frame.margins.top - TITLE - 8.0 < frame.cell_width;
-    let (align, lift, turn) = if all_fit { ("center", 11.0, 0.0) } else { ("left", 6.0, 90.0) };
     for column in labelled(frame.visible_columns(), frame.cell_width, &figure.keys) {
         let line = &figure.keys[column];
         let centre = frame.x(column) + frame.cell_width / 2.0;
-        if (x..x + width).contains(&centre) {
-            surface.write(&shortened(line), colour(line), (centre, y - lift), align, turn);
+        if !(x..x + width).contains(&centre) {
+            continue;
+        }
+        let text = shortened(line);
+        if all_fit {
+            surface.write(&text, colour(line), (centre, y - 11.0), "center", 0.0);
+        } else if stands_upright(&text) {
+            for (place, char) in text.chars().rev().enumerate() {
+                surface.write(&char.to_string(), colour(line), (centre, y - 11.0 - 12.0 * place as f64), "center", 0.0);
+            }
+        } else {
+            surface.write(&text, colour(line), (centre, y - 6.0), "left", 90.0);
         }
     }
     let inset = TITLE / 2.0 - 1.0;

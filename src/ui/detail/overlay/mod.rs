@@ -1,22 +1,26 @@
 //! A picture or a spectrogram, with one query's weights laid over it.
 
+mod picture;
+mod sound;
+mod spoken;
+
 use std::sync::Arc;
 
 use attnscope::internal::figure::palette::{Palette, Scale};
-use attnscope::internal::figure::{Figure, extent, label, line_at};
+use attnscope::internal::figure::{Figure, label, line_at};
 use attnscope::internal::input::seen_shares;
 use attnscope::internal::input::token::Kind;
-use attnscope::internal::page::Shown;
+use attnscope::internal::page::{Selection, Shown};
 use attnscope::internal::worker::events::Overview;
 use attnscope::{Image, SiteKind};
 use leptos::html::Canvas;
 use leptos::prelude::*;
 
-use super::spoken::{self, Word};
 use crate::app::{App, Hover, SELECTION};
 use crate::host;
 use crate::widgets::canvas::{self, Surface};
-use crate::widgets::{decimal, memo, switch};
+use crate::widgets::{decimal, memo, switch, when};
+use spoken::Word;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Media {
@@ -58,6 +62,7 @@ impl Media {
 #[derive(Clone, PartialEq)]
 struct Weights {
     values: Vec<f32>,
+    scale: Scale,
     /// The position in the sequence of the first patch or frame.
     start: usize,
     /// Which of them the query is, if it is one.
@@ -67,34 +72,57 @@ struct Weights {
 }
 
 impl Weights {
-    fn new(figure: &Figure, media: Media, query: usize) -> Option<Self> {
+    fn new(figure: &Figure, media: Media, query: usize, scale: Scale) -> Option<Self> {
         let row = figure.row(line_at(&figure.queries, query));
         let cells = figure.keys.iter().zip(row).filter(|(line, _)| line.token.kind == media.token_kind());
         let start = cells.clone().next()?.0.index;
         let values: Vec<f32> = cells.map(|(_, weight)| weight.max(0.0)).collect();
         if matches!(media, Media::Speech { .. }) {
             let chosen = figure.queries[line_at(&figure.queries, query)].index;
-            return Some(Self { values, start, query: None, spoken: Some((spoken::words(figure), chosen)) });
+            return Some(Self { values, scale, start, query: None, spoken: Some((spoken::words(figure), chosen)) });
         }
         let query = query.checked_sub(start).filter(|&place| place < values.len());
-        Some(Self { values, start, query, spoken: None })
+        Some(Self { values, scale, start, query, spoken: None })
     }
 
-    fn least(&self) -> f32 {
-        self.values.iter().copied().fold(1.0, f32::min)
+    /// The weight of a bar of full height.
+    fn full(&self) -> f32 {
+        self.scale.full_weight(&self.values)
     }
 
     fn legend(&self, media: Media) -> String {
-        let most = decimal(extent(&self.values));
+        let full = decimal(self.full());
         match media {
             Media::Picture { .. } => {
-                format!("Its weights run from {} (dark) to {most} (clear).", decimal(self.least()))
+                let total: f32 = self.values.iter().sum();
+                format!("The colours are its weights, which add up to {total:.2} on the picture.")
             }
-            Media::Sound { .. } => format!("The bars are its weights along the spectrogram; the tallest is {most}."),
+            Media::Sound { .. } => format!("The bars are its weights; one of full height is {full}."),
             Media::Speech { .. } => {
-                format!("Each word stands amid the weights of the query that writes it. The tallest bar is {most}.")
+                format!(
+                    "Each word stands amid the weights of the query that writes it. A bar of full height is {full}."
+                )
             }
         }
+    }
+
+    /// The query that an arrow key leads to.
+    fn neighbour(&self, media: Media, pressed: &str) -> Option<usize> {
+        let row = if let Media::Picture { side } = media { side as isize } else { 1 };
+        let step = match pressed {
+            "ArrowLeft" => -1,
+            "ArrowRight" => 1,
+            "ArrowUp" => -row,
+            "ArrowDown" => row,
+            _ => return None,
+        };
+        if let Some((words, chosen)) = &self.spoken {
+            let place = words.partition_point(|word| word.query < *chosen);
+            return Some(words.get(place.saturating_add_signed(step))?.query);
+        }
+        let Some(place) = self.query else { return Some(self.start) };
+        let next = place.checked_add_signed(step).filter(|&next| next < self.values.len());
+        Some(self.start + next.unwrap_or(place))
     }
 }
 
@@ -103,7 +131,9 @@ pub fn overlay(app: App) -> impl IntoView {
 }
 
 fn figure(app: App, media: Media) -> impl IntoView {
-    let weights = memo(move || app.with_figure(|figure| Weights::new(figure, media, app.focus.get().0)).flatten());
+    let scale = app.watch_work(|work| work.selection.scale);
+    let weights =
+        memo(move || app.with_figure(|figure| Weights::new(figure, media, app.focus.get().0, scale.get()))?);
     let background = Memo::new_with_compare(move |_| background(&*app.shown.get()?, media), |_, _| true);
     let element = NodeRef::<Canvas>::new();
     let size = canvas::watch_size(element);
@@ -114,20 +144,18 @@ fn figure(app: App, media: Media) -> impl IntoView {
     });
 
     let pointed = move |event: &web_sys::MouseEvent| {
-        let (x, y) = canvas::pointer(event, element);
-        let (width, height) = size.get_untracked();
+        let point = canvas::pointer(event, element);
         let weights = weights.get_untracked()?;
-        let cell = |share: f64, count: usize| ((share * count as f64) as usize).min(count - 1);
-        let place = match media {
-            Media::Picture { side } => cell(y / height, side) * side + cell(x / width, side),
-            Media::Sound { .. } => cell(x / width, weights.values.len()),
-            Media::Speech { .. } => {
-                let frame = cell(x / width, weights.values.len());
-                let (words, _) = weights.spoken?;
-                return words.iter().min_by_key(|word| word.frame.abs_diff(frame)).map(|word| word.query);
-            }
-        };
-        Some(weights.start + place)
+        if let Media::Picture { side } = media {
+            return Some(weights.start + picture::patch_at(point, size.get_untracked(), side)?);
+        }
+        let frames = weights.values.len();
+        let share = (point.0 - sound::FREQUENCIES) / (size.get_untracked().0 - sound::FREQUENCIES);
+        let frame = ((share * frames as f64) as usize).min(frames - 1);
+        match weights.spoken {
+            Some((words, _)) => words.iter().min_by_key(|word| word.frame.abs_diff(frame)).map(|word| word.query),
+            None => Some(weights.start + frame),
+        }
     };
     let on_move =
         move |event: leptos::ev::PointerEvent| app.point_at(pointed(&event).map(|query| Hover { query, key: None }));
@@ -136,20 +164,36 @@ fn figure(app: App, media: Media) -> impl IntoView {
             app.edit(SELECTION, |selection| selection.query = query);
         }
     };
-    let (class, name, invitation) = match media {
-        Media::Picture { .. } => ("picture", "The picture, lit by the chosen query's weights", "Point at a patch. "),
-        Media::Sound { .. } => {
-            ("sound", "The spectrogram, with the chosen query's weights above it", "Point at a moment. ")
-        }
-        Media::Speech { .. } => {
-            ("sound spoken", "The spectrogram, with each written word above it", "Point at a word. ")
+    let on_key = move |event: leptos::ev::KeyboardEvent| {
+        if let Some(query) = weights.get_untracked().and_then(|weights| weights.neighbour(media, &event.key())) {
+            event.prevent_default();
+            app.point_at(None);
+            app.edit(SELECTION, |selection| selection.query = query);
         }
     };
+    let (class, name, part) = match media {
+        Media::Picture { .. } => ("picture", "The picture, coloured by the chosen query's weights", "patch"),
+        Media::Sound { .. } => ("sound", "The spectrogram, with the chosen query's weights above it", "moment"),
+        Media::Speech { .. } => ("sound spoken", "The spectrogram, with each written word above it", "word"),
+    };
+    let caption = move || {
+        let legend = weights.read().as_ref()?.legend(media);
+        let query =
+            app.with_figure(|figure| label(&figure.queries[line_at(&figure.queries, app.focus.get().0)].token))?;
+        Some(format!("The query is “{query}”; click a {part} to choose another. {legend}"))
+    };
+    let played = RwSignal::new(None::<f64>);
+    let place = move || format!("{}%", 100.0 * played.get().unwrap_or(0.0));
+    let is_sound = !matches!(media, Media::Picture { .. });
     view! {
         <figure class="media">
-            <canvas class=class node_ref=element role="img" aria-label=name aria-describedby="readout"
-                on:pointermove=on_move on:pointerleave=move |_| app.point_at(None) on:click=on_click />
-            <figcaption class="hint">{invitation}{move || weights.read().as_ref().map(|weights| weights.legend(media))}</figcaption>
+            <div class="stage">
+                <canvas class=class node_ref=element tabindex="0" role="img" aria-label=name aria-describedby="readout"
+                    on:pointermove=on_move on:pointerleave=move |_| app.point_at(None) on:click=on_click on:keydown=on_key />
+                {when(move || played.read().is_some(), move || view! { <div class="track"><i style:left=place /></div> })}
+            </div>
+            {is_sound.then(|| sound::player(app, played))}
+            <figcaption class="hint">{caption}</figcaption>
         </figure>
     }
 }
@@ -162,12 +206,12 @@ pub fn export(app: App) -> Option<()> {
     let drawn = app.drawn.get_untracked()?;
     let figure = drawn.figures.first()?;
     let media = Media::of(&shown.overview)?;
-    let query = app.peek(|state| state.shown_work().selection.query);
-    let weights = Weights::new(figure, media, query)?;
+    let Selection { query, scale, .. } = app.peek(|state| state.shown_work().selection.clone());
+    let weights = Weights::new(figure, media, query, scale)?;
     let line = &figure.queries[line_at(&figure.queries, query)];
     let caption = [format!("{}, query “{}”", figure.title, label(&line.token)), weights.legend(media), shown.name()];
 
-    let height = if matches!(media, Media::Picture { .. }) { WIDTH } else { 260.0 };
+    let height = if matches!(media, Media::Picture { .. }) { WIDTH / 2.0 + picture::LEGEND } else { 280.0 };
     let (element, mut surface) = Surface::on_paper(WIDTH, height + LINE * (caption.len() + 1) as f64);
     surface.height = height;
     draw(&surface, media, &background(&shown, media)?, &weights);
@@ -209,57 +253,7 @@ fn background(shown: &Shown, media: Media) -> Option<Background> {
 
 fn draw(surface: &Surface, media: Media, background: &Background, weights: &Weights) {
     match media {
-        Media::Picture { side } => draw_picture(surface, background, side, weights),
-        Media::Sound { .. } | Media::Speech { .. } => draw_sound(surface, &background.image, weights),
-    }
-}
-
-fn draw_picture(surface: &Surface, Background { image, seen }: &Background, side: usize, weights: &Weights) {
-    let whole = [0.0, 0.0, surface.width, surface.height];
-    let width = surface.width / seen[0];
-    let height = surface.height / seen[1];
-    let uncropped = [(surface.width - width) / 2.0, (surface.height - height) / 2.0, width, height];
-    surface.fill("#000", whole);
-    surface.within(whole, || surface.stretch(&image.data, image.width, uncropped, image.width > 64));
-    let least = weights.least();
-    let most = extent(&weights.values);
-    let shade = |weight: &f32| [12, 6, 32, (215.0 * (most - weight) / (most - least)) as u8];
-    let shades: Vec<u8> = weights.values.iter().flat_map(shade).collect();
-    surface.stretch(&shades, side, whole, false);
-    if let Some(patch) = weights.query {
-        let size = surface.width / side as f64;
-        surface.frame("#fff", [(patch % side) as f64 * size, (patch / side) as f64 * size, size, size]);
-    }
-}
-
-fn draw_sound(surface: &Surface, spectrogram: &Image, weights: &Weights) {
-    const AXIS: f64 = 18.0;
-    const BARS: f64 = 56.0;
-    const POSITIONS_A_SECOND: f64 = 50.0;
-    let step = surface.width / weights.values.len() as f64;
-    let bottom = surface.height - AXIS;
-    let mut top = BARS;
-    if let Some((words, chosen)) = &weights.spoken {
-        spoken::draw(surface, words, *chosen, step);
-        top += spoken::HEIGHT;
-    }
-    surface.stretch(&spectrogram.data, spectrogram.width, [0.0, top, surface.width, bottom - top], true);
-
-    let most = extent(&weights.values);
-    for (position, weight) in weights.values.iter().enumerate() {
-        let height = (BARS - 4.0) * f64::from(weight / most);
-        surface.fill(&surface.ink.accent, [position as f64 * step, top - 2.0 - height, step.max(1.0), height]);
-    }
-    if let Some(position) = weights.query {
-        surface.fill("#ff7a45", [(position as f64 + 0.5) * step - 1.0, 0.0, 2.0, bottom]);
-    }
-
-    let second = step * POSITIONS_A_SECOND;
-    let apart = [0.1, 0.2, 0.5, 1.0, 2.0, 5.0].into_iter().find(|apart| apart * second > 50.0).unwrap_or(10.0);
-    let mut time = 0.0;
-    while time * second < surface.width - 30.0 {
-        surface.fill(&surface.ink.muted, [time * second, bottom, 1.0, 5.0]);
-        surface.write(&format!("{time:.1} s"), &surface.ink.muted, (time * second + 3.0, bottom + 10.0), "left", 0.0);
-        time += apart;
+        Media::Picture { side } => picture::draw(surface, background, side, weights),
+        Media::Sound { .. } | Media::Speech { .. } => sound::draw(surface, &background.image, weights),
     }
 }

@@ -51,15 +51,16 @@ fn middle_frame(figure: &Figure, row: usize) -> Option<usize> {
     None
 }
 
-/// `step` is a frame's width. The chosen query's word gets its place first; one that finds no room has only its tick.
-pub fn draw(surface: &Surface, words: &[Word], chosen: usize, step: f64) {
+/// `step` is a frame's width, and `room` that of them all.
+/// The chosen query's word gets its place first; one that finds no room has only its tick.
+pub fn draw(surface: &Surface, words: &[Word], chosen: usize, step: f64, room: f64) {
     let mut order: Vec<&Word> = words.iter().collect();
     order.sort_by_key(|word| word.query != chosen);
     let mut taken: [Vec<(f64, f64)>; LANES] = Default::default();
     for word in order {
         let x = (word.frame as f64 + 0.5) * step;
         let width = surface.pen.measure_text(&word.text).map_or(0.0, |metrics| metrics.width());
-        let left = (x - width / 2.0).min(surface.width - width).max(0.0);
+        let left = (x - width / 2.0).min(room - width).max(0.0);
         let is_free =
             |spans: &Vec<(f64, f64)>| spans.iter().all(|&(from, to)| left > to + GAP || left + width < from - GAP);
         let colour = if word.query == chosen { &surface.ink.accent } else { &surface.ink.text };
