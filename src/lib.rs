@@ -22,6 +22,7 @@ mod input;
 #[cfg(feature = "js")]
 mod js;
 mod kernel;
+mod lesson;
 mod limits;
 mod model;
 mod nn;
@@ -60,5 +61,5 @@ pub mod internal {
         )+};
     }
     pub use crate::api::{check, dropped};
-    open!(checkpoint config diagnosis figure formats import input limits page trace train worker);
+    open!(checkpoint config diagnosis figure formats import input lesson limits page trace train worker);
 }

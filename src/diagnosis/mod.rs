@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 pub use compare::Comparison;
 pub use finding::{CodeFix, Finding, Level, Rule, Severity, Unchecked};
 pub use stats::{HeadStats, Label, LayerStats};
-pub use verdict::Verdict;
+pub use verdict::{Spread, Verdict};
 pub use wording::{advice_under_title, plain};
 
 use crate::trace::Trace;

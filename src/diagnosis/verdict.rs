@@ -68,11 +68,34 @@ pub struct Summary {
     pub counted_rows: usize,
     /// The keys that those could choose from, in all.
     pub choices: u64,
+    /// The entropy that they would have if they were flat, in all.
+    pub flat_entropy: f64,
     /// How long the model was trained here.
     pub training_steps: usize,
 }
 
+/// How many keys a query typically spreads over: the median of the heads' effective keys.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Spread {
+    pub typical: f32,
+    /// The keys that a query can choose from, on average.
+    pub keys: f32,
+    /// What `typical` would be if every row were flat. It is below `keys` where rows differ in length.
+    pub flat: f32,
+}
+
 impl Summary {
+    /// `None` if no valid row had more than one key to choose from.
+    pub fn spread(&self) -> Option<Spread> {
+        let mut spreads = self.spreads.clone();
+        spreads.sort_by(f32::total_cmp);
+        let median = spreads.get(spreads.len() / 2)?;
+        let keys = self.choices as f32 / self.counted_rows as f32;
+        // The one is a median and the other a mean, so in a ragged batch they could cross.
+        let flat = (self.flat_entropy / self.counted_rows as f64).exp() as f32;
+        Some(Spread { typical: median.min(keys), keys, flat })
+    }
+
     pub fn add(&mut self, trace: &Trace, faults: &[RowFaults], heads: &[Vec<HeadStats>]) {
         for layer in Layer::all(trace) {
             self.judged_rows += layer.measures().filter(|row| row.real || !row.sum.is_finite()).count();
@@ -85,6 +108,8 @@ impl Summary {
                 }
                 self.counted_rows += survey.counted().count();
                 self.choices += survey.counted().map(|row| u64::from(row.choices())).sum::<u64>();
+                self.flat_entropy +=
+                    survey.counted().map(|row| f64::from((row.choices().max(1) as f32).ln())).sum::<f64>();
             }
         }
         self.training_steps = trace.training_steps();
@@ -92,6 +117,17 @@ impl Summary {
 }
 
 impl Trace {
+    /// The verdict's measure of sparsity, without the rest of the diagnosis.
+    pub(crate) fn spread(&self) -> Option<Spread> {
+        let mut summary = Summary::default();
+        for part in self.parts() {
+            let faults: Vec<RowFaults> = Layer::all(part).map(|layer| RowFaults::of(&layer)).collect();
+            let heads: Vec<_> = (0..part.layers()).map(|layer| part.head_stats(layer)).collect();
+            summary.add(part, &faults, &heads);
+        }
+        summary.spread()
+    }
+
     pub(super) fn training_steps(&self) -> usize {
         let training = self.record().and_then(|record| record.encoder.config.extras.training.as_ref());
         training.map_or(0, |training| training.steps)

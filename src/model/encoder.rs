@@ -91,11 +91,15 @@ impl Encoder {
     /// An untrained encoder.
     pub fn random(config: Config) -> Result<Self> {
         let mut encoder = Self::blank(config)?;
-        let weights = Arc::make_mut(&mut encoder.weights);
-        for slot in &encoder.parts.layout.slots {
-            init::fill(weights, slot, &encoder.config);
+        for slot in 0..encoder.parts.layout.slots.len() {
+            encoder.draw(slot);
         }
         Ok(encoder)
+    }
+
+    /// Gives one tensor of a blank encoder its random values.
+    pub fn draw(&mut self, slot: usize) {
+        init::fill(Arc::make_mut(&mut self.weights), &self.parts.layout.slots[slot], &self.config);
     }
 
     /// The same weights under other masks.

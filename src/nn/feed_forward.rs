@@ -45,7 +45,7 @@ impl FeedForward {
     }
 
     /// Cheap enough that the backward pass repeats it, which spares training its largest activation.
-    fn activated(&self, hidden: &Matrix, pass: &Pass) -> Matrix {
+    pub fn activated(&self, hidden: &Matrix, pass: &Pass) -> Matrix {
         let mut activated = Matrix::from_rows(hidden.rows, self.d_ff, ACTIVATION_COST, &|row, out| {
             let (gate, linear) = hidden.row(row).split_at(self.d_ff);
             activate(self.activation, gate, out);

@@ -6,6 +6,7 @@ use super::{
 };
 use crate::config::{Bug, Preset};
 use crate::diagnosis::Finding;
+use crate::lesson::Choice;
 use crate::worker::HubAddress;
 use crate::worker::events::Reply;
 use crate::worker::requests::{FileKind, Key, Request};
@@ -90,6 +91,9 @@ pub enum Action {
     SetZoom(Zoom),
     Arrange(Arrangement),
     CompareWith(Reference),
+    /// A click in Steps or Sweep.
+    Choose(Choice),
+    SetSweepBug(Bug),
 
     // These act on the run that is shown.
     Pin,

@@ -27,10 +27,6 @@ impl Interventions {
         self.bug_layer = layer.filter(|_| bug.is_some_and(|bug| catalogue::entry(bug).fits_one_layer()));
     }
 
-    pub(super) fn needs_padding(&self) -> bool {
-        self.bug.is_some_and(|bug| catalogue::entry(bug).needs == Some(Need::Padding))
-    }
-
     /// The bug's layer in a model that has this many. It moves to the last one if the model has shrunk.
     pub fn layer_among(&self, layers: usize) -> Option<usize> {
         let fits_one_layer = catalogue::entry(self.bug?).fits_one_layer();
@@ -52,6 +48,10 @@ impl Interventions {
             bug_layer: self.layer_among(size.0),
         }
     }
+}
+
+pub(super) fn needs_padding(bug: Option<Bug>) -> bool {
+    bug.is_some_and(|bug| catalogue::entry(bug).needs == Some(Need::Padding))
 }
 
 /// Those of the heads that a stack of this size has, in order.

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use super::outbox::Purpose;
 use super::ranking::Ranking;
-use super::{Format, Order, Panel, Place, Shown, State};
+use super::{Format, ModelName, Order, Panel, Place, Shown, State, View};
 use crate::config::Attention;
+use crate::lesson::Node;
 use crate::trace::SiteKind;
 use crate::train::GradientFlow;
 use crate::worker::answers::Answers;
@@ -24,6 +25,7 @@ pub enum Detail {
     Cost,
     Gradients,
     Answers,
+    Lesson,
 }
 
 /// The last question of one kind, and its answer once that has come.
@@ -37,12 +39,14 @@ struct Inquiry {
 pub struct Details {
     drawn: Option<Arc<Drawn>>,
     /// One for each [`Detail`].
-    inquiries: [Inquiry; 5],
+    inquiries: [Inquiry; 6],
     /// Whether a new run has made their questions and answers stale.
     has_new_run: bool,
     gradients_requested: bool,
     /// The last that came. They stay in sight until the next come, so that the panel does not jump.
     answers: Option<Box<Answers>>,
+    /// Likewise the last of Steps or Sweep, and which of the two it is.
+    lesson: Option<(View, Arc<Node>)>,
     pub ranking: Option<Ranking>,
     /// The exports that the user asked for and has not got yet, in order.
     pub exports: Vec<Format>,
@@ -112,6 +116,16 @@ impl State {
         self.outbox.is_pending(Purpose::Detail(Detail::Answers))
     }
 
+    /// Steps or Sweep, as the engine has laid it out.
+    pub fn lesson(&self) -> Option<&Arc<Node>> {
+        self.details.lesson.as_ref().map(|(_, node)| node)
+    }
+
+    /// Whether that is of an earlier run or selection.
+    pub fn awaits_lesson(&self) -> bool {
+        self.details.answer(Detail::Lesson).is_none()
+    }
+
     pub(super) fn measure_gradients(&mut self) {
         self.details.gradients_requested = true;
         self.details.inquiries[Detail::Gradients as usize] = Inquiry::default();
@@ -126,10 +140,14 @@ impl State {
         if self.question(Detail::Answers, &shown).is_none() {
             self.details.answers = None;
         }
+        let view = self.shown_work().selection.view;
+        self.details.lesson.take_if(|(its_view, _)| *its_view != view);
         if !self.details.has_trace {
             return;
         }
-        for detail in [Detail::Drawing, Detail::Weights, Detail::Cost, Detail::Gradients, Detail::Answers] {
+        for detail in
+            [Detail::Drawing, Detail::Weights, Detail::Cost, Detail::Gradients, Detail::Answers, Detail::Lesson]
+        {
             let question = self.question(detail, &shown);
             if question != self.details.inquiries[detail as usize].question {
                 self.ask(detail, question, shown.id);
@@ -161,6 +179,13 @@ impl State {
                 let is_wanted = self.details.gradients_requested || is_quick;
                 (model.is_some() && is_wanted && work.selection.panel == Panel::Layers).then_some(Question::Gradients)
             }
+            // A sweep reads some of the controls, so it waits until the run that is shown is theirs.
+            Detail::Lesson
+                if work.selection.view == View::Sweep && shown.model == ModelName::Untrained && !self.is_current() =>
+            {
+                None
+            }
+            Detail::Lesson => self.lesson_of(shown).map(Question::Lesson),
             Detail::Answers => {
                 let question = Question::Answers { token: work.selection.token };
                 (model.is_some() && work.selection.panel == Panel::Predictions).then_some(question)
@@ -192,6 +217,10 @@ impl State {
                 self.details.drawn = Some(Arc::new(*drawn));
             }
             Outcome::Done(Event::Answers(answers)) => self.details.answers = Some(answers),
+            Outcome::Progress(Event::Lesson(node)) | Outcome::Done(Event::Lesson(node)) => {
+                self.details.lesson = Some((self.shown_work().selection.view, Arc::new(node)));
+                self.details.inquiries[detail as usize].answer = Some(Event::Nothing);
+            }
             Outcome::Done(event) => self.details.inquiries[detail as usize].answer = Some(event),
             Outcome::Failed(failure) if detail == Detail::Gradients => self.report(Place::Gradients, failure.message),
             _ => {}

@@ -56,7 +56,12 @@ impl State {
             Format::Markdown => Export::Markdown { about: shown.description(), training: shown.training.clone() },
             Format::Model => Export::Model { step: shown.replayed_step() },
         };
-        let request = Request::Ask { run: shown.id, question: Question::Export(Box::new(export)) };
+        let question = match (self.lesson_of(shown), export) {
+            (Some(lesson), Export::Svg { caption, .. }) => Question::ExportLesson(lesson, Some(caption)),
+            (Some(lesson), Export::Csv(_)) => Question::ExportLesson(lesson, None),
+            (_, export) => Question::Export(Box::new(export)),
+        };
+        let request = Request::Ask { run: shown.id, question };
         self.outbox.send(Purpose::Export, request);
     }
 

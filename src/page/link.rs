@@ -15,13 +15,27 @@ use crate::figure::palette::Scale;
 use crate::worker::requests::Key;
 
 const VERSION: u32 = 4;
-const NAMES_OF_VERSION_4: &[&str] = &[];
+const NAMES_OF_VERSION_4: &[&str] = &["step", "sweep", "sweepBug", "sweepLayer"];
 const NAMES_OF_VERSION_3: &[&str] =
     &["lines", "token", "target", "silencedDecoder", "silencedCross", "headWidth", "normStyle", "rotaryBase"];
 
 /// The names that the default link does not have, since their defaults are "not set".
-const OPTIONAL_NAMES: &[&str] =
-    &["dFf", "token", "site", "through", "label", "bug", "bugLayer", "pair", "trained", "files", "media", "pinned"];
+const OPTIONAL_NAMES: &[&str] = &[
+    "dFf",
+    "token",
+    "site",
+    "through",
+    "label",
+    "bug",
+    "bugLayer",
+    "pair",
+    "trained",
+    "files",
+    "media",
+    "pinned",
+    "sweepBug",
+    "sweepLayer",
+];
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Link {
@@ -159,7 +173,7 @@ impl Link {
     /// The first version that can say what the link holds. `changed` is what differs from the defaults.
     fn least_version(&self, changed: &[Pair]) -> u32 {
         let has_any = |names: &[&str]| changed.iter().any(|(name, _)| names.contains(&name.as_str()));
-        let has_value_of_4 = self.selection.scale == Scale::Auto;
+        let has_value_of_4 = self.selection.scale == Scale::Auto || self.selection.view == View::Sweep;
         let has_value_of_3 =
             self.selection.panel == Panel::Predictions || self.arrangement.label == Some(Label::Induction);
         if has_value_of_4 || has_any(NAMES_OF_VERSION_4) {

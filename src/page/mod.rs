@@ -17,6 +17,7 @@ mod export;
 mod files;
 mod hub;
 mod input;
+mod lessons;
 mod link;
 mod listed;
 mod masks;

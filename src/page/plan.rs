@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::bugs::needs_padding;
 use super::input::numbers;
 use super::media::sample_key;
 use super::{InputKind, Place, State, Tab, menu};
-use crate::config::Options;
+use crate::config::{Bug, Options};
 use crate::limits::counted;
 use crate::trace::RunOptions;
 use crate::worker::requests::{Against, InputSpec, Key, ModelRun, Source, Subject, Target};
@@ -124,7 +125,7 @@ impl State {
 
     /// The run that the controls describe.
     pub fn plan(&self) -> Result<Plan, Refusal> {
-        let added_padding = self.adds_padding();
+        let added_padding = self.adds_padding(self.tabs.work().interventions.bug);
         let subject = match self.tabs.shows_attention_file() {
             true => self.attention_file()?,
             false => Subject::Run(Box::new(self.model_run(added_padding)?)),
@@ -153,11 +154,15 @@ impl State {
     }
 
     /// The pinned run may have been given padding for its bug, and can be compared only with a run that has the same.
-    fn adds_padding(&self) -> bool {
-        let work = self.tabs.work();
+    fn adds_padding(&self, bug: Option<Bug>) -> bool {
         let for_pin = self.reference() == Reference::Pinned && self.pin.as_ref().is_some_and(|pin| pin.added_padding);
         let can_pad = !self.tabs.shows_attention_file() && self.tabs.takes_padding();
-        can_pad && self.chosen_padding() == 0 && (work.interventions.needs_padding() || for_pin)
+        can_pad && self.chosen_padding() == 0 && (needs_padding(bug) || for_pin)
+    }
+
+    /// The padding tokens that the run in view would have with this bug in place of its own.
+    pub(super) fn padding_under(&self, bug: Option<Bug>) -> usize {
+        if self.adds_padding(bug) { PADDING_FOR_BUGS } else { self.chosen_padding() }
     }
 
     /// The padding tokens that the user asked for. The control is not there while the masks are those of files.

@@ -4,10 +4,13 @@ use serde::{Deserialize, Serialize};
 
 use super::input::numbers;
 use super::{State, menu};
+use crate::config::Bug;
 use crate::diagnosis::Finding;
 use crate::figure::arcs::Sentences;
 use crate::figure::palette::Scale;
 use crate::figure::{FigureSpec, Measure, Pool, line_at};
+use crate::lesson::steps::INPUT;
+use crate::lesson::sweep::Axis;
 use crate::trace::SiteKind;
 use crate::worker::requests::Drawing;
 
@@ -18,8 +21,11 @@ menu! {
     View {
         Heatmap = "Heatmap",
         Arcs = "Arcs",
-        Query = "Q·K",
         Rollout = "Rollout",
+        // Links and stored states know it by the view that it grew from.
+        #[serde(rename = "query")]
+        Steps = "Steps",
+        Sweep = "Sweep",
     }
 }
 
@@ -68,6 +74,12 @@ pub struct Selection {
     pub panel: Panel,
     /// The position whose answer is read; the usual one unless set.
     pub token: Option<usize>,
+    /// The id of the step that is open.
+    pub step: String,
+    /// What a sweep varies, and its bug and that bug's layer while none is planted.
+    pub sweep: Axis,
+    pub sweep_bug: Option<Bug>,
+    pub sweep_layer: Option<usize>,
 }
 
 impl Default for Selection {
@@ -90,6 +102,10 @@ impl Default for Selection {
             arcs: String::new(),
             panel: Panel::Findings,
             token: None,
+            step: String::new(),
+            sweep: Axis::DModel,
+            sweep_bug: None,
+            sweep_layer: None,
         }
     }
 }
@@ -107,8 +123,9 @@ impl Selection {
         match self.view {
             View::Heatmap => Drawing::Heatmap(summary),
             View::Arcs => Drawing::Arcs(summary, self.arc_heads()),
-            // The table is of one head's own tokens, so no summary may change the labels around it.
-            View::Query => Drawing::Query(one_head, self.query),
+            // The steps are of one head's own tokens, so no summary may change the labels around it.
+            View::Steps => Drawing::Query(one_head, self.query),
+            View::Sweep => Drawing::Heatmap(one_head),
             View::Rollout => {
                 let layer = self.through.unwrap_or(usize::MAX);
                 Drawing::Heatmap(FigureSpec { layer, measure: Measure::Rollout, pool: Pool::Head, ..summary })
@@ -229,8 +246,11 @@ fn start(centre: f64, span: f64) -> f64 {
 }
 
 impl State {
-    pub(super) fn select(&mut self, selection: Selection) {
+    pub(super) fn select(&mut self, mut selection: Selection) {
         let before = &self.tabs.work().selection;
+        if selection.view == View::Steps && before.view != View::Steps && selection.step.is_empty() {
+            selection.step = INPUT.to_owned();
+        }
         let cell_moved = selection.query != before.query || selection.key != before.key;
         let mut zoom = self.tabs.work().zoom;
         // Whatever moves the selected cell, the keyboard or a finding, it stays in sight.
@@ -252,6 +272,10 @@ impl State {
         selection.pool = Pool::Head;
         if selection.view == View::Rollout {
             selection.through = Some(layer);
+        }
+        // A sweep shows no head.
+        if selection.view == View::Sweep {
+            selection.view = View::Heatmap;
         }
     }
 

@@ -69,6 +69,8 @@ impl State {
             Action::SetZoom(zoom) => self.tabs.work_mut().zoom = zoom,
             Action::Arrange(arrangement) => self.tabs.work_mut().arrangement = arrangement,
             Action::CompareWith(reference) => self.tabs.work_mut().reference = reference,
+            Action::Choose(choice) => self.choose(choice),
+            Action::SetSweepBug(bug) => self.set_sweep_bug(bug),
 
             Action::Pin => self.pin_shown(),
             Action::Unpin => self.unpin(),

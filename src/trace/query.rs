@@ -1,35 +1,30 @@
 //! One query's way from vectors to weights, step by step.
 
-use serde::{Deserialize, Serialize};
-
 use crate::error::{Result, ensure};
 use crate::input::token::Token;
 use crate::kernel::dot;
+use crate::nn::wiring::PaddingMask;
 use crate::trace::Trace;
 
 /// The numbers of one row. The vectors travel apart, as `Vectors`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct QueryDetail {
     pub query: Token,
     pub keys: Vec<KeyDetail>,
     /// d_k
     pub width: usize,
-    /// What the scores were multiplied by.
-    pub scale: f32,
-    /// Whether the vectors have been turned by rotary positions.
-    pub is_rotated: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct KeyDetail {
     pub token: Token,
     /// q·k
     pub score: f32,
+    pub scaled: f32,
     /// What a relative position bias adds after the scale.
     pub bias: Option<f32>,
-    /// With the bias.
-    pub scaled: f32,
-    pub masked: bool,
+    /// What the softmax is given. It is −∞ for a hidden key.
+    pub masked: f32,
     pub weight: f32,
 }
 
@@ -49,11 +44,15 @@ impl QueryDetail {
 }
 
 impl KeyDetail {
+    pub fn biased(&self) -> f32 {
+        self.scaled + self.bias.unwrap_or(0.0)
+    }
+
     /// The numbers from the score to the weight. `written` words each, and `hidden` stands for a masked score.
     pub fn steps(&self, written: impl Fn(f32) -> String, hidden: &str) -> Vec<String> {
-        let mut steps = vec![written(self.score), written(self.scaled - self.bias.unwrap_or(0.0))];
+        let mut steps = vec![written(self.score), written(self.scaled)];
         steps.extend(self.bias.map(&written));
-        steps.push(if self.masked { hidden.to_owned() } else { written(self.scaled) });
+        steps.push(if self.masked == f32::NEG_INFINITY { hidden.to_owned() } else { written(self.masked) });
         steps.push(written(self.weight));
         steps
     }
@@ -70,13 +69,17 @@ impl Trace {
         item: usize,
         query: usize,
     ) -> Result<(QueryDetail, Vectors)> {
-        let record = self.record_for("The Q·K view")?;
+        let record = self.record_for("Following a token's steps")?;
         self.check(layer, head, item)?;
         let site = self.site(layer);
         ensure!(query < site.shape.queries, InvalidInput, "There is no query {query}.");
         let weights = self.row(layer, head, item, query);
         let head = record.head(layer, head, item);
-        let scores = head.scores(query);
+        let mut scores = head.scores(query);
+        if head.masks.padding == PaddingMask::Unguarded && query >= head.masks.real_queries {
+            // The pass has put what the softmax will make of this row in its place already.
+            scores.fill(f32::NEG_INFINITY);
+        }
         let q = head.q.row(query);
 
         let mut keys = Vec::new();
@@ -84,16 +87,20 @@ impl Trace {
         for (key, token) in site.keys_of(item).iter().enumerate() {
             let k = head.k.row(key);
             let score = dot(q, k);
-            let masked = scores[key] == f32::NEG_INFINITY;
             let bias = head.bias_of(query).map(|biases| biases[key]);
-            let unmasked = score * head.scale + bias.unwrap_or(0.0);
-            // A mask that is filled with a finite number shows in what the softmax is given.
-            let scaled = if scores[key].is_finite() { scores[key] } else { unmasked };
-            keys.push(KeyDetail { token: token.clone(), score, bias, scaled, masked, weight: weights[key] });
+            let scaled = score * head.scale;
+            keys.push(KeyDetail {
+                token: token.clone(),
+                score,
+                scaled,
+                bias,
+                masked: scores[key],
+                weight: weights[key],
+            });
             products.extend(q.iter().zip(k).map(|(q, k)| q * k));
         }
         let token = site.queries_of(item)[query].clone();
-        let detail = QueryDetail { query: token, keys, width: q.len(), scale: head.scale, is_rotated: head.is_rotated };
+        let detail = QueryDetail { query: token, keys, width: q.len() };
         Ok((detail, [q.to_vec(), head.k.data.clone(), products]))
     }
 }

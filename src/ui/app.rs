@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use attnscope::internal::figure::Figure;
+use attnscope::internal::lesson::Node;
 use attnscope::internal::page::{
     Action, Arrangement, Design, Input, Masks, Place, Selection, Shown, State, Workspace, update,
 };
@@ -30,6 +31,7 @@ pub struct App {
     pub shown: Shared<Shown>,
     pub grid: Shared<Grid>,
     pub drawn: Shared<Drawn>,
+    pub lesson: Shared<Node>,
     /// The query and the key under the pointer, or else the selected ones.
     pub focus: Memo<(usize, usize)>,
     pub hover: RwSignal<Option<Hover>>,
@@ -75,6 +77,7 @@ impl App {
             shown: shared(state, State::shown),
             grid: shared(state, State::grid),
             drawn: shared(state, State::drawn),
+            lesson: shared(state, State::lesson),
             focus,
             hover,
             dark: RwSignal::new(false),

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::check::{Fit, PADS_ON_THE_LEFT};
-use super::events::{Checked, Drawn, Failure, QueryNumbers};
+use super::events::{Checked, Drawn, Failure};
 use super::requests::{Drawing, Subject, Target};
 use super::run::Traced;
 use crate::diagnosis::Comparison;
@@ -13,9 +13,6 @@ use crate::import::lengths_of;
 use crate::trace::Trace;
 use crate::trace::{SiteKind, SiteShape};
 use crate::train::GradientFlow;
-
-/// The positional encoding's picture shows no more rows than this.
-const MOST_POSITIONS: usize = 512;
 
 pub struct Current {
     /// The id of the request that made it.
@@ -104,7 +101,7 @@ impl Current {
 
     pub fn draw(&self, drawing: &Drawing) -> Drawn {
         let drawing = drawing.within(&shapes(self.trace()), self.traced.model.is_some());
-        let mut drawn = Drawn { drawing, figures: Vec::new(), query: None, problem: None };
+        let mut drawn = Drawn { drawing, figures: Vec::new(), problem: None };
         if let Err(error) = self.fill(&mut drawn) {
             drawn.problem = Some(error.to_string());
         }
@@ -132,20 +129,9 @@ impl Current {
                     drawn.figures.push(trace.figure(&FigureSpec { head, ..*spec })?);
                 }
             }
-            Drawing::Query(spec, query) => drawn.query = Some(self.query(spec, *query)?),
+            Drawing::Query(..) => {}
         }
         Ok(())
-    }
-
-    fn query(&self, spec: &FigureSpec, query: usize) -> Result<QueryNumbers> {
-        let trace = self.trace();
-        let (detail, [query, keys, products]) = trace.query_detail(spec.layer, spec.head, spec.item, query)?;
-        let record = trace.record_for("The Q·K view")?;
-        let positions = record.positions();
-        let d_model = positions.as_ref().map_or(record.encoder.config.d_model, |table| table.cols);
-        let positions = positions.map(|table| table.band(0..table.rows.min(MOST_POSITIONS)).to_vec());
-        let positions = positions.unwrap_or_default();
-        Ok(QueryNumbers { detail, d_model, query, keys, products, positions })
     }
 
     /// Every head's weight from a query to a key, or from the nearest ones that its layer has.

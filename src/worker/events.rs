@@ -13,7 +13,7 @@ use crate::diagnosis::HeadStats;
 use crate::diagnosis::{Comparison, Finding, Report};
 use crate::error::{Error, Part};
 use crate::figure::Figure;
-use crate::trace::query::QueryDetail;
+use crate::lesson::Node;
 use crate::trace::{Prediction, SiteKind, SiteShape};
 use crate::train::{Answer, GradientFlow, Memory, Step, Timing};
 
@@ -93,6 +93,7 @@ pub enum Event {
     Answers(Box<Answers>),
     Gradients(GradientFlow),
     Cost(Cost),
+    Lesson(Node),
     /// With its bytes.
     File {
         name: String,
@@ -187,27 +188,8 @@ pub struct Drawn {
     /// What was asked for, moved inside the trace.
     pub drawing: Drawing,
     pub figures: Vec<Figure>,
-    pub query: Option<QueryNumbers>,
-    /// Why the figures or the query are missing.
+    /// Why the figures are missing.
     pub problem: Option<String>,
-}
-
-/// One query against every key.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct QueryNumbers {
-    pub detail: QueryDetail,
-    /// The width of `positions`.
-    pub d_model: usize,
-    #[serde(skip)]
-    pub query: Vec<f32>,
-    #[serde(skip)]
-    pub keys: Vec<f32>,
-    /// Each key times the query, dimension by dimension.
-    #[serde(skip)]
-    pub products: Vec<f32>,
-    /// The positional encoding. Empty if the run had none.
-    #[serde(skip)]
-    pub positions: Vec<f32>,
 }
 
 impl Drawn {
@@ -218,11 +200,7 @@ impl Drawn {
 
     /// The arrays that travel beside it, in their order.
     pub fn arrays(&mut self) -> Vec<&mut Vec<f32>> {
-        let mut arrays: Vec<_> = self.figures.iter_mut().map(|figure| &mut figure.cells).collect();
-        if let Some(numbers) = &mut self.query {
-            arrays.extend([&mut numbers.query, &mut numbers.keys, &mut numbers.products, &mut numbers.positions]);
-        }
-        arrays
+        self.figures.iter_mut().map(|figure| &mut figure.cells).collect()
     }
 }
 

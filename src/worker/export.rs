@@ -15,21 +15,23 @@ impl Current {
         match export {
             Export::Svg { drawing, scale, sentences, caption } => {
                 let drawn = self.draw_whole(drawing)?;
-                let svg = match (&drawn.drawing, &drawn.query) {
-                    (_, Some(numbers)) => {
-                        let vectors = [&numbers.query[..], &numbers.keys, &numbers.products];
-                        svg::query_table(&drawn.figures[0], &numbers.detail, vectors, caption)
+                let svg = match drawn.drawing {
+                    Drawing::Query(spec, query) => {
+                        let (detail, vectors) = self.trace().query_detail(spec.layer, spec.head, spec.item, query)?;
+                        svg::query_table(&drawn.figures[0], &detail, vectors.each_ref().map(Vec::as_slice), caption)
                     }
-                    (Drawing::Arcs(..), _) => svg::arcs(&drawn.figures, *sentences, *scale, caption),
+                    Drawing::Arcs(..) => svg::arcs(&drawn.figures, *sentences, *scale, caption),
                     _ => svg::heatmaps(&drawn.figures, *scale, caption),
                 };
                 Ok(File::new(self.with_site(file_name(&drawn, "svg")), svg.into_bytes()))
             }
             Export::Csv(drawing) => {
                 let drawn = self.draw_whole(drawing)?;
-                let csv = match &drawn.query {
-                    Some(query) => export::query_csv(&query.detail),
-                    None => export::csv(&drawn.figures),
+                let csv = match drawn.drawing {
+                    Drawing::Query(spec, query) => {
+                        export::query_csv(&self.trace().query_detail(spec.layer, spec.head, spec.item, query)?.0)
+                    }
+                    _ => export::csv(&drawn.figures),
                 };
                 Ok(File::new(self.with_site(file_name(&drawn, "csv")), csv))
             }
@@ -54,7 +56,7 @@ impl Current {
     }
 
     /// A file holds the one kind of attention that is shown, and says which.
-    fn with_site(&self, name: String) -> String {
+    pub fn with_site(&self, name: String) -> String {
         match self.trace().kind() {
             SiteKind::SelfAttention => name,
             kind => format!("{kind}-{name}"),

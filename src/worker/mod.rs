@@ -9,6 +9,7 @@ pub mod events;
 mod example;
 mod export;
 mod files;
+mod lessons;
 mod opened;
 mod overview;
 mod preview;
@@ -16,6 +17,7 @@ pub mod requests;
 mod run;
 mod session;
 mod store;
+mod sweep;
 mod training;
 
 pub use address::{CachedModel, DEFAULT_ENDPOINT, Fetched, HubAddress, Source};

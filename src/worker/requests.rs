@@ -15,6 +15,7 @@ use crate::figure::arcs::Sentences;
 use crate::figure::palette::Scale;
 use crate::figure::{FigureSpec, Measure, Pool};
 use crate::import::ImportSettings;
+use crate::lesson::Lesson;
 use crate::trace::RunOptions;
 use crate::trace::{SiteKind, SiteShape};
 
@@ -79,6 +80,10 @@ pub enum Question {
     /// A pattern's attention, timed against full attention.
     Cost,
     Export(Box<Export>),
+    /// Steps or Sweep, laid out. A sweep shows its progress.
+    Lesson(Lesson),
+    /// The same as SVG if there is a caption that names the run, and else as CSV.
+    ExportLesson(Lesson, Option<String>),
 }
 
 choice! {
@@ -288,7 +293,7 @@ pub enum Drawing {
     Heatmap(FigureSpec),
     /// One figure for each of these heads, the spec's own first.
     Arcs(FigureSpec, Vec<usize>),
-    /// One head's figure, and this query's way from vectors to weights.
+    /// One head's figure. As an export, this query's way from vectors to weights.
     Query(FigureSpec, usize),
 }
 

@@ -7,6 +7,7 @@ use super::check::Checking;
 use super::current::Current;
 use super::events::{Event, Failure, ModelInfo, Outcome, Reply, detach};
 use super::files::{Files, Streamed};
+use super::lessons::{Advanced, LessonJob, Lessons};
 use super::requests::{Case, Key, Question, Request, RunRequest, Source, Subject, TrainingForm};
 use super::run::{Traced, Tracing};
 use super::store::{Held, Store};
@@ -78,9 +79,11 @@ pub struct Session {
     replies: Vec<Reply>,
     store: Store,
     current: Option<Current>,
+    lessons: Lessons,
     // The long jobs, in their order of priority.
     run: Option<RunJob>,
     check: Option<CheckJob>,
+    lesson: Option<LessonJob>,
     ranking: Option<RankingJob>,
     training: Option<TrainingJob>,
 }
@@ -93,8 +96,10 @@ impl Session {
             replies: Vec::new(),
             store: Store::default(),
             current: None,
+            lessons: Lessons::default(),
             run: None,
             check: None,
+            lesson: None,
             ranking: None,
             training: None,
         }
@@ -133,7 +138,7 @@ impl Session {
 
     pub fn is_busy(&self) -> bool {
         let has_job = self.run.is_some() || self.check.is_some() || self.ranking.is_some() || self.training.is_some();
-        has_job || !self.waiting.is_empty() || !self.replies.is_empty()
+        has_job || self.lesson.is_some() || !self.waiting.is_empty() || !self.replies.is_empty()
     }
 
     /// Does the most urgent piece of work, and returns what there is to tell.
@@ -146,6 +151,8 @@ impl Session {
             self.advance_run(job);
         } else if let Some(job) = self.check.take() {
             self.advance_check(job);
+        } else if let Some(job) = self.lesson.take() {
+            self.advance_lesson(job);
         } else if let Some(job) = self.ranking.take() {
             self.advance_ranking(job);
         } else if let Some(job) = self.training.take() {
@@ -171,6 +178,7 @@ impl Session {
         let stopped = place.and_then(|index| self.waiting.remove(index)).is_some()
             || self.run.take_if(|job| job.id == id).is_some()
             || self.check.take_if(|job| job.id == id).is_some()
+            || self.lesson.take_if(|job| job.id == id).is_some()
             || self.ranking.take_if(|job| job.id == id).is_some()
             || self.training.take_if(|job| job.id == id).is_some();
         if stopped {
@@ -231,6 +239,17 @@ impl Session {
                 Question::Cost => Reply::done(id, Event::Cost(overview::cost(current.trace(), self.clock)?)),
                 Question::Export(export) => {
                     let File { name, bytes } = current.export(export)?;
+                    Reply { bytes, ..Reply::done(id, Event::File { name }) }
+                }
+                Question::Lesson(lesson) => {
+                    if let Some(older) = &self.lesson {
+                        self.cancel(older.id);
+                    }
+                    self.advance_lesson(LessonJob::new(id, run, lesson.clone()));
+                    return Ok(());
+                }
+                Question::ExportLesson(lesson, caption) => {
+                    let File { name, bytes } = self.lessons.export(lesson, caption.as_deref(), current)?;
                     Reply { bytes, ..Reply::done(id, Event::File { name }) }
                 }
                 Question::Answers { token } => Reply::done(id, Event::Answers(Box::new(current.answers(*token)))),
@@ -342,6 +361,19 @@ impl Session {
         };
         self.replies.push(overview::reply(&current, &job.request.drawing));
         self.current = Some(current);
+        self.lessons.forget_trace();
+    }
+
+    fn advance_lesson(&mut self, mut job: LessonJob) {
+        let Some(current) = self.current.as_ref().filter(|current| current.id == job.run) else {
+            return self.replies.push(Reply::new(job.id, Outcome::Cancelled));
+        };
+        match self.lessons.advance(&mut job, current, &self.store, self.clock) {
+            Advanced::Done(view) => return self.replies.push(Reply::done(job.id, Event::Lesson(view))),
+            Advanced::Partly(view) => self.replies.push(Reply::new(job.id, Outcome::Progress(Event::Lesson(view)))),
+            Advanced::Working => {}
+        }
+        self.lesson = Some(job);
     }
 
     fn begin_ranking(&mut self, id: u32, answers: Vec<Prediction>, steps: Box<dyn Iterator<Item = f32>>) {

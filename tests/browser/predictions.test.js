@@ -64,7 +64,7 @@ test("a decoder writes its own target or takes one, and each kind of attention i
   await ui.choose("Attention", "Cross");
   await says(ui.subject, /cross attention/);
   await says(ui.readout, /^<pad> → /);
-  for (const view of ["Arcs", "Q·K", "Heatmap"]) {
+  for (const view of ["Arcs", "Steps", "Heatmap"]) {
     await ui.tab(view).click();
     await says(ui.title, /Layer 0, head 0/);
   }

@@ -24,7 +24,7 @@ for (const [colorScheme, width] of [["light", 1400], ["dark", 390]]) {
     await audit("at the start");
     for (const fold of ["More", "Masks", "Break it", "Sort", "Summaries", "Kept in"]) await ui.unfold(fold);
     await ui.choose("Bug", "Padding mask forgotten");
-    for (const tab of ["Arcs", "Q·K", "Layers", "Ablation", "Compare", "Training"]) {
+    for (const tab of ["Arcs", "Sweep", "Steps", "Layers", "Ablation", "Compare", "Training"]) {
       await ui.tab(tab).click();
       await audit(tab);
     }

@@ -6,7 +6,7 @@ import { fixture } from "./support/servers.js";
 
 const test = pageTests();
 
-test("Build has RMSNorm, rotary positions and a free head width, and the Q·K view shows them", async (ui) => {
+test("Build has RMSNorm, rotary positions and a free head width, and Steps shows them", async (ui) => {
   await ui.unfold("More");
   await ui.number("Head width").fill("5");
   await ui.choose("Positions", "rotary");
@@ -18,20 +18,22 @@ test("Build has RMSNorm, rotary positions and a free head width, and the Q·K vi
   await says(ui.subject, /3 heads/);
   assert.equal(await ui.number("d_model").inputValue(), "64");
 
-  await ui.tab("Q·K").click();
-  await says(ui.page.locator(".flow"), /Rotate Q and K\s+\[1, 3, \d+, 6\][^]*Add, RMSNorm/);
-  await says(ui.page.locator(".detail"), /shown after their rotation/);
-  await eventually(() => assert.match(ui.page.url(), /v=3.*headWidth=6.*normStyle=rms.*rotaryBase=500/));
+  await ui.tab("Steps").click();
+  await says(ui.page.locator(".flow"), /Rotate q and k\s+\[1, 3, \d+, 6\][^]*Add the residual[^]*RMSNorm/);
+  await ui.tab(/Rotate/).click();
+  await says(ui.page.locator(".equations"), /Rotate[^]*= 500/);
+  await eventually(() => assert.match(ui.page.url(), /v=4.*headWidth=6.*normStyle=rms.*rotaryBase=500/));
 });
 
-test("the Q·K view has a column for a relative bias, and its columns add up", async (ui) => {
+test("Steps has a column for a relative bias, and its columns add up", async (ui) => {
   const folder = fixture("modern/mpnet_text");
   await ui.drop(...readdirSync(folder).map((name) => `${folder}/${name}`));
   await says(ui.subject, /1 layer × 1 head/);
-  await ui.tab("Q·K").click();
-  await says(ui.page.locator(".steps thead"), /Scaled\s+Bias\s+Masked/);
+  await ui.tab("Steps").click();
+  await ui.tab(/Mask/).click();
+  await says(ui.page.locator(".steps thead"), /scaled[^]*bias[^]*masked/);
   const cells = await ui.page.locator(".steps tbody tr:not([aria-hidden])").nth(2).locator("td").allInnerTexts();
-  const [scaled, bias, masked] = cells.slice(3).map(Number);
+  const [scaled, bias, , masked] = cells.slice(3).map((text) => Number(text.replace("−", "-")));
   assert.ok(bias !== 0 && Math.abs(scaled + bias - masked) < 2e-3, cells.join(" "));
 
   await ui.button("Export").click();

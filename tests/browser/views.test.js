@@ -36,12 +36,12 @@ test("arcs draw several heads, filter by sentence, and share the selection", asy
 });
 
 test(
-  "Q·K's numbers lead from scores to the heatmap's weights",
+  "a link to Q·K opens Steps, whose numbers lead from scores to the heatmap's weights",
   async (ui) => {
     const rows = await eventually(async () => {
       const texts = await ui.page.locator(".steps tbody tr:has(th)").allInnerTexts();
       assert.equal(texts.length, 12);
-      return texts.map((text) => text.trim().split(/\s+/).slice(1));
+      return texts.map((text) => text.trim().replace(/−(?=\d)/g, "-").split(/\s+/).slice(2));
     });
     const total = rows.slice(0, 4).reduce((sum, row) => sum + Math.exp(row[1]), 0);
     for (const [key, [score, scaled, masked, weight]] of rows.entries()) {
@@ -51,7 +51,6 @@ test(
     }
     await says(ui.readout, new RegExp(`^cross → The ${rows[0][3]}`));
     await says(ui.page.locator(".flow"), /Softmax\s+\[1, 8, 12, 12\]/);
-    await ui.page.getByRole("img", { name: "Positional encoding" }).waitFor();
     await ui.button("Export").click();
     assert.match(`${(await ui.download(ui.button("SVG"))).bytes}`, new RegExp(`query “cross”[^]*>${rows[0][0]}<`));
     await ui.drop(fixture("attention/healthy.npy"));

@@ -14,6 +14,7 @@ const RANKS: &[&[&str]] = &[
     &["import"],
     &["diagnosis"],
     &["figure"],
+    &["lesson"],
     &["train"],
     &["api", "Model", "Trace", "import_attention"],
     &["worker"],

@@ -5,6 +5,7 @@ mod causes;
 mod design;
 mod diagnosis;
 mod properties;
+mod steps;
 mod surface;
 mod variants;
 mod views;

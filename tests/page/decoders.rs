@@ -25,6 +25,10 @@ fn every_view_export_and_link_works_on_each_kind() {
     for (&site, size) in SiteKind::ALL.iter().zip(sizes) {
         for &(view, _) in View::MENU {
             browser.select(|selection| (selection.site, selection.view) = (Some(site), view));
+            if view == View::Sweep {
+                assert_has(&browser.lesson_text(), "These weights fit one size only");
+                continue;
+            }
             if (site, view) == (SiteKind::Cross, View::Rollout) {
                 assert!(browser.drawn().problem.is_some());
                 continue;

@@ -12,17 +12,16 @@ use super::*;
 fn q_k_is_of_one_heads_own_tokens_and_exports_its_table() {
     let mut browser = Browser::open(&format!("{SMALL}&view=query&query=2&padding=2&hideSpecial=true&pool=model-mean"));
     let drawn = browser.drawn().clone();
-    let table = &drawn.query.as_ref().unwrap().detail;
     assert_eq!(drawn.figures[0].title, "Layer 0, head 0");
-    assert!(table.keys.iter().map(|key| &key.token).eq(drawn.figures[0].keys.iter().map(|line| &line.token)));
-    assert_eq!(table.keys[1].weight, drawn.figures[0].row(2)[1]);
-
     let csv = browser.export_text(Format::Csv);
+    let rows: Vec<Vec<&str>> = csv.lines().skip(1).map(|line| line.split(',').collect()).collect();
+    assert!(rows.iter().map(|row| row[1]).eq(drawn.figures[0].keys.iter().map(|line| &line.token.text)));
+    assert_eq!(rows[1][5].parse(), Ok(drawn.figures[0].row(2)[1]));
     assert!(csv.starts_with("\u{feff}query,key,score,scaled,masked,softmax\ndidn't,The,"), "{csv}");
     assert!(csv.ends_with(",-inf,0.0\n"), "{csv}");
     let svg = browser.export(Format::Svg);
     assert_eq!(svg.name, "layer-0-head-0-query-2.svg");
-    assert_has(&String::from_utf8(svg.bytes).unwrap(), &format!(">{:.3}<", table.keys[1].score));
+    assert_has(&String::from_utf8(svg.bytes).unwrap(), &format!(">{:.3}<", rows[1][2].parse::<f32>().unwrap()));
 }
 
 #[test]

@@ -39,6 +39,8 @@ pub fn controls_are_in_effect(browser: &Browser) {
     let shown = browser.shown();
     assert_eq!(Some(&browser.drawn().drawing), state.drawing().as_ref());
     assert_eq!(shown.plan.tab, state.tabs.in_view());
+    let has_lesson = matches!(state.tabs.work().selection.view, View::Steps | View::Sweep);
+    assert_eq!(state.lesson().is_some() && !state.awaits_lesson(), has_lesson);
     assert_eq!(shown.overview.comparison.is_some(), state.reference() != Reference::Nothing);
     let Some((run, model)) = shown.run().zip(shown.overview.model.as_ref()) else {
         return assert!(state.tabs.shows_attention_file());
@@ -64,11 +66,17 @@ pub fn exports_agree(browser: &mut Browser) {
         return;
     }
     let drawn = browser.drawn().clone();
-    let expected = match &drawn.query {
-        Some(numbers) => export::query_csv(&numbers.detail),
-        None => export::csv(&drawn.figures),
-    };
-    assert!(browser.export(Format::Csv).bytes == expected);
+    let selection = browser.state.tabs.work().selection.clone();
+    match selection.view {
+        // Where the view does not apply, neither does its export.
+        View::Steps | View::Sweep if browser.state.lesson().unwrap().children.is_empty() => return,
+        View::Steps => {
+            let csv = browser.export(Format::Csv);
+            assert_has(&csv.name, &format!("layer-{}-head-", drawn.drawing.spec().layer));
+        }
+        View::Sweep => assert_has(&browser.export_text(Format::Csv), selection.sweep.label()),
+        _ => assert!(browser.export(Format::Csv).bytes == export::csv(&drawn.figures)),
+    }
     let report = browser.export_text(Format::Markdown).replace('\\', "");
     assert_has(&report, &browser.shown().verdict().detail.replace('&', "&amp;"));
     assert_has(&report, &browser.shown().model.to_string());

@@ -9,6 +9,7 @@ mod decoders;
 mod exports;
 mod files;
 mod invariants;
+mod lessons;
 mod links;
 mod looks;
 mod models;

@@ -11,6 +11,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::invariants::*;
 use super::*;
+use attnscope::internal::lesson::sweep::Axis;
 
 const ACTIONS: usize = 14;
 const DROPS: [&[&str]; 11] = [
@@ -240,7 +241,9 @@ impl Walk {
     fn view_action(&mut self) -> Action {
         let mut selection = self.browser.state.tabs.work().selection.clone();
         let finding = self.browser.state.shown().and_then(|shown| shown.first_alarm());
-        match (self.below(15), finding) {
+        let nodes = self.browser.state.lesson().map(|lesson| lesson.all()).unwrap_or_default();
+        let choices: Vec<_> = nodes.iter().filter_map(|node| node.choice.clone()).collect();
+        match (self.below(16), finding) {
             (0, _) => return Action::SelectHead((self.below(3), self.below(3))),
             (1, _) => return Action::SetZoom(Zoom { factor: 2.0, x: 0.25, y: 0.75 }),
             (2, _) => return Action::Arrange(Arrangement { sort: self.pick(Order::MENU).0, ..Arrangement::default() }),
@@ -256,8 +259,11 @@ impl Walk {
             (10, _) => selection.measure = self.pick(&[Measure::Attention, Measure::NormWeighted]),
             (11, _) => selection.hide_special = !selection.hide_special,
             (12, _) => selection.site = Some(self.pick(SiteKind::ALL)),
+            (13, _) if !choices.is_empty() => return Action::Choose(choices[self.below(choices.len())].clone()),
             _ => selection.view = self.pick(View::MENU).0,
         }
+        // The other axes have models that are too large for so many walks.
+        selection.sweep = Axis::Heads;
         Action::Select(selection)
     }
 

@@ -1,6 +1,6 @@
 //! The verdict in words.
 
-use crate::diagnosis::verdict::Summary;
+use crate::diagnosis::verdict::{Spread, Summary};
 use crate::diagnosis::{Comparison, Finding, Level, Rule, Severity};
 use crate::limits::counted;
 use crate::trace::SiteKind;
@@ -62,18 +62,20 @@ fn on_rows(summary: &Summary, findings: &[Finding], with_title: bool) -> String 
     }
 }
 
+/// "5.1 of 16 keys"
+impl std::fmt::Display for Spread {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let decimals = usize::from(self.keys.fract() != 0.0);
+        write!(formatter, "{:.1} of {:.decimals$} keys", self.typical, self.keys)
+    }
+}
+
 fn on_sparsity(summary: &Summary, findings: &[Finding]) -> String {
-    let mut spreads = summary.spreads.clone();
-    spreads.sort_by(f32::total_cmp);
-    let Some(typical) = spreads.get(spreads.len() / 2) else {
+    let Some(spread) = summary.spread() else {
         let reason =
             if summary.counted_rows == 0 { "until the rows are valid" } else { "with only one key to attend to" };
         return format!("Sparsity cannot be judged {reason}.");
     };
-    let keys = summary.choices as f32 / summary.counted_rows as f32;
-    // The one is a median and the other a mean, so in a ragged batch they could cross.
-    let typical = typical.min(keys);
-    let keys = if keys.fract() == 0.0 { format!("{keys}") } else { format!("{keys:.1}") };
 
     let has = |rule| findings.iter().any(|finding| finding.rule == rule);
     let is_surely_oversized =
@@ -94,7 +96,5 @@ fn on_sparsity(summary: &Summary, findings: &[Finding]) -> String {
     let opening = if sparse == 0 { "Not sparse: " } else { "" };
     let heads = counted(summary.heads, "head");
     let verb = if summary.heads == 1 || sparse == 1 { "is" } else { "are" };
-    format!(
-        "{opening}{sparse} of {heads} {verb} sparse, and a query typically spreads over {typical:.1} of {keys} keys.{comment}"
-    )
+    format!("{opening}{sparse} of {heads} {verb} sparse, and a query typically spreads over {spread}.{comment}")
 }

@@ -6,7 +6,7 @@ mod table;
 mod values;
 
 pub use markdown::{Document, markdown};
-pub use table::{csv, query_csv};
+pub use table::{Table as CsvTable, as_text, csv, query_csv};
 
 use crate::error::Result;
 use crate::figure::FigureSpec;

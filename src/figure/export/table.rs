@@ -7,29 +7,34 @@ use crate::trace::query::QueryDetail;
 /// A spreadsheet runs a cell that starts with one of these as a formula, unless an apostrophe comes first.
 const FORMULA: [char; 4] = ['=', '+', '-', '@'];
 
+/// A cell that no spreadsheet will run.
+pub fn as_text(text: &str) -> String {
+    let guard = if text.starts_with(FORMULA) { "'" } else { "" };
+    format!("{guard}{text}")
+}
+
 fn label(token: &Token) -> String {
-    let guard = if token.text.starts_with(FORMULA) { "'" } else { "" };
-    format!("{guard}{}", token.text)
+    as_text(&token.text)
 }
 
 fn number(cell: f32) -> String {
     if cell == MASKED { "0".to_owned() } else { format!("{cell:?}") }
 }
 
-struct Table(csv::Writer<Vec<u8>>);
+pub struct Table(csv::Writer<Vec<u8>>);
 
 impl Table {
-    fn new() -> Self {
+    pub(crate) fn new() -> Self {
         // The byte-order mark is what makes Excel read UTF-8.
         let start = "\u{feff}".as_bytes().to_vec();
         Self(csv::WriterBuilder::new().flexible(true).from_writer(start))
     }
 
-    fn add(&mut self, row: Vec<String>) {
+    pub(crate) fn add(&mut self, row: Vec<String>) {
         self.0.write_record(row).expect("it goes to memory");
     }
 
-    fn finish(self) -> Vec<u8> {
+    pub(crate) fn finish(self) -> Vec<u8> {
         self.0.into_inner().expect("it goes to memory")
     }
 }

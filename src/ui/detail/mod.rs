@@ -1,10 +1,9 @@
 //! The chosen head, large. All its views share one selection of layer, head and token.
 
 mod arcs;
-mod block;
 mod heatmap;
+mod lesson;
 pub mod overlay;
-mod query;
 mod running_text;
 
 use attnscope::HeadStats;
@@ -32,22 +31,25 @@ const POOLS: &[(Pool, &str)] = &[
 /// Every part follows what was drawn, and only the controls follow what was asked for. So they cannot disagree.
 pub fn detail(app: App) -> impl IntoView {
     let chosen = bind!(app, SELECTION.view);
+    let is_sweep = app.watch_work(|work| work.selection.view == View::Sweep);
     let drawn_view = memo(move || {
         Some(match app.drawn.get().filter(|drawn| !drawn.figures.is_empty())?.drawing {
+            _ if is_sweep.get() => View::Sweep,
             Drawing::Heatmap(_) => View::Heatmap,
             Drawing::Arcs(..) => View::Arcs,
-            Drawing::Query(..) => View::Query,
+            Drawing::Query(..) => View::Steps,
         })
     });
     let content = move |view| match view {
         None => ().into_any(),
         Some(View::Heatmap | View::Rollout) => heatmap::heatmaps(app).into_any(),
         Some(View::Arcs) => arcs::arcs(app).into_any(),
-        Some(View::Query) => query::query(app).into_any(),
+        Some(View::Steps) => lesson::steps(app),
+        Some(View::Sweep) => lesson::sweep(app),
     };
     let stats = memo(move || {
         let spec = app.drawn.get()?.drawing.spec();
-        let is_one_head = spec.pool == Pool::Head && spec.measure != Measure::Rollout;
+        let is_one_head = spec.pool == Pool::Head && spec.measure != Measure::Rollout && !is_sweep.get();
         app.shown.get()?.grid.stats((spec.layer, spec.head)).filter(|_| is_one_head).cloned()
     });
     let problem = memo(move || app.drawn.get()?.problem.clone());
@@ -57,7 +59,7 @@ pub fn detail(app: App) -> impl IntoView {
         <section class="card stack detail" aria-label="Detail">
             <div class="row">
                 <h2 class="grow">
-                    {move || app.with_figure(|figure| figure.title.clone())}
+                    {move || app.with_figure(|figure| if is_sweep.get() { "Sparsity as the model grows".to_owned() } else { figure.title.clone() })}
                     <span>{move || stats.get().map(|stats| format!(" · {}", grid::describe(&stats)))}</span>
                 </h2>
                 {item_picker(app)}
@@ -73,9 +75,8 @@ pub fn detail(app: App) -> impl IntoView {
             </div>
             {overlay::overlay(app)}
             {running_text::running_text(app)}
-            {when(move || drawn_view.get() == Some(View::Query), move || block::block(app))}
-            // Q·K is always of one head's own tokens.
-            {when(move || chosen.value.get() != View::Query, summaries_fold)}
+            // Steps is always of one head's own tokens.
+            {when(move || !matches!(chosen.value.get(), View::Steps | View::Sweep), summaries_fold)}
         </section>
     }
 }

@@ -20,7 +20,7 @@ const LINE: f32 = 14.0;
 const MARGIN: f32 = 16.0;
 const LONGEST_LABEL: usize = 20;
 
-fn escape(text: &str) -> String {
+pub fn escape(text: &str) -> String {
     // XML has no way to write a control character, and a file's name may hold one.
     let text = text.replace(char::is_control, " ");
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")

@@ -1,4 +1,4 @@
-//! The Q·K view: one query against every key.
+//! The Q·K table: one query against every key.
 
 use super::{LINE, MARGIN, Svg, label, label_width, text_width};
 use crate::figure::palette::Palette;

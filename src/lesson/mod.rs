@@ -1,0 +1,59 @@
+//! The two views that teach: one token's steps through a layer, and a sweep over a model's sizes.
+//!
+//! Each is worked out as plain data, and then laid out as a tree of [`Node`]s. The page only copies that tree, so
+//! none of this is part of its download.
+
+mod node;
+mod notation;
+pub mod steps;
+pub mod sweep;
+
+use serde::{Deserialize, Serialize};
+
+pub use node::Node;
+use sweep::{Point, SweepSpec};
+
+/// What one of the two views shows of a run.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Lesson {
+    Steps(steps::StepsSpec),
+    Sweep(SweepSpec),
+}
+
+/// What a click on a node asks for.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Choice {
+    /// By its id.
+    Step(String),
+    /// The same, in another layer.
+    StepIn(usize, String),
+    Head(usize),
+    Query(usize),
+    Key(usize),
+    Open(Point),
+}
+
+/// Three decimals with a true minus sign, or a power of ten where they would hide the number.
+fn number(value: f32) -> String {
+    rounded(value, 3)
+}
+
+fn rounded(value: f32, decimals: usize) -> String {
+    let size = value.abs();
+    let text = match size {
+        f32::INFINITY => format!("{value}").replace("inf", "∞"),
+        0.0 => "0".to_owned(),
+        _ if !(1e-4..1e4).contains(&size) && !size.is_nan() => format!("{value:.0e}"),
+        _ => format!("{value:.decimals$}"),
+    };
+    text.replace('-', "−")
+}
+
+/// "3, 6 and 12"
+fn listed(numbers: &[usize]) -> String {
+    let names: Vec<String> = numbers.iter().map(usize::to_string).collect();
+    match names.split_last() {
+        Some((last, earlier)) if !earlier.is_empty() => format!("{} and {last}", earlier.join(", ")),
+        _ => names.concat(),
+    }
+}

@@ -1,0 +1,208 @@
+//! One token's way through one layer.
+//!
+//! Every number comes from the model's own forward pass, which [`Replay`] runs again as far as the layer. Every
+//! equation is chosen by the same switches that the pass reads, so under a planted bug it is the wrong one that ran.
+
+mod block;
+mod export;
+mod heads;
+mod input;
+mod layout;
+mod numbers;
+mod replay;
+mod scores;
+mod step;
+
+use serde::{Deserialize, Serialize};
+
+pub use replay::Replay;
+pub use step::{Column, Rows, Step, Table, Vector};
+
+use crate::config::{Bug, LayerSpec};
+use crate::diagnosis::catalogue;
+use crate::error::{Result, ensure};
+use crate::figure::label;
+use crate::kernel::Matrix;
+use crate::model::{Activations, Block};
+use crate::nn::wiring::LayerWiring;
+use crate::trace::{Record, RunOptions, SiteKind, Trace};
+
+/// The id of the first step.
+pub const INPUT: &str = "input";
+/// The id of the step that has the whole way from q and k to the weights in one table.
+pub const SOFTMAX: &str = "softmax";
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct StepsSpec {
+    pub layer: usize,
+    pub head: usize,
+    pub item: usize,
+    /// The token that is followed.
+    pub query: usize,
+    /// The key for which the arithmetic is spelled out.
+    pub key: usize,
+    /// The id of the step that is open. If the layer has no such step, the first is.
+    pub step: String,
+}
+
+#[derive(Debug)]
+pub struct Steps {
+    pub spec: StepsSpec,
+    /// The label of the token that is followed.
+    pub token: String,
+    pub steps: Vec<Step>,
+    /// Set if a bug is planted, and no step here is marked.
+    pub elsewhere: Option<Elsewhere>,
+}
+
+/// Why a planted bug marks none of a layer's steps.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Elsewhere {
+    pub bug: Bug,
+    pub reason: String,
+    /// The layer where it does act.
+    pub layer: Option<usize>,
+}
+
+/// All that the steps are read from.
+struct Scene<'a> {
+    trace: &'a Trace,
+    record: &'a Record,
+    replay: &'a Replay,
+    kept: &'a Activations,
+    block: &'a Block,
+    layer: &'a LayerSpec,
+    wiring: &'a LayerWiring,
+    spec: &'a StepsSpec,
+    bug: Option<Bug>,
+}
+
+impl Steps {
+    /// `replay` must have finished the spec's layer. `options` are those of the run.
+    pub fn new(trace: &Trace, replay: &Replay, options: &RunOptions, spec: &StepsSpec) -> Result<Self> {
+        let record = replay::record_of(trace)?;
+        trace.check(spec.layer, spec.head, spec.item)?;
+        let site = trace.site(spec.layer);
+        ensure!(spec.query < site.shape.queries, InvalidInput, "There is no query {}.", spec.query);
+        let spec = StepsSpec { key: spec.key.min(site.shape.keys - 1), ..spec.clone() };
+
+        let block = &record.encoder.parts.blocks[spec.layer];
+        let wiring = &record.wiring.layers[spec.layer];
+        let kept = replay.activations(spec.layer)?;
+        let scene =
+            Scene { trace, record, replay, kept, block, layer: &block.spec, wiring, spec: &spec, bug: options.bug };
+        let mut steps = scene.steps()?;
+        let elsewhere = options.bug.and_then(|bug| scene.mark(&mut steps, bug, options.bug_layer));
+        let token = label(&site.queries_of(spec.item)[spec.query]);
+        Ok(Self { spec, token, steps, elsewhere })
+    }
+
+    /// The place of the step that is open.
+    pub fn open_place(&self) -> usize {
+        let wanted = self.steps.iter().position(|step| step.id == self.spec.step);
+        let marked = self.steps.iter().position(|step| step.bug.is_some() && self.spec.step == layout::MARKED);
+        wanted.or(marked).unwrap_or(0)
+    }
+
+    pub fn open(&self) -> &Step {
+        &self.steps[self.open_place()]
+    }
+}
+
+/// The ids of the steps in which a bug acts, if the layer has them.
+fn places(bug: Bug) -> &'static [&'static str] {
+    match bug {
+        Bug::NoPositions => &[INPUT, "rotate", "bias"],
+        Bug::PositionsOverBatch | Bug::BatchFirst | Bug::LayersNotChained | Bug::NanInput => &[INPUT],
+        Bug::KeysValuesSwapped => &["qkv"],
+        Bug::NoTranspose | Bug::KeyHeadsTiled => &["split"],
+        Bug::KeyReshaped => &["scores"],
+        Bug::NoScale | Bug::ScaleDModel | Bug::NoRoot => &["scale"],
+        Bug::MaskForgotten
+        | Bug::MaskInverted
+        | Bug::MaskedRow
+        | Bug::MaskOnQueries
+        | Bug::MaskTiled
+        | Bug::MaskFillZero
+        | Bug::CausalFlipped => &["mask"],
+        Bug::SoftmaxOverHeads | Bug::SoftmaxOverQueries | Bug::SoftmaxTwice => &[SOFTMAX],
+        Bug::DropoutOn => &["dropout"],
+        Bug::MergeNoTranspose => &["join"],
+        Bug::NoResidual => &["attention-residual", "feed-forward-residual"],
+        Bug::ResidualSource => &["feed-forward-residual"],
+        Bug::NoNorm | Bug::NormOverTokens => &["attention-norm", "feed-forward-norm", "final-norm"],
+    }
+}
+
+impl Scene<'_> {
+    /// Marks the steps in which a bug acts, or says why there are none.
+    fn mark(&self, steps: &mut [Step], bug: Bug, planted_in: Option<usize>) -> Option<Elsewhere> {
+        let entry = catalogue::entry(bug);
+        let elsewhere = |reason: &str, layer| Some(Elsewhere { bug, reason: reason.to_owned(), layer });
+        if self.trace.kind() != SiteKind::SelfAttention {
+            return elsewhere("It is in the encoder. The decoder is correct, and reads what the encoder made.", None);
+        }
+        if entry.needs.is_some_and(|need| !need.is_met_by(&self.record.encoder.config)) {
+            return elsewhere("This model lacks what it acts on, so every step is as it should be.", None);
+        }
+        if let Some(layer) = planted_in.filter(|&layer| entry.fits_one_layer() && layer != self.spec.layer) {
+            return elsewhere(&format!("It is in layer {layer} alone."), Some(layer));
+        }
+        let is_first = self.spec.layer == 0;
+        if bug == Bug::LayersNotChained && is_first {
+            let next = planted_in.is_none().then_some(1);
+            return elsewhere("Layer 0 is meant to read the embeddings, so it acts only in later layers.", next);
+        }
+
+        let acts_on_input = match bug {
+            Bug::LayersNotChained => true,
+            Bug::NoPositions | Bug::PositionsOverBatch => is_first && self.adds_positions(),
+            _ => is_first,
+        };
+        for step in steps.iter_mut().filter(|step| places(bug).contains(&step.id.as_str())) {
+            let is_spared = (step.id == INPUT && !acts_on_input) || (step.id == "final-norm" && planted_in.is_some());
+            step.bug = (!is_spared).then_some(bug);
+        }
+        if steps.iter().any(|step| step.bug.is_some()) {
+            None
+        } else if is_first {
+            elsewhere("This run lacks what it acts on, so every step is as it should be.", None)
+        } else {
+            elsewhere("It acts on the input, before layer 0.", Some(0))
+        }
+    }
+
+    /// The followed token's row of a [batch · tokens, width] matrix.
+    fn row<'m>(&self, matrix: &'m Matrix) -> &'m [f32] {
+        matrix.row(self.spec.item * self.tokens() + self.spec.query)
+    }
+
+    fn tokens(&self) -> usize {
+        self.record.batch.sequences.tokens
+    }
+
+    fn items(&self) -> usize {
+        self.record.batch.sequences.items()
+    }
+
+    fn is_cross(&self) -> bool {
+        self.trace.kind() == SiteKind::Cross
+    }
+
+    /// The shape of a tensor that has one vector for each token.
+    fn shape_by_token(&self, name: &'static str, width: usize) -> step::Shape {
+        vec![("batch", self.items()), ("tokens", self.tokens()), (name, width)]
+    }
+
+    fn state_shape(&self) -> step::Shape {
+        self.shape_by_token("d_{model}", self.layer.d_model)
+    }
+
+    fn query_labels(&self) -> Vec<String> {
+        self.trace.site(self.spec.layer).queries_of(self.spec.item).iter().map(label).collect()
+    }
+
+    fn key_labels(&self) -> Vec<String> {
+        self.trace.site(self.spec.layer).keys_of(self.spec.item).iter().map(label).collect()
+    }
+}

@@ -1,0 +1,268 @@
+//! From one query and every key to the weights. Each step adds a column to the same table.
+
+use super::step::Cells;
+use super::{Column, Rows, SOFTMAX, Scene, Step, Table};
+use crate::config::{Attention, Bug};
+use crate::error::Result;
+use crate::lesson::number;
+use crate::limits::counted;
+use crate::nn::wiring::{PaddingMask, Softmax};
+use crate::nn::{Head, Wiring};
+use crate::trace::query::KeyDetail;
+
+/// The ids of the steps whose numbers are all in the table of one query against every key.
+pub(super) const IN_QUERY_TABLE: [&str; 5] = ["scores", "scale", "bias", "mask", SOFTMAX];
+
+const HIDDEN: &str = "−∞";
+
+impl Scene<'_> {
+    pub(super) fn weights(&self, head: &Head) -> Result<Vec<Step>> {
+        let spec = self.spec;
+        let (detail, [query, keys, products]) =
+            self.trace.query_detail(spec.layer, spec.head, spec.item, spec.query)?;
+        let all = |read: fn(&KeyDetail) -> f32| detail.keys.iter().map(read).collect::<Vec<f32>>();
+        let key = &detail.keys[spec.key];
+
+        let columns = vec![Column::new("k", Cells::Vectors, &keys), Column::new("q_i ⊙ k", Cells::Vectors, &products)];
+        let mut table = Table { rows: Rows::Keys, labels: self.key_labels(), columns };
+        let mut scores = self.scores(key);
+        scores.show("q_i", &query);
+        scores.show("k_j", table.cell(&table.columns[0], spec.key));
+        scores.show("q_i ⊙ k_j", table.cell(&table.columns[1], spec.key));
+
+        let mut steps = Vec::new();
+        let mut add = |mut step: Step, columns: Vec<Column>| {
+            table.columns.extend(columns);
+            step.table = Some(table.clone());
+            steps.push(step);
+        };
+        let numbers = |name, read| vec![Column::new(name, Cells::Numbers, &all(read))];
+        add(scores, numbers("s_{ij}", |key| key.score));
+        add(self.scale(head, key), numbers("t_{ij}", |key| key.scaled));
+        let mut unmasked = "t_{ij}";
+        if self.layer.relative_bias.is_some() && !self.is_cross() {
+            let mut columns = numbers("B_{ij}", |key| key.bias.unwrap_or(0.0));
+            columns.extend(numbers("t′_{ij}", KeyDetail::biased));
+            add(self.bias(key), columns);
+            unmasked = "t′_{ij}";
+        }
+        let masked = all(|key| key.masked);
+        add(self.mask(head, unmasked, &masked), numbers("m_{ij}", |key| key.masked));
+
+        let last_weights = all(|key| key.weight);
+        let no_dropout = |wiring: &mut Wiring| wiring.layers[spec.layer].weight_dropout = None;
+        let weights = self.wiring.weight_dropout.map_or(last_weights.clone(), |_| self.weights_under(no_dropout));
+        let mut columns = Vec::new();
+        if self.wiring.softmax == Softmax::Twice {
+            let once = self.weights_under(|wiring| wiring.layers[spec.layer].softmax = Softmax::OverKeys);
+            columns.push(Column::new("p_{ij}", Cells::Weights, &once));
+        }
+        columns.push(Column::new("w_{ij}", Cells::Weights, &weights));
+        let mut softmax = self.softmax(&masked, &weights);
+        softmax.show("q_i", &query);
+        add(softmax, columns);
+
+        if let Some(dropout) = self.wiring.weight_dropout {
+            let mut step = self.map_step("dropout", "Dropout");
+            step.equation(format!("w′_{{ij}} = 0  with probability {}", dropout.rate));
+            step.equation(format!("w′_{{ij}} = {{w_{{ij}}}}/{{1 − {}}}  otherwise", dropout.rate));
+            step.text = "This step belongs to training alone. Afterwards it is only noise.".to_owned();
+            step.note(format!("The weights now sum to {}.", number(last_weights.iter().sum())));
+            add(step, vec![Column::new("w′_{ij}", Cells::Weights, &last_weights)]);
+        }
+        Ok(steps)
+    }
+
+    /// The query's weights in self-attention, with some switches changed.
+    fn weights_under(&self, change: impl Fn(&mut Wiring)) -> Vec<f32> {
+        let head = self.head_under(&self.block.attention.sublayer, change);
+        let mut weights = vec![0.0; head.k.rows];
+        head.for_each_row(self.spec.query..self.spec.query + 1, &mut |row| row.spread(&mut weights));
+        weights
+    }
+
+    fn map_step(&self, id: &str, title: &str) -> Step {
+        let shape = self.trace.site(self.spec.layer).shape;
+        let axes = [("batch", shape.items), ("heads", shape.heads), ("queries", shape.queries), ("keys", shape.keys)];
+        Step::new(id, title, axes.into())
+    }
+
+    fn scores(&self, key: &KeyDetail) -> Step {
+        let mut step = self.map_step("scores", "Scores");
+        step.equation("s_{ij} = q_i · k_j");
+        if self.wiring.key_reshaped {
+            step.equation("k_j ← column j of k.reshape(d_k, keys)");
+        }
+        step.text = "The query is held against every key: multiply them feature by feature, and add up. The score \
+                     is large where the two point the same way."
+            .to_owned();
+        step.worked = Some(format!("s_{{ij}} = Σ (q_i ⊙ k_j) = {}", number(key.score)));
+        step
+    }
+
+    fn scale(&self, head: &Head, key: &KeyDetail) -> Step {
+        let width = self.layer.head_width as f32;
+        let divisor = 1.0 / head.scale;
+        let name = match self.wiring.scale.and(self.bug) {
+            Some(Bug::ScaleDModel) => "√{d_{model}}",
+            Some(Bug::NoRoot) => "d_k",
+            _ => "√{d_k}",
+        };
+
+        let mut step = self.map_step("scale", "Scale");
+        step.text = format!(
+            "A sum of $d_k$ = {width} products spreads $√{{d_k}}$ times as widely as one of them. Dividing by that \
+             keeps wide heads from saturating the softmax."
+        );
+        if head.scale == 1.0 && width > 1.0 {
+            step.equation("t_{ij} = s_{ij}");
+            step.text = match self.layer.scale {
+                1.0 => "This model rightly does not divide by $√{d_k}$: it was trained without.".to_owned(),
+                _ => format!("Nothing is divided, so the scores are $√{{d_k}}$ = {:.2} times too large.", width.sqrt()),
+            };
+            return step;
+        }
+        step.equation(format!("t_{{ij}} = {{s_{{ij}}}}/{{{name}}}"));
+        step.worked = Some(format!("t_{{ij}} = {} / {} = {}", number(key.score), number(divisor), number(key.scaled)));
+        step
+    }
+
+    fn bias(&self, key: &KeyDetail) -> Step {
+        let mut step = self.map_step("bias", "Relative bias");
+        step.equation("t′_{ij} = t_{ij} + B_{ij}");
+        if key.bias.is_some() {
+            step.equation("B_{ij} = table[head, bucket(j − i)]");
+            step.text =
+                "Each head has learned a number for each range of distances. It gives the order of tokens.".into();
+        } else {
+            step.equation("B_{ij} = 0");
+            step.text = "No bias is added, so no score can depend on where a token stands.".to_owned();
+        }
+        step
+    }
+
+    /// When a pair is outside the layer's window or its pattern.
+    fn outside_pattern(&self) -> Vec<String> {
+        let has_patches = self.record.batch.sequences.grid.is_some();
+        let far = |radius| match has_patches {
+            true => format!("j is not within {radius} of i, and neither is the class token"),
+            false => format!("|i − j| > {radius}"),
+        };
+        let mut conditions: Vec<String> =
+            self.layer.window.iter().map(|radius| format!("|i − j| > {radius}")).collect();
+        conditions.extend(match &self.layer.pattern {
+            Attention::Full {} | Attention::Linformer { .. } => None,
+            Attention::Local { radius } => Some(far(radius)),
+            Attention::GlobalLocal { radius, .. } => Some(format!("{}, and neither is global", far(radius))),
+            Attention::Strided { stride } => Some(format!("|i − j| ≥ {stride}, and is no multiple of {stride}")),
+            Attention::Lsh { .. } => Some("j is not near i in any of its hash buckets".to_owned()),
+        });
+        if matches!(self.layer.pattern, Attention::Lsh { .. }) {
+            conditions.push("j = i, unless there is no other key".to_owned());
+        }
+        conditions
+    }
+
+    /// What a score becomes, and when. The first case that holds decides.
+    fn mask_cases(&self, head: &Head, unmasked: &str) -> Vec<(String, String)> {
+        let mut cases = Vec::new();
+        let mut case = |value: &str, condition: &str| cases.push((value.to_owned(), condition.to_owned()));
+        let has_pattern = head.pattern.is_some();
+        if has_pattern {
+            for condition in self.outside_pattern() {
+                case(HIDDEN, &condition);
+            }
+        }
+        if has_pattern && head.is_causal() {
+            case(HIDDEN, "j > i");
+        }
+        let padding = head.masks.padding;
+        match padding {
+            PaddingMask::Unguarded => case(HIDDEN, "query i is padding"),
+            PaddingMask::OnQueries => case("0", "query i is padding"),
+            _ => {}
+        }
+        let has_slots = matches!(self.layer.pattern, Attention::Linformer { .. });
+        if head.is_causal() && !has_pattern {
+            case(if padding == PaddingMask::BothFilledWithZero { "0" } else { HIDDEN }, "j > i");
+        } else if self.wiring.causal_flipped && !has_slots {
+            case(HIDDEN, "j < i");
+        }
+        match padding {
+            PaddingMask::Applied | PaddingMask::Unguarded => case(HIDDEN, "key j is padding"),
+            PaddingMask::Inverted => case(HIDDEN, "key j is not padding"),
+            PaddingMask::Tiled => case(HIDDEN, &format!("j ≥ {}", head.masks.real_keys)),
+            PaddingMask::FilledWithZero | PaddingMask::BothFilledWithZero => case("0", "key j is padding"),
+            PaddingMask::Added(shift) => {
+                case(&format!("{unmasked} + {}", number(shift * head.scale)), "key j is padding");
+            }
+            PaddingMask::Forgotten | PaddingMask::OnQueries => {}
+        }
+        cases
+    }
+
+    fn mask(&self, head: &Head, unmasked: &str, masked: &[f32]) -> Step {
+        let mut step = self.map_step("mask", "Mask");
+        let cases = self.mask_cases(head, unmasked);
+        for (index, (value, condition)) in cases.iter().enumerate() {
+            let word = if index == 0 { "if" } else { "else if" };
+            step.equation(format!("m_{{ij}} = {value}  {word} {condition}"));
+        }
+        step.equation(format!("m_{{ij}} = {unmasked}{}", if cases.is_empty() { "" } else { "  otherwise" }));
+        step.text = "A key that the query must not see gets a score of −∞, which the softmax turns into 0.".to_owned();
+
+        let hidden = masked.iter().filter(|&&score| score == f32::NEG_INFINITY).count();
+        step.note(format!("Hidden from this query: {hidden} of {}.", counted(masked.len(), "key")));
+        if head.pattern.is_some() {
+            step.note("The model never computes a score outside its pattern. They are shown here for comparison.");
+        }
+        match head.masks.padding {
+            PaddingMask::Tiled => {
+                let (taken, own) = (head.masks.real_keys, head.masks.real_queries);
+                step.note(format!("This head got the mask of an item of length {taken}. Its own item has {own}."));
+            }
+            PaddingMask::OnQueries => step.note("A row filled with −1e9 has the same softmax as this row of 0."),
+            _ => {}
+        }
+        step
+    }
+
+    fn softmax(&self, masked: &[f32], weights: &[f32]) -> Step {
+        let mut step = self.map_step(SOFTMAX, "Softmax");
+        let over_keys =
+            |to: &str, from: &str| format!("{to}_{{ij}} = {{exp({from}_{{ij}})}}/{{Σ_n exp({from}_{{i n}})}}");
+        let (equations, text) = match self.wiring.softmax {
+            Softmax::OverKeys => (
+                vec![over_keys("w", "m")],
+                "The scores become weights that are positive and sum to 1. They are this token’s row of the heatmap.",
+            ),
+            Softmax::Twice => (
+                vec![over_keys("p", "m"), over_keys("w", "p")],
+                "The second softmax is given numbers between 0 and 1, so it makes them nearly equal.",
+            ),
+            Softmax::OverQueries => (
+                vec!["w_{ij} = {exp(m_{ij})}/{Σ_n exp(m_{n j})}".to_owned()],
+                "The sum runs down the key’s column, over the queries $n$. A hidden score counts as −1e9.",
+            ),
+            Softmax::OverHeads => (
+                vec!["w_{ij} = {exp(m_{ij})}/{Σ_n exp(m_{ij} of head n)}".to_owned()],
+                "The sum runs over the heads $n$, which share out each cell. A hidden score counts as −1e9.",
+            ),
+        };
+        step.equations = equations;
+        step.text = text.to_owned();
+
+        let total: f64 = masked.iter().map(|&score| f64::from(score).exp()).sum();
+        if total == 0.0 && masked.iter().all(|score| score.is_infinite()) {
+            let outcome = if weights[0].is_nan() { "NaN" } else { "0, where PyTorch gives NaN" };
+            let is_over_keys = matches!(self.wiring.softmax, Softmax::OverKeys | Softmax::Twice);
+            step.notes
+                .extend(is_over_keys.then(|| format!("Every key is hidden, so this is 0/0. It gives {outcome}.")));
+        } else if self.wiring.softmax == Softmax::OverKeys && (1e-3..1e4).contains(&total) {
+            let [score, total, weight] = [masked[self.spec.key], total as f32, weights[self.spec.key]].map(number);
+            step.worked = Some(format!("w_{{ij}} = exp({score}) / {total} = {weight}"));
+        }
+        step.note(format!("The weights sum to {}.", number(weights.iter().sum())));
+        step
+    }
+}
