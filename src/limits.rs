@@ -11,8 +11,10 @@ pub const HEADS: usize = 128;
 pub const TOKENS: usize = 16_384;
 /// A decoder stops writing when it has this many, start tokens included. Thirty seconds of speech take fewer.
 pub const WRITTEN_TOKENS: usize = 224;
-/// 2 GB of f32, which leaves half of wasm32's 4 GiB for a run.
-pub const PARAMETERS: u64 = 500_000_000;
+/// A model's weights: 650 million in f32, or 1.3 billion in 16 bits. The rest of wasm32's 4 GiB is for a run.
+pub const WEIGHT_BYTES: u64 = 2_600_000_000;
+/// Numbers in one array of a file. As f32 they are the largest block that wasm32 can allocate.
+pub const ARRAY_VALUES: u64 = 500_000_000;
 /// What one run, one training step or one imported set of maps may hold, besides the weights.
 pub const WORKING_BYTES: u64 = 1_500_000_000;
 pub const TEXT_BYTES: usize = 1 << 20;
@@ -150,12 +152,13 @@ fn margin_for(bytes: u64) -> u64 {
     if is_near_the_end { margin } else { 0 }
 }
 
-/// Whether there is one block of `bytes`, and `margin` beside it in smaller ones.
+/// Whether there are `bytes` in as few blocks as can hold them, and `margin` beside that in smaller ones.
 fn can_allocate(bytes: u64, margin: u64) -> bool {
     const MARGIN_BLOCK: u64 = 32_000_000;
+    let largest = bytes.min(4 * ARRAY_VALUES);
     let margin_blocks = std::iter::repeat_n(MARGIN_BLOCK, margin.div_ceil(MARGIN_BLOCK) as usize);
     let mut held = Vec::new();
-    for size in std::iter::once(bytes).chain(margin_blocks) {
+    for size in [largest, bytes - largest].into_iter().chain(margin_blocks) {
         let mut block = Vec::<u8>::new();
         if !usize::try_from(size).is_ok_and(|size| block.try_reserve_exact(size).is_ok()) {
             return false;
@@ -190,7 +193,8 @@ mod tests {
             ("Tokens", count(TOKENS)),
             ("Tokens of a whole rollout", count(ROLLOUT_TOKENS)),
             ("Tokens that a decoder writes", count(WRITTEN_TOKENS)),
-            ("Parameters", format!("{} million", PARAMETERS / 1_000_000)),
+            ("Weights", readable(WEIGHT_BYTES)),
+            ("Numbers in one array", format!("{} million", ARRAY_VALUES / 1_000_000)),
             ("Memory of one run", readable(WORKING_BYTES)),
             ("Text", count(TEXT_BYTES)),
             ("Files that are read whole", readable(FILE_BYTES)),

@@ -110,9 +110,16 @@ async function startSingle() {
   return { engine, threads: 1, name: "SIMD", memory };
 }
 
-/** The threaded engine blocks while it waits for its helpers, which only a dedicated worker may do. */
-const canUseThreads = () =>
-  "DedicatedWorkerGlobalScope" in globalThis && globalThis.crossOriginIsolated && WebAssembly.validate(RELAXED_SIMD);
+function canRunThreaded() {
+  // Its promises wait with `Atomics.waitAsync`, which would not keep Node from exiting.
+  const isBrowser = "crossOriginIsolated" in globalThis;
+  // Where that is missing, a helper does the waiting.
+  const canWait = "waitAsync" in Atomics || canUseHelpers();
+  return isBrowser && canWait && WebAssembly.validate(RELAXED_SIMD);
+}
+
+/** Only an isolated page may share memory with helpers, and only a dedicated worker may block while it waits for them. */
+const canUseHelpers = () => "DedicatedWorkerGlobalScope" in globalThis && globalThis.crossOriginIsolated;
 
 /**
  * @param {Worker} helper
@@ -148,7 +155,7 @@ async function startThreaded(threads) {
     }
     // Starting the pool blocks, so it must wait until no helper can fail.
     await within(THREADED_SECONDS, Promise.all(helpers.map((helper) => startHelper(helper, { module, memory }))));
-    engine.startPool(threads);
+    if (threads > 1) engine.startPool(threads);
   } catch (error) {
     helpers.forEach((helper) => helper.terminate());
     throw error;
@@ -159,14 +166,15 @@ async function startThreaded(threads) {
 }
 
 /**
- * Starts the threaded engine where it can run, and otherwise the single one, which does everything on one thread.
+ * Starts the threaded engine wherever it can run, since its fused multiply-add is faster on one thread too.
+ * Otherwise it starts the single one, which does everything.
  * @param {number} [threads]
  * @returns {Promise<Started>}
  */
 export async function start(threads = 1) {
-  if (canUseThreads()) {
+  if (canRunThreaded()) {
     try {
-      return await startThreaded(Math.min(threads, MOST_THREADS));
+      return await startThreaded(canUseHelpers() ? Math.min(threads, MOST_THREADS) : 1);
     } catch (error) {
       console.warn(`attnscope: the threaded engine did not start, so the single one is used. ${error}`);
     }

@@ -3,31 +3,32 @@ import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { median, megabytes, milliseconds, printTable, ratio, turnAbout } from "../support/measure.js";
+import { idsFor, operations } from "../support/models.js";
 import { python, setting } from "../support/python.js";
 import { open } from "../support/remote.js";
 
 /** @import { Remote, Stage } from "../support/remote.js" */
+/** @typedef {{ name: string, threads: number, isolated: boolean }} Host */
 
 export const title = "Against ONNX Runtime Web";
 
 const MODELS = [
-  { name: "MiniLM", repository: "sentence-transformers/all-MiniLM-L6-v2", lengths: [16, 128, 512] },
-  { name: "BERT", repository: "google-bert/bert-base-uncased", lengths: [128] },
+  { name: "MiniLM", repository: "sentence-transformers/all-MiniLM-L6-v2" },
+  { name: "BERT", repository: "google-bert/bert-base-uncased" },
+  { name: "ModernBERT", repository: "answerdotai/ModernBERT-base" },
 ];
-const ROUNDS = 15;
-const LOADS = 3;
+/** @type {Host[]} */
+const HOSTS = [
+  { name: "One thread", threads: 1, isolated: true },
+  { name: "Two threads", threads: 2, isolated: true },
+  { name: "No headers", threads: 1, isolated: false },
+];
+const LENGTHS = [16, 128, 512];
 const TOLERANCE = 1e-4;
-
-/** @param {number} tokens */
-const idsFor = (tokens) => [101, ...Array.from({ length: tokens - 2 }, (_, index) => 2000 + ((index * 7919) % 20_000)), 102];
-
-/**
- * The operations in a pass's matrix products.
- * @param {Record<string, number>} config
- * @param {number} tokens
- */
-const operations = ({ num_hidden_layers: layers, hidden_size: width, intermediate_size: hidden }, tokens) =>
-  2 * layers * tokens * width * (4 * width + 2 * hidden + 2 * tokens);
+/** The operations of about a tenth of a second. A shorter pass is repeated to fill a turn. */
+const TURN = 3e9;
+/** A pass with more operations takes seconds, and so evens out the machine's swings by itself. */
+const LONG_PASS = 5e10;
 
 /** @type {(ours: number[], theirs: number[]) => void} */
 function checkAgreement(ours, theirs) {
@@ -37,71 +38,56 @@ function checkAgreement(ours, theirs) {
 }
 
 /**
- * Loads each contender several times in fresh workers, and keeps the last.
- * @param {Stage} stage
- * @param {string} repository
- * @param {[string, number | "single"][]} kinds
+ * @param {{ peer: Remote, engine: Remote, limit: Remote }} remotes
+ * @param {number[]} ids
+ * @param {number} work
  */
-async function loadAll(stage, repository, kinds) {
-  /** @type {Remote[]} */
-  const contenders = [];
-  const loaders = kinds.map(([module, threads], index) => async () => {
-    await contenders[index]?.close();
-    contenders[index] = await open(stage, module);
-    return contenders[index].call("load", repository, threads);
-  });
-  return { loads: await turnAbout(LOADS, loaders), contenders };
+async function race({ peer, engine, limit }, ids, work) {
+  checkAgreement(await engine.call("sample", ids), await peer.call("sample", ids));
+  const turns = [peer, engine].map((contender) => () => contender.call("run", ids, Math.ceil(TURN / work)));
+  const isLong = work > LONG_PASS;
+  // The browser optimises wasm only once it has run for a while.
+  if (!isLong) await turnAbout(2, turns);
+  const [theirs, ours, limits] = await turnAbout(isLong ? 3 : 9, [...turns, () => limit.call("run")]);
+  const shares = ours.map((time, round) => work / time / 1e6 / limits[round]);
+  return { theirs, ours, share: median(shares), limit: median(limits) };
 }
 
-/** @param {Stage} stage */
-async function measureLimit(stage) {
+/**
+ * @param {Stage} stage
+ * @param {{ name: string, repository: string }} model
+ * @param {Host} host
+ */
+async function measure(stage, { name, repository }, host) {
+  const folder = join(setting("ATTNSCOPE_MODELS"), repository);
+  if (!existsSync(join(folder, "attentions.onnx"))) await python("export_onnx.py", folder);
+  const config = JSON.parse(await readFile(join(folder, "config.json"), "utf8"));
+
+  const peer = await open(stage, "onnx", host);
+  const engine = await open(stage, "attnscope", host);
   const limit = await open(stage, "limit");
-  const [speeds] = await turnAbout(ROUNDS, [() => limit.call("run")]);
-  await limit.close();
-  return median(speeds);
+  const theirLoad = await peer.call("load", repository, host.threads);
+  const ourLoad = await engine.call("load", repository, host.threads);
+  const speeds = [];
+  for (const tokens of LENGTHS) {
+    const result = await race({ peer, engine, limit }, idsFor(tokens), operations(config, tokens));
+    const { theirs, ours } = result;
+    const share = `${((100 * result.share) / host.threads).toFixed(0)}% of ${(host.threads * result.limit).toFixed(0)}`;
+    speeds.push([name, host.name, tokens, milliseconds(theirs), milliseconds(ours), ratio(theirs, ours), share]);
+  }
+  const peaks = [await peer.call("peakMemory"), await engine.call("peakMemory")];
+  await Promise.all([peer, engine, limit].map((remote) => remote.close()));
+  return { speeds, load: [name, host.name, milliseconds([theirLoad]), milliseconds([ourLoad]), ...peaks.map(megabytes)] };
 }
 
 /** @param {Stage} stage */
 export async function run(stage) {
-  const limit = await measureLimit(stage);
-  /** @type {Record<string, (string | number)[][]>} */
-  const rows = { speed: [], slower: [], load: [] };
-  for (const { name, repository, lengths } of MODELS) {
-    const folder = join(setting("ATTNSCOPE_MODELS"), repository);
-    if (!existsSync(join(folder, "attentions.onnx"))) await python("export_onnx.py", folder);
-    const config = JSON.parse(await readFile(join(folder, "config.json"), "utf8"));
-
-    const plain = await open(stage, "plain");
-    await plain.call("load", repository);
-    await plain.call("run", idsFor(4));
-    const baselines = new Map();
-    for (const tokens of lengths) baselines.set(tokens, await plain.call("run", idsFor(tokens)));
-    await plain.close();
-
-    for (const threads of [1, 2]) {
-      /** @type {[string, number | "single"][]} */
-      const kinds = [["onnx", threads], ["attnscope", threads]];
-      if (threads === 1) kinds.push(["attnscope", "single"]);
-      const { loads, contenders } = await loadAll(stage, repository, kinds);
-      for (const tokens of lengths) {
-        const [ids, baseline, work] = [idsFor(tokens), baselines.get(tokens), operations(config, tokens)];
-        // About a tenth of a second for each turn.
-        const turns = contenders.map((contender) => () => contender.call("run", ids, Math.ceil(3e9 / work)));
-        for (const contender of contenders) checkAgreement(await contender.call("sample", ids), baseline.sample);
-        // The browser optimises wasm only once it has run for a while.
-        await turnAbout(2, turns);
-        const [theirs, ours, single] = await turnAbout(ROUNDS, turns);
-        const share = `${((100 * work) / median(ours) / 1e6 / (threads * limit)).toFixed(0)}%`;
-        rows.speed.push([name, tokens, threads, milliseconds(theirs), milliseconds(ours), ratio(theirs, ours), share]);
-        if (single) rows.slower.push([name, tokens, milliseconds(single), ratio(theirs, single), milliseconds([baseline.milliseconds])]);
-      }
-      const peaks = await Promise.all(contenders.slice(0, 2).map((contender) => contender.call("peakMemory")));
-      rows.load.push([name, threads, milliseconds(loads[0]), milliseconds(loads[1]), ...peaks.map(megabytes)]);
-      await Promise.all(contenders.map((contender) => contender.close()));
-    }
+  const results = [];
+  for (const model of MODELS) {
+    for (const host of HOSTS) results.push(await measure(stage, model, host));
   }
-  console.log(`\nThe register-only limit is ${limit.toFixed(1)} GFLOP/s a thread.`);
-  printTable(["Model", "Tokens", "Threads", "ONNX Runtime", "attnscope", "Speed-up", "Of the limit"], rows.speed);
-  printTable(["Model", "Tokens", "Single engine", "Speed-up on ONNX Runtime", "Plain JavaScript, one run"], rows.slower);
-  printTable(["Model", "Threads", "ONNX Runtime's load", "attnscope's load", "ONNX Runtime's memory", "attnscope's memory"], rows.load);
+  const speedHeading = ["Model", "Host", "Tokens", "ONNX Runtime", "attnscope", "Speed-up", "Of the limit, in GFLOP/s"];
+  const loadHeading = ["Model", "Host", "ONNX Runtime's load", "attnscope's load", "ONNX Runtime's memory", "attnscope's memory"];
+  printTable(speedHeading, results.flatMap((result) => result.speeds));
+  printTable(loadHeading, results.map((result) => result.load));
 }

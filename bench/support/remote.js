@@ -11,11 +11,12 @@
 /**
  * @param {Stage} stage
  * @param {string} module
+ * @param {{ isolated?: boolean }} [host] Whether the page is served with the isolation headers.
  * @returns {Promise<Remote>}
  */
-export async function open({ browser, origin }, module) {
+export async function open({ browser, origin }, module, { isolated = true } = {}) {
   const page = await browser.newPage();
-  await page.goto(origin);
+  await page.goto(isolated ? origin : `${origin}/plain`);
   const worker = await page.evaluateHandle(() => new Worker("/bench/workers/host.js", { type: "module" }));
   /** @type {(worker: Worker, message: unknown) => Promise<unknown>} */
   const ask = (worker, message) =>

@@ -7,9 +7,9 @@ export { peakMemory } from "./common.js";
 /** @type {Model} */
 let model;
 
-/** @param {number | "single"} threads */
+/** @param {number | "single"} threads With "single", the browser is made to deny that it has relaxed SIMD. */
 export async function start(threads) {
-  if (threads === "single") Object.defineProperty(globalThis, "crossOriginIsolated", { value: false });
+  if (threads === "single") WebAssembly.validate = () => false;
   const wanted = threads === "single" ? 1 : threads;
   if ((await init({ threads: wanted })).threads !== wanted) throw new Error("The threaded engine did not start.");
 }

@@ -3,7 +3,7 @@ import { time } from "./common.js";
 
 /** Enough independent sums to hide the instruction's latency, and few enough to stay in registers. */
 const SUMS = 12;
-const TURNS = 20_000_000;
+const TURNS = 10_000_000;
 
 const [I32, F32, V128] = [0x7f, 0x7d, 0x7b];
 const [LOOP, END, BRANCH_IF, GET, SET, TEE, CONSTANT, SUBTRACT, VOID] = [0x03, 0x0b, 0x0d, 0x20, 0x21, 0x22, 0x41, 0x6b, 0x40];

@@ -1,22 +1,21 @@
 //! Adds to an encoder the decoder that its checkpoint holds.
 
-use std::sync::Arc;
-
 use super::description::Description;
-use crate::config::{Config, Output};
+use crate::config::Output;
 use crate::error::{Error, Result};
+use crate::kernel::Width;
 use crate::limits;
 use crate::model::Encoder;
 
-/// Makes room for the decoder, before any weight is read. `names` are those of all tensors in the files.
+/// Makes room for the weights, and for those of a decoder too. `names` are those of all tensors in the files.
 ///
 /// Many checkpoints of these families hold the encoder alone, and of some only the encoder fits in memory.
-pub fn add(description: &Description, encoder: &mut Encoder, names: &[&str]) -> Result<()> {
+pub fn allocate(description: &Description, encoder: &mut Encoder, names: &[&str], width: Width) -> Result<()> {
     let (Some(table), Some(mut decoder)) = (description.family.decoder, description.decoder.clone()) else {
-        return Ok(());
+        return encoder.clear(width);
     };
     if !names.iter().any(|name| name.contains(table.layer_names.path)) {
-        return Ok(());
+        return encoder.clear(width);
     }
     if names.contains(&table.output) {
         decoder.output = Output::Own;
@@ -24,25 +23,20 @@ pub fn add(description: &Description, encoder: &mut Encoder, names: &[&str]) -> 
     decoder.has_output_bias = table.output_bias.is_some_and(|bias| names.contains(&bias));
     decoder.writing.keep_within(decoder.vocab_size);
 
-    let mut alone = encoder.config.clone();
-    let mut with_decoder = alone.clone();
-    with_decoder.extras.decoder = Some(decoder);
-    // The blank weights are given back first, so that the encoder is never in memory twice.
-    encoder.weights = Arc::default();
-    *encoder = match Encoder::blank(with_decoder) {
-        Err(Error::TooLarge(_)) => {
-            leave_out(&mut alone);
-            Encoder::blank(alone)?
-        }
+    let mut config = encoder.config.clone();
+    config.extras.decoder = Some(decoder);
+    let mut whole = match Encoder::without_weights(config) {
         Err(Error::InvalidConfig(cause)) => return Err(Error::BadFile(cause)),
         other => other?,
     };
+    match whole.clear(width) {
+        Ok(()) => *encoder = whole,
+        Err(_) => {
+            let limit = limits::readable(limits::WEIGHT_BYTES);
+            let reason = format!("with it the weights are past the limit of {limit}, or do not fit in memory");
+            encoder.config.extras.why_no_decoder = Some(reason);
+            encoder.clear(width)?;
+        }
+    }
     Ok(())
-}
-
-fn leave_out(config: &mut Config) {
-    let limit = limits::PARAMETERS / 1_000_000;
-    let reason =
-        format!("with it the model is past the limit of {limit} million parameters, or does not fit in memory");
-    config.extras.why_no_decoder = Some(reason);
 }

@@ -15,6 +15,8 @@ use crate::error::{Error, Result, ensure, fail};
 use crate::formats::safetensors::{Header, PREFIX};
 use crate::formats::{self, File};
 use crate::input::Tokenizer;
+use crate::kernel::{Half, Width};
+use crate::limits;
 use crate::model::Encoder;
 
 pub const CONFIG_FILE: &str = "config.json";
@@ -234,7 +236,10 @@ impl Loader {
             ensure!(is_plain_name(name), BadFile, "transformers_weights is \"{name}\", which is no file of weights.");
         }
         let config = overridden(description.config.clone(), &self.options)?;
-        let encoder = Encoder::blank(config)?;
+        let encoder = Encoder::without_weights(config)?;
+        // Only the weights' own file says for sure how wide they are.
+        let least_bytes = encoder.parts.layout.bytes(Width::Half(Half::Bf16));
+        limits::check_bytes("Even in 16 bits, this model", least_bytes, limits::WEIGHT_BYTES)?;
 
         let mut next = Step::Processor;
         if description.family.takes == Takes::Text || description.decoder.is_some() {

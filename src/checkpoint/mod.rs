@@ -18,6 +18,7 @@ mod task_heads;
 mod tests;
 mod tokenizer;
 mod weights;
+mod width;
 mod writing;
 
 pub use loader::Loader;

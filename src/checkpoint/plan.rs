@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::unsupported;
+use super::{unsupported, width};
 use crate::error::{Result, ensure};
 use crate::formats::{Element, Tensor};
+use crate::kernel::Width;
 use crate::limits;
 use crate::model::Encoder;
 use crate::nn::Slot;
@@ -44,6 +45,16 @@ impl Target {
         Ok(())
     }
 
+    /// Widens the slot's array if it would round such values. Some files keep a few tensors wider than the rest.
+    pub fn make_room(&self, encoder: &mut Encoder, element: Element) -> Result<()> {
+        let array = encoder.weights.array(self.slot.id);
+        if array.width() != Width::F32 && array.width() != width::of(element) {
+            limits::reserve(&self.slot.name, 4 * array.len() as u64, limits::WEIGHT_BYTES)?;
+            Arc::make_mut(&mut encoder.weights).values_mut(self.slot.id);
+        }
+        Ok(())
+    }
+
     /// Writes a run of the tensor's values, the first of which is its `start`-th.
     pub fn write(&self, encoder: &mut Encoder, start: usize, values: &[f32]) {
         let mut write_overlap = |slot: &Slot, slot_start: usize| {
@@ -63,6 +74,7 @@ impl Target {
     /// Checks and writes a whole tensor.
     pub fn fill(&self, encoder: &mut Encoder, tensor: &Tensor) -> Result<()> {
         self.check(&tensor.name, &tensor.shape, tensor.element)?;
+        self.make_room(encoder, tensor.element)?;
         tensor.decode(|start, values| self.write(encoder, start, values))
     }
 }

@@ -23,11 +23,12 @@ pub struct Stream {
 
 impl Stream {
     /// Checks the tensors in `header` that `plan` wants, and takes them out of it. The next byte is at `position`.
-    pub fn new(header: Header, position: u64, plan: &mut Plan) -> Result<Self> {
+    pub fn new(header: Header, position: u64, plan: &mut Plan, encoder: &mut Encoder) -> Result<Self> {
         let mut waiting = VecDeque::new();
         for entry in header.entries {
             if let Some(target) = plan.remove(&entry.name) {
                 target.check(&entry.name, &entry.shape, entry.element)?;
+                target.make_room(encoder, entry.element)?;
                 waiting.push_back((entry, target));
             }
         }

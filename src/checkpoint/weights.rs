@@ -7,10 +7,11 @@ use super::description::Description;
 use super::plan::Plan;
 use super::settings::Settings;
 use super::stream::Stream;
-use super::{decoder, names, task_heads};
+use super::{decoder, names, task_heads, width};
 use crate::error::{Result, ensure, fail};
 use crate::formats;
 use crate::formats::safetensors::Header;
+use crate::kernel::Width;
 use crate::model::Encoder;
 
 /// An encoder whose weights are being read.
@@ -21,19 +22,25 @@ pub struct PartialModel {
     plan: Option<Plan>,
     /// The safetensors file that is being read, from the end of its header on.
     stream: Option<Stream>,
+    /// Set from an index of shards, which does not say how wide the weights are, until the first shard.
+    is_width_guessed: bool,
 }
 
 impl PartialModel {
     pub fn new(description: Description, encoder: Encoder) -> Self {
-        Self { description, encoder, plan: None, stream: None }
+        Self { description, encoder, plan: None, stream: None, is_width_guessed: false }
     }
 
-    /// Makes the plan from `names`, unless an index has given the names already.
-    fn take_plan(&mut self, names: &[&str], shapes: &[&[usize]]) -> Result<Plan> {
+    /// Makes the plan from `names` and makes room for the weights, unless an index has given the names already.
+    fn take_plan(&mut self, names: &[&str], shapes: &[&[usize]], width: Width) -> Result<Plan> {
+        let was_guessed = std::mem::take(&mut self.is_width_guessed);
         if let Some(plan) = self.plan.take() {
+            if was_guessed && width != self.encoder.weights.width {
+                self.encoder.clear(width)?;
+            }
             return Ok(plan);
         }
-        decoder::add(&self.description, &mut self.encoder, names)?;
+        decoder::allocate(&self.description, &mut self.encoder, names, width)?;
         let mut plan = names::plan(&self.description, &self.encoder, names)?;
         let Description { model_type, settings, .. } = &self.description;
         task_heads::add(&task_heads::Source { model_type, settings, names, shapes }, &mut self.encoder, &mut plan);
@@ -46,7 +53,8 @@ impl PartialModel {
             fail!(BadFile, "it has no weight_map.")
         };
         let names: Vec<&str> = shard_of.keys().map(String::as_str).collect();
-        let plan = self.take_plan(&names, &[])?;
+        let plan = self.take_plan(&names, &[], width::declared(&self.description.settings))?;
+        self.is_width_guessed = true;
         let shards: BTreeSet<&String> = plan.keys().map(|name| &shard_of[name]).collect();
         for shard in &shards {
             ensure!(is_plain_name(shard), BadFile, "\"{shard}\" is not the name of a shard.");
@@ -60,7 +68,8 @@ impl PartialModel {
         let tensors = formats::read_bytes(file, bytes)?.tensors;
         let names: Vec<&str> = tensors.iter().map(|tensor| tensor.name.as_str()).collect();
         let shapes: Vec<&[usize]> = tensors.iter().map(|tensor| tensor.shape.as_slice()).collect();
-        let mut plan = self.take_plan(&names, &shapes)?;
+        let width = width::usual(tensors.iter().map(|tensor| (tensor.element, tensor.shape.as_slice())));
+        let mut plan = self.take_plan(&names, &shapes, width)?;
         for tensor in &tensors {
             if let Some(target) = plan.remove(&tensor.name) {
                 target.fill(&mut self.encoder, tensor)?;
@@ -79,8 +88,9 @@ impl PartialModel {
         let header = Header::parse(header_bytes)?;
         let names: Vec<&str> = header.entries.iter().map(|entry| entry.name.as_str()).collect();
         let shapes: Vec<&[usize]> = header.entries.iter().map(|entry| entry.shape.as_slice()).collect();
-        let mut plan = self.take_plan(&names, &shapes)?;
-        self.stream = Some(Stream::new(header, header_bytes.len() as u64, &mut plan)?);
+        let width = width::usual(header.entries.iter().map(|entry| (entry.element, entry.shape.as_slice())));
+        let mut plan = self.take_plan(&names, &shapes, width)?;
+        self.stream = Some(Stream::new(header, header_bytes.len() as u64, &mut plan, &mut self.encoder)?);
         self.plan = Some(plan);
         Ok(())
     }

@@ -157,7 +157,7 @@ pub struct Tensor<'a> {
 pub fn checked_shape(name: &str, shape: &[u64]) -> Result<Vec<usize>> {
     ensure!(shape.len() <= limits::NESTING, TooLarge, "{} has more than {} axes.", called(name), limits::NESTING);
     let len = shape.iter().fold(1, |len: u64, &size| len.saturating_mul(size.max(1)));
-    ensure!(len <= limits::PARAMETERS, TooLarge, "{} has shape {shape:?}, which is too large to hold.", called(name));
+    ensure!(len <= limits::ARRAY_VALUES, TooLarge, "{} has shape {shape:?}, which is too large to hold.", called(name));
     Ok(shape.iter().map(|&size| size as usize).collect())
 }
 

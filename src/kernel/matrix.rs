@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::multiply::Target;
 use super::parallel;
 use super::simd::{F32x4, combine, unroll};
 
@@ -62,12 +63,32 @@ impl Matrix {
         View::new(&self.data, self.rows, self.cols)
     }
 
+    /// Some whole rows, to multiply.
+    pub fn rows_view(&self, rows: &Range<usize>) -> View<'_> {
+        View::new(self.band(rows.clone()), rows.len(), self.cols)
+    }
+
+    /// Some whole rows, for a product to go to.
+    pub fn rows_target(&mut self, rows: &Range<usize>) -> Target<'_> {
+        Target::rows(&mut self.data[rows.start * self.cols..], rows.len(), self.cols)
+    }
+
+    pub fn is_finite(&self) -> bool {
+        super::all_finite(&self.data)
+    }
+
     /// A copy of a rectangle.
     pub fn cut(&self, rows: Range<usize>, cols: Range<usize>) -> Self {
         let mut part = Self::zeros(rows.len(), cols.len());
-        for (offset, row) in rows.enumerate() {
+        for offset in 0..rows.len() {
+            let first = (rows.start + offset) * self.cols + cols.start;
             // For rows as short as a head's, this beats `copy_from_slice`, which is a call out of wasm.
-            combine(part.row_mut(offset), &self.row(row)[cols.clone()], |_, values| values);
+            combine(
+                part.row_mut(offset),
+                &self.data[first..first + cols.len()],
+                #[inline(always)]
+                |_, values| values,
+            );
         }
         part
     }

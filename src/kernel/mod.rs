@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod activation;
+mod array;
 mod math;
 mod matrix;
 mod multiply;
@@ -13,9 +14,11 @@ mod rows;
 mod simd;
 #[cfg(test)]
 mod tests;
+mod tile;
 
 pub use activation::{activate, multiply_by_slope};
+pub use array::{Array, Half, Width};
 pub use matrix::{Matrix, View};
 pub use multiply::{Start, Target, multiply, product};
 pub use packed::Packed;
-pub use rows::{add_scaled, dot, mean_and_spread, multiply_each, normalize, softmax, summarize};
+pub use rows::{add_scaled, all_finite, dot, mean_and_spread, multiply_each, normalize, softmax, summarize, total};

@@ -1,27 +1,25 @@
-//! The matrix product, a tile of four rows by eight columns at a time.
+//! The matrix product, cut into blocks that stay in the caches and that threads can share.
 //!
-//! That tile's eight sums and its three operands fit the 16 vector registers of x86; larger ones spill.
-//! The left side is read where it lies, since packing it gains little at best.
 //! Every cell is summed in the order of the depth, whatever the blocking, so threads change no result.
 
 use std::marker::PhantomData;
 use std::ops::Range;
 
+use super::array::{Array, Half};
 use super::matrix::{Matrix, View};
 use super::packed::{PANEL, Packed};
 use super::parallel;
 use super::simd::{F32x4, unroll};
+use super::tile::{Column, Eight, Sums, TILE_ROWS, load, multiply_tile, pack_left, store};
 
-const TILE_ROWS: usize = 4;
-/// Values of the left side in a block: 384 kB, which stays in the L2 cache while panels stream by.
+/// The depth is cut into slabs of at most this. A panel's share of one is 24 kB, which stays in the L1 cache.
+const SLAB: usize = 768;
+/// Values of the left side in a block's slab: 384 kB, which stays in the L2 cache while panels stream by.
 const BLOCK_VALUES: usize = 96 * 1024;
-
 /// Values of the right side past which it is unlikely to be in a cache.
 const CACHED_VALUES: usize = 64 * 1024;
-/// How many tiles each read a part of the next panel ahead of time.
-const PREFETCHING_TILES: usize = 4;
-
-type Tile = [[F32x4; 2]; TILE_ROWS];
+/// A tile that reads ahead touches one word in this many bytes at each step.
+const PREFETCH_STRIDE: usize = 8;
 
 /// What each sum starts from.
 #[derive(Clone, Copy)]
@@ -77,28 +75,26 @@ pub fn product(a: View, b: &Packed, start: Start) -> Matrix {
 /// `out = start + a · b`
 pub fn multiply(a: View, b: &Packed, start: Start, out: Target) {
     assert!(a.cols == b.depth && a.rows == out.rows && b.cols == out.cols);
-    if a.transposed {
-        return multiply(a.to_matrix().view(), b, start, out);
-    }
     let tiles = a.rows.div_ceil(TILE_ROWS);
     let panels = b.cols.div_ceil(PANEL);
     let parts = parallel::parts_for(a.rows as u64 * b.depth as u64 * b.cols as u64);
-    let mut row_blocks = a.data.len().div_ceil(BLOCK_VALUES).clamp(1, tiles.max(1));
-    let mut column_blocks = 1;
+    let blocks = (a.rows * b.depth.min(SLAB)).div_ceil(BLOCK_VALUES).max(1);
+    let block = |index: usize, blocks: usize| {
+        let tiles = even_share(tiles, index, blocks);
+        Block { left: pack_left(a, tiles.clone()), tiles, right: b, start, out: &out }
+    };
+    if parts == 1 {
+        return (0..blocks).for_each(|index| block(index, blocks).multiply(0..panels));
+    }
     // Splitting the longer side keeps what every thread must read small.
     if a.rows >= b.cols {
-        row_blocks = row_blocks.next_multiple_of(parts);
-    } else {
-        column_blocks = parts;
+        let blocks = blocks.next_multiple_of(parts);
+        return parallel::for_each(blocks, &|index| block(index, blocks).multiply(0..panels));
     }
-    if row_blocks * column_blocks == 1 {
-        return multiply_block(a, b, start, &out, 0..tiles, 0..panels);
+    for index in 0..blocks {
+        let block = block(index, blocks);
+        parallel::for_each(parts, &|part| block.multiply(even_share(panels, part, parts)));
     }
-    parallel::for_each(row_blocks * column_blocks, &|block| {
-        let its_tiles = even_share(tiles, block / column_blocks, row_blocks);
-        let its_panels = even_share(panels, block % column_blocks, column_blocks);
-        multiply_block(a, b, start, &out, its_tiles, its_panels);
-    });
 }
 
 /// One of `parts` nearly equal parts of `0..count`.
@@ -107,10 +103,37 @@ fn even_share(count: usize, part: usize, parts: usize) -> Range<usize> {
     start_of(part)..start_of(part + 1)
 }
 
-/// Each panel of the right side meets all these rows while it is in the L1 cache.
-fn multiply_block(a: View, b: &Packed, start: Start, out: &Target, tiles: Range<usize>, panels: Range<usize>) {
-    let (panel_rows, _) = b.data.as_chunks::<PANEL>();
-    for panel in panels {
+/// Some rows of a product.
+struct Block<'a> {
+    tiles: Range<usize>,
+    /// Those tiles of the left side, packed.
+    left: Vec<Column>,
+    right: &'a Packed<'a>,
+    start: Start<'a>,
+    out: &'a Target<'a>,
+}
+
+impl Block<'_> {
+    fn multiply(&self, panels: Range<usize>) {
+        let depth = self.right.depth;
+        let slabs = depth.div_ceil(SLAB).max(1);
+        let mut widened = Vec::new();
+        if let Array::Half(..) = *self.right.data {
+            widened.resize(depth.div_ceil(slabs), [F32x4::zero(); 2]);
+        }
+        for slab in 0..slabs {
+            let steps = even_share(depth, slab, slabs);
+            let start = if slab == 0 { self.start } else { Start::Existing };
+            for panel in panels.clone() {
+                self.multiply_panel(panel, steps.clone(), start, &mut widened);
+            }
+        }
+    }
+
+    /// Some steps of one panel meet every tile, while they are in the L1 cache.
+    #[inline(always)]
+    fn multiply_panel(&self, panel: usize, steps: Range<usize>, start: Start, widened: &mut [Eight]) {
+        let Self { right, out, .. } = self;
         let width = PANEL.min(out.cols - panel * PANEL);
         let bias = match start {
             Start::Bias(values) => {
@@ -120,91 +143,84 @@ fn multiply_block(a: View, b: &Packed, start: Start, out: &Target, tiles: Range<
             }
             _ => [F32x4::zero(); 2],
         };
-        let (right, later) = panel_rows[panel * b.depth..].split_at(b.depth);
-        let next_is_uncached = b.data.len() > CACHED_VALUES && !later.is_empty();
-        let prefetching_tiles = if next_is_uncached { PREFETCHING_TILES } else { 0 };
-        for (index, tile) in tiles.clone().enumerate() {
+        let count = steps.len();
+        let first_value = (panel * right.depth + steps.start) * PANEL;
+        let values = first_value..first_value + count * PANEL;
+        let mut upcoming = self.in_next_panel(values.clone());
+        let (mut stored, mut halves) = match &*right.data {
+            Array::F32(all) => (all[values].as_ptr(), None),
+            Array::Half(half, all) => (std::ptr::null(), Some((*half, &all[values]))),
+        };
+
+        for (index, tile) in self.tiles.clone().enumerate() {
+            let left = &self.left[index * right.depth + steps.start..][..count];
             // Rows past the end repeat the last one, and so write the same sums to the same cells.
             let row = |offset: usize| (tile * TILE_ROWS + offset).min(out.rows - 1);
-            let rows = [row(0), row(1), row(2), row(3)];
-            let cell = |row: usize| out.data.wrapping_add(row * out.row_stride + panel * out.panel_stride);
-            let left_row = |row: usize| a.data.as_ptr().wrapping_add(row * a.cols);
-            let left = [left_row(rows[0]), left_row(rows[1]), left_row(rows[2]), left_row(rows[3])];
+            let cell = |offset: usize| out.data.wrapping_add(row(offset) * out.row_stride + panel * out.panel_stride);
             let mut sums = [bias; TILE_ROWS];
             // SAFETY: these rows and `width` columns lie within the target, whose size its constructor checked,
-            // and no other call touches this tile. Each row of `a` has as many values as a panel has rows,
-            // and `later` is empty or holds a whole panel.
+            // and no other call touches this tile. `stored` has eight values for each step, as `halves` had.
             unsafe {
                 if let Start::Existing = start {
-                    unroll!(ROW in [0, 1, 2, 3] => sums[ROW] = load(cell(rows[ROW]), width));
+                    unroll!(ROW in [0, 1, 2, 3] => sums[ROW] = load(cell(ROW), width));
                 }
-                if index < prefetching_tiles {
-                    // Wasm has no prefetch, so four tiles each read a quarter of the next panel as they go. With few
-                    // rows, the weights then come from memory at an even pace, and not all during the first tile.
-                    let quarter = later.as_ptr().cast::<[u32; 2]>().add(index * b.depth);
-                    let prefetch = |step: usize| _ = quarter.add(step).cast::<u32>().read_volatile();
-                    multiply_tile(left, right, &mut sums, prefetch);
+                let stored_row = move |step: usize| load(stored.add(step * PANEL), PANEL);
+                if let Some((half, bits)) = halves.take() {
+                    match half {
+                        Half::Bf16 => multiply_and_widen(left, &mut sums, bits, Half::Bf16, widened),
+                        Half::F16 => multiply_and_widen(left, &mut sums, bits, Half::F16, widened),
+                    }
+                    stored = widened.as_ptr().cast();
+                } else if let Some((ahead, later)) = upcoming.split_at_checked(count * PREFETCH_STRIDE) {
+                    // Wasm has no prefetch, so the first tiles each read a part of the next panel as they go. With
+                    // few rows, the weights then come from memory at an even pace, and not all during one tile.
+                    upcoming = later;
+                    multiply_tile(left, &mut sums, |step| {
+                        ahead.as_ptr().add(step * PREFETCH_STRIDE).read_volatile();
+                        stored_row(step)
+                    });
                 } else {
-                    multiply_tile(left, right, &mut sums, |_| {});
+                    multiply_tile(left, &mut sums, stored_row);
                 }
-                unroll!(ROW in [0, 1, 2, 3] => store(cell(rows[ROW]), width, sums[ROW]));
+                unroll!(ROW in [0, 1, 2, 3] => store(cell(ROW), width, sums[ROW]));
+            }
+        }
+    }
+
+    /// The bytes that the next panel has in the place of these values. None if they are likely to be in a cache.
+    fn in_next_panel(&self, values: Range<usize>) -> &[u8] {
+        let panel_len = self.right.depth * PANEL;
+        let next = values.start + panel_len..values.end + panel_len;
+        let len = self.right.data.len();
+        if len <= CACHED_VALUES || next.end > len {
+            return &[];
+        }
+        // SAFETY: the bytes of numbers are initialised.
+        unsafe {
+            match &*self.right.data {
+                Array::F32(all) => all[next].align_to().1,
+                Array::Half(_, all) => all[next].align_to().1,
             }
         }
     }
 }
 
-/// # Safety
-/// `from` must point at `width` values, which are at most eight.
+/// The first tile to meet 16-bit weights turns them into f32 as it goes, and leaves those for the other tiles.
 #[inline(always)]
-unsafe fn load(from: *const f32, width: usize) -> [F32x4; 2] {
-    // SAFETY: as the caller promises; eight floats are two vectors.
-    unsafe {
-        if width == PANEL {
-            return [from.cast::<F32x4>().read_unaligned(), from.add(4).cast::<F32x4>().read_unaligned()];
-        }
-        let mut values = [F32x4::zero(); 2];
-        from.copy_to_nonoverlapping(values.as_mut_ptr().cast(), width);
-        values
-    }
-}
-
-/// # Safety
-/// `to` must have room for `width` values, which are at most eight.
-#[inline(always)]
-unsafe fn store(to: *mut f32, width: usize, values: [F32x4; 2]) {
-    // SAFETY: as the caller promises; eight floats are two vectors.
-    unsafe {
-        if width == PANEL {
-            to.cast::<F32x4>().write_unaligned(values[0]);
-            to.add(4).cast::<F32x4>().write_unaligned(values[1]);
-        } else {
-            let spilled = [values[0], values[1]];
-            to.copy_from_nonoverlapping(spilled.as_ptr().cast(), width);
-        }
-    }
-}
-
-/// Adds `left · right` to `sums`, and calls `prefetch` at each step of the depth.
-///
-/// Do not unroll this: LLVM then gathers the loads of several steps, and V8 spills them, at half the speed.
-///
-/// # Safety
-/// Each of `left` must point at `right.len()` values.
-#[inline(always)]
-unsafe fn multiply_tile(
-    left: [*const f32; TILE_ROWS],
-    right: &[[f32; PANEL]],
-    sums: &mut Tile,
-    prefetch: impl Fn(usize),
-) {
-    for (step, b) in right.iter().enumerate() {
-        prefetch(step);
-        // SAFETY: `b` has eight values.
-        let [low, high] = unsafe { load(b.as_ptr(), PANEL) };
-        unroll!(ROW in [0, 1, 2, 3] => {
-            // SAFETY: as the caller promises.
-            let a = F32x4::splat(unsafe { *left[ROW].add(step) });
-            sums[ROW] = [a.mul_add(low, sums[ROW][0]), a.mul_add(high, sums[ROW][1])];
-        });
-    }
+fn multiply_and_widen(left: &[Column], sums: &mut Sums, bits: &[u16], half: Half, widened: &mut [Eight]) {
+    let (fours, _) = bits.as_chunks();
+    let (rows, _) = fours.as_chunks();
+    let rows = &rows[..left.len()];
+    let widened = &mut widened[..left.len()];
+    multiply_tile(
+        left,
+        sums,
+        #[inline(always)]
+        |step| {
+            let [low, high] = rows[step];
+            let row = [half.widen(low), half.widen(high)];
+            widened[step] = row;
+            row
+        },
+    );
 }

@@ -1,7 +1,8 @@
-//! The layout in which the matrix kernel reads its operands.
+//! The layout in which the matrix kernel reads its right side.
 
 use std::borrow::Cow;
 
+use super::array::Array;
 use super::matrix::{View, transpose};
 use super::parallel;
 
@@ -17,7 +18,7 @@ const COPY_COST: u64 = 6;
 pub struct Packed<'a> {
     pub depth: usize,
     pub cols: usize,
-    pub(super) data: Cow<'a, [f32]>,
+    pub(super) data: Cow<'a, Array>,
 }
 
 impl<'a> Packed<'a> {
@@ -33,7 +34,7 @@ impl<'a> Packed<'a> {
     }
 
     /// Values that are packed already.
-    pub fn borrow(data: &'a [f32], depth: usize, cols: usize) -> Self {
+    pub fn borrow(data: &'a Array, depth: usize, cols: usize) -> Self {
         assert_eq!(data.len(), Self::len(depth, cols));
         Self { depth, cols, data: Cow::Borrowed(data) }
     }
@@ -61,10 +62,11 @@ impl<'a> Packed<'a> {
     pub fn transpose(&self) -> Packed<'static> {
         let depth = self.cols;
         let cols = self.depth;
+        let values = self.data.all();
         // Each square of eight by eight is transposed, and changes places with its mirror image.
         Self::from_panels(depth, cols, &|first, panel| {
             for (old_panel, square) in panel.chunks_mut(PANEL * PANEL).enumerate() {
-                let old = &self.data[(old_panel * self.depth + first) * PANEL..];
+                let old = &values[(old_panel * self.depth + first) * PANEL..];
                 let old_rows = PANEL.min(cols - first);
                 let old_cols = square.len() / PANEL;
                 transpose(old, PANEL, square, PANEL, old_rows, old_cols);
@@ -76,7 +78,7 @@ impl<'a> Packed<'a> {
     fn from_panels(depth: usize, cols: usize, fill: &(dyn Fn(usize, &mut [f32]) + Sync)) -> Packed<'static> {
         let panels = cols.div_ceil(PANEL);
         let data = parallel::rows(panels, depth * PANEL, COPY_COST, &|panel, out| fill(panel * PANEL, out));
-        Packed { depth, cols, data: Cow::Owned(data) }
+        Packed { depth, cols, data: Cow::Owned(Array::F32(data)) }
     }
 
     /// Copies whole columns, which lie one after another in `columns`, into packed `data` from column `first` on.

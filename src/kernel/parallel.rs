@@ -68,6 +68,12 @@ pub fn map<T: Send>(count: usize, task: impl Fn(usize) -> T + Sync) -> Vec<T> {
     results.into_iter().filter_map(|result| result.into_inner().expect(UNPOISONED)).collect()
 }
 
+/// Runs `task` on each item, with its index.
+pub fn for_each_mut<T: Send>(items: &mut [T], task: impl Fn(usize, &mut T) + Sync) {
+    let items: Vec<_> = items.iter_mut().map(Mutex::new).collect();
+    for_each(items.len(), &|index| task(index, &mut items[index].lock().expect(UNPOISONED)));
+}
+
 /// `count` rows of `width` values, one after another. `fill` gets each row's index, and the row as zeros.
 ///
 /// `cost` is what one value takes, counted in multiply-adds.
@@ -93,11 +99,8 @@ pub fn rows(count: usize, width: usize, cost: u64, fill: &(dyn Fn(usize, &mut [f
         1 => fill_band(0, room),
         parts => {
             let height = count.div_ceil(parts);
-            let bands: Vec<_> = room.chunks_mut(height * width).map(Mutex::new).collect();
-            for_each(bands.len(), &|index| {
-                let mut band = bands[index].lock().expect(UNPOISONED);
-                fill_band(index * height, &mut band);
-            });
+            let mut bands: Vec<_> = room.chunks_mut(height * width).collect();
+            for_each_mut(&mut bands, |index, band| fill_band(index * height, band));
         }
     }
     // SAFETY: the bands cover `len` values, and each was cleared.

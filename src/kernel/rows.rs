@@ -20,6 +20,11 @@ pub fn dot(a: &[f32], b: &[f32]) -> f32 {
     sum
 }
 
+pub fn all_finite(values: &[f32]) -> bool {
+    // A fold has no early exit, so it vectorises.
+    values.iter().fold(true, |finite, value| finite & value.is_finite())
+}
+
 // These two pass over a NaN in `b`, as the lanes' `max` and `min` do.
 #[inline(always)]
 fn larger(a: f32, b: f32) -> f32 {
@@ -87,8 +92,8 @@ pub fn softmax(row: &mut [f32], scale: f32) {
     );
 }
 
-/// A row's mean, and the sum of its squared distances from the mean.
-pub fn mean_and_spread(row: &[f32]) -> (f32, f32) {
+#[inline]
+pub fn total(row: &[f32]) -> f32 {
     let mut sum = F32x4::zero();
     visit(
         row,
@@ -96,7 +101,12 @@ pub fn mean_and_spread(row: &[f32]) -> (f32, f32) {
         #[inline(always)]
         |values| sum = sum + values,
     );
-    let mean = sum.sum() / row.len() as f32;
+    sum.sum()
+}
+
+/// A row's mean, and the sum of its squared distances from the mean.
+pub fn mean_and_spread(row: &[f32]) -> (f32, f32) {
+    let mean = total(row) / row.len() as f32;
     let mut spread = F32x4::zero();
     visit(
         row,

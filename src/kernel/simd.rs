@@ -41,6 +41,7 @@ mod lanes {
             less = f32x4_lt,
             equal = f32x4_eq,
             and = v128_and,
+            or = v128_or,
             and_not = v128_andnot,
             add_bits = i32x4_add,
         }
@@ -62,6 +63,18 @@ mod lanes {
         #[inline(always)]
         pub fn abs(self) -> Self {
             Self(f32x4_abs(self.0))
+        }
+
+        #[inline(always)]
+        pub fn from_upper_halves(bits: [u16; 4]) -> Self {
+            // SAFETY: this reads the eight bytes of `bits`.
+            let lower_halves = unsafe { u32x4_load_extend_u16x4(bits.as_ptr()) };
+            Self(i32x4_shl(lower_halves, 16))
+        }
+
+        #[inline(always)]
+        pub fn shift_right(self, places: u32) -> Self {
+            Self(u32x4_shr(self.0, places))
         }
 
         #[inline(always)]
@@ -126,6 +139,7 @@ mod lanes {
             less = |a, b| mask(a < b),
             equal = |a, b| mask(a == b),
             and = |a, b| f32::from_bits(a.to_bits() & b.to_bits()),
+            or = |a, b| f32::from_bits(a.to_bits() | b.to_bits()),
             and_not = |a, b| f32::from_bits(a.to_bits() & !b.to_bits()),
             add_bits = |a, b| f32::from_bits(a.to_bits().wrapping_add(b.to_bits())),
         }
@@ -143,6 +157,16 @@ mod lanes {
         #[inline(always)]
         pub fn abs(self) -> Self {
             Self(self.0.map(f32::abs))
+        }
+
+        #[inline(always)]
+        pub fn from_upper_halves(bits: [u16; 4]) -> Self {
+            Self(bits.map(|lane| f32::from_bits(u32::from(lane) << 16)))
+        }
+
+        #[inline(always)]
+        pub fn shift_right(self, places: u32) -> Self {
+            Self(self.0.map(|lane| f32::from_bits(lane.to_bits() >> places)))
         }
 
         #[inline(always)]
@@ -255,5 +279,7 @@ pub fn combine(values: &mut [f32], others: &[f32], change: impl Fn(F32x4, F32x4)
     for (four, &other) in whole.iter_mut().zip(other_whole) {
         *four = change(F32x4::new(*four), F32x4::new(other)).lanes();
     }
-    update(rest, 0.0, |four| change(four, F32x4::partial(other_rest, 0.0)));
+    if !rest.is_empty() {
+        update(rest, 0.0, |four| change(four, F32x4::partial(other_rest, 0.0)));
+    }
 }

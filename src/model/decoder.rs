@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::Encoder;
 use super::encoder::Parts;
 use crate::config::{Config, Output};
-use crate::kernel::{Matrix, add_scaled, dot};
+use crate::kernel::{Matrix, add_scaled};
 use crate::nn::{Id, Layout, Memory, Role, Sequences};
 
 /// What the names of a decoder's parameters start with.
@@ -67,10 +67,10 @@ impl Encoder {
     /// `None` unless this is a decoder whose checkpoint has the matrix for that.
     pub fn next_token_logits(&self, state: &[f32]) -> Option<Vec<f32>> {
         let next_token = self.parts.next_token.as_ref()?;
-        let matrix = &self.weights[next_token.matrix];
+        let matrix = self.weights.array(next_token.matrix);
         let width = state.len();
         let mut logits = Matrix::from_rows(self.config.vocab_size, 1, width as u64, &|token, logit| {
-            logit[0] = next_token.scale * dot(state, &matrix[token * width..][..width]);
+            logit[0] = next_token.scale * matrix.dot_row(token, state);
         });
         if let Some(bias) = next_token.bias {
             add_scaled(&mut logits.data, 1.0, &self.weights[bias]);

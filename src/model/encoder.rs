@@ -8,7 +8,7 @@ use super::task_head::TaskHead;
 use super::{Activations, Batch, Block, init};
 use crate::config::{Attention, Config};
 use crate::error::{Result, ensure};
-use crate::kernel::Matrix;
+use crate::kernel::{Matrix, Width};
 use crate::limits;
 use crate::nn::{Gradients, LayerNorm, Layout, Linear, Memory, Pass, Sequences, Weights, Wiring};
 
@@ -80,12 +80,27 @@ impl Parts {
 impl Encoder {
     /// An encoder whose weights are all zero, for a checkpoint to fill.
     pub fn blank(config: Config) -> Result<Self> {
+        let mut encoder = Self::without_weights(config)?;
+        encoder.clear(Width::F32)?;
+        Ok(encoder)
+    }
+
+    /// The layers alone, which cannot run before [`clear`](Self::clear).
+    pub fn without_weights(config: Config) -> Result<Self> {
         config.validate()?;
-        let parts = Parts::new(&config);
-        let bytes = parts.layout.count(|_| true).saturating_mul(4);
-        limits::reserve("This model", bytes, 4 * limits::PARAMETERS)?;
-        let weights = parts.layout.allocate();
-        Ok(Self { config, parts: Arc::new(parts), weights: Arc::new(weights), memory: None })
+        let parts = Arc::new(Parts::new(&config));
+        Ok(Self { config, parts, weights: Arc::default(), memory: None })
+    }
+
+    /// Replaces the weights by zeros of this width.
+    pub fn clear(&mut self, width: Width) -> Result<()> {
+        // The old ones go first, so that the model is never in memory twice.
+        self.weights = Arc::default();
+        let layout = &self.parts.layout;
+        limits::reserve("This model", layout.bytes(width), limits::WEIGHT_BYTES)?;
+        layout.check_arrays()?;
+        self.weights = Arc::new(layout.allocate(width));
+        Ok(())
     }
 
     /// An untrained encoder.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::encoder::{Encoder, Parts};
 use crate::config::{Activation, Config, NormSpec, Pooling, TaskConfig, TaskKind};
 use crate::error::Result;
-use crate::kernel::{Matrix, activate, add_scaled, dot};
+use crate::kernel::{Matrix, activate, add_scaled};
 use crate::limits;
 use crate::nn::{Id, LayerNorm, Layout, Linear, Role, Weights};
 
@@ -66,11 +66,10 @@ impl TaskHead {
         if let Some(hidden) = &self.hidden {
             x = hidden.forward(&x, weights);
         }
-        let table = &weights[self.output_weight];
+        let table = weights.array(self.output_weight);
         let bias = &weights[self.output_bias];
         let logits = Matrix::from_rows(bias.len(), 1, x.cols as u64, &|answer, logit| {
-            let row = &table[answer * x.cols..][..x.cols];
-            logit[0] = dot(row, &x.data) + bias[answer];
+            logit[0] = table.dot_row(answer, &x.data) + bias[answer];
         });
         logits.data
     }
@@ -116,10 +115,10 @@ impl Encoder {
         config.extras.task = task;
         config.validate()?;
         let parts = Arc::new(Parts::new(&config));
-        let parameters = parts.layout.count(|_| true);
-        let added = parameters.saturating_sub(self.parts.layout.count(|_| true));
-        limits::check_bytes("With it, the model", parameters.saturating_mul(4), 4 * limits::PARAMETERS)?;
-        limits::reserve("It", 4 * added, 4 * limits::PARAMETERS)?;
+        let bytes = parts.layout.bytes(self.weights.width);
+        let added = bytes.saturating_sub(self.parts.layout.bytes(self.weights.width));
+        limits::check_bytes("With it, the model", bytes, limits::WEIGHT_BYTES)?;
+        limits::reserve("It", added, limits::WEIGHT_BYTES)?;
         parts.layout.resize(Arc::make_mut(&mut self.weights));
         self.config = config;
         self.parts = parts;
@@ -132,8 +131,9 @@ impl Encoder {
         let (Some(embeddings), Some(output)) = (layout.slot(WORD_EMBEDDINGS), layout.slot(OUTPUT_WEIGHT)) else {
             return Ok(());
         };
+        let are_equal = || self.weights.array(embeddings.id) == self.weights.array(output.id);
         match self.config.extras.task.clone() {
-            Some(task) if task.kind.answers_with_tokens() && self.weights[embeddings.id] == self.weights[output.id] => {
+            Some(task) if task.kind.answers_with_tokens() && are_equal() => {
                 self.set_task(Some(TaskConfig { tied: true, ..task }))
             }
             _ => Ok(()),

@@ -28,12 +28,13 @@ impl Linear {
     }
 
     fn matrix<'a>(&self, weights: &'a Weights) -> Packed<'a> {
-        Packed::borrow(&weights[self.weight], self.inputs, self.outputs)
+        Packed::borrow(weights.array(self.weight), self.inputs, self.outputs)
     }
 
     /// The rows of W that some of the inputs meet.
     pub fn rows(&self, weights: &Weights, inputs: std::ops::Range<usize>) -> Matrix {
-        let cell = |row, col| weights[self.weight][Packed::index(self.inputs, inputs.start + row, col)];
+        let matrix = weights.array(self.weight);
+        let cell = |row, col| matrix.get(Packed::index(self.inputs, inputs.start + row, col));
         Matrix::from_fn(inputs.len(), self.outputs, cell)
     }
 

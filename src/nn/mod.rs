@@ -1,10 +1,12 @@
 //! The operations of an encoder, each with its backward pass beside its forward pass.
 
 mod attention;
+mod band;
 mod cross_attention;
 mod dropout;
 mod feed_forward;
 mod head;
+mod head_backward;
 mod layer_scale;
 mod linear;
 mod linformer;
@@ -22,6 +24,7 @@ mod residual;
 mod rotary;
 mod row;
 mod split;
+mod weights;
 pub mod wiring;
 mod wrong_softmax;
 
@@ -33,8 +36,9 @@ pub use head::Head;
 pub use layer_scale::LayerScale;
 pub use linear::Linear;
 pub use norm::LayerNorm;
-pub use parameters::{Gradients, Id, Layout, Role, Slot, Weights};
+pub use parameters::{Id, Layout, Role, Slot};
 pub use pass::{Pass, Past, Sequences};
 pub use residual::{Backward, Residual, ResidualActivations, Sublayer};
 pub use row::Row;
+pub use weights::{Gradients, Weights};
 pub use wiring::Wiring;

@@ -1,11 +1,13 @@
-//! Named parameters. Layers hold ids; the values live in one store, and gradients in another like it.
+//! Named parameters. Layers hold ids, and the values live in one store.
 
-use crate::kernel::{Packed, add_scaled};
+use super::Weights;
+use crate::error::Result;
+use crate::kernel::{Array, Packed, Width};
 use crate::limits;
 
 /// One array in the store.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Id(usize);
+pub struct Id(pub(super) usize);
 
 /// What a parameter is for, which decides how it starts and how it is stored.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -24,6 +26,13 @@ pub enum Role {
     Projection,
 }
 
+impl Role {
+    /// Nearly all of a model is in these, so only they are ever kept in 16 bits.
+    pub fn is_large(self) -> bool {
+        matches!(self, Self::Weight | Self::Embedding)
+    }
+}
+
 /// A parameter as files know it: `rows` × `cols`, a weight being outputs × inputs as in PyTorch.
 ///
 /// Several slots can be bands of one array, as query, key and value are.
@@ -34,7 +43,7 @@ pub struct Slot {
     pub rows: usize,
     pub cols: usize,
     pub id: Id,
-    first_row: usize,
+    pub(super) first_row: usize,
 }
 
 impl Slot {
@@ -58,7 +67,7 @@ impl Slot {
     }
 
     #[inline]
-    fn index(&self, row: usize, col: usize) -> usize {
+    pub(super) fn index(&self, row: usize, col: usize) -> usize {
         match self.role {
             Role::Weight => Packed::index(self.cols, col, self.first_row + row),
             _ => (self.first_row + row) * self.cols + col,
@@ -140,112 +149,36 @@ impl Layout {
         count
     }
 
+    /// The bytes of a store whose large arrays have this width.
+    pub fn bytes(&self, width: Width) -> u64 {
+        let large = self.count(|slot| slot.role.is_large());
+        let small = self.count(|slot| !slot.role.is_large());
+        large.saturating_mul(width.bytes()).saturating_add(small.saturating_mul(4))
+    }
+
+    /// Refuses an array that could not be allocated in one piece.
+    pub fn check_arrays(&self) -> Result<()> {
+        for slot in &self.slots {
+            let array = &self.arrays[slot.id.0];
+            let bytes = limits::product(&[4, array.rows, array.cols]);
+            limits::check_bytes(&format!("As f32, {}", slot.name), bytes, 4 * limits::ARRAY_VALUES)?;
+        }
+        Ok(())
+    }
+
     /// Fits a store to this layout, which may have gained or lost arrays at its end. New ones are zeros.
-    pub fn resize(&self, Weights(stored): &mut Weights) {
-        stored.truncate(self.arrays.len());
-        for array in &self.arrays[stored.len()..] {
-            stored.push(vec![0.0; array.stored_len()]);
+    pub fn resize(&self, weights: &mut Weights) {
+        weights.arrays.truncate(self.arrays.len());
+        for shape in &self.arrays[weights.arrays.len()..] {
+            let width = if shape.role.is_large() { weights.width } else { Width::F32 };
+            weights.arrays.push(Array::zeros(shape.stored_len(), width));
         }
     }
 
     /// A store of zeros.
-    pub fn allocate(&self) -> Weights {
-        Weights(self.arrays.iter().map(|array| vec![0.0; array.stored_len()]).collect())
-    }
-}
-
-/// A value for each parameter.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Weights(pub Vec<Vec<f32>>);
-
-impl std::ops::Index<Id> for Weights {
-    type Output = [f32];
-
-    fn index(&self, id: Id) -> &[f32] {
-        &self.0[id.0]
-    }
-}
-
-impl Weights {
-    /// A slot's values, row by row.
-    pub fn read(&self, slot: &Slot) -> Vec<f32> {
-        let array = &self[slot.id];
-        let mut values = Vec::with_capacity(slot.len());
-        for row in 0..slot.rows {
-            values.extend((0..slot.cols).map(|col| array[slot.index(row, col)]));
-        }
-        values
-    }
-
-    /// Writes part of a slot from its `start`-th value on, counting row by row, or column by column if `transposed`.
-    pub fn write(&mut self, slot: &Slot, mut start: usize, mut values: &[f32], transposed: bool) {
-        let array = &mut self.0[slot.id.0];
-        if slot.role != Role::Weight && !transposed {
-            let first = slot.index(0, 0) + start;
-            array[first..first + values.len()].copy_from_slice(values);
-            return;
-        }
-        let line_length = if transposed { slot.rows } else { slot.cols };
-        while !values.is_empty() {
-            let line = start / line_length;
-            let offset = start % line_length;
-            let written;
-            if !transposed && offset == 0 && values.len() >= line_length {
-                // Nearly all of a checkpoint goes this way, in whole rows.
-                written = values.len() / line_length * line_length;
-                Packed::write_columns(array, slot.cols, slot.first_row + line, &values[..written]);
-            } else {
-                written = values.len().min(line_length - offset);
-                for (at, &value) in (offset..).zip(&values[..written]) {
-                    let index = if transposed { slot.index(at, line) } else { slot.index(line, at) };
-                    array[index] = value;
-                }
-            }
-            start += written;
-            values = &values[written..];
-        }
-    }
-}
-
-/// The loss's derivative by each parameter. An array is allocated when it is first touched.
-#[derive(Debug)]
-pub struct Gradients(pub Weights);
-
-impl Gradients {
-    pub fn new(weights: &Weights) -> Self {
-        Self(Weights(vec![Vec::new(); weights.0.len()]))
-    }
-
-    pub fn of(&mut self, id: Id, weights: &Weights) -> &mut [f32] {
-        let Weights(arrays) = &mut self.0;
-        let array = &mut arrays[id.0];
-        array.resize(weights[id].len(), 0.0);
-        array
-    }
-
-    /// Adds those of other samples.
-    pub fn add(&mut self, other: &Self) {
-        let Weights(sums) = &mut self.0;
-        let Weights(arrays) = &other.0;
-        for (sum, array) in sums.iter_mut().zip(arrays) {
-            if !array.is_empty() {
-                sum.resize(array.len(), 0.0);
-                add_scaled(sum, 1.0, array);
-            }
-        }
-    }
-
-    /// The sum of squares over one layer's parameters, or with `None` over those outside the layers.
-    pub fn squared_norm(&self, layout: &Layout, layer: Option<usize>) -> f64 {
-        let mut sum = 0.0;
-        for slot in &layout.slots {
-            // Slots that share an array count it once.
-            if slot.first_row == 0 && slot.layer() == layer {
-                for &value in &self.0[slot.id] {
-                    sum += f64::from(value).powi(2);
-                }
-            }
-        }
-        sum
+    pub fn allocate(&self, width: Width) -> Weights {
+        let mut weights = Weights { arrays: Vec::new(), width };
+        self.resize(&mut weights);
+        weights
     }
 }

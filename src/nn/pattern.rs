@@ -1,5 +1,7 @@
 //! Which keys each query may see under a sparse pattern.
 
+use std::ops::Range;
+
 use super::lsh::Hashing;
 use crate::config::Attention;
 
@@ -22,6 +24,20 @@ pub enum Pattern<'a> {
     },
 }
 
+/// How far each query sees to either side.
+#[derive(Debug, Clone, Copy)]
+pub struct Window {
+    before: usize,
+    after: usize,
+}
+
+impl Window {
+    /// The keys, of `count` in all, that any of these queries sees.
+    pub fn reach(self, queries: Range<usize>, count: usize) -> Range<usize> {
+        queries.start.saturating_sub(self.before)..queries.end.saturating_add(self.after).min(count)
+    }
+}
+
 impl<'a> Pattern<'a> {
     /// The pattern of a kind that depends on positions alone.
     pub fn fixed(attention: &'a Attention, grid: Option<usize>) -> Option<Self> {
@@ -38,6 +54,16 @@ impl<'a> Pattern<'a> {
         match pattern {
             Some(pattern) => Self::Narrowed { radius, pattern: Box::new(pattern) },
             None => Self::Local { radius, global: &[], grid: None },
+        }
+    }
+
+    /// This pattern as a window, if it is nothing more.
+    pub fn as_window(&self, causal: bool) -> Option<Window> {
+        match *self {
+            Self::Local { radius, global: &[], grid: None } => {
+                Some(Window { before: radius, after: if causal { 0 } else { radius } })
+            }
+            _ => None,
         }
     }
 
@@ -76,7 +102,7 @@ impl<'a> Pattern<'a> {
     }
 }
 
-fn window(centre: usize, radius: usize, count: usize) -> std::ops::Range<usize> {
+fn window(centre: usize, radius: usize, count: usize) -> Range<usize> {
     let first = centre.saturating_sub(radius);
     let last = centre.saturating_add(radius).min(count - 1);
     first..last + 1

@@ -1,6 +1,6 @@
 //! One head's Q, K and V: where they lie in the joint projection, and what is done to them on the way to the scores.
 
-use super::head::HeadGradients;
+use super::head_backward::HeadGradients;
 use super::linformer::SequenceProjection;
 use super::rotary::Rotary;
 use super::split::{Columns, HeadIndex, join, split};

@@ -13,14 +13,26 @@ pub struct Row<'a> {
 }
 
 /// How many of a row's `cells` belong to keys before `key`.
+#[inline(always)]
 pub fn cells_before(key: usize, keys: Option<&[usize]>, cells: usize) -> usize {
+    match (first_of_run(keys), keys) {
+        (None, Some(keys)) => keys.partition_point(|&other| other < key),
+        (first, _) => key.saturating_sub(first.unwrap_or(0)).min(cells),
+    }
+}
+
+/// The first key, if the others follow it with no gap.
+#[inline(always)]
+fn first_of_run(keys: Option<&[usize]>) -> Option<usize> {
     match keys {
-        Some(keys) => keys.partition_point(|&other| other < key),
-        None => key.min(cells),
+        Some(keys @ &[first, .., last]) => (last - first + 1 == keys.len()).then_some(first),
+        Some(&[only]) => Some(only),
+        Some(&[]) | None => Some(0),
     }
 }
 
 /// The key of a row's cell.
+#[inline]
 pub fn key_of(cell: usize, keys: Option<&[usize]>) -> usize {
     keys.map_or(cell, |keys| keys[cell])
 }
@@ -31,7 +43,14 @@ impl Row<'_> {
         self.weights.iter().enumerate().map(|(cell, &weight)| (key_of(cell, self.keys), weight))
     }
 
+    /// The first key, if the others follow it with no gap. Such a row can be worked on four weights at a time.
+    #[inline]
+    pub fn first_of_run(&self) -> Option<usize> {
+        first_of_run(self.keys)
+    }
+
     /// The weights of a range of keys.
+    #[inline]
     pub fn within(&self, range: Range<usize>) -> &[f32] {
         let start = cells_before(range.start, self.keys, self.weights.len());
         let end = cells_before(range.end, self.keys, self.weights.len());
@@ -40,8 +59,8 @@ impl Row<'_> {
 
     /// Writes the weights at their keys in `dense`, and leaves its other cells alone.
     pub fn spread(&self, dense: &mut [f32]) {
-        if self.keys.is_none() {
-            return dense.copy_from_slice(self.weights);
+        if let Some(first) = self.first_of_run() {
+            return dense[first..][..self.weights.len()].copy_from_slice(self.weights);
         }
         for (key, weight) in self.cells() {
             dense[key] = weight;
@@ -50,8 +69,8 @@ impl Row<'_> {
 
     /// `dense[key] += factor * weight`
     pub fn add_to(&self, dense: &mut [f32], factor: f32) {
-        if self.keys.is_none() {
-            return add_scaled(dense, factor, self.weights);
+        if let Some(first) = self.first_of_run() {
+            return add_scaled(&mut dense[first..][..self.weights.len()], factor, self.weights);
         }
         for (key, weight) in self.cells() {
             dense[key] += factor * weight;

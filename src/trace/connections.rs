@@ -63,7 +63,10 @@ impl Connections {
 
 impl Sampler<'_> {
     fn sample(&self, x: &Matrix) -> Matrix {
-        let values = self.rows.iter().flat_map(|&row| x.row(row)).copied().collect();
+        let mut values = Vec::with_capacity(self.rows.len() * x.cols);
+        for &row in &self.rows {
+            values.extend_from_slice(x.row(row));
+        }
         Matrix::new(self.rows.len(), x.cols, values)
     }
 

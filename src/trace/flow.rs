@@ -40,8 +40,8 @@ impl Flow {
             feed_forward_scale: rms(&kept.feed_forward.branch, sequences) / rms(&kept.feed_forward.input, sequences),
             keep: mean(items.clone().filter_map(|rows| keep(input, attended, rows))),
             likeness: mean(items.filter_map(|rows| likeness(output, rows))),
-            finite_input: is_finite(input),
-            finite_output: is_finite(output),
+            finite_input: input.is_finite(),
+            finite_output: output.is_finite(),
         }
     }
 }
@@ -58,14 +58,15 @@ pub fn mean(values: impl Iterator<Item = f32>) -> Option<f32> {
 }
 
 fn rms(x: &Matrix, sequences: &Sequences) -> f32 {
-    let squares: f64 = sequences.all_real().map(|row| f64::from(dot(x.row(row), x.row(row)))).sum();
-    let count = sequences.all_real().count() * x.cols;
+    let mut squares = 0.0;
+    let mut count = 0;
+    for item in 0..sequences.items() {
+        for row in sequences.real(item) {
+            squares += f64::from(dot(x.row(row), x.row(row)));
+            count += x.cols;
+        }
+    }
     (squares / count as f64).sqrt() as f32
-}
-
-fn is_finite(x: &Matrix) -> bool {
-    // The product is quick. Squares overflow long before the values do, so an infinite one is only a reason to look.
-    dot(&x.data, &x.data).is_finite() || x.data.iter().all(|value| value.is_finite())
 }
 
 fn mean_row(x: &Matrix, rows: Range<usize>) -> Vec<f32> {

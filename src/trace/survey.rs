@@ -4,7 +4,7 @@ use super::induction::{Induction, Repeats};
 use super::thumbnail::Thumbnail;
 use super::{Site, Trace};
 use crate::input::token::Token;
-use crate::kernel::{parallel, summarize};
+use crate::kernel::{parallel, summarize, total};
 use crate::nn::Row;
 
 /// How far from a query counts as local.
@@ -124,17 +124,22 @@ impl Keys {
 
     /// The row's measure, and Σ weight · distance.
     fn measure(&self, row: Row, site: &Site, item: usize) -> (RowMeasure, f32) {
-        let summary = summarize(row.weights, row.query);
+        // A query is not always among its own keys.
+        let first_key = row.first_of_run().filter(|&first| first <= row.query);
+        let summary = summarize(row.weights, row.query - first_key.unwrap_or(0));
         let horizon = site.horizon(row.query);
         let mut allowed = self.real_before[horizon];
         let mut on_padding = 0.0;
-        let mut distance = summary.distance;
+        let distance = match first_key {
+            Some(_) => summary.distance,
+            None => row.cells().map(|(key, weight)| weight * key.abs_diff(row.query) as f32).sum(),
+        };
+        let future = row.within(horizon..usize::MAX);
         if row.keys.is_some() {
             // Only a model's run has a pattern, and its padding is at the end.
             let first_padding = self.padding.first().copied().unwrap_or(usize::MAX);
             allowed = row.within(0..first_padding.min(horizon)).len();
             on_padding = row.within(first_padding..usize::MAX).iter().sum();
-            distance = row.cells().map(|(key, weight)| weight * key.abs_diff(row.query) as f32).sum();
         } else {
             on_padding += self.padding.iter().map(|&key| row.weights[key]).sum::<f32>();
         }
@@ -149,7 +154,7 @@ impl Keys {
             allowed: allowed as u32,
             weighted: (row.weights.len() - summary.zeros) as u32,
             on_padding,
-            on_future: summarize(row.within(horizon..usize::MAX), 0).sum,
+            on_future: total(future),
         };
         (measure, distance)
     }

@@ -1,5 +1,7 @@
 //! A map shrunk to a few pixels. Cells are pooled by their maximum, since a mean would erase a thin diagonal.
 
+use std::ops::Range;
+
 use super::{Site, Trace};
 use crate::input::token::{Kind, Token};
 use crate::nn::Row;
@@ -45,6 +47,8 @@ pub struct Thumbnail<'a> {
     keys: Edge,
     /// The largest weight on each key, among the rows that share the current row of pixels.
     band: Vec<f32>,
+    /// The keys between which those rows lie.
+    touched: Option<Range<usize>>,
     cells: Vec<f32>,
 }
 
@@ -60,16 +64,18 @@ impl<'a> Thumbnail<'a> {
         let keys = Edge::new(site.keys_of(item));
         let band = vec![MASKED; site.shape.keys];
         let cells = vec![MASKED; queries.pixels * keys.pixels];
-        Self { site, item, queries, keys, band, cells }
+        Self { site, item, queries, keys, band, touched: None, cells }
     }
 
     pub fn add(&mut self, row: Row) {
         let Some(pixel_row) = self.queries.pixel_of[row.query] else { return };
-        if row.keys.is_none() {
-            for (most, &weight) in self.band.iter_mut().zip(row.weights) {
+        if let Some(first) = row.first_of_run() {
+            self.touch(first..first + row.weights.len());
+            for (most, &weight) in self.band[first..].iter_mut().zip(row.weights) {
                 *most = larger(*most, weight);
             }
         } else {
+            self.touch(0..self.band.len());
             for (key, weight) in row.cells() {
                 self.band[key] = larger(self.band[key], weight);
             }
@@ -80,10 +86,15 @@ impl<'a> Thumbnail<'a> {
         }
     }
 
+    fn touch(&mut self, keys: Range<usize>) {
+        let earlier = self.touched.take().unwrap_or(keys.clone());
+        self.touched = Some(earlier.start.min(keys.start)..earlier.end.max(keys.end));
+    }
+
     fn finish_band(&mut self, pixel_row: usize, last_query: usize) {
         let cells = &mut self.cells[pixel_row * self.keys.pixels..];
-        for (key, most) in self.band.iter_mut().enumerate() {
-            let most = std::mem::replace(most, MASKED);
+        for key in self.touched.take().unwrap_or_default() {
+            let most = std::mem::replace(&mut self.band[key], MASKED);
             let Some(pixel) = self.keys.pixel_of[key] else { continue };
             if most != 0.0 || !self.site.hides(self.item, last_query, key) {
                 cells[pixel] = larger(cells[pixel], most);

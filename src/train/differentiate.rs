@@ -54,17 +54,23 @@ pub fn differentiate(
             backward_milliseconds: clock() - backward_start,
         }
     });
-    outcomes.into_iter().reduce(Outcome::plus).expect("a batch has a part")
+    Outcome::total(outcomes)
 }
 
 impl Outcome {
-    fn plus(mut self, other: Self) -> Self {
-        self.score.add(other.score);
-        self.gradients.add(&other.gradients);
-        self.memory.kept += other.memory.kept;
-        self.memory.plain += other.memory.plain;
-        self.forward_milliseconds += other.forward_milliseconds;
-        self.backward_milliseconds += other.backward_milliseconds;
-        self
+    fn total(outcomes: Vec<Self>) -> Self {
+        let mut outcomes = outcomes.into_iter();
+        let mut total = outcomes.next().expect("a batch has a part");
+        let mut other_gradients = Vec::new();
+        for other in outcomes {
+            total.score.add(other.score);
+            total.memory.kept += other.memory.kept;
+            total.memory.plain += other.memory.plain;
+            total.forward_milliseconds += other.forward_milliseconds;
+            total.backward_milliseconds += other.backward_milliseconds;
+            other_gradients.push(other.gradients);
+        }
+        total.gradients.add(&other_gradients);
+        total
     }
 }

@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::loss::{Score, argmax, cross_entropy};
+use super::recipe::Recipe;
 use super::tasks::{Data, LabelledBatch, Sample};
 use crate::config::Attention;
-use crate::kernel::summarize;
+use crate::kernel::{parallel, summarize};
 use crate::model::Encoder;
 use crate::nn::{Head, Linear, Wiring};
 
@@ -51,6 +52,13 @@ impl Tally {
         });
     }
 
+    fn merge(&mut self, other: Self) {
+        self.entropy += other.entropy;
+        self.rows += other.rows;
+        self.mass += other.mass;
+        self.rows_with_right_key += other.rows_with_right_key;
+    }
+
     fn mean_entropy(&self) -> f32 {
         self.entropy / self.rows.max(1) as f32
     }
@@ -64,14 +72,20 @@ pub fn readout(encoder: &Encoder) -> &Linear {
     encoder.parts.readout.as_ref().expect("a recipe's config has a training record")
 }
 
-/// Measures the first `count` held-out samples, `batch` at a time so that it needs no more memory than a step.
-pub fn evaluate(encoder: &Encoder, data: &Data, count: usize, batch: usize) -> HeldOut {
+/// Measures the first `count` held-out samples, in parts like a step's, so that it needs no more memory than a step.
+pub fn evaluate(encoder: &Encoder, data: &Data, count: usize, recipe: &Recipe) -> HeldOut {
     let config = &encoder.config;
     let mut score = Score::default();
     let mut tallies = vec![Tally::default(); config.layers * config.heads];
-    for first in (0..count).step_by(batch) {
-        let samples: Vec<Sample> = (first..count).take(batch).map(|index| data.held_out(index)).collect();
-        score.add(measure(encoder, data, &samples, &mut tallies));
+    for first in (0..count).step_by(recipe.batch) {
+        let samples: Vec<Sample> = (first..count).take(recipe.batch).map(|index| data.held_out(index)).collect();
+        let parts: Vec<&[Sample]> = samples.chunks(recipe.part_size()).collect();
+        for (part_score, part_tallies) in parallel::map(parts.len(), |index| measure(encoder, data, parts[index])) {
+            score.add(part_score);
+            for (tally, part_tally) in tallies.iter_mut().zip(part_tallies) {
+                tally.merge(part_tally);
+            }
+        }
     }
 
     // A Linformer's keys are mixtures of tokens, so none of them is the right one.
@@ -90,8 +104,9 @@ pub fn evaluate(encoder: &Encoder, data: &Data, count: usize, batch: usize) -> H
     }
 }
 
-/// Runs one batch, and adds each head's rows to its tally. `tallies` are by layer, then by head.
-fn measure(encoder: &Encoder, data: &Data, samples: &[Sample], tallies: &mut [Tally]) -> Score {
+/// Runs one batch, and tallies each head's rows: by layer, then by head.
+fn measure(encoder: &Encoder, data: &Data, samples: &[Sample]) -> (Score, Vec<Tally>) {
+    let mut tallies = vec![Tally::default(); encoder.config.layers * encoder.config.heads];
     let LabelledBatch { batch, answers } = data.batch(samples);
     let wiring = Wiring::new(&encoder.config);
     let pass = encoder.pass(&wiring, &batch.sequences);
@@ -109,5 +124,5 @@ fn measure(encoder: &Encoder, data: &Data, samples: &[Sample], tallies: &mut [Ta
     let output = encoder.finish(&x, &pass);
     let logits = readout(encoder).forward(&output, pass.weights);
     let (score, _) = cross_entropy(logits, &answers, 1.0);
-    score
+    (score, tallies)
 }

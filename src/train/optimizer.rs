@@ -1,6 +1,7 @@
 //! Adam and SGD. Gradients lie exactly as the weights do, so neither needs to know the layout.
 
 use super::options::Optimizer;
+use crate::kernel::parallel;
 use crate::nn::{Gradients, Weights};
 
 const BETA_1: f64 = 0.9;
@@ -25,38 +26,39 @@ impl Update {
     }
 }
 
-/// An optimiser with what it remembers.
+/// An optimiser with what it remembers about each array.
 #[derive(Debug)]
-pub enum OptimizerState {
-    /// Running means of each gradient, and of its square.
-    Adam {
-        means: Gradients,
-        squares: Gradients,
-    },
-    Sgd,
+pub struct OptimizerState {
+    optimizer: Optimizer,
+    moments: Vec<Moments>,
+}
+
+/// Adam's running means of each gradient, and of its square. They are empty under SGD.
+#[derive(Debug, Clone, Default)]
+struct Moments {
+    means: Vec<f32>,
+    squares: Vec<f32>,
 }
 
 impl OptimizerState {
     pub fn new(optimizer: Optimizer, weights: &Weights) -> Self {
-        match optimizer {
-            Optimizer::Adam => Self::Adam { means: Gradients::new(weights), squares: Gradients::new(weights) },
-            Optimizer::Sgd => Self::Sgd,
-        }
+        Self { optimizer, moments: vec![Moments::default(); weights.arrays.len()] }
     }
 
     pub fn apply(&mut self, weights: &mut Weights, gradients: &Gradients, update: Update) {
-        for (index, (weights, gradients)) in weights.0.iter_mut().zip(&gradients.0.0).enumerate() {
-            match self {
-                Self::Adam { means, squares } => {
-                    let means = &mut means.0.0[index];
-                    let squares = &mut squares.0.0[index];
-                    means.resize(gradients.len(), 0.0);
-                    squares.resize(gradients.len(), 0.0);
-                    adam(weights, gradients, means, squares, update);
+        let mut arrays: Vec<_> = weights.arrays.iter_mut().zip(&mut self.moments).collect();
+        parallel::for_each_mut(&mut arrays, |index, (weights, moments)| {
+            let weights = weights.values_mut();
+            let gradients = gradients.0.arrays[index].all();
+            match self.optimizer {
+                Optimizer::Adam => {
+                    moments.means.resize(gradients.len(), 0.0);
+                    moments.squares.resize(gradients.len(), 0.0);
+                    adam(weights, &gradients, &mut moments.means, &mut moments.squares, update);
                 }
-                Self::Sgd => sgd(weights, gradients, update),
+                Optimizer::Sgd => sgd(weights, &gradients, update),
             }
-        }
+        });
     }
 }
 

@@ -139,6 +139,11 @@ impl Recipe {
         parts.min(self.batch)
     }
 
+    /// How many samples each part has, but for the last.
+    pub fn part_size(&self) -> usize {
+        self.batch.div_ceil(self.parts())
+    }
+
     /// An estimate of the most that a step holds, made before anything is allocated.
     fn bytes(&self) -> u64 {
         let Config { d_model, d_ff, layers, vocab_size, max_tokens, .. } = self.config;

@@ -16,6 +16,7 @@ use super::tasks::{Data, Example, LabelledBatch};
 use crate::diagnosis::Finding;
 use crate::diagnosis::training::TrainingFault;
 use crate::error::Result;
+use crate::kernel::{all_finite, parallel};
 use crate::limits;
 use crate::model::Encoder;
 use crate::nn::{Gradients, Weights};
@@ -114,8 +115,7 @@ impl Trainer {
             return last.clone();
         }
         let samples = self.data.training(self.history.len() + 1, self.recipe.batch, self.recipe.training_size);
-        let part_size = samples.len().div_ceil(self.recipe.parts());
-        let parts: Vec<LabelledBatch> = samples.chunks(part_size).map(|part| self.data.batch(part)).collect();
+        let parts: Vec<LabelledBatch> = samples.chunks(self.recipe.part_size()).map(|part| self.data.batch(part)).collect();
         self.step_on(&parts)
     }
 
@@ -156,7 +156,7 @@ impl Trainer {
         let outcome = differentiate(&self.encoder, &self.recipe, parts, number, factor, self.clock);
 
         let squared_norm = |layer| outcome.gradients.squared_norm(&self.encoder.parts.layout, layer);
-        let in_layers: Vec<f64> = (0..self.encoder.config.layers).map(|layer| squared_norm(Some(layer))).collect();
+        let in_layers = parallel::map(self.encoder.config.layers, |layer| squared_norm(Some(layer)));
         let outside_layers = squared_norm(None);
         let norm = |square: f64| (square.sqrt() / f64::from(factor)) as f32;
         let step = Step {
@@ -183,7 +183,9 @@ impl Trainer {
     /// Changes the weights. The run has diverged if one of them is then not finite.
     fn update(&mut self, step: &Step, gradients: &Gradients) {
         let start = (self.clock)();
-        self.last_finite.weights.0.clone_from(&self.encoder.weights.0);
+        parallel::for_each_mut(&mut self.last_finite.weights.arrays, |index, kept| {
+            kept.values_mut().copy_from_slice(&self.encoder.weights.arrays[index].all());
+        });
         self.last_finite.steps = step.step - 1;
         let clipping = match self.recipe.clip {
             // The 1e-6 is `clip_grad_norm_`'s.
@@ -198,7 +200,7 @@ impl Trainer {
         };
         let weights = Arc::make_mut(&mut self.encoder.weights);
         self.optimizer.apply(weights, gradients, update);
-        self.diverged = !weights.0.iter().all(|array| is_finite(array));
+        self.diverged = !weights.arrays.iter().all(|array| all_finite(&array.all()));
         if let Some(loss_scale) = &mut self.loss_scale {
             loss_scale.succeed();
         }
@@ -222,7 +224,7 @@ impl Trainer {
     }
 
     fn evaluate(&self, samples: usize) -> HeldOut {
-        evaluate(&self.encoder, &self.data, samples, self.recipe.batch)
+        evaluate(&self.encoder, &self.data, samples, &self.recipe)
     }
 
     fn run(&self) -> Run<'_> {
@@ -293,9 +295,4 @@ impl Trainer {
     pub fn memory(&self) -> Memory {
         self.memory
     }
-}
-
-fn is_finite(values: &[f32]) -> bool {
-    // A fold has no early exit, so it vectorises.
-    values.iter().fold(true, |finite, value| finite & value.is_finite())
 }

@@ -26,7 +26,7 @@ pub fn identical_layers(trace: &Trace) -> Option<Observation> {
     let encoder = &trace.record().filter(|_| trace.kind() == SiteKind::SelfAttention)?.encoder;
     let weights_of = |layer| {
         let slots = encoder.parts.layout.slots.iter().filter(move |slot| slot.layer() == Some(layer));
-        slots.map(|slot| &encoder.weights[slot.id])
+        slots.map(|slot| encoder.weights.array(slot.id))
     };
     let copies = (1..trace.layers()).filter(|&layer| weights_of(layer).eq(weights_of(layer - 1))).count();
     (copies > 0).then(|| Observation::of_model(Rule::IdenticalLayers, Evidence::CopiedLayers { copies }))

@@ -79,7 +79,7 @@ impl Stems {
         let mut x = join_by_item(parts, batch.sequences.items());
 
         for (modality, positions) in fused_parts(batch) {
-            let table = &pass.weights[self.modalities.expect(CHECKED)];
+            let table = pass.weights.array(self.modalities.expect(CHECKED)).all();
             let vector = &table[modality as usize * x.cols..][..x.cols];
             for row in rows_at(&batch.sequences, positions) {
                 add_scaled(x.row_mut(row), 1.0, vector);

@@ -110,8 +110,8 @@ impl TokenStem {
     fn sum(&self, batch: &Batch, pass: &Pass) -> Matrix {
         let mut x = Matrix::zeros(batch.ids.len(), self.width);
         for lookup in self.lookups(batch) {
-            let vector = &pass.weights[lookup.table][lookup.row * self.width..][..self.width];
-            add_scaled(x.row_mut(lookup.token), lookup.factor, vector);
+            let vector = pass.weights.row(lookup.table, lookup.row, self.width);
+            add_scaled(x.row_mut(lookup.token), lookup.factor, &vector);
         }
         self.add_positions(batch, &mut x, pass);
         x

@@ -34,15 +34,16 @@ fn the_gradient_under_dropout_is_the_slope_of_the_loss() {
     let start = trainer(options).encoder();
     let measure = |direction: &Gradients, distance: f32| {
         let mut encoder = start.clone();
-        for (weights, direction) in Arc::make_mut(&mut encoder.weights).0.iter_mut().zip(&direction.0.0) {
-            weights.iter_mut().zip(direction).for_each(|(weight, direction)| *weight += distance * direction);
+        for (weights, direction) in Arc::make_mut(&mut encoder.weights).arrays.iter_mut().zip(&direction.0.arrays) {
+            let moves = weights.values_mut().iter_mut().zip(direction.all().into_owned());
+            moves.for_each(|(weight, direction)| *weight += distance * direction);
         }
         let outcome = differentiate(&encoder, &recipe, &parts, 1, 1.0, || 0.0);
         (outcome.score.loss(), outcome.gradients)
     };
     let (_, gradients) = measure(&Gradients::new(&start.weights), 0.0);
     let slope = (measure(&gradients, 1e-2).0 - measure(&gradients, -1e-2).0) / 2e-2;
-    let squared_norm: f32 = gradients.0.0.iter().flatten().map(|value| value * value).sum();
+    let squared_norm: f32 = gradients.0.arrays.iter().flat_map(|array| array.all().into_owned()).map(|value| value * value).sum();
     assert!((slope / squared_norm - 1.0).abs() < 1e-3, "{slope} against {squared_norm}");
 }
 
@@ -105,7 +106,7 @@ fn a_run_that_diverges_stops_with_weights_that_work() {
         let (steps, encoder) = (run.history().len(), run.encoder());
         assert_eq!(run.findings()[0].rule.name(), "diverged");
         assert!(encoder.config.extras.training.as_ref().unwrap().steps < steps);
-        assert!(encoder.weights.0.iter().flatten().all(|weight| weight.is_finite()));
+        assert!(encoder.weights.arrays.iter().all(|array| array.all().iter().all(|weight| weight.is_finite())));
         run.extend(10);
         run.step();
         assert!(run.finished() && run.history().len() == steps && run.encoder().weights == encoder.weights);
@@ -116,9 +117,9 @@ fn a_run_that_diverges_stops_with_weights_that_work() {
 fn snapshots_stay_as_they_were_and_extending_continues_the_run() {
     let mut run = finish(trainer(json!({ "steps": 3, "batch": 2 })));
     let snapshot = run.encoder();
-    let weights = snapshot.weights.0.clone();
+    let weights = snapshot.weights.arrays.clone();
     run.extend(2);
     let run = finish(run);
-    assert_eq!(snapshot.weights.0, weights);
+    assert_eq!(snapshot.weights.arrays, weights);
     assert_eq!(run.encoder().weights, finish(trainer(json!({ "steps": 5, "batch": 2 }))).encoder().weights);
 }

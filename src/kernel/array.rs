@@ -1,0 +1,157 @@
+//! Values kept as f32, or in the 16 bits that a checkpoint gave them. All arithmetic is in f32.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use half::{bf16, f16};
+
+use super::rows::dot;
+use super::simd::F32x4;
+
+/// How the values of an [`Array`] are stored.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Width {
+    #[default]
+    F32,
+    Half(Half),
+}
+
+/// A float of 16 bits. Every one of them is exactly an f32.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Half {
+    Bf16,
+    F16,
+}
+
+impl Width {
+    pub fn bytes(self) -> u64 {
+        if self == Self::F32 { 4 } else { 2 }
+    }
+}
+
+impl Half {
+    pub fn narrow(self, value: f32) -> u16 {
+        match self {
+            Self::Bf16 => bf16::from_f32(value).to_bits(),
+            Self::F16 => f16::from_f32(value).to_bits(),
+        }
+    }
+
+    fn widen_one(self, bits: u16) -> f32 {
+        self.widen([bits; 4]).lanes()[0]
+    }
+
+    #[inline(always)]
+    pub(super) fn widen(self, bits: [u16; 4]) -> F32x4 {
+        let upper_halves = F32x4::from_upper_halves(bits);
+        match self {
+            Self::Bf16 => upper_halves,
+            Self::F16 => f16_to_f32(upper_halves),
+        }
+    }
+}
+
+/// From an f16 in the upper half of each lane. No step meets a subnormal f32, which is slow on many CPUs.
+#[inline(always)]
+fn f16_to_f32(bits: F32x4) -> F32x4 {
+    let power_of_two = |exponent: i32| f32::from_bits(((127 + exponent) as u32) << 23);
+    let sign = bits.and(F32x4::splat(-0.0));
+    // An f32's exponent has three more bits. Filling them with ones keeps infinity and NaN what they are.
+    let three_ones = F32x4::splat(f32::from_bits(0b111 << 28));
+    let too_large = bits.shift_right(3).or(three_ones);
+    let size = too_large.times(F32x4::splat(power_of_two(-112)));
+    // That read the subnormal 0.m · 2⁻¹⁴ as 1.m · 2⁻¹⁵. This mends it, and is the larger for any other number.
+    let as_subnormal = size.mul_add(F32x4::splat(2.0), F32x4::splat(-power_of_two(-14)));
+    size.min(as_subnormal).or(sign)
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Array {
+    F32(Vec<f32>),
+    Half(Half, Vec<u16>),
+}
+
+impl Default for Array {
+    fn default() -> Self {
+        Self::F32(Vec::new())
+    }
+}
+
+impl Array {
+    pub fn zeros(len: usize, width: Width) -> Self {
+        match width {
+            Width::F32 => Self::F32(vec![0.0; len]),
+            Width::Half(half) => Self::Half(half, vec![0; len]),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        match self {
+            Self::F32(values) => values.len(),
+            Self::Half(_, bits) => bits.len(),
+        }
+    }
+
+    pub fn width(&self) -> Width {
+        match self {
+            Self::F32(_) => Width::F32,
+            Self::Half(half, _) => Width::Half(*half),
+        }
+    }
+
+    pub fn get(&self, index: usize) -> f32 {
+        match self {
+            Self::F32(values) => values[index],
+            Self::Half(half, bits) => half.widen_one(bits[index]),
+        }
+    }
+
+    /// Some of the values. They are copied only if they are kept in 16 bits.
+    pub fn slice(&self, range: Range<usize>) -> Cow<'_, [f32]> {
+        match self {
+            Self::F32(values) => Cow::Borrowed(&values[range]),
+            Self::Half(half, bits) => bits[range].iter().map(|&bits| half.widen_one(bits)).collect(),
+        }
+    }
+
+    pub fn all(&self) -> Cow<'_, [f32]> {
+        self.slice(0..self.len())
+    }
+
+    /// The values, to be changed. They are kept as f32 from now on.
+    pub fn values_mut(&mut self) -> &mut Vec<f32> {
+        if let Self::Half(..) = self {
+            *self = Self::F32(self.all().into_owned());
+        }
+        match self {
+            Self::F32(values) => values,
+            Self::Half(..) => unreachable!("they have just been widened"),
+        }
+    }
+
+    /// The dot product of `vector` and one row, where the rows are as long as it is.
+    pub fn dot_row(&self, row: usize, vector: &[f32]) -> f32 {
+        let range = row * vector.len()..(row + 1) * vector.len();
+        match self {
+            Self::F32(values) => dot(vector, &values[range]),
+            Self::Half(Half::Bf16, bits) => dot_halves(vector, &bits[range], Half::Bf16),
+            Self::Half(Half::F16, bits) => dot_halves(vector, &bits[range], Half::F16),
+        }
+    }
+}
+
+/// Adds in the order that [`dot`] does, so that the width changes no result.
+#[inline(always)]
+fn dot_halves(vector: &[f32], bits: &[u16], half: Half) -> f32 {
+    let (whole, rest) = vector.as_chunks();
+    let (whole_bits, rest_bits) = bits.as_chunks();
+    let mut sums = F32x4::zero();
+    for (&four, &bits) in whole.iter().zip(whole_bits) {
+        sums = F32x4::new(four).mul_add(half.widen(bits), sums);
+    }
+    let mut sum = sums.sum();
+    for (value, &bits) in rest.iter().zip(rest_bits) {
+        sum += value * half.widen_one(bits);
+    }
+    sum
+}
