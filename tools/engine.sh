@@ -8,7 +8,8 @@ if [ "$TRUNK_PROFILE" = release ]; then profile=engine; else profile=quick; fi
 
 # Dependencies are built for size. This crate's loops must be vectorised, which takes level 2, but
 # they need no unrolling and little inlining, and those two would make the download a fifth larger.
-speed=(-Copt-level=2 -Cllvm-args=-{inlinedefault-threshold=25,inlinehint-threshold=60,unroll-threshold-default=0})
+# Loop strength reduction would keep constant offsets out of the loads, and cost the matrix product its tall tiles.
+speed=(-Copt-level=2 -Cllvm-args=-{inlinedefault-threshold=25,inlinehint-threshold=60,unroll-threshold-default=0,disable-lsr})
 
 # compile_engine TARGET_FOLDER FEATURES [CARGO_OPTION...]
 compile_engine() {

@@ -28,6 +28,17 @@ export async function load(repository, threads) {
   });
 }
 
+/**
+ * The time to stream a checkpoint in from the benchmark's server.
+ * @param {string} folder Its owner, its name and perhaps a subfolder.
+ * @param {number} threads
+ */
+export async function loadFromHub(folder, threads) {
+  const [owner, name, subfolder] = folder.split("/");
+  await start(threads);
+  return time(async () => (model = await Model.fromHub(`${owner}/${name}`, { endpoint: `${location.origin}/hub`, subfolder })));
+}
+
 /** @param {number[]} ids */
 async function infer(ids) {
   const trace = await model.run({ ids });

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::*;
-use crate::kernel::{Matrix, dot};
+use crate::kernel::{Half, Matrix, Width, dot};
 use crate::model::Batch;
 use crate::nn::{Gradients, Sequences, Wiring};
 
@@ -51,6 +51,69 @@ fn chunks_of_any_size_give_the_same_weights() {
             assert_same_as_whole(folder, &download(folder, send).unwrap().0);
         }
     }
+}
+
+/// The width of each large array.
+fn widths(checkpoint: &Checkpoint) -> Vec<Width> {
+    let encoder = &checkpoint.encoder;
+    let large = encoder.parts.layout.slots.iter().filter(|slot| slot.role.is_large());
+    large.map(|slot| encoder.weights.array(slot.id).width()).collect()
+}
+
+#[test]
+fn weights_of_16_bits_stay_so_and_give_the_results_of_f32() {
+    for (folder, half) in [("families/roberta_f16", Half::F16), ("families/distilbert_bf16", Half::Bf16)] {
+        let narrow = load(&fixture(folder), &Options::default(), None).unwrap();
+        assert!(widths(&narrow).iter().all(|&width| width == Width::Half(half)));
+        let saved = saved::save(&narrow.encoder, &narrow.tokenizer).unwrap();
+        let wide = load(&saved, &Options::default(), None).unwrap();
+        assert!(widths(&wide).iter().all(|&width| width == Width::F32));
+
+        let input = crate::Input::ids([5, 9, 7, 11, 6, 8, 10]);
+        let [narrow, wide] = [narrow, wide].map(crate::Model::from);
+        let traces = [&narrow, &wide].map(|model| model.run(&input, &Default::default()).unwrap());
+        assert_eq!(traces[0].output(0).unwrap(), traces[1].output(0).unwrap());
+        assert_eq!(traces[0].norm_weighted(1, 0, 0).unwrap(), traces[1].norm_weighted(1, 0, 0).unwrap());
+        let [narrow_flow, wide_flow] = [&narrow, &wide].map(|model| model.gradients(&input, None).unwrap());
+        assert_eq!(narrow_flow, wide_flow);
+    }
+}
+
+#[test]
+fn a_config_that_is_wrong_about_the_width_rounds_nothing() {
+    let honest = load(&fixture("families/bert_shards"), &Options::default(), None).unwrap();
+    let mut files = fixture("families/bert_shards");
+    let config = files.iter_mut().find(|file| file.name == "config.json").unwrap();
+    config.bytes = String::from_utf8_lossy(&config.bytes).replace("float32", "bfloat16").into_bytes();
+    assert_eq!(load(&files, &Options::default(), None).unwrap().encoder.weights, honest.encoder.weights);
+}
+
+#[test]
+fn a_tensor_that_is_wider_than_the_rest_is_kept_whole() {
+    let mut encoder = load(&fixture("families/distilbert_bf16"), &Options::default(), None).unwrap().encoder;
+    let slot = |name: &str| encoder.parts.layout.slot(&format!("layers.0.attention.{name}.weight")).unwrap().clone();
+    let [query, key, output] = ["query", "key", "output"].map(slot);
+    let queries = encoder.weights.read(&query);
+    let keys: Vec<f32> = (0..key.len()).map(|index| (index as f32).sin()).collect();
+    let bytes =
+        formats::safetensors::write(&[("key".into(), key.shape())], Default::default(), |_| keys.clone()).unwrap();
+    let contents = formats::read_bytes("key.safetensors", &bytes).unwrap();
+    plan::Target::new(key.clone()).fill(&mut encoder, &contents.tensors[0]).unwrap();
+    assert_eq!((encoder.weights.read(&key), encoder.weights.read(&query)), (keys, queries));
+    assert_eq!(encoder.weights.array(output.id).width(), Width::Half(Half::Bf16));
+}
+
+#[test]
+fn the_limit_admits_1_2_billion_parameters_in_16_bits_and_no_more() {
+    let refusal = |layers: usize| {
+        let config = serde_json::json!({
+            "model_type": "llama", "vocab_size": 128_256, "hidden_size": 2048, "intermediate_size": 8192,
+            "num_hidden_layers": layers, "num_attention_heads": 32, "num_key_value_heads": 8,
+        });
+        Loader::new(Options::default()).take(&File::new("config.json", config.to_string().into_bytes())).err()
+    };
+    assert!(refusal(16).is_none());
+    assert!(refusal(18).unwrap().to_string().contains("Even in 16 bits, this model would need 2.7 GB"));
 }
 
 #[test]

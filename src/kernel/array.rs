@@ -21,7 +21,11 @@ pub enum Width {
 pub enum Half {
     Bf16,
     F16,
+    /// An f16 of less than 64 in size, stored times 1024. Then none is subnormal, and widening takes half the steps.
+    ScaledF16,
 }
+
+const F16_SCALE: f32 = 1024.0;
 
 impl Width {
     pub fn bytes(self) -> u64 {
@@ -34,6 +38,7 @@ impl Half {
         match self {
             Self::Bf16 => bf16::from_f32(value).to_bits(),
             Self::F16 => f16::from_f32(value).to_bits(),
+            Self::ScaledF16 => f16::from_f32(value * F16_SCALE).to_bits(),
         }
     }
 
@@ -47,18 +52,34 @@ impl Half {
         match self {
             Self::Bf16 => upper_halves,
             Self::F16 => f16_to_f32(upper_halves),
+            Self::ScaledF16 => scaled_f16_to_f32(upper_halves),
         }
     }
+}
+
+#[inline(always)]
+fn power_of_two(exponent: i32) -> f32 {
+    f32::from_bits(((127 + exponent) as u32) << 23)
+}
+
+/// An f32's exponent has these three bits more than an f16's, and a bias that is 112 larger.
+#[inline(always)]
+fn extra_exponent_bits() -> F32x4 {
+    F32x4::splat(f32::from_bits(0b111 << 28))
+}
+
+#[inline(always)]
+fn scaled_f16_to_f32(bits: F32x4) -> F32x4 {
+    let too_small = bits.shift_right(3).and_not(extra_exponent_bits());
+    too_small.times(F32x4::splat(power_of_two(112) / F16_SCALE))
 }
 
 /// From an f16 in the upper half of each lane. No step meets a subnormal f32, which is slow on many CPUs.
 #[inline(always)]
 fn f16_to_f32(bits: F32x4) -> F32x4 {
-    let power_of_two = |exponent: i32| f32::from_bits(((127 + exponent) as u32) << 23);
     let sign = bits.and(F32x4::splat(-0.0));
-    // An f32's exponent has three more bits. Filling them with ones keeps infinity and NaN what they are.
-    let three_ones = F32x4::splat(f32::from_bits(0b111 << 28));
-    let too_large = bits.shift_right(3).or(three_ones);
+    // Ones in the extra bits keep infinity and NaN what they are.
+    let too_large = bits.abs().shift_right(3).or(extra_exponent_bits());
     let size = too_large.times(F32x4::splat(power_of_two(-112)));
     // That read the subnormal 0.m · 2⁻¹⁴ as 1.m · 2⁻¹⁵. This mends it, and is the larger for any other number.
     let as_subnormal = size.mul_add(F32x4::splat(2.0), F32x4::splat(-power_of_two(-14)));
@@ -81,6 +102,7 @@ impl Array {
     pub fn zeros(len: usize, width: Width) -> Self {
         match width {
             Width::F32 => Self::F32(vec![0.0; len]),
+            Width::Half(Half::F16) => Self::Half(Half::ScaledF16, vec![0; len]),
             Width::Half(half) => Self::Half(half, vec![0; len]),
         }
     }
@@ -95,6 +117,7 @@ impl Array {
     pub fn width(&self) -> Width {
         match self {
             Self::F32(_) => Width::F32,
+            Self::Half(Half::ScaledF16, _) => Width::Half(Half::F16),
             Self::Half(half, _) => Width::Half(*half),
         }
     }
@@ -118,6 +141,18 @@ impl Array {
         self.slice(0..self.len())
     }
 
+    /// To be called before these values are written. It stops scaling f16 values if one of them is too large for that.
+    pub fn admit(&mut self, values: &[f32]) {
+        let Self::Half(half @ Half::ScaledF16, all_bits) = self else { return };
+        let fits = |value: &f32| value.abs() * F16_SCALE <= f16::MAX.to_f32_const();
+        if !values.iter().all(fits) {
+            for bits in all_bits {
+                *bits = Half::F16.narrow(half.widen_one(*bits));
+            }
+            *half = Half::F16;
+        }
+    }
+
     /// The values, to be changed. They are kept as f32 from now on.
     pub fn values_mut(&mut self) -> &mut Vec<f32> {
         if let Self::Half(..) = self {
@@ -136,6 +171,7 @@ impl Array {
             Self::F32(values) => dot(vector, &values[range]),
             Self::Half(Half::Bf16, bits) => dot_halves(vector, &bits[range], Half::Bf16),
             Self::Half(Half::F16, bits) => dot_halves(vector, &bits[range], Half::F16),
+            Self::Half(Half::ScaledF16, bits) => dot_halves(vector, &bits[range], Half::ScaledF16),
         }
     }
 }

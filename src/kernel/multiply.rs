@@ -10,16 +10,12 @@ use super::matrix::{Matrix, View};
 use super::packed::{PANEL, Packed};
 use super::parallel;
 use super::simd::{F32x4, unroll};
-use super::tile::{Column, Eight, Sums, TILE_ROWS, load, multiply_tile, pack_left, store};
+use super::tile::{Eight, SHORT, TALL, Tiles, cut_into_tiles, load, multiply_tile, store};
 
 /// The depth is cut into slabs of at most this. A panel's share of one is 24 kB, which stays in the L1 cache.
 const SLAB: usize = 768;
 /// Values of the left side in a block's slab: 384 kB, which stays in the L2 cache while panels stream by.
 const BLOCK_VALUES: usize = 96 * 1024;
-/// Values of the right side past which it is unlikely to be in a cache.
-const CACHED_VALUES: usize = 64 * 1024;
-/// A tile that reads ahead touches one word in this many bytes at each step.
-const PREFETCH_STRIDE: usize = 8;
 
 /// What each sum starts from.
 #[derive(Clone, Copy)]
@@ -75,13 +71,13 @@ pub fn product(a: View, b: &Packed, start: Start) -> Matrix {
 /// `out = start + a · b`
 pub fn multiply(a: View, b: &Packed, start: Start, out: Target) {
     assert!(a.cols == b.depth && a.rows == out.rows && b.cols == out.cols);
-    let tiles = a.rows.div_ceil(TILE_ROWS);
     let panels = b.cols.div_ceil(PANEL);
     let parts = parallel::parts_for(a.rows as u64 * b.depth as u64 * b.cols as u64);
     let blocks = (a.rows * b.depth.min(SLAB)).div_ceil(BLOCK_VALUES).max(1);
     let block = |index: usize, blocks: usize| {
-        let tiles = even_share(tiles, index, blocks);
-        Block { left: pack_left(a, tiles.clone()), tiles, right: b, start, out: &out }
+        let fours = even_share(a.rows.div_ceil(SHORT), index, blocks);
+        let (short, tall) = cut_into_tiles(a, SHORT * fours.start..a.rows.min(SHORT * fours.end));
+        Block { short, tall, right: b, start, out: &out }
     };
     if parts == 1 {
         return (0..blocks).for_each(|index| block(index, blocks).multiply(0..panels));
@@ -105,12 +101,25 @@ fn even_share(count: usize, part: usize, parts: usize) -> Range<usize> {
 
 /// Some rows of a product.
 struct Block<'a> {
-    tiles: Range<usize>,
-    /// Those tiles of the left side, packed.
-    left: Vec<Column>,
+    short: Tiles<SHORT>,
+    tall: Tiles<TALL>,
     right: &'a Packed<'a>,
     start: Start<'a>,
     out: &'a Target<'a>,
+}
+
+/// Some steps of one panel. They meet every tile of a block while they are in the L1 cache.
+struct Strip<'a> {
+    panel: usize,
+    steps: Range<usize>,
+    /// The panel's columns that the product has.
+    width: usize,
+    /// What the sums start from, unless it is what the target holds.
+    bias: Option<Eight>,
+    /// Eight values for each step. Of 16-bit weights, they are there once the first tile is done.
+    values: *const f32,
+    /// Those weights, until then, and the room for their values.
+    halves: Option<(Half, &'a [u16], *mut Eight)>,
 }
 
 impl Block<'_> {
@@ -125,101 +134,115 @@ impl Block<'_> {
             let steps = even_share(depth, slab, slabs);
             let start = if slab == 0 { self.start } else { Start::Existing };
             for panel in panels.clone() {
-                self.multiply_panel(panel, steps.clone(), start, &mut widened);
+                let mut strip = self.strip(panel, steps.clone(), start, &mut widened);
+                self.multiply_tiles(&self.short, &mut strip);
+                self.multiply_tiles(&self.tall, &mut strip);
             }
         }
     }
 
-    /// Some steps of one panel meet every tile, while they are in the L1 cache.
     #[inline(always)]
-    fn multiply_panel(&self, panel: usize, steps: Range<usize>, start: Start, widened: &mut [Eight]) {
-        let Self { right, out, .. } = self;
-        let width = PANEL.min(out.cols - panel * PANEL);
+    fn strip<'s>(&'s self, panel: usize, steps: Range<usize>, start: Start, widened: &'s mut [Eight]) -> Strip<'s> {
+        let width = PANEL.min(self.out.cols - panel * PANEL);
         let bias = match start {
-            Start::Bias(values) => {
-                let values = &values[panel * PANEL..][..width];
-                // SAFETY: `values` has `width` values.
-                unsafe { load(values.as_ptr(), width) }
+            // SAFETY: the slice has `width` values.
+            Start::Bias(values) => Some(unsafe { load(values[panel * PANEL..][..width].as_ptr(), width) }),
+            Start::Zero => Some([F32x4::zero(); 2]),
+            Start::Existing => None,
+        };
+        let first = (panel * self.right.depth + steps.start) * PANEL;
+        let range = first..first + steps.len() * PANEL;
+        let (values, halves) = match &*self.right.data {
+            Array::F32(all) => (all[range].as_ptr(), None),
+            Array::Half(half, all) => {
+                let room = widened[..steps.len()].as_mut_ptr();
+                (room.cast_const().cast(), Some((*half, &all[range], room)))
             }
-            _ => [F32x4::zero(); 2],
         };
-        let count = steps.len();
-        let first_value = (panel * right.depth + steps.start) * PANEL;
-        let values = first_value..first_value + count * PANEL;
-        let mut upcoming = self.in_next_panel(values.clone());
-        let (mut stored, mut halves) = match &*right.data {
-            Array::F32(all) => (all[values].as_ptr(), None),
-            Array::Half(half, all) => (std::ptr::null(), Some((*half, &all[values]))),
-        };
+        Strip { panel, steps, width, bias, values, halves }
+    }
 
-        for (index, tile) in self.tiles.clone().enumerate() {
-            let left = &self.left[index * right.depth + steps.start..][..count];
+    #[inline(never)]
+    fn multiply_tiles<const ROWS: usize>(&self, tiles: &Tiles<ROWS>, strip: &mut Strip) {
+        let &Target { data, row_stride, panel_stride, .. } = self.out;
+        let panel_start = data.wrapping_add(strip.panel * panel_stride);
+        let last_row = tiles.rows.end.saturating_sub(1);
+        let width = strip.width;
+        for tile in 0..tiles.rows.len().div_ceil(ROWS) {
+            let left = &tiles.columns[tile * self.right.depth + strip.steps.start..][..strip.steps.len()];
             // Rows past the end repeat the last one, and so write the same sums to the same cells.
-            let row = |offset: usize| (tile * TILE_ROWS + offset).min(out.rows - 1);
-            let cell = |offset: usize| out.data.wrapping_add(row(offset) * out.row_stride + panel * out.panel_stride);
-            let mut sums = [bias; TILE_ROWS];
+            let first_row = tiles.rows.start + tile * ROWS;
+            let cell = |offset: usize| panel_start.wrapping_add((first_row + offset).min(last_row) * row_stride);
+            let mut sums = [[F32x4::zero(); 2]; ROWS];
             // SAFETY: these rows and `width` columns lie within the target, whose size its constructor checked,
-            // and no other call touches this tile. `stored` has eight values for each step, as `halves` had.
+            // and no other call touches this tile. `left` has a column for each of the strip's steps.
             unsafe {
-                if let Start::Existing = start {
-                    unroll!(ROW in [0, 1, 2, 3] => sums[ROW] = load(cell(ROW), width));
-                }
-                let stored_row = move |step: usize| load(stored.add(step * PANEL), PANEL);
-                if let Some((half, bits)) = halves.take() {
-                    match half {
-                        Half::Bf16 => multiply_and_widen(left, &mut sums, bits, Half::Bf16, widened),
-                        Half::F16 => multiply_and_widen(left, &mut sums, bits, Half::F16, widened),
-                    }
-                    stored = widened.as_ptr().cast();
-                } else if let Some((ahead, later)) = upcoming.split_at_checked(count * PREFETCH_STRIDE) {
-                    // Wasm has no prefetch, so the first tiles each read a part of the next panel as they go. With
-                    // few rows, the weights then come from memory at an even pace, and not all during one tile.
-                    upcoming = later;
-                    multiply_tile(left, &mut sums, |step| {
-                        ahead.as_ptr().add(step * PREFETCH_STRIDE).read_volatile();
-                        stored_row(step)
-                    });
-                } else {
-                    multiply_tile(left, &mut sums, stored_row);
-                }
-                unroll!(ROW in [0, 1, 2, 3] => store(cell(ROW), width, sums[ROW]));
+                unroll!(ROW in [0, 1, 2, 3, 4, 5] => if let Some(sum) = sums.get_mut(ROW) {
+                    *sum = match strip.bias {
+                        Some(bias) => bias,
+                        None => load(cell(ROW), width),
+                    };
+                });
+                strip.multiply(left, &mut sums);
+                unroll!(ROW in [0, 1, 2, 3, 4, 5] => if let Some(&sum) = sums.get(ROW) {
+                    store(cell(ROW), width, sum);
+                });
             }
         }
     }
+}
 
-    /// The bytes that the next panel has in the place of these values. None if they are likely to be in a cache.
-    fn in_next_panel(&self, values: Range<usize>) -> &[u8] {
-        let panel_len = self.right.depth * PANEL;
-        let next = values.start + panel_len..values.end + panel_len;
-        let len = self.right.data.len();
-        if len <= CACHED_VALUES || next.end > len {
-            return &[];
-        }
-        // SAFETY: the bytes of numbers are initialised.
+impl Strip<'_> {
+    /// # Safety
+    /// `left` must have a column for each step, and the first tile must be a short one.
+    #[inline(always)]
+    unsafe fn multiply<const ROWS: usize>(&mut self, left: &[[f32; ROWS]], sums: &mut [Eight; ROWS]) {
+        let mut values = self.values;
+        // SAFETY: each closure is called once for each step, for which the strip has values.
         unsafe {
-            match &*self.right.data {
-                Array::F32(all) => all[next].align_to().1,
-                Array::Half(_, all) => all[next].align_to().1,
+            let next_row = || {
+                let row = load(values, PANEL);
+                values = values.add(PANEL);
+                row
+            };
+            if ROWS == SHORT
+                && let Some((half, bits, room)) = self.halves.take()
+            {
+                match half {
+                    Half::Bf16 => multiply_and_widen(left, sums, Half::Bf16, bits.as_ptr(), room),
+                    Half::F16 => multiply_and_widen(left, sums, Half::F16, bits.as_ptr(), room),
+                    Half::ScaledF16 => multiply_and_widen(left, sums, Half::ScaledF16, bits.as_ptr(), room),
+                }
+            } else {
+                multiply_tile(left, sums, next_row);
             }
         }
     }
 }
 
 /// The first tile to meet 16-bit weights turns them into f32 as it goes, and leaves those for the other tiles.
+///
+/// # Safety
+/// `bits` must have eight values for each column of `left`, and `room` must have room for them.
 #[inline(always)]
-fn multiply_and_widen(left: &[Column], sums: &mut Sums, bits: &[u16], half: Half, widened: &mut [Eight]) {
-    let (fours, _) = bits.as_chunks();
-    let (rows, _) = fours.as_chunks();
-    let rows = &rows[..left.len()];
-    let widened = &mut widened[..left.len()];
+unsafe fn multiply_and_widen<const ROWS: usize>(
+    left: &[[f32; ROWS]],
+    sums: &mut [Eight; ROWS],
+    half: Half,
+    mut bits: *const u16,
+    mut room: *mut Eight,
+) {
     multiply_tile(
         left,
         sums,
+        // SAFETY: as the caller promises.
         #[inline(always)]
-        |step| {
-            let [low, high] = rows[step];
+        || unsafe {
+            let [low, high] = bits.cast::<[[u16; 4]; 2]>().read();
             let row = [half.widen(low), half.widen(high)];
-            widened[step] = row;
+            room.write(row);
+            bits = bits.add(PANEL);
+            room = room.add(1);
             row
         },
     );

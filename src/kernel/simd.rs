@@ -74,7 +74,7 @@ mod lanes {
 
         #[inline(always)]
         pub fn shift_right(self, places: u32) -> Self {
-            Self(u32x4_shr(self.0, places))
+            Self(i32x4_shr(self.0, places))
         }
 
         #[inline(always)]
@@ -166,7 +166,7 @@ mod lanes {
 
         #[inline(always)]
         pub fn shift_right(self, places: u32) -> Self {
-            Self(self.0.map(|lane| f32::from_bits(lane.to_bits() >> places)))
+            Self(self.0.map(|lane| f32::from_bits((lane.to_bits() as i32 >> places) as u32)))
         }
 
         #[inline(always)]
@@ -186,7 +186,8 @@ mod lanes {
     }
 }
 
-// In both versions `max` and `min` return `self` when either side is NaN, and comparisons give a mask for `and`.
+// In both versions `shift_right` copies the sign bit, `max` and `min` return `self` when either side is NaN,
+// and comparisons give a mask for `and`.
 impl F32x4 {
     #[inline(always)]
     pub fn new(lanes: [f32; 4]) -> Self {

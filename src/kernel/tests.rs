@@ -21,7 +21,9 @@ fn plain_product(a: View, b: View) -> Matrix {
 // Small whole numbers add exactly in f32, so these products must be equal, not merely close.
 #[test]
 fn products_match_three_loops_for_every_edge() {
-    for (rows, depth, cols) in [(1, 1, 1), (3, 5, 7), (4, 8, 8), (5, 0, 3), (9, 13, 17), (33, 4, 24), (130, 900, 75)] {
+    let every_cut_into_tiles = (0..24).map(|rows| (rows, 9, 11));
+    let others = [(1, 1, 1), (4, 8, 8), (5, 0, 3), (9, 13, 17), (33, 4, 24), (130, 900, 75), (261, 1601, 9)];
+    for (rows, depth, cols) in every_cut_into_tiles.chain(others) {
         let a = pattern(rows, depth, 1);
         let b = pattern(depth, cols, 2);
         let a_t = pattern(depth, rows, 3);
@@ -51,9 +53,47 @@ fn packed_targets_and_transposes_have_the_packed_layout() {
     let plain = plain_product(a.view(), b.view());
     let mut out = vec![0.0; Packed::len(19, 11)];
     multiply(a.view(), &Packed::new(b.view()), Start::Existing, Target::packed(&mut out, 19, 11));
-    assert_eq!(out, *Packed::new(plain.view()).data);
+    assert_eq!(out, *Packed::new(plain.view()).data.all());
     assert_eq!(out[Packed::index(19, 13, 9)], plain.row(13)[9]);
-    assert_eq!(Packed::borrow(&out, 19, 11).transpose().data, Packed::new(plain.view().transpose()).data);
+    assert_eq!(Packed::borrow(&Array::F32(out), 19, 11).transpose().data, Packed::new(plain.view().transpose()).data);
+}
+
+#[test]
+fn every_16_bit_number_widens_to_its_own_value() {
+    let is_same = |a: f32, b: f32| a.to_bits() == b.to_bits() || (a.is_nan() && b.is_nan());
+    let every: Vec<u16> = (0..=u16::MAX).collect();
+    let bf16s = Array::Half(Half::Bf16, every.clone());
+    let f16s = Array::Half(Half::F16, every.clone());
+    for (index, bits) in every.into_iter().enumerate() {
+        assert!(is_same(bf16s.get(index), half::bf16::from_bits(bits).to_f32()), "{bits:x}");
+        let value = half::f16::from_bits(bits).to_f32();
+        assert!(is_same(f16s.get(index), value), "{bits:x}");
+
+        let subnormal = 3e-7_f32;
+        let mut array = Array::Half(Half::ScaledF16, vec![Half::ScaledF16.narrow(subnormal), 0]);
+        array.admit(&[value]);
+        let Array::Half(half, stored) = &mut array else { panic!("it stays in 16 bits") };
+        assert_eq!(*half == Half::ScaledF16, value.abs() < 64.0);
+        stored[1] = half.narrow(value);
+        assert!(is_same(array.get(1), value), "{bits:x}");
+        assert!((array.get(0) - subnormal).abs() < 6e-8);
+    }
+}
+
+#[test]
+fn weights_of_16_bits_give_the_very_results_of_f32() {
+    for (rows, depth, cols) in [(1, 7, 3), (6, 30, 16), (17, 1601, 21), (140, 900, 200)] {
+        let a = Matrix::from_fn(rows, depth, |row, col| (row as f32 + 0.37 * col as f32).sin());
+        let bias = pattern(1, cols, 3);
+        for half in [Half::Bf16, Half::F16, Half::ScaledF16] {
+            let bits = (0..Packed::len(depth, cols)).map(|index| half.narrow((index as f32).sin().powi(3)));
+            let narrow = Array::Half(half, bits.collect());
+            let wide = Array::F32(narrow.all().into_owned());
+            let of = |array| product(a.view(), &Packed::borrow(array, depth, cols), Start::Bias(&bias.data));
+            assert_eq!(of(&narrow), of(&wide), "{half:?}, {rows}×{depth}×{cols}");
+            assert_eq!(narrow.dot_row(2, a.row(0)), wide.dot_row(2, a.row(0)));
+        }
+    }
 }
 
 #[test]

@@ -7,6 +7,8 @@ mod dropout;
 mod feed_forward;
 mod head;
 mod head_backward;
+#[cfg(test)]
+mod head_tests;
 mod layer_scale;
 mod linear;
 mod linformer;

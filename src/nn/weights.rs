@@ -55,6 +55,7 @@ impl Weights {
     /// An array of 16 bits rounds what it cannot hold.
     pub fn write(&mut self, slot: &Slot, mut start: usize, mut values: &[f32], transposed: bool) {
         let array = &mut self.arrays[slot.id.0];
+        array.admit(values);
         let line_length = if transposed { slot.rows } else { slot.cols };
         while !values.is_empty() {
             let line = start / line_length;

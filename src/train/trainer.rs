@@ -115,7 +115,8 @@ impl Trainer {
             return last.clone();
         }
         let samples = self.data.training(self.history.len() + 1, self.recipe.batch, self.recipe.training_size);
-        let parts: Vec<LabelledBatch> = samples.chunks(self.recipe.part_size()).map(|part| self.data.batch(part)).collect();
+        let parts: Vec<LabelledBatch> =
+            samples.chunks(self.recipe.part_size()).map(|part| self.data.batch(part)).collect();
         self.step_on(&parts)
     }
 

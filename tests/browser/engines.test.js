@@ -100,8 +100,13 @@ for (const [name, open] of Object.entries({ Chromium: openChromium, Firefox: () 
       assert.equal((await run("isolated", undefined, "fixtures")).threads, 1);
     });
 
+    test("without isolation headers the threaded engine runs on one thread, and gives the same bits", async () => {
+      const plain = await run("plain", 2, "fingerprints");
+      assert.deepEqual([plain.engine, plain.threads], ["threads", 1]);
+      assert.deepEqual(plain, await run("isolated", 1, "fingerprints"));
+    });
+
     const faults = {
-      plain: "without isolation headers",
       "no-wasm": "when the threaded engine is missing",
       "no-helper": "when a helper cannot be loaded",
       "stalled-helper": "when a helper never starts",
@@ -114,10 +119,18 @@ for (const [name, open] of Object.entries({ Chromium: openChromium, Firefox: () 
       });
     }
 
-    test("a window's own thread gets the single engine", async () => {
-      await visit("isolated");
-      const started = await browser.evaluate(async () => (await import(`${location.href}pkg/api.js`)).default({ threads: 2 }));
-      assert.deepEqual(started, { threads: 1 });
-    });
+    for (const site of ["isolated", "plain"]) {
+      test(`a window's own thread gets no helpers, and can load and run a model, on the ${site} site`, async () => {
+        await visit(site);
+        const outcome = await browser.evaluate(async () => {
+          const { default: init, Model } = await import(`${location.href}pkg/api.js`);
+          const started = await init({ threads: 2 });
+          const [[name, bytes]] = Object.entries(await (await Model.random({ layers: 2 })).save());
+          const model = await Model.load({ [name]: new Blob([bytes]) });
+          return { ...started, layers: (await model.run({ text: "one two three" })).layers };
+        });
+        assert.deepEqual(outcome, { threads: 1, layers: 2 });
+      });
+    }
   });
 }

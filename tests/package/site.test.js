@@ -37,7 +37,7 @@ async function openWithoutEngine(context, isolated) {
   return { site, page, releaseEngine, readoutsAtRequest };
 }
 
-for (const [engine, isolated] of [[/Engine: SIMD/, false], [/Engine: relaxed SIMD/i, true]]) {
+for (const [engine, isolated] of [[/Engine: relaxed SIMD, 1 thread/i, false], [/Engine: relaxed SIMD/i, true]]) {
   test(`the first heatmap is within the download budget, and the engine takes over, ${isolated ? "with" : "without"} threads`, async (context) => {
     const { site, page, releaseEngine, readoutsAtRequest } = await openWithoutEngine(context, isolated);
     const paths = [...new Set(site.requests)].map((path) => (path === "/" ? "/index.html" : path));

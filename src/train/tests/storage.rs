@@ -43,7 +43,8 @@ fn the_gradient_under_dropout_is_the_slope_of_the_loss() {
     };
     let (_, gradients) = measure(&Gradients::new(&start.weights), 0.0);
     let slope = (measure(&gradients, 1e-2).0 - measure(&gradients, -1e-2).0) / 2e-2;
-    let squared_norm: f32 = gradients.0.arrays.iter().flat_map(|array| array.all().into_owned()).map(|value| value * value).sum();
+    let squared_norm: f32 =
+        gradients.0.arrays.iter().flat_map(|array| array.all().into_owned()).map(|value| value * value).sum();
     assert!((slope / squared_norm - 1.0).abs() < 1e-3, "{slope} against {squared_norm}");
 }
 
