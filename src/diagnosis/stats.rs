@@ -97,7 +97,7 @@ pub fn of_heads(layer: &Layer, faults: &RowFaults) -> Vec<HeadStats> {
         let label = label(layer, survey);
         let is_fused = layer.trace.fusion_split().is_some();
         heads.push(HeadStats {
-            entropy: survey.entropy().unwrap_or(0.0),
+            entropy: survey.entropy.unwrap_or(0.0),
             effective_keys: mean(survey.counted().map(|row| row.entropy)).map_or(0.0, f32::exp),
             mean_max: mean(survey.counted().map(|row| row.peak())).unwrap_or(0.0),
             mean_distance: (layer.site.is_square() && rows > 0.0).then(|| survey.masses.distance / rows),
@@ -125,7 +125,7 @@ fn sink_token(layer: &Layer, survey: &HeadSurvey) -> Option<String> {
 fn label(layer: &Layer, survey: &HeadSurvey) -> Label {
     let rows = survey.counted().count() as f32;
     let masses = &survey.masses;
-    let entropy = survey.entropy().unwrap_or(0.0);
+    let entropy = survey.entropy.unwrap_or(0.0);
     let is_square = layer.site.is_square();
     let items = layer.site.shape.items;
     let is_long = (0..items).map(|item| layer.site.real_queries(item)).sum::<usize>() >= 16 * items;
@@ -154,7 +154,7 @@ impl Trace {
     pub(crate) fn layer_stats(&self, layer: usize) -> LayerStats {
         let flow = self.record().map(|record| record.flow(layer));
         LayerStats {
-            entropy: mean(self.survey(layer).iter().filter_map(HeadSurvey::entropy)),
+            entropy: mean(self.survey(layer).iter().filter_map(|head| head.entropy)),
             attention_scale: flow.map(|flow| flow.attention_scale).filter(|scale| scale.is_finite()),
             feed_forward_scale: flow.map(|flow| flow.feed_forward_scale).filter(|scale| scale.is_finite()),
             keep: flow.and_then(|flow| flow.keep),

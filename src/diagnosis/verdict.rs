@@ -102,7 +102,7 @@ impl Summary {
             self.faulty_rows += faults[layer.index].total();
             for (survey, stats) in layer.heads.iter().zip(&heads[layer.index]) {
                 self.heads += 1;
-                if survey.entropy().is_some() {
+                if survey.entropy.is_some() {
                     self.sparse_heads += usize::from(stats.entropy < SPARSE);
                     self.spreads.push(stats.effective_keys);
                 }

@@ -38,12 +38,12 @@ impl Matrix {
         Self::new(rows, cols, parallel::rows(rows, cols, cost, fill))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn row(&self, row: usize) -> &[f32] {
         &self.data[row * self.cols..][..self.cols]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn row_mut(&mut self, row: usize) -> &mut [f32] {
         &mut self.data[row * self.cols..][..self.cols]
     }

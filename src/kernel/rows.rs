@@ -25,17 +25,6 @@ pub fn all_finite(values: &[f32]) -> bool {
     values.iter().fold(true, |finite, value| finite & value.is_finite())
 }
 
-// These two pass over a NaN in `b`, as the lanes' `max` and `min` do.
-#[inline(always)]
-fn larger(a: f32, b: f32) -> f32 {
-    if a < b { b } else { a }
-}
-
-#[inline(always)]
-fn smaller(a: f32, b: f32) -> f32 {
-    if b < a { b } else { a }
-}
-
 /// `sum += factor * values`
 #[inline]
 pub fn add_scaled(sum: &mut [f32], factor: f32, values: &[f32]) {
@@ -66,7 +55,7 @@ pub fn softmax(row: &mut [f32], scale: f32) {
         #[inline(always)]
         |scores| largest = largest.max(scores),
     );
-    let largest = largest.lanes().into_iter().fold(f32::NEG_INFINITY, larger);
+    let largest = largest.largest();
     if largest == f32::NEG_INFINITY {
         let has_nan = row.iter().any(|score| score.is_nan());
         row.fill(if has_nan { f32::NAN } else { 0.0 });
@@ -176,14 +165,17 @@ pub fn summarize(row: &[f32], position: usize) -> RowSummary {
 
 #[inline(always)]
 fn least_and_most(row: &[f32]) -> (f32, f32) {
-    let (whole, rest) = row.as_chunks();
     let mut least = F32x4::splat(f32::INFINITY);
     let mut most = F32x4::splat(f32::NEG_INFINITY);
-    for &four in whole {
-        least = least.min(F32x4::new(four));
-        most = most.max(F32x4::new(four));
-    }
-    let least = least.lanes().iter().chain(rest).copied().fold(f32::INFINITY, smaller);
-    let most = most.lanes().iter().chain(rest).copied().fold(f32::NEG_INFINITY, larger);
-    (least, most)
+    // `min` and `max` pass over a NaN, which therefore tops up the last four.
+    visit(
+        row,
+        f32::NAN,
+        #[inline(always)]
+        |values| {
+            least = least.min(values);
+            most = most.max(values);
+        },
+    );
+    (least.smallest(), most.largest())
 }

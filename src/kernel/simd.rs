@@ -219,6 +219,18 @@ impl F32x4 {
         (a + b) + (c + d)
     }
 
+    #[inline(always)]
+    pub fn largest(self) -> f32 {
+        let [a, b, c, d] = self.lanes();
+        Self::splat(a).max(Self::splat(b)).max(Self::splat(c).max(Self::splat(d))).lanes()[0]
+    }
+
+    #[inline(always)]
+    pub fn smallest(self) -> f32 {
+        let [a, b, c, d] = self.lanes();
+        Self::splat(a).min(Self::splat(b)).min(Self::splat(c).min(Self::splat(d))).lanes()[0]
+    }
+
     /// A polynomial of up to eight coefficients, from the highest power down.
     #[inline(always)]
     pub fn polynomial<const N: usize>(self, coefficients: [f32; N]) -> Self {

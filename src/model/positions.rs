@@ -1,5 +1,7 @@
 //! What tells a token its place.
 
+use std::sync::{Mutex, PoisonError};
+
 use super::resize::resized;
 use crate::config::{Config, Positions};
 use crate::kernel::{Matrix, add_scaled};
@@ -45,6 +47,8 @@ pub struct PositionTable {
     width: usize,
     /// How many places there are.
     count: usize,
+    /// Those of the longest input so far, since sines are slow.
+    sinusoids: Mutex<Matrix>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -76,7 +80,7 @@ impl PositionTable {
             Positions::Sinusoidal => Some(grid.map_or(Source::Sinusoids, Source::Grid)),
             Positions::None | Positions::Rotary | Positions::RotaryPairs => None,
         };
-        Self { source, width, count }
+        Self { source, width, count, sinusoids: Mutex::default() }
     }
 
     /// The vectors of the first `count` places, or more.
@@ -84,9 +88,17 @@ impl PositionTable {
         Some(match self.source? {
             Source::Learned(id) => Matrix::new(count, self.width, weights[id][..count * self.width].to_vec()),
             Source::Resized { table, from, to } => resized(&weights[table], self.width, from, to),
-            Source::Sinusoids => sinusoidal(count, self.width),
+            Source::Sinusoids => self.first_sinusoids(count),
             Source::Grid(side) => sinusoidal_grid(side, self.width),
         })
+    }
+
+    fn first_sinusoids(&self, count: usize) -> Matrix {
+        let mut kept = self.sinusoids.lock().unwrap_or_else(PoisonError::into_inner);
+        if kept.rows < count {
+            *kept = sinusoidal(count, self.width);
+        }
+        Matrix::new(count, self.width, kept.band(0..count).to_vec())
     }
 
     /// What this pass adds to the `tokens` rows of one item. `None` if the model has no positions.

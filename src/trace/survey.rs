@@ -78,6 +78,8 @@ pub struct Masses {
 pub struct HeadSurvey {
     /// Item after item.
     pub rows: Vec<RowMeasure>,
+    /// The mean normalised entropy. `None` if no row that counts had more than one key to choose from.
+    pub entropy: Option<f32>,
     pub masses: Masses,
     pub induction: Induction,
     /// Each item's most attended key.
@@ -98,6 +100,7 @@ pub fn layer(trace: &Trace, layer: usize) -> Vec<HeadSurvey> {
         for (item, repeats) in repeats.iter().enumerate() {
             survey.add_map(trace, layer, head, item, repeats.as_ref());
         }
+        survey.entropy = super::flow::mean(survey.counted().filter_map(RowMeasure::normalised_entropy));
         survey
     })
 }
@@ -206,16 +209,11 @@ impl HeadSurvey {
     pub fn counted(&self) -> impl Iterator<Item = &RowMeasure> {
         self.rows.iter().filter(|row| row.counts())
     }
-
-    /// The mean normalised entropy. `None` if no row that counts had more than one key to choose from.
-    pub fn entropy(&self) -> Option<f32> {
-        super::flow::mean(self.counted().filter_map(RowMeasure::normalised_entropy))
-    }
 }
 
 impl Masses {
     fn add(&mut self, row: Row, sum: f32, distance: f32, fusion_split: Option<usize>) {
-        let share_of = |keys| row.within(keys).iter().sum::<f32>() / sum;
+        let share_of = |keys| total(row.within(keys)) / sum;
         let query = row.query;
         self.previous += share_of(query.saturating_sub(1)..query);
         self.own += share_of(query..query + 1);

@@ -122,7 +122,7 @@ fn explain_maps(observation: &mut Observation, trace: &Trace, shares: &[Option<O
 /// A missing scale acts alike in every layer. Without norms the states grow, and the rows sharpen step by step.
 fn sharpens_with_depth(trace: &Trace, shares: &[Option<OneHotShare>]) -> bool {
     let shares: Vec<f32> = shares.iter().flatten().map(|share| share.share).collect();
-    let entropy = |layer: Layer| mean(layer.heads.iter().filter_map(|head| head.entropy()));
+    let entropy = |layer: Layer| mean(layer.heads.iter().filter_map(|head| head.entropy));
     let entropies: Vec<f32> = Layer::all(trace).take(shares.len()).filter_map(entropy).collect();
 
     let never_rises = entropies.windows(2).all(|pair| pair[1] < pair[0] + 0.05);
