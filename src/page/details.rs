@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::outbox::Purpose;
 use super::ranking::Ranking;
-use super::{Format, ModelName, Order, Panel, Place, Shown, State, View};
+use super::{Format, Order, Panel, Place, Shown, State, View};
 use crate::config::Attention;
 use crate::lesson::Node;
 use crate::trace::SiteKind;
@@ -178,12 +178,6 @@ impl State {
                 let is_quick = is_encoder && shown.overview.milliseconds < QUICK_MILLISECONDS;
                 let is_wanted = self.details.gradients_requested || is_quick;
                 (model.is_some() && is_wanted && work.selection.panel == Panel::Layers).then_some(Question::Gradients)
-            }
-            // A sweep reads some of the controls, so it waits until the run that is shown is theirs.
-            Detail::Lesson
-                if work.selection.view == View::Sweep && shown.model == ModelName::Untrained && !self.is_current() =>
-            {
-                None
             }
             Detail::Lesson => self.lesson_of(shown).map(Question::Lesson),
             Detail::Answers => {

@@ -1,5 +1,6 @@
 //! What the page asks for in Steps and Sweep, and what a click in them does.
 
+use super::bugs::needs_padding;
 use super::{Design, Selection, Shown, State, View};
 use crate::config::Bug;
 use crate::diagnosis::catalogue;
@@ -11,10 +12,10 @@ use crate::worker::requests::Drawing;
 impl State {
     /// The bug that a sweep sets beside the correct model, and its layer. One that is planted comes first.
     pub fn sweep_bug(&self) -> (Bug, Option<usize>) {
-        let work = self.shown_work();
-        let Selection { sweep, sweep_bug, sweep_layer, .. } = work.selection;
-        let (bug, layer) = match work.interventions.bug {
-            Some(planted) => (planted, work.interventions.bug_layer),
+        let Selection { sweep, sweep_bug, sweep_layer, .. } = self.shown_work().selection;
+        let planted = self.runs.shown_link.as_ref().and_then(|link| Some((link.fields.bug?, link.fields.bug_layer)));
+        let (bug, layer) = match planted {
+            Some(planted) => planted,
             None => (sweep_bug.unwrap_or(sweep.usual_bug()), sweep_layer),
         };
         (bug, layer.filter(|_| catalogue::entry(bug).fits_one_layer()))
@@ -25,8 +26,9 @@ impl State {
         let selection = &self.shown_work().selection;
         if selection.view == View::Sweep {
             let (bug, bug_layer) = self.sweep_bug();
-            let d_ff_follows = self.tabs.build.design.d_ff.is_none();
-            let padding = [None, Some(bug)].map(|bug| self.padding_under(bug));
+            let d_ff_follows = self.runs.shown_link.as_ref()?.design.d_ff.is_none();
+            let [usual, for_masks] = shown.plan.paddings;
+            let padding = [usual, if needs_padding(Some(bug)) { for_masks } else { usual }];
             return Some(Lesson::Sweep(SweepSpec { axis: selection.sweep, bug, bug_layer, d_ff_follows, padding }));
         }
         let Drawing::Query(figure, query) = self.drawing().filter(|_| selection.view == View::Steps)? else {

@@ -76,6 +76,8 @@ pub struct Plan {
     pub reference_name: Option<String>,
     /// Whether it has padding that the user did not ask for, so that a bug in the mask can show.
     pub added_padding: bool,
+    /// The padding tokens that it would have with no bug, and with one in the padding mask. A sweep makes both runs.
+    pub paddings: [usize; 2],
     /// Whether its weights are earlier than the end of their training.
     pub is_replay: bool,
 }
@@ -141,6 +143,7 @@ impl State {
             reference: self.reference(),
             reference_name,
             added_padding,
+            paddings: [None, Some(Bug::MaskForgotten)].map(|bug| self.padding_under(bug)),
             is_replay: self.tabs.trained().is_some_and(|run| run.replay.is_some()),
         })
     }
@@ -161,7 +164,7 @@ impl State {
     }
 
     /// The padding tokens that the run in view would have with this bug in place of its own.
-    pub(super) fn padding_under(&self, bug: Option<Bug>) -> usize {
+    fn padding_under(&self, bug: Option<Bug>) -> usize {
         if self.adds_padding(bug) { PADDING_FOR_BUGS } else { self.chosen_padding() }
     }
 

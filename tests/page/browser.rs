@@ -378,7 +378,7 @@ pub struct Sight {
     name: String,
     verdict: String,
     titles: Vec<String>,
-    lesson: String,
+    pub lesson: String,
     checksum: u64,
     zoom: Option<Zoom>,
     arrangement: Arrangement,

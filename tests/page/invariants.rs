@@ -93,7 +93,12 @@ pub fn link_leads_here(browser: &Browser) {
     assert_eq!(other.fetched, [""; 0], "a link starts no download");
     other.act(Action::AcceptOffer);
     if browser.state.left_behind().is_empty() {
-        assert_eq!(other.view(), browser.view(), "{}", browser.address());
+        let mut theirs = other.view();
+        // After a restart of the engine, an old run's steps or sweep stay as they were.
+        if !browser.state.is_current() {
+            theirs.lesson = browser.lesson_text();
+        }
+        assert_eq!(theirs, browser.view(), "{}", browser.address());
     } else {
         assert!(other.state.problems().iter().any(|(place, _)| *place == Place::Link), "{}", browser.address());
     }

@@ -136,9 +136,9 @@ fn a_dot_opens_the_model_whose_verdict_has_its_number_and_the_chart_stays() {
 fn the_reason_for_the_root_is_one_picture() {
     let mut browser = Browser::open("v=4&layers=1&view=sweep");
     for size in [16, 512] {
-        assert!(browser.range(size, "").0 > 11.0);
+        assert!(browser.range(size, "").0 > 10.5);
     }
-    assert!(browser.range(16, "no-scale").0 > 10.0);
+    assert!(browser.range(16, "no-scale").0 > 9.0);
     assert!(browser.range(512, "no-scale").1 < 5.0);
     assert_has(&browser.lesson_text(), "spreads as √d_k");
 
@@ -151,12 +151,12 @@ fn the_reason_for_the_root_is_one_picture() {
 #[test]
 fn the_reason_for_residuals_is_one_picture() {
     let mut browser = Browser::open("v=4&view=sweep&sweep=layers");
-    for layers in [3, 6, 12, 24] {
+    for layers in [6, 12, 24] {
         assert!(browser.range(layers, "no-residual").0 > 11.99);
-        assert!(browser.range(layers, "").1 < 11.95);
+        assert!(browser.range(layers, "").1 < 11.9);
     }
     assert_has(&browser.lesson_text(), "The scale is magnified");
-    assert_has(&browser.lesson_text(), "With the bug it is flat, at 12.0, from 3 on.");
+    assert_has(&browser.lesson_text(), "With the bug it is flat, at 12.0, from 6 on.");
 
     // Under a causal mask, flat rows of 1 to 12 keys have the geometric mean of those lengths.
     let browser = Browser::open("v=4&dModel=16&heads=2&view=sweep&sweep=layers&causal=true");

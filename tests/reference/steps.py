@@ -36,9 +36,13 @@ def layer_steps(layer: nn.TransformerEncoderLayer, x: Tensor, mistake: str) -> N
         q, k, v = (part.view(batch, tokens, HEADS, D_K).transpose(1, 2) for part in whole)
     scores = q @ (k.reshape(batch, HEADS, D_K, tokens) if mistake == "key-reshaped" else k.mT)
     scaled = scores / {"no-scale": 1, "scale-d-model": math.sqrt(WIDTH), "no-root": D_K}.get(mistake, math.sqrt(D_K))
-    attended, weights = attend(layer, x, mistake)
+    _, weights = attend(layer, x, mistake)
+    if mistake == "causal-flipped":
+        # Padding has no key left. Such a row is zeros in attnscope, as in scaled_dot_product_attention.
+        weights = weights.masked_fill((IDS == 0)[:, None, :, None], 0)
     mixed = weights @ v
     joined = (mixed if mistake == "merge-no-transpose" else mixed.transpose(1, 2)).reshape(batch, tokens, WIDTH)
+    attended = attention.out_proj(joined)
 
     kept = 0 if mistake == "no-residual" else 1
     first_sum = kept * x + attended

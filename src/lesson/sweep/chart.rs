@@ -140,7 +140,8 @@ impl Sweep {
         let mut nodes = Vec::new();
         let decimals = (-scales.step.log10() - 0.01).ceil().max(0.0) as usize;
         let rules = ((scales.high - scales.low) / scales.step + 0.01) as usize;
-        for index in 0..=rules {
+        // Until a run has a number, there is no scale.
+        for index in (0..=rules).filter(|_| self.runs.iter().any(|(_, spread)| spread.is_some())) {
             let keys = scales.low + index as f32 * scales.step;
             nodes.push(rule("path.rule", scales.y(keys), "#e3e5eb"));
             nodes.push(label(LEFT - 6.0, scales.y(keys) + 4.0, "end", format!("{keys:.decimals$}")));
