@@ -10,6 +10,7 @@ pub mod sweep;
 
 use serde::{Deserialize, Serialize};
 
+use crate::trace::SiteKind;
 pub use node::Node;
 use sweep::{Point, SweepSpec};
 
@@ -27,6 +28,8 @@ pub enum Choice {
     Step(String),
     /// The same, in another layer.
     StepIn(usize, String),
+    /// Shows a decoder's other attention.
+    Site(SiteKind),
     Head(usize),
     Query(usize),
     Key(usize),
@@ -43,7 +46,7 @@ fn rounded(value: f32, decimals: usize) -> String {
     let text = match size {
         f32::INFINITY => format!("{value}").replace("inf", "∞"),
         0.0 => "0".to_owned(),
-        _ if !(1e-4..1e4).contains(&size) && !size.is_nan() => format!("{value:.0e}"),
+        _ if !(5e-4..1e4).contains(&size) && !size.is_nan() => format!("{value:.0e}"),
         _ => format!("{value:.decimals$}"),
     };
     text.replace('-', "−")

@@ -22,6 +22,9 @@ type Reader<'a> = Peekable<Chars<'a>>;
 fn read(reader: &mut Reader) -> Vec<Piece> {
     let mut pieces = Vec::new();
     while let Some(character) = reader.next().filter(|&character| character != '}') {
+        // The e of "1e−5" is no variable.
+        let follows_digit = matches!(pieces.last(), Some(Piece::Upright(text)) if text.ends_with(char::is_numeric));
+        let is_in_number = character == 'e' && follows_digit;
         match character {
             '_' => pieces.push(Piece::Below(read_argument(reader))),
             '^' => pieces.push(Piece::Above(read_argument(reader))),
@@ -31,7 +34,7 @@ fn read(reader: &mut Reader) -> Vec<Piece> {
                 reader.next_if_eq(&'/');
                 pieces.push(Piece::Fraction(numerator, read_argument(reader)));
             }
-            _ if character.is_ascii_alphabetic() => pieces.push(read_word(character, reader)),
+            _ if character.is_ascii_alphabetic() && !is_in_number => pieces.push(read_word(character, reader)),
             _ => match pieces.last_mut() {
                 Some(Piece::Upright(text)) => text.push(character),
                 _ => pieces.push(Piece::Upright(character.into())),

@@ -45,6 +45,7 @@ impl State {
         match choice {
             Choice::Step(step) => selection.step = step,
             Choice::StepIn(layer, step) => selection = Selection { layer, step, ..selection },
+            Choice::Site(site) => selection = Selection { site: Some(site), step: "qkv".to_owned(), ..selection },
             Choice::Head(head) => selection.head = head,
             Choice::Query(query) => selection.query = query,
             Choice::Key(key) => selection.key = key,

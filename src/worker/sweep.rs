@@ -85,6 +85,7 @@ impl Sweeping {
     pub fn start(subject: &Subject, spec: &SweepSpec, earlier: Option<Self>) -> Result<Self> {
         let (run, options) = fresh_run(subject)?;
         let config = options.over(Config::default());
+        // The page holds a seed in 32 bits.
         let first_seed = config.seed.min(u64::from(u32::MAX) - 1) / SEEDS * SEEDS;
         let base = varied(run, spec, 1, first_seed);
         if let Some(earlier) = earlier.filter(|earlier| earlier.base == base && earlier.sweep.spec == *spec) {

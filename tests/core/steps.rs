@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use attnscope::Bug;
 use attnscope::internal::lesson::steps::{Replay, Step, Steps, StepsSpec};
+use attnscope::{Bug, Image};
 use serde_json::json;
 
 use super::*;
@@ -225,6 +225,22 @@ fn no_equation_contradicts_its_numbers_whatever_the_design_and_the_bug() {
                     "{about}"
                 );
             }
+        }
+    }
+}
+
+#[test]
+fn a_patch_a_frame_and_a_word_beside_them_are_an_embedding_plus_a_position() {
+    let model = Model::random(&options(json!({"dModel": 12, "heads": 3, "layers": 1}))).unwrap();
+    let picture = Image { data: (0..64).map(|index| index * 3).collect(), width: 4, height: 4 };
+    let none = RunOptions::default();
+    for input in [Input::image(picture), Input::audio(normal(1, 8000), 16_000)] {
+        let trace = model.run(&input.with_text("a cat"), &none).unwrap();
+        for query in [0, 5, usize::MAX] {
+            let steps = steps_of(&trace, &none, [0, 0, query]);
+            assert_eq!(steps.steps[0].equations, ["x_i = e_i + p_i"]);
+            assert_eq!(steps.steps[0].vectors.len(), 3);
+            assert_sums_follow_their_equations(&steps, "media");
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Steps and Sweep, as a user works them.
 
+use attnscope::SiteKind;
 use attnscope::internal::lesson::sweep::Point;
 use attnscope::internal::lesson::{Choice, Node};
 
@@ -83,6 +84,19 @@ fn a_bug_in_another_layer_is_one_click_away() {
     browser.click("Go to layer 1");
     assert_eq!(browser.open_step(), "9. Join the heads");
     assert_has(&browser.lesson_text(), "Wrongx = x.reshape(batch, tokens, d_model)Right");
+}
+
+#[test]
+fn a_decoders_other_attention_is_one_click_away_and_has_no_bug() {
+    let mut browser = Browser::open(SMALL);
+    browser.act(Action::ChooseModel("answers/t5_next".into()));
+    browser.act(plant(Bug::SoftmaxTwice));
+    browser.select(|selection| (selection.site, selection.view) = (Some(SiteKind::Decoder), View::Steps));
+    assert_has(&browser.lesson_text(), "It is in the encoder.");
+    browser.click("All heads");
+    browser.click("Take it apart");
+    assert_eq!(browser.shown().overview.site, SiteKind::Cross);
+    assert_has(&browser.lesson_text(), "Keys and values come from E");
 }
 
 #[test]

@@ -260,9 +260,10 @@ impl Walk {
             (11, _) => selection.hide_special = !selection.hide_special,
             (12, _) => selection.site = Some(self.pick(SiteKind::ALL)),
             (13, _) if !choices.is_empty() => return Action::Choose(choices[self.below(choices.len())].clone()),
-            _ => selection.view = self.pick(View::MENU).0,
+            (14, _) if self.below(6) == 0 => selection.view = View::Sweep,
+            _ => selection.view = self.pick(&[View::Heatmap, View::Arcs, View::Rollout, View::Steps]),
         }
-        // The other axes have models that are too large for so many walks.
+        // A sweep is many runs, so it is rare here, and along the axis that has the smallest models.
         selection.sweep = Axis::Heads;
         Action::Select(selection)
     }

@@ -9,11 +9,12 @@ import math
 from pathlib import Path
 
 import torch
-from mistakes import D_K, HEADS, IDS, MISTAKES, WIDTH, Encoder, attend, mask_scores, normalise
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from transformers import AutoModel
 from transformers.models.qwen3.modeling_qwen3 import apply_rotary_pos_emb
+
+from mistakes import D_K, HEADS, IDS, MISTAKES, WIDTH, Encoder, attend, mask_scores, normalise
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 LAYER, HEAD, QUERY = 1, 2, 3

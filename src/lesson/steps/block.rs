@@ -80,9 +80,15 @@ impl Scene<'_> {
                 return self.heads((input, values), kept, &projected.data);
             }
             let mut step = Step::new(names.id, "All heads", self.state_shape());
-            let (sources, menu) = if self.is_cross() { ("", "Decoder") } else { (", the encoder’s output", "Cross") };
-            step.equation(format!("a_i = MultiHead({input}{sources})"));
-            step.text = format!("To take this attention apart, choose {menu} in the menu “Attention”.");
+            if self.is_cross() {
+                step.equation(format!("a_i = MultiHead({input})"));
+                step.text = "The token attends to the decoder’s own tokens, up to itself.".to_owned();
+                step.stands_for = Some(SiteKind::Decoder);
+            } else {
+                step.equation(format!("a_i = MultiHead({input}, E)"));
+                step.text = "The token attends to $E$, the encoder’s output.".to_owned();
+                step.stands_for = Some(SiteKind::Cross);
+            }
             step.show(input, values);
             step.show("a_i", &projected.data);
             Ok(vec![step])

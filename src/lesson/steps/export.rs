@@ -3,7 +3,7 @@
 use super::Steps;
 use super::numbers::{MOST_CELLS, Tint, pooled};
 use super::scores::IN_QUERY_TABLE;
-use super::step::{Cells, Table};
+use super::step::{Cells, Rows, Table};
 use crate::diagnosis::catalogue;
 use crate::figure::export::{CsvTable, as_text};
 use crate::lesson::node::{svg_file, svg_text, wrapped};
@@ -90,6 +90,12 @@ impl Steps {
         let mut sheet = Sheet { y: 28.0, ..Sheet::default() };
         sheet.nodes.push(svg_text(LEFT, sheet.y, &title).with("font-size", 15).with("font-weight", "bold"));
         sheet.paragraph(&format!("{} = {}", plain(&step.axes()), step.sizes()), "#444");
+        if let Some(table) = step.table.as_ref().filter(|table| table.rows == Rows::Keys) {
+            sheet.paragraph(
+                &format!("i is that token, and j is key {} “{}”.", spec.key, table.labels[spec.key]),
+                "#444",
+            );
+        }
         for equation in step.equations.iter().chain(&step.worked) {
             sheet.y += 28.0;
             sheet.math(LEFT, equation, 18.0);

@@ -95,6 +95,8 @@ impl Steps {
             parts.push(Node::new("div.planted.error").holding([about, Node::code_fix(entry.wrong, entry.right)]));
         }
         parts.push(Node::new("p.purpose").holding(prose(&step.text)));
+        let take_apart = |site| Node::new("p").holding([Node::button("Take it apart", Some(Choice::Site(site)))]);
+        parts.extend(step.stands_for.map(take_apart));
         parts.push(Node::new("p.subject").holding(self.subject()));
 
         let tint = Tint::of_vectors(&step.vectors);

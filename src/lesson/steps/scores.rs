@@ -14,6 +14,7 @@ use crate::trace::query::KeyDetail;
 pub(super) const IN_QUERY_TABLE: [&str; 5] = ["scores", "scale", "bias", "mask", SOFTMAX];
 
 const HIDDEN: &str = "−∞";
+const BIASED: &str = "t′_{ij}";
 
 impl Scene<'_> {
     pub(super) fn weights(&self, head: &Head) -> Result<Vec<Step>> {
@@ -32,6 +33,8 @@ impl Scene<'_> {
 
         let mut steps = Vec::new();
         let mut add = |mut step: Step, columns: Vec<Column>| {
+            // The weights need the room of a column that the masked scores repeat.
+            table.columns.retain(|column| step.id != SOFTMAX || column.name != BIASED);
             table.columns.extend(columns);
             step.table = Some(table.clone());
             steps.push(step);
@@ -42,9 +45,9 @@ impl Scene<'_> {
         let mut unmasked = "t_{ij}";
         if self.layer.relative_bias.is_some() && !self.is_cross() {
             let mut columns = numbers("B_{ij}", |key| key.bias.unwrap_or(0.0));
-            columns.extend(numbers("t′_{ij}", KeyDetail::biased));
+            columns.extend(numbers(BIASED, KeyDetail::biased));
             add(self.bias(key), columns);
-            unmasked = "t′_{ij}";
+            unmasked = BIASED;
         }
         let masked = all(|key| key.masked);
         add(self.mask(head, unmasked, &masked), numbers("m_{ij}", |key| key.masked));

@@ -1,6 +1,7 @@
 //! What one step says and shows. Names, equations and anything between two `$` are in `notation`.
 
 use crate::config::Bug;
+use crate::trace::SiteKind;
 
 /// The name and the size of each axis.
 pub type Shape = Vec<(&'static str, usize)>;
@@ -24,6 +25,8 @@ pub struct Step {
     pub table: Option<Table>,
     pub notes: Vec<String>,
     pub bypass: Bypass,
+    /// The attention that it stands for, if it is a whole one in a single step.
+    pub stands_for: Option<SiteKind>,
     /// The planted bug, if it acts here.
     pub bug: Option<Bug>,
 }
