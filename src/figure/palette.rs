@@ -36,7 +36,7 @@ pub fn series_colour(index: usize) -> Rgb {
 }
 
 /// On the automatic scale, a weight gets the brightest colour only if it is this many times the mean.
-const TIMES_THE_MEAN: f32 = 8.0;
+const TIMES_THE_MEAN: f32 = 12.0;
 
 /// The weight at the end of the automatic scale.
 ///
@@ -180,7 +180,7 @@ impl Palette {
             (_, true) => "Log scale",
             _ if self.top == 1.0 => "Linear scale, fixed from 0 to 1",
             _ if self.role == Role::Compared => "Linear scale, shared by both runs",
-            _ if self.is_held_back => "Linear scale, to 8 × the mean weight",
+            _ if self.is_held_back => "Linear scale, to 12 × the mean weight",
             _ => "Linear scale, stretched to this map's maximum",
         }
     }

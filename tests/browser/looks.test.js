@@ -44,7 +44,7 @@ test("on a phone the verdict and the first heads need no scrolling, on every tab
 }, PHONE);
 
 test("a clean report is in plain words, and Break it and the experiments are one click away", async (ui) => {
-  await says(ui.page.locator(".panels"), /None of these was found:\s+NaN or infinity\s+Scores, not weights/);
+  await says(ui.page.locator(".panels"), /None of these was found:\s+NaN or infinity\s*Scores, not weights/);
   await ui.tab("Training").click();
   const { y, height } = await ui.page.getByRole("combobox", { name: /^Experiment/ }).boundingBox();
   assert.ok(y + height <= 800, `it ends at ${y + height}`);

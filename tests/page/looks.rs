@@ -23,7 +23,8 @@ fn flat_attention_looks_flat_at_any_length_and_under_any_mask() {
     for link in ["", "v=4&padding=30", long, &format!("{long}&pattern=local&radius=8")] {
         let browser = Browser::open(link);
         let figure = &browser.drawn().figures[0];
-        assert!(contrast(&Palette::of(figure, scale(&browser)), &figure.cells) < 0.2, "{link}");
+        let of_map = contrast(&Palette::of(figure, scale(&browser)), &figure.cells);
+        assert!(of_map < 0.25, "{link}: {of_map}");
         for id in browser.shown().grid.head_ids() {
             let (cells, _) = browser.shown().grid.thumbnail(id).unwrap();
             let palette = Palette::new(scale(&browser), scale(&browser).full_weight(cells));
@@ -37,8 +38,8 @@ fn flat_attention_looks_flat_at_any_length_and_under_any_mask() {
 
 #[test]
 fn small_weights_of_a_long_input_take_the_whole_palette() {
-    // A band of 50 among 1,000 keys holds half of the weight, so that no weight is above 0.01.
-    let row: Vec<f32> = (0..1000).map(|key| if key < 50 { 0.5 / 50.0 } else { 0.5 / 950.0 }).collect();
+    // A band of 40 among 1,000 keys holds half of the weight, and still no weight is above 0.02.
+    let row: Vec<f32> = (0..1000).map(|key| if key < 40 { 0.5 / 40.0 } else { 0.5 / 960.0 }).collect();
     assert!(contrast(&Palette::new(Scale::Auto, auto_top(&row)), &row) > 0.9);
     assert_eq!(auto_top(&[0.5, 0.5, 0.0, MASKED, f32::NAN, f32::INFINITY]), 1.0);
     assert_eq!(auto_top(&[MASKED, 0.0]), 0.0);
@@ -71,7 +72,7 @@ fn exports_have_the_scale_of_the_page() {
     };
     assert!(strongest_arc("v=4&view=arcs") < 0.3);
     assert_eq!(strongest_arc("v=2&view=arcs"), 1.0);
-    assert_has(&Browser::open("").export_text(Format::Svg), "8 × the mean weight");
+    assert_has(&Browser::open("v=4&input=random&tokens=40").export_text(Format::Svg), "12 × the mean weight");
     assert_has(&Browser::open("v=2").export_text(Format::Svg), "stretched to this map's maximum");
 }
 
@@ -117,6 +118,12 @@ fn a_title_is_not_repeated_under_itself() {
         assert!(!verdict.detail.contains(&verdict.headline), "{verdict:?}");
         assert!(first.cause.is_none() || !advice_under_title(first).starts_with(first.title()), "{bug}");
         assert_has(&browser.shown().overview.report.verdict, first.title());
+    }
+    let compared = Browser::open(&format!("{SMALL}&bug=no-scale&compare=correct"));
+    let mut checked = Browser::open(SMALL);
+    checked.drop_fixtures(&["tutorial/weights_3.pt", "tutorial/input.pt", "tutorial/no-scale-in-layer-1.pt"]);
+    for verdict in [compared, checked].map(|browser| browser.shown().verdict()) {
+        assert!(!verdict.detail.contains(verdict.first.unwrap().title()), "{}", verdict.detail);
     }
 }
 

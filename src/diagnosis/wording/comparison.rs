@@ -74,8 +74,9 @@ fn what_differs(difference: &Difference, place: &str) -> String {
 
 fn reproduced(reproduction: &Reproduction, trace: &Trace) -> String {
     let suspects = &reproduction.suspects;
-    let names: Vec<String> =
-        suspects.cause.iter().chain(&suspects.alternatives).map(|&cause| cause_name(cause)).collect();
+    // The finding's title is that of its cause already.
+    let mut names: Vec<String> = suspects.cause.iter().map(|cause| format!("this mistake ({cause})")).collect();
+    names.extend(suspects.alternatives.iter().map(|&cause| cause_name(cause)));
     let layers = reproduction.layer.map_or(String::new(), |layer| format!(" in layer {layer} alone"));
     let reach = match reproduction.first_left {
         None => "every layer".to_owned(),

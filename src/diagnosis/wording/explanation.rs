@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{cause_name, fit_notes, list, with_suspects};
+use super::{fit_notes, list, with_suspects};
 use crate::config::{Activation, Cause, Config, Norm, NormStyle};
 use crate::diagnosis::evidence::Suspects;
 use crate::diagnosis::explain::{Account, Activity, Form, Leftover, Named, Note, Step};
@@ -220,7 +220,7 @@ fn of_mistake(named: &Named, account: &Account) -> Finding {
         Form::NoResidualAroundFeedForward => " around the feed-forward network",
         Form::CausalMaskFilledWithZero => " in the causal mask",
     };
-    let mistake = format!("{}{detail}{}", cause_name(cause), place_of(named, account));
+    let mistake = format!("this mistake ({cause}){detail}{}", place_of(named, account));
     let with_others = if account.named.len() > 1 { ", and the other mistakes named here," } else { "," };
     let message = match cause {
         Cause::NanInput => {

@@ -7,6 +7,7 @@ pub mod overlay;
 mod running_text;
 
 use attnscope::HeadStats;
+use attnscope::internal::figure::arcs::is_crowd;
 use attnscope::internal::figure::palette::Scale;
 use attnscope::internal::figure::{MASKED, Measure, Pool, label, line_at};
 use attnscope::internal::page::{State, View};
@@ -123,10 +124,14 @@ fn readout(app: App) -> impl IntoView {
         let (query, key) = app.focus.get();
         let row = line_at(&first.queries, query);
         let column = line_at(&first.keys, key);
-        let mut values = Vec::new();
-        for figure in drawn.figures.iter().filter(|figure| figure.size() == first.size()) {
-            let cell = figure.row(row)[column];
-            values.push(if cell == MASKED { "masked".to_owned() } else { decimal(cell) });
+        let lined_up = drawn.figures.iter().filter(|figure| figure.size() == first.size());
+        let cells: Vec<f32> = lined_up.map(|figure| figure.row(row)[column]).collect();
+        let spelled = |cell: f32| if cell == MASKED { "masked".to_owned() } else { decimal(cell) };
+        let mut values: Vec<String> = cells.iter().copied().map(spelled).collect();
+        // So many heads' weights would not fit on the line.
+        if is_crowd(&drawn.figures) {
+            let strongest = (0..cells.len()).max_by(|&a, &b| cells[a].total_cmp(&cells[b]))?;
+            values = vec![format!("{} at most ({})", spelled(cells[strongest]), drawn.figures[strongest].title)];
         }
         let line = &first.queries[row];
         let about_row = match line.fault {

@@ -22,20 +22,20 @@ pub fn findings(app: App) -> impl IntoView {
         _ => "That does not prove a model correct; comparing it with a reference comes closer.",
     };
     let clean = move || {
-        view! { <p>"No error and no warning. None of these was found:"</p>{rules(checked, "passed")}<p class="hint">{limits}</p> }
+        view! { <p>"No error and no warning. None of these was found:"</p>{rules(checked)}<p class="hint">{limits}</p> }
     };
     view! {
         {move || list(app, found.get())}
         {when(is_clean, clean)}
-        {when(move || !is_clean(), move || fold("What was looked for", || false, move || rules(checked, "")))}
+        {when(move || !is_clean(), move || fold("What was looked for", || false, move || rules(checked)))}
         {when(move || !unchecked.read().is_empty(), move || fold("Not checked, and why", || false, move || reasons(unchecked)))}
         {fold("How heads are labelled", || false, conventions)}
     }
 }
 
-fn rules(rules: Memo<Vec<Rule>>, class: &'static str) -> AnyView {
+fn rules(rules: Memo<Vec<Rule>>) -> AnyView {
     let entries = move || rules.get().into_iter().map(|rule| view! { <li>{rule.title()}</li> }).collect_view();
-    view! { <ul class=format!("rules {class}")>{entries}</ul> }.into_any()
+    view! { <ul class="rules">{entries}</ul> }.into_any()
 }
 
 /// Selects the place that a finding names, and scrolls to it.

@@ -38,6 +38,7 @@ pub fn draw(surface: &Surface, spectrogram: &Image, weights: &Weights) {
     if let Some(position) = weights.query {
         surface.fill("#ff7a45", [(position as f64 + 0.5) * step - 1.0, 0.0, 2.0, bottom]);
     }
+    surface.pen.set_font("10.5px system-ui, sans-serif");
     surface.write("Weight", &surface.ink.muted, (-4.0, top - BARS / 2.0), "right", 0.0);
     frequency_axis(surface, spectrogram.height, top, bottom);
     time_axis(surface, step * POSITIONS_A_SECOND, width, bottom);
@@ -50,7 +51,6 @@ fn frequency_axis(surface: &Surface, bands: usize, top: f64, bottom: f64) {
         let share = (band_of(hertz, bands) + 0.5) / bands as f64;
         let y = bottom - share * (bottom - top);
         surface.fill(&surface.ink.muted, [-3.0, y - 0.5, 3.0, 1.0]);
-        surface.pen.set_font("10.5px system-ui, sans-serif");
         surface.write(name, &surface.ink.muted, (-5.0, y), "right", 0.0);
     }
 }
