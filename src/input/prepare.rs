@@ -35,10 +35,21 @@ struct Prefix {
 
 pub fn prepare(input: &Input, encoder: &Encoder, tokenizer: &Tokenizer) -> Result<Prepared> {
     check_combination(input)?;
-    let mut prepared = match &input.vectors {
-        Some((values, shape)) => of_vectors(values, *shape, &encoder.config)?,
-        None => of_sequences(input, &encoder.config, tokenizer)?,
+    let config = &encoder.config;
+    let prepared = match &input.vectors {
+        Some((values, shape)) => of_vectors(values, *shape, config)?,
+        None => of_sequences(prefix_of(input, config)?, input, config, tokenizer)?,
     };
+    finish(prepared, input, encoder)
+}
+
+/// The same for an input that is only text. The preview calls this, so that it lacks the code for pictures and sound.
+pub fn prepare_text(input: &Input, encoder: &Encoder, tokenizer: &Tokenizer) -> Result<Prepared> {
+    finish(of_sequences(Prefix::default(), input, &encoder.config, tokenizer)?, input, encoder)
+}
+
+/// Applies the input's types and lengths.
+fn finish(mut prepared: Prepared, input: &Input, encoder: &Encoder) -> Result<Prepared> {
     if let Some(types) = &input.types {
         prepared.batch.types = padded_types(types, prepared.batch.sequences.tokens);
     }
@@ -129,12 +140,15 @@ fn of_vectors(values: &[f32], shape: [usize; 3], config: &Config) -> Result<Prep
     Ok(Prepared { batch, tokens: vec![Token::numbered(tokens, ""); items], unknown: Vec::new(), cut_from: None })
 }
 
-fn of_sequences(input: &Input, config: &Config, tokenizer: &Tokenizer) -> Result<Prepared> {
-    let prefix = match (&input.image, &input.audio) {
-        (Some(image), _) => of_picture(image, config)?,
-        (None, Some(sound)) => of_sound(sound, config)?,
-        (None, None) => Prefix::default(),
-    };
+fn prefix_of(input: &Input, config: &Config) -> Result<Prefix> {
+    match (&input.image, &input.audio) {
+        (Some(image), _) => of_picture(image, config),
+        (None, Some(sound)) => of_sound(sound, config),
+        (None, None) => Ok(Prefix::default()),
+    }
+}
+
+fn of_sequences(prefix: Prefix, input: &Input, config: &Config, tokenizer: &Tokenizer) -> Result<Prepared> {
     let mut items = of_words(input, config, tokenizer)?;
     let longest = items.iter().map(|item| item.ids.len()).max().unwrap_or(0);
     if prefix.media.is_some() && longest > 0 {

@@ -72,15 +72,33 @@ pub struct Frame {
     across: Span,
 }
 
+fn room_across(figure: &Figure, width: f64, margins: Margins) -> f64 {
+    let right = ENTROPY + BUCKET * figure.queries[0].buckets.len() as f64;
+    (width - margins.left - right).max(1.0)
+}
+
+/// Cells are square, unless that would make the map a sliver, or a wide map's rows too low for their labels.
+fn aspect(figure: &Figure, room_across: f64) -> f64 {
+    let (rows, columns) = figure.size();
+    let flattest = (room_across / (rows as f64 * LABELLED_ROW)).clamp(1.0, 2.5);
+    (columns as f64 / rows as f64).clamp(0.4, flattest)
+}
+
+/// The canvas's height that a map with more keys than queries fills, as cross-attention's often has.
+pub fn height_of_wide_map(figure: &Figure, width: f64, margins: Margins) -> Option<f64> {
+    /// The name of the queries' axis is this long.
+    const LEAST: f64 = 130.0;
+    let room_across = room_across(figure, width, margins);
+    let height = (room_across / aspect(figure, room_across)).max(LEAST);
+    (figure.keys.len() > figure.queries.len()).then(|| (margins.top + height + 4.0).ceil())
+}
+
 impl Frame {
     pub fn new(figure: &Figure, (width, height): (f64, f64), margins: Margins, zoom: Zoom) -> Self {
         let (rows, columns) = figure.size();
-        let right = ENTROPY + BUCKET * figure.queries[0].buckets.len() as f64;
-        let room_across = (width - margins.left - right).max(1.0);
+        let room_across = room_across(figure, width, margins);
         let room_down = (height - margins.top - 4.0).max(1.0);
-        // Cells are square, unless that would make the map a sliver, or a wide map's rows too low for their labels.
-        let flattest = (room_across / (rows as f64 * LABELLED_ROW)).clamp(1.0, 2.5);
-        let aspect = (columns as f64 / rows as f64).clamp(0.4, flattest);
+        let aspect = aspect(figure, room_across);
         let map_height = room_down.min(room_across / aspect).floor();
         let map_width = (map_height * aspect).floor();
         let left = (margins.left + (room_across - map_width) / 2.0).floor();

@@ -82,6 +82,7 @@ fn heatmap(app: App, index: usize, zoom: Memo<Zoom>) -> impl IntoView {
     let levels = Memo::new_with_compare(move |_| Levels::new(app.drawn.get()?, index).map(Arc::new), |_, _| true);
     let margins = memo(move || Some(Margins::of(levels.get()?.figure())));
     let frame = memo(move || Some(Frame::new(levels.get()?.figure(), size.get(), margins.get()?, zoom.get())));
+    let height = memo(move || frame::height_of_wide_map(levels.get()?.figure(), size.get().0, margins.get()?));
     let palette = memo(move || Some(Palette::of(levels.get()?.figure(), scale.get()).themed(app.dark.get())));
 
     canvas::paint(app, base, size, move |surface| {
@@ -149,7 +150,7 @@ fn heatmap(app: App, index: usize, zoom: Memo<Zoom>) -> impl IntoView {
     view! {
         <figure>
             {caption}
-            <div class="layers" class:zoomed=move || !zoom.get().is_whole()>
+            <div class="layers" style:height=move || height.get().map_or("auto".to_owned(), |height| format!("{height}px")) class:zoomed=move || !zoom.get().is_whole()>
                 <canvas node_ref=base />
                 <canvas node_ref=top tabindex="0" role="img" aria-describedby="readout"
                     aria-label=move || format!("Heatmap of {}. Arrow keys move through its cells.", title())
