@@ -27,6 +27,7 @@ mod limits;
 mod model;
 mod nn;
 mod page;
+mod sorting;
 mod trace;
 mod train;
 mod worker;
@@ -61,5 +62,5 @@ pub mod internal {
         )+};
     }
     pub use crate::api::{check, dropped};
-    open!(checkpoint config diagnosis figure formats import input lesson limits page trace train worker);
+    open!(checkpoint config diagnosis figure formats import input lesson limits page sorting trace train worker);
 }

@@ -6,6 +6,7 @@ use super::layer::Layer;
 use super::rows::RowFaults;
 use super::stats::{HeadStats, SPARSE};
 use super::{Comparison, Finding, Level, Report, Rule, Severity, wording};
+use crate::sorting;
 use crate::trace::Trace;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -88,7 +89,7 @@ impl Summary {
     /// `None` if no valid row had more than one key to choose from.
     pub fn spread(&self) -> Option<Spread> {
         let mut spreads = self.spreads.clone();
-        spreads.sort_by(f32::total_cmp);
+        sorting::sort_by(&mut spreads, f32::total_cmp);
         let median = spreads.get(spreads.len() / 2)?;
         let keys = self.choices as f32 / self.counted_rows as f32;
         // The one is a median and the other a mean, so in a ragged batch they could cross.

@@ -3,6 +3,7 @@
 use super::palette::Scale;
 use super::{Figure, Line};
 use crate::config::choice;
+use crate::sorting;
 
 choice! {
     /// Which sentence's queries and keys the arcs join.
@@ -111,7 +112,7 @@ impl Columns {
 
 fn keep_strongest(arcs: &mut Vec<Arc>, count: usize) {
     if arcs.len() > count {
-        arcs.select_nth_unstable_by(count, |a, b| b.weight.total_cmp(&a.weight));
+        sorting::sort_by(arcs, |a, b| b.weight.total_cmp(&a.weight));
         arcs.truncate(count);
     }
 }

@@ -11,7 +11,7 @@ mod text;
 pub mod token;
 
 pub use image::{Image, patches, seen_shares};
-pub use prepare::{Prepared, prepare};
+pub use prepare::{Prepared, prepare, prepare_text};
 pub use target::Target;
 pub use text::{Tokenizer, words};
 

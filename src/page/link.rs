@@ -116,7 +116,8 @@ impl Default for Fields {
 
 type Pair = (String, String);
 
-fn pairs_of(part: &impl Serialize) -> Vec<Pair> {
+/// The name and the value of each field that is set, as text.
+pub(super) fn pairs_of(part: &impl Serialize) -> Vec<Pair> {
     let encoded = serde_urlencoded::to_string(part).unwrap_or_default();
     serde_urlencoded::from_str(&encoded).unwrap_or_default()
 }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{HeadId, menu};
 use crate::diagnosis::Label;
+use crate::sorting;
 use crate::worker::events::Grid;
 
 menu! {
@@ -59,7 +60,7 @@ impl Arrangement {
             };
             ranked.push((rank, id, number));
         }
-        ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
+        sorting::sort_by(&mut ranked, |a, b| a.0.total_cmp(&b.0));
         ranked.into_iter().map(|(_, id, number)| (id, number)).collect()
     }
 }

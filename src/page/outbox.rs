@@ -1,7 +1,5 @@
 //! The requests that are under way, and the effects that the browser has not been given yet.
 
-use std::collections::BTreeMap;
-
 use super::details::Detail;
 use super::{Effect, Tab};
 use crate::worker::requests::{Key, Request};
@@ -26,7 +24,8 @@ pub enum Purpose {
 #[derive(Default)]
 pub struct Outbox {
     last_id: u32,
-    pending: BTreeMap<u32, Purpose>,
+    /// In the order of their ids.
+    pending: Vec<(u32, Purpose)>,
     effects: Vec<Effect>,
 }
 
@@ -42,7 +41,7 @@ impl Outbox {
     /// The id for a new request. Later requests have larger ids.
     pub fn open(&mut self, purpose: Purpose) -> u32 {
         self.last_id += 1;
-        self.pending.insert(self.last_id, purpose);
+        self.pending.push((self.last_id, purpose));
         self.last_id
     }
 
@@ -63,13 +62,13 @@ impl Outbox {
     }
 
     pub fn any_pending(&self, matches: impl Fn(Purpose) -> bool) -> bool {
-        self.pending.values().any(|&purpose| matches(purpose))
+        self.pending.iter().any(|&(_, purpose)| matches(purpose))
     }
 
     /// Asks the engine to stop some requests. Their remaining answers still count. Returns their ids.
     pub fn cancel(&mut self, matches: impl Fn(Purpose) -> bool) -> Vec<u32> {
         let mut ids = Vec::new();
-        for (&id, &purpose) in &self.pending {
+        for &(id, purpose) in &self.pending {
             if matches(purpose) {
                 ids.push(id);
             }
@@ -82,14 +81,15 @@ impl Outbox {
 
     /// Cancels some requests, and ignores whatever answers they still get.
     pub fn withdraw(&mut self, matches: impl Fn(Purpose) -> bool) {
-        for id in self.cancel(matches) {
-            self.pending.remove(&id);
-        }
+        let ids = self.cancel(matches);
+        self.pending.retain(|(id, _)| !ids.contains(id));
     }
 
     /// The purpose of a request that an answer has come for. After its last answer it is no longer pending.
     pub fn purpose(&mut self, id: u32, is_last: bool) -> Option<Purpose> {
-        if is_last { self.pending.remove(&id) } else { self.pending.get(&id).copied() }
+        let place = self.pending.iter().position(|&(other, _)| other == id)?;
+        let (_, purpose) = if is_last { self.pending.remove(place) } else { self.pending[place] };
+        Some(purpose)
     }
 
     pub fn forget_all(&mut self) {

@@ -1,6 +1,6 @@
 //! Asks for the run that the controls describe, and shows the newest that has come back.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::link::Link;
@@ -28,7 +28,7 @@ pub struct Runs {
     /// The settings that gave the run that is shown.
     pub shown_link: Option<Link>,
     /// The runs that are under way.
-    sent: BTreeMap<u32, Sent>,
+    sent: HashMap<u32, Sent>,
     /// The request for what the controls describe now, and its plan.
     latest: Option<(u32, Plan)>,
     /// The layers that a long run has finished.

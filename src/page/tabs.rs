@@ -7,6 +7,7 @@ use super::{
     Selection, Training, TrainingRun, Zoom, menu,
 };
 use crate::config::{Attention, DecoderConfig, Task};
+use crate::sorting;
 use crate::worker::events::ModelInfo;
 use crate::worker::requests::Key;
 
@@ -173,7 +174,7 @@ impl Tabs {
         if self.in_view() == Tab::Files && self.files.input.is_some() {
             kinds.push(InputKind::File);
         }
-        kinds.sort_by_key(|&kind| kind as usize);
+        sorting::sort_by_key(&mut kinds, |&kind| kind as usize);
         kinds
     }
 

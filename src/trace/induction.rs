@@ -1,6 +1,6 @@
 //! Induction: where a token comes again, looking at what followed it the last time (Olsson et al. 2022).
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{HashMap, HashSet};
 
 use super::Trace;
 use crate::input::token::Kind;
@@ -28,8 +28,8 @@ impl Repeats {
         let batch = trace.record().map(|record| &record.batch).filter(|batch| batch.media.is_none());
         let ids = batch.map(|batch| &batch.ids[batch.sequences.rows(item)]);
 
-        let mut last_seen = BTreeMap::new();
-        let mut repeated = BTreeSet::new();
+        let mut last_seen = HashMap::new();
+        let mut repeated = HashSet::new();
         let mut earlier = Vec::new();
         for (position, token) in site.queries_of(item).iter().enumerate() {
             if !matches!(token.kind, Kind::Word | Kind::Piece | Kind::Numbered) {

@@ -29,14 +29,18 @@ pub struct Current {
 }
 
 impl Current {
+    /// A trace that is compared with nothing.
+    pub fn alone(id: u32, target: &Target, traced: Rc<Traced>) -> Self {
+        Self { id, traced, site: target.site, item: target.item, other: None, comparison: None, checked: None }
+    }
+
     pub fn new(
         id: u32,
         target: &Target,
         traced: Rc<Traced>,
         against: Option<std::result::Result<Rc<Traced>, Failure>>,
     ) -> Self {
-        let mut current =
-            Self { id, traced, site: target.site, item: target.item, other: None, comparison: None, checked: None };
+        let mut current = Self::alone(id, target, traced);
         let Some((against, asked)) = against.zip(target.against.as_ref()) else { return current };
         match against {
             Ok(other) => {
@@ -62,7 +66,7 @@ impl Current {
             other: fit.reference.clone().zip(title),
             comparison: Some(Ok(Comparison { findings, ..gaps.unwrap_or_default() })),
             checked: Some(fit.checked.clone()),
-            ..Self::new(id, target, traced, None)
+            ..Self::alone(id, target, traced)
         }
     }
 

@@ -10,11 +10,13 @@ use super::current::Current;
 use super::events::Reply;
 use super::overview;
 use super::requests::{InputSpec, RunRequest, Source};
-use super::run::{Traced, Tracing};
+use super::run::Traced;
 use crate::Model;
 use crate::config::Config;
-use crate::input::Input;
+use crate::diagnosis::catalogue;
+use crate::input::{Input, prepare_text};
 use crate::limits;
+use crate::trace::Trace;
 
 // The engine repeats the run, and a preview cannot be cancelled, so it takes only runs that are short.
 const MOST_WEIGHTS: u64 = 2_000_000;
@@ -30,7 +32,8 @@ pub fn preview(id: u32, request: &RunRequest, clock: Clock) -> Option<Reply> {
     let width = inner_width.saturating_mul(2).saturating_add(config.d_ff);
     let layer_weights = limits::product(&[2, config.layers, config.d_model, width]);
     let weights = layer_weights.saturating_add(limits::product(&[config.vocab_size, config.d_model]));
-    if weights > MOST_WEIGHTS || target.against.is_some() {
+    let silences_decoder = !run.options.ablate_decoder.is_empty() || !run.options.ablate_cross.is_empty();
+    if weights > MOST_WEIGHTS || silences_decoder || target.against.is_some() {
         return None;
     }
 
@@ -38,17 +41,19 @@ pub fn preview(id: u32, request: &RunRequest, clock: Clock) -> Option<Reply> {
     let attention = run.attention.clone().unwrap_or(config.attention);
     model.encoder = model.encoder.masked(run.causal, attention).ok()?;
     let input = Input { extra_padding: run.padding, ..Input::text(text).with_pair(pair) };
-    let trace = model.start(&input, &run.options).ok()?;
+    // `Model::start` and `Tracing` do the same, but bring the code for pictures, sound and decoders with them.
+    let prepared = prepare_text(&input, &model.encoder, &model.tokenizer).ok()?;
+    let wiring = catalogue::wiring_for(&run.options, model.config()).ok()?;
+    let mut trace = Trace::start(&model.encoder, prepared, wiring).ok()?;
     if trace.queries() > MOST_TOKENS {
         return None;
     }
+    let start = clock();
+    while trace.advance_encoder() {}
+    let milliseconds = clock() - start;
 
-    let traced = Traced::new(target.subject.clone(), trace, Some(model));
-    let mut tracing = Tracing { traced: Rc::new(traced), layers_done: 0 };
-    while !tracing.is_done() {
-        tracing.advance(clock);
-    }
-    let current = Current::new(id, target, tracing.traced, None);
+    let traced = Traced { milliseconds, ..Traced::new(target.subject.clone(), trace, Some(model)) };
+    let current = Current::alone(id, target, Rc::new(traced));
     Some(overview::reply(&current, &request.drawing))
 }
 

@@ -1,9 +1,8 @@
 //! What the user can do with training.
 
-use serde_json::Value;
-
 use super::{Form, OwnSettings, TrainingRun};
 use crate::config::{Config, Options, Preset, Task};
+use crate::page::link::pairs_of;
 use crate::page::outbox::Purpose;
 use crate::page::{Design, Input, Interventions, Masks, Origin, Panel, Place, Reading, Reference, State, Tab};
 use crate::train::Experiment;
@@ -185,12 +184,7 @@ impl State {
         build.work.masks = Masks::default();
 
         let mut form = Form { task: options.task.take().unwrap_or(Task::Reverse), ..Form::default() };
-        if let Ok(Value::Object(fields)) = serde_json::to_value(options) {
-            for (name, value) in fields {
-                let text = value.as_str().map_or_else(|| value.to_string(), String::from);
-                form.fields.insert(name, text);
-            }
-        }
+        form.fields.extend(pairs_of(&options));
         build.training.form = form;
         self.start_training(None, Some((experiment, cured)));
     }

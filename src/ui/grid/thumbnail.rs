@@ -1,6 +1,6 @@
 //! One head in the grid.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use attnscope::internal::figure::palette::{Palette, Rgb, Scale};
 use attnscope::internal::figure::{extent, has_negative};
@@ -26,14 +26,14 @@ pub struct Shared {
     /// The heads that pass the filter, in order.
     pub listed: Memo<Vec<HeadId>>,
     /// The number that each of them is sorted by.
-    numbers: Memo<BTreeMap<HeadId, f32>>,
+    numbers: Memo<HashMap<HeadId, f32>>,
     selected: Memo<Option<HeadId>>,
     /// The one that Tab reaches.
     pub entry: Memo<Option<HeadId>>,
     scale: Memo<Scale>,
     silenced: Memo<Vec<HeadId>>,
     /// How far the answer's probability falls without each head, and the largest such change.
-    falls: Memo<BTreeMap<HeadId, f32>>,
+    falls: Memo<HashMap<HeadId, f32>>,
     largest_fall: Memo<f32>,
 }
 

@@ -4,7 +4,7 @@
 //! next visit. The content of the user's files is in a cache, with an entry for each file at "kept/KEY/INDEX".
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use attnscope::internal::page::{Place, Saved};
@@ -27,7 +27,7 @@ const SAVE_DELAY: Duration = Duration::from_millis(400);
 
 thread_local! {
     /// The content of the files that were given in this visit.
-    static HELD: RefCell<BTreeMap<Key, Vec<Blob>>> = RefCell::default();
+    static HELD: RefCell<HashMap<Key, Vec<Blob>>> = RefCell::default();
     static SAVE_IS_DUE: Cell<bool> = const { Cell::new(false) };
     static SAVE_HAS_FAILED: Cell<bool> = const { Cell::new(false) };
 }

@@ -77,6 +77,10 @@ pub fn watch_size(canvas: NodeRef<Canvas>) -> ReadSignal<(f64, f64)> {
 
 /// Clears the canvas and calls `draw` whenever its size, the theme or anything that `draw` reads changes.
 pub fn paint(app: App, canvas: NodeRef<Canvas>, size: ReadSignal<(f64, f64)>, draw: impl Fn(&Surface) + 'static) {
+    boxed_paint(app, canvas, size, Box::new(draw));
+}
+
+fn boxed_paint(app: App, canvas: NodeRef<Canvas>, size: ReadSignal<(f64, f64)>, draw: Box<dyn Fn(&Surface)>) {
     crate::widgets::react(move || {
         app.dark.track();
         let element = canvas.get()?;

@@ -28,6 +28,11 @@ fn unsubscribe_when_gone() {
 
 /// A memo for a part of the page that comes and goes.
 pub fn memo<T: PartialEq + Send + Sync + 'static>(compute: impl Fn() -> T + Send + Sync + 'static) -> Memo<T> {
+    boxed_memo(Box::new(compute))
+}
+
+/// This is compiled once for each type, and not for each closure.
+fn boxed_memo<T: PartialEq + Send + Sync + 'static>(compute: Box<dyn Fn() -> T + Send + Sync>) -> Memo<T> {
     Memo::new(move |_| {
         unsubscribe_when_gone();
         compute()
@@ -36,6 +41,10 @@ pub fn memo<T: PartialEq + Send + Sync + 'static>(compute: impl Fn() -> T + Send
 
 /// An effect that can stop early with `?` while something that it needs is not there yet.
 pub fn react(effect: impl Fn() -> Option<()> + 'static) {
+    boxed_react(Box::new(effect));
+}
+
+fn boxed_react(effect: Box<dyn Fn() -> Option<()>>) {
     Effect::new(move || {
         unsubscribe_when_gone();
         effect();
@@ -65,7 +74,7 @@ pub fn when<V: IntoView + 'static>(
 
 /// The part of [`when`] that is the same for every caller, and so is compiled once.
 fn when_boxed(condition: Box<dyn Fn() -> bool + Send + Sync>, content: Box<dyn Fn() -> AnyView + Send>) -> AnyView {
-    switch(memo(condition), move |holds| holds.then(&content))
+    switch(boxed_memo(condition), move |holds| holds.then(&content))
 }
 
 /// Shows the view for a value, and builds it again only when the value changes.
