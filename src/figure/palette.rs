@@ -178,8 +178,8 @@ impl Palette {
             _ if self.role == Role::Difference => "Blue is more in this run, red more in the other",
             (true, _) => "Linear scale, centred on 0",
             (_, true) => "Log scale",
-            _ if self.top == 1.0 => "Linear scale, fixed from 0 to 1",
             _ if self.role == Role::Compared => "Linear scale, shared by both runs",
+            _ if self.top == 1.0 => "Linear scale, fixed from 0 to 1",
             _ if self.is_held_back => "Linear scale, to 12 × the mean weight",
             _ => "Linear scale, stretched to this map's maximum",
         }

@@ -97,6 +97,14 @@ pub fn overview(current: &Current) -> Overview {
     for (layer, heads) in grid.layers.iter_mut().zip(heads) {
         layer.heads = heads;
     }
+    let lender = current.lender_of_labels();
+    if lender.is_some() {
+        // A file's sink is a position, which must not be taken for one of the ids on the axes.
+        let heads = grid.layers.iter_mut().flat_map(|layer| &mut layer.heads);
+        for sink in heads.filter_map(|head| head.sink.as_mut()) {
+            sink.insert_str(0, "position ");
+        }
+    }
 
     if let Some(file) = current.compared_file() {
         let has_planted_bug = current.traced.subject.run().is_some_and(|run| run.options.bug.is_some());
@@ -107,7 +115,7 @@ pub fn overview(current: &Current) -> Overview {
 
     let item = current.item.min(trace.items() - 1);
     let record = trace.record();
-    let labelled = current.lender_of_labels().unwrap_or(trace);
+    let labelled = lender.unwrap_or(trace);
     Overview {
         grid,
         report,

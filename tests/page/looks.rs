@@ -139,6 +139,9 @@ fn a_files_map_takes_the_labels_of_the_reference_beside_it() {
     assert_eq!([&labels(&browser, 0), &labels(&browser, 2), &browser.shown().overview.keys], [&ids; 3]);
     browser.select(|selection| selection.view = View::Arcs);
     assert_eq!(labels(&browser, 0), ids);
+
+    browser.drop_fixtures(&["tutorial/no-scale-in-layer-1.pt"]);
+    assert_eq!(browser.shown().grid.stats((1, 0)).unwrap().sink.as_deref(), Some("position 0"));
 }
 
 #[test]

@@ -15,7 +15,7 @@ pub const ENTROPY: f64 = 62.0;
 /// The room for one round of LSH buckets.
 pub const BUCKET: f64 = 7.0;
 const LABELLED_ROW: f64 = 16.0;
-const WIDEST_LABEL: f64 = 96.0;
+const WIDEST_LABEL: f64 = 112.0;
 
 /// The room that the labels need.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]

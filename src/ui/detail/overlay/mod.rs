@@ -100,7 +100,7 @@ impl Weights {
             Media::Sound { .. } => format!("The bars are its weights; one of full height is {full}."),
             Media::Speech { .. } => {
                 format!(
-                    "Each word stands amid the weights of the query that writes it. A bar of full height is {full}."
+                    "A word stands amid the weights of the query before it, which writes it. A bar of full height is {full}."
                 )
             }
         }
