@@ -55,8 +55,13 @@ async function trainUntilSparse(page) {
 
 /** @param {import("../support/remote.js").Stage} stage */
 export async function run(stage) {
+  const { painted, shown } = await withPage(stage, async (page) => {
+    // The first move waits for the engine's download, and the browser optimises wasm only once it has run for a while.
+    await drag(page, 12);
+    return drag(page, 60);
+  });
   /** @type {Record<string, number[]>} */
-  const times = { "A slider's move to the repainted grid": await withPage(stage, (page) => drag(page, 60)) };
+  const times = { "A slider's move to the repainted grid": painted, "The same, to the end of the frame that shows it": shown };
   await withPage(stage, async (page) => {
     await pick(page, "sentence-transformers/all-MiniLM-L6-v2");
     await page.getByRole("textbox", { name: "Text", exact: true }).fill("The animal didn't cross the street. ".repeat(80));

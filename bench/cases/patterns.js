@@ -4,7 +4,10 @@ import { withEngine } from "../support/remote.js";
 
 export const title = "Sparse attention, with its report";
 
-const LENGTHS = [400, 4000];
+const LENGTHS = [
+  { tokens: 400, rounds: 21 },
+  { tokens: 4000, rounds: 3 },
+];
 
 /** @type {Record<string, (tokens: number) => object>} */
 const PATTERNS = {
@@ -19,12 +22,17 @@ const PATTERNS = {
 /** @param {import("../support/remote.js").Stage} stage */
 export const run = (stage) =>
   withEngine(stage, async (engine) => {
-    const rows = [];
-    for (const [kind, fields] of Object.entries(PATTERNS)) {
-      const turns = LENGTHS.map((tokens) => () => engine.call("runUntrained", { attention: { kind, ...fields(tokens) } }, tokens, { report: true }));
+    const kinds = Object.keys(PATTERNS);
+    const rows = kinds.map((kind) => [kind]);
+    for (const { tokens, rounds } of LENGTHS) {
+      const turns = kinds.map((kind) => {
+        const attention = { kind, ...PATTERNS[kind](tokens) };
+        return () => engine.call("runUntrained", { attention }, tokens, { report: true });
+      });
       await turnAbout(1, turns);
-      const [short, long] = await turnAbout(5, turns);
-      rows.push([kind, milliseconds(short), milliseconds(long), ratio(long, short)]);
+      const times = await turnAbout(rounds, turns);
+      const full = times[kinds.indexOf("full")];
+      rows.forEach((row, index) => row.push(milliseconds(times[index]), ratio(full, times[index])));
     }
-    printTable(["Attention", "400 tokens", "4,000 tokens", "Growth"], rows);
+    printTable(["Attention", ...LENGTHS.flatMap(({ tokens }) => [`${tokens} tokens`, "Against full"])], rows);
   });

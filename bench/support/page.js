@@ -1,4 +1,4 @@
-// Opens the built page as a plain static host serves it: with the single engine, on one thread.
+// Opens the built page as a plain static host serves it: without isolation headers, and so on one thread.
 
 /** @import { Page } from "playwright-core" */
 
@@ -34,7 +34,7 @@ export async function pick(page, repository) {
 }
 
 /**
- * The milliseconds from each move of a slider to the end of the frame that shows every thumbnail repainted.
+ * The milliseconds from each move of a slider until every thumbnail is repainted, and until the end of the frame that shows them.
  * The moves go through d_model, heads and layers in turn, a step up and back again.
  * @param {Page} page
  * @param {number} moves
@@ -42,19 +42,26 @@ export async function pick(page, repository) {
 export const drag = (page, moves) =>
   page.getByRole("slider").evaluateAll(async (/** @type {HTMLInputElement[]} */ sliders, moves) => {
     const { prototype } = CanvasRenderingContext2D;
-    const [put, times] = [prototype.putImageData, /** @type {number[]} */ ([])];
+    const put = prototype.putImageData;
+    /** @type {{ painted: number[], shown: number[] }} */
+    const times = { painted: [], shown: [] };
     for (let move = 0; move < moves; move++) {
-      const [start, slider] = [performance.now(), sliders[(move >> 1) % 3]];
+      const start = performance.now();
+      const slider = sliders[(move >> 1) % 3];
       slider.stepUp(move % 2 ? -1 : 1);
-      const [painted, count] = [new Set(), sliders[1].valueAsNumber * sliders[2].valueAsNumber];
+      const thumbnails = sliders[1].valueAsNumber * sliders[2].valueAsNumber;
+      const painted = new Set();
       await new Promise((resolve) => {
         prototype.putImageData = function (/** @type {unknown[]} */ ...args) {
           Reflect.apply(put, this, args);
-          if (this.canvas.closest(".thumbnail") && painted.add(this.canvas).size === count) requestAnimationFrame(() => setTimeout(resolve));
+          if (this.canvas.closest(".thumbnail")) painted.add(this.canvas);
+          if (painted.size === thumbnails) resolve(undefined);
         };
         slider.dispatchEvent(new Event("input", { bubbles: true }));
       });
-      times.push(performance.now() - start);
+      times.painted.push(performance.now() - start);
+      await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+      times.shown.push(performance.now() - start);
     }
     prototype.putImageData = put;
     return times;
