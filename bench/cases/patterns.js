@@ -13,6 +13,8 @@ const LENGTHS = [
 const PATTERNS = {
   full: () => ({}),
   local: () => ({ radius: 16 }),
+  // What is left when attention costs next to nothing.
+  "local, radius 1": () => ({ kind: "local", radius: 1 }),
   "global-local": () => ({ radius: 16, global: [0, 1] }),
   linformer: () => ({ k: 64 }),
   lsh: () => ({ buckets: 16, rounds: 2 }),

@@ -28,7 +28,7 @@ export async function withPage({ browser, origin }, task) {
  */
 export async function pick(page, repository) {
   await page.getByRole("tab", { name: "Pretrained" }).click();
-  await page.getByTitle(repository, { exact: true }).click();
+  await page.getByTitle(`${repository}:`).click();
   await page.locator(".verdict .hint", { hasText: repository }).waitFor();
   await page.locator(".old").waitFor({ state: "detached" });
 }

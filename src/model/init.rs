@@ -9,7 +9,7 @@ use crate::nn::{Role, Slot, Weights};
 /// A table is drawn this many values at a time, so that it is never in memory twice.
 const VALUES_AT_ONCE: usize = 1 << 16;
 
-/// The most values of an embedding that are remembered.
+/// The most values of the vocabulary's embedding that are remembered.
 const REMEMBERED_VALUES: usize = 1 << 21;
 
 /// The start of one generator's standard normal values.
@@ -37,6 +37,7 @@ pub fn fill(weights: &mut Weights, slot: &Slot, config: &Config) {
     let distribution = distribution(slot, config);
     if let Distribution::Normal { sigma } = distribution
         && slot.role == Role::Embedding
+        && slot.rows == config.vocab_size
         && slot.len() <= REMEMBERED_VALUES
     {
         return weights.write(slot, 0, &remembered_normal(config.seed, key, slot.len(), sigma), false);
