@@ -3,6 +3,7 @@
 use super::palette::Scale;
 use super::{Figure, Line};
 use crate::config::choice;
+use crate::kernel::larger;
 use crate::sorting;
 
 choice! {
@@ -49,7 +50,7 @@ pub struct Columns {
 
 /// The weight that is drawn as a solid line.
 pub fn full_weight(figures: &[Figure], scale: Scale) -> f32 {
-    figures.iter().map(|figure| figure.full_weight(scale)).fold(f32::MIN_POSITIVE, f32::max)
+    figures.iter().map(|figure| figure.full_weight(scale)).fold(f32::MIN_POSITIVE, larger)
 }
 
 impl Figure {

@@ -7,6 +7,7 @@ use super::names::{Side, key, side_and_role, without_indices};
 use super::padding::{Extent, Padding};
 use crate::error::{Error, Result};
 use crate::formats::{Element, Tensor};
+use crate::kernel::smaller;
 use crate::limits;
 use crate::trace::{Polarity, PolarityClue, SiteShape};
 
@@ -177,7 +178,7 @@ impl Mask {
 
     /// Whether a value hides its key.
     fn hiding(&self, polarity: Polarity) -> impl Fn(f32) -> bool + use<> {
-        let least = self.values.iter().copied().fold(0.0, f32::min);
+        let least = self.values.iter().copied().fold(0.0, smaller);
         move |value| match polarity {
             Polarity::OneIsReal => value == 0.0,
             Polarity::OneIsHidden => value != 0.0,
@@ -190,7 +191,7 @@ impl Mask {
         if self.values.iter().all(|&value| value == 0.0) {
             return Some((Polarity::AllZero, PolarityClue::Form));
         }
-        let least = self.values.iter().copied().fold(0.0, f32::min);
+        let least = self.values.iter().copied().fold(0.0, smaller);
         if least < 0.0 {
             let is_bias = least > HIDING_ADDEND && self.values.iter().any(|&value| value != 0.0 && value != least);
             return (!is_bias).then_some((Polarity::Additive, PolarityClue::Form));

@@ -8,7 +8,7 @@ use rustfft::num_complex::Complex;
 use super::fourier::plan;
 use crate::config::AudioConfig;
 use crate::error::{Result, ensure};
-use crate::kernel::{Matrix, dot};
+use crate::kernel::{Matrix, dot, larger};
 
 /// Samples a second.
 pub const RATE: usize = 16_000;
@@ -137,7 +137,7 @@ pub fn spectrogram(audio: &Audio, config: &AudioConfig) -> Result<Matrix> {
         }
     }
     // Keep the loudest 80 dB, and bring them near the range from −1 to 1.
-    let loudest = logs.data.iter().copied().fold(f32::MIN, f32::max);
+    let loudest = logs.data.iter().copied().fold(f32::MIN, larger);
     for log in &mut logs.data {
         *log = (log.max(loudest - 8.0) + 4.0) / 4.0;
     }

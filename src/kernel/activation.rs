@@ -29,7 +29,7 @@ fn sigmoid_tail(a: F32x4) -> F32x4 {
 
 /// Writes the activation of `inputs` to `outputs`. NaN stays NaN.
 pub fn activate(kind: Activation, inputs: &[f32], outputs: &mut [f32]) {
-    let relu = |x: F32x4| x.max(F32x4::zero());
+    let relu = |x: F32x4| x.and_not(x.less(F32x4::zero()));
     match kind {
         Activation::Relu => combine(
             outputs,

@@ -1,10 +1,24 @@
-//! Exponential, logarithm and the normal distribution's tail, four lanes at a time.
+//! Extremes; and the exponential, the logarithm and the normal distribution's tail, four lanes at a time.
 //!
 //! The coefficients are minimax fits; each comment gives the range and the largest error on it.
 
 use std::f32::consts::{FRAC_1_SQRT_2, LN_2};
 
 use super::simd::F32x4;
+
+/// For folds, where it passes over a NaN in `next`.
+///
+/// `f32::max` promises that too. But in a loop it is compiled to a relaxed SIMD instruction, which does not.
+#[inline(always)]
+pub fn larger(so_far: f32, next: f32) -> f32 {
+    if next > so_far { next } else { so_far }
+}
+
+/// As [`larger`].
+#[inline(always)]
+pub fn smaller(so_far: f32, next: f32) -> f32 {
+    if next < so_far { next } else { so_far }
+}
 
 /// 2^x for x ≤ 0. NaN stays NaN.
 #[inline(always)]

@@ -18,6 +18,7 @@ mod tile;
 
 pub use activation::{activate, multiply_by_slope};
 pub use array::{Array, Half, Width};
+pub use math::{larger, smaller};
 pub use matrix::{Matrix, View};
 pub use multiply::{Start, Target, multiply, product};
 pub use packed::Packed;

@@ -2,7 +2,7 @@
 
 use std::f32::consts::LOG2_E;
 
-use super::math::{exp2, ln};
+use super::math::{exp2, larger, ln, smaller};
 use super::simd::{F32x4, combine, update, visit};
 
 #[inline(always)]
@@ -152,9 +152,10 @@ pub fn summarize(row: &[f32], position: usize) -> RowSummary {
     );
     // The zeros that top up the last four values are not the row's.
     let added_zeros = row.len().next_multiple_of(4) - row.len();
-    let (least, most) = least_and_most(row);
+    let sum = sum.sum();
+    let (least, most) = if sum.is_nan() { least_and_most_beside_nan(row) } else { least_and_most(row) };
     RowSummary {
-        sum: sum.sum(),
+        sum,
         least,
         most,
         entropy: entropy.sum(),
@@ -163,14 +164,20 @@ pub fn summarize(row: &[f32], position: usize) -> RowSummary {
     }
 }
 
+fn least_and_most_beside_nan(row: &[f32]) -> (f32, f32) {
+    let least = row.iter().copied().fold(f32::INFINITY, smaller);
+    let most = row.iter().copied().fold(f32::NEG_INFINITY, larger);
+    (least, most)
+}
+
 #[inline(always)]
 fn least_and_most(row: &[f32]) -> (f32, f32) {
     let mut least = F32x4::splat(f32::INFINITY);
     let mut most = F32x4::splat(f32::NEG_INFINITY);
-    // `min` and `max` pass over a NaN, which therefore tops up the last four.
+    let any_value = row.first().copied().unwrap_or_default();
     visit(
         row,
-        f32::NAN,
+        any_value,
         #[inline(always)]
         |values| {
             least = least.min(values);

@@ -186,8 +186,8 @@ mod lanes {
     }
 }
 
-// In both versions `shift_right` copies the sign bit, `max` and `min` return `self` when either side is NaN,
-// and comparisons give a mask for `and`.
+// In both versions `shift_right` copies the sign bit, and comparisons give a mask for `and`.
+// Where one side is NaN, `max` and `min` may return either: with relaxed SIMD that depends on the CPU.
 impl F32x4 {
     #[inline(always)]
     pub fn new(lanes: [f32; 4]) -> Self {

@@ -126,6 +126,21 @@ fn softmax_and_its_summary_match_f64() {
 }
 
 #[test]
+fn a_summary_finds_the_extremes_at_any_length_and_beside_a_nan() {
+    for length in 2..14 {
+        let row: Vec<f32> = (1..=length).map(|value| value as f32).collect();
+        let summary = summarize(&row, 0);
+        assert_eq!((summary.least, summary.most), (1.0, length as f32));
+        for place in 1..length {
+            let mut with_nan = row.clone();
+            with_nan.insert(place, f32::NAN);
+            let summary = summarize(&with_nan, 0);
+            assert_eq!((summary.least, summary.most), (1.0, length as f32));
+        }
+    }
+}
+
+#[test]
 fn softmax_handles_masks_huge_scores_and_nan() {
     let of = |mut row: [f32; 3]| {
         softmax(&mut row, 1.0);

@@ -7,7 +7,7 @@ use super::{Record, Trace};
 use crate::config::{Output, Pooling, Scoring, TaskKind};
 use crate::error::{Result, ensure, fail};
 use crate::input::Tokenizer;
-use crate::kernel::Matrix;
+use crate::kernel::{Matrix, larger};
 use crate::model::{Batch, Encoder, pool};
 
 /// Which answers to give.
@@ -254,7 +254,7 @@ impl Readout {
             return logits.iter().map(|logit| 1.0 / (1.0 + (-logit).exp())).collect();
         }
         // A vocabulary has too many terms to add up in f32.
-        let largest = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+        let largest = logits.iter().copied().fold(f32::NEG_INFINITY, larger);
         let weights: Vec<f32> = logits.iter().map(|logit| (logit - largest).exp()).collect();
         let sum: f64 = weights.iter().copied().map(f64::from).sum();
         weights.iter().map(|weight| weight / sum as f32).collect()

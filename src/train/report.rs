@@ -5,6 +5,7 @@ use super::suspects;
 use super::trainer::Step;
 use crate::config::{Attention, Task};
 use crate::diagnosis::training::{LayerGradient, Overflow, Symptom, TrainingFault};
+use crate::kernel::{larger, smaller};
 
 /// How many times the largest layer's gradient norm may be the smallest's. Healthy runs reach about 100.
 const UNEVEN_GRADIENTS: f32 = 1e3;
@@ -26,8 +27,8 @@ const RECENT: usize = 20;
 
 /// The largest layer's gradient norm over the smallest's; 1 if there is no gradient at all.
 fn spread(norms: &[f32]) -> f32 {
-    let largest = norms.iter().copied().fold(0.0, f32::max);
-    let smallest = norms.iter().copied().fold(largest, f32::min);
+    let largest = norms.iter().copied().fold(0.0, larger);
+    let smallest = norms.iter().copied().fold(largest, smaller);
     if largest > 0.0 { largest / smallest } else { 1.0 }
 }
 

@@ -96,6 +96,14 @@ for (const [name, open] of Object.entries({ Chromium: openChromium, Firefox: () 
       assertMatchesPyTorch(result);
     });
 
+    test("both engines give the same findings and labels", async () => {
+      const relaxed = await run("plain", 1, "reports");
+      const single = await run("no-wasm", 1, "reports");
+      assert.deepEqual([relaxed.engine, single.engine], ["threads", "single"]);
+      assert.deepEqual(relaxed.result, single.result);
+      for (const { bug, labels } of relaxed.result) assert.ok(bug || !labels.includes("faulty"));
+    });
+
     test("init() with no argument uses one thread", async () => {
       assert.equal((await run("isolated", undefined, "fixtures")).threads, 1);
     });

@@ -106,3 +106,10 @@ fn only_the_wording_writes_a_finding() {
         assert!(file.contains("wording") || !text.contains("Finding::new("), "{file}");
     }
 }
+
+#[test]
+fn no_fold_of_the_engine_leaves_nan_to_the_cpu() {
+    for (file, text) in RANKS.iter().copied().flatten().flat_map(|name| module(name)) {
+        assert!(!text.contains("f32::max)") && !text.contains("f32::min)"), "{file}: use kernel::larger or smaller");
+    }
+}

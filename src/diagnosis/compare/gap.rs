@@ -1,7 +1,7 @@
 //! How far one layer's maps are from another trace's, and whether that counts as agreeing.
 
 use crate::diagnosis::evidence::RowPlace;
-use crate::kernel::Matrix;
+use crate::kernel::{Matrix, larger};
 use crate::nn::{Row, Sequences};
 use crate::trace::{Site, Trace};
 
@@ -78,7 +78,7 @@ impl LayerGap {
         let is_finite = |weights: &[f32]| weights.iter().all(|weight| weight.is_finite());
         let both_nan = !is_finite(ours) && !is_finite(theirs);
         let size = if is_finite(ours) && is_finite(theirs) {
-            ours.iter().zip(theirs).map(|(a, b)| (a - b).abs()).fold(0.0, f32::max)
+            ours.iter().zip(theirs).map(|(a, b)| (a - b).abs()).fold(0.0, larger)
         } else {
             f32::INFINITY
         };

@@ -11,6 +11,7 @@ pub use replay::Reproduction;
 use super::{Finding, wording};
 use crate::config::Bug;
 use crate::error::{Result, ensure};
+use crate::kernel::larger;
 use crate::limits;
 use crate::nn::Row;
 use crate::trace::{Site, Trace};
@@ -106,7 +107,7 @@ fn measure(ours: &Trace, theirs: &Trace) -> Result<Measured> {
     check_shapes(ours, theirs)?;
     reserve(ours)?;
     reserve(theirs)?;
-    let storage_error = |trace: &Trace| trace.sites().iter().map(|site| site.rounding.cell_error()).fold(0.0, f32::max);
+    let storage_error = |trace: &Trace| trace.sites().iter().map(|site| site.rounding.cell_error()).fold(0.0, larger);
     let strict = Allowance {
         tolerance: TOLERANCE + 2.0 * (storage_error(ours) + storage_error(theirs)),
         may_be_noisy: ours.record().is_none() || theirs.record().is_none(),

@@ -8,6 +8,7 @@ use super::gap::{Allowance, LayerGap, output_gap};
 use crate::config::{Bug, Cause};
 use crate::diagnosis::catalogue::{self, Group, Need};
 use crate::diagnosis::evidence::Suspects;
+use crate::kernel::smaller;
 use crate::model::Progress;
 use crate::nn::{Pass, Row, Wiring};
 use crate::trace::{Record, SiteKind, Trace, swap_axes};
@@ -259,6 +260,6 @@ impl<'a> Replay<'a> {
 
 /// Keeps the candidates whose difference is of the same order as the least.
 fn keep_closest(candidates: &mut Vec<Candidate>, gap: fn(&Fit) -> f32) {
-    let least = candidates.iter().map(|candidate| gap(&candidate.fit)).fold(f32::INFINITY, f32::min);
+    let least = candidates.iter().map(|candidate| gap(&candidate.fit)).fold(f32::INFINITY, smaller);
     candidates.retain(|candidate| gap(&candidate.fit) <= 4.0 * least + 1e-7);
 }

@@ -11,6 +11,7 @@ use super::setting::Axes;
 use super::variants::{Choice, Entrance, Variant};
 use crate::config::{Bug, Cause, Config, Positions};
 use crate::error::Result;
+use crate::kernel::larger;
 
 /// The rows of padding count as reproduced within this distance. They only break ties.
 const PADDING_TOLERANCE: f32 = 0.05;
@@ -118,7 +119,7 @@ pub async fn of(replay: Replay<'_>, fits: Vec<Fit>, planner: &Planner<'_>) -> Re
         config: variant.options().over(setting.encoder.config.clone()),
         steps,
         steps_agreeing: agreeing.len(),
-        distance: best.distances[..best.reach].iter().copied().fold(0.0, f32::max),
+        distance: best.distances[..best.reach].iter().copied().fold(0.0, larger),
         feed_forward_was_compared: agreeing.iter().any(|&step| setting.layers_before(step) > 0),
         named,
         leftover: None,

@@ -3,6 +3,7 @@
 //! A difference between two maps is measured as the difference in scores that it stands for, relative to the size of
 //! the scores. So one tolerance suits both the flat maps of an untrained model and the sharp ones of a trained one.
 
+use crate::kernel::larger;
 use crate::trace::Rounding;
 
 /// Where scores spread further than this, rows are one-hot, and a larger error changes them no more.
@@ -98,7 +99,7 @@ fn score_variance(weights: &[f32]) -> f64 {
 
 /// Whether a row is what a softmax gives when every key is masked: NaN, zeros or equal weights.
 pub fn is_blank(row: &[f32], rounding: Rounding) -> bool {
-    let largest = row.iter().copied().fold(0.0, f32::max);
+    let largest = row.iter().copied().fold(0.0, larger);
     row.iter().all(|&weight| weight.is_nan() || weight == 0.0 || rounding.equal(weight, largest))
 }
 

@@ -7,7 +7,7 @@ use crate::diagnosis::Rule;
 use crate::diagnosis::evidence::{Evidence, Observation, RowPlace, Suspects};
 use crate::diagnosis::layer::Layer;
 use crate::input::token::Kind;
-use crate::kernel::Matrix;
+use crate::kernel::{Matrix, larger};
 use crate::trace::{SiteKind, Trace};
 
 /// Trying more items, or more pairs in each, costs time, and finds nothing new.
@@ -120,7 +120,7 @@ fn are_alike(layer: &Layer, item: usize, twins: Twins) -> bool {
     let gaps: Option<Vec<ColumnGap>> =
         controls.into_iter().filter(|(a, b)| a != b).map(|(a, b)| column_gap(layer, item, a, b)).collect();
     let Some(gaps) = gaps else { return false };
-    let widest = gaps.iter().map(|control| control.gap).fold(0.0, f32::max);
+    let widest = gaps.iter().map(|control| control.gap).fold(0.0, larger);
     gaps.iter().all(|control| {
         let is_clear = control.gap > 1e-4 + 4.0 * control.rounding && control.gap > 0.02 * widest;
         is_clear && between_twins.gap < 1e-3 * control.gap

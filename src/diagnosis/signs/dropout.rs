@@ -6,6 +6,7 @@ use crate::diagnosis::Rule;
 use crate::diagnosis::evidence::{Evidence, Suspects};
 use crate::diagnosis::layer::Layer;
 use crate::diagnosis::rows::RowFaults;
+use crate::kernel::larger;
 use crate::trace::flow::mean;
 
 const SYMPTOMS: &[Rule] = &[Rule::Dropout, Rule::RowSum, Rule::ZeroRow];
@@ -41,7 +42,7 @@ fn sums_scatter_around_one(layer: &Layer) -> bool {
 }
 
 fn highest_sum(layer: &Layer) -> f32 {
-    layer.real_measures().map(|row| row.sum).fold(0.0, f32::max)
+    layer.real_measures().map(|row| row.sum).fold(0.0, larger)
 }
 
 /// The p of dropout, if a layer's sums look like its work.

@@ -6,7 +6,7 @@ use crate::diagnosis::Rule;
 use crate::diagnosis::evidence::{Evidence, RowPlace, Suspects};
 use crate::diagnosis::layer::Layer;
 use crate::diagnosis::rows::RowFaults;
-use crate::kernel::softmax;
+use crate::kernel::{larger, smaller, softmax};
 use crate::nn::Row;
 
 /// Along another axis, a mask of −∞ gives NaN, and a finite one hides nothing.
@@ -119,8 +119,8 @@ fn sample(layer: &Layer) -> Option<Sample> {
 impl Sample {
     /// Large scores lose digits, so this allows far more than [`SAME_WEIGHT`] in a sharp row.
     fn differs(&self) -> bool {
-        let most = self.expected.iter().copied().fold(0.0, f32::max);
-        let least = self.expected.iter().copied().fold(1.0, f32::min);
+        let most = self.expected.iter().copied().fold(0.0, larger);
+        let least = self.expected.iter().copied().fold(1.0, smaller);
         largest_gap(&self.weights, &self.expected) > SAME_WEIGHT + 0.02 * (most - least)
     }
 
@@ -132,7 +132,7 @@ impl Sample {
 }
 
 fn largest_gap(a: &[f32], b: &[f32]) -> f32 {
-    a.iter().zip(b).map(|(a, b)| (a - b).abs()).fold(0.0, f32::max)
+    a.iter().zip(b).map(|(a, b)| (a - b).abs()).fold(0.0, larger)
 }
 
 /// The second softmax gives masked keys e⁰, like any other small weight.
@@ -196,6 +196,6 @@ fn bounded_ratio(layer: &Layer) -> Option<(RowPlace, f32)> {
 /// The least weight above 0, and Σ ln(w / least) over the weights above 0.
 fn log_ratios(row: Row) -> (f32, f32) {
     let weights = row.weights.iter().filter(|&&weight| weight > 0.0);
-    let least = weights.clone().copied().fold(f32::INFINITY, f32::min);
+    let least = weights.clone().copied().fold(f32::INFINITY, smaller);
     (least, weights.map(|weight| (weight / least).ln()).sum())
 }

@@ -6,6 +6,7 @@ use super::step::Cells;
 use super::{Column, Rows, StepsSpec, Table, Vector};
 use crate::figure::extent;
 use crate::figure::palette::{NAN_COLOUR, hex};
+use crate::kernel::larger;
 use crate::lesson::notation::{math, plain};
 use crate::lesson::{Choice, Node, number, rounded};
 
@@ -40,7 +41,7 @@ impl Tint {
 
     /// One scale for all, so that their sizes can be compared.
     pub fn of_vectors(vectors: &[Vector]) -> Self {
-        Self { top: vectors.iter().map(|vector| Self::of(&vector.values).top).fold(0.0, f32::max) }
+        Self { top: vectors.iter().map(|vector| Self::of(&vector.values).top).fold(0.0, larger) }
     }
 
     /// A colour, and its opacity.

@@ -2,6 +2,7 @@
 
 use super::{Axis, Band, Point, SEEDS, Sweep};
 use crate::diagnosis::Spread;
+use crate::kernel::{larger, smaller};
 use crate::lesson::node::svg_text;
 use crate::lesson::{Choice, Node};
 
@@ -34,10 +35,10 @@ pub struct Scales {
 
 impl Scales {
     pub fn of(sweep: &Sweep) -> Self {
-        let flat = sweep.curve(false).map(|(_, spread)| spread.flat).reduce(f32::max);
+        let flat = sweep.curve(false).map(|(_, spread)| spread.flat).reduce(larger);
         let values = || sweep.runs.iter().filter_map(|(_, spread)| Some(spread.as_ref()?.typical)).chain(flat);
-        let most = values().fold(1.0, f32::max);
-        let least = values().fold(most, f32::min);
+        let most = values().fold(1.0, larger);
+        let least = values().fold(most, smaller);
         // Differences are magnified only where the whole range would hide them.
         let least = if least < 0.7 * most { 0.0 } else { least.min(0.97 * most) };
 

@@ -30,6 +30,21 @@ const jobs = {
     return results;
   },
 
+  // Rows of every length modulo 4, healthy and with NaN, zeros and wrong sums in them.
+  async reports() {
+    const reports = [];
+    const model = await Model.random({ preset: "pytorch", layers: 2 });
+    for (const tokens of [5, 6, 7, 8, 19]) {
+      for (const bug of [undefined, "no-scale", "nan-input", "softmax-over-queries", "masked-row"]) {
+        const trace = await model.run({ ids: range(tokens) }, { bug });
+        const { level, findings, heads } = await trace.report();
+        const found = findings.map(({ rule, cause, layer }) => ({ rule, cause, layer }));
+        reports.push({ tokens, bug, level, found, labels: heads.flat().map((head) => head.label) });
+      }
+    }
+    return reports;
+  },
+
   // Large enough that every loop is split, and of sizes that no tile divides.
   async fingerprints() {
     const prints = {};

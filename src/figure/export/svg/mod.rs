@@ -13,6 +13,7 @@ pub use query::query_table;
 use crate::figure::palette::{Rgb, hex};
 use crate::figure::{Figure, Line};
 use crate::input::token::Token;
+use crate::kernel::larger;
 
 const FONT: f32 = 11.0;
 /// The height of a row whose label is shown.
@@ -40,7 +41,7 @@ fn text_width(text: &str) -> f32 {
 }
 
 fn label_width(lines: &[Line]) -> f32 {
-    lines.iter().map(|line| text_width(&label(&line.token))).fold(0.0, f32::max) + 6.0
+    lines.iter().map(|line| text_width(&label(&line.token))).fold(0.0, larger) + 6.0
 }
 
 /// A drawing that grows to hold what is put on it.
