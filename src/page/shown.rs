@@ -88,6 +88,16 @@ impl Shown {
         self.verdict().first
     }
 
+    /// That alarm, at the place to look at. A mistake after a layer's maps shows only in the next layer's.
+    pub fn where_alarm_shows(&self) -> Option<Finding> {
+        let alarm = self.first_alarm()?;
+        let first_difference = self.overview.checked.as_ref().and_then(|checked| checked.first_difference);
+        Some(match first_difference.filter(|_| alarm.row.is_none()) {
+            Some((layer, head, item)) => Finding { layer: Some(layer), head: Some(head), item: Some(item), ..alarm },
+            None => alarm,
+        })
+    }
+
     /// The line above the picture.
     pub fn name(&self) -> String {
         let compared = match &self.plan.reference_name {

@@ -1,6 +1,6 @@
 //! What goes into the model.
 
-use attnscope::internal::page::{Action, InputKind, Place, State};
+use attnscope::internal::page::{Action, InputKind, ModelName, Place, State};
 use attnscope::internal::train::Answer;
 use attnscope::internal::worker::events::VectorChecks;
 use leptos::prelude::*;
@@ -24,6 +24,7 @@ fn controls(app: App) -> impl IntoView {
     let why_no_text = app.watch(|state| state.tabs.loaded_model()?.config.extras.text.refusal.clone());
     let has_decoder = app.watch(|state| state.tabs.takes_target());
     let checks = app.result(|overview| overview.checks.clone());
+    let is_untrained = app.watch(|state| state.shown().is_some_and(|shown| shown.model == ModelName::Untrained));
     let answer = app.result(|overview| overview.answer.clone());
     let fields = move |kind| match kind {
         InputKind::Text => sentences(app).into_any(),
@@ -39,7 +40,7 @@ fn controls(app: App) -> impl IntoView {
         {when(move || has_decoder.get(), move || target(app))}
         {problem(app, Place::Input)}
         {move || why_no_text.get().map(hint)}
-        {move || checks.get().map(vector_checks)}
+        {move || checks.get().map(|checks| vector_checks(checks, is_untrained.get()))}
         {move || answer.get().map(answers)}
     }
 }
@@ -90,7 +91,7 @@ fn random(app: App) -> impl IntoView {
             {number("Batch", bind!(app, INPUT.batch), 1)}
             {number("Tokens", bind!(app, INPUT.tokens), 1)}
             {when(move || has_seed.get(), move || number("Input seed", bind!(app, INPUT.seed), 0))}
-            {when(move || has_lengths.get(), move || text_box("Lengths", "real tokens in each item", bind!(app, INPUT.lengths)))}
+            {when(move || has_lengths.get(), move || text_box("Lengths", "real tokens: 10 7", bind!(app, INPUT.lengths)))}
             {hint("N(0, 1), straight into layer 0")}
         </div>
     }
@@ -115,7 +116,7 @@ fn media(app: App, kind: InputKind) -> impl IntoView {
     }
 }
 
-fn vector_checks(checks: VectorChecks) -> impl IntoView {
+fn vector_checks(checks: VectorChecks, is_untrained: bool) -> impl IntoView {
     let VectorChecks { input_shape, output_shape, finite, mean_change } = checks;
     let shape_mark = if input_shape == output_shape { "✓" } else { "✕" };
     let finite =
@@ -126,7 +127,7 @@ fn vector_checks(checks: VectorChecks) -> impl IntoView {
             <li>{finite}</li>
             <li>
                 {format!("Mean change |output − input|: {mean_change:.3} ")}
-                <span class="hint">"The NumPy tutorial expects 0.5–2.0, but its encoder gives 0.10–0.18 when correct, and about 1.1 without residuals."</span>
+                <span class="hint">{is_untrained.then_some("The NumPy tutorial expects 0.5–2.0, but its encoder gives 0.10–0.18 when correct, and about 1.1 without residuals.")}</span>
             </li>
         </ul>
     }

@@ -87,7 +87,7 @@ fn step_button(app: App, step: NextStep) -> AnyView {
         NextStep::CancelCheck => action_button(app, "Cancel", "", Action::Check(false)),
         NextStep::Check => action_button(app, "Check my code", "primary", Action::Check(true)),
         NextStep::ShowFinding => button("Show me", "", move || {
-            if let Some(finding) = app.shown.get_untracked().and_then(|shown| shown.first_alarm()) {
+            if let Some(finding) = app.shown.get_untracked().and_then(|shown| shown.where_alarm_shows()) {
                 findings::go_to(app, finding);
             }
         }),

@@ -44,6 +44,11 @@ test(
     await dropAll(ui, "own_unscaled");
     await says(ui.findings, /no-scale/);
     await says(ui.page.locator(".verdict"), /layer 1/i);
+    await ui.tab("Steps").click();
+    await ui.button("Show the weights' run").first().click();
+    await says(ui.page.locator(".lesson"), /Softmax/);
+    await dropAll(ui, "own_dropout");
+    await says(ui.headline, /Dropout left on/);
   },
   needsPython,
 );
@@ -55,6 +60,17 @@ test(
     await says(ui.page.locator(".verdict"), /correct Post-LN encoder with ReLU and 8 heads/);
     await dropAll(ui, "encoder_causal");
     await says(ui.page.locator(".verdict"), /correct (causal )?Pre-LN encoder with GELU and 8 heads/);
+  },
+  needsPython,
+);
+
+test(
+  "a forgotten batch_first is named, and an input that is meant to have its tokens first is cleared",
+  async (ui) => {
+    await dropAll(ui, "encoder_forgotten_flag");
+    await says(ui.headline, /Batch and tokens swapped/);
+    await dropAll(ui, "encoder_tokens_first");
+    await says(ui.headline, /correct Post-LN encoder/);
   },
   needsPython,
 );

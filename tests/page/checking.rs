@@ -74,3 +74,11 @@ fn the_page_opens_on_the_first_maps_that_differ() {
     assert_eq!(opened_on("mask-fill-zero.pt"), (0, 1));
     assert_eq!(opened_on("correct.pt"), (0, 0));
 }
+
+#[test]
+fn show_me_leads_to_the_maps_that_a_mistake_changes() {
+    let mut browser = Browser::open(SMALL);
+    browser.drop_files(files_in("tutorial", ["weights_3.pt", "input.pt", "merge-no-transpose.pt"]));
+    assert_eq!(browser.shown().first_alarm().unwrap().layer, Some(0));
+    assert_eq!(browser.shown().where_alarm_shows().unwrap().layer, Some(1));
+}

@@ -21,8 +21,9 @@ HEADS = 3
 
 
 class Layer(nn.Module):
-    def __init__(self, scales: bool) -> None:
+    def __init__(self, scales: bool, dropout: float) -> None:
         super().__init__()
+        self.dropout = dropout
         self.scale = (WIDTH // HEADS) ** -0.5 if scales else 1.0
         self.norm1 = nn.LayerNorm(WIDTH)
         self.qkv = nn.Linear(WIDTH, 3 * WIDTH)
@@ -34,18 +35,19 @@ class Layer(nn.Module):
     def forward(self, x: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
         q, k, v = self.qkv(self.norm1(x)).unflatten(-1, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
         scores = (q @ k.mT * self.scale).masked_fill(~mask[:, None, None], -torch.inf)
-        x = x + self.proj((scores.softmax(-1) @ v).transpose(1, 2).flatten(2))
+        weights = nn.functional.dropout(scores.softmax(-1), self.dropout)
+        x = x + self.proj((weights @ v).transpose(1, 2).flatten(2))
         return x + self.fc2(nn.functional.gelu(self.fc1(self.norm2(x))))
 
 
 class Encoder(nn.Module):
-    """A user's own Pre-LN encoder, which may forget to scale its scores in one layer."""
+    """A user's own Pre-LN encoder, which may forget to scale its scores in one layer, or leave dropout on."""
 
-    def __init__(self, unscaled_layer: int | None) -> None:
+    def __init__(self, unscaled_layer: int | None, dropout: float) -> None:
         super().__init__()
         self.embedding = nn.Embedding(12, WIDTH)
         self.positions = nn.Embedding(16, WIDTH)
-        self.layers = nn.ModuleList(Layer(scales=index != unscaled_layer) for index in range(3))
+        self.layers = nn.ModuleList(Layer(index != unscaled_layer, dropout) for index in range(3))
         self.norm = nn.LayerNorm(WIDTH)
 
     def forward(self, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
@@ -68,9 +70,9 @@ def run(snippet: str, folder: Path, edits: dict[str, str] | None = None) -> None
         runpy.run_path(str(script))
 
 
-def run_own_module(folder: Path, unscaled_layer: int | None) -> None:
+def run_own_module(folder: Path, unscaled_layer: int | None = None, dropout: float = 0.0) -> None:
     module = types.ModuleType("my_encoder")
-    vars(module)["Encoder"] = lambda: Encoder(unscaled_layer)
+    vars(module)["Encoder"] = lambda: Encoder(unscaled_layer, dropout)
     sys.modules["my_encoder"] = module
     run("own_module.py", folder)
 
@@ -86,12 +88,16 @@ def save_models(folder: Path) -> None:
 
 
 def main(out: Path) -> None:
-    run_own_module(out / "own", unscaled_layer=None)
+    run_own_module(out / "own")
+    run_own_module(out / "own_dropout", dropout=0.1)
     run_own_module(out / "own_unscaled", unscaled_layer=1)
     run("transformer_encoder.py", out / "encoder")
     other_settings = 'norm_first=True, activation="gelu"'
-    edits = {"batch_first=True": other_settings, "causal = None  # or ": "causal = "}
+    edits = {"batch_first=True": other_settings, "causal = None  # or ": "causal = ", "(2, 10, 64)": "(10, 2, 64)"}
     run("transformer_encoder.py", out / "encoder_causal", edits)
+    edits = {", batch_first=True": "", "padding = torch": "padding = None  # torch"}
+    run("transformer_encoder.py", out / "encoder_forgotten_flag", edits)
+    run("transformer_encoder.py", out / "encoder_tokens_first", {**edits, "(2, 10, 64)": "(10, 2, 64)"})
 
     torch.manual_seed(1)
     save_models(out / "models")

@@ -10,10 +10,15 @@ mask = ids != 0  # True for a real token
 
 
 class KeepSoftmax(TorchFunctionMode):
+    latest = None
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         if func.__name__ == "softmax" and result.dim() == 4:  # [batch, heads, queries, keys]
             maps.append(result.clone())
+            self.latest = result
+        elif func.__name__ == "dropout" and args and args[0] is self.latest:
+            maps[-1] = result.clone()
         return result
 
 

@@ -1,23 +1,28 @@
+from typing import Any
+
 import torch
 from torch import nn
 
-# Yours: the encoder, its input as [batch, tokens, d_model], and its masks.
+# Yours: the encoder, its input just as you pass it, and its masks.
 encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(64, 8, 128, batch_first=True), 3)
 x = torch.randn(2, 10, 64)
-padding = torch.arange(10) >= torch.tensor([[10], [7]])  # True for padding
+batch, tokens = 2, 10  # as you mean them
+padding = torch.arange(10) >= torch.tensor([[10], [7]])  # True for padding, or None
 causal = None  # or torch.ones(10, 10, dtype=torch.bool).triu(1)
 
-maps = []
-state = x
+
+def ask_for_maps(module: nn.Module, args: Any, kwargs: Any) -> Any:
+    return args, {**kwargs, "need_weights": True, "average_attn_weights": False}
+
+
+maps: list[torch.Tensor] = []
 for layer in encoder.eval().layers:
-    layer_input = state if layer.self_attn.batch_first else state.transpose(0, 1)
-    h = layer.norm1(layer_input) if layer.norm_first else layer_input
-    maps.append(layer.self_attn(h, h, h, key_padding_mask=padding, attn_mask=causal, average_attn_weights=False)[1])
-    state = layer(layer_input, src_mask=causal, src_key_padding_mask=padding)
-    state = state if layer.self_attn.batch_first else state.transpose(0, 1)
-output = encoder.norm(state) if encoder.norm else state
+    layer.self_attn.register_forward_pre_hook(ask_for_maps, with_kwargs=True)
+    layer.self_attn.register_forward_hook(lambda module, args, result: maps.append(result[1]))
+output = encoder(x, mask=causal, src_key_padding_mask=padding)  # not under no_grad, where padding is skipped
 
 # Drop all three files.
+mask = torch.ones(batch, tokens, dtype=torch.bool) if padding is None else ~padding
 torch.save(encoder.state_dict(), "weights.pt")
-torch.save({"input": x, "attention_mask": ~padding}, "input.pt")
-torch.save({"attentions": maps, "attention_mask": ~padding, "output": output}, "attention.pt")
+torch.save({"input": x, "attention_mask": mask}, "input.pt")
+torch.save({"attentions": maps, "attention_mask": None if padding is None else mask, "output": output}, "attention.pt")

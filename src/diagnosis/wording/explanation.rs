@@ -153,8 +153,14 @@ fn what_agrees(account: &Account) -> String {
     if account.distance < 1e-6 {
         format!("your maps in {maps}{output}, but for rounding")
     } else {
-        format!("your maps in {maps}{output}, to within {}", percent(account.distance))
+        format!("your maps in {maps}{output}, to within {}", percent(rounded_up(account.distance)))
     }
+}
+
+/// To one digit, since a bound must not be stated as tighter than it is.
+fn rounded_up(share: f32) -> f32 {
+    let unit = 10_f32.powf(share.log10().floor());
+    (share / unit).ceil() * unit
 }
 
 /// A share as a percentage, with at least one digit that is not 0.
@@ -221,7 +227,9 @@ fn of_mistake(named: &Named, account: &Account) -> Finding {
         Form::CausalMaskFilledWithZero => " in the causal mask",
     };
     let mistake = format!("this mistake ({cause}){detail}{}", place_of(named, account));
-    let with_others = if account.named.len() > 1 { ", and the other mistakes named here," } else { "," };
+    let others = account.named.iter().filter(|other| !std::ptr::eq(*other, named));
+    let others: Vec<String> = others.map(|other| format!("{}{}", other.form.bug(), place_of(other, account))).collect();
+    let with_others = if others.is_empty() { ",".to_owned() } else { format!(", and also {},", list(&others, "and")) };
     let message = match cause {
         Cause::NanInput => {
             "What enters layer 0 holds NaN, and a correct encoder spreads it just as yours does.".to_owned()
@@ -288,7 +296,7 @@ fn where_to_look(leftover: &Leftover, account: &Account) -> String {
             format!("Check that the output is the encoder's, before any task head. Then look at what follows the last maps: {after_maps}.")
         }
         (_, Some(Step::Maps(layer))) => {
-            format!("Check that model.eval() was called. Then look at what follows layer {layer}'s maps: {after_maps}.")
+            format!("Check that model.eval() was called, and that F.dropout is given training=self.training. Then look at what follows layer {layer}'s maps: {after_maps}.")
         }
         _ => "Check that the files are from one run, made after model.eval(). Then look at what comes before the maps: the \
               embedding, the positions, the masks, and anything that is added to the scores."

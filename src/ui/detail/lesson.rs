@@ -12,6 +12,7 @@ use wasm_bindgen::JsCast;
 use web_sys::{Element, HtmlElement};
 
 use crate::app::{App, bind};
+use crate::sidebar::files::offer_weights_run;
 use crate::widgets::{Binding, memo, react, select_from, select_position};
 
 const SVG: &str = "http://www.w3.org/2000/svg";
@@ -28,7 +29,7 @@ pub fn steps(app: App) -> AnyView {
         select_position("Layer", bind!(app, SELECTION.layer), unnamed(layers)),
         select_position("Head", bind!(app, SELECTION.head), unnamed(heads)),
     ];
-    lesson(app, menus)
+    vec![lesson(app, menus), offer_weights_run(app)].into_any()
 }
 
 pub fn sweep(app: App) -> AnyView {

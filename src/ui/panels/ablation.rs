@@ -5,11 +5,16 @@ use attnscope::internal::sorting;
 use leptos::prelude::*;
 
 use crate::app::App;
+use crate::sidebar::files::offer_weights_run;
 use crate::widgets::{action_button, hint, memo, problem, switch, when};
 
 pub fn ablation(app: App) -> impl IntoView {
     switch(app.watch(|state| state.tabs.shows_attention_file()), move |is_file| match is_file {
-        true => hint("Ablation runs the model again, and an attention file has only the maps."),
+        true => vec![
+            hint("Ablation runs the model again, and an attention file has only the maps."),
+            offer_weights_run(app),
+        ]
+        .into_any(),
         false => panel(app).into_any(),
     })
 }

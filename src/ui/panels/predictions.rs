@@ -7,11 +7,16 @@ use leptos::prelude::*;
 
 use super::effects::effects;
 use crate::app::{App, SELECTION, bind};
+use crate::sidebar::files::offer_weights_run;
 use crate::widgets::{Binding, action_button, hint, memo, percent, points, select_from, switch, when};
 
 pub fn predictions(app: App) -> impl IntoView {
     switch(app.watch(|state| state.tabs.shows_attention_file()), move |is_file| match is_file {
-        true => hint("An answer needs the model's weights, and an attention file has only the maps."),
+        true => vec![
+            hint("An answer needs the model's weights, and an attention file has only the maps."),
+            offer_weights_run(app),
+        ]
+        .into_any(),
         false => panel(app).into_any(),
     })
 }

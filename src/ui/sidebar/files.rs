@@ -16,6 +16,20 @@ pub fn watch<T: crate::widgets::Value>(app: App, part: impl Fn(&FilesTab) -> T +
     app.watch(move |state| part(&state.tabs.files))
 }
 
+/// The way on from a view that needs weights, where they were dropped beside the attention that is shown.
+pub fn offer_weights_run(app: App) -> AnyView {
+    let is_on_offer = app.watch(|state| state.tabs.shows_attention_file() && state.tabs.files.weights.is_some());
+    let offer = move || {
+        view! {
+            <div class="row">
+                <p class="grow">"Your weights can run here, without your code's mistakes. Break it then plants one."</p>
+                {action_button(app, "Show the weights' run", "", Action::PreferModel(true))}
+            </div>
+        }
+    };
+    when(move || is_on_offer.get(), offer).into_any()
+}
+
 pub fn files(app: App) -> impl IntoView {
     let left_out = watch(app, |files| files.left_out.clone());
     let has_masks = app.watch(|state| state.tabs.has_file_masks());

@@ -3,7 +3,7 @@
 mod attention;
 mod bugs;
 mod build;
-mod files;
+pub mod files;
 pub mod hub;
 mod input;
 mod masks;

@@ -13,24 +13,24 @@ struct Way {
 
 const WAYS: &[Way] = &[
     Way {
-        title: "Any PyTorch model",
-        hint: "With attnscope's Python package, which also tests the model itself. Drop the one file that it saves.",
-        code: include_str!("../../../www/snippets/any_model.py"),
-    },
-    Way {
         title: "Your own module",
         hint: "Put your model and input where it says so. Each softmax that the model calls is kept as a layer's attention.",
         code: include_str!("../../../www/snippets/own_module.py"),
     },
     Way {
         title: "nn.TransformerEncoder",
-        hint: "Its layers never ask for their attention weights, so this asks again with each layer's input.",
+        hint: "Its layers never ask for their attention weights, so hooks ask for them.",
         code: include_str!("../../../www/snippets/transformer_encoder.py"),
     },
     Way {
         title: "Hugging Face",
         hint: "For a model that is too large for a browser, drop attention.pt alone.",
         code: include_str!("../../../www/snippets/hugging_face.py"),
+    },
+    Way {
+        title: "Any PyTorch model",
+        hint: "With attnscope's Python package, which also tests the model itself. Drop the one file that it saves.",
+        code: include_str!("../../../www/snippets/any_model.py"),
     },
 ];
 
