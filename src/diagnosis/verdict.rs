@@ -71,6 +71,8 @@ pub struct Summary {
     pub choices: u64,
     /// The entropy that they would have if they were flat, in all.
     pub flat_entropy: f64,
+    /// How many of encoder, decoder and cross attention it covers.
+    pub kinds: usize,
     /// How long the model was trained here.
     pub training_steps: usize,
 }
@@ -113,6 +115,7 @@ impl Summary {
                     survey.counted().map(|row| f64::from((row.choices().max(1) as f32).ln())).sum::<f64>();
             }
         }
+        self.kinds += 1;
         self.training_steps = trace.training_steps();
     }
 }

@@ -40,6 +40,14 @@ pub struct Arc {
     pub weight: f32,
 }
 
+impl Arc {
+    /// Each head leaves a little apart from the others, so that none hides another. `room` is a row's, in pixels.
+    pub fn offset(&self, heads: usize, room: f32) -> f32 {
+        let spacing = (room / heads as f32).min(3.0);
+        spacing * (self.series as f32 - (heads - 1) as f32 / 2.0)
+    }
+}
+
 /// Two columns of tokens from figures that share their axes.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Columns {

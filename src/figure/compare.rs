@@ -76,6 +76,7 @@ impl Figure {
         let most = extent(&cells);
         Self {
             title: "Difference".to_owned(),
+            head: self.head,
             notes: self.notes.clone(),
             queries: self.queries.iter().map(|line| Line { entropy: None, fault: None, ..line.clone() }).collect(),
             keys: self.keys.clone(),

@@ -85,6 +85,8 @@ pub struct Line {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Figure {
     pub title: String,
+    /// It gives arcs their colour, whichever heads are drawn with it.
+    pub head: usize,
     /// What was hidden, merged or cropped.
     pub notes: Vec<String>,
     pub queries: Vec<Line>,
@@ -179,6 +181,7 @@ impl Trace {
         }
         Ok(Figure {
             title: title(spec),
+            head: spec.head,
             notes: self.figure_notes(spec),
             queries: rows,
             keys: columns,

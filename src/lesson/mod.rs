@@ -46,7 +46,9 @@ fn rounded(value: f32, decimals: usize) -> String {
     let text = match size {
         f32::INFINITY => format!("{value}").replace("inf", "∞"),
         0.0 => "0".to_owned(),
-        _ if !(5e-4..1e4).contains(&size) && !size.is_nan() => format!("{value:.0e}"),
+        ..5e-4 => format!("{value:.0e}"),
+        1e7.. => format!("{value:.3e}"),
+        1e4.. => format!("{value:.0}"),
         _ => format!("{value:.decimals$}"),
     };
     text.replace('-', "−")
@@ -58,5 +60,16 @@ fn listed(numbers: &[usize]) -> String {
     match names.split_last() {
         Some((last, earlier)) if !earlier.is_empty() => format!("{} and {last}", earlier.join(", ")),
         _ => names.concat(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::number;
+
+    #[test]
+    fn large_scores_keep_the_digits_that_tell_them_apart() {
+        let written = [3e-4, 0.25, 10_731.6, -10_797.7, 2.5e9, f32::NAN].map(number);
+        assert_eq!(written, ["3e−4", "0.250", "10732", "−10798", "2.500e9", "NaN"]);
     }
 }

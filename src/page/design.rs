@@ -92,6 +92,13 @@ impl Design {
         }
     }
 
+    /// Whether it is still its preset's encoder, but for the sizes and the seed.
+    pub fn follows_preset(&self) -> bool {
+        let &Self { d_model, heads, layers, d_ff, .. } = self;
+        let preset = Self::of_config(&self.preset.config(), self.preset, self.seed);
+        *self == Self { d_model, heads, layers, d_ff, ..preset }
+    }
+
     pub fn d_ff(&self) -> usize {
         self.d_ff.unwrap_or(self.d_model.saturating_mul(4))
     }

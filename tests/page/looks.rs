@@ -166,3 +166,10 @@ fn the_layers_parameters_include_the_decoders() {
     let expected: usize = in_layers.map(|(_, tensor)| tensor.shape().iter().product::<usize>()).sum();
     assert_eq!(browser.shown().overview.model.as_ref().unwrap().layer_parameters, expected as u64);
 }
+
+#[test]
+fn a_preset_is_described_only_while_its_design_holds() {
+    let follows = |link| Browser::open(link).state.tabs.build.design.follows_preset();
+    assert!(follows("v=4") && follows("v=4&dModel=128&layers=5&seed=9") && follows("v=4&preset=numpy"));
+    assert!(!follows("v=4&norm=none"));
+}

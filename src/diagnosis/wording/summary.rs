@@ -36,7 +36,12 @@ pub fn sentences(summary: &Summary, findings: &[Finding], with_title: bool) -> S
     if summary.judged_rows == 0 {
         return "No row was judged, because every query is marked as padding.".to_owned();
     }
-    format!("{} {}", on_rows(summary, findings, with_title), on_sparsity(summary, findings))
+    let rows = on_rows(summary, findings, with_title);
+    let sparsity = on_sparsity(summary, findings);
+    // "In layer 0. 3 of 24" would read as one number.
+    let numbers_meet = rows.trim_end_matches('.').ends_with(char::is_numeric) && sparsity.starts_with(char::is_numeric);
+    let joint = if numbers_meet { " In all, " } else { " " };
+    format!("{rows}{joint}{sparsity}")
 }
 
 fn on_rows(summary: &Summary, findings: &[Finding], with_title: bool) -> String {
@@ -96,5 +101,13 @@ fn on_sparsity(summary: &Summary, findings: &[Finding]) -> String {
     let opening = if sparse == 0 { "Not sparse: " } else { "" };
     let heads = counted(summary.heads, "head");
     let verb = if summary.heads == 1 || sparse == 1 { "is" } else { "are" };
-    format!("{opening}{sparse} of {heads} {verb} sparse, and a query typically spreads over {spread}.{comment}")
+    let keys = if summary.kinds > 1 {
+        // The kinds have different keys, so that their mean number would say nothing.
+        format!("{:.1} keys. That counts every kind of attention together", spread.typical)
+    } else if spread.flat < 0.98 * spread.keys {
+        format!("{spread}, where flat rows would give {:.1}", spread.flat)
+    } else {
+        spread.to_string()
+    };
+    format!("{opening}{sparse} of {heads} {verb} sparse, and a query typically spreads over {keys}.{comment}")
 }

@@ -84,6 +84,13 @@ impl Scene<'_> {
         if self.record.batch.media.is_some() {
             step.text = "Each patch, frame or word starts as its embedding $e_i$. ".into();
         }
+        let has_words = !self.record.batch.ids.is_empty();
+        if has_words && config.scale_embedding {
+            step.text += "A word’s is its row of the table, times √d_model. ";
+        }
+        if has_words && (config.extras.token_types > 0 || config.extras.text.types_are_words) {
+            step.text += "It is the sum of the word’s vector and its token type’s, which tells sentence A from B. ";
+        }
         step.text += match axis {
             _ if !has_positions => "No position vector is added to it.",
             PositionAxis::Tokens => "The position vector $p_i$ tells the layers where that is.",

@@ -2,6 +2,7 @@
 
 use super::numbers::{Tint, strip};
 use super::step::Bypass;
+use super::step::Cells;
 use super::{Rows, Step, Steps};
 use crate::diagnosis::catalogue;
 use crate::lesson::notation::{math, prose};
@@ -108,6 +109,9 @@ impl Steps {
         let scale =
             if step.vectors.is_empty() { String::new() } else { format!(", in full at ±{}", rounded(tint.top, 2)) };
         notes.push(format!("Blue is above zero and orange below{scale}."));
+        if step.table.iter().flat_map(|table| &table.columns).any(|column| column.kind == Cells::Vectors) {
+            notes.push("In the table, each column has its own scale: the ± in its heading.".to_owned());
+        }
         parts.push(Node::new("p.hint").holding(prose(&notes.join(" "))));
         Node::new("div.step").with("role", "tabpanel").with("aria-label", &step.title).holding(parts)
     }

@@ -4,6 +4,7 @@ use super::step::Cells;
 use super::{Column, Rows, SOFTMAX, Scene, Step, Table};
 use crate::config::{Attention, Bug};
 use crate::error::Result;
+use crate::kernel::larger;
 use crate::lesson::number;
 use crate::limits::counted;
 use crate::nn::wiring::{PaddingMask, Softmax};
@@ -264,6 +265,15 @@ impl Scene<'_> {
         } else if self.wiring.softmax == Softmax::OverKeys && (1e-3..1e4).contains(&total) {
             let [score, total, weight] = [masked[self.spec.key], total as f32, weights[self.spec.key]].map(number);
             step.worked = Some(format!("w_{{ij}} = exp({score}) / {total} = {weight}"));
+        } else if self.wiring.softmax == Softmax::OverKeys && weights.iter().all(|weight| weight.is_finite()) {
+            let largest = masked.iter().copied().fold(f32::NEG_INFINITY, larger);
+            let total: f32 = masked.iter().map(|score| (score - largest).exp()).sum();
+            let [gap, total, weight] = [masked[self.spec.key] - largest, total, weights[self.spec.key]].map(number);
+            step.worked = Some(format!("w_{{ij}} = exp({gap}) / {total} = {weight}"));
+            step.note(format!(
+                "The largest score, {}, is first taken from each. That changes no weight.",
+                number(largest)
+            ));
         }
         step.note(format!("The weights sum to {}.", number(weights.iter().sum())));
         step

@@ -25,8 +25,8 @@ pub struct Scales {
     low: f32,
     high: f32,
     step: f32,
-    /// Where the correct model would be if every row were flat.
-    pub flat: Option<f32>,
+    /// Where the correct model would be if every row were flat, and the one with the bug, whose mask may differ.
+    flat: [Option<f32>; 2],
     smallest: usize,
     largest: usize,
     /// The seeds of one size stand this far apart, so that each can be clicked.
@@ -35,8 +35,10 @@ pub struct Scales {
 
 impl Scales {
     pub fn of(sweep: &Sweep) -> Self {
-        let flat = sweep.curve(false).map(|(_, spread)| spread.flat).reduce(larger);
-        let values = || sweep.runs.iter().filter_map(|(_, spread)| Some(spread.as_ref()?.typical)).chain(flat);
+        let flat_of = |is_planted| sweep.curve(is_planted).map(|(_, spread)| spread.flat).reduce(larger);
+        let flat = [flat_of(false), flat_of(true)];
+        let typical = || sweep.runs.iter().filter_map(|(_, spread)| Some(spread.as_ref()?.typical));
+        let values = || typical().chain(flat.into_iter().flatten());
         let most = values().fold(1.0, larger);
         let least = values().fold(most, smaller);
         // Differences are magnified only where the whole range would hide them.
@@ -54,6 +56,10 @@ impl Scales {
             scales.seed_gap = scales.seed_gap.min(room / (SEEDS + 1) as f32);
         }
         scales
+    }
+
+    pub fn flat(&self, is_planted: bool) -> Option<f32> {
+        self.flat[usize::from(is_planted)]
     }
 
     pub fn is_magnified(&self) -> bool {
@@ -108,7 +114,7 @@ impl Sweep {
             let dot = self.dot(point, spread, scales, Some(point) == open);
             dots.children.push(dot.with("tabindex", if place == in_tab_order { 0 } else { -1 }));
         }
-        vec![Node::new("g").holding(self.axes(scales)), Node::new("g").holding(curves), dots]
+        vec![Node::new("g").holding(self.axes(is_planted, scales)), Node::new("g").holding(curves), dots]
     }
 
     fn line(&self, is_planted: bool, scales: &Scales) -> Node {
@@ -137,7 +143,7 @@ impl Sweep {
             .choosing(Choice::Open(point))
     }
 
-    fn axes(&self, scales: &Scales) -> Vec<Node> {
+    fn axes(&self, is_planted: bool, scales: &Scales) -> Vec<Node> {
         let mut nodes = Vec::new();
         let decimals = (-scales.step.log10() - 0.01).ceil().max(0.0) as usize;
         let rules = ((scales.high - scales.low) / scales.step + 0.01) as usize;
@@ -147,7 +153,7 @@ impl Sweep {
             nodes.push(rule("path.rule", scales.y(keys), "#e3e5eb"));
             nodes.push(label(LEFT - 6.0, scales.y(keys) + 4.0, "end", format!("{keys:.decimals$}")));
         }
-        if let Some(keys) = scales.flat {
+        if let Some(keys) = scales.flat(is_planted) {
             nodes.push(rule("path.limit", scales.y(keys), "#8a90a0"));
             nodes.push(label(RIGHT, scales.y(keys) - 10.0, "end", "flat: every key alike"));
         }

@@ -57,7 +57,7 @@ impl Sweep {
         if planted.iter().zip(correct).all(|(planted, correct)| (planted.mean - correct.mean).abs() < 1e-3) {
             return " The bug makes no difference to this measure.".to_owned();
         }
-        let is_flat = |band: &&Band| scales.flat.is_some_and(|flat| (band.least / flat - 1.0).abs() < 1e-3);
+        let is_flat = |band: &&Band| scales.flat(true).is_some_and(|flat| (band.least / flat - 1.0).abs() < 1e-3);
         match planted.iter().rev().take_while(is_flat).last() {
             Some(band) => format!(" With the bug it is flat, at {:.1}, from {} on.", band.mean, band.size),
             None => format!(" With the bug it goes from {:.1} to {:.1}.", first.mean, last.mean),
@@ -93,8 +93,8 @@ impl Sweep {
             Axis::Layers => format!("d_model {} and {}", config.d_model, counted(config.heads, "head")),
         };
         let mut notes = vec![
-            "The measure is the verdict’s: the median over all heads of e^entropy, the number of equal weights that \
-             would be as spread out. Fewer keys is sparser."
+            "The measure is the verdict’s: the median over all heads of the effective keys, the number of equal weights \
+             that would be as spread out. Fewer keys is sparser."
                 .to_owned(),
             format!(
                 "Each dot is an untrained model with {fixed} and no head silenced, from seeds {} to {}. The line is \

@@ -84,7 +84,8 @@ pub fn detail(app: App) -> impl IntoView {
 
 fn in_words(stats: &HeadStats, items: usize) -> String {
     let HeadStats { entropy, effective_keys, mean_max, .. } = stats;
-    let mut text = format!("Entropy {entropy:.3} · {effective_keys:.1} effective keys · mean maximum {mean_max:.2}");
+    let mut text =
+        format!("Entropy {entropy:.3} of flat · {effective_keys:.1} effective keys · mean maximum {mean_max:.2}");
     if let Some(distance) = stats.mean_distance {
         text += &format!(" · mean distance {distance:.1}");
     }

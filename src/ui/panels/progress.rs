@@ -16,10 +16,14 @@ fn status(run: &TrainingRun) -> String {
     if let Some(step) = run.history().last() {
         text += &format!(" · loss {}", decimal(step.loss));
     }
-    if let Some(held_out) = run.history().iter().rev().find_map(|step| step.held_out.as_ref()) {
+    let evaluated = run.history().iter().rev().find_map(|step| Some((step.step, step.held_out.as_ref()?)));
+    if let Some((step, held_out)) = evaluated {
         text += &format!(" · held-out accuracy {:.1}%", 100.0 * held_out.accuracy);
         if let Some(mass) = held_out.right_key_mass {
             text += &format!(" · {mass:.2} on the right key in the best head");
+        }
+        if step < run.progress().done {
+            text += &format!(", as of step {step}");
         }
     }
     text

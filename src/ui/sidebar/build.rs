@@ -39,6 +39,9 @@ fn lesson(preset: Preset) -> &'static str {
 
 pub fn build(app: App) -> impl IntoView {
     let preset = app.binding(|state| state.tabs.build.design.preset, Action::SetPreset);
+    let follows_preset = app.watch(|state| state.tabs.build.design.follows_preset());
+    let about_preset =
+        move || if follows_preset.get() { lesson(preset.value.get()) } else { "With changes, under More." };
     let width = app.binding(|state| state.tabs.build.design.d_model, Action::SetWidth);
     let heads = app.binding(|state| state.tabs.build.design.heads, Action::SetHeads);
     let slider = |name, slider_name, binding, step, most| {
@@ -49,7 +52,7 @@ pub fn build(app: App) -> impl IntoView {
     let has_hidden_run =
         app.watch(|state| state.tabs.build.training.run.is_some() && state.tabs.build.trained().is_none());
     view! {
-        <div class="preset">{select_grouped("Preset", preset, presets())}<p class="hint">{move || lesson(preset.value.get())}</p></div>
+        <div class="preset">{select_grouped("Preset", preset, presets())}<p class="hint">{about_preset}</p></div>
         {slider("d_model", "Model width", width, 8, 512)}
         {slider("Heads", "Head count", heads, 1, 16)}
         {slider("Layers", "Layer count", bind!(app, DESIGN.layers), 1, 48)}

@@ -31,10 +31,11 @@ pub fn arcs(figures: &[Figure], sentences: Sentences, scale: Scale, caption: &st
 
     let most = full_weight(figures, scale);
     for arc in columns.arcs(figures, 0..columns.queries.len()) {
-        let from = y(arc.from);
-        let to = y(arc.to);
+        let offset = arc.offset(figures.len(), LINE);
+        let from = y(arc.from) + offset;
+        let to = y(arc.to) + offset;
         let curve = format!("M{left:.1} {from}C{middle:.1} {from} {middle:.1} {to} {right:.1} {to}");
-        let colour = hex(series_colour(arc.series));
+        let colour = hex(series_colour(figures[arc.series].head));
         let opacity = arc.weight / most;
         svg.body += &format!(
             "<path d=\"{curve}\" fill=\"none\" stroke=\"{colour}\" stroke-width=\"2\" stroke-opacity=\"{opacity:.3}\"/>\n"
@@ -42,8 +43,8 @@ pub fn arcs(figures: &[Figure], sentences: Sentences, scale: Scale, caption: &st
     }
     svg.grow_to(right + label_width(&first.keys), y(columns.places()));
 
-    for (series, figure) in figures.iter().enumerate() {
-        svg.rectangle([MARGIN, svg.height - 9.0, 10.0, 10.0], series_colour(series));
+    for figure in figures {
+        svg.rectangle([MARGIN, svg.height - 9.0, 10.0, 10.0], series_colour(figure.head));
         svg.caption(MARGIN + 14.0, svg.height, &figure.title);
     }
     svg.footnote(&format!("A solid line is a weight of {most:.2}. The faintest are left out."));

@@ -9,14 +9,14 @@ use crate::app::{App, SELECTION};
 use crate::widgets::{memo, when};
 
 pub fn heads(app: App) -> AnyView {
-    // In the order of their colours. Empty if the figure joins several heads.
+    // The selected head comes first. Empty if the figure joins several heads.
     let drawn_heads = memo(move || match app.drawn.get().map(|drawn| drawn.drawing.clone()) {
         Some(Drawing::Arcs(spec, others)) if spec.pool == Pool::Head => [vec![spec.head], others].concat(),
         _ => Vec::new(),
     });
     let head_button = move |head: usize| {
         let series = move || drawn_heads.read().iter().position(|&other| other == head);
-        let colour = move || series().map_or("transparent".to_owned(), |series| hex(series_colour(series)));
+        let colour = move || series().map_or("transparent".to_owned(), |_| hex(series_colour(head)));
         view! {
             <button aria-label=format!("Draw head {head}") aria-pressed=move || series().is_some().to_string()
                 disabled=move || series() == Some(0) on:click=move |_| app.edit(SELECTION, |selection| selection.toggle_arcs(head))>

@@ -129,7 +129,8 @@ fn legend(app: App, scale: Memo<Scale>) -> impl IntoView {
         let full = decimal(full_weight(figures, scale.get()));
         let mut text = format!("A solid line is a weight of {full}. The boxes are the chosen query's weights.");
         if is_crowd(figures) {
-            text += &format!(" Other queries show their {KEPT_IN_A_CROWD} strongest arcs, faded.");
+            text +=
+                &format!(" Unless one is singled out, the others show their {KEPT_IN_A_CROWD} strongest arcs, faded.");
         }
         Some(text)
     };

@@ -101,7 +101,7 @@ impl Scene<'_> {
         let (_, start) = self.ends(surface);
         for (series, figure) in self.figures.iter().enumerate() {
             let row = figure.row(self.columns.queries[query]);
-            let colour = hex(series_colour(series));
+            let colour = hex(series_colour(figure.head));
             for place in self.in_sight(surface, self.columns.keys.len()) {
                 let area = [start + series as f64 * width, self.y(place) - ROW / 2.0 + 1.0, width, ROW - 2.0];
                 let strength = (row[self.columns.keys[place]] / full).max(0.0);
@@ -115,14 +115,12 @@ impl Scene<'_> {
         let (left, right) = self.ends(surface);
         let middle = (left + right) / 2.0;
         let heads = self.figures.len();
-        let colours: Vec<String> = (0..heads).map(|series| hex(series_colour(series))).collect();
+        let colours: Vec<String> = self.figures.iter().map(|figure| hex(series_colour(figure.head))).collect();
         let full = full_weight(self.figures, self.scale);
-        // Each head leaves a little apart from the others, so that none hides another.
-        let spacing = (18.0 / heads as f64).min(3.0);
         let pen = &surface.pen;
         pen.set_line_width(2.0);
         for arc in self.columns.arcs(self.figures, places) {
-            let offset = spacing * (arc.series as f64 - (heads - 1) as f64 / 2.0);
+            let offset = f64::from(arc.offset(heads, 18.0));
             let from = self.y(arc.from) + offset;
             let to = self.y(arc.to) + offset;
             pen.set_global_alpha(strength * f64::from(arc.weight / full));
