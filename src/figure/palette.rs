@@ -168,6 +168,7 @@ impl Palette {
         values.map(|share| match share * self.top {
             0.0 => "0".to_owned(),
             value if value.abs() < 0.009_5 => format!("{value:.1e}").replace(".0e", "e"),
+            value if value.abs() < 0.095 => format!("{value:.3}").trim_end_matches('0').to_owned(),
             value => format!("{value:.2}"),
         })
     }

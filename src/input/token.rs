@@ -72,6 +72,7 @@ const SEPARATORS: [&str; 2] = ["[SEP]", "</s>"];
 /// How byte-level tokenizers and SentencePiece write the space before a word.
 const BYTE_LEVEL_SPACE: char = 'Ġ';
 pub const SENTENCE_PIECE_SPACE: char = '▁';
+const LAST_BYTE_LEVEL_CHARACTER: char = '\u{143}';
 
 /// Labels for tokens as Python's `convert_ids_to_tokens` gives them, without the tokenizers' own marks.
 pub fn from_pieces(pieces: &[String]) -> Vec<Token> {
@@ -99,8 +100,12 @@ pub fn from_pieces(pieces: &[String]) -> Vec<Token> {
     tokens
 }
 
-/// One entry of a vocabulary as readable text. One that holds only part of a character stays as it is spelled.
+/// One entry of a vocabulary as readable text. One that holds only part of a character stays as it is spelled, and says so.
 pub fn piece_as_text(piece: &str, is_byte_level: bool) -> String {
+    let is_bytes = is_byte_level && piece.chars().all(|character| character <= LAST_BYTE_LEVEL_CHARACTER);
+    if is_bytes && !piece.is_ascii() && from_byte_level(&[piece.to_owned()]).is_none() {
+        return format!("{piece} (part of a character)");
+    }
     Token::typed(&spelled(piece, is_byte_level), Kind::Word).text
 }
 
@@ -162,6 +167,12 @@ fn from_byte_level(pieces: &[String]) -> Option<Vec<String>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_entry_that_is_part_of_a_character_says_so() {
+        let texts = ["âĢ", "Ã©", "Ġthe"].map(|piece| piece_as_text(piece, true));
+        assert_eq!(texts, ["âĢ (part of a character)", "é", "the"]);
+    }
 
     fn labels(pieces: &[&str]) -> Vec<(String, Kind)> {
         let pieces: Vec<String> = pieces.iter().map(|&piece| piece.into()).collect();

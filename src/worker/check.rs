@@ -9,6 +9,7 @@ use super::run::Traced;
 use super::store::{Store, missing};
 use crate::Model;
 use crate::api::explain::{self, CaseWeights, Explainer, Explanation};
+use crate::diagnosis::Rule;
 use crate::error::{Result, ensure};
 use crate::import::{SavedArray, lengths_of};
 use crate::trace::Trace;
@@ -59,12 +60,22 @@ impl Checking {
             self.explainer.finish()?;
         let differing = reference.as_ref().filter(|_| !agrees);
         let first_difference = differing.and_then(|reference| self.attention.first_difference(reference));
+        // NaN in the rows of padding is no difference yet, but it is where the later NaN comes from.
+        let first_nan = differing.and_then(|_| first_nan(&self.attention));
+        let first_difference = first_difference.into_iter().chain(first_nan).min();
         let config = model.config().clone();
         let checked = Checked { agrees, level, headline, verdict, findings, first_difference, config };
         let subject = Subject::Fitted(Box::new(self.case));
         let traced = |trace| Rc::new(Traced::new(subject, trace, Some(model.clone())));
         Ok(Fit { checked, reference: reference.map(traced), model })
     }
+}
+
+/// Its (layer, head, item).
+fn first_nan(attention: &Trace) -> Option<(usize, usize, usize)> {
+    let findings = attention.report().findings;
+    let finding = findings.iter().find(|finding| finding.rule == Rule::NonFinite)?;
+    Some((finding.layer?, finding.head?, finding.item?))
 }
 
 /// The saved output, turned round if the input was. `input_shape` is the input's after that.

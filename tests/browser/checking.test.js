@@ -101,7 +101,7 @@ test(
 test("attention dropped with a checkpoint is kept, even if the checkpoint is broken", async (ui) => {
   const [config, weights] = ["config.json", "model.safetensors"].map((name) => fixture(`families/bert/${name}`));
   await ui.drop(config, weights, fixture("attention/nan_row.npy"));
-  await says(ui.verdict, /NaN or infinity/);
+  await says(ui.headline, /NaN or infinity/);
   await says(card(ui, "Weights"), /Checkpoint/);
 
   await ui.drop(config, { name: "model.safetensors", bytes: readFileSync(weights).subarray(0, 900) }, fixture("attention/healthy.npy"));

@@ -76,7 +76,7 @@ test(
       await ui.button(/^Download 18 MB/).click();
       await says(ui.subject, /bert_uncased/);
       await ui.page.evaluate(() => navigator.serviceWorker.ready.then(() => true));
-      assert.ok(site.requests.indexOf("/offline.js") > site.requests.indexOf("/engine/single/attnscope_bg.wasm"));
+      assert.ok(site.requests.indexOf("/offline.js") > site.requests.indexOf("/engine/threads/attnscope_bg.wasm"));
 
       const edit = (file, from, to) => writeFileSync(join(folder, file), readFileSync(join(folder, file), "utf8").replace(from, to));
       edit("index.html", "<title>", "<title>New ");

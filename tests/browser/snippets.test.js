@@ -76,6 +76,20 @@ test(
 );
 
 test(
+  "maps that NaN has taken are not blamed on a mistake that gives the same NaN",
+  async (ui) => {
+    await dropAll(ui, "nan_padding");
+    await says(ui.headline, /^Error: NaN in the input$/);
+    await dropAll(ui, "empty_item");
+    await says(ui.verdict, /^Item 1 is all padding/);
+    await dropAll(ui, "times_infinity");
+    await says(ui.verdict, /^All your maps in layer 0 are NaN, though the input is finite/);
+    assert.doesNotMatch(await ui.page.locator(".panels").innerText(), /nan-input/);
+  },
+  needsPython,
+);
+
+test(
   "the folder saved from BERT, T5 or DINOv2 fills all three cards and is cleared",
   async (ui) => {
     await ui.tab("My files").click();

@@ -110,8 +110,8 @@ test("numbers are never changed to fit", async () => {
 test("a limit's message tells the need from the limit", async () => {
   await rejectsWith("too-large", () => model.run({ text: "é".repeat(2 ** 19 + 1) }), /1,048,578 bytes.*1,048,576 bytes/);
   await rejectsWith("too-large", () => model.run({ audio: new Float32Array(480_001), sampleRate: 16_000 }), /30\.1 seconds/);
-  const justOver = { dModel: 1000, heads: 1, layers: 1, dFf: 1, vocabSize: 496_000 };
-  await rejectsWith("too-large", () => Model.random(justOver), /need 2,0[\d,]+ bytes.*2,000,000,000 bytes/);
+  const justOver = { dModel: 1000, heads: 1, layers: 38, dFf: 1, vocabSize: 498_000 };
+  await rejectsWith("too-large", () => Model.random(justOver), /need 2,6[\d,]+ bytes.*2,600,000,000 bytes/);
 });
 
 test("a tokenizer's pattern may name a script, and its panic is an error with the message", async () => {

@@ -2,10 +2,9 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
-import { Model } from "../../pkg/api.js";
 import { launchChromium } from "../../tools/browsers.js";
 import { ROOT, serveSite } from "../browser/support/servers.js";
-import { checkpoint, fingerprint, serveRepository, shortenLongTimers, withUntiedHead, withUnusedTensor } from "./support.js";
+import { checkpoint, serveRepository, shortenLongTimers, withUntiedHead, withUnusedTensor } from "./support.js";
 
 const VERSION_1 = "attnscope-models-v1";
 const VERSION_2 = "attnscope-models-v2";
@@ -13,7 +12,24 @@ let browser, site;
 before(async () => ([browser, site] = await Promise.all([launchChromium(), serveSite({ folder: join(ROOT, "pkg") })])));
 after(() => Promise.all([browser.close(), site.close()]));
 
-const expected = async (scale) => fingerprint(await Model.load(checkpoint(scale)));
+const fingerprints = new Map();
+
+/** Node runs the other engine, whose last bits differ, so this loads the files in a page too. */
+async function expected(scale) {
+  if (!fingerprints.has(scale)) {
+    const page = await browser.newPage();
+    await page.goto(`${site.url}package.json`);
+    const files = Object.entries(checkpoint(scale)).map(([name, content]) => [name, [...Buffer.from(content)]]);
+    const load = async (files) => {
+      const { Model } = await import(new URL("api.js", location.href));
+      const model = await Model.load(Object.fromEntries(files.map(([name, bytes]) => [name, new Uint8Array(bytes)])));
+      return Array.from(await (await model.run({ text: "a b c" })).attention(0, 0));
+    };
+    fingerprints.set(scale, await page.evaluate(load, files));
+    await page.close();
+  }
+  return fingerprints.get(scale);
+}
 
 async function start(context, settings) {
   const hub = await serveRepository(settings);
@@ -188,8 +204,8 @@ test("a loop of runs that frees nothing stays small", async (context) => {
     const model = await Model.random({ dModel: 8, heads: 8, layers: 2 });
     // Each trace keeps 64 MB of maps.
     for (let run = 0; run < 30; run++) await model.run({ ids: new Uint32Array(1000) });
-    const engine = await import(new URL("site/engine/single/attnscope.js", location.href));
+    const engine = await import(new URL("site/engine/threads/attnscope.js", location.href));
     return (await engine.default()).memory.buffer.byteLength;
   });
-  assert.ok(bytes < 1e9, `${bytes} bytes`);
+  assert.ok(bytes > 64e6 && bytes < 1e9, `${bytes} bytes`);
 });

@@ -170,6 +170,10 @@ fn the_layers_parameters_include_the_decoders() {
 #[test]
 fn a_preset_is_described_only_while_its_design_holds() {
     let follows = |link| Browser::open(link).state.tabs.build.design.follows_preset();
-    assert!(follows("v=4") && follows("v=4&dModel=128&layers=5&seed=9") && follows("v=4&preset=numpy"));
+    assert!(follows("v=4") && follows("v=4&dModel=128&layers=5&seed=9"));
     assert!(!follows("v=4&norm=none"));
+
+    let mut browser = Browser::open(SMALL);
+    browser.act(Action::SetPreset(attnscope::Preset::Numpy));
+    assert!(browser.state.tabs.build.design.follows_preset());
 }

@@ -99,6 +99,11 @@ def main(out: Path) -> None:
     run("transformer_encoder.py", out / "encoder_forgotten_flag", edits)
     run("transformer_encoder.py", out / "encoder_tokens_first", {**edits, "(2, 10, 64)": "(10, 2, 64)"})
 
+    run("transformer_encoder.py", out / "nan_padding", {"batch, tokens =": "x[1, 7:] = torch.nan\nbatch, tokens ="})
+    run("transformer_encoder.py", out / "empty_item", {"[[10], [7]]": "[[10], [0]]"})
+    times_infinity = "causal = torch.ones(10, 10).triu(1) * -torch.inf  # "
+    run("transformer_encoder.py", out / "times_infinity", {"causal = None  # ": times_infinity})
+
     torch.manual_seed(1)
     save_models(out / "models")
     for name, model in [("bert", BERT), ("t5", out / "models/t5"), ("dinov2", out / "models/dinov2")]:

@@ -19,10 +19,11 @@ maps: list[torch.Tensor] = []
 for layer in encoder.eval().layers:
     layer.self_attn.register_forward_pre_hook(ask_for_maps, with_kwargs=True)
     layer.self_attn.register_forward_hook(lambda module, args, result: maps.append(result[1]))
-output = encoder(x, mask=causal, src_key_padding_mask=padding)  # not under no_grad, where padding is skipped
+output = encoder(x, mask=causal, src_key_padding_mask=padding)  # not under no_grad
 
 # Drop all three files.
 mask = torch.ones(batch, tokens, dtype=torch.bool) if padding is None else ~padding
 torch.save(encoder.state_dict(), "weights.pt")
 torch.save({"input": x, "attention_mask": mask}, "input.pt")
-torch.save({"attentions": maps, "attention_mask": None if padding is None else mask, "output": output}, "attention.pt")
+given_mask = None if padding is None else mask
+torch.save({"attentions": maps, "attention_mask": given_mask, "output": output}, "attention.pt")

@@ -196,7 +196,8 @@ pub const ENTRIES: &[Entry] = &[
         cause: Cause::CausalFlipped,
         group: Group::Masks,
         title: "Causal mask flipped",
-        advice: "Each token sees those after it, and none before. Hide the triangle above the diagonal.",
+        advice: "Each token sees those after it, and none before. Hide the triangle above the diagonal. In \
+                 nn.MultiheadAttention and nn.TransformerEncoder True means “block”, so their mask is triu(1).",
         wrong: "scores = scores.masked_fill(torch.ones(tokens, tokens).triu() == 0, -math.inf)",
         right: "scores = scores.masked_fill(torch.ones(tokens, tokens).tril() == 0, -math.inf)",
         needs: None,

@@ -2,6 +2,7 @@
 
 use super::distance::{MapDistance, Tolerance};
 use super::mistakes::{Form, Mistake};
+use super::nan::NanSource;
 use super::plans::Planner;
 use super::replay::{Fit, Replay, Trial};
 use super::rows::is_followed;
@@ -26,10 +27,32 @@ pub struct Account {
     pub distance: f32,
     /// Whether anything that agrees comes after a feed-forward network.
     pub feed_forward_was_compared: bool,
+    pub input_is_finite: bool,
     /// The mistakes that it takes to get that far, the earliest first.
     pub named: Vec<Named>,
     pub leftover: Option<Leftover>,
     pub notes: Vec<Note>,
+}
+
+impl Account {
+    pub fn hidden_by_nan(config: Config, source: NanSource) -> Self {
+        Self {
+            config,
+            steps: Vec::new(),
+            steps_agreeing: 0,
+            distance: 0.0,
+            feed_forward_was_compared: false,
+            input_is_finite: source != NanSource::Input,
+            named: Vec::new(),
+            leftover: None,
+            notes: vec![Note::HiddenByNan(source)],
+        }
+    }
+
+    /// Whether NaN kept the code from being judged.
+    pub fn is_unjudged(&self) -> bool {
+        self.notes.iter().any(|note| matches!(note, Note::BothNan | Note::HiddenByNan(_)))
+    }
 }
 
 #[derive(Debug)]
@@ -89,6 +112,7 @@ pub enum Note {
     Scatter,
     /// A correct encoder gives the same NaN, from an input that is finite.
     BothNan,
+    HiddenByNan(NanSource),
     /// With these values in place of the given ones, a correct encoder fits.
     AgreesWithOtherOptions {
         changes: Vec<(Choice, String)>,
@@ -113,6 +137,8 @@ pub async fn of(replay: Replay<'_>, fits: Vec<Fit>, planner: &Planner<'_>) -> Re
     }
 
     let variant = best.trial.variant;
+    replay.switch_to(&best.trial)?;
+    let input_is_finite = replay.input_is_finite();
     let steps = compared_steps(replay, &best.trial);
     let agreeing = &replay.steps[..best.reach.min(steps.len())];
     let mut account = Account {
@@ -121,6 +147,7 @@ pub async fn of(replay: Replay<'_>, fits: Vec<Fit>, planner: &Planner<'_>) -> Re
         steps_agreeing: agreeing.len(),
         distance: best.distances[..best.reach].iter().copied().fold(0.0, larger),
         feed_forward_was_compared: agreeing.iter().any(|&step| setting.layers_before(step) > 0),
+        input_is_finite,
         named,
         leftover: None,
         notes: Vec::new(),
@@ -233,7 +260,7 @@ async fn add_blind_spots(replay: &mut Replay<'_>, best: &Fit, account: &mut Acco
     }
     replay.switch_to(&best.trial)?;
     if replay.saved.has_nan() {
-        if replay.input_is_finite() {
+        if account.input_is_finite {
             account.notes.push(Note::BothNan);
         } else {
             account.named.push(on_input(Bug::NanInput, setting.layers()));

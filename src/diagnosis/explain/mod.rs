@@ -7,6 +7,7 @@
 mod account;
 mod distance;
 mod mistakes;
+mod nan;
 mod pace;
 mod plans;
 mod replay;
@@ -18,6 +19,7 @@ mod variants;
 
 pub use account::{Account, Leftover, Named, Note};
 pub use mistakes::Form;
+pub use nan::NanSource;
 pub use pace::{Activity, Pace};
 pub use plans::{Planner, Source};
 pub use saved::{Saved, Step, padding_at_the_end};
@@ -32,7 +34,7 @@ use crate::error::{Error, Result};
 use crate::nn::Wiring;
 use crate::trace::Trace;
 use distance::Tolerance;
-use replay::{Fit, Replay};
+use replay::{Fit, Replay, Trial};
 use search::Search;
 use setting::{Plan, Setting};
 use variants::{Entrance, Variant};
@@ -156,6 +158,9 @@ impl<'a> Inquiry<'a> {
 
 pub async fn explain(planner: &Planner<'_>, options: &Options, pace: &Pace) -> Result<Outcome> {
     let usual = planner.usual(options)?;
+    if let Some(outcome) = hidden_by_nan(planner, options, pace, &usual).await? {
+        return Ok(outcome);
+    }
     let unusual = planner.unusual(&usual);
     let mut inquiry = Inquiry::new(planner, options, pace, Tolerance::of(planner.saved.rounding));
     inquiry.seek(&usual, &unusual).await?;
@@ -182,6 +187,26 @@ pub async fn explain(planner: &Planner<'_>, options: &Options, pace: &Pace) -> R
         account.notes.extend(without_options(planner, options, pace, &usual, inquiry.tolerance).await?);
     }
     outcome(planner, options, best.setting, variant, &account)
+}
+
+/// The answer, if NaN leaves nothing to seek a mistake in.
+async fn hidden_by_nan(
+    planner: &Planner<'_>,
+    options: &Options,
+    pace: &Pace,
+    plans: &[Plan],
+) -> Result<Option<Outcome>> {
+    if !planner.saved.has_nan() {
+        return Ok(None);
+    }
+    let mut inquiry = Inquiry::new(planner, options, pace, Tolerance::of(planner.saved.rounding));
+    inquiry.round(plans, 0, false).await?;
+    let Some(best) = inquiry.best.filter(|best| !best.is_correct()) else { return Ok(None) };
+    let mut replay = Replay::new(&best.setting, planner.saved, pace, inquiry.tolerance);
+    let correct = Trial { mistakes: Vec::new(), ..best.fit().trial.clone() };
+    let Some(source) = nan::source(&mut replay, &correct)? else { return Ok(None) };
+    let account = Account::hidden_by_nan(correct.variant.options().over(best.setting.encoder.config.clone()), source);
+    outcome(planner, options, best.setting, correct.variant, &account).map(Some)
 }
 
 /// What the options would have to be instead, if they are all that keeps a correct encoder from fitting.

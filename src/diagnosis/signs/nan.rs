@@ -88,6 +88,8 @@ fn from_whole_rows(layer: &Layer, is_first: bool) -> Option<Sign> {
     if rows_of(item).iter().all(|row| row.allowed == 0) {
         causes = vec![Cause::MaskedRow];
     }
-    let suspects = if causes == [Cause::NanInput] { Cause::NanInput.into() } else { Suspects::any_of(&causes) };
+    // NaN in the weights, or a mask that is multiplied by −∞, would spare no item either.
+    let is_sure = causes == [Cause::NanInput] && !everything_is_nan;
+    let suspects = if is_sure { Cause::NanInput.into() } else { Suspects::any_of(&causes) };
     found(Evidence::WholeItemNan { item }, suspects)
 }

@@ -78,8 +78,8 @@ fn for_evidence(evidence: &Evidence) -> Option<&'static str> {
 fn for_rule(rule: Rule) -> &'static str {
     match rule {
         Rule::NonFinite => {
-            "The scores overflowed, a row has every key masked with −∞, or the NaN came from the weights or an earlier step. \
-             Check the input and the weights with torch.isfinite, and subtract each row's maximum in the softmax."
+            "The scores overflowed, a row has every key masked with −∞, a mask was multiplied by −∞, or the NaN came from the \
+             weights or an earlier step. Check the input and the weights with torch.isfinite, and subtract each row's maximum in the softmax."
         }
         Rule::RawScores => {
             "Weights are never negative, so these look like scores from before the softmax. Save softmax(scores, dim=-1)."

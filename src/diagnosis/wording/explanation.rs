@@ -9,8 +9,9 @@ use crate::diagnosis::explain::{Account, Activity, Form, Leftover, Named, Note, 
 use crate::diagnosis::{Finding, Rule, Severity};
 use crate::limits::counted;
 
-/// Causes that no replay can reproduce, so that their sign in the maps is all the evidence there can be.
-const SEEN_NOT_REPLAYED: [Cause; 4] = [Cause::DropoutOn, Cause::HalfOverflow, Cause::NanInput, Cause::MaskInverted];
+/// Causes that a replay may not reproduce, so that their sign in the maps is all the evidence there can be.
+const SEEN_NOT_REPLAYED: [Cause; 5] =
+    [Cause::DropoutOn, Cause::HalfOverflow, Cause::NanInput, Cause::MaskInverted, Cause::CausalFlipped];
 
 pub struct Answer {
     pub agrees: bool,
@@ -33,6 +34,7 @@ impl Activity {
 
 /// `of_maps` is what the saved maps show by themselves.
 pub fn answer(account: &Account, of_maps: &[Finding], unused_in_layers: &[String]) -> Answer {
+    let of_maps: Vec<Finding> = of_maps.iter().filter_map(|finding| beside_the_input(finding, account)).collect();
     let mut faults: Vec<Finding> = account.named.iter().map(|named| of_mistake(named, account)).collect();
     let seen = of_maps.iter().find(|finding| stands_in_for_replay(finding, account));
     if let Some(seen) = seen {
@@ -41,7 +43,7 @@ pub fn answer(account: &Account, of_maps: &[Finding], unused_in_layers: &[String
     }
     faults.extend(account.leftover.as_ref().map(|leftover| of_leftover(leftover, account)));
 
-    let agrees = faults.is_empty() && !account.notes.contains(&Note::BothNan);
+    let agrees = faults.is_empty() && !account.is_unjudged();
     let mut findings = faults;
     findings.extend(account.notes.iter().filter_map(|note| fit_notes::finding(note, account)));
     findings.extend(super::remarks::unused_weights(unused_in_layers));
@@ -58,6 +60,13 @@ pub fn answer(account: &Account, of_maps: &[Finding], unused_in_layers: &[String
     Answer { agrees, culprit, headline, verdict, findings }
 }
 
+/// The maps alone can only guess where their NaN comes from.
+fn beside_the_input(finding: &Finding, account: &Account) -> Option<Finding> {
+    let blames_finite_input = finding.cause == Some(Cause::NanInput) && account.input_is_finite;
+    let is_told_already = finding.rule == Rule::NonFinite && account.is_unjudged();
+    (!blames_finite_input && !is_told_already).then(|| finding.clone())
+}
+
 fn stands_in_for_replay(finding: &Finding, account: &Account) -> bool {
     let Some(cause) = finding.cause.filter(|_| finding.severity == Severity::Error) else { return false };
     let is_named = |cause: Cause| account.named.iter().any(|named| Cause::from(named.form.bug()) == cause);
@@ -70,7 +79,7 @@ fn stands_in_for_replay(finding: &Finding, account: &Account) -> bool {
 fn in_the_light_of(finding: &Finding, account: &Account) -> Option<Finding> {
     let has_suspects = finding.cause.is_some() || !finding.alternatives.is_empty();
     let is_reproduced = match (&account.leftover, finding.layer) {
-        (None, _) => !account.notes.contains(&Note::BothNan),
+        (None, _) => !account.is_unjudged(),
         (Some(leftover), Some(layer)) => !matches!(leftover.step, Step::Maps(first_left) if first_left <= layer),
         (Some(_), None) => false,
     };

@@ -1,9 +1,10 @@
 //! What `explain` had to assume, and what it could not see, in words.
 
 use super::explanation::{layer_range, percent};
-use super::{cause_name, list};
+use super::{cause_name, list, with_suspects};
 use crate::config::{Cause, Positions};
-use crate::diagnosis::explain::{Account, Note};
+use crate::diagnosis::evidence::Suspects;
+use crate::diagnosis::explain::{Account, NanSource, Note};
 use crate::diagnosis::{Finding, Rule};
 
 /// `None` for a note that would only distract from a named mistake.
@@ -86,6 +87,7 @@ pub fn finding(note: &Note, account: &Account) -> Option<Finding> {
             "A correct encoder gives the same NaN from these weights, so the code cannot be judged.".to_owned(),
             "Check the weights with torch.isfinite. If training put NaN there, start again with a lower learning rate.",
         ),
+        Note::HiddenByNan(source) => hidden_by_nan(*source),
         Note::AgreesWithOtherOptions { changes } => {
             let values: Vec<String> =
                 changes.iter().map(|(choice, value)| format!("{} {value}", choice.name())).collect();
@@ -135,4 +137,21 @@ fn before_layers(account: &Account) -> String {
     let taken: Vec<String> =
         steps.iter().filter(|(is_taken, _)| *is_taken).map(|(_, step)| (*step).to_owned()).collect();
     list(&taken, "and")
+}
+
+fn hidden_by_nan(source: NanSource) -> Finding {
+    let (what, layer, suspects) = match source {
+        NanSource::Input => ("What enters layer 0 holds NaN or infinity".to_owned(), 0, Cause::NanInput.into()),
+        NanSource::EmptyItem(item) => {
+            (format!("Item {item} is all padding, so its rows have no key and are NaN"), 0, Cause::MaskedRow.into())
+        }
+        NanSource::Unknown { layer } => (
+            format!("All your maps in layer {layer} are NaN, though the input is finite"),
+            layer,
+            Suspects::any_of(&[Cause::MaskInverted, Cause::HalfOverflow]),
+        ),
+    };
+    let message = format!("{what}. NaN hides what your code does, so mend that and check again.");
+    let advice = "Look for a mask that is multiplied by −∞, since 0 · ∞ is NaN: use masked_fill.";
+    with_suspects(Finding::new(Rule::NonFinite, message, advice), &suspects, None).in_layer(layer)
 }

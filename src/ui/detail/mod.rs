@@ -16,7 +16,7 @@ use leptos::prelude::*;
 
 use crate::app::{App, bind};
 use crate::grid;
-use crate::widgets::{Binding, checkbox, decimal, fold, memo, select, select_from, switch, tabs, when};
+use crate::widgets::{Binding, checkbox, decimal, fold, hint, memo, select, select_from, switch, tabs, when};
 
 const SCALES: &[(Scale, &str)] =
     &[(Scale::Auto, "Automatic"), (Scale::Head, "Stretched"), (Scale::Fixed, "Fixed 0–1"), (Scale::Log, "Log")];
@@ -28,6 +28,9 @@ const POOLS: &[(Pool, &str)] = &[
     (Pool::ModelMean, "Mean of the model"),
     (Pool::ModelMax, "Maximum of the model"),
 ];
+
+const ABOUT_ROLLOUT: &str = "Rollout multiplies the layers' mean attention. Over many layers it evens out, or gathers \
+    on a sink. Click an earlier layer, or try the log scale, to see the rest.";
 
 /// Every part follows what was drawn, and only the controls follow what was asked for. So they cannot disagree.
 pub fn detail(app: App) -> impl IntoView {
@@ -69,6 +72,7 @@ pub fn detail(app: App) -> impl IntoView {
             <p class="hint">{move || stats.get().filter(|stats| stats.effective_keys > 0.0).map(|stats| in_words(&stats, app.drawn_shape().map_or(1, |shape| shape.items)))}</p>
             {move || problem.get().map(|reason| view! { <p class="notice">{reason}</p> })}
             {switch(drawn_view, content)}
+            {when(move || chosen.value.get() == View::Rollout, || hint(ABOUT_ROLLOUT))}
             <p class="followed">{move || app.with_figure(|figure| figure.notes.join(". ")).filter(|notes| !notes.is_empty())}</p>
             <div class="row">
                 {readout(app)}

@@ -86,7 +86,12 @@ fn tagged_text(app: App, tags: Vec<(String, Tag)>, chosen: Option<usize>) -> Opt
 
 fn table(candidates: Vec<Candidate>) -> Option<impl IntoView> {
     let is_touched = candidates.first()?.untouched.is_some();
-    let row = |Candidate { label, probability, untouched, .. }| {
+    let labels: Vec<String> = candidates.iter().map(|candidate| candidate.label.clone()).collect();
+    let row = |Candidate { id, mut label, probability, untouched }| {
+        // A word with a space before it is another token than the word without.
+        if labels.iter().filter(|&other| *other == label).count() > 1 {
+            label += &format!(" (token {id})");
+        }
         let share = format!("{}%", 100.0 * probability.unwrap_or(0.0));
         let comparison = untouched.map(|before| {
             let change = probability.map(|now| points(now - before));
