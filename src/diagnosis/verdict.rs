@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::layer::Layer;
 use super::rows::RowFaults;
+use super::rules::saturation;
 use super::stats::{HeadStats, SPARSE};
 use super::{Comparison, Finding, Level, Report, Rule, Severity, wording};
 use crate::sorting;
@@ -73,6 +74,8 @@ pub struct Summary {
     pub flat_entropy: f64,
     /// How many of encoder, decoder and cross attention it covers.
     pub kinds: usize,
+    /// Whether a layer is mostly one-hot, on an input too short to tell why.
+    pub may_be_saturated: bool,
     /// How long the model was trained here.
     pub training_steps: usize,
 }
@@ -103,6 +106,7 @@ impl Summary {
         for layer in Layer::all(trace) {
             self.judged_rows += layer.measures().filter(|row| row.real || !row.sum.is_finite()).count();
             self.faulty_rows += faults[layer.index].total();
+            self.may_be_saturated |= saturation::is_in_doubt(&layer);
             for (survey, stats) in layer.heads.iter().zip(&heads[layer.index]) {
                 self.heads += 1;
                 if survey.entropy.is_some() {

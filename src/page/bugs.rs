@@ -105,12 +105,14 @@ impl BugOutcome {
             Self::Lacks(need) => return format!("It changes nothing here, since it needs {}.", need_in_words(need)),
             Self::NotNamed { symptom: Some(rule) } => {
                 return format!(
-                    "These measurements show a symptom, “{}”, but cannot single out its cause. A comparison can.",
+                    "These measurements show a symptom, “{}”, but cannot single out its cause. A comparison may.",
                     rule.title()
                 );
             }
             Self::Named => "Named from the measurements alone: it is the first finding.",
-            Self::NotNamed { symptom: None } => "These measurements cannot show it. A comparison can.",
+            Self::NotNamed { symptom: None } => {
+                "These measurements cannot show it. A comparison can, if it changes a real token's attention."
+            }
             Self::NamedByComparison => "The measurements alone cannot show it, but the comparison names it.",
             Self::Differs => "The comparison finds where the maps differ, but cannot single out the cause.",
             Self::ChangesNoMap => {

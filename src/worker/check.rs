@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::events::Checked;
+use super::events::{Checked, ModelInfo};
 use super::files::Weights;
 use super::requests::{Case, InputSpec, Subject};
 use super::run::Traced;
@@ -63,8 +63,8 @@ impl Checking {
         // NaN in the rows of padding is no difference yet, but it is where the later NaN comes from.
         let first_nan = differing.and_then(|_| first_nan(&self.attention));
         let first_difference = first_difference.into_iter().chain(first_nan).min();
-        let config = model.config().clone();
-        let checked = Checked { agrees, level, headline, verdict, findings, first_difference, config };
+        let info = ModelInfo::of(&model);
+        let checked = Checked { agrees, level, headline, verdict, findings, first_difference, model: info };
         let subject = Subject::Fitted(Box::new(self.case));
         let traced = |trace| Rc::new(Traced::new(subject, trace, Some(model.clone())));
         Ok(Fit { checked, reference: reference.map(traced), model })

@@ -262,6 +262,11 @@ pub struct ModelInfo {
     /// Those of them that are in the layers.
     pub layer_parameters: u64,
     pub reads_text: bool,
+    /// The fields of `config` that are only guesses, and the tensors that play no part.
+    #[serde(default)]
+    pub assumed: Vec<String>,
+    #[serde(default)]
+    pub unused: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

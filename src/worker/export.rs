@@ -80,6 +80,7 @@ impl Current {
             about,
             size: &overview.size,
             tokens: &self.trace().tokens(),
+            items: self.trace().items(),
             findings: &overview.findings(training),
             report: &overview.report,
             heads: &heads,

@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 use super::events::ModelInfo;
 use super::requests::FileKind;
 use crate::checkpoint::Proposal;
-use crate::config::Config;
 use crate::diagnosis::{Finding, Level};
 use crate::trace::Shape;
 
@@ -112,6 +111,6 @@ pub struct Checked {
     pub findings: Vec<Finding>,
     /// The (layer, head, item) of the first maps that differ from the correct encoder's, if it does not agree.
     pub first_difference: Option<(usize, usize, usize)>,
-    /// That of the correct encoder that fits best.
-    pub config: Config,
+    /// The correct encoder that fits best.
+    pub model: ModelInfo,
 }

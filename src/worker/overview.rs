@@ -26,6 +26,8 @@ impl ModelInfo {
             parameters: layout.count(|_| true),
             layer_parameters: layout.count(|slot| slot.name.trim_start_matches(DECODER_PREFIX).starts_with("layers.")),
             reads_text: !matches!(model.tokenizer, Tokenizer::Absent),
+            assumed: model.assumed().to_vec(),
+            unused: model.unused().to_vec(),
         }
     }
 }

@@ -51,6 +51,15 @@ fn the_javascript_preset_is_uniform_and_not_at_fault() {
 }
 
 #[test]
+fn one_hot_rows_on_a_short_input_are_not_passed_off_as_sparsity() {
+    let doubt = "it takes 8 tokens to tell";
+    let short = Input::text("the cat sat on the mat");
+    assert!(run(json!({"preset": "pytorch"}), &short).report().verdict.contains(doubt));
+    assert!(!run(json!({"preset": "pytorch"}), &text()).report().verdict.contains(doubt));
+    assert!(!run(json!({}), &short).report().verdict.contains(doubt));
+}
+
+#[test]
 fn the_pytorch_preset_saturates_layer_0_until_its_embedding_is_scaled() {
     let report = run(json!({"preset": "pytorch"}), &text()).report();
     assert_eq!(rules(&report), [Rule::Saturated, Rule::IdenticalLayers]);

@@ -287,3 +287,18 @@ fn a_silenced_head_has_its_own_result_and_zeros_in_its_place() {
     assert!(join.equations[1].ends_with("silenced head 2"));
     assert_eq!(steps.steps.last().unwrap().result(), &trace.output(0).unwrap()[3 * 24..4 * 24]);
 }
+
+#[test]
+fn equal_projections_are_explained_and_a_bugs_lines_fit_the_model() {
+    let steps_under = |config, bug| {
+        let run = planted(bug, None);
+        let trace = Model::random(&options(config)).unwrap().run(&batch(), &run).unwrap();
+        steps_of(&trace, &run, [0, 0, 3])
+    };
+    let has_note = |config| step(&steps_under(config, None), "qkv").notes.iter().any(|note| note.contains("copies"));
+    assert!(has_note(json!({"cloned": true})));
+    assert!(!has_note(json!({})));
+
+    let (_, remedy) = steps_under(json!({"norm": "pre"}), Some(Bug::NoResidual)).planted.unwrap();
+    assert_eq!(remedy.right, "x = x + attention(norm(x))");
+}

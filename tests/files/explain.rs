@@ -127,6 +127,17 @@ fn the_answer_says_how_the_encoder_is_built_or_shows_the_line() {
 }
 
 #[test]
+fn the_right_line_keeps_the_norm_where_the_users_code_has_it() {
+    let right_line = |encoder: &str| {
+        let files = [fixture(&format!("explain/{encoder}.pt")), fixture(&format!("explain/{encoder}-4.pt"))];
+        explain(&files.concat(), &Options::default()).unwrap().findings.remove(0).code.unwrap().right
+    };
+    let pre = right_line("annotated");
+    assert!(pre.starts_with("x = x + ") && pre.ends_with("(norm(x))"), "{pre}");
+    assert!(right_line("nameless").starts_with("x = norm(x + "));
+}
+
+#[test]
 fn options_are_fixed_and_the_answer_says_if_they_are_in_the_way() {
     let explanation = mistake("correct-pre-gelu.pt", &Options { norm: Some(Norm::Post), ..Options::default() });
     assert!(!explanation.agrees && explanation.bug.is_none());

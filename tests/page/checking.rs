@@ -1,5 +1,7 @@
 //! The page's check of a user's code, held to `explain` on the same files.
 
+use attnscope::internal::formats;
+use attnscope::internal::worker::events::Checked;
 use attnscope::{Level, Options, explain};
 use serde_json::Value;
 
@@ -81,4 +83,65 @@ fn show_me_leads_to_the_maps_that_a_mistake_changes() {
     browser.drop_files(files_in("tutorial", ["weights_3.pt", "input.pt", "merge-no-transpose.pt"]));
     assert_eq!(browser.shown().first_alarm().unwrap().layer, Some(0));
     assert_eq!(browser.shown().where_alarm_shows().unwrap().layer, Some(1));
+}
+
+fn nested(values: &[f32], shape: &[usize]) -> Value {
+    let Some((&length, rest)) = shape.split_first() else { return values[0].into() };
+    values.chunks(values.len() / length).map(|part| nested(part, rest)).collect()
+}
+
+/// An encoder's run, and its weights with some modules under other names.
+fn with_renamed(run: &str, modules: &[(&str, &str)]) -> Vec<File> {
+    let (encoder, _) = run.split_once('-').unwrap();
+    let weights = fixture(&format!("explain/{encoder}.pt"));
+    let mut renamed = serde_json::Map::new();
+    for tensor in &formats::read(&weights).unwrap().tensors {
+        let new_name = |(old, new): &(&str, &str)| Some(format!("{new}{}", tensor.name.strip_prefix(old)?));
+        let name = modules.iter().find_map(new_name).unwrap_or(tensor.name.clone());
+        renamed.insert(name, nested(&tensor.values().unwrap(), &tensor.shape));
+    }
+    vec![File::new("weights.json", serde_json::to_vec(&renamed).unwrap()), fixture(&format!("explain/{run}.pt"))]
+}
+
+fn checked_by_page(files: Vec<File>) -> Checked {
+    let mut browser = Browser::open(SMALL);
+    browser.drop_files(files);
+    browser.shown().overview.checked.clone().unwrap_or_else(|| panic!("{:?}", browser.state.problems()))
+}
+
+#[test]
+fn tables_and_norms_whose_names_say_nothing_are_placed_by_the_numbers() {
+    let table = ("pos_embed", "where");
+    let last_norm = ("final_norm", "last");
+    let cases: [(&str, &[(&str, &str)]); 7] = [
+        ("scale_and_shift-0", &[table]),
+        ("scale_and_shift-0", &[last_norm]),
+        ("scale_and_shift-0", &[table, last_norm, ("embed", "E")]),
+        ("scale_and_shift-2", &[table, last_norm]),
+        ("conv1d-3", &[table, ("ln_f", "closing")]),
+        ("side_by_side-0", &[table, ("layer_norm_emb", "opening")]),
+        ("side_by_side-3", &[("layer_norm_emb", "opening")]),
+    ];
+    for (run, modules) in cases {
+        let expected = explain(&with_renamed(run, &[]), &Options::default()).unwrap();
+        let checked = checked_by_page(with_renamed(run, modules));
+        assert_eq!(checked.headline, expected.headline, "{run} with {modules:?}");
+        assert_eq!(checked.model.unused, [""; 0], "{run} with {modules:?}");
+    }
+
+    let explanation = explain(&with_renamed("scale_and_shift-0", &[table, last_norm]), &Options::default()).unwrap();
+    assert_eq!(explanation.roles["where.weight"], "positions.weight");
+    assert_eq!(explanation.roles["last.bias"], "final_norm.bias");
+}
+
+#[test]
+fn where_nothing_fits_no_setting_counts_as_found_and_tensors_without_a_place_are_named() {
+    // A table with such a name is a task head's.
+    let failed = checked_by_page(with_renamed("scale_and_shift-0", &[("pos_embed", "classifier")]));
+    assert_has(&failed.verdict, "No place was found for “classifier.weight”");
+    for field in ["norm", "activation", "positions", "scaleEmbedding"] {
+        assert!(failed.model.assumed.iter().any(|assumed| assumed == field), "{field}");
+    }
+    let fitted = checked_by_page(with_renamed("scale_and_shift-0", &[]));
+    assert!(!fitted.model.assumed.iter().any(|assumed| assumed == "norm" || assumed == "activation"));
 }

@@ -66,6 +66,18 @@ fn a_model_trained_with_a_mask_can_be_shown_without_it() {
 }
 
 #[test]
+fn a_run_that_would_go_on_under_other_masks_says_so() {
+    let mut browser = Browser::open(&format!("{SMALL}&causal=true"));
+    browser.train(3);
+    browser.edit_masks(|masks| masks.padding = 2);
+    assert!(!browser.state.tabs.build.trains_under_other_masks());
+    browser.edit_masks(|masks| masks.causal = false);
+    assert!(browser.state.tabs.build.trains_under_other_masks());
+    browser.act(command(TrainingCommand::Replace));
+    assert!(!browser.state.tabs.build.trains_under_other_masks());
+}
+
+#[test]
 fn a_download_during_a_replay_is_marked_with_its_step() {
     let mut browser = trained(4);
     assert_eq!(browser.export(Format::Model).name, "attnscope-model.safetensors");

@@ -75,10 +75,18 @@ impl<'g> OwnWeights<'g> {
         self.with_variants(self.likely.clone())
     }
 
-    /// The readings that go against the order of the modules' numbers.
+    /// The readings that use tensors outside the layers for their shapes alone, and those that go against the order
+    /// of the modules' numbers.
     pub fn unusual_readings(&self) -> Vec<Reading> {
-        let with_layer = |layer: &Roles| Reading { layer: layer.clone(), ..self.likely[0].clone() };
-        self.with_variants(self.guess.unusual.iter().map(with_layer).collect())
+        let likeliest = &self.likely[0];
+        let tensors = &self.gathered.contents.tensors;
+        let by_shape = |sizes: Sizes| outer::roles_by_shape(tensors, &self.stack, sizes.d_model, &likeliest.outer);
+        let mut readings = Vec::new();
+        for outer in self.sizes().map(by_shape).unwrap_or_default() {
+            readings.extend(self.likely.iter().map(|likely| Reading { outer: outer.clone(), ..likely.clone() }));
+        }
+        readings.extend(self.guess.unusual.iter().map(|layer| Reading { layer: layer.clone(), ..likeliest.clone() }));
+        self.with_variants(readings)
     }
 
     fn with_variants(&self, readings: Vec<Reading>) -> Vec<Reading> {

@@ -5,11 +5,15 @@ use std::collections::HashSet;
 
 use super::modules::is_buffer;
 use super::names::{Part, mentions, module_of, parent, shared_path, split};
-use super::roles::Roles;
+use super::roles::{Roles, has};
 use super::stack::Stack;
 use crate::checkpoint::copies::is_aside;
 use crate::checkpoint::plan::squeezed;
 use crate::formats::{Tensor, last_key};
+use crate::sorting;
+
+/// Of the tables, and of the norms, whose names say nothing, only so many are tried in each place.
+const MOST_UNNAMED: usize = 2;
 
 /// The likeliest role of each tensor outside the layers that has one.
 pub fn roles(tensors: &[Tensor], stack: &Stack, width: usize) -> Roles {
@@ -28,12 +32,39 @@ pub fn roles(tensors: &[Tensor], stack: &Stack, width: usize) -> Roles {
     let mut roles = Roles::new();
     for (role, weight) in modules {
         let Some(weight) = weight.filter(|weight| !roles.contains_key(&weight.name)) else { continue };
-        roles.insert(weight.name.clone(), format!("{role}.weight"));
-        if let Some(bias) = bias_of(weight, tensors) {
-            roles.insert(bias.name.clone(), format!("{role}.bias"));
-        }
+        assign(&mut roles, role, weight, tensors);
     }
     roles
+}
+
+/// The ways to fill the roles that `named` leaves open with tensors whose shapes suit them. The fullest are first.
+pub fn roles_by_shape(tensors: &[Tensor], stack: &Stack, width: usize, named: &Roles) -> Vec<Roles> {
+    let candidates = Candidates::new(tensors, stack, width);
+    let tables = candidates.unnamed(named, |name, tensor| candidates.could_be_table(name, tensor));
+    let norms = candidates.unnamed(named, |name, tensor| could_be_gain(name, tensor, width));
+    let places = [("embedding", &tables), ("positions", &tables), ("final_norm", &norms), ("input_norm", &norms)];
+
+    let mut ways = vec![named.clone()];
+    for (role, weights) in places.into_iter().filter(|(role, _)| !has(named, role, "weight")) {
+        for way in ways.clone() {
+            for weight in weights.iter().filter(|weight| !way.contains_key(&weight.name)) {
+                let mut fuller = way.clone();
+                assign(&mut fuller, role, weight, tensors);
+                ways.push(fuller);
+            }
+        }
+    }
+    ways.remove(0);
+    sorting::sort_by(&mut ways, |a, b| b.len().cmp(&a.len()));
+    ways
+}
+
+/// Gives a module's role to its weight, and to its bias if it has one.
+fn assign(roles: &mut Roles, role: &str, weight: &Tensor, tensors: &[Tensor]) {
+    roles.insert(weight.name.clone(), format!("{role}.weight"));
+    if let Some(bias) = bias_of(weight, tensors) {
+        roles.insert(bias.name.clone(), format!("{role}.bias"));
+    }
 }
 
 /// Whether the norm that is taken to follow the layers may be anywhere else. Few names leave no doubt.
@@ -111,6 +142,23 @@ impl<'t> Candidates<'t> {
         }
         None
     }
+
+    /// The nearest tensors that pass the test and have no role yet.
+    fn unnamed(&self, roles: &Roles, test: impl Fn(&str, &Tensor) -> bool) -> Vec<&'t Tensor<'t>> {
+        let free = self.named.iter().filter(|(name, tensor)| !roles.contains_key(&tensor.name) && test(name, tensor));
+        free.map(|&(_, tensor)| tensor).take(MOST_UNNAMED).collect()
+    }
+
+    fn could_be_table(&self, name: &str, tensor: &Tensor) -> bool {
+        let is_matrix = squeezed(&tensor.shape).len() == 2;
+        is_matrix && bias_of(tensor, self.all).is_none() && is_nothing_else(&module_of(name))
+    }
+}
+
+fn could_be_gain(name: &str, tensor: &Tensor, width: usize) -> bool {
+    let (module, part) = split(name);
+    let has_ending = module != name;
+    tensor.shape == [width] && part == Part::Weight && has_ending
 }
 
 fn has_any(module: &str, parts: &[&str]) -> bool {

@@ -255,7 +255,7 @@ pub const ENTRIES: &[Entry] = &[
         advice: "Each sublayer's output replaces a token's state, so the tokens soon lose what told them apart. \
                  Add the sublayer's input to its output.",
         wrong: "x = norm(attention(x))",
-        right: "x = norm(x + attention(x))",
+        right: "x = norm(x + attention(x))  # Post-LN",
         needs: None,
         planting: Planting::Layer(|layer, _| layer.residual = ResidualPath::LeftOut),
     },
@@ -266,7 +266,7 @@ pub const ENTRIES: &[Entry] = &[
         advice: "What attention found skips the residual path, and reaches the output only through the \
                  feed-forward network. Add the first sublayer's result.",
         wrong: "y = norm2(x + feed_forward(h))",
-        right: "y = norm2(h + feed_forward(h))",
+        right: "y = norm2(h + feed_forward(h))  # Post-LN",
         needs: None,
         planting: Planting::Layer(|layer, _| layer.residual = ResidualPath::BlockInput),
     },
@@ -277,7 +277,7 @@ pub const ENTRIES: &[Entry] = &[
         advice: "Nothing holds the states' size, so scores can grow from layer to layer until the softmax \
                  saturates. Apply the norm, and use its result.",
         wrong: "x = x + attention(x)",
-        right: "x = norm(x + attention(x))",
+        right: "x = norm(x + attention(x))  # Post-LN",
         needs: Some(Need::Norm),
         planting: Planting::Layer(|layer, _| layer.norm = NormAxis::LeftOut),
     },
@@ -310,7 +310,7 @@ pub const ENTRIES: &[Entry] = &[
         advice: "A module starts in training mode, where dropout zeroes weights at random. Call model.eval(), and \
                  pass training=self.training to F.dropout. In training, save the weights from before the dropout.",
         wrong: "output = model(x)",
-        right: "output = model.eval()(x)",
+        right: "output = model.eval()(x)  # and F.dropout(…, training=self.training)",
         needs: None,
         planting: Planting::Layer(|layer, config| {
             layer.weight_dropout = Some(Dropout { rate: 0.1, seed: config.seed, step: 0 })

@@ -120,13 +120,20 @@ impl Entry {
 
     /// The entry's own advice and lines, unless the model is known to do that step in another way.
     pub fn remedy(&self, config: Option<&Config>) -> Remedy {
-        match config.filter(|_| self.cause == Cause::NoPositions) {
-            Some(config) if config.positions.is_rotary() => entries::NO_ROTATION,
-            Some(config) if config.has_positions_in_layers() && !config.positions.is_added() => {
-                entries::NO_RELATIVE_BIAS
-            }
-            _ => Remedy { advice: self.advice, wrong: self.wrong, right: self.right },
-        }
+        let usual = Remedy { advice: self.advice, wrong: self.wrong, right: self.right };
+        let Some(config) = config else { return usual };
+        let has_only_bias = config.has_positions_in_layers() && !config.positions.is_added();
+        let (wrong, right) = match (self.cause, config.norm) {
+            (Cause::NoPositions, _) if config.positions.is_rotary() => return entries::NO_ROTATION,
+            (Cause::NoPositions, _) if has_only_bias => return entries::NO_RELATIVE_BIAS,
+            (Cause::NoResidual, Norm::Pre) => ("x = attention(norm(x))", "x = x + attention(norm(x))"),
+            (Cause::NoResidual, Norm::None) => ("x = attention(x)", "x = x + attention(x)"),
+            (Cause::ResidualSource, Norm::Pre) => ("y = x + feed_forward(norm2(h))", "y = h + feed_forward(norm2(h))"),
+            (Cause::ResidualSource, Norm::None) => ("y = x + feed_forward(h)", "y = h + feed_forward(h)"),
+            (Cause::NoNorm, Norm::Pre) => (self.wrong, "x = x + attention(norm(x))"),
+            _ => return usual,
+        };
+        Remedy { wrong, right, ..usual }
     }
 
     /// Whether it can be planted in one layer alone. The others act on the input.

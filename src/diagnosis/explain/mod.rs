@@ -259,7 +259,7 @@ fn outcome(
     let mut reference = Trace::start(&encoder, setting.prepared, wiring).ok();
     while reference.as_mut().is_some_and(Trace::advance) {}
 
-    let answer = explanation::answer(account, &planner.saved.findings, &checkpoint.unused_in_layers);
+    let answer = explanation::answer(account, &planner.saved.findings, &checkpoint);
     Ok(Outcome { answer, fitted, roles, checkpoint, reference })
 }
 

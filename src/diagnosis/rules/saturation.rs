@@ -45,6 +45,15 @@ fn of_layer(layer: &Layer) -> Option<OneHotShare> {
     one_hot_share(layer, 0..layer.heads.len())
 }
 
+/// Whether a layer would count as saturated, if only its input were long enough to be judged.
+pub fn is_in_doubt(layer: &Layer) -> bool {
+    if long_items(layer).contains(&true) {
+        return false;
+    }
+    let rows = layer.measures().filter(|row| row.counts() && row.choices() > 1);
+    mean(rows.map(|row| f32::from(row.peak() > ONE_HOT))).is_some_and(|share| share > SATURATED)
+}
+
 /// Whether a head is saturated, in a layer that is.
 pub fn has_part(layer: &Layer, head: usize) -> bool {
     let is_saturated = |share: Option<OneHotShare>| share.is_some_and(|share| share.is_saturated);

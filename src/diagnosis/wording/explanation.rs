@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::{fit_notes, list, with_suspects};
+use crate::checkpoint::Checkpoint;
 use crate::config::{Activation, Cause, Config, Norm, NormStyle};
 use crate::diagnosis::evidence::Suspects;
 use crate::diagnosis::explain::{Account, Activity, Form, Leftover, Named, Note, Step};
@@ -33,7 +34,7 @@ impl Activity {
 }
 
 /// `of_maps` is what the saved maps show by themselves.
-pub fn answer(account: &Account, of_maps: &[Finding], unused_in_layers: &[String]) -> Answer {
+pub fn answer(account: &Account, of_maps: &[Finding], fitted: &Checkpoint) -> Answer {
     let of_maps: Vec<Finding> = of_maps.iter().filter_map(|finding| beside_the_input(finding, account)).collect();
     let mut faults: Vec<Finding> = account.named.iter().map(|named| of_mistake(named, account)).collect();
     let seen = of_maps.iter().find(|finding| stands_in_for_replay(finding, account));
@@ -41,12 +42,12 @@ pub fn answer(account: &Account, of_maps: &[Finding], unused_in_layers: &[String
         let place = if account.leftover.is_some() { faults.len() } else { 0 };
         faults.insert(place, seen.clone());
     }
-    faults.extend(account.leftover.as_ref().map(|leftover| of_leftover(leftover, account)));
+    faults.extend(account.leftover.as_ref().map(|leftover| of_leftover(leftover, account, &fitted.unused)));
 
     let agrees = faults.is_empty() && !account.is_unjudged();
     let mut findings = faults;
     findings.extend(account.notes.iter().filter_map(|note| fit_notes::finding(note, account)));
-    findings.extend(super::remarks::unused_weights(unused_in_layers));
+    findings.extend(super::remarks::unused_weights(&fitted.unused_in_layers));
     let others = of_maps.iter().filter(|&finding| Some(finding) != seen);
     findings.extend(others.filter_map(|finding| in_the_light_of(finding, account)));
     findings.sort_by_key(|finding| finding.severity);
@@ -257,7 +258,7 @@ fn of_mistake(named: &Named, account: &Account) -> Finding {
     finding.in_layer(named.layers.start)
 }
 
-fn of_leftover(leftover: &Leftover, account: &Account) -> Finding {
+fn of_leftover(leftover: &Leftover, account: &Account, unused: &[String]) -> Finding {
     let place = step_name(leftover.step);
     let size = if leftover.distance.is_finite() {
         format!("is off by {}, where {} is allowed", percent(leftover.distance), percent(leftover.allowed))
@@ -279,6 +280,10 @@ fn of_leftover(leftover: &Leftover, account: &Account) -> Finding {
     }
     if let Some(factor) = leftover.score_factor {
         sentences.push(format!("Your scores there are {factor:.3} times the right ones, and otherwise the same."));
+    } else if !unused.is_empty() {
+        let names = super::remarks::examples(unused);
+        sentences
+            .push(format!("No place was found for {names}. If your encoder uses any, that may be the difference."));
     }
 
     let limit =

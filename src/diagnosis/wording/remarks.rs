@@ -122,7 +122,7 @@ pub fn unused_weights(names: &[String]) -> Option<Finding> {
     (!names.is_empty()).then(|| Finding::new(Rule::UnusedWeights, message, advice))
 }
 
-fn examples(names: &[String]) -> String {
+pub(super) fn examples(names: &[String]) -> String {
     const SHOWN: usize = 5;
     let quoted: Vec<String> = names.iter().take(SHOWN).map(|name| format!("“{name}”")).collect();
     let more = if names.len() > SHOWN { ", …" } else { "" };

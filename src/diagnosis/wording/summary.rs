@@ -1,5 +1,6 @@
 //! The verdict in words.
 
+use crate::diagnosis::rules::saturation::LEAST_TOKENS;
 use crate::diagnosis::verdict::{Spread, Summary};
 use crate::diagnosis::{Comparison, Finding, Level, Rule, Severity};
 use crate::limits::counted;
@@ -89,6 +90,8 @@ fn on_sparsity(summary: &Summary, findings: &[Finding]) -> String {
         findings.iter().any(|finding| finding.rule == Rule::Uniform && finding.alternatives.is_empty());
     let comment = if is_surely_oversized {
         " One-hot rows from oversized scores are not the sparsity that training gives."
+    } else if summary.may_be_saturated {
+        &format!(" Many rows are one-hot, and it takes {LEAST_TOKENS} tokens to tell whether the softmax is saturated.")
     } else if has(Rule::Uniform) && summary.training_steps > 0 {
         " Training has not sharpened it."
     } else if is_plainly_uniform {

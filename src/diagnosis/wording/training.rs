@@ -68,7 +68,8 @@ fn advice(fault: TrainingFault) -> String {
                 .into()
         }
         Suspect::CausalMask => {
-            "A causal mask hides later tokens, and this task's answers depend on them. Turn it off.".into()
+            "This run's causal mask hides later tokens, and the task's answers depend on them. Start again without it."
+                .into()
         }
         Suspect::PatchesOutOfSight => {
             "Under local attention the words cannot see the patches. Use full attention.".into()

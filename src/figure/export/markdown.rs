@@ -8,7 +8,9 @@ pub struct Document<'a> {
     /// What the run was: a heading and its text for each line.
     pub about: &'a [(String, String)],
     pub size: &'a str,
+    /// Those of the first item, of so many.
     pub tokens: &'a [String],
+    pub items: usize,
     pub findings: &'a [Finding],
     pub report: &'a Report,
     /// By layer, then by head.
@@ -36,7 +38,8 @@ pub fn markdown(document: &Document) -> String {
     }
     text += &format!("- **Shape:** {}. Indices count from 0.\n", document.size);
     if !document.tokens.is_empty() {
-        text += &format!("- **Tokens:** {}\n", escape(&document.tokens.join(" ")));
+        let heading = if document.items > 1 { "Tokens of item 0" } else { "Tokens" };
+        text += &format!("- **{heading}:** {}\n", escape(&document.tokens.join(" ")));
     }
 
     text += "\n## Findings\n\n";

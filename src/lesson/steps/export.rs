@@ -4,7 +4,6 @@ use super::Steps;
 use super::numbers::{MOST_CELLS, Tint, pooled};
 use super::scores::IN_QUERY_TABLE;
 use super::step::{Cells, Rows, Table};
-use crate::diagnosis::catalogue;
 use crate::figure::export::{CsvTable, as_text};
 use crate::lesson::node::{svg_file, svg_text, wrapped};
 use crate::lesson::notation::{plain, svg_math};
@@ -101,10 +100,10 @@ impl Steps {
             sheet.math(LEFT, equation, 18.0);
         }
         sheet.y += LINE / 2.0;
-        if let Some(entry) = step.bug.map(catalogue::entry) {
-            sheet.paragraph(&format!("The bug acts here: {}.", entry.title), "#bd2130");
-            sheet.paragraph(&format!("Wrong: {}", entry.wrong), "#bd2130");
-            sheet.paragraph(&format!("Right: {}", entry.right), "#14713f");
+        if let Some((title, remedy)) = step.bug.and(self.planted) {
+            sheet.paragraph(&format!("The bug acts here: {title}."), "#bd2130");
+            sheet.paragraph(&format!("Wrong: {}", remedy.wrong), "#bd2130");
+            sheet.paragraph(&format!("Right: {}", remedy.right), "#14713f");
         }
         sheet.paragraph(&plain(&step.text), "#000");
 

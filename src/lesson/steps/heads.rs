@@ -98,6 +98,9 @@ impl Scene<'_> {
             step.equation(format!("{name} = {}", linear(input, mark, layer.attention_bias)));
             step.show(name, values);
         }
+        if self.record.encoder.config.cloned && queries == by_key_weights && queries == by_value_weights {
+            step.note("The three are equal, since this model’s projections all start as copies of one linear layer.");
+        }
         if layer.key_heads != layer.heads {
             step.note(format!("K and V are only {} wide, since query heads share them.", rest.len() / 2));
         }

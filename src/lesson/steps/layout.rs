@@ -90,10 +90,10 @@ impl Steps {
         let equations = step.equations.iter().map(|equation| Node::new("div").holding([math(equation)]));
         let selector = if step.bug.is_some() { "div.equations.error" } else { "div.equations" };
         let mut parts = vec![self.heading(), Node::new(selector).holding(equations)];
-        if let Some(entry) = step.bug.map(catalogue::entry) {
-            let title = Node::new("b").saying(format!("The bug acts here: {}. ", entry.title));
-            let about = Node::new("p").holding([title, Node::new("span").saying(entry.advice)]);
-            parts.push(Node::new("div.planted.error").holding([about, Node::code_fix(entry.wrong, entry.right)]));
+        if let Some((title, remedy)) = step.bug.and(self.planted) {
+            let title = Node::new("b").saying(format!("The bug acts here: {title}. "));
+            let about = Node::new("p").holding([title, Node::new("span").saying(remedy.advice)]);
+            parts.push(Node::new("div.planted.error").holding([about, Node::code_fix(remedy.wrong, remedy.right)]));
         }
         parts.push(Node::new("p.purpose").holding(prose(&step.text)));
         let take_apart = |site| Node::new("p").holding([Node::button("Take it apart", Some(Choice::Site(site)))]);
@@ -110,7 +110,9 @@ impl Steps {
             if step.vectors.is_empty() { String::new() } else { format!(", in full at ±{}", rounded(tint.top, 2)) };
         notes.push(format!("Blue is above zero and orange below{scale}."));
         if step.table.iter().flat_map(|table| &table.columns).any(|column| column.kind == Cells::Vectors) {
-            notes.push("In the table, each column has its own scale: the ± in its heading.".to_owned());
+            notes.push(
+                "A column of vectors, where there is room for one, has its own scale: the ± in its heading.".to_owned(),
+            );
         }
         parts.push(Node::new("p.hint").holding(prose(&notes.join(" "))));
         Node::new("div.step").with("role", "tabpanel").with("aria-label", &step.title).holding(parts)

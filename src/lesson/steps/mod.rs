@@ -19,7 +19,7 @@ pub use replay::Replay;
 pub use step::{Column, Rows, Step, Table, Vector};
 
 use crate::config::{Bug, LayerSpec};
-use crate::diagnosis::catalogue;
+use crate::diagnosis::catalogue::{self, Remedy};
 use crate::error::{Result, ensure};
 use crate::figure::label;
 use crate::kernel::Matrix;
@@ -53,6 +53,8 @@ pub struct Steps {
     pub steps: Vec<Step>,
     /// Set if a bug is planted, and no step here is marked.
     pub elsewhere: Option<Elsewhere>,
+    /// The planted bug's title, and how to mend it in this model.
+    pub planted: Option<(&'static str, Remedy)>,
 }
 
 /// Why a planted bug marks none of a layer's steps.
@@ -94,7 +96,9 @@ impl Steps {
         let mut steps = scene.steps()?;
         let elsewhere = options.bug.and_then(|bug| scene.mark(&mut steps, bug, options.bug_layer));
         let token = label(&site.queries_of(spec.item)[spec.query]);
-        Ok(Self { spec, token, steps, elsewhere })
+        let entry = options.bug.map(catalogue::entry);
+        let planted = entry.map(|entry| (entry.title, entry.remedy(Some(&record.encoder.config))));
+        Ok(Self { spec, token, steps, elsewhere, planted })
     }
 
     /// The place of the step that is open.

@@ -179,6 +179,14 @@ impl BuildTab {
         (same_model && run.task == self.training.form.task && !run.set_aside).then_some(run)
     }
 
+    /// Whether the run in view can go on, and would do so under other masks than the controls have now.
+    pub fn trains_under_other_masks(&self) -> bool {
+        let masks = &self.work.masks;
+        let differs =
+            |run: &TrainingRun| run.masks.causal != masks.causal || run.masks.attention() != masks.attention();
+        self.trained().is_some_and(|run| run.is_live && differs(run))
+    }
+
     /// Brings back the controls as they were when the run started.
     pub(super) fn show_trained(&mut self) {
         let Some(run) = &mut self.training.run else { return };

@@ -30,7 +30,7 @@ const POOLS: &[(Pool, &str)] = &[
 ];
 
 const ABOUT_ROLLOUT: &str = "Rollout multiplies the layers' mean attention. Over many layers it evens out, or gathers \
-    on a sink. Click an earlier layer, or try the log scale, to see the rest.";
+    on a sink. Click an earlier layer, or try the stretched or the log scale, to see the rest.";
 
 /// Every part follows what was drawn, and only the controls follow what was asked for. So they cannot disagree.
 pub fn detail(app: App) -> impl IntoView {

@@ -32,6 +32,9 @@ const TASKS: [(Task, &str, &str); 6] = [
     ),
 ];
 
+const OTHER_MASKS: &str = "The maps show the present masks, but this run keeps those that it started with. Start again \
+    to train with the present ones.";
+
 fn training_button(app: App, text: &str, class: &'static str, action: TrainingAction) -> AnyView {
     action_button(app, text, class, Action::Training(action))
 }
@@ -66,6 +69,7 @@ fn panel(app: App) -> impl IntoView {
     let passage = move || text_area("Passage to learn from", "Paste a few hundred words or more", field(app, "text"));
     let shows_run = app.watch(|state| state.tabs.trained().is_some());
     let experiment = app.watch(|state| state.tabs.trained()?.experiment);
+    let has_other_masks = app.watch(|state| state.tabs.build.trains_under_other_masks());
     view! {
         <div class="row">
             {select_from("Task", task, || TASKS.map(|(task, title, _)| (task, title.to_owned())).into())}
@@ -76,6 +80,7 @@ fn panel(app: App) -> impl IntoView {
         {when(move || task.value.get() == Task::Masked, passage)}
         {problem(app, Place::Training)}
         {move || experiment.get().map(|(experiment, cured)| outcome(app, experiment, cured))}
+        {when(move || has_other_masks.get(), || view! { <p class="notice">{OTHER_MASKS}</p> })}
         {when(move || shows_run.get(), move || progress::progress(app))}
         {fold("Training settings", || false, move || settings(app))}
     }

@@ -27,7 +27,7 @@ fn lesson(preset: Preset) -> &'static str {
         }
         Preset::Numpy => {
             "Weights of σ = 0.02, and no positions, so word order is lost. With random vectors as input, it teaches \
-             that the tutorial's own check fails on correct code."
+             that the tutorial's own check, on the mean change, fails on correct code."
         }
         Preset::Pytorch => {
             "The 2017 paper's size, with N(0, 1) embeddings times √d_model. It teaches that oversized scores saturate \
@@ -99,6 +99,6 @@ fn more(app: App) -> impl IntoView {
         {checkbox("Multiply embeddings by √d", bind!(app, DESIGN.scale_embedding))}
         {checkbox("Attention biases", bind!(app, DESIGN.attention_bias))}
         {checkbox("Final LayerNorm", bind!(app, DESIGN.final_norm))}
-        {checkbox("Clone one layer's weights", bind!(app, DESIGN.cloned))}
+        {checkbox("Copy the layers, and Q to K, V and O", bind!(app, DESIGN.cloned))}
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use attnscope::internal::checkpoint::{Proposal, Proposed, ROLES};
 use attnscope::internal::limits::{self, counted};
 use attnscope::internal::page::{Action, FilesTab, OpenQuestion, State, WeightAnswers, WeightsFile};
-use attnscope::internal::worker::events::OpenedWeights;
+use attnscope::internal::worker::events::{ModelInfo, OpenedWeights};
 use attnscope::{Activation, Config, Norm, NormStyle, Options, Positions};
 use leptos::prelude::*;
 
@@ -27,11 +27,22 @@ fn opened(files: &FilesTab) -> OpenedWeights {
     files.weights.as_ref().map(|file| file.opened.clone()).unwrap_or_default()
 }
 
-/// The config of the correct encoder that was fitted to the files, once there is one.
-fn fitted(state: &State) -> Option<Config> {
+/// The correct encoder that was fitted to the files, once there is one.
+fn fitted(state: &State) -> Option<&ModelInfo> {
     let shown = state.shown().filter(|_| state.is_current() && state.tabs.files.can_check())?;
-    let of_run = shown.overview.model.as_ref().map(|model| &model.config);
-    shown.overview.checked.as_ref().map(|checked| &checked.config).or(of_run).cloned()
+    shown.overview.checked.as_ref().map(|checked| &checked.model).or(shown.overview.model.as_ref())
+}
+
+/// Its config, if the fit has settled this field.
+fn found<'s>(state: &'s State, field: &str) -> Option<&'s Config> {
+    let model = fitted(state)?;
+    let is_guess = model.assumed.iter().any(|assumed| assumed == field);
+    (!is_guess).then_some(&model.config)
+}
+
+/// A fit may find a place for tensors that loading could not.
+fn unused_names(state: &State) -> Vec<String> {
+    fitted(state).map_or_else(|| opened(&state.tabs.files).unused, |model| model.unused.clone())
 }
 
 fn recognised(weights: &OpenedWeights) -> Option<String> {
@@ -54,6 +65,7 @@ pub fn weights(app: App) -> AnyView {
     let proposal = watch(app, |files| opened(files).proposal);
     let has_settings = memo(move || weights.with(|weights| weights.is_bare() && weights.model.is_some()));
     let is_assumed = watch(app, |files| files.attention.is_none());
+    let unused_names = app.watch(unused_names);
     let warning = |text: String| view! { <p class="notice warning">{text}</p> };
     let heads_menu = move || {
         view! {
@@ -70,7 +82,7 @@ pub fn weights(app: App) -> AnyView {
         {move || weights.get().warnings.into_iter().map(warning).collect_view()}
         {switch(proposal, move |proposal| proposal.map(|proposal| roles(app, proposal)))}
         {when(move || has_settings.get(), move || fold("What the file cannot say", move || is_assumed.get(), move || settings(app, weights)))}
-        {move || weights.with(|weights| unused(&weights.unused))}
+        {move || unused(&unused_names.read())}
     }
     .into_any()
 }
@@ -88,7 +100,7 @@ fn heads(app: App, weights: Memo<OpenedWeights>) -> AnyView {
         move || app.read(answers).options.heads,
         move |heads| answer(app, |answers| answers.options.heads = heads),
     );
-    let unset = app.watch(|state| match fitted(state) {
+    let unset = app.watch(|state| match found(state, "heads") {
         _ if !state.tabs.files.can_check() => "Choose…".to_owned(),
         Some(config) if answers(state).options.heads.is_none() => format!("Found: {}", config.heads),
         _ => "Work it out".to_owned(),
@@ -105,13 +117,15 @@ fn heads(app: App, weights: Memo<OpenedWeights>) -> AnyView {
 /// One config field that the user may set.
 struct Setting<T> {
     name: &'static str,
+    /// Its name in JSON.
+    key: &'static str,
     of_config: fn(&Config) -> T,
     of_options: fn(&mut Options) -> &mut Option<T>,
 }
 
 macro_rules! setting {
-    ($name:literal, $field:ident) => {
-        Setting { name: $name, of_config: |config| config.$field, of_options: |options| &mut options.$field }
+    ($name:literal, $key:literal, $field:ident) => {
+        Setting { name: $name, key: $key, of_config: |config| config.$field, of_options: |options| &mut options.$field }
     };
 }
 
@@ -125,13 +139,13 @@ fn yes_or_no() -> Vec<(bool, String)> {
 
 /// A menu whose first choice leaves the field to be assumed, or to be fitted if there are all three files.
 fn menu<T: Value + Copy>(app: App, setting: Setting<T>, choices: Vec<(T, String)>) -> AnyView {
-    let Setting { name, of_config, of_options } = setting;
+    let Setting { name, key, of_config, of_options } = setting;
     let chosen = Binding::new(
         move || *of_options(&mut app.read(answers).options),
         move |value| answer(app, |answers| *of_options(&mut answers.options) = value),
     );
     let can_check = watch(app, FilesTab::can_check);
-    let found = app.watch(move |state| Some(of_config(&fitted(state)?)));
+    let found = app.watch(move |state| found(state, key).map(of_config));
     let assumed = watch(app, move |files| Some(of_config(&opened(files).model?.config)));
     let all = move || {
         let text_of = |value: Option<T>| choices.iter().find(|choice| Some(choice.0) == value).map(|choice| &choice.1);
@@ -168,9 +182,10 @@ fn settings(app: App, weights: Memo<OpenedWeights>) -> impl IntoView {
     let assumes = move |field: &'static str| move || weights.read().assumed.iter().any(|assumed| assumed == field);
     let config = memo(move || weights.get().model.map(|model| model.config).unwrap_or_default());
     let has_norms = move || config.read().norm != Norm::None;
-    let has_no_table = move || config.read().positions != Positions::Learned;
+    let uses_table = app.watch(|state| fitted(state).is_some_and(|model| model.config.positions == Positions::Learned));
+    let has_no_table = move || config.read().positions != Positions::Learned && !uses_table.get();
     let positions: Vec<Positions> = Positions::ALL.iter().copied().filter(|&kind| kind != Positions::Learned).collect();
-    let found = app.watch(fitted);
+    let found = app.watch(|state| found(state, "eps").cloned());
     let is_fused = watch(app, |files| {
         let roles = files.weights.as_ref().and_then(WeightsFile::roles).unwrap_or_default();
         let is_open = opened(files).assumed.iter().any(|field| field == "qkv") && !files.can_check();
@@ -184,14 +199,14 @@ fn settings(app: App, weights: Memo<OpenedWeights>) -> impl IntoView {
     let reset =
         move || answer(app, |answers| answers.options = Options { heads: answers.options.heads, ..Options::default() });
     view! {
-        {when(has_norms, move || menu(app, setting!("LayerNorm", norm), named(&[Norm::Post, Norm::Pre])))}
-        {when(has_norms, move || menu(app, setting!("Norm formula", norm_style), named(NormStyle::ALL)))}
+        {when(has_norms, move || menu(app, setting!("LayerNorm", "norm", norm), named(&[Norm::Post, Norm::Pre])))}
+        {when(has_norms, move || menu(app, setting!("Norm formula", "normStyle", norm_style), named(NormStyle::ALL)))}
         {when(has_norms, move || number("eps", eps, 0.0))}
-        {menu(app, setting!("Activation", activation), named(Activation::ALL))}
-        {when(has_no_table, move || menu(app, setting!("Positions", positions), named(&positions)))}
+        {menu(app, setting!("Activation", "activation", activation), named(Activation::ALL))}
+        {when(has_no_table, move || menu(app, setting!("Positions", "positions", positions), named(&positions)))}
         {when(move || is_fused.get(), move || fused_order(app))}
-        {when(assumes("scaleEmbedding"), move || menu(app, setting!("Embeddings × √d", scale_embedding), yes_or_no()))}
-        {when(assumes("finalNorm"), move || menu(app, setting!("Its other norm is last", final_norm), yes_or_no()))}
+        {when(assumes("scaleEmbedding"), move || menu(app, setting!("Embeddings × √d", "scaleEmbedding", scale_embedding), yes_or_no()))}
+        {when(assumes("finalNorm"), move || menu(app, setting!("Its other norm is last", "finalNorm", final_norm), yes_or_no()))}
         {when(move || is_changed.get(), move || button("Undo these settings", "link", reset))}
     }
 }
