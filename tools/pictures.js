@@ -54,11 +54,11 @@ await ui.button("Show me").click();
 await says(ui.title, /^Layer 1/);
 await page.evaluate(() => scrollTo(0, 0));
 await page.screenshot({ path: `${folder}/my-files.png` });
-await page.setViewportSize({ width: 1440, height: 830 });
-await page.goto("about:blank");
-await page.goto(`${site.url}#v=4&dModel=256&bug=no-scale&bugLayer=0&head=3&query=7&key=1`);
-await says(ui.headline, /Scores not divided/);
-await page.waitForTimeout(1000);
-await page.screenshot({ path: `${folder}/page.png` });
+
+const freshPage = await browser.newPage({ viewport: { width: 1440, height: 830 } });
+await freshPage.goto(`${site.url}#v=4&dModel=256&bug=no-scale&bugLayer=0&head=3&query=7&key=1`);
+await says(parts(freshPage).headline, /Scores not divided/);
+await freshPage.waitForTimeout(1000);
+await freshPage.screenshot({ path: `${folder}/page.png` });
 await browser.close();
 [site, hub].forEach((server) => server.close());

@@ -129,7 +129,8 @@ fn label(layer: &Layer, survey: &HeadSurvey) -> Label {
     let is_square = layer.site.is_square();
     let items = layer.site.shape.items;
     let is_long = (0..items).map(|item| layer.site.real_queries(item)).sum::<usize>() >= 16 * items;
-    let is_most = |mass: f32| mass > 0.5 * rows;
+    // Among two or three keys, flat rows have half their weight on one too.
+    let is_most = |mass: f32| mass > 0.5 * rows && entropy <= BROAD;
     let labels = [
         (Label::Faulty, rows == 0.0),
         (Label::Previous, is_square && is_most(masses.previous)),

@@ -87,6 +87,8 @@ impl State {
 pub enum BugOutcome {
     /// The run lacks what the bug would act on.
     Lacks(Need),
+    /// It lets padding through, which the causal mask hides anyway.
+    BehindCausalMask,
     /// The first finding names it.
     Named,
     /// The run's own measurements do not name it. They may show a symptom.
@@ -108,6 +110,10 @@ impl BugOutcome {
                     "These measurements show a symptom, “{}”, but cannot single out its cause. A comparison may.",
                     rule.title()
                 );
+            }
+            Self::BehindCausalMask => {
+                "It changes nothing for real tokens here, since it is in the padding mask, and the causal mask hides the \
+                 padding from them anyway."
             }
             Self::Named => "Named from the measurements alone: it is the first finding.",
             Self::NotNamed { symptom: None } => {
@@ -153,6 +159,10 @@ impl Shown {
         }
         if let Some(need) = catalogue::entry(bug).needs.filter(|&need| self.has(need) == Some(false)) {
             return Some(BugOutcome::Lacks(need));
+        }
+        let is_causal = self.overview.model.as_ref().is_some_and(|model| model.config.causal);
+        if is_causal && first.is_none() && catalogue::entry(bug).only_lets_padding_through() {
+            return Some(BugOutcome::BehindCausalMask);
         }
         Some(match &self.overview.comparison {
             Some(Ok(comparison)) if self.plan.reference == Reference::Correct => {

@@ -51,6 +51,15 @@ fn the_javascript_preset_is_uniform_and_not_at_fault() {
 }
 
 #[test]
+fn flat_rows_among_few_keys_are_no_habit() {
+    let config = json!({"preset": "javascript", "causal": true, "attention": {"kind": "local", "radius": 1}});
+    let flat = run(config, &text()).report();
+    assert!(flat.heads.iter().flatten().all(|head| head.label == Label::Broad));
+    let sharp = of_map(2, |query, key| if query == key { 0.9 } else { 0.1 }, &ImportOptions::default());
+    assert_eq!(sharp.heads[0][0].label, Label::Own);
+}
+
+#[test]
 fn one_hot_rows_on_a_short_input_are_not_passed_off_as_sparsity() {
     let doubt = "it takes 8 tokens to tell";
     let short = Input::text("the cat sat on the mat");

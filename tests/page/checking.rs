@@ -142,6 +142,8 @@ fn where_nothing_fits_no_setting_counts_as_found_and_tensors_without_a_place_are
     for field in ["norm", "activation", "positions", "scaleEmbedding"] {
         assert!(failed.model.assumed.iter().any(|assumed| assumed == field), "{field}");
     }
+    let misnamed = checked_by_page(with_renamed("side_by_side-0", &[("layer_norm_emb", "last")]));
+    assert_has(&misnamed.verdict, "No place was found for “last.");
     let fitted = checked_by_page(with_renamed("scale_and_shift-0", &[]));
     assert!(!fitted.model.assumed.iter().any(|assumed| assumed == "norm" || assumed == "activation"));
 }

@@ -128,3 +128,15 @@ fn a_new_training_run_is_not_compared_with_an_earlier_pin() {
     browser.train(2);
     assert!(browser.shown().overview.comparison.is_none() && browser.state.references().contains(&Reference::Pinned));
 }
+
+#[test]
+fn a_causal_mask_is_given_as_the_reason_why_a_padding_bug_does_not_show() {
+    for bug in ["mask-forgotten", "mask-on-queries", "mask-fill-zero"] {
+        let mut browser = Browser::open(&format!("{SMALL}&bug={bug}&causal=true&compare=correct"));
+        assert_eq!(browser.shown().bug_outcome(), Some(BugOutcome::BehindCausalMask), "{bug}");
+        let comparison = browser.shown().overview.comparison.clone().unwrap().unwrap();
+        assert_eq!(comparison.findings, [], "{bug}");
+        browser.edit_masks(|masks| masks.causal = false);
+        assert_eq!(browser.shown().bug_outcome(), Some(BugOutcome::Named), "{bug}");
+    }
+}

@@ -201,5 +201,6 @@ fn a_slider_overtakes_a_sweep_which_then_starts_on_the_new_model() {
 fn a_verdict_says_what_flat_would_be_where_rows_differ_in_length() {
     let detail = |link| Browser::open(link).shown().verdict().detail;
     assert_has(&detail("v=4&causal=true"), "of 6.5 keys. Rows differ in length, so flat would be 5.3.");
+    assert_has(&detail("v=4&causal=true&pattern=local&radius=2&text=a+b+c"), "of 2 keys. Rows differ in length");
     assert_has(&detail("v=4"), "11.5 of 12 keys. That is normal");
 }

@@ -41,8 +41,15 @@ pub fn roles(tensors: &[Tensor], stack: &Stack, width: usize) -> Roles {
 pub fn roles_by_shape(tensors: &[Tensor], stack: &Stack, width: usize, named: &Roles) -> Vec<Roles> {
     let candidates = Candidates::new(tensors, stack, width);
     let tables = candidates.unnamed(named, |name, tensor| candidates.could_be_table(name, tensor));
-    let norms = candidates.unnamed(named, |name, tensor| could_be_gain(name, tensor, width));
-    let places = [("embedding", &tables), ("positions", &tables), ("final_norm", &norms), ("input_norm", &norms)];
+    let norms_unless = |is_elsewhere: fn(&str) -> bool| {
+        candidates.unnamed(named, |name, tensor| could_be_gain(name, tensor, width) && !is_elsewhere(&module_of(name)))
+    };
+    let places = [
+        ("embedding", tables.clone()),
+        ("positions", tables),
+        ("final_norm", norms_unless(is_at_input)),
+        ("input_norm", norms_unless(is_called_final)),
+    ];
 
     let mut ways = vec![named.clone()];
     for (role, weights) in places.into_iter().filter(|(role, _)| !has(named, role, "weight")) {

@@ -136,6 +136,11 @@ impl Entry {
         Remedy { wrong, right, ..usual }
     }
 
+    /// Whether all that it does to a real query, as it is planted, is to let it see padding.
+    pub fn only_lets_padding_through(&self) -> bool {
+        matches!(self.cause, Cause::MaskForgotten | Cause::MaskOnQueries | Cause::MaskFillZero)
+    }
+
     /// Whether it can be planted in one layer alone. The others act on the input.
     pub fn fits_one_layer(&self) -> bool {
         matches!(self.planting, Planting::Layer(_))

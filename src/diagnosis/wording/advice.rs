@@ -118,11 +118,12 @@ fn for_rule(rule: Rule) -> &'static str {
         Rule::NoPositions => "The model cannot tell where a token stands. Add a different vector at each position.",
         Rule::Uniform => {
             "This is right for an untrained encoder; attention becomes sparse only with training. \
-             If this model should be trained, its weights did not load."
+             If this model should be trained, either its weights did not load or its task needs no sharp attention."
         }
         Rule::IdenticalLayers => {
             "They are deep copies of one block, as nn.TransformerEncoder and many tutorials make them. Training parts them, \
-             but it is better to initialise each again. If this model should be trained, its weights did not load."
+             but it is better to initialise each again. If this model should be trained, either its weights did not \
+             load or its layers share them."
         }
         Rule::TokenCollapse => {
             "Later layers can hardly tell them apart. This is common in deep untrained Post-LN stacks, where Pre-LN or DeepNorm \

@@ -280,10 +280,15 @@ fn of_leftover(leftover: &Leftover, account: &Account, unused: &[String]) -> Fin
     }
     if let Some(factor) = leftover.score_factor {
         sentences.push(format!("Your scores there are {factor:.3} times the right ones, and otherwise the same."));
-    } else if !unused.is_empty() {
-        let names = super::remarks::examples(unused);
-        sentences
-            .push(format!("No place was found for {names}. If your encoder uses any, that may be the difference."));
+    }
+    // Tensors outside the layers act before the first maps, or after the last.
+    let is_at_an_end = account.steps_agreeing == 0 || leftover.step == Step::Output;
+    if is_at_an_end && leftover.score_factor.is_none() && !unused.is_empty() {
+        sentences.push(format!(
+            "No place was found for {}. If your encoder uses one, that may be the difference: a key such as \
+             “positions” or “final_norm” says what it is.",
+            super::remarks::examples(unused)
+        ));
     }
 
     let limit =

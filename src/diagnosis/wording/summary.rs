@@ -107,7 +107,7 @@ fn on_sparsity(summary: &Summary, findings: &[Finding]) -> String {
     let keys = if summary.kinds > 1 {
         // The kinds have different keys, so that their mean number would say nothing.
         format!("{:.1} keys. That counts every kind of attention together", spread.typical)
-    } else if spread.flat < 0.95 * spread.keys - 0.1 {
+    } else if spread.flat < (0.95 * spread.keys).min(spread.keys - 0.1) {
         format!("{spread}. Rows differ in length, so flat would be {:.1}", spread.flat)
     } else {
         spread.to_string()

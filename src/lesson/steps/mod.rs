@@ -166,6 +166,9 @@ impl Scene<'_> {
         for step in steps.iter_mut().filter(|step| places(bug).contains(&step.id.as_str())) {
             let is_spared = (step.id == INPUT && !acts_on_input) || (step.id == "final-norm" && planted_in.is_some());
             step.bug = (!is_spared).then_some(bug);
+            if self.record.encoder.config.causal && entry.only_lets_padding_through() {
+                step.note("The bug is in the padding mask alone. The causal mask is right, and hides the padding too.");
+            }
         }
         if steps.iter().any(|step| step.bug.is_some()) {
             None

@@ -72,7 +72,7 @@ pub fn detail(app: App) -> impl IntoView {
             <p class="hint">{move || stats.get().filter(|stats| stats.effective_keys > 0.0).map(|stats| in_words(&stats, app.drawn_shape().map_or(1, |shape| shape.items)))}</p>
             {move || problem.get().map(|reason| view! { <p class="notice">{reason}</p> })}
             {switch(drawn_view, content)}
-            {when(move || chosen.value.get() == View::Rollout, || hint(ABOUT_ROLLOUT))}
+            {when(move || chosen.value.get() == View::Rollout && problem.read().is_none(), || hint(ABOUT_ROLLOUT))}
             <p class="followed">{move || app.with_figure(|figure| figure.notes.join(". ")).filter(|notes| !notes.is_empty())}</p>
             <div class="row">
                 {readout(app)}

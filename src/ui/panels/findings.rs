@@ -114,7 +114,7 @@ fn reasons(unchecked: Memo<Vec<Unchecked>>) -> impl IntoView {
 fn conventions() -> impl IntoView {
     view! {
         {hint("Entropy is a row's entropy divided by that of a uniform row: 1 is flat and 0 is one-hot. Effective keys is the number of equal weights that would be as spread out. Layers and heads count from 0.")}
-        {hint("A head gets the first label that fits. Previous, next and self: over half of its weight is there. Induction: where a token comes again, over half is on what followed it before. Sink: over half is on one token. Local: over 0.7 is within three positions, from 16 tokens on. Sparse: entropy under 0.5. Broad: entropy over 0.9. Otherwise mixed.")}
+        {hint("A head gets the first label that fits. Previous, next and self: over half of its weight is there, and it is not broad. Induction: where a token comes again, over half is on what followed it before; it takes four different tokens that repeat. Sink: over half is on one token, and it is not broad. Local: over 0.7 is within three positions, from 16 tokens on. Sparse: entropy under 0.5. Broad: entropy over 0.9. Otherwise mixed.")}
         {hint("The verdict counts every head with entropy under 0.5 as sparse, whatever its label. These cut-offs are conventions, not laws.")}
     }
 }
