@@ -62,7 +62,7 @@ pub fn roles_by_shape(tensors: &[Tensor], stack: &Stack, width: usize, named: &R
         }
     }
     ways.remove(0);
-    sorting::sort_by(&mut ways, |a, b| b.len().cmp(&a.len()));
+    sorting::sort_by_key(&mut ways, |way| Reverse(way.len()));
     ways
 }
 

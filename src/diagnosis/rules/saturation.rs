@@ -31,7 +31,11 @@ struct OneHotShare {
 
 fn one_hot_share(layer: &Layer, heads: std::ops::Range<usize>) -> Option<OneHotShare> {
     let is_long = long_items(layer);
-    let maps = layer.site.maps().filter(|(item, head)| is_long[*item] && heads.contains(head));
+    share_in(layer, layer.site.maps().filter(|(item, head)| is_long[*item] && heads.contains(head)))
+}
+
+/// Each map is an (item, head).
+fn share_in(layer: &Layer, maps: impl Iterator<Item = (usize, usize)>) -> Option<OneHotShare> {
     let rows = maps.flat_map(|(item, head)| layer.measures_of(head, item));
     let rows: Vec<_> = rows.filter(|row| row.counts() && row.choices() > 1).collect();
 
@@ -47,11 +51,8 @@ fn of_layer(layer: &Layer) -> Option<OneHotShare> {
 
 /// Whether a layer would count as saturated, if only its input were long enough to be judged.
 pub fn is_in_doubt(layer: &Layer) -> bool {
-    if long_items(layer).contains(&true) {
-        return false;
-    }
-    let rows = layer.measures().filter(|row| row.counts() && row.choices() > 1);
-    mean(rows.map(|row| f32::from(row.peak() > ONE_HOT))).is_some_and(|share| share > SATURATED)
+    let is_short = !long_items(layer).contains(&true);
+    is_short && share_in(layer, layer.site.maps()).is_some_and(|one_hot| one_hot.share > SATURATED)
 }
 
 /// Whether a head is saturated, in a layer that is.

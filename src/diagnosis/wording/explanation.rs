@@ -35,9 +35,9 @@ impl Activity {
 
 /// `of_maps` is what the saved maps show by themselves.
 pub fn answer(account: &Account, of_maps: &[Finding], fitted: &Checkpoint) -> Answer {
-    let of_maps: Vec<Finding> = of_maps.iter().filter_map(|finding| beside_the_input(finding, account)).collect();
+    let of_maps = of_maps.iter().filter(|finding| !is_outdated_guess(finding, account));
     let mut faults: Vec<Finding> = account.named.iter().map(|named| of_mistake(named, account)).collect();
-    let seen = of_maps.iter().find(|finding| stands_in_for_replay(finding, account));
+    let seen = of_maps.clone().find(|finding| stands_in_for_replay(finding, account));
     if let Some(seen) = seen {
         let place = if account.leftover.is_some() { faults.len() } else { 0 };
         faults.insert(place, seen.clone());
@@ -48,7 +48,7 @@ pub fn answer(account: &Account, of_maps: &[Finding], fitted: &Checkpoint) -> An
     let mut findings = faults;
     findings.extend(account.notes.iter().filter_map(|note| fit_notes::finding(note, account)));
     findings.extend(super::remarks::unused_weights(&fitted.unused_in_layers));
-    let others = of_maps.iter().filter(|&finding| Some(finding) != seen);
+    let others = of_maps.filter(|&finding| Some(finding) != seen);
     findings.extend(others.filter_map(|finding| in_the_light_of(finding, account)));
     findings.sort_by_key(|finding| finding.severity);
 
@@ -62,10 +62,10 @@ pub fn answer(account: &Account, of_maps: &[Finding], fitted: &Checkpoint) -> An
 }
 
 /// The maps alone can only guess where their NaN comes from.
-fn beside_the_input(finding: &Finding, account: &Account) -> Option<Finding> {
+fn is_outdated_guess(finding: &Finding, account: &Account) -> bool {
     let blames_finite_input = finding.cause == Some(Cause::NanInput) && account.input_is_finite;
     let is_told_already = finding.rule == Rule::NonFinite && account.is_unjudged();
-    (!blames_finite_input && !is_told_already).then(|| finding.clone())
+    blames_finite_input || is_told_already
 }
 
 fn stands_in_for_replay(finding: &Finding, account: &Account) -> bool {

@@ -1,8 +1,7 @@
 //! The Steps view: the list of a layer's steps, and beside it the one that is open.
 
 use super::numbers::{Tint, strip};
-use super::step::Bypass;
-use super::step::Cells;
+use super::step::{Bypass, Cells};
 use super::{Rows, Step, Steps};
 use crate::diagnosis::catalogue;
 use crate::lesson::notation::{math, prose};
