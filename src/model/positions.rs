@@ -14,7 +14,7 @@ pub fn sinusoidal(count: usize, width: usize) -> Matrix {
 }
 
 /// Sines and cosines whose rates fall geometrically from `fastest` towards `fastest / range`.
-fn waves(count: usize, width: usize, fastest: f64, range: f64) -> Matrix {
+pub fn waves(count: usize, width: usize, fastest: f64, range: f64) -> Matrix {
     let mut rates = Vec::new();
     for col in 0..width {
         let even_col = col / 2 * 2;

@@ -126,6 +126,37 @@ fn the_answer_says_how_the_encoder_is_built_or_shows_the_line() {
     assert_eq!(wrong.findings.iter().filter(|finding| finding.cause.is_some()).count(), 1);
 }
 
+/// The encoder is correct each time, and only its table differs (tests/reference/position_tables.py).
+#[test]
+fn a_saved_table_of_positions_is_looked_into() {
+    let with_table = |table: &str| {
+        let files = [fixture(&format!("tables/{table}.pt")), fixture(&format!("tables/{table}-run.pt"))];
+        explain(&files.concat(), &Options::default()).unwrap()
+    };
+    for table in ["paper", "bf16", "padding-row", "sines-first", "fairseq"] {
+        let explanation = with_table(table);
+        let is_quiet = explanation.level == Level::Ok && !has(&explanation, Rule::Fitted, "table of positions");
+        assert!(explanation.agrees && is_quiet, "{table}: {:?}", explanation.findings);
+    }
+    let cases: [(&[&str], Rule, &str); 4] = [
+        (&["base-1000"], Rule::Fitted, "with base 1000,"),
+        (&["learned", "trained-on"], Rule::Fitted, "taken for a learned one"),
+        (&["zeros", "one-vector"], Rule::NoPositions, "the same vector for every place"),
+        (&["no-brackets", "floor-division", "no-minus", "sine-twice"], Rule::FitInDoubt, "does not hold the paper's"),
+    ];
+    for (tables, rule, words) in cases {
+        for table in tables {
+            let explanation = with_table(table);
+            let context = format!("{table}: {:?}", explanation.findings);
+            let is_sound = rule == Rule::Fitted;
+            assert!(explanation.agrees && has(&explanation, rule, words), "{context}");
+            assert_eq!(explanation.level, if is_sound { Level::Ok } else { Level::Warning }, "{context}");
+            assert_eq!(explanation.headline.starts_with("Your code is a correct"), is_sound, "{context}");
+            assert!(!has(&explanation, Rule::Fitted, "would be the same with “Positions"), "{context}");
+        }
+    }
+}
+
 #[test]
 fn the_right_line_keeps_the_norm_where_the_users_code_has_it() {
     let right_line = |encoder: &str| {

@@ -3,12 +3,13 @@
 use super::distance::{MapDistance, Tolerance};
 use super::mistakes::{Form, Mistake};
 use super::nan::NanSource;
-use super::plans::Planner;
+use super::plans::{Planner, Source};
 use super::replay::{Fit, Replay, Trial};
 use super::rows::is_followed;
 use super::saved::Step;
 use super::search::Search;
-use super::setting::Axes;
+use super::setting::{Axes, Setting};
+use super::table::Table;
 use super::variants::{Choice, Entrance, Variant};
 use crate::config::{Bug, Cause, Config, Positions};
 use crate::error::Result;
@@ -104,6 +105,8 @@ pub enum Note {
     /// The vectors go through the linear layer of this name first.
     Projected(String),
     SinesBeforeCosines,
+    /// The weights hold the table of positions.
+    SavedTable(Table),
     /// These roles differ from what loading assumes.
     Roles(Vec<String>),
     /// The numbers were stored in 16 bits, so this distance is allowed.
@@ -152,6 +155,8 @@ pub async fn of(replay: Replay<'_>, fits: Vec<Fit>, planner: &Planner<'_>) -> Re
         leftover: None,
         notes: Vec::new(),
     };
+    let table = saved_table(setting, variant, planner).filter(|_| best.reach > 0);
+    account.notes.extend(table.map(Note::SavedTable));
     if best.is_whole() {
         add_blind_spots(replay, &best, &mut account).await?;
     } else {
@@ -162,6 +167,13 @@ pub async fn of(replay: Replay<'_>, fits: Vec<Fit>, planner: &Planner<'_>) -> Re
     }
     account.named.sort_by_key(|named| (!named.form.acts_on_input(), named.layers.start));
     Ok((account, variant))
+}
+
+/// What the user's own table of positions holds, if the input meets one.
+fn saved_table(setting: &Setting, variant: Variant, planner: &Planner) -> Option<Table> {
+    let is_users = matches!(planner.source, Source::Own(_)) && setting.plan.halves.is_none();
+    let is_added = variant.positions == Positions::Learned && setting.plan.entrance != Entrance::Vectors;
+    if is_users && is_added { Table::of(&setting.encoder) } else { None }
 }
 
 /// The steps at which some item is still followed.
@@ -276,6 +288,10 @@ async fn add_blind_spots(replay: &mut Replay<'_>, best: &Fit, account: &mut Acco
         if is_tie(&fit, best, replay) && !shows_only_in_padding && !invisible.contains(&form.bug().into()) {
             invisible.push(form.bug().into());
         }
+    }
+    // Then no input would show them, and the table has a warning of its own.
+    if account.notes.contains(&Note::SavedTable(Table::EqualRows)) {
+        invisible.retain(|cause| !matches!(cause, Cause::NoPositions | Cause::PositionsOverBatch));
     }
     account.notes.extend((!invisible.is_empty()).then_some(Note::Invisible(invisible)));
     Ok(())

@@ -285,8 +285,8 @@ fn of_leftover(leftover: &Leftover, account: &Account, unused: &[String]) -> Fin
     let is_at_an_end = account.steps_agreeing == 0 || leftover.step == Step::Output;
     if is_at_an_end && leftover.score_factor.is_none() && !unused.is_empty() {
         sentences.push(format!(
-            "No place was found for {}. If your encoder uses one, that may be the difference: a key such as \
-             “positions” or “final_norm” says what it is.",
+            "No place was found for {}. A task head needs none. If the encoder itself uses one, that may be the \
+             difference: a key such as “positions” or “final_norm” says what it is.",
             super::remarks::examples(unused)
         ));
     }

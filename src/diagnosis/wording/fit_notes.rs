@@ -4,7 +4,7 @@ use super::explanation::{layer_range, percent};
 use super::{cause_name, list, with_suspects};
 use crate::config::{Cause, Positions};
 use crate::diagnosis::evidence::Suspects;
-use crate::diagnosis::explain::{Account, NanSource, Note};
+use crate::diagnosis::explain::{Account, NanSource, Note, PAPERS_BASE, Table};
 use crate::diagnosis::{Finding, Rule};
 
 /// `None` for a note that would only distract from a named mistake.
@@ -64,6 +64,7 @@ pub fn finding(note: &Note, account: &Account) -> Option<Finding> {
             "The sinusoids have all sines before all cosines.".to_owned(),
             "That is as good as the paper's order. The fitted model holds them as a table.",
         ),
+        Note::SavedTable(table) => saved_table(*table).filter(|finding| finding.is_fault() || !is_at_fault)?,
         Note::Roles(changes) => fitted(
             format!("The weights fit with {}.", list(changes, "and")),
             "Names and shapes could not show that. Give these roles when you load the weights by themselves.",
@@ -99,6 +100,39 @@ pub fn finding(note: &Note, account: &Account) -> Option<Finding> {
                 "Either your code is not built as you meant it to be, or that setting is wrong.",
             )
         }
+    })
+}
+
+/// `None` for the usual sinusoids.
+fn saved_table(table: Table) -> Option<Finding> {
+    let unseen = "A table that is saved with the weights is added as it is, so the fit cannot show a mistake in it.";
+    Some(match table {
+        Table::EqualRows => Finding::new(
+            Rule::NoPositions,
+            "Your table of positions has the same vector for every place, so the model cannot tell where a token stands."
+                .to_owned(),
+            "That is right only for a learned table that starts at zero, before training. Otherwise look at the lines \
+             that should fill it.",
+        ),
+        Table::OtherWaves => {
+            let message = "Your table of positions starts as sines and cosines do, but does not hold the paper's.";
+            let advice = format!(
+                "{unseen} Unless you meant another formula, check its signs, brackets and divisions: column 2i should \
+                 be sin(pos / 10000 ** (2 * i / d_model)), and the next column the cosine of the same angle."
+            );
+            Finding::new(Rule::FitInDoubt, message.to_owned(), advice)
+        }
+        Table::Sinusoids { base: PAPERS_BASE } => return None,
+        Table::Sinusoids { base } => Finding::new(
+            Rule::Fitted,
+            format!("Your table of positions holds sinusoids with base {base}, where the paper has {PAPERS_BASE}."),
+            "That works too. If you did not mean it, check the exponent, which is 2i / d_model.",
+        ),
+        Table::Other => Finding::new(
+            Rule::Fitted,
+            "Your table of positions does not hold the usual sinusoids, so it was taken for a learned one.".to_owned(),
+            format!("{unseen} If your code computes the table, check its formula."),
+        ),
     })
 }
 

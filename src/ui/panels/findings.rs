@@ -24,11 +24,16 @@ pub fn findings(app: App) -> impl IntoView {
     let clean = move || {
         view! { <p>"No error and no warning. None of these was found:"</p>{rules(checked)}<p class="hint">{limits}</p> }
     };
+    let not_checked = move || {
+        let scope =
+            || hint("These rules look at the maps alone. The fit to your weights tries the known mistakes anyway.");
+        view! { {when(move || is_checked.get(), scope)}{reasons(unchecked)} }
+    };
     view! {
         {move || list(app, found.get())}
         {when(is_clean, clean)}
         {when(move || !is_clean(), move || fold("What was looked for", || false, move || rules(checked)))}
-        {when(move || !unchecked.read().is_empty(), move || fold("Not checked, and why", || false, move || reasons(unchecked)))}
+        {when(move || !unchecked.read().is_empty(), move || fold("Not checked, and why", || false, not_checked))}
         {fold("How heads are labelled", || false, conventions)}
     }
 }
