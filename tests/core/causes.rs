@@ -43,6 +43,23 @@ fn bugs_in_pytorch() -> impl Iterator<Item = Bug> {
 }
 
 #[test]
+fn sparsity_that_comes_from_a_wrong_mask_is_said_to() {
+    let caveat = "hides keys by mistake";
+    for bug in [Bug::CausalFlipped, Bug::MaskInverted] {
+        let verdict = planted(bug, None).report().verdict;
+        assert_eq!(verdict.contains(caveat), !verdict.contains("Not sparse"), "{verdict}");
+    }
+    let model = Model::random(&options(json!({"causal": true}))).unwrap();
+    let flipped = RunOptions { bug: Some(Bug::CausalFlipped), ..Default::default() };
+    let verdict = model.run(&Input::ids(vec![3, 5]), &flipped).unwrap().report().verdict;
+    assert!(verdict.contains(caveat), "{verdict}");
+    for bug in [None, Some(Bug::NoScale), Some(Bug::MaskForgotten)] {
+        let verdict = ours(RunOptions { bug, ..Default::default() }).report().verdict;
+        assert!(!verdict.contains(caveat), "{verdict}");
+    }
+}
+
+#[test]
 fn each_planted_bug_computes_what_pytorch_does() {
     let mut cases: Vec<_> = bugs_in_pytorch().map(|bug| (bug, None, bug.to_string())).collect();
     cases.push((Bug::NoScale, Some(1), "no-scale-in-layer-1".into()));

@@ -1,5 +1,6 @@
 //! The verdict in words.
 
+use crate::config::Cause;
 use crate::diagnosis::rules::saturation::LEAST_TOKENS;
 use crate::diagnosis::verdict::{Spread, Summary};
 use crate::diagnosis::{Comparison, Finding, Level, Rule, Severity};
@@ -88,8 +89,13 @@ fn on_sparsity(summary: &Summary, findings: &[Finding]) -> String {
         findings.iter().any(|finding| finding.rule == Rule::Saturated && finding.alternatives.is_empty());
     let is_plainly_uniform =
         findings.iter().any(|finding| finding.rule == Rule::Uniform && finding.alternatives.is_empty());
+    let hides_real_keys = findings.iter().any(|finding| {
+        matches!(finding.rule, Rule::InvertedMask | Rule::HiddenKeys) || finding.cause == Some(Cause::CausalFlipped)
+    });
     let comment = if is_surely_oversized {
         " One-hot rows from oversized scores are not the sparsity that training gives."
+    } else if hides_real_keys && summary.sparse_heads > 0 {
+        " The mask hides keys by mistake, which makes rows look sparser than they are."
     } else if summary.may_be_saturated {
         &format!(" Many rows are one-hot, and it takes {LEAST_TOKENS} tokens to tell whether the softmax is saturated.")
     } else if has(Rule::Uniform) && summary.training_steps > 0 {
