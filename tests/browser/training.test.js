@@ -102,3 +102,14 @@ test(
   },
   { link: "#v=1&panel=training" },
 );
+
+test(
+  "the panel says that a start takes a planted bug out",
+  async (ui) => {
+    const notice = ui.page.getByText("Training never has the planted bug");
+    await notice.waitFor();
+    await ui.button("Single step").click();
+    await notice.waitFor({ state: "detached" });
+  },
+  { link: `${SMALL.link}&bug=no-scale` },
+);

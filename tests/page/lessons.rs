@@ -114,6 +114,9 @@ fn every_key_of_a_long_input_can_be_reached() {
 fn each_view_says_why_it_does_not_apply() {
     let mut browser = Browser::open(&format!("{SMALL}&view=sweep&sweep=heads"));
     assert_has(&browser.lesson_text(), "Left out: heads 3, 6, 12 and 16. The heads must divide d_model, which is 8.");
+    let one_token = Browser::open(&format!("{SMALL}&view=sweep&input=random&tokens=1")).lesson_text();
+    assert_has(&one_token, "There is nothing to chart");
+    assert!(!one_token.contains("Click a dot") && !one_token.contains("close to flat"), "{one_token}");
     browser.train(2);
     assert_has(&browser.lesson_text(), "Trained weights fit one size only");
     browser.act(Action::ChooseModel(BERT.into()));

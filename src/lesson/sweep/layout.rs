@@ -31,6 +31,10 @@ impl Sweep {
         (self.runs.len(), 2 * SEEDS as usize * self.sizes.len())
     }
 
+    fn has_dots(&self) -> bool {
+        self.runs.iter().any(|(_, spread)| spread.is_some())
+    }
+
     /// Both curves' ends, in words.
     fn reading(&self, scales: &Scales) -> String {
         let (done, all) = self.progress();
@@ -103,7 +107,7 @@ impl Sweep {
                 self.first_seed + SEEDS - 1
             ),
         ];
-        if scales.is_magnified() && !self.runs.is_empty() {
+        if scales.is_magnified() && self.has_dots() {
             notes.push("The scale is magnified, and does not start at 0: all these models are close to flat.".into());
         }
         let unjudged = self.runs.iter().filter(|(_, spread)| spread.is_none()).count();
@@ -142,7 +146,8 @@ impl Sweep {
         let opened = self.runs.iter().find(|(point, _)| Some(*point) == open).and_then(|(_, spread)| *spread);
         let advice = match opened {
             Some(spread) => format!("The ringed dot is the model on show, at {spread}. Click another to open it."),
-            None => "Click a dot to open that model.".to_owned(),
+            None if self.has_dots() => "Click a dot to open that model.".to_owned(),
+            None => String::new(),
         };
         let (done, all) = self.progress();
         Node::new("div.stack.sweep").with("aria-busy", done < all).holding([

@@ -12,6 +12,7 @@ use crate::widgets::{action_button, gradient, hint, memo, percent, points, probl
 
 /// The grid shows the others.
 const LISTED_HEADS: usize = 6;
+const ONE_POINT: f32 = 0.01;
 
 pub fn effects(app: App) -> impl IntoView {
     let falls = app.watch(|state| state.answer_ranking().map(|ranking| ranking.effects.clone()).unwrap_or_default());
@@ -30,7 +31,7 @@ pub fn effects(app: App) -> impl IntoView {
     let results = move || {
         view! {
             {legend(app, memo(move || extent(&falls.read())))}
-            {move || hint(in_words(&answers.read()))}
+            {move || hint(in_words(&answers.read(), extent(&falls.read()), is_measuring.get()))}
             {ranked_heads(app, falls, LISTED_HEADS, |fall| points(-fall))}
             {action_button(app, "Show the maps again", "link", Action::ForgetRanking)}
         }
@@ -65,14 +66,17 @@ fn silencing(app: App) -> impl IntoView {
     }
 }
 
-fn in_words(answers: &[Prediction]) -> String {
+fn in_words(answers: &[Prediction], largest_change: f32, is_measuring: bool) -> String {
     let followed = match answers {
         [answer] => format!("“{}” starts at {}.", answer.label, percent(answer.probability)),
         _ => format!("Each item's best answer is followed, on average over {} items.", answers.len()),
     };
-    format!(
-        "{followed} A head's number is the change, in percentage points, when it alone is silenced. The answer needs the red ones."
-    )
+    let moral = if largest_change < ONE_POINT && !is_measuring {
+        "No head alone moves it by even one point, so the colours show only slight differences."
+    } else {
+        "Without a red one, it falls."
+    };
+    format!("{followed} A head's number is the change, in percentage points, when it alone is silenced. {moral}")
 }
 
 fn legend(app: App, most: Memo<f32>) -> impl IntoView {

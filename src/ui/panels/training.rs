@@ -35,6 +35,9 @@ const TASKS: [(Task, &str, &str); 6] = [
 const OTHER_MASKS: &str = "The maps show the present masks, but this run keeps those that it started with. Start again \
     to train with the present ones.";
 
+const PLANTED_BUG: &str = "Training never has the planted bug, and a new start takes it out. Plant it in the trained \
+    model to see what it breaks.";
+
 fn training_button(app: App, text: &str, class: &'static str, action: TrainingAction) -> AnyView {
     action_button(app, text, class, Action::Training(action))
 }
@@ -70,6 +73,7 @@ fn panel(app: App) -> impl IntoView {
     let shows_run = app.watch(|state| state.tabs.trained().is_some());
     let experiment = app.watch(|state| state.tabs.trained()?.experiment);
     let has_other_masks = app.watch(|state| state.tabs.build.trains_under_other_masks());
+    let has_bug = app.watch(|state| state.tabs.build.work.interventions.bug.is_some());
     view! {
         <div class="row">
             {select_from("Task", task, || TASKS.map(|(task, title, _)| (task, title.to_owned())).into())}
@@ -81,6 +85,7 @@ fn panel(app: App) -> impl IntoView {
         {problem(app, Place::Training)}
         {move || experiment.get().map(|(experiment, cured)| outcome(app, experiment, cured))}
         {when(move || has_other_masks.get(), || view! { <p class="notice">{OTHER_MASKS}</p> })}
+        {when(move || has_bug.get(), || view! { <p class="notice">{PLANTED_BUG}</p> })}
         {when(move || shows_run.get(), move || progress::progress(app))}
         {fold("Training settings", || false, move || settings(app))}
     }
