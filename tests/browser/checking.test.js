@@ -135,3 +135,10 @@ test("a folder that is broken, empty or of links is explained, and the last mode
     rmSync(root, { recursive: true });
   }
 });
+
+test("a rule that the fit found broken is not listed as unchecked", async (ui) => {
+  await ui.drop(fixture("tables/zeros.pt"), fixture("tables/zeros-run.pt"));
+  await says(ui.findings, /No positions[^]*the same vector for every place/);
+  await ui.unfold("Not checked");
+  assert.doesNotMatch(await says(ui.page.locator(".unchecked"), /Inverted mask/), /No positions/);
+});

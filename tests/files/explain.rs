@@ -133,16 +133,17 @@ fn a_saved_table_of_positions_is_looked_into() {
         let files = [fixture(&format!("tables/{table}.pt")), fixture(&format!("tables/{table}-run.pt"))];
         explain(&files.concat(), &Options::default()).unwrap()
     };
-    for table in ["paper", "bf16", "padding-row", "sines-first", "fairseq"] {
+    for table in ["paper", "bf16", "padding-row", "sines-first", "fairseq", "from-1"] {
         let explanation = with_table(table);
         let is_quiet = explanation.level == Level::Ok && !has(&explanation, Rule::Fitted, "table of positions");
         assert!(explanation.agrees && is_quiet, "{table}: {:?}", explanation.findings);
     }
-    let cases: [(&[&str], Rule, &str); 4] = [
+    let cases: [(&[&str], Rule, &str); 5] = [
         (&["base-1000"], Rule::Fitted, "with base 1000,"),
         (&["learned", "trained-on"], Rule::Fitted, "taken for a learned one"),
         (&["zeros", "one-vector"], Rule::NoPositions, "the same vector for every place"),
-        (&["no-brackets", "floor-division", "no-minus", "sine-twice"], Rule::FitInDoubt, "does not hold the paper's"),
+        (&["no-brackets", "floor-division", "no-minus", "sine-twice"], Rule::FitInDoubt, "follows a formula"),
+        (&["no-sine", "plus-for-times", "no-minus-from-1"], Rule::FitInDoubt, "follows a formula"),
     ];
     for (tables, rule, words) in cases {
         for table in tables {
@@ -152,6 +153,7 @@ fn a_saved_table_of_positions_is_looked_into() {
             assert!(explanation.agrees && has(&explanation, rule, words), "{context}");
             assert_eq!(explanation.level, if is_sound { Level::Ok } else { Level::Warning }, "{context}");
             assert_eq!(explanation.headline.starts_with("Your code is a correct"), is_sound, "{context}");
+            assert_eq!(explanation.verdict.contains("values are unchecked"), words.contains("learned"), "{context}");
             assert!(!has(&explanation, Rule::Fitted, "would be the same with “Positions"), "{context}");
         }
     }
@@ -184,6 +186,8 @@ fn options_are_fixed_and_the_answer_says_if_they_are_in_the_way() {
 fn what_was_not_compared_is_said() {
     let no_output = layout("timm_vit");
     assert!(has(&no_output, Rule::Fitted, "No output") && has(&no_output, Rule::Fitted, "No token is padding"));
+    let untrained = [fixture("tables/paper.pt"), fixture("tables/paper-run.pt")].concat();
+    assert!(has(&explain(&untrained, &Options::default()).unwrap(), Rule::Fitted, "two norms have equal weights"));
     let whole = mistake("correct.pt", &Options::default());
     assert!(!whole.findings.iter().any(|finding| matches!(finding.rule, Rule::Fitted | Rule::FitInDoubt)));
 }

@@ -31,6 +31,7 @@ def tables() -> dict[str, Tensor]:
         "padding-row": waves(angles) * (PLACE > 0),
         "sines-first": torch.cat([angles.sin(), angles.cos()], 1),
         "fairseq": torch.cat([whole_range.sin(), whole_range.cos()], 1),
+        "from-1": waves((PLACE + 1) / 10_000 ** (EVEN / WIDTH)),
         "base-1000": waves(PLACE / 1000 ** (EVEN / WIDTH)),
         "learned": 0.02 * torch.randn(PLACES, WIDTH) * (PLACE > 0),
         "trained-on": waves(angles) + 0.05 * torch.randn(PLACES, WIDTH),
@@ -40,6 +41,9 @@ def tables() -> dict[str, Tensor]:
         "floor-division": waves(PLACE / 10_000 ** (EVEN // WIDTH)),
         "no-minus": waves(PLACE * torch.exp(EVEN * math.log(10_000) / WIDTH)),
         "sine-twice": in_turn(angles.sin(), angles.sin()),
+        "no-sine": in_turn(angles, angles),
+        "plus-for-times": waves(PLACE + 10_000 ** (-EVEN / WIDTH)),
+        "no-minus-from-1": waves((PLACE + 1) * 10_000 ** (EVEN / WIDTH)),
     }
 
 

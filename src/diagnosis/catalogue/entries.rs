@@ -230,7 +230,8 @@ pub const ENTRIES: &[Entry] = &[
         group: Group::Input,
         title: "Positions added along the batch",
         advice: "The table is laid out for [tokens, batch, d_model], so in a batch-first input all tokens of item \
-                 i get position i. Index it by the token axis.",
+                 i get position i. Index it by the token axis. These lines are for a table of [places, d_model]: one of \
+                 [places, 1, d_model] needs .squeeze(1) first.",
         wrong: "x = x + positions[: x.size(0), None, :]",
         right: "x = x + positions[None, : x.size(1), :]",
         needs: Some(Need::PositionVectors),

@@ -86,6 +86,8 @@ pub enum Note {
     Undetermined(Vec<Choice>),
     /// With any of these the numbers would be the same.
     Invisible(Vec<Cause>),
+    /// Layer 0 has two norms, and their weights are equal.
+    NormsAlike,
     NoPadding,
     PaddingGuessed,
     NoOutput,
@@ -329,6 +331,7 @@ fn add_readings(replay: &Replay, best: &Fit, planner: &Planner, account: &mut Ac
         (!changed_roles.is_empty()).then_some(Note::Roles(changed_roles)),
         setting.maps_are_averaged().then_some(Note::MapsAveraged),
         (saved_layers.len() < setting.layers()).then_some(Note::SomeLayers(saved_layers)),
+        setting.has_twin_norms().then_some(Note::NormsAlike),
         setting.padding_is_guessed.then_some(Note::PaddingGuessed),
         (!setting.circumstances().has_padding() && plan.axes != Axes::Mixed).then_some(Note::NoPadding),
         output_shape.is_none().then_some(Note::NoOutput),

@@ -81,6 +81,16 @@ impl Setting {
         self.plan.grouping.maps_each < self.plan.heads
     }
 
+    /// Whether the user's layer 0 has two norms of its own with equal weights, as it does before training.
+    pub fn has_twin_norms(&self) -> bool {
+        let weights_of = |norm: &str| {
+            let slots = self.encoder.parts.layout.slots.iter().filter(|slot| slot.name.starts_with(norm));
+            slots.flat_map(|slot| self.encoder.weights.read(slot)).collect::<Vec<f32>>()
+        };
+        let has_two = self.plan.reading.layer.values().any(|role| role == "feed_forward_norm.weight");
+        has_two && weights_of("layers.0.attention_norm.") == weights_of("layers.0.feed_forward_norm.")
+    }
+
     pub fn circumstances(&self) -> Circumstances<'_> {
         let entrance = self.plan.entrance;
         Circumstances { config: &self.encoder.config, sequences: &self.sequences, entrance, has_mask: self.has_mask }

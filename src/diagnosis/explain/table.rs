@@ -3,7 +3,7 @@
 //! A replay adds the table as it is, so it agrees with code that computes the table wrongly.
 
 use super::setting::Halves;
-use crate::kernel::Matrix;
+use crate::kernel::{Matrix, dot, larger};
 use crate::model::Encoder;
 use crate::model::positions::waves;
 use crate::sorting;
@@ -13,6 +13,8 @@ const ROWS: usize = 16;
 pub const PAPERS_BASE: u32 = 10_000;
 /// The paper's base, and others that are chosen for shorter or longer inputs.
 const BASES: [u32; 4] = [PAPERS_BASE, 100, 1_000, 100_000];
+/// With fewer rows, a learned column might follow a rule by chance.
+const LEAST_ROWS_FOR_A_RULE: usize = 8;
 /// It allows for a table in bf16.
 const TOLERANCE: f32 = 1e-2;
 
@@ -20,10 +22,10 @@ const TOLERANCE: f32 = 1e-2;
 pub enum Table {
     /// Every place has the same vector.
     EqualRows,
-    /// The paper's formula with this base, in any order of the columns.
+    /// The paper's formula with this base, in any order of the columns, with places counted from 0 or from 1.
     Sinusoids { base: u32 },
-    /// It starts as sines and cosines do, and goes on as no known formula does.
-    OtherWaves,
+    /// It was computed, and by no formula that is known here.
+    OtherFormula,
     /// Learned, as far as can be told.
     Other,
 }
@@ -37,39 +39,45 @@ impl Table {
         if (1..table.rows).all(|place| table.row(place) == table.row(0)) {
             return Some(Self::EqualRows);
         }
-        for base in BASES {
-            if holds_the_same(&table, &waves(table.rows, table.cols, 1.0, base.into())) {
+        let places = table.rows + 1;
+        let mut known = BASES.map(|base| (base, waves(places, table.cols, 1.0, base.into()))).to_vec();
+        known.push((PAPERS_BASE, Halves::WithWholeRange.table(places, table.cols)));
+        for (base, expected) in known {
+            if holds_the_same(&table, &expected, 0) || holds_the_same(&table, &expected, 1) {
                 return Some(Self::Sinusoids { base });
             }
         }
-        if holds_the_same(&table, &Halves::WithWholeRange.table(table.rows, table.cols)) {
-            return Some(Self::Sinusoids { base: PAPERS_BASE });
-        }
-        Some(if starts_like_waves(&table) { Self::OtherWaves } else { Self::Other })
+        let is_computed = starts_at_angle_zero(&table) || first_column_follows_a_rule(&table);
+        Some(if is_computed { Self::OtherFormula } else { Self::Other })
     }
 }
 
-fn is_close(a: f32, b: f32) -> bool {
-    (a - b).abs() < TOLERANCE
-}
-
 /// Whether each row has the same values in some order. Row 0 is left out, since some code clears it for padding.
-fn holds_the_same(table: &Matrix, expected: &Matrix) -> bool {
+fn holds_the_same(table: &Matrix, expected: &Matrix, first_place: usize) -> bool {
     let sorted = |row: &[f32]| {
         let mut values = row.to_vec();
         sorting::sort_by(&mut values, f32::total_cmp);
         values
     };
-    (1..table.rows).all(|place| {
-        let mut pairs = sorted(table.row(place)).into_iter().zip(sorted(expected.row(place)));
-        pairs.all(|(saved, right)| is_close(saved, right))
+    (1..table.rows).all(|row| {
+        let mut pairs = sorted(table.row(row)).into_iter().zip(sorted(expected.row(first_place + row)));
+        pairs.all(|(saved, right)| (saved - right).abs() < TOLERANCE)
     })
 }
 
-/// Whatever the rates, row 0 has sin 0 and cos 0. And most wrong formulas still have sin p in column 0.
-fn starts_like_waves(table: &Matrix) -> bool {
+/// Whatever the rates, sin 0 is 0 and cos 0 is 1.
+fn starts_at_angle_zero(table: &Matrix) -> bool {
     let first = table.row(0);
-    let is_at_angle_zero = first.contains(&1.0) && first.iter().all(|&value| value == 0.0 || value == 1.0);
-    let has_first_sine = (0..table.rows).all(|place| is_close(table.row(place)[0], (place as f32).sin()));
-    is_at_angle_zero || has_first_sine
+    first.contains(&1.0) && first.iter().all(|&value| value == 0.0 || value == 1.0)
+}
+
+/// In a wave of any rate, phase and height, and in a straight line, x[p − 1] + x[p + 1] = c · x[p] with one c.
+fn first_column_follows_a_rule(table: &Matrix) -> bool {
+    let column: Vec<f32> = (1..table.rows).map(|place| table.row(place)[0]).collect();
+    let middles: Vec<f32> = column.windows(3).map(|three| three[1]).collect();
+    let neighbours: Vec<f32> = column.windows(3).map(|three| three[0] + three[2]).collect();
+    let best_factor = dot(&neighbours, &middles) / dot(&middles, &middles);
+    let allowed = 1e-4 * column.iter().map(|value| value.abs()).fold(0.0, larger);
+    let mut misses = neighbours.iter().zip(&middles).map(|(sum, middle)| sum - best_factor * middle);
+    table.rows >= LEAST_ROWS_FOR_A_RULE && misses.all(|miss| miss.abs() < allowed)
 }

@@ -6,7 +6,7 @@ use super::{fit_notes, list, with_suspects};
 use crate::checkpoint::Checkpoint;
 use crate::config::{Activation, Cause, Config, Norm, NormStyle};
 use crate::diagnosis::evidence::Suspects;
-use crate::diagnosis::explain::{Account, Activity, Form, Leftover, Named, Note, Step};
+use crate::diagnosis::explain::{Account, Activity, Form, Leftover, Named, Note, Step, Table};
 use crate::diagnosis::{Finding, Rule, Severity};
 use crate::limits::counted;
 
@@ -93,7 +93,8 @@ fn in_the_light_of(finding: &Finding, account: &Account) -> Option<Finding> {
         return None;
     }
     let advice = "The scale and the norms are right, so this comes from the size of the weights or of the input. In an \
-                  untrained model, check the initialisation, and whether embeddings of unit size are multiplied by √d_model.";
+                  untrained model, check the initialisation. nn.Embedding starts with σ = 1, so if it is multiplied by \
+                  √d_model, start it with σ = 1/√d_model.";
     Some(Finding { cause: None, alternatives: Vec::new(), code: None, advice: advice.to_owned(), ..finding.clone() })
 }
 
@@ -106,6 +107,9 @@ fn agreement(account: &Account, warning: Option<&Finding>) -> (String, String) {
         verdict += &format!(" But there is a warning: “{}”.", warning.title());
     } else if !account.steps.contains(&Step::Output) {
         verdict += " No output was compared, so what follows the last maps is unchecked.";
+    }
+    if account.notes.contains(&Note::SavedTable(Table::Other)) {
+        verdict += " Your table of positions was taken for a learned one, so its values are unchecked.";
     }
     (headline, verdict)
 }

@@ -13,7 +13,7 @@ pub fn finding(note: &Note, account: &Account) -> Option<Finding> {
     let doubt = |message: String, advice: &str| Finding::new(Rule::FitInDoubt, message, advice);
     let is_at_fault = !account.named.is_empty() || account.leftover.is_some();
     Some(match note {
-        Note::Undetermined(_) | Note::NoPadding | Note::NoOutput if is_at_fault => return None,
+        Note::Undetermined(_) | Note::NormsAlike | Note::NoPadding | Note::NoOutput if is_at_fault => return None,
         Note::Undetermined(choices) => {
             let names: Vec<String> = choices.iter().map(|choice| choice.name().to_owned()).collect();
             fitted(
@@ -22,6 +22,10 @@ pub fn finding(note: &Note, account: &Account) -> Option<Finding> {
             )
         }
         Note::Invisible(causes) => invisible(causes),
+        Note::NormsAlike => fitted(
+            "A layer's two norms have equal weights, so using one in the other's place would not show.".to_owned(),
+            "Norms start out equal. Check again after a few steps of training.",
+        ),
         Note::NoPadding => fitted(
             "No token is padding, so the padding mask was not put to the test.".to_owned(),
             "Run a batch whose items differ in length, and save its attention_mask.",
@@ -114,8 +118,8 @@ fn saved_table(table: Table) -> Option<Finding> {
             "That is right only for a learned table that starts at zero, before training. Otherwise look at the lines \
              that should fill it.",
         ),
-        Table::OtherWaves => {
-            let message = "Your table of positions starts as sines and cosines do, but does not hold the paper's.";
+        Table::OtherFormula => {
+            let message = "Your table of positions follows a formula, but not that of the paper's sinusoids.";
             let advice = format!(
                 "{unseen} Unless you meant another formula, check its signs, brackets and divisions: column 2i should \
                  be sin(pos / 10000 ** (2 * i / d_model)), and the next column the cosine of the same angle."

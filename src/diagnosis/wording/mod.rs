@@ -116,7 +116,7 @@ pub fn reason(lack: Lack) -> String {
         Lack::States => "It needs the states between the layers, and a file has only the maps.",
         Lack::Norm => "The model is built without LayerNorm.",
         Lack::SecondLayer => "There is only one layer.",
-        Lack::RepeatedToken => "It needs labelled keys with a repeated token.",
+        Lack::RepeatedToken => "It needs keys that are labelled with words, and a word that comes twice.",
         Lack::Tokens => "The input is vectors, which bring their own positions.",
     };
     reason.to_owned()

@@ -79,8 +79,8 @@ fn advice(fault: TrainingFault) -> String {
         }
         Suspect::NoNorm => "With no LayerNorm, each layer's scale multiplies the last one's. Turn it on.".into(),
         Suspect::LargeEmbeddings { rms } => format!(
-            "N(0,1) embeddings times √dModel have an RMS of {rms:.1}, which drowns the positions and saturates layer 0. \
-             Use the scaled embedding."
+            "N(0,1) embeddings times √d_model have an RMS of {rms:.1}, which drowns the positions and saturates layer 0. \
+             Start them with σ = 1/√d_model, as the scaled embedding does."
         ),
         Suspect::ExtremeWeights => {
             "Look for very large or very small weights, LayerNorm gains above all, in that layer and those after it."

@@ -14,7 +14,13 @@ pub fn findings(app: App) -> impl IntoView {
     let checked = app.result(|overview| overview.report.checked.clone());
     let is_checked = app.result(|overview| overview.checked.is_some());
     let is_compared = app.result(|overview| matches!(overview.comparison, Some(Ok(_))));
-    let unchecked = app.result(|overview| overview.report.unchecked.clone());
+    let unchecked_in_maps = app.result(|overview| overview.report.unchecked.clone());
+    // The fit to a user's weights may find what the maps alone cannot show.
+    let unchecked = memo(move || {
+        let mut unchecked = unchecked_in_maps.get();
+        unchecked.retain(|unchecked| found.read().iter().all(|finding| finding.rule != unchecked.rule));
+        unchecked
+    });
     let is_clean = move || found.read().iter().all(|finding| finding.severity == Severity::Note);
     let limits = move || match (is_checked.get(), is_compared.get()) {
         (true, _) => "Your maps were also held against a correct encoder, on this input only.",
@@ -25,8 +31,7 @@ pub fn findings(app: App) -> impl IntoView {
         view! { <p>"No error and no warning. None of these was found:"</p>{rules(checked)}<p class="hint">{limits}</p> }
     };
     let not_checked = move || {
-        let scope =
-            || hint("These rules look at the maps alone. The fit to your weights tries the known mistakes anyway.");
+        let scope = || hint("These rules look at the maps alone. The fit to your weights goes further.");
         view! { {when(move || is_checked.get(), scope)}{reasons(unchecked)} }
     };
     view! {
