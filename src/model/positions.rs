@@ -8,9 +8,12 @@ use crate::kernel::{Matrix, add_scaled};
 use crate::nn::wiring::PositionAxis;
 use crate::nn::{Gradients, Id, Layout, Pass, Role, Weights};
 
+/// The base of the sinusoids in “Attention Is All You Need”.
+pub const PAPERS_BASE: u32 = 10_000;
+
 /// PE(p, 2i) = sin(p / 10000^(2i/d)) and PE(p, 2i + 1) = cos(p / 10000^(2i/d))
 pub fn sinusoidal(count: usize, width: usize) -> Matrix {
-    waves(count, width, 1.0, 10_000.0)
+    waves(count, width, 1.0, PAPERS_BASE.into())
 }
 
 /// Sines and cosines whose rates fall geometrically from `fastest` towards `fastest / range`.

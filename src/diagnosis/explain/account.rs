@@ -157,8 +157,9 @@ pub async fn of(replay: Replay<'_>, fits: Vec<Fit>, planner: &Planner<'_>) -> Re
         leftover: None,
         notes: Vec::new(),
     };
-    let table = saved_table(setting, variant, planner).filter(|_| best.reach > 0);
-    account.notes.extend(table.map(Note::SavedTable));
+    if best.reach > 0 {
+        account.notes.extend(saved_table(setting, variant, planner).map(Note::SavedTable));
+    }
     if best.is_whole() {
         add_blind_spots(replay, &best, &mut account).await?;
     } else {

@@ -24,7 +24,7 @@ pub use nan::NanSource;
 pub use pace::{Activity, Pace};
 pub use plans::{Planner, Source};
 pub use saved::{Saved, Step, padding_at_the_end};
-pub use table::{PAPERS_BASE, Table};
+pub use table::Table;
 pub use variants::Choice;
 
 use std::cmp::Reverse;

@@ -8,6 +8,7 @@ use crate::config::Bug;
 use crate::input::Prepared;
 use crate::kernel::Matrix;
 use crate::model::Encoder;
+use crate::model::positions::PAPERS_BASE;
 use crate::nn::Sequences;
 
 /// How the input's first two axes are read.
@@ -128,7 +129,7 @@ impl Halves {
             Self::WithWholeRange => (half - 1).max(1),
         };
         Matrix::from_fn(places, width, |place, col| {
-            let rate = 10_000_f64.powf(-((col % half) as f64) / last_step as f64);
+            let rate = f64::from(PAPERS_BASE).powf(-((col % half) as f64) / last_step as f64);
             let angle = place as f64 * rate;
             let wave = if col < half { angle.sin() } else { angle.cos() };
             wave as f32

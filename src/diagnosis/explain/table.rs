@@ -5,12 +5,11 @@
 use super::setting::Halves;
 use crate::kernel::{Matrix, dot, larger};
 use crate::model::Encoder;
-use crate::model::positions::waves;
+use crate::model::positions::{PAPERS_BASE, waves};
 use crate::sorting;
 
 /// The first rows are enough to tell one formula from another.
 const ROWS: usize = 16;
-pub const PAPERS_BASE: u32 = 10_000;
 /// The paper's base, and others that are chosen for shorter or longer inputs.
 const BASES: [u32; 4] = [PAPERS_BASE, 100, 1_000, 100_000];
 /// With fewer rows, a learned column might follow a rule by chance.
@@ -33,9 +32,9 @@ pub enum Table {
 impl Table {
     /// `None` if the encoder has no table, or one with a single row.
     pub fn of(encoder: &Encoder) -> Option<Self> {
-        let slot = encoder.parts.layout.slot("tokens.positions").filter(|slot| slot.rows > 1)?;
-        let whole = Matrix::new(slot.rows, slot.cols, encoder.weights.read(slot));
-        let table = whole.cut(0..whole.rows.min(ROWS), 0..whole.cols);
+        let mut slot = encoder.parts.layout.slot("tokens.positions").filter(|slot| slot.rows > 1)?.clone();
+        slot.rows = slot.rows.min(ROWS);
+        let table = Matrix::new(slot.rows, slot.cols, encoder.weights.read(&slot));
         if (1..table.rows).all(|place| table.row(place) == table.row(0)) {
             return Some(Self::EqualRows);
         }

@@ -4,8 +4,9 @@ use super::explanation::{layer_range, percent};
 use super::{cause_name, list, with_suspects};
 use crate::config::{Cause, Positions};
 use crate::diagnosis::evidence::Suspects;
-use crate::diagnosis::explain::{Account, NanSource, Note, PAPERS_BASE, Table};
+use crate::diagnosis::explain::{Account, NanSource, Note, Table};
 use crate::diagnosis::{Finding, Rule};
+use crate::model::positions::PAPERS_BASE;
 
 /// `None` for a note that would only distract from a named mistake.
 pub fn finding(note: &Note, account: &Account) -> Option<Finding> {
