@@ -120,7 +120,8 @@ test(
 test("a planted bug is named with its lines of code, or the page offers the comparison that names it", async (ui) => {
   await ui.unfold("Break it");
   const menu = ui.page.getByRole("combobox", { name: "Bug" });
-  assert.deepEqual([await menu.locator("optgroup").count(), await menu.locator("optgroup option").count()], [7, 28]);
+  await count(menu.locator("optgroup"), 7);
+  await count(menu.locator("optgroup option"), 28);
   await ui.choose("Bug", "Scores not divided by √d_k");
   await says(ui.page.locator("aside .notice"), /Named from the measurements alone/);
   await says(ui.page.locator(".finding .fix").first(), /^Wrong\s+.*scores.*\s+Right\s+.*sqrt/);
