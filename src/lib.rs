@@ -27,15 +27,12 @@ mod limits;
 mod model;
 mod nn;
 mod page;
-mod sorting;
 mod trace;
 mod train;
 mod worker;
 
 pub use api::{Explanation, Model, Trained, explain, import_attention, train};
 pub use checkpoint::Roles;
-/// A mistake that a comparison can name: any that can be planted.
-pub use config::Bug as KnownBug;
 pub use config::{
     Activation, Attention, Bug, Cause, Config, EmbeddingInit, Init, Norm, NormStyle, Options, Positions, Preset,
     ResidualScale, Task,
@@ -62,5 +59,5 @@ pub mod internal {
         )+};
     }
     pub use crate::api::{check, dropped};
-    open!(checkpoint config diagnosis figure formats import input lesson limits page sorting trace train worker);
+    open!(checkpoint config diagnosis figure formats import input lesson limits page trace train worker);
 }

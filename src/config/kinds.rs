@@ -1,94 +1,60 @@
 //! The choices that a config field can hold.
 
+use macro_rules_attribute::apply;
 use serde::{Deserialize, Serialize};
 
-/// Declares an enum that is spelled in kebab-case in JSON, links and TypeScript.
-macro_rules! choice {
-    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $spelling:literal,)+ }) => {
-        $(#[$doc])*
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
-        #[cfg_attr(feature = "js", derive(tsify::Tsify))]
-        #[non_exhaustive]
-        pub enum $name {
-            $($(#[$variant_doc])* #[serde(rename = $spelling)] $variant,)+
-        }
+use super::choice;
 
-        impl $name {
-            /// Every choice, in the order of declaration.
-            pub const ALL: &[Self] = &[$(Self::$variant),+];
-
-            /// The spelling used in JSON and in the JavaScript API.
-            pub fn name(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $spelling,)+
-                }
-            }
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-                formatter.write_str(self.name())
-            }
-        }
-    };
-}
-pub(crate) use choice;
-
-choice! {
-    /// A starting point for the other fields: our default, or one of three widely copied tutorial encoders.
-    Preset {
-        Default = "default",
-        Javascript = "javascript",
-        Numpy = "numpy",
-        Pytorch = "pytorch",
-    }
+/// A starting point for the other fields: our default, or one of three widely copied tutorial encoders.
+#[apply(choice)]
+pub enum Preset {
+    Default,
+    Javascript,
+    Numpy,
+    Pytorch,
 }
 
-choice! {
-    /// Where LayerNorm stands.
-    Norm {
-        /// `LN(x + f(x))`
-        Post = "post",
-        /// `x + f(LN(x))`
-        Pre = "pre",
-        None = "none",
-    }
+/// Where LayerNorm stands.
+#[apply(choice)]
+pub enum Norm {
+    /// `LN(x + f(x))`
+    Post,
+    /// `x + f(LN(x))`
+    Pre,
+    None,
 }
 
-choice! {
-    /// What LayerNorm divides by.
-    NormStyle {
-        /// `√(biased variance + eps)`, as in PyTorch.
-        Standard = "standard",
-        /// `unbiased σ + eps`, as in the Annotated Transformer.
-        Annotated = "annotated",
-        /// RMSNorm: `√(mean square + eps)`, and the mean is not subtracted (Zhang and Sennrich 2019).
-        Rms = "rms",
-    }
+/// What LayerNorm divides by.
+#[apply(choice)]
+pub enum NormStyle {
+    /// `√(biased variance + eps)`, as in PyTorch.
+    Standard,
+    /// `unbiased σ + eps`, as in the Annotated Transformer.
+    Annotated,
+    /// RMSNorm: `√(mean square + eps)`, and the mean is not subtracted (Zhang and Sennrich 2019).
+    Rms,
 }
 
-choice! {
-    /// The feed-forward network's non-linearity.
-    Activation {
-        Relu = "relu",
-        Gelu = "gelu",
-        GeluTanh = "gelu-tanh",
-        /// `x · sigmoid(x)`, also called swish.
-        Silu = "silu",
-    }
+/// The feed-forward network's non-linearity.
+#[apply(choice)]
+pub enum Activation {
+    Relu,
+    Gelu,
+    GeluTanh,
+    /// `x · sigmoid(x)`, also called swish.
+    Silu,
 }
 
-choice! {
-    /// What tells each token its place.
-    Positions {
-        Sinusoidal = "sinusoidal",
-        Learned = "learned",
-        None = "none",
-        /// Every layer rotates Q and K (Su et al. 2021). A head's first half is paired with its second half.
-        Rotary = "rotary",
-        /// The same, and each even dimension is paired with the next.
-        RotaryPairs = "rotary-pairs",
-    }
+/// What tells each token its place.
+#[apply(choice)]
+pub enum Positions {
+    Sinusoidal,
+    Learned,
+    None,
+    /// Every layer rotates Q and K (Su et al. 2021). A head's first half is paired with its second half.
+    Rotary,
+    /// The same, and each even dimension is paired with the next.
+    RotaryPairs,
 }
 
 impl Positions {
@@ -102,56 +68,52 @@ impl Positions {
     }
 }
 
-choice! {
-    /// How linear layers start.
-    Init {
-        /// ±0.1
-        Uniform = "uniform",
-        /// σ 0.02
-        Normal = "normal",
-        /// ±√(6 / (inputs + outputs))
-        Xavier = "xavier",
-        /// ±1/√inputs, biases too, as in `nn.Linear`.
-        Torch = "torch",
-    }
+/// How linear layers start.
+#[apply(choice)]
+pub enum Init {
+    /// ±0.1
+    Uniform,
+    /// σ 0.02
+    Normal,
+    /// ±√(6 / (inputs + outputs))
+    Xavier,
+    /// ±1/√inputs, biases too, as in `nn.Linear`.
+    Torch,
 }
 
-choice! {
-    /// How the embedding table starts.
-    EmbeddingInit {
-        /// σ 1/√dModel
-        Scaled = "scaled",
-        /// ±0.5
-        Uniform = "uniform",
-        /// σ 1
-        Unit = "unit",
-    }
+/// How the embedding table starts.
+#[apply(choice)]
+pub enum EmbeddingInit {
+    /// σ 1/√dModel
+    Scaled,
+    /// ±0.5
+    Uniform,
+    /// σ 1
+    Unit,
 }
 
-choice! {
-    /// The weight of the residual path.
-    ResidualScale {
-        None = "none",
-        /// `LN(αx + f(x))` with α = (2N)^¼ and smaller initial weights (Wang et al. 2022).
-        Deepnorm = "deepnorm",
-    }
+/// The weight of the residual path.
+#[apply(choice)]
+pub enum ResidualScale {
+    None,
+    /// `LN(αx + f(x))` with α = (2N)^¼ and smaller initial weights (Wang et al. 2022).
+    Deepnorm,
 }
 
-choice! {
-    /// What a model can be trained to do.
-    Task {
-        /// `y[i] = x[n − 1 − i]`
-        Reverse = "reverse",
-        /// `y[i] = x[x[i]]`
-        Pointer = "pointer",
-        /// "key=value" tokens, then keys whose values are asked for.
-        Lookup = "lookup",
-        Sort = "sort",
-        /// Masked-token prediction on the user's text.
-        Masked = "masked",
-        /// A question about a small generated picture.
-        Fusion = "fusion",
-    }
+/// What a model can be trained to do.
+#[apply(choice)]
+pub enum Task {
+    /// `y[i] = x[n − 1 − i]`
+    Reverse,
+    /// `y[i] = x[x[i]]`
+    Pointer,
+    /// "key=value" tokens, then keys whose values are asked for.
+    Lookup,
+    Sort,
+    /// Masked-token prediction on the user's text.
+    Masked,
+    /// A question about a small generated picture.
+    Fusion,
 }
 
 /// Which keys a query may see. Padding and causal masks apply on top.

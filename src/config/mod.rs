@@ -1,6 +1,7 @@
 //! The one description of an encoder, and the options that override it.
 
 mod causes;
+mod choice;
 mod decoder;
 mod inputs;
 mod kinds;
@@ -11,9 +12,9 @@ mod validate;
 mod variants;
 
 pub use causes::{Bug, Cause};
+pub(crate) use choice::choice;
 pub use decoder::{DecoderConfig, Output, Writing};
 pub use inputs::*;
-pub(crate) use kinds::choice;
 pub use kinds::*;
 pub use layer::{LayerSpec, NormSpec, RotarySpec};
 pub use parse::parse;

@@ -1,33 +1,32 @@
 //! What a report is made of.
 
+use macro_rules_attribute::apply;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Cause, choice};
 use crate::trace::SiteKind;
 use crate::trace::measured::SourceLine;
 
-choice! {
-    /// How much a finding matters.
-    Severity {
-        /// Cannot happen in a correct encoder.
-        Error = "error",
-        /// Rare in a correct encoder.
-        Warning = "warning",
-        /// A normal pattern worth knowing.
-        Note = "note",
-    }
+/// How much a finding matters.
+#[apply(choice)]
+pub enum Severity {
+    /// Cannot happen in a correct encoder.
+    Error,
+    /// Rare in a correct encoder.
+    Warning,
+    /// A normal pattern worth knowing.
+    Note,
 }
 
-choice! {
-    /// The worst that some findings hold.
-    #[derive(Default)]
-    Level {
-        /// No error and no warning. It does not prove the model correct.
-        #[default]
-        Ok = "ok",
-        Warning = "warning",
-        Error = "error",
-    }
+/// The worst that some findings hold.
+#[apply(choice)]
+#[derive(Default)]
+pub enum Level {
+    /// No error and no warning. It does not prove the model correct.
+    #[default]
+    Ok,
+    Warning,
+    Error,
 }
 
 impl Level {
@@ -44,54 +43,53 @@ impl Level {
     }
 }
 
-choice! {
-    /// What was seen. Within one layer, findings come in this order.
-    Rule {
-        SwappedAxes = "swapped-axes",
-        NonFinite = "non-finite",
-        RawScores = "raw-scores",
-        AllOneRow = "all-one-row",
-        WrongAxis = "wrong-axis",
-        TransposedWeights = "transposed-weights",
-        Dropout = "dropout",
-        ZeroRow = "zero-row",
-        RowSum = "row-sum",
-        InvertedMask = "inverted-mask",
-        PaddingLeak = "padding-leak",
-        FutureLeak = "future-leak",
-        HiddenKeys = "hidden-keys",
-        Flattened = "flattened",
-        HeadsScrambled = "heads-scrambled",
-        Mismatch = "mismatch",
-        NoRows = "no-rows",
-        PartialRows = "partial-rows",
-        CausalInDoubt = "causal-in-doubt",
-        AxesInDoubt = "axes-in-doubt",
-        UnusedWeights = "unused-weights",
-        FitInDoubt = "fit-in-doubt",
-        Saturated = "saturated",
-        ScoreScale = "score-scale",
-        Residual = "residual",
-        Unnormalised = "unnormalised",
-        Unchained = "unchained",
-        ItemsMix = "items-mix",
-        NoPositions = "no-positions",
-        GradientFlow = "gradient-flow",
-        Diverged = "diverged",
-        LossStalled = "loss-stalled",
-        Overfitting = "overfitting",
-        Uniform = "uniform",
-        OneHot = "one-hot",
-        IdenticalLayers = "identical-layers",
-        TokenCollapse = "token-collapse",
-        Design = "design",
-        Silenced = "silenced",
-        UnknownTokens = "unknown-tokens",
-        Truncated = "truncated",
-        AxesAssumed = "axes-assumed",
-        FileRead = "file-read",
-        Fitted = "fitted",
-    }
+/// What was seen. Within one layer, findings come in this order.
+#[apply(choice)]
+pub enum Rule {
+    SwappedAxes,
+    NonFinite,
+    RawScores,
+    AllOneRow,
+    WrongAxis,
+    TransposedWeights,
+    Dropout,
+    ZeroRow,
+    RowSum,
+    InvertedMask,
+    PaddingLeak,
+    FutureLeak,
+    HiddenKeys,
+    Flattened,
+    HeadsScrambled,
+    Mismatch,
+    NoRows,
+    PartialRows,
+    CausalInDoubt,
+    AxesInDoubt,
+    UnusedWeights,
+    FitInDoubt,
+    Saturated,
+    ScoreScale,
+    Residual,
+    Unnormalised,
+    Unchained,
+    ItemsMix,
+    NoPositions,
+    GradientFlow,
+    Diverged,
+    LossStalled,
+    Overfitting,
+    Uniform,
+    OneHot,
+    IdenticalLayers,
+    TokenCollapse,
+    Design,
+    Silenced,
+    UnknownTokens,
+    Truncated,
+    AxesAssumed,
+    FileRead,
+    Fitted,
 }
 
 impl Rule {

@@ -26,7 +26,6 @@ pub use stats::{HeadStats, Label, LayerStats};
 pub use verdict::{Spread, Verdict};
 pub use wording::{advice_under_title, plain};
 
-use crate::sorting;
 use crate::trace::Trace;
 use evidence::{Evidence, Observation};
 use layer::Layer;
@@ -84,7 +83,7 @@ impl Trace {
                 findings.push(remark);
             }
         }
-        sorting::sort_by_key(&mut findings, |finding| !finding.is_fault());
+        findings.sort_by_key(|finding| !finding.is_fault());
 
         let mut checked = Vec::new();
         let mut unchecked = Vec::new();
@@ -132,7 +131,7 @@ fn observe(trace: &Trace, whole: &Trace, faults: &[RowFaults]) -> Vec<Observatio
     saturation::add(trace, first_error, &mut found);
     experiments::add(trace, whole, &mut found);
 
-    sorting::sort_by_key(&mut found, |observation| {
+    found.sort_by_key(|observation| {
         let is_vague = observation.rule.severity() != Severity::Error && observation.suspects.cause.is_none();
         (is_vague, observation.layer, observation.rule)
     });

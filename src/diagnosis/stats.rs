@@ -1,5 +1,6 @@
 //! What each head and layer does, in a few numbers.
 
+use macro_rules_attribute::apply;
 use serde::{Deserialize, Serialize};
 
 use super::Rule;
@@ -15,29 +16,29 @@ pub const SPARSE: f32 = 0.5;
 /// Normalised entropy over which it is as good as uniform.
 pub const BROAD: f32 = 0.9;
 
-choice! {
-    /// A head's habit. It gets the first label that fits.
-    Label {
-        /// Every row is NaN, negative or zeros, so there is nothing to describe.
-        Faulty = "faulty",
-        /// Over half its weight is on the token before (Clark et al. 2019).
-        Previous = "previous",
-        /// Over half is on the token after.
-        Next = "next",
-        /// Over half is on the query itself.
-        Own = "self",
-        /// Where a token comes again, over half is on what followed it before (Olsson et al. 2022).
-        Induction = "induction",
-        /// Over half is on one token.
-        Sink = "sink",
-        /// Over 0.7 is within three positions, in sequences of 16 or more on average.
-        Local = "local",
-        /// Normalised entropy under 0.5.
-        Sparse = "sparse",
-        /// Normalised entropy over 0.9.
-        Broad = "broad",
-        Mixed = "mixed",
-    }
+/// A head's habit. It gets the first label that fits.
+#[apply(choice)]
+pub enum Label {
+    /// Every row is NaN, negative or zeros, so there is nothing to describe.
+    Faulty,
+    /// Over half its weight is on the token before (Clark et al. 2019).
+    Previous,
+    /// Over half is on the token after.
+    Next,
+    /// Over half is on the query itself.
+    #[serde(rename = "self")]
+    Own,
+    /// Where a token comes again, over half is on what followed it before (Olsson et al. 2022).
+    Induction,
+    /// Over half is on one token.
+    Sink,
+    /// Over 0.7 is within three positions, in sequences of 16 or more on average.
+    Local,
+    /// Normalised entropy under 0.5.
+    Sparse,
+    /// Normalised entropy over 0.9.
+    Broad,
+    Mixed,
 }
 
 /// Means over a head's rows, each divided by its sum. Padding is left out, as are rows of NaN, scores or zeros.

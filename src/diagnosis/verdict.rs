@@ -7,7 +7,6 @@ use super::rows::RowFaults;
 use super::rules::saturation;
 use super::stats::{HeadStats, SPARSE};
 use super::{Comparison, Finding, Level, Report, Rule, Severity, wording};
-use crate::sorting;
 use crate::trace::Trace;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -94,7 +93,7 @@ impl Summary {
     /// `None` if no valid row had more than one key to choose from.
     pub fn spread(&self) -> Option<Spread> {
         let mut spreads = self.spreads.clone();
-        sorting::sort_by(&mut spreads, f32::total_cmp);
+        spreads.sort_by(f32::total_cmp);
         let median = spreads.get(spreads.len() / 2)?;
         let keys = self.choices as f32 / self.counted_rows as f32;
         // The one is a median and the other a mean, so in a ragged batch they could cross.

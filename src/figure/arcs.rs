@@ -1,20 +1,24 @@
 //! Which pairs to draw as arcs.
 
+use macro_rules_attribute::apply;
+
 use super::palette::Scale;
 use super::{Figure, Line};
 use crate::config::choice;
 use crate::kernel::larger;
-use crate::sorting;
 
-choice! {
-    /// Which sentence's queries and keys the arcs join.
-    Sentences {
-        All = "all",
-        AToA = "a-a",
-        AToB = "a-b",
-        BToA = "b-a",
-        BToB = "b-b",
-    }
+/// Which sentence's queries and keys the arcs join.
+#[apply(choice)]
+pub enum Sentences {
+    All,
+    #[serde(rename = "a-a")]
+    AToA,
+    #[serde(rename = "a-b")]
+    AToB,
+    #[serde(rename = "b-a")]
+    BToA,
+    #[serde(rename = "b-b")]
+    BToB,
 }
 
 /// Weaker arcs cannot be seen.
@@ -121,7 +125,7 @@ impl Columns {
 
 fn keep_strongest(arcs: &mut Vec<Arc>, count: usize) {
     if arcs.len() > count {
-        sorting::sort_by(arcs, |a, b| b.weight.total_cmp(&a.weight));
+        arcs.sort_by(|a, b| b.weight.total_cmp(&a.weight));
         arcs.truncate(count);
     }
 }

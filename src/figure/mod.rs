@@ -7,6 +7,7 @@ pub mod export;
 pub mod palette;
 mod text;
 
+use macro_rules_attribute::apply;
 use serde::{Deserialize, Serialize};
 
 use crate::config::choice;
@@ -19,24 +20,22 @@ pub use crate::trace::thumbnail::{MASKED, larger};
 use axis::Axis;
 pub use text::{label, own_text, stands_upright};
 
-choice! {
-    /// What a figure's cells hold.
-    Measure {
-        Attention = "attention",
-        NormWeighted = "norm-weighted",
-        Rollout = "rollout",
-    }
+/// What a figure's cells hold.
+#[apply(choice)]
+pub enum Measure {
+    Attention,
+    NormWeighted,
+    Rollout,
 }
 
-choice! {
-    /// Which heads a figure shows, and how they are joined.
-    Pool {
-        Head = "head",
-        LayerMean = "layer-mean",
-        LayerMax = "layer-max",
-        ModelMean = "model-mean",
-        ModelMax = "model-max",
-    }
+/// Which heads a figure shows, and how they are joined.
+#[apply(choice)]
+pub enum Pool {
+    Head,
+    LayerMean,
+    LayerMax,
+    ModelMean,
+    ModelMax,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

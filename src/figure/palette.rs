@@ -2,21 +2,22 @@
 
 use std::sync::LazyLock;
 
+use macro_rules_attribute::apply;
+
 use super::{Figure, MASKED, Role, extent};
 use crate::config::choice;
 
-choice! {
-    /// What the ends of the palette stand for.
-    Scale {
-        /// 0 to the map's largest weight, but never so stretched that a flat map shows a pattern. See [`auto_top`].
-        Auto = "auto",
-        /// 0 to the map's largest weight.
-        Head = "head",
-        /// 0 to 1.
-        Fixed = "fixed",
-        /// 1e-4 to 1, by powers of ten.
-        Log = "log",
-    }
+/// What the ends of the palette stand for.
+#[apply(choice)]
+pub enum Scale {
+    /// 0 to the map's largest weight, but never so stretched that a flat map shows a pattern. See [`auto_top`].
+    Auto,
+    /// 0 to the map's largest weight.
+    Head,
+    /// 0 to 1.
+    Fixed,
+    /// 1e-4 to 1, by powers of ten.
+    Log,
 }
 
 pub type Rgb = [u8; 3];

@@ -1,5 +1,7 @@
 //! Tokens as labels, and as running text.
 
+use unicode_width::UnicodeWidthChar;
+
 use crate::input::token::{Kind, Token};
 
 /// A token for an axis. A piece of a word gets a dot in front.
@@ -11,8 +13,7 @@ pub fn label(token: &Token) -> String {
 /// Whether a label above a column is written downwards with its characters upright, and not turned on its side.
 /// Chinese, Japanese and Korean are read that way, and a lone character has no need to turn.
 pub fn stands_upright(label: &str) -> bool {
-    let is_wide =
-        |char: char| matches!(char, '\u{2e80}'..='\u{d7ff}' | '\u{f900}'..='\u{faff}' | '\u{ff00}'..='\u{ff60}');
+    let is_wide = |char: char| char.width() == Some(2);
     let is_mark = |char: char| matches!(char, '·' | '…');
     label.chars().count() == 1 || label.chars().all(|char| is_wide(char) || is_mark(char))
 }

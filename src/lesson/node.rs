@@ -101,15 +101,3 @@ pub(super) fn svg_file(title: &str, width: f32, height: f32, content: Vec<Node>)
 pub(super) fn svg_text(x: f32, y: f32, text: impl Into<String>) -> Node {
     Node::new("text").with("x", format!("{x:.1}")).with("y", format!("{y:.1}")).saying(text)
 }
-
-/// Breaks text between words into lines of at most `width` characters.
-pub(super) fn wrapped(text: &str, width: usize) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
-    for word in text.split(' ') {
-        match lines.last_mut() {
-            Some(line) if line.chars().count() + word.chars().count() < width => *line += &format!(" {word}"),
-            _ => lines.push(word.to_owned()),
-        }
-    }
-    lines
-}

@@ -7,7 +7,6 @@ use super::{HeadId, Reference, Shown, State};
 use crate::config::{Bug, Cause, DecoderConfig};
 use crate::diagnosis::catalogue::{self, Need};
 use crate::diagnosis::{Finding, Rule};
-use crate::sorting;
 use crate::trace::{RunOptions, SiteKind};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -59,7 +58,7 @@ pub(super) fn needs_padding(bug: Option<Bug>) -> bool {
 fn within(silenced: &[HeadId], (layers, heads): (usize, usize)) -> Vec<HeadId> {
     let mut kept = silenced.to_vec();
     kept.retain(|&(layer, head)| layer < layers && head < heads);
-    sorting::sort_by(&mut kept, Ord::cmp);
+    kept.sort();
     kept.dedup();
     kept
 }

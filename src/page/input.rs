@@ -3,24 +3,29 @@
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray};
 
-use super::menu;
 use crate::worker::events::ModelInfo;
 use crate::worker::requests::Key;
 
 pub const SENTENCE: &str = "The animal didn't cross the street because it was too tired.";
 
-menu! {
-    InputKind {
-        Text = "Words",
-        Random = "Random vectors",
-        Ids = "Token ids",
-        Picture = "Picture",
-        Sound = "Sound",
-        /// The user's own ids or vectors. Links know it by its first name.
-        #[serde(rename = "vectors")]
-        File = "My input",
-    }
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, VariantArray)]
+#[serde(rename_all = "kebab-case")]
+pub enum InputKind {
+    #[default]
+    #[strum(to_string = "Words")]
+    Text,
+    #[strum(to_string = "Random vectors")]
+    Random,
+    #[strum(to_string = "Token ids")]
+    Ids,
+    Picture,
+    Sound,
+    /// The user's own ids or vectors. Links know it by its first name.
+    #[serde(rename = "vectors")]
+    #[strum(to_string = "My input")]
+    File,
 }
 
 impl InputKind {

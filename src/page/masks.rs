@@ -1,20 +1,24 @@
 //! Which keys a query may see.
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray};
 
 use super::input::numbers;
-use super::menu;
 use crate::config::Attention;
 
-menu! {
-    Pattern {
-        Full = "Full",
-        Local = "Local window",
-        Strided = "Strided",
-        GlobalLocal = "Global + local",
-        Linformer = "Linformer",
-        Lsh = "Reformer LSH",
-    }
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, VariantArray)]
+#[serde(rename_all = "kebab-case")]
+pub enum Pattern {
+    #[default]
+    Full,
+    #[strum(to_string = "Local window")]
+    Local,
+    Strided,
+    #[strum(to_string = "Global + local")]
+    GlobalLocal,
+    Linformer,
+    #[strum(to_string = "Reformer LSH")]
+    Lsh,
 }
 
 impl Pattern {

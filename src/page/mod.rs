@@ -68,29 +68,6 @@ use std::collections::BTreeMap;
 use crate::worker::CachedModel;
 use crate::worker::requests::Key;
 
-/// Declares an enum of the page's own, with the label of each choice. The first is the default.
-macro_rules! menu {
-    ($(#[$doc:meta])* $name:ident { $first:ident = $first_label:literal, $($(#[$note:meta])* $variant:ident = $label:literal,)+ }) => {
-        $(#[$doc])*
-        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-        #[serde(rename_all = "kebab-case")]
-        pub enum $name {
-            #[default]
-            $first,
-            $($(#[$note])* $variant,)+
-        }
-
-        impl $name {
-            pub const MENU: &[(Self, &str)] = &[(Self::$first, $first_label), $((Self::$variant, $label)),+];
-
-            pub fn label(self) -> &'static str {
-                Self::MENU[self as usize].1
-            }
-        }
-    };
-}
-use menu;
-
 pub struct State {
     /// The controls.
     pub tabs: Tabs,

@@ -1,19 +1,21 @@
 //! Sorting and filtering the heads.
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray};
 
-use super::{HeadId, menu};
+use super::HeadId;
 use crate::diagnosis::Label;
-use crate::sorting;
 use crate::worker::events::Grid;
 
-menu! {
-    Order {
-        Position = "Position",
-        Entropy = "Entropy",
-        Label = "Label",
-        Weight = "Weight between two tokens",
-    }
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, VariantArray)]
+#[serde(rename_all = "kebab-case")]
+pub enum Order {
+    #[default]
+    Position,
+    Entropy,
+    Label,
+    #[strum(to_string = "Weight between two tokens")]
+    Weight,
 }
 
 /// Its fields' names and defaults are part of the link's format.
@@ -60,7 +62,7 @@ impl Arrangement {
             };
             ranked.push((rank, id, number));
         }
-        sorting::sort_by(&mut ranked, |a, b| a.0.total_cmp(&b.0));
+        ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
         ranked.into_iter().map(|(_, id, number)| (id, number)).collect()
     }
 }

@@ -1,11 +1,12 @@
 //! From the controls to the run that they describe.
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray};
 
 use super::bugs::needs_padding;
 use super::input::numbers;
 use super::media::sample_key;
-use super::{InputKind, Place, State, Tab, menu};
+use super::{InputKind, Place, State, Tab};
 use crate::config::{Bug, Options};
 use crate::limits::counted;
 use crate::trace::RunOptions;
@@ -14,15 +15,20 @@ use crate::worker::requests::{Against, InputSpec, Key, ModelRun, Source, Subject
 /// The padding that is added for a bug that shows only where there is some.
 const PADDING_FOR_BUGS: usize = 3;
 
-menu! {
-    /// What a run is compared with.
-    Reference {
-        Nothing = "Nothing",
-        Pinned = "The pinned run",
-        File = "Your attention file",
-        Correct = "The same run without the bug",
-        Fitted = "A correct encoder with your weights",
-    }
+/// What a run is compared with.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, VariantArray)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reference {
+    #[default]
+    Nothing,
+    #[strum(to_string = "The pinned run")]
+    Pinned,
+    #[strum(to_string = "Your attention file")]
+    File,
+    #[strum(to_string = "The same run without the bug")]
+    Correct,
+    #[strum(to_string = "A correct encoder with your weights")]
+    Fitted,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use strum::VariantArray;
+
 use super::link::Link;
 use super::outbox::Purpose;
 use super::plan::Refusal;
@@ -309,7 +311,7 @@ impl State {
         self.outbox.withdraw(|purpose| purpose == Purpose::PinTrained);
         self.dismiss(Place::Compare);
         // Or a later pin would at once be compared with in tabs that the user has not looked at since.
-        for (tab, _) in Tab::MENU {
+        for tab in Tab::VARIANTS {
             let reference = &mut self.tabs.work_of_mut(*tab).reference;
             if *reference == Reference::Pinned {
                 *reference = if *tab == Tab::Files { Reference::File } else { Reference::Nothing };

@@ -1,9 +1,10 @@
 //! Which part of a run is looked at, and how.
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray};
 
+use super::State;
 use super::input::numbers;
-use super::{State, menu};
 use crate::config::Bug;
 use crate::diagnosis::Finding;
 use crate::figure::arcs::Sentences;
@@ -17,27 +18,29 @@ use crate::worker::requests::Drawing;
 /// (layer, head)
 pub type HeadId = (usize, usize);
 
-menu! {
-    View {
-        Heatmap = "Heatmap",
-        Arcs = "Arcs",
-        Rollout = "Rollout",
-        // Links and stored states know it by the view that it grew from.
-        #[serde(rename = "query")]
-        Steps = "Steps",
-        Sweep = "Sweep",
-    }
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, VariantArray)]
+#[serde(rename_all = "kebab-case")]
+pub enum View {
+    #[default]
+    Heatmap,
+    Arcs,
+    Rollout,
+    // Links and stored states know it by the view that it grew from.
+    #[serde(rename = "query")]
+    Steps,
+    Sweep,
 }
 
-menu! {
-    Panel {
-        Findings = "Findings",
-        Predictions = "Predictions",
-        Layers = "Layers",
-        Training = "Training",
-        Ablation = "Ablation",
-        Compare = "Compare",
-    }
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, VariantArray)]
+#[serde(rename_all = "kebab-case")]
+pub enum Panel {
+    #[default]
+    Findings,
+    Predictions,
+    Layers,
+    Training,
+    Ablation,
+    Compare,
 }
 
 pub fn site_name(site: SiteKind) -> &'static str {

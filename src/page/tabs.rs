@@ -1,23 +1,25 @@
 //! The three tabs. Each has its own model, and its own workspace around that model.
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray};
 
 use super::{
     Arrangement, Design, FilesTab, Input, InputKind, Interventions, Masks, Pattern, PretrainedTab, Reference,
-    Selection, Training, TrainingRun, Zoom, menu,
+    Selection, Training, TrainingRun, Zoom,
 };
 use crate::config::{Attention, DecoderConfig, Task};
-use crate::sorting;
 use crate::worker::events::ModelInfo;
 use crate::worker::requests::Key;
 
-menu! {
-    /// Where a model comes from.
-    Tab {
-        Build = "Build",
-        Pretrained = "Pretrained",
-        Files = "My files",
-    }
+/// Where a model comes from.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, VariantArray)]
+#[serde(rename_all = "kebab-case")]
+pub enum Tab {
+    #[default]
+    Build,
+    Pretrained,
+    #[strum(to_string = "My files")]
+    Files,
 }
 
 /// What goes into a model, what is done to it, and how the result is looked at.
@@ -174,7 +176,7 @@ impl Tabs {
         if self.in_view() == Tab::Files && self.files.input.is_some() {
             kinds.push(InputKind::File);
         }
-        sorting::sort_by_key(&mut kinds, |&kind| kind as usize);
+        kinds.sort_by_key(|&kind| kind as usize);
         kinds
     }
 
@@ -229,7 +231,7 @@ impl Tabs {
         if self.loaded_model().is_some_and(|info| info.config.attention != Attention::Full {}) {
             return Vec::new();
         }
-        let all = Pattern::MENU.iter().map(|choice| choice.0);
+        let all = Pattern::VARIANTS.iter().copied();
         all.filter(|pattern| self.in_view() == Tab::Build || !pattern.has_weights()).collect()
     }
 

@@ -1,21 +1,25 @@
 //! A short guided tour. It has tabs of its own, and gives the user's back when it ends.
 
+use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray};
+
 use super::outbox::Purpose;
-use super::{InputKind, Panel, State, Tab, Tabs, Workspace, menu};
+use super::{InputKind, Panel, State, Tab, Tabs, Workspace};
 use crate::config::Bug;
 
-menu! {
-    TourStop {
-        Untrained = "Untrained",
-        Trained = "Trained",
-        Pretrained = "Pretrained",
-        Broken = "Broken",
-    }
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, VariantArray)]
+#[serde(rename_all = "kebab-case")]
+pub enum TourStop {
+    #[default]
+    Untrained,
+    Trained,
+    Pretrained,
+    Broken,
 }
 
 impl TourStop {
     pub fn next(self) -> Option<Self> {
-        Self::MENU.get(self as usize + 1).map(|stop| stop.0)
+        Self::VARIANTS.get(self as usize + 1).copied()
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use macro_rules_attribute::apply;
 use serde::{Deserialize, Serialize};
 
 use super::rounding::Rounding;
@@ -9,18 +10,18 @@ use super::survey::HeadSurvey;
 use crate::config::choice;
 use crate::input::token::Token;
 
-choice! {
-    /// Which attention of a model something is about.
-    #[derive(Default)]
-    SiteKind {
-        /// An encoder's, or that of a model with no other.
-        #[default]
-        SelfAttention = "self",
-        /// The self-attention of a decoder that stands beside an encoder.
-        Decoder = "decoder",
-        /// From the decoder's tokens to the encoder's.
-        Cross = "cross",
-    }
+/// Which attention of a model something is about.
+#[apply(choice)]
+#[derive(Default)]
+pub enum SiteKind {
+    /// An encoder's, or that of a model with no other.
+    #[default]
+    #[serde(rename = "self")]
+    SelfAttention,
+    /// The self-attention of a decoder that stands beside an encoder.
+    Decoder,
+    /// From the decoder's tokens to the encoder's.
+    Cross,
 }
 
 /// The size of one layer's attention.

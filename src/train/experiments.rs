@@ -1,20 +1,21 @@
 //! Runs that fail in a known way, each with the change that cures it.
 
+use macro_rules_attribute::apply;
+
 use super::options::{Optimizer, TrainOptions};
 use crate::config::{EmbeddingInit, Norm, Options, Positions, ResidualScale, Task, choice};
 
-choice! {
-    /// A way for training to go wrong.
-    Experiment {
-        RateTooLow = "rate-too-low",
-        RateTooHigh = "rate-too-high",
-        LargeEmbeddings = "large-embeddings",
-        NoWarmup = "no-warmup",
-        VanishingGradients = "vanishing-gradients",
-        ExplodingGradients = "exploding-gradients",
-        Overfitting = "overfitting",
-        DeepStack = "deep-stack",
-    }
+/// A way for training to go wrong.
+#[apply(choice)]
+pub enum Experiment {
+    RateTooLow,
+    RateTooHigh,
+    LargeEmbeddings,
+    NoWarmup,
+    VanishingGradients,
+    ExplodingGradients,
+    Overfitting,
+    DeepStack,
 }
 
 impl Experiment {

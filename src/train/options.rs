@@ -1,27 +1,26 @@
 //! What a caller can say about a training run.
 
+use macro_rules_attribute::apply;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Options, Task, choice};
 
-choice! {
-    /// How gradients become updates.
-    Optimizer {
-        /// β₁ 0.9, β₂ 0.98 and ε 1e-9, as in "Attention Is All You Need".
-        Adam = "adam",
-        /// Plain gradient descent, with no momentum.
-        Sgd = "sgd",
-    }
+/// How gradients become updates.
+#[apply(choice)]
+pub enum Optimizer {
+    /// β₁ 0.9, β₂ 0.98 and ε 1e-9, as in "Attention Is All You Need".
+    Adam,
+    /// Plain gradient descent, with no momentum.
+    Sgd,
 }
 
-choice! {
-    /// The format of stored activations, and of the gradients between layers. Weights are always f32.
-    Precision {
-        F32 = "f32",
-        Bf16 = "bf16",
-        /// Comes with dynamic loss scaling.
-        F16 = "f16",
-    }
+/// The format of stored activations, and of the gradients between layers. Weights are always f32.
+#[apply(choice)]
+pub enum Precision {
+    F32,
+    Bf16,
+    /// Comes with dynamic loss scaling.
+    F16,
 }
 
 /// The settings of a run. Those left out come from the task's recipe.

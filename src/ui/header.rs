@@ -15,7 +15,7 @@ pub fn header(app: App) -> impl IntoView {
     view! {
         <header>
             <h1><img src="./icon.svg" alt="" />"attnscope"</h1>
-            {tabs("Model", tab, Tab::MENU)}
+            {tabs("Model", tab)}
             <div class="actions">
                 {action_button(app, "Tour", "quiet", Action::Tour(Some(TourStop::Untrained)))}
                 {popup("Share", move || share(app))}

@@ -20,7 +20,7 @@ pub fn input_bar(app: App) -> impl IntoView {
 fn controls(app: App) -> impl IntoView {
     let kind = bind!(app, INPUT.kind);
     let kinds = app.watch(|state| state.tabs.input_kinds());
-    let choices = move || kinds.get().into_iter().map(|kind| (kind, kind.label().to_owned())).collect();
+    let choices = move || kinds.get().into_iter().map(|kind| (kind, kind.to_string())).collect();
     let why_no_text = app.watch(|state| state.tabs.loaded_model()?.config.extras.text.refusal.clone());
     let has_decoder = app.watch(|state| state.tabs.takes_target());
     let checks = app.result(|overview| overview.checks.clone());

@@ -2,6 +2,7 @@
 
 use attnscope::internal::page::{Action, MINILM, State, TourStop};
 use leptos::prelude::*;
+use strum::VariantArray;
 
 use crate::app::App;
 use crate::widgets::{action_button, when};
@@ -12,7 +13,7 @@ pub fn tour(app: App) -> impl IntoView {
 }
 
 fn banner(app: App, stop: TourStop) -> impl IntoView {
-    let heading = format!("{} of {}: {}. ", stop as usize + 1, TourStop::MENU.len(), stop.label());
+    let heading = format!("{} of {}: {stop}. ", stop as usize + 1, TourStop::VARIANTS.len());
     let text = app.watch(State::tour_text);
     let lacks_model = app.watch(|state| state.tabs.pretrained.model.is_none() && state.downloading().is_none());
     let load = move || {

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use macro_rules_attribute::apply;
 use serde::{Deserialize, Serialize};
 
 use super::HubAddress;
@@ -86,14 +87,14 @@ pub enum Question {
     ExportLesson(Lesson, Option<String>),
 }
 
-choice! {
-    /// What a user's file holds.
-    FileKind {
-        Weights = "weights",
-        /// Token ids or vectors. Stored states know it by its first name.
-        Input = "vectors",
-        Attention = "attention",
-    }
+/// What a user's file holds.
+#[apply(choice)]
+pub enum FileKind {
+    Weights,
+    /// Token ids or vectors. Stored states know it by its first name.
+    #[serde(rename = "vectors")]
+    Input,
+    Attention,
 }
 
 impl FileKind {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 /// A module may use those of its own rank and below.
 const RANKS: &[&[&str]] = &[
-    &["error", "limits", "sorting", "config"],
+    &["error", "limits", "config"],
     &["kernel", "formats"],
     &["nn"],
     &["model"],

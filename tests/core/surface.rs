@@ -20,7 +20,7 @@ fn choices_keep_their_spellings() {
     spellings(EmbeddingInit::ALL, "scaled uniform unit");
     spellings(ResidualScale::ALL, "none deepnorm");
     spellings(Bug::ALL, "no-scale no-norm no-residual no-positions mask-forgotten mask-inverted masked-row dropout-on");
-    spellings(KnownBug::ALL, "no-scale scale-d-model no-transpose no-root mask-forgotten");
+    spellings(Bug::ALL, "scale-d-model no-transpose no-root");
     spellings(
         Cause::ALL,
         "no-scale scale-d-model no-root no-transpose merge-no-transpose key-reshaped keys-values-swapped key-heads-tiled \

@@ -1,6 +1,6 @@
 //! Rollout, norm-weighted attention, ablation and comparison against PyTorch (tests/reference/views.py).
 
-use attnscope::{ImportOptions, KnownBug, import_attention};
+use attnscope::{Bug, ImportOptions, import_attention};
 use serde_json::json;
 
 use super::*;
@@ -53,7 +53,7 @@ fn correct_attention_passes_also_in_f16() {
 
 #[test]
 fn each_known_bug_is_named_from_either_side_though_its_rows_are_valid() {
-    for bug in [KnownBug::NoScale, KnownBug::ScaleDModel, KnownBug::NoTranspose] {
+    for bug in [Bug::NoScale, Bug::ScaleDModel, Bug::NoTranspose] {
         let (ours, theirs) = (trace(vec![]), theirs(bug.name()));
         assert!(theirs.report().findings.iter().all(|finding| finding.severity != Severity::Error));
         for comparison in [ours.compare(&theirs).unwrap(), theirs.compare(&ours).unwrap()] {

@@ -1,6 +1,7 @@
 //! Models with a decoder: its target, and the three kinds of attention.
 
 use attnscope::SiteKind;
+use strum::VariantArray;
 
 use super::*;
 
@@ -23,7 +24,7 @@ fn every_view_export_and_link_works_on_each_kind() {
 
     let sizes = [(source, source), (target, target), (target, source)];
     for (&site, size) in SiteKind::ALL.iter().zip(sizes) {
-        for &(view, _) in View::MENU {
+        for &view in View::VARIANTS {
             browser.select(|selection| (selection.site, selection.view) = (Some(site), view));
             if view == View::Sweep {
                 assert_has(&browser.lesson_text(), "These weights fit one size only");

@@ -3,6 +3,7 @@
 use attnscope::Attention;
 use attnscope::internal::figure::export;
 use attnscope::internal::worker::requests::InputSpec;
+use strum::VariantArray;
 
 use super::browser::Disk;
 use super::*;
@@ -117,7 +118,7 @@ pub fn tabs_lose_nothing(browser: &mut Browser) {
     let view = browser.state.is_current().then(|| browser.view());
     browser.act(Action::Dismiss(Place::Storage));
     let mut has_told_of_loss = false;
-    for &(tab, _) in Tab::MENU {
+    for &tab in Tab::VARIANTS {
         browser.act(Action::SwitchTab(tab));
         // What was lost in a reload is missed only once its tab is looked at.
         let is_file_gone = browser.state.problems().iter().any(|(place, _)| *place == Place::Storage);

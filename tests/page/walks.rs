@@ -8,6 +8,7 @@ use attnscope::internal::worker::requests::FileKind;
 use attnscope::{Options, SiteKind, Task};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use strum::VariantArray;
 
 use super::invariants::*;
 use super::*;
@@ -72,7 +73,7 @@ impl Walk {
     /// Does one thing that the page offers now.
     fn take_step(&mut self) {
         let action = match self.below(100) {
-            0..10 => Action::SwitchTab(self.pick(Tab::MENU).0),
+            0..10 => Action::SwitchTab(self.pick(Tab::VARIANTS)),
             10..16 => self.design_action(),
             16..28 => self.training_action(),
             28..38 => self.model_action(),
@@ -246,13 +247,15 @@ impl Walk {
         match (self.below(16), finding) {
             (0, _) => return Action::SelectHead((self.below(3), self.below(3))),
             (1, _) => return Action::SetZoom(Zoom { factor: 2.0, x: 0.25, y: 0.75 }),
-            (2, _) => return Action::Arrange(Arrangement { sort: self.pick(Order::MENU).0, ..Arrangement::default() }),
+            (2, _) => {
+                return Action::Arrange(Arrangement { sort: self.pick(Order::VARIANTS), ..Arrangement::default() });
+            }
             (3, _) if !self.browser.state.tabs.shows_attention_file() => {
                 return Action::Rank(self.pick(&[RankBy::Output, RankBy::Answer, RankBy::AllAnswers]));
             }
             (4, _) => return Action::Export(self.pick(&[Format::Svg, Format::Markdown])),
             (5, Some(finding)) => return Action::GoTo(Box::new(finding)),
-            (6, _) => selection.panel = self.pick(Panel::MENU).0,
+            (6, _) => selection.panel = self.pick(Panel::VARIANTS),
             (7, _) => selection.item = self.below(3),
             (8, _) => selection.query = self.below(20),
             (9, _) => selection.pool = self.pick(Pool::ALL),

@@ -10,7 +10,6 @@ use super::stack::Stack;
 use crate::checkpoint::copies::is_aside;
 use crate::checkpoint::plan::squeezed;
 use crate::formats::{Tensor, last_key};
-use crate::sorting;
 
 /// Of the tables, and of the norms, whose names say nothing, only so many are tried in each place.
 const MOST_UNNAMED: usize = 2;
@@ -62,7 +61,7 @@ pub fn roles_by_shape(tensors: &[Tensor], stack: &Stack, width: usize, named: &R
         }
     }
     ways.remove(0);
-    sorting::sort_by_key(&mut ways, |way| Reverse(way.len()));
+    ways.sort_by_key(|way| Reverse(way.len()));
     ways
 }
 

@@ -6,7 +6,6 @@ use super::setting::Halves;
 use crate::kernel::{Matrix, dot, larger};
 use crate::model::Encoder;
 use crate::model::positions::{PAPERS_BASE, waves};
-use crate::sorting;
 
 /// The first rows are enough to tell one formula from another.
 const ROWS: usize = 16;
@@ -55,7 +54,7 @@ impl Table {
 fn holds_the_same(table: &Matrix, expected: &Matrix, first_place: usize) -> bool {
     let sorted = |row: &[f32]| {
         let mut values = row.to_vec();
-        sorting::sort_by(&mut values, f32::total_cmp);
+        values.sort_by(f32::total_cmp);
         values
     };
     (1..table.rows).all(|row| {

@@ -4,7 +4,6 @@ use crate::config::{Cause, Norm};
 use crate::diagnosis::Rule;
 use crate::diagnosis::evidence::{Evidence, Observation, Suspects};
 use crate::diagnosis::layer::Layer;
-use crate::sorting;
 use crate::trace::flow::mean;
 use crate::trace::{Record, Trace};
 
@@ -158,7 +157,7 @@ fn design(layer: &Layer) -> Option<Evidence> {
                 on_themselves += u64::from(winner == row.query);
             }
         });
-        sorting::sort_by(&mut wins, Ord::cmp);
+        wins.sort();
         one_hot_rows += wins.iter().sum::<u64>();
         // Two, such as the largest number and the least.
         on_favourites += wins.iter().rev().take(2).sum::<u64>();

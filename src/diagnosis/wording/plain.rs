@@ -55,12 +55,7 @@ fn printable(text: &str) -> String {
 
 /// Breaks a paragraph into lines, each after `indent`.
 pub fn wrap(paragraph: &str, indent: &str) -> String {
-    let mut lines: Vec<String> = Vec::new();
-    for word in printable(paragraph).split_whitespace() {
-        match lines.last_mut() {
-            Some(line) if line.chars().count() + word.chars().count() < WIDTH => *line += &format!(" {word}"),
-            _ => lines.push(format!("{indent}{word}")),
-        }
-    }
-    lines.join("\n") + "\n"
+    // Ids and the names of tensors stay whole, so that they can be searched for.
+    let options = textwrap::Options::new(WIDTH).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::fill(printable(paragraph).trim(), options.initial_indent(indent).subsequent_indent(indent)) + "\n"
 }

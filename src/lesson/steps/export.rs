@@ -5,7 +5,7 @@ use super::numbers::{MOST_CELLS, Tint, pooled};
 use super::scores::IN_QUERY_TABLE;
 use super::step::{Cells, Rows, Table};
 use crate::figure::export::{CsvTable, as_text};
-use crate::lesson::node::{svg_file, svg_text, wrapped};
+use crate::lesson::node::{svg_file, svg_text};
 use crate::lesson::notation::{plain, svg_math};
 use crate::lesson::{Node, number, rounded};
 
@@ -26,7 +26,7 @@ struct Sheet {
 
 impl Sheet {
     fn paragraph(&mut self, text: &str, colour: &str) {
-        for line in wrapped(text, LINE_CHARACTERS) {
+        for line in textwrap::wrap(text, LINE_CHARACTERS) {
             self.y += LINE;
             self.nodes.push(svg_text(LEFT, self.y, line).with("fill", colour));
         }

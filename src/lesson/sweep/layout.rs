@@ -5,7 +5,7 @@ use super::{Axis, Band, Point, SEEDS, Sweep};
 use crate::config::Bug;
 use crate::diagnosis::catalogue;
 use crate::figure::export::CsvTable;
-use crate::lesson::node::{svg_file, svg_text, wrapped};
+use crate::lesson::node::{svg_file, svg_text};
 use crate::lesson::{Node, listed};
 use crate::limits::counted;
 
@@ -171,11 +171,11 @@ impl Sweep {
             let chart = Node::new("g").with("transform", format!("translate({left} {CHARTS_TOP})"));
             nodes.push(chart.holding(self.chart(is_planted, &scales, None)));
         }
-        let mut lines = wrapped(&self.reading(&scales), 140);
-        for note in self.notes(&scales) {
-            lines.extend(wrapped(&note, 140));
-        }
-        lines.push(format!("Varied from: {caption}"));
+        let mut paragraphs = vec![self.reading(&scales)];
+        paragraphs.extend(self.notes(&scales));
+        let text = paragraphs.join("\n");
+        let mut lines = textwrap::wrap(&text, 140);
+        lines.push(format!("Varied from: {caption}").into());
         let width = (2.0 * WIDTH + 3.0 * MARGIN).max(100.0 + 6.5 * caption.chars().count() as f32);
         let mut y = CHARTS_TOP + HEIGHT;
         for line in lines {

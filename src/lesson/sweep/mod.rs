@@ -3,6 +3,7 @@
 mod chart;
 mod layout;
 
+use macro_rules_attribute::apply;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Bug, Config, choice};
@@ -11,15 +12,14 @@ use crate::diagnosis::Spread;
 /// The seeds of one sweep.
 pub const SEEDS: u64 = 5;
 
-choice! {
-    /// The size that a sweep varies.
-    #[derive(Default)]
-    Axis {
-        #[default]
-        DModel = "d-model",
-        Heads = "heads",
-        Layers = "layers",
-    }
+/// The size that a sweep varies.
+#[apply(choice)]
+#[derive(Default)]
+pub enum Axis {
+    #[default]
+    DModel,
+    Heads,
+    Layers,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -67,7 +67,7 @@ pub fn detail(app: App) -> impl IntoView {
                     <span>{move || stats.get().map(|stats| format!(" · {}", grid::describe(&stats)))}</span>
                 </h2>
                 {item_picker(app)}
-                {tabs("View", chosen, View::MENU)}
+                {tabs("View", chosen)}
             </div>
             <p class="hint">{move || stats.get().filter(|stats| stats.effective_keys > 0.0).map(|stats| in_words(&stats, app.drawn_shape().map_or(1, |shape| shape.items)))}</p>
             {move || problem.get().map(|reason| view! { <p class="notice">{reason}</p> })}

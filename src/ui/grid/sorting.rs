@@ -3,9 +3,10 @@
 use attnscope::Label;
 use attnscope::internal::page::Order;
 use leptos::prelude::*;
+use strum::VariantArray;
 
 use crate::app::{App, bind};
-use crate::widgets::{number, select, select_from, select_position, when};
+use crate::widgets::{number, select_from, select_named, select_position, when};
 
 pub fn controls(app: App) -> impl IntoView {
     let order = bind!(app, ARRANGEMENT.sort);
@@ -23,7 +24,7 @@ pub fn controls(app: App) -> impl IntoView {
     };
     view! {
         <div class="row">
-            {select("Sort by", order, Order::MENU)}
+            {select_named("Sort by", order, Order::VARIANTS)}
             {when(move || order.value.get() == Order::Weight, between)}
             {select_from("Label", bind!(app, ARRANGEMENT.label), labels)}
             {number("Entropy at most", bind!(app, ARRANGEMENT.most_entropy), 0.0)}

@@ -1,7 +1,6 @@
 //! Silencing heads, and ranking them by what that does.
 
 use attnscope::internal::page::{Action, HeadId, Place, RankBy};
-use attnscope::internal::sorting;
 use leptos::prelude::*;
 
 use crate::app::App;
@@ -62,7 +61,7 @@ pub fn ranked_heads(app: App, effects: Memo<Vec<f32>>, count: usize, in_words: f
     let heads = heads(app);
     let list = move || {
         let mut ranked: Vec<(HeadId, f32)> = heads.get().into_iter().zip(effects.get()).collect();
-        sorting::sort_by(&mut ranked, |a, b| b.1.abs().total_cmp(&a.1.abs()));
+        ranked.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()));
         let most = ranked.first()?.1.abs();
         let entry = move |((layer, head), effect): (HeadId, f32)| {
             let share = format!("{}%", 100.0 * effect.abs() / most);

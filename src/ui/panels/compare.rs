@@ -17,7 +17,7 @@ pub fn compare(app: App) -> impl IntoView {
     };
     let references = app.watch(State::references);
     let reference_menu = move || {
-        let choices = move || references.get().into_iter().map(|choice| (choice, choice.label().to_owned())).collect();
+        let choices = move || references.get().into_iter().map(|choice| (choice, choice.to_string())).collect();
         view! { <div class="row">{select_from("Compare with", app.binding(State::reference, Action::CompareWith), choices)}</div> }
     };
     let is_padded = memo(move || {

@@ -27,7 +27,7 @@ pub fn panels(app: App) -> impl IntoView {
     };
     view! {
         <section class="card stack panels" aria-label="Analysis">
-            {tabs("Analysis", panel, Panel::MENU)}
+            {tabs("Analysis", panel)}
             <div class="stack" role="tabpanel" aria-label="Chosen analysis">{switch(panel.value, content)}</div>
         </section>
     }

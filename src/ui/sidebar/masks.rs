@@ -59,7 +59,7 @@ fn causal_and_padding(app: App) -> impl IntoView {
 
 fn pattern(app: App, patterns: Vec<Pattern>) -> impl IntoView {
     let chosen = bind!(app, MASKS.pattern);
-    let choices = move || patterns.iter().map(|&pattern| (pattern, pattern.label().to_owned())).collect();
+    let choices = move || patterns.iter().map(|&pattern| (pattern, pattern.to_string())).collect();
     let radius = move || number("Radius", bind!(app, MASKS.radius), 0);
     let fields = move |pattern| match pattern {
         Pattern::Full => Vec::new(),

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use leptos::ev::KeyboardEvent;
 use leptos::prelude::*;
+use strum::VariantArray;
 use wasm_bindgen::JsCast;
 
 use super::controls::{Binding, Value, label};
@@ -68,7 +69,7 @@ pub fn select<T: Value>(name: &'static str, binding: Binding<T>, choices: &'stat
     })
 }
 
-/// A menu of config values, under the names that the API gives them.
+/// A menu of values that name themselves.
 pub fn select_named<T: Value + Display>(name: &'static str, binding: Binding<T>, choices: &'static [T]) -> AnyView {
     select_from(name, binding, move || choices.iter().map(|value| (value.clone(), value.to_string())).collect())
 }
@@ -82,12 +83,9 @@ pub fn select_position(name: &'static str, position: Binding<usize>, tokens: Mem
 }
 
 /// A row of tabs. Tab reaches the chosen one, and the arrow keys the others.
-pub fn tabs<T: Value + Copy>(
-    name: &'static str,
-    binding: Binding<T>,
-    choices: &'static [(T, &'static str)],
-) -> AnyView {
-    let tab = move |(index, &(value, text)): (usize, &(T, &'static str))| {
+pub fn tabs<T: Value + Copy + Display + VariantArray>(name: &'static str, binding: Binding<T>) -> AnyView {
+    let choices = T::VARIANTS;
+    let tab = move |(index, &value): (usize, &T)| {
         let chosen = move || binding.value.get() == value;
         let on_key = move |event: KeyboardEvent| {
             let step = match event.key().as_str() {
@@ -96,7 +94,7 @@ pub fn tabs<T: Value + Copy>(
                 _ => return,
             };
             let next = (index + step) % choices.len();
-            binding.set.run(choices[next].0);
+            binding.set.run(choices[next]);
             let siblings = event_target::<web_sys::Element>(&event).parent_element().map(|list| list.children());
             if let Some(tab) = siblings.and_then(|siblings| siblings.item(next as u32)) {
                 let _ = tab.unchecked_into::<web_sys::HtmlElement>().focus();
@@ -104,7 +102,7 @@ pub fn tabs<T: Value + Copy>(
         };
         view! {
             <button role="tab" aria-selected=move || chosen().to_string() tabindex=move || if chosen() { 0 } else { -1 }
-                on:click=move |_| binding.set.run(value) on:keydown=on_key>{text}</button>
+                on:click=move |_| binding.set.run(value) on:keydown=on_key>{value.to_string()}</button>
         }
     };
     view! { <div class="tabs" role="tablist" aria-label=name>{choices.iter().enumerate().map(tab).collect_view()}</div> }.into_any()

@@ -10,6 +10,8 @@ pub use arcs::arcs;
 pub use heatmap::heatmaps;
 pub use query::query_table;
 
+use unicode_width::UnicodeWidthStr;
+
 use crate::figure::palette::{Rgb, hex};
 use crate::figure::{Figure, Line};
 use crate::input::token::Token;
@@ -37,7 +39,7 @@ fn label(token: &Token) -> String {
 
 /// A generous guess, since the reader's font is unknown.
 fn text_width(text: &str) -> f32 {
-    text.chars().map(|char| if char < '\u{2e80}' { 0.66 * FONT } else { 1.1 * FONT }).sum()
+    text.width() as f32 * 0.66 * FONT
 }
 
 fn label_width(lines: &[Line]) -> f32 {

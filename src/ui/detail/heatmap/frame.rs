@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use attnscope::internal::figure::{Figure, Line, label};
 use attnscope::internal::page::Zoom;
-use attnscope::internal::sorting;
 
 use crate::widgets::canvas;
 
@@ -31,7 +30,7 @@ impl Margins {
         let room = |lines: &[Line]| {
             // Measuring is slow, and the widest label is among the longest.
             let mut longest: Vec<&Line> = lines.iter().collect();
-            sorting::sort_by_key(&mut longest, |line| std::cmp::Reverse(line.token.text.len()));
+            longest.sort_by_key(|line| std::cmp::Reverse(line.token.text.len()));
             let measured = longest.iter().take(8).filter_map(|line| pen.measure_text(&label(&line.token)).ok());
             let widest = measured.map(|metrics| metrics.width()).fold(12.0, f64::max);
             widest.min(WIDEST_LABEL).ceil() + 8.0 + TITLE

@@ -2,7 +2,6 @@
 
 use attnscope::internal::figure::Figure;
 use attnscope::internal::input::token::Kind;
-use attnscope::internal::sorting;
 
 use crate::widgets::canvas::Surface;
 
@@ -56,7 +55,7 @@ fn middle_frame(figure: &Figure, row: usize) -> Option<usize> {
 /// The chosen query's word gets its place first; one that finds no room has only its tick.
 pub fn draw(surface: &Surface, words: &[Word], chosen: usize, step: f64, room: f64) {
     let mut order: Vec<&Word> = words.iter().collect();
-    sorting::sort_by_key(&mut order, |word| word.query != chosen);
+    order.sort_by_key(|word| word.query != chosen);
     let mut taken: [Vec<(f64, f64)>; LANES] = Default::default();
     for word in order {
         let x = (word.frame as f64 + 0.5) * step;
