@@ -60,9 +60,9 @@ impl Model {
         let given = Given::for_answers(&self.encoder, &self.tokenizer, &prepared.batch);
         let mut trace = Trace::start(&self.encoder, prepared, wiring)?;
         trace.given = given;
-        let extras = &self.config().extras;
-        if decoding.is_none() && (extras.decoder.is_some() || extras.why_no_decoder.is_some()) {
-            trace.remarks.push(Remark::DecoderLeftOut { reason: extras.why_no_decoder.clone() });
+        let config = self.config();
+        if decoding.is_none() && (config.architecture.decoder.is_some() || config.left_out.decoder.is_some()) {
+            trace.remarks.push(Remark::DecoderLeftOut { reason: config.left_out.decoder.clone() });
         }
         if !self.notes.unused_in_layers.is_empty() {
             trace.remarks.push(Remark::UnusedWeights { names: self.notes.unused_in_layers.clone() });

@@ -24,7 +24,7 @@ pub fn allocate(description: &Description, encoder: &mut Encoder, names: &[&str]
     decoder.writing.keep_within(decoder.vocab_size);
 
     let mut config = encoder.config.clone();
-    config.extras.decoder = Some(decoder);
+    config.architecture.decoder = Some(decoder);
     let mut whole = match Encoder::without_weights(config) {
         Err(Error::InvalidConfig(cause)) => return Err(Error::BadFile(cause)),
         other => other?,
@@ -34,7 +34,7 @@ pub fn allocate(description: &Description, encoder: &mut Encoder, names: &[&str]
         Err(_) => {
             let limit = limits::readable(limits::WEIGHT_BYTES);
             let reason = format!("with it the weights are past the limit of {limit}, or do not fit in memory");
-            encoder.config.extras.why_no_decoder = Some(reason);
+            encoder.config.left_out.decoder = Some(reason);
             encoder.clear(width)?;
         }
     }

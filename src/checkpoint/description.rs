@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::families::{Causal, FAMILIES, Family, LOOKALIKES, Takes};
 use super::settings::Settings;
 use super::unsupported;
-use crate::config::{Activation, AudioConfig, Config, DecoderConfig, Extras, ImageConfig, Norm, Positions};
+use crate::config::{Activation, Architecture, AudioConfig, Config, DecoderConfig, ImageConfig, Norm, Positions};
 use crate::error::{Result, ensure, fail};
 
 /// What config.json says.
@@ -42,12 +42,12 @@ impl Description {
         match family.takes {
             Takes::Text => read_token_stem(&settings, family, &mut config)?,
             Takes::Images => {
-                config.extras.image = Some(read_patch_stem(&settings, &config)?);
+                config.inputs.image = Some(read_patch_stem(&settings, &config)?);
                 if !settings.get_or("qkv_bias", true)? {
                     zero = &["query.bias", "key.bias", "value.bias"];
                 }
             }
-            Takes::Sound => config.extras.audio = Some(AudioConfig { bands: settings.get_or("num_mel_bins", 80)? }),
+            Takes::Sound => config.inputs.audio = Some(AudioConfig { bands: settings.get_or("num_mel_bins", 80)? }),
         }
         (family.read_rest)(&settings, &mut config)?;
         let decoder = family.decoder.map(|decoder| (decoder.read)(&settings, &config)).transpose()?;
@@ -123,7 +123,7 @@ fn read_layers(settings: &Settings, family: &Family) -> Result<Config> {
         positions: Positions::Learned,
         scale_embedding: false,
         causal: is_causal(settings, family)?,
-        extras: Extras { embedding_norm: family.norm == Norm::Post, ..Extras::default() },
+        architecture: Architecture { embedding_norm: family.norm == Norm::Post, ..Architecture::default() },
         ..Config::default()
     })
 }
@@ -165,16 +165,16 @@ fn read_token_stem(settings: &Settings, family: &Family, config: &mut Config) ->
     config.vocab_size = size(settings, family.keys.vocab_size)?;
     ensure!(config.vocab_size > 0, BadFile, "vocab_size is 0.");
     config.max_tokens = size(settings, family.keys.positions)?;
-    config.extras.token_types = size(settings, family.keys.token_types)?;
+    config.architecture.token_types = size(settings, family.keys.token_types)?;
     if family.positions_follow_padding {
         let padding_id: u16 = settings.get_or("pad_token_id", 1)?;
         config.max_tokens = config.max_tokens.saturating_sub(usize::from(padding_id) + 1);
-        config.extras.id_without_position = Some(padding_id.into());
-        config.extras.text.padding_id = Some(padding_id.into());
+        config.architecture.id_without_position = Some(padding_id.into());
+        config.inputs.text.padding_id = Some(padding_id.into());
     } else {
         // Some configs have −1 for "none".
         let padding_id = settings.value("pad_token_id").and_then(Value::as_u64);
-        config.extras.text.padding_id = padding_id.and_then(|id| id.try_into().ok());
+        config.inputs.text.padding_id = padding_id.and_then(|id| id.try_into().ok());
     }
     Ok(())
 }

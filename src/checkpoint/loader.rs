@@ -222,10 +222,10 @@ impl Loader {
     fn read_config(&mut self, bytes: &[u8]) -> Result<Step> {
         let mut description = Description::read(Settings::parse(bytes)?)?;
         if self.layers_only && description.decoder.take().is_some() {
-            description.config.extras.why_no_decoder = Some("this copy was stored without it".to_owned());
+            description.config.left_out.decoder = Some("this copy was stored without it".to_owned());
         }
         if self.layers_only {
-            description.config.extras.why_no_task = Some("this copy was stored without it".to_owned());
+            description.config.left_out.task_head = Some("this copy was stored without it".to_owned());
         }
         match description.config.validate() {
             // The fault is the file's, and not that of the user's options.

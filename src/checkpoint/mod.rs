@@ -150,7 +150,7 @@ fn overridden(found: Config, options: &Options) -> Result<Config> {
 
     let attention_has_weights = config.attention.has_own_weights() || found.attention.has_own_weights();
     let changes = [
-        ("heads", found.extras.relative_bias.is_some() && config.heads != found.heads),
+        ("heads", found.architecture.relative_bias.is_some() && config.heads != found.heads),
         ("finalNorm", config.final_norm != found.final_norm),
         ("attentionBias", config.attention_bias != found.attention_bias),
         ("norm", (config.norm == Norm::None) != (found.norm == Norm::None)),

@@ -58,7 +58,7 @@ pub fn plan(description: &Description, encoder: &Encoder, stored_names: &[&str])
 fn stacks<'a>(family: &'a Family, layer_names: &'a LayerNames, encoder: &Encoder) -> Vec<Stack<'a>> {
     let config = &encoder.config;
     let mut stacks = vec![Stack { our_prefix: "", outer: family.outer, layer_names, layers: config.layers }];
-    if let (Some(table), Some(decoder)) = (family.decoder, &config.extras.decoder) {
+    if let (Some(table), Some(decoder)) = (family.decoder, &config.architecture.decoder) {
         let layer_names = &table.layer_names;
         stacks.push(Stack { our_prefix: DECODER_PREFIX, outer: table.outer, layer_names, layers: decoder.layers });
     }
@@ -128,7 +128,7 @@ fn outer_targets(family: &Family, stack: &Stack, encoder: &Encoder) -> Vec<(Stri
                 target.rows_before = family.unused_positions;
             }
             if *ours == "tokens.positions"
-                && let Some(padding_id) = encoder.config.extras.id_without_position
+                && let Some(padding_id) = encoder.config.architecture.id_without_position
             {
                 // Their table has the padding's row at the padding's id. No token reaches the rows before it.
                 target.rows_before = padding_id as usize + 1;
@@ -143,7 +143,7 @@ fn outer_targets(family: &Family, stack: &Stack, encoder: &Encoder) -> Vec<(Stri
 /// The decoder's last matrix and its bias, if the files hold them. They are outside the body, and have no prefix.
 fn output_targets(family: &Family, encoder: &Encoder) -> Plan {
     let mut plan = Plan::new();
-    let (Some(table), Some(decoder)) = (family.decoder, &encoder.config.extras.decoder) else { return plan };
+    let (Some(table), Some(decoder)) = (family.decoder, &encoder.config.architecture.decoder) else { return plan };
     let matrix = (decoder.output == Output::Own).then_some(table.output);
     for (theirs, ours) in [(matrix, "output.weight"), (table.output_bias, "output.bias")] {
         let slot = encoder.parts.layout.slot(&format!("{DECODER_PREFIX}{ours}"));
@@ -158,7 +158,7 @@ fn output_targets(family: &Family, encoder: &Encoder) -> Plan {
 fn layer_targets(description: &Description, stack: &Stack, encoder: &Encoder) -> Vec<(String, Target)> {
     let names = stack.layer_names;
     let mut modules = names.modules.to_vec();
-    if encoder.config.extras.gated && !names.if_gated.is_empty() {
+    if encoder.config.architecture.gated && !names.if_gated.is_empty() {
         modules.retain(|&(_, ours)| ours != "up" && ours != "down");
         modules.extend(names.if_gated);
     }

@@ -71,7 +71,7 @@ const FILTERS: [Filter; 6] =
 
 /// The part of processor_config.json that is about this model's input, if it has one.
 pub fn section(processor: &Settings, config: &Config) -> Result<Option<Settings>> {
-    if config.extras.image.is_some() {
+    if config.inputs.image.is_some() {
         processor.section("image_processor")
     } else if processor.has("feature_extractor") {
         processor.section("feature_extractor")
@@ -82,10 +82,10 @@ pub fn section(processor: &Settings, config: &Config) -> Result<Option<Settings>
 
 /// Puts the settings into the config of the model's stem, or refuses them.
 pub fn apply(settings: &Settings, config: &mut Config) -> Result<()> {
-    if let Some(audio) = &config.extras.audio {
+    if let Some(audio) = &config.inputs.audio {
         check_spectrogram(settings, audio)?;
     }
-    if let Some(image) = &mut config.extras.image {
+    if let Some(image) = &mut config.inputs.image {
         let class = class_of(settings)?;
         if image.position_side.is_some() {
             image.size = prepared_side(settings, class, image.size)?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::plan::Target;
 use super::{Checkpoint, overridden};
-use crate::config::{self, Activation, Config, Extras, NormStyle, Options, PairTypes};
+use crate::config::{self, Activation, Architecture, Config, NormStyle, Options, PairTypes};
 use crate::error::{Error, Result, fail};
 use crate::formats::safetensors::{self, Header};
 use crate::formats::{self, Contents, File};
@@ -45,12 +45,11 @@ fn version_for(config: &Config, tokenizer: &Tokenizer) -> u32 {
     if has_later_layers(config) {
         return 3;
     }
-    let extras = &config.extras;
-    let has_own_types = extras.token_types > 1 && extras.text.pair_types != PairTypes::BySentence;
-    let has_own_padding = extras.text.padding_id.is_some_and(|id| id != tokenizer.padding_id());
-    let has_processor = extras.image.as_ref().is_some_and(|image| image.processor.is_some());
-    let skips_padding = extras.id_without_position.is_some();
-    if has_own_types || extras.text.types_are_words || has_own_padding || has_processor || skips_padding {
+    let has_own_types = config.architecture.token_types > 1 && config.inputs.text.pair_types != PairTypes::BySentence;
+    let has_own_padding = config.inputs.text.padding_id.is_some_and(|id| id != tokenizer.padding_id());
+    let has_processor = config.inputs.image.as_ref().is_some_and(|image| image.processor.is_some());
+    let skips_padding = config.architecture.id_without_position.is_some();
+    if has_own_types || config.inputs.text.types_are_words || has_own_padding || has_processor || skips_padding {
         2
     } else {
         1
@@ -59,22 +58,18 @@ fn version_for(config: &Config, tokenizer: &Tokenizer) -> u32 {
 
 /// Whether the layers compute something that version 2 cannot describe.
 fn has_later_layers(config: &Config) -> bool {
-    let extras = config.extras.clone();
-    let in_version_2 = Extras {
-        embedding_norm: extras.embedding_norm,
-        token_types: extras.token_types,
-        id_without_position: extras.id_without_position,
-        text: extras.text,
-        image: extras.image,
-        audio: extras.audio,
-        fusion: extras.fusion,
-        training: extras.training,
-        why_no_task: extras.why_no_task,
-        ..Extras::default()
+    let in_version_2 = Architecture {
+        embedding_norm: config.architecture.embedding_norm,
+        token_types: config.architecture.token_types,
+        id_without_position: config.architecture.id_without_position,
+        ..Architecture::default()
     };
     let has_later_choice =
         config.positions.is_rotary() || config.norm_style == NormStyle::Rms || config.activation == Activation::Silu;
-    has_later_choice || config.head_width != 0 || config.extras != in_version_2
+    has_later_choice
+        || config.head_width != 0
+        || config.architecture != in_version_2
+        || config.left_out.decoder.is_some()
 }
 
 pub fn is_saved(file: &File) -> bool {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Attention, Config, Extras, Positions, RelativeBias};
+use super::{Architecture, Attention, Config, Inputs, LeftOut, Positions, RelativeBias};
 
 /// What is the decoder's own. In everything else it is built like the encoder, whose embeddings it shares if there are any.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -60,8 +60,7 @@ impl Config {
     /// The decoder as a stack of layers in its own right.
     #[doc(hidden)]
     pub fn decoder_config(&self) -> Option<Self> {
-        let extras = &self.extras;
-        let decoder = extras.decoder.as_ref()?;
+        let decoder = self.architecture.decoder.as_ref()?;
         Some(Self {
             layers: decoder.layers,
             heads: decoder.heads,
@@ -73,16 +72,18 @@ impl Config {
             causal: true,
             attention: Attention::Full {},
             positions: if self.positions == Positions::Learned { Positions::Learned } else { Positions::None },
-            extras: Extras {
+            architecture: Architecture {
                 is_decoder: true,
-                embedding_norm: extras.embedding_norm,
-                text: extras.text.clone(),
-                gated: extras.gated,
-                unscaled_scores: extras.unscaled_scores,
-                unbiased: extras.unbiased,
-                relative_bias: extras.relative_bias.map(|bias| RelativeBias { two_sided: false, ..bias }),
-                ..Extras::default()
+                embedding_norm: self.architecture.embedding_norm,
+                gated: self.architecture.gated,
+                unscaled_scores: self.architecture.unscaled_scores,
+                unbiased: self.architecture.unbiased,
+                relative_bias: self.architecture.relative_bias.map(|bias| RelativeBias { two_sided: false, ..bias }),
+                ..Architecture::default()
             },
+            inputs: Inputs { text: self.inputs.text.clone(), ..Inputs::default() },
+            training: None,
+            left_out: LeftOut::default(),
             ..self.clone()
         })
     }

@@ -1,6 +1,15 @@
-//! How a checkpoint wants its text and pictures prepared. The defaults are what a model made here uses.
+//! What a model takes, and how it wants each input prepared.
 
 use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Inputs {
+    pub text: TextConfig,
+    pub image: Option<ImageConfig>,
+    pub audio: Option<AudioConfig>,
+    /// Whether text can share a sequence with an image or sound.
+    pub fusion: bool,
+}
 
 /// What a checkpoint's tokenizer does besides finding ids.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +35,43 @@ pub enum PairTypes {
     Zero,
     /// Anything else. Such a model takes no pair.
     Other,
+}
+
+/// How a picture becomes patches.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ImageConfig {
+    pub size: usize,
+    pub patch: usize,
+    pub mean: [f32; 3],
+    pub std: [f32; 3],
+    /// None stands for [`ImageProcessor::plain`].
+    #[serde(default)]
+    pub processor: Option<ImageProcessor>,
+    /// Patches along one edge of the table of positions, if that is resized to fit the picture.
+    #[serde(default)]
+    pub position_side: Option<usize>,
+}
+
+impl ImageConfig {
+    pub fn new(size: usize, patch: usize) -> Self {
+        Self { size, patch, mean: [0.5; 3], std: [0.5; 3], processor: None, position_side: None }
+    }
+
+    /// Patches along one edge.
+    pub fn side(&self) -> usize {
+        self.size / self.patch
+    }
+}
+
+/// How sound becomes frames.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AudioConfig {
+    pub bands: usize,
+}
+
+impl AudioConfig {
+    /// 30 seconds, at 50 positions a second.
+    pub const POSITIONS: usize = 1500;
 }
 
 /// How a checkpoint brings a picture to the model's square: it resizes, then it may crop.

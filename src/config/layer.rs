@@ -65,13 +65,13 @@ pub struct LayerSpec {
 
 impl Config {
     pub(crate) fn norm_spec(&self) -> NormSpec {
-        let has_shift = !self.extras.unbiased.norms;
+        let has_shift = !self.architecture.unbiased.norms;
         NormSpec { width: self.d_model, style: self.norm_style, eps: self.eps as f32, has_shift }
     }
 
     /// What q·k is multiplied by.
     pub(crate) fn score_scale(&self) -> f32 {
-        if self.extras.unscaled_scores { 1.0 } else { 1.0 / (self.head_width() as f32).sqrt() }
+        if self.architecture.unscaled_scores { 1.0 } else { 1.0 / (self.head_width() as f32).sqrt() }
     }
 
     /// One spec for each layer.
@@ -80,16 +80,15 @@ impl Config {
     }
 
     fn layer_spec(&self, index: usize) -> LayerSpec {
-        let extras = &self.extras;
         let residual_weight = match self.residual_scale {
             ResidualScale::None => 1.0,
             ResidualScale::Deepnorm => (2.0 * self.layers as f32).powf(0.25),
         };
-        let window = extras.window.as_ref().filter(|window| window.layers.contains(&index));
+        let window = self.architecture.window.as_ref().filter(|window| window.layers.contains(&index));
         let rotary = RotarySpec {
             pairs_neighbours: self.positions == Positions::RotaryPairs,
             base: window.and_then(|window| window.rotary_base).unwrap_or(self.rotary_base),
-            scaling: extras.rotary_scaling,
+            scaling: self.architecture.rotary_scaling,
         };
         let head_norm = NormSpec { width: self.head_width(), ..self.norm_spec() };
         LayerSpec {
@@ -97,27 +96,27 @@ impl Config {
             d_model: self.d_model,
             norm: self.norm_spec(),
             norm_place: self.norm,
-            has_attention_norm: index > 0 || !extras.first_norm_left_out,
+            has_attention_norm: index > 0 || !self.architecture.first_norm_left_out,
             residual_weight,
-            layer_scale: extras.layer_scale,
+            layer_scale: self.architecture.layer_scale,
             heads: self.heads,
             key_heads: self.key_heads(),
             head_width: self.head_width(),
             scale: self.score_scale(),
             attention_bias: self.attention_bias,
-            output_bias: self.attention_bias && !extras.unbiased.attention_output,
-            head_norm: extras.head_norms.then_some(head_norm),
+            output_bias: self.attention_bias && !self.architecture.unbiased.attention_output,
+            head_norm: self.architecture.head_norms.then_some(head_norm),
             rotary: self.positions.is_rotary().then_some(rotary),
-            relative_bias: extras.relative_bias,
+            relative_bias: self.architecture.relative_bias,
             causal: self.causal,
             window: window.map(|window| window.radius),
             pattern: self.attention.clone(),
             seed: self.seed,
-            cross_attention: extras.is_decoder,
+            cross_attention: self.architecture.is_decoder,
             d_ff: self.d_ff,
             activation: self.activation,
-            gated: extras.gated,
-            feed_forward_bias: !extras.unbiased.feed_forward,
+            gated: self.architecture.gated,
+            feed_forward_bias: !self.architecture.unbiased.feed_forward,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The one description of an encoder, and the options that override it.
 
+mod architecture;
 mod causes;
 mod choice;
 mod decoder;
@@ -7,10 +8,11 @@ mod inputs;
 mod kinds;
 mod layer;
 mod parse;
+mod stored;
 mod task;
 mod validate;
-mod variants;
 
+pub use architecture::*;
 pub use causes::{Bug, Cause};
 pub(crate) use choice::choice;
 pub use decoder::{DecoderConfig, Output, Writing};
@@ -20,7 +22,6 @@ pub use layer::{LayerSpec, NormSpec, RotarySpec};
 pub use parse::parse;
 pub use task::*;
 pub(crate) use validate::{Invalid, Names};
-pub use variants::*;
 
 use serde::{Deserialize, Serialize};
 
@@ -32,21 +33,38 @@ macro_rules! fields {
         /// Everything that decides what an encoder computes, but its weights.
         #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
         #[cfg_attr(feature = "js", derive(tsify::Tsify))]
-        // A model that was saved before a field existed opens with that field's default.
-        #[serde(rename_all = "camelCase", default)]
+        #[serde(rename_all = "camelCase", default, from = "StoredConfig", into = "StoredConfig")]
         #[non_exhaustive]
         pub struct Config {
             $($(#[$doc])* pub $field: $type,)+
+            // Checkpoints and training set the rest, and users do not.
             #[doc(hidden)]
-            #[cfg_attr(feature = "js", tsify(type = "unknown"))]
-            pub extras: Extras,
+            #[serde(skip)]
+            pub architecture: Architecture,
+            #[doc(hidden)]
+            #[serde(skip)]
+            pub inputs: Inputs,
+            #[doc(hidden)]
+            #[serde(skip)]
+            pub training: Option<TrainingRecord>,
+            #[doc(hidden)]
+            #[serde(skip)]
+            pub left_out: LeftOut,
         }
 
         impl Default for Config {
             fn default() -> Self {
-                Self { $($field: $default,)+ extras: Extras::default() }
+                Self {
+                    $($field: $default,)+
+                    architecture: Architecture::default(),
+                    inputs: Inputs::default(),
+                    training: None,
+                    left_out: LeftOut::default(),
+                }
             }
         }
+
+        stored::config!($($field: $type,)+);
 
         /// Config fields to set. Those left out come from the preset, or from the files being loaded.
         ///
@@ -113,90 +131,11 @@ fields! {
     attention: Attention = Attention::Full {},
 }
 
-/// The parts of a config that checkpoints and training set, and users do not.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Extras {
-    /// A LayerNorm on the summed embeddings.
-    pub embedding_norm: bool,
-    /// Rows of the table that tells sentence A from sentence B.
-    pub token_types: usize,
-    /// Tokens with this id, which is the padding's, share one position vector. The others count on as if they were not there.
-    pub id_without_position: Option<u32>,
-    pub text: TextConfig,
-    pub image: Option<ImageConfig>,
-    /// Whether there is a log-mel stem.
-    pub audio: Option<AudioConfig>,
-    /// Whether text can share a sequence with an image or sound.
-    pub fusion: bool,
-    pub training: Option<TrainingRecord>,
-
-    /// Whether the feed-forward network multiplies its activation by a second projection, as in SwiGLU.
-    pub gated: bool,
-    /// Heads of K and V, each shared by a run of query heads. 0 means as many as there are query heads.
-    pub key_heads: usize,
-    /// Whether each head's queries and keys pass through a norm.
-    pub head_norms: bool,
-    /// Whether each sublayer's output is multiplied by a learned vector.
-    pub layer_scale: bool,
-    /// Whether q·k is rightly not divided by √d_k.
-    pub unscaled_scores: bool,
-    /// Whether layer 0's attention has no norm, since the embeddings have just had one.
-    pub first_norm_left_out: bool,
-    pub unbiased: Unbiased,
-    pub window: Option<Window>,
-    pub relative_bias: Option<RelativeBias>,
-    pub rotary_scaling: Option<RotaryScaling>,
-    /// The width of the embeddings, if they are projected to d_model from another.
-    pub embedding_width: Option<usize>,
-
-    pub decoder: Option<DecoderConfig>,
-    /// Why the checkpoint's decoder was left out, if it was. It completes "…, because".
-    pub why_no_decoder: Option<String>,
-    /// Whether this is itself a decoder's config, so that its layers attend to an encoder's output too. Never stored.
-    #[serde(skip)]
-    pub is_decoder: bool,
-
-    /// A checkpoint's task head, or why it has none.
-    pub task: Option<TaskConfig>,
-    pub why_no_task: Option<String>,
-}
-
-/// How a picture becomes patches.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct ImageConfig {
-    pub size: usize,
-    pub patch: usize,
-    pub mean: [f32; 3],
-    pub std: [f32; 3],
-    /// None stands for [`ImageProcessor::plain`].
-    #[serde(default)]
-    pub processor: Option<ImageProcessor>,
-    /// Patches along one edge of the table of positions, if that is resized to fit the picture.
-    #[serde(default)]
-    pub position_side: Option<usize>,
-}
-
-impl ImageConfig {
-    pub fn new(size: usize, patch: usize) -> Self {
-        Self { size, patch, mean: [0.5; 3], std: [0.5; 3], processor: None, position_side: None }
-    }
-
-    /// Patches along one edge.
-    pub fn side(&self) -> usize {
-        self.size / self.patch
-    }
-}
-
-/// How sound becomes frames.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct AudioConfig {
-    pub bands: usize,
-}
-
-impl AudioConfig {
-    /// 30 seconds, at 50 positions a second.
-    pub const POSITIONS: usize = 1500;
+/// Why a checkpoint was opened without one of its parts. Each reason completes "…, because".
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct LeftOut {
+    pub decoder: Option<String>,
+    pub task_head: Option<String>,
 }
 
 /// What a model was trained on here. It is saved with the model, because the diagnosis depends on it.
@@ -218,13 +157,10 @@ impl Config {
         if preset == Preset::Default && options.d_ff.is_none() {
             config.d_ff = config.d_model.saturating_mul(4);
         }
-        config.extras = Extras {
-            image: Some(ImageConfig::new(224, 16)),
-            audio: Some(AudioConfig { bands: 80 }),
-            fusion: true,
-            unbiased: Unbiased { norms: config.norm_style == NormStyle::Rms, ..Unbiased::default() },
-            ..Extras::default()
-        };
+        config.inputs.image = Some(ImageConfig::new(224, 16));
+        config.inputs.audio = Some(AudioConfig { bands: 80 });
+        config.inputs.fusion = true;
+        config.architecture.unbiased.norms = config.norm_style == NormStyle::Rms;
         config.validate()?;
         Ok(config)
     }
@@ -240,7 +176,7 @@ impl Config {
     }
 
     pub(crate) fn key_heads(&self) -> usize {
-        if self.extras.key_heads == 0 { self.heads } else { self.extras.key_heads }
+        if self.architecture.key_heads == 0 { self.heads } else { self.architecture.key_heads }
     }
 
     /// The width of all key heads side by side, and so of the value heads.
@@ -256,13 +192,13 @@ impl Config {
     /// The bytes that one block has in use at once, for each token.
     pub(crate) fn block_bytes(&self) -> u64 {
         let attention = self.qkv_width() as u64 + 2 * self.inner_width() as u64;
-        let feed_forward = (2 + u64::from(self.extras.gated)) * self.d_ff as u64;
+        let feed_forward = (2 + u64::from(self.architecture.gated)) * self.d_ff as u64;
         4 * (9 * self.d_model as u64 + attention + feed_forward)
     }
 
     /// Whether the layers themselves tell positions apart, by rotation or by a bias.
     pub(crate) fn has_positions_in_layers(&self) -> bool {
-        self.positions.is_rotary() || self.extras.relative_bias.is_some()
+        self.positions.is_rotary() || self.architecture.relative_bias.is_some()
     }
 }
 

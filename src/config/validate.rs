@@ -103,7 +103,7 @@ impl Config {
         self.check_attention(names)?;
         self.check_rotary(names)?;
         self.check_variants(names)?;
-        self.check_extras(names)?;
+        self.check_stems_and_task(names)?;
         self.check_decoder(names)
     }
 
@@ -166,7 +166,7 @@ impl Config {
     }
 
     fn check_rotary(&self, names: Names) -> Checked {
-        let window_base = self.extras.window.as_ref().and_then(|window| window.rotary_base);
+        let window_base = self.architecture.window.as_ref().and_then(|window| window.rotary_base);
         for base in std::iter::once(self.rotary_base).chain(window_base) {
             if !(base >= 1.0 && (base as f32).is_finite()) {
                 let message = format!("{} must be a finite number, 1 or more, not {base}.", names.of(ROTARY_BASE));
@@ -178,7 +178,7 @@ impl Config {
             let message = format!("Rotary positions turn pairs of dimensions, so a head cannot be {width} wide.");
             return refuse(POSITIONS, message);
         }
-        if let Some(scaling) = self.extras.rotary_scaling {
+        if let Some(scaling) = self.architecture.rotary_scaling {
             let has_sound_ramp = scaling.ramp.is_none_or(|ramp| ramp.least_turns < ramp.most_turns);
             if !(scaling.factor >= 1.0 && has_sound_ramp) {
                 return refuse(POSITIONS, "The scaling of the rotary positions is out of range.".to_owned());
@@ -188,19 +188,20 @@ impl Config {
     }
 
     fn check_variants(&self, names: Names) -> Checked {
-        let extras = &self.extras;
         let heads = self.heads;
         let key_heads = self.key_heads();
         if !heads.is_multiple_of(key_heads) {
             return refuse(HEADS, format!("{heads} heads cannot share {key_heads} key heads equally."));
         }
-        if let Some(bias) = extras.relative_bias {
+        if let Some(bias) = self.architecture.relative_bias {
             names.within(of_files("the number of relative buckets"), bias.buckets, 4, 4096)?;
             let least = bias.exact_distances() + 1;
             names.within(of_files("the largest relative distance"), bias.max_distance, least, WIDTH)?;
         }
-        let has_variant =
-            key_heads != heads || extras.head_norms || extras.window.is_some() || extras.relative_bias.is_some();
+        let has_variant = key_heads != heads
+            || self.architecture.head_norms
+            || self.architecture.window.is_some()
+            || self.architecture.relative_bias.is_some();
         if has_variant && self.attention.has_own_weights() {
             let message = "Linformer and LSH go with no shared key heads, head norms, window or relative bias.";
             return refuse(of_masks("attention", "Pattern"), message.to_owned());
@@ -209,10 +210,10 @@ impl Config {
     }
 
     fn check_decoder(&self, names: Names) -> Checked {
-        let (Some(decoder), Some(config)) = (&self.extras.decoder, self.decoder_config()) else { return Ok(()) };
+        let (Some(decoder), Some(config)) = (&self.architecture.decoder, self.decoder_config()) else { return Ok(()) };
         let vocabulary = of_files("the decoder's vocabulary");
         names.within(vocabulary, decoder.vocab_size, 1, WIDTH)?;
-        let is_shared = self.vocab_size == decoder.vocab_size && self.extras.embedding_width.is_none();
+        let is_shared = self.vocab_size == decoder.vocab_size && self.architecture.embedding_width.is_none();
         let mut known = decoder.writing.clone();
         known.keep_within(decoder.vocab_size);
         if !(is_shared || self.vocab_size == 0) || known != decoder.writing {
@@ -221,10 +222,15 @@ impl Config {
         config.check(names)
     }
 
-    fn check_extras(&self, names: Names) -> Checked {
-        names.within(of_files("the number of token types"), self.extras.token_types, 0, 1024)?;
-        names.within(of_files("the width of the embeddings"), self.extras.embedding_width.unwrap_or(1), 1, WIDTH)?;
-        if let Some(image) = &self.extras.image {
+    fn check_stems_and_task(&self, names: Names) -> Checked {
+        names.within(of_files("the number of token types"), self.architecture.token_types, 0, 1024)?;
+        names.within(
+            of_files("the width of the embeddings"),
+            self.architecture.embedding_width.unwrap_or(1),
+            1,
+            WIDTH,
+        )?;
+        if let Some(image) = &self.inputs.image {
             names.within(of_files("the side of the table of positions"), image.position_side.unwrap_or(1), 1, 2048)?;
             names.within(of_files("the image size"), image.size, 1, 2048)?;
             names.within(of_files("the patch size"), image.patch, 1, image.size)?;
@@ -234,14 +240,14 @@ impl Config {
                 return refuse(field, format!("{} is out of range.", names.of(field)));
             }
         }
-        if let Some(task) = &self.extras.task {
+        if let Some(task) = &self.architecture.task {
             let answers = if task.kind.answers_with_tokens() { self.vocab_size } else { task.labels.len() };
             names.within(of_files("the number of the task head's answers"), answers, 1, usize::MAX)?;
         }
-        if let Some(audio) = &self.extras.audio {
+        if let Some(audio) = &self.inputs.audio {
             names.within(of_files("the number of mel bands"), audio.bands, 1, 256)?;
         }
-        if let Some(training) = &self.extras.training
+        if let Some(training) = &self.training
             && (self.vocab_size == 0 || training.vocabulary.len() != self.vocab_size)
         {
             let name = names.of(VOCABULARY);

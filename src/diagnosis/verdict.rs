@@ -136,7 +136,7 @@ impl Trace {
     }
 
     pub(super) fn training_steps(&self) -> usize {
-        let training = self.record().and_then(|record| record.encoder.config.extras.training.as_ref());
+        let training = self.record().and_then(|record| record.encoder.config.training.as_ref());
         training.map_or(0, |training| training.steps)
     }
 }

@@ -152,7 +152,7 @@ fn of_sequences(prefix: Prefix, input: &Input, config: &Config, tokenizer: &Toke
     let mut items = of_words(input, config, tokenizer)?;
     let longest = items.iter().map(|item| item.ids.len()).max().unwrap_or(0);
     if prefix.media.is_some() && longest > 0 {
-        ensure!(config.extras.fusion, InvalidInput, "This model cannot join text with a picture or a sound.");
+        ensure!(config.inputs.fusion, InvalidInput, "This model cannot join text with a picture or a sound.");
         ensure!(
             items.len() == 1,
             InvalidInput,
@@ -201,7 +201,7 @@ fn padded_length(input: &Input, longest: usize, config: &Config) -> Result<usize
 }
 
 fn padding_id(config: &Config, tokenizer: &Tokenizer) -> u32 {
-    match config.extras.text.padding_id {
+    match config.inputs.text.padding_id {
         Some(id) if (id as usize) < config.vocab_size => id,
         _ => tokenizer.padding_id(),
     }
@@ -209,7 +209,7 @@ fn padding_id(config: &Config, tokenizer: &Tokenizer) -> u32 {
 
 /// The type of each token, or nothing if no type is to be added.
 fn token_types(tokens: &[Token], input: &Input, config: &Config) -> Vec<u32> {
-    let text = &config.extras.text;
+    let text = &config.inputs.text;
     // Such a model adds a type only when its tokenizer hands it one.
     if text.types_are_words && input.text.is_none() {
         return Vec::new();
@@ -269,13 +269,13 @@ fn of_texts(texts: &[String], pair: Option<&str>, config: &Config, tokenizer: &T
 }
 
 pub(super) fn of_text(text: &str, pair: Option<&str>, config: &Config, tokenizer: &Tokenizer) -> Result<Encoded> {
-    if let Some(reason) = &config.extras.text.refusal {
+    if let Some(reason) = &config.inputs.text.refusal {
         fail!(Unsupported, "This model's text cannot be tokenized exactly here: {reason}. Give it ids from Python.");
     }
     let mut sentences = vec![text];
     if let Some(pair) = pair.filter(|pair| !pair.trim().is_empty()) {
         ensure!(
-            config.extras.text.pair_types != PairTypes::Other,
+            config.inputs.text.pair_types != PairTypes::Other,
             Unsupported,
             "This model's tokenizer gives a pair other token types than 0 for sentence A and 1 for B. Give one sentence."
         );
@@ -291,7 +291,7 @@ pub(super) fn of_text(text: &str, pair: Option<&str>, config: &Config, tokenizer
 }
 
 fn of_picture(image: &Image, config: &Config) -> Result<Prefix> {
-    let Some(stem) = &config.extras.image else {
+    let Some(stem) = &config.inputs.image else {
         fail!(InvalidInput, "This model has no patch stem, so it cannot take a picture.")
     };
     let mut labels = vec![Token::new("[CLS]", Kind::Special)];
@@ -304,7 +304,7 @@ fn of_picture(image: &Image, config: &Config) -> Result<Prefix> {
 }
 
 fn of_sound(sound: &audio::Audio, config: &Config) -> Result<Prefix> {
-    let Some(stem) = &config.extras.audio else {
+    let Some(stem) = &config.inputs.audio else {
         fail!(InvalidInput, "This model has no sound stem, so it cannot take a sound.")
     };
     let spectrogram = audio::spectrogram(sound, stem)?;

@@ -21,7 +21,7 @@ pub enum Target {
 impl Target {
     /// `None` if there is no decoder, or if it is given nothing and cannot write.
     pub fn of(input: &Input, items: usize, config: &Config, tokenizer: &Tokenizer) -> Result<Option<Self>> {
-        let (Some(decoder), Some(stack)) = (&config.extras.decoder, config.decoder_config()) else {
+        let (Some(decoder), Some(stack)) = (&config.architecture.decoder, config.decoder_config()) else {
             refuse_without_decoder(input, config)?;
             return Ok(None);
         };
@@ -96,7 +96,7 @@ fn refuse_without_decoder(input: &Input, config: &Config) -> Result<()> {
     if input.decoder_text.is_none() && input.decoder_ids.is_none() {
         return Ok(());
     }
-    match &config.extras.why_no_decoder {
+    match &config.left_out.decoder {
         Some(reason) => fail!(Unsupported, "This model's decoder was left out, because {reason}."),
         None => fail!(InvalidInput, "This model has no decoder, so it takes neither decoderText nor decoderIds."),
     }

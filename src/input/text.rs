@@ -54,7 +54,7 @@ fn is_katakana_or_hangul(character: char) -> bool {
 impl Tokenizer {
     /// The tokenizer of a model that was made here.
     pub fn for_config(config: &Config) -> Self {
-        match &config.extras.training {
+        match &config.training {
             Some(record) => Self::Listed(record.vocabulary.as_slice().into()),
             None if config.vocab_size == 0 => Self::Absent,
             None => Self::Words,

@@ -30,7 +30,7 @@ pub struct NextToken {
 impl Decoder {
     /// `None` if the encoder, whose config this is, has none.
     pub(super) fn new(layout: &mut Layout, encoder: &Config) -> Option<Self> {
-        let own = encoder.extras.decoder.as_ref()?;
+        let own = encoder.architecture.decoder.as_ref()?;
         let config = encoder.decoder_config()?;
         layout.prefix = DECODER_PREFIX;
         let mut parts = Parts::stack(layout, &config);

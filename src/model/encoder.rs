@@ -52,7 +52,7 @@ impl Parts {
     pub(super) fn new(config: &Config) -> Self {
         let mut layout = Layout::default();
         let mut parts = Self::stack(&mut layout, config);
-        let trained = config.extras.training.is_some();
+        let trained = config.training.is_some();
         parts.readout = trained.then(|| Linear::new(&mut layout, "readout", config.d_model, config.vocab_size));
         parts.decoder = Decoder::new(&mut layout, config);
         parts.task = TaskHead::new(&mut layout, config);

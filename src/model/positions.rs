@@ -71,7 +71,7 @@ enum Source {
 impl PositionTable {
     pub fn new(layout: &mut Layout, stem: &str, config: &Config, count: usize, grid: Option<usize>) -> Self {
         let width = config.d_model;
-        let learned_side = config.extras.image.as_ref().and_then(|image| image.position_side);
+        let learned_side = config.inputs.image.as_ref().and_then(|image| image.position_side);
         let source = match config.positions {
             Positions::Learned => match learned_side.zip(grid) {
                 Some((from, to)) => {

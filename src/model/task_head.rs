@@ -31,7 +31,7 @@ struct Hidden {
 impl TaskHead {
     /// Its parameters must be the layout's last, so that a head can be added to weights that are there already.
     pub fn new(layout: &mut Layout, config: &Config) -> Option<Self> {
-        let task = config.extras.task.as_ref()?;
+        let task = config.architecture.task.as_ref()?;
         let embeddings = layout.slot(WORD_EMBEDDINGS).filter(|_| task.kind.answers_with_tokens()).cloned();
         let pooled_width = match task.kind {
             TaskKind::SequenceClass(Pooling::FirstAndMean) => 2 * config.d_model,
@@ -112,7 +112,7 @@ impl Encoder {
     /// Gives it this task head in place of any other. Parameters that are new are zero, for a checkpoint to fill.
     pub fn set_task(&mut self, task: Option<TaskConfig>) -> Result<()> {
         let mut config = self.config.clone();
-        config.extras.task = task;
+        config.architecture.task = task;
         config.validate()?;
         let parts = Arc::new(Parts::new(&config));
         let bytes = parts.layout.bytes(self.weights.width);
@@ -132,7 +132,7 @@ impl Encoder {
             return Ok(());
         };
         let are_equal = || self.weights.array(embeddings.id) == self.weights.array(output.id);
-        match self.config.extras.task.clone() {
+        match self.config.architecture.task.clone() {
             Some(task) if task.kind.answers_with_tokens() && are_equal() => {
                 self.set_task(Some(TaskConfig { tied: true, ..task }))
             }

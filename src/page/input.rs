@@ -37,10 +37,10 @@ impl InputKind {
         if info.reads_text && info.config.vocab_size > 0 {
             kinds.push(Self::Text);
         }
-        if info.config.extras.image.is_some() {
+        if info.config.inputs.image.is_some() {
             kinds.push(Self::Picture);
         }
-        if info.config.extras.audio.is_some() {
+        if info.config.inputs.audio.is_some() {
             kinds.push(Self::Sound);
         }
         if info.config.vocab_size > 0 {

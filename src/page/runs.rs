@@ -243,7 +243,7 @@ impl State {
             self.runs.partial = None;
         }
         // A training run may have moved on and thinned out its earlier weights, so only the model knows its steps.
-        let record = overview.model.as_ref().and_then(|model| model.config.extras.training.as_ref());
+        let record = overview.model.as_ref().and_then(|model| model.config.training.as_ref());
         let model = match (&plan.model, record) {
             (ModelName::Trained { .. }, Some(record)) => ModelName::Trained { steps: record.steps },
             (name, _) => name.clone(),

@@ -182,7 +182,7 @@ impl Tabs {
 
     /// The decoder of the model in view.
     pub fn decoder(&self) -> Option<&DecoderConfig> {
-        self.loaded_model()?.config.extras.decoder.as_ref()
+        self.loaded_model()?.config.architecture.decoder.as_ref()
     }
 
     /// Whether that decoder can be given a text.
@@ -193,7 +193,7 @@ impl Tabs {
 
     /// Whether text can follow a picture or a sound.
     pub fn takes_caption(&self) -> bool {
-        self.uses_design() || self.loaded_model().is_some_and(|info| info.config.extras.fusion)
+        self.uses_design() || self.loaded_model().is_some_and(|info| info.config.inputs.fusion)
     }
 
     /// Whether the masks in view are those of the user's files.

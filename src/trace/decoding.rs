@@ -49,7 +49,7 @@ impl Decoding {
         tokenizer: &Tokenizer,
         wiring: Wiring,
     ) -> Result<Option<Self>> {
-        let (Some(own), Some(config)) = (&encoder.config.extras.decoder, encoder.config.decoder_config()) else {
+        let (Some(own), Some(config)) = (&encoder.config.architecture.decoder, encoder.config.decoder_config()) else {
             return Ok(None);
         };
         let mapped_layers = record::reserve(&config, source.items(), target.most_tokens(own), source.tokens)?;
@@ -98,7 +98,7 @@ impl Decoding {
             let writer = Writer::new(&decoder, item, start);
             return Stage::Writing { decoder: Box::new(decoder), writer };
         }
-        let (batch, tokens) = self.batch(decoder.config.extras.text.padding_id, decoder.config.vocab_size);
+        let (batch, tokens) = self.batch(decoder.config.inputs.text.padding_id, decoder.config.vocab_size);
         let record = Record::start_reserved(&decoder, batch, self.wiring.clone(), self.mapped_layers);
         Stage::Running { record: Box::new(record), tokens: Arc::new(tokens) }
     }

@@ -67,18 +67,18 @@ pub struct Readout {
 impl Encoder {
     /// What its task head answers, and what the logits mean. A model that was trained here tags each token.
     pub(crate) fn task(&self) -> Result<(TaskKind, Scoring)> {
-        let extras = &self.config.extras;
-        if let Some(task) = &extras.task {
+        let config = &self.config;
+        if let Some(task) = &config.architecture.task {
             return Ok((task.kind, task.scoring));
         }
         if self.parts.readout.is_some() {
             return Ok((TaskKind::TokenClass, Scoring::Softmax));
         }
-        let has_decoder = extras.decoder.as_ref().is_some_and(|decoder| decoder.output != Output::Absent);
-        if extras.why_no_task.is_none() && (has_decoder || extras.is_decoder) {
+        let has_decoder = config.architecture.decoder.as_ref().is_some_and(|decoder| decoder.output != Output::Absent);
+        if config.left_out.task_head.is_none() && (has_decoder || config.architecture.is_decoder) {
             return Ok((TaskKind::NextToken, Scoring::Softmax));
         }
-        match &extras.why_no_task {
+        match &config.left_out.task_head {
             Some(reason) => fail!(Unsupported, "This model has no task head, so it gives no answers: {reason}."),
             None => fail!(Unsupported, "This model has no task head, so it gives no answers."),
         }
@@ -101,7 +101,7 @@ impl Trace {
         self.record_for("A prediction")?.encoder.task()?;
         let part = self.last_part();
         let record = part.record_for("A prediction")?;
-        let is_unfinished = record.encoder.config.extras.decoder.is_some();
+        let is_unfinished = record.encoder.config.architecture.decoder.is_some();
         ensure!(!is_unfinished, InvalidInput, "The answers are the decoder's, and it was given no tokens to run on.");
         let Some(given) = &part.given else { fail!(Unsupported, "This run has no task head, so it gives no answers.") };
         Ok((record, given))
@@ -202,7 +202,7 @@ impl Given {
         if ids.is_empty() {
             return self.batch.sequences.lengths[item];
         }
-        let last = ids.iter().rposition(|&id| Some(id) != encoder.config.extras.text.padding_id);
+        let last = ids.iter().rposition(|&id| Some(id) != encoder.config.inputs.text.padding_id);
         last.unwrap_or(0) + 1
     }
 
@@ -280,7 +280,7 @@ impl Readout {
     }
 
     fn label(&self, id: usize) -> String {
-        let class = self.encoder.config.extras.task.as_ref().and_then(|task| task.labels.get(id));
+        let class = self.encoder.config.architecture.task.as_ref().and_then(|task| task.labels.get(id));
         class.cloned().unwrap_or_else(|| self.tokenizer.answer_label(id as u32))
     }
 }

@@ -23,7 +23,7 @@ pub fn answer(encoder: &Encoder, batch: &Batch, output: &Matrix) -> Answer {
     let tokens = batch.sequences.tokens;
     let mut answer =
         Answer { predicted: vec![None; tokens], expected: vec![None; tokens], right_keys: vec![None; tokens] };
-    let (Some(record), Some(readout)) = (&encoder.config.extras.training, &encoder.parts.readout) else {
+    let (Some(record), Some(readout)) = (&encoder.config.training, &encoder.parts.readout) else {
         return answer;
     };
     let keys_are_tokens = !matches!(encoder.config.attention, Attention::Linformer { .. });

@@ -34,7 +34,11 @@ pub fn probe(encoder: &Encoder, batch: &Batch, target: Option<&[f32]>) -> Result
     let config = &encoder.config;
     let layout = &encoder.parts.layout;
     let sequences = &batch.sequences;
-    ensure!(!config.extras.is_decoder, Unsupported, "Gradients are measured in the encoder, and not in the decoder.");
+    ensure!(
+        !config.architecture.is_decoder,
+        Unsupported,
+        "Gradients are measured in the encoder, and not in the decoder."
+    );
     ensure!(sequences.all_real().next().is_some(), InvalidInput, "The input is all padding, so there is no loss.");
 
     let storage = Storage { checkpointing: true, precision: Precision::F32 };

@@ -3,7 +3,7 @@
 use super::options::{Optimizer, Precision, TrainOptions};
 use super::tape::Storage;
 use super::tasks::Data;
-use crate::config::{Attention, Config, Extras, Options, Task, TrainingRecord};
+use crate::config::{Attention, Config, Inputs, Options, Task, TrainingRecord};
 use crate::error::{Result, ensure};
 use crate::limits;
 use crate::nn::Dropout;
@@ -214,8 +214,8 @@ fn config(mut model: Options, task: Task, seed: u64, data: &Data) -> Result<Conf
     config.vocab_size = data.vocabulary.len();
     let training = TrainingRecord { task, vocabulary: data.vocabulary.clone(), steps: 0, learning: false };
     let image = data.image_config();
-    let unbiased = config.extras.unbiased;
-    config.extras = Extras { fusion: image.is_some(), image, training: Some(training), unbiased, ..Extras::default() };
+    config.inputs = Inputs { fusion: image.is_some(), image, ..Inputs::default() };
+    config.training = Some(training);
     Ok(config)
 }
 

@@ -22,7 +22,7 @@ impl Storage {
     /// An estimate of the most that both passes hold for this many tokens.
     pub fn bytes(self, config: &Config, rows: u64) -> u64 {
         let d_model = config.d_model as u64;
-        let d_ff = (1 + u64::from(config.extras.gated)) * config.d_ff as u64;
+        let d_ff = (1 + u64::from(config.architecture.gated)) * config.d_ff as u64;
         let inner_width = config.inner_width() as u64;
         let each_layer = if self.checkpointing { d_model } else { 4 * d_model + 4 * inner_width + d_ff };
         let value_bytes = if self.precision == Precision::F32 { 4 } else { 2 };

@@ -251,7 +251,7 @@ impl Trainer {
     /// The model as it is now. It shares the weights until the next step.
     pub fn encoder(&self) -> Encoder {
         let mut encoder = self.encoder.clone();
-        if let Some(record) = &mut encoder.config.extras.training {
+        if let Some(record) = &mut encoder.config.training {
             record.steps = if self.diverged { self.last_finite.steps } else { self.history.len() };
             record.learning = self.run().is_learning();
         }

@@ -21,7 +21,7 @@ fn controls(app: App) -> impl IntoView {
     let kind = bind!(app, INPUT.kind);
     let kinds = app.watch(|state| state.tabs.input_kinds());
     let choices = move || kinds.get().into_iter().map(|kind| (kind, kind.to_string())).collect();
-    let why_no_text = app.watch(|state| state.tabs.loaded_model()?.config.extras.text.refusal.clone());
+    let why_no_text = app.watch(|state| state.tabs.loaded_model()?.config.inputs.text.refusal.clone());
     let has_decoder = app.watch(|state| state.tabs.takes_target());
     let checks = app.result(|overview| overview.checks.clone());
     let is_untrained = app.watch(|state| state.shown().is_some_and(|shown| shown.model == ModelName::Untrained));

@@ -23,7 +23,7 @@ impl Traced {
         let ids: Vec<Vec<u32>> = (0..sequences.items()).map(|item| batch.ids[sequences.real(item)].to_vec()).collect();
 
         let has_written = self.subject.run()?.target.is_empty();
-        let prompt_length = model.config().extras.decoder.as_ref()?.writing.prompt.len();
+        let prompt_length = model.config().architecture.decoder.as_ref()?.writing.prompt.len();
         let after_prompt = ids[item.min(ids.len() - 1)].get(1 + prompt_length..).unwrap_or_default();
         let written = has_written.then(|| model.tokenizer.text_of(after_prompt));
         Some(Decoded { ids, written, first_writer: has_written.then_some(prompt_length) })

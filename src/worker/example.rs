@@ -18,7 +18,7 @@ pub fn reply(id: u32, store: &mut Store, key: Key, index: usize) -> Result<Reply
         Err(_) => {
             let model = store.model(&Source::whole(key))?;
             let no_task = || Error::InvalidInput("This model was not trained on a task.".into());
-            of_record(model.config().extras.training.as_ref().ok_or_else(no_task)?, index)
+            of_record(model.config().training.as_ref().ok_or_else(no_task)?, index)
         }
     };
     let size = example.image.as_ref().map(|image| (image.width, image.height));
@@ -32,7 +32,7 @@ fn of_record(record: &TrainingRecord, index: usize) -> Example {
         let options = TrainOptions { task: Some(record.task), length: Some(length), ..TrainOptions::default() };
         let Ok(trainer) = Trainer::new(&options, || 0.0) else { continue };
         let encoder = trainer.encoder();
-        if encoder.config.extras.training.is_some_and(|other| other.vocabulary == record.vocabulary) {
+        if encoder.config.training.is_some_and(|other| other.vocabulary == record.vocabulary) {
             return trainer.example(index);
         }
     }

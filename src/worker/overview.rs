@@ -186,7 +186,7 @@ pub fn spectrogram(trace: &Trace) -> Vec<f32> {
 
 fn answer(trace: &Trace) -> Option<Answer> {
     let record = trace.record()?;
-    let can_answer = record.encoder.config.extras.training.is_some() && !record.batch.ids.is_empty();
+    let can_answer = record.encoder.config.training.is_some() && !record.batch.ids.is_empty();
     can_answer.then(|| crate::train::answer(&record.encoder, &record.batch, &record.state))
 }
 

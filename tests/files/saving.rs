@@ -1,6 +1,6 @@
 //! Our own saved models.
 
-use attnscope::{File, Input, Model, Options, RunOptions};
+use attnscope::{Config, File, Input, Model, Options, RunOptions};
 use serde_json::json;
 
 use crate::support::*;
@@ -56,6 +56,16 @@ fn version_1_still_opens() {
     let model = Model::load(&fixture(RELEASED), &Options::default()).unwrap();
     let recorded: Vec<f32> = json("released/model-v1-attention.json");
     assert!(distance(&maps(&model, &Input::text("the cat sat")), &recorded) < 1e-5);
+}
+
+/// The fixture sets every key under `extras`, so a key that is lost, renamed or moved shows.
+#[test]
+fn a_config_is_stored_as_version_3_stored_it() {
+    let stored = std::fs::read_to_string(path("released/config-v3.json")).unwrap();
+    let config: Config = serde_json::from_str(&stored).unwrap();
+    assert_eq!((config.architecture.token_types, config.architecture.key_heads), (3, 2));
+    assert_eq!(config.left_out.decoder.as_deref(), Some("it did not fit"));
+    assert_eq!(serde_json::to_string(&config).unwrap(), stored.trim_end());
 }
 
 #[test]

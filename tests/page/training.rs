@@ -86,7 +86,7 @@ fn a_download_during_a_replay_is_marked_with_its_step() {
     let file = browser.export(Format::Model);
     assert_eq!(file.name, "attnscope-model-step-2.safetensors");
     let model = Model::load(&[file], &Options::default()).unwrap();
-    assert_eq!(model.config().extras.training.as_ref().unwrap().steps, 2);
+    assert_eq!(model.config().training.as_ref().unwrap().steps, 2);
 }
 
 #[test]

@@ -119,7 +119,7 @@ pub const ELECTRA: Family = Family {
 fn read_electra(settings: &Settings, config: &mut Config) -> Result<()> {
     let width = settings.get_or("embedding_size", 128)?;
     ensure!(width > 0, BadFile, "embedding_size is 0.");
-    config.extras.embedding_width = (width != config.d_model).then_some(width);
+    config.architecture.embedding_width = (width != config.d_model).then_some(width);
     Ok(())
 }
 
@@ -152,7 +152,7 @@ pub const MPNET: Family = Family {
         if_gated: &[],
     }],
     read_rest: |_, config| {
-        config.extras.relative_bias = Some(RelativeBias { buckets: 32, max_distance: 128, two_sided: true });
+        config.architecture.relative_bias = Some(RelativeBias { buckets: 32, max_distance: 128, two_sided: true });
         Ok(())
     },
     ..BERT

@@ -75,7 +75,7 @@ pub const QWEN3: Family = Family { name: "Qwen3", model_types: &["qwen3"], read_
 fn read_llama(settings: &Settings, config: &mut Config) -> Result<()> {
     read_common(settings, config, None, None)?;
     config.attention_bias = settings.get_or("attention_bias", false)?;
-    config.extras.unbiased.feed_forward = !settings.get_or("mlp_bias", false)?;
+    config.architecture.unbiased.feed_forward = !settings.get_or("mlp_bias", false)?;
     Ok(())
 }
 
@@ -90,14 +90,14 @@ fn read_mistral(settings: &Settings, config: &mut Config) -> Result<()> {
 fn read_qwen2(settings: &Settings, config: &mut Config) -> Result<()> {
     read_common(settings, config, Some(32), None)?;
     config.attention_bias = true;
-    config.extras.unbiased.attention_output = true;
+    config.architecture.unbiased.attention_output = true;
     read_qwen_window(settings, config)
 }
 
 fn read_qwen3(settings: &Settings, config: &mut Config) -> Result<()> {
     read_common(settings, config, Some(32), Some(128))?;
     config.attention_bias = settings.get_or("attention_bias", false)?;
-    config.extras.head_norms = true;
+    config.architecture.head_norms = true;
     read_qwen_window(settings, config)
 }
 
@@ -111,19 +111,19 @@ fn read_common(
     config.norm_style = NormStyle::Rms;
     config.max_tokens = config.max_tokens.min(limits::TOKENS);
     config.attention_bias = false;
-    config.extras.gated = true;
-    config.extras.unbiased = Unbiased { norms: true, feed_forward: true, attention_output: false };
+    config.architecture.gated = true;
+    config.architecture.unbiased = Unbiased { norms: true, feed_forward: true, attention_output: false };
 
     let key_heads = settings.get_nullable("num_key_value_heads", key_heads)?;
     let head_width = settings.get_nullable("head_dim", head_width)?;
     ensure!(key_heads != Some(0) && head_width != Some(0), BadFile, "num_key_value_heads or head_dim is 0.");
-    config.extras.key_heads = key_heads.filter(|&count| count != config.heads).unwrap_or(0);
+    config.architecture.key_heads = key_heads.filter(|&count| count != config.heads).unwrap_or(0);
     config.head_width = head_width.filter(|width| width.checked_mul(config.heads) != Some(config.d_model)).unwrap_or(0);
 
     let parameters = rotary::parameters(settings)?;
     config.positions = Positions::Rotary;
     config.rotary_base = parameters.get_or("rope_theta", settings.get_or("rope_theta", 10_000.0)?)?;
-    config.extras.rotary_scaling = rotary::scaling(&parameters, settings)?;
+    config.architecture.rotary_scaling = rotary::scaling(&parameters, settings)?;
     Ok(())
 }
 
@@ -146,6 +146,6 @@ fn set_window(settings: &Settings, config: &mut Config, layers: Vec<usize>) -> R
         return Err(unsupported("is_causal is off beside a sliding_window"));
     }
     // The query's own key is one of those in the window.
-    config.extras.window = Some(Window { radius: keys - 1, layers, rotary_base: None });
+    config.architecture.window = Some(Window { radius: keys - 1, layers, rotary_base: None });
     Ok(())
 }

@@ -50,10 +50,10 @@ fn read_rest(settings: &Settings, config: &mut Config) -> Result<()> {
     config.positions = Positions::Rotary;
     config.max_tokens = config.max_tokens.min(limits::TOKENS);
     config.attention_bias = settings.get_or("attention_bias", false)?;
-    config.extras.gated = true;
-    config.extras.embedding_norm = true;
-    config.extras.first_norm_left_out = true;
-    config.extras.unbiased = Unbiased {
+    config.architecture.gated = true;
+    config.architecture.embedding_norm = true;
+    config.architecture.first_norm_left_out = true;
+    config.architecture.unbiased = Unbiased {
         norms: !settings.get_or("norm_bias", false)?,
         feed_forward: !settings.get_or("mlp_bias", false)?,
         attention_output: false,
@@ -61,7 +61,7 @@ fn read_rest(settings: &Settings, config: &mut Config) -> Result<()> {
 
     config.rotary_base = rotary_base(settings, "full_attention", ("global_rope_theta", 160_000.0))?;
     let half_window = settings.get_or("local_attention", 128_usize)? / 2;
-    config.extras.window = Some(Window {
+    config.architecture.window = Some(Window {
         radius: settings.get_or("sliding_window", half_window)?,
         layers: window_layers(settings, config.layers)?,
         rotary_base: Some(rotary_base(settings, "sliding_attention", ("local_rope_theta", 10_000.0))?),

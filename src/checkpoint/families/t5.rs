@@ -102,9 +102,9 @@ fn read_rest(settings: &Settings, config: &mut Config) -> Result<()> {
     config.attention_bias = false;
     config.head_width = settings.get_or("d_kv", 64)?;
     ensure!(config.head_width > 0, BadFile, "d_kv is 0.");
-    config.extras.unscaled_scores = true;
-    config.extras.unbiased = Unbiased { norms: true, feed_forward: true, attention_output: false };
-    config.extras.relative_bias = Some(RelativeBias {
+    config.architecture.unscaled_scores = true;
+    config.architecture.unbiased = Unbiased { norms: true, feed_forward: true, attention_output: false };
+    config.architecture.relative_bias = Some(RelativeBias {
         buckets: settings.get_or("relative_attention_num_buckets", 32)?,
         max_distance: settings.get_or("relative_attention_max_distance", 128)?,
         two_sided: true,
@@ -119,7 +119,7 @@ fn read_rest(settings: &Settings, config: &mut Config) -> Result<()> {
         None => &network,
     };
     config.activation = activation_named("dense_act_fn", &settings.get_or("dense_act_fn", activation.to_owned())?)?;
-    config.extras.gated = settings.get_or("is_gated_act", after_gate.is_some())?;
+    config.architecture.gated = settings.get_or("is_gated_act", after_gate.is_some())?;
     Ok(())
 }
 

@@ -100,16 +100,16 @@ pub const DINOV2: Family = Family {
 };
 
 fn read_dinov2(settings: &Settings, config: &mut Config) -> Result<()> {
-    config.extras.layer_scale = true;
+    config.architecture.layer_scale = true;
     config.d_ff = (config.d_model as f64 * settings.get_or("mlp_ratio", 4.0)?) as usize;
     if settings.get_or("use_swiglu_ffn", false)? {
         // Three matrices take the room of two.
         let narrowed = config.d_ff.saturating_mul(2) / 3;
         config.d_ff = narrowed.next_multiple_of(8);
         config.activation = Activation::Silu;
-        config.extras.gated = true;
+        config.architecture.gated = true;
     }
-    if let Some(image) = &mut config.extras.image {
+    if let Some(image) = &mut config.inputs.image {
         image.patch = square_side(settings, "patch_size", 14)?;
         image.position_side = image.size.checked_div(image.patch);
     }

@@ -162,7 +162,7 @@ impl<'a> Found<'a> {
             config.norm_style = NormStyle::Rms;
         }
         if self.has("gate", "weight") {
-            config.extras.gated = true;
+            config.architecture.gated = true;
             config.activation = Activation::Silu;
         }
         if stated.is_rotary {
@@ -196,7 +196,7 @@ impl<'a> Found<'a> {
             config.head_width = inner / heads;
         }
         if queries_for_each_key > 1 {
-            config.extras.key_heads = heads / queries_for_each_key;
+            config.architecture.key_heads = heads / queries_for_each_key;
         }
         Ok(())
     }
@@ -242,9 +242,9 @@ impl<'a> Found<'a> {
             config.max_tokens = places.min(limits::TOKENS);
         }
         if let Some((table, first)) = self.segments() {
-            config.extras.token_types = rows(table).saturating_sub(first).max(1);
+            config.architecture.token_types = rows(table).saturating_sub(first).max(1);
         }
-        config.extras.embedding_norm = self.outer("input_norm.weight").is_some();
+        config.architecture.embedding_norm = self.outer("input_norm.weight").is_some();
     }
 
     /// Returns the names of the tensors that it used.

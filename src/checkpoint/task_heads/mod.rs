@@ -32,18 +32,18 @@ pub struct Source<'a> {
 
 /// Gives the encoder the checkpoint's task head and adds its tensors to the plan, or else records why there is none.
 pub fn add(source: &Source, encoder: &mut Encoder, plan: &mut Plan) {
-    if encoder.config.extras.why_no_task.is_some() {
+    if encoder.config.left_out.task_head.is_some() {
         return;
     }
-    if encoder.config.extras.decoder.is_some() {
-        encoder.config.extras.why_no_task = source.check_writes().err();
+    if encoder.config.architecture.decoder.is_some() {
+        encoder.config.left_out.task_head = source.check_writes().err();
         return;
     }
     match source.plan_head(encoder, plan) {
         Ok(targets) => plan.extend(targets),
         Err(reason) => {
             encoder.set_task(None).expect("the model was valid without a head");
-            encoder.config.extras.why_no_task = Some(reason);
+            encoder.config.left_out.task_head = Some(reason);
         }
     }
 }
@@ -59,7 +59,7 @@ impl Source<'_> {
     }
 
     fn plan_head(&self, encoder: &mut Encoder, body: &Plan) -> Found<Plan> {
-        if let Some(reason) = &encoder.config.extras.why_no_decoder {
+        if let Some(reason) = &encoder.config.left_out.decoder {
             return Err(format!("its decoder was left out, because {reason}"));
         }
         let form = self.form(&encoder.config)?;

@@ -192,17 +192,17 @@ impl TokenizerFiles {
         let added = self.complete_json(class, source).map_err(|error| error.in_file(source))?;
 
         if let Some(id) = self.special.text("pad_token").and_then(|text| added.id(text)) {
-            config.extras.text.padding_id = Some(id);
+            config.inputs.text.padding_id = Some(id);
         }
-        let takes_types = config.extras.token_types > 1 || self.types_are_words;
+        let takes_types = config.architecture.token_types > 1 || self.types_are_words;
         if takes_types && self.gives_types.unwrap_or(class.gives_types) {
             let Some(pair_types) = pipeline::pair_types(&self.json["post_processor"]) else {
                 return Ok(refuse_text(config, "its tokenizer gives a single sentence token types other than 0"));
             };
-            config.extras.text.pair_types = pair_types;
-            config.extras.text.types_are_words = self.types_are_words;
+            config.inputs.text.pair_types = pair_types;
+            config.inputs.text.types_are_words = self.types_are_words;
         } else {
-            config.extras.text.pair_types = PairTypes::Zero;
+            config.inputs.text.pair_types = PairTypes::Zero;
         }
 
         let text = self.json.to_string();
@@ -235,7 +235,7 @@ impl TokenizerFiles {
 }
 
 fn refuse_text(config: &mut Config, reason: &str) -> Tokenizer {
-    config.extras.text.refusal = Some(reason.to_owned());
+    config.inputs.text.refusal = Some(reason.to_owned());
     Tokenizer::Absent
 }
 

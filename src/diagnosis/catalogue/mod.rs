@@ -94,7 +94,7 @@ impl Need {
             Self::SeveralLayers => config.layers > 1,
             Self::SharedKeyHeads => (2..config.heads).contains(&config.key_heads()),
             Self::ScaledScores => config.score_scale() != 1.0,
-            Self::OtherHeadWidth => config.head_width() != config.d_model || config.extras.unscaled_scores,
+            Self::OtherHeadWidth => config.head_width() != config.d_model || config.architecture.unscaled_scores,
         }
     }
 }

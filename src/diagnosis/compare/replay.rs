@@ -154,7 +154,7 @@ impl<'a> Replay<'a> {
 
     fn could_act(&self, bug: Bug) -> bool {
         // A decoder's batch is tied to the encoder's, so its axes cannot be swapped alone.
-        if bug == Bug::BatchFirst && self.record.encoder.config.extras.is_decoder {
+        if bug == Bug::BatchFirst && self.record.encoder.config.architecture.is_decoder {
             return false;
         }
         let sequences = &self.record.batch.sequences;

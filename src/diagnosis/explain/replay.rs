@@ -145,7 +145,7 @@ impl<'a> Replay<'a> {
         let norms_are_same = (old.norm_style, old.eps) == (new.norm_style, new.eps);
         let stem_is_same = wiring.input == self.wiring.input
             && (old.scale_embedding, old.added_positions()) == (new.scale_embedding, new.added_positions())
-            && (norms_are_same || !self.encoder.config.extras.embedding_norm);
+            && (norms_are_same || !self.encoder.config.architecture.embedding_norm);
         let layer_pairs = wiring.layers.iter().zip(&self.wiring.layers);
         let same_switches = layer_pairs.take_while(|(ours, theirs)| ours == theirs).count();
         let same_layers = if stem_is_same && new == old { same_switches } else { 0 };

@@ -146,7 +146,7 @@ impl Freedom {
             start,
             fixed: fixed.clone(),
             entrance,
-            has_input_norm: config.extras.embedding_norm && entrance != Entrance::Vectors,
+            has_input_norm: config.architecture.embedding_norm && entrance != Entrance::Vectors,
             is_narrow: config.d_model <= NARROW,
             can_rotate: Config { positions: Positions::Rotary, ..config.clone() }.validate().is_ok(),
         }

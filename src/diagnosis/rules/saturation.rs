@@ -101,7 +101,7 @@ fn explain_run(observation: &mut Observation, record: &Record, layer: usize) {
     let rms = record.flow(layer).input_rms;
     let is_scaled_twice = layer == 0 && config.norm != Norm::Pre && is_scaled_twice(rms, config.d_model);
     let has_grown = layer > 0 && config.norm == Norm::None && rms > 2.0 * record.flow(0).input_rms;
-    let has_learned_task = config.extras.training.as_ref().is_some_and(|training| training.learning);
+    let has_learned_task = config.training.as_ref().is_some_and(|training| training.learning);
 
     if rms > 4.0 && (is_scaled_twice || has_grown) && !has_learned_task {
         observation.evidence.push(Evidence::LargeInput { layer, rms });

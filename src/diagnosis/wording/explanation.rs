@@ -141,7 +141,7 @@ fn kind_of_encoder(account: &Account) -> String {
     // The two forms of GELU are often too alike to tell apart, and both go by that name.
     let is_gelu = matches!(config.activation, Activation::Gelu | Activation::GeluTanh);
     if account.feed_forward_was_compared && (is_settled("activation") || is_gelu) {
-        let gated = if config.extras.gated { "gated " } else { "" };
+        let gated = if config.architecture.gated { "gated " } else { "" };
         features.push(format!("{gated}{}", activation_name(config.activation)));
     }
     features.push(counted(config.heads, "head"));

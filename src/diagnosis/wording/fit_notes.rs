@@ -170,8 +170,8 @@ fn before_layers(account: &Account) -> String {
         (config.scale_embedding, "are multiplied by √d_model"),
         (config.positions == Positions::Sinusoidal, "get sinusoids"),
         (config.positions == Positions::Learned, "get a table of positions"),
-        (config.extras.token_types > 0, "get a segment's vector"),
-        (config.extras.embedding_norm, "are normalised"),
+        (config.architecture.token_types > 0, "get a segment's vector"),
+        (config.architecture.embedding_norm, "are normalised"),
     ];
     let taken: Vec<String> =
         steps.iter().filter(|(is_taken, _)| *is_taken).map(|(_, step)| (*step).to_owned()).collect();

@@ -69,8 +69,8 @@ impl Scene<'_> {
             PositionAxis::Tokens | PositionAxis::LeftOut => "p_i".to_owned(),
         };
         let mut formula = if has_positions { format!("e_i + {position}") } else { "e_i".to_owned() };
-        let is_normed = config.extras.embedding_norm;
-        let is_projected = config.extras.embedding_width.is_some();
+        let is_normed = config.architecture.embedding_norm;
+        let is_projected = config.architecture.embedding_width.is_some();
         if is_normed {
             formula = format!("{}({formula})", self.norm_name());
         }
@@ -88,7 +88,7 @@ impl Scene<'_> {
         if has_words && config.scale_embedding {
             step.text += "A word’s is its row of the table, times √d_model. ";
         }
-        if has_words && (config.extras.token_types > 0 || config.extras.text.types_are_words) {
+        if has_words && (config.architecture.token_types > 0 || config.inputs.text.types_are_words) {
             step.text += "It is the sum of the word’s vector and its token type’s, which tells sentence A from B. ";
         }
         step.text += match axis {

@@ -49,13 +49,15 @@ fn fused_parts(batch: &Batch) -> Vec<(Modality, Range<usize>)> {
 
 impl Stems {
     pub fn new(layout: &mut Layout, config: &Config) -> Self {
-        let extras = &config.extras;
         Self {
             tokens: (config.vocab_size > 0).then(|| TokenStem::new(layout, config)),
-            patches: extras.image.as_ref().map(|image| PatchStem::new(layout, config, image)),
-            audio: extras.audio.as_ref().map(|audio| AudioStem::new(layout, config, audio)),
+            patches: config.inputs.image.as_ref().map(|image| PatchStem::new(layout, config, image)),
+            audio: config.inputs.audio.as_ref().map(|audio| AudioStem::new(layout, config, audio)),
             // Small at first: a large vector shared by all words makes their queries alike, and fusion stalls.
-            modalities: extras.fusion.then(|| layout.add("modalities".into(), Role::Embedding, 3, config.d_model)),
+            modalities: config
+                .inputs
+                .fusion
+                .then(|| layout.add("modalities".into(), Role::Embedding, 3, config.d_model)),
         }
     }
 

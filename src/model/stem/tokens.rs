@@ -60,22 +60,21 @@ struct Lookup {
 impl TokenStem {
     pub fn new(layout: &mut Layout, config: &Config) -> Self {
         let d_model = config.d_model;
-        let width = config.extras.embedding_width.unwrap_or(d_model);
+        let width = config.architecture.embedding_width.unwrap_or(d_model);
         let config = &Config { d_model: width, ..config.clone() };
-        let extras = &config.extras;
         // A decoder shares the encoder's table, if there is one.
         let embedding = match layout.slot("tokens.embedding") {
             Some(shared) => shared.id,
             None => layout.add("tokens.embedding".into(), Role::Embedding, config.vocab_size, width),
         };
         let positions = PositionTable::new(layout, "tokens", config, config.max_tokens, None);
-        let padding = extras.id_without_position.map(|id| {
+        let padding = config.architecture.id_without_position.map(|id| {
             let position = layout.add("tokens.padding_position".into(), Role::Table, 1, width);
             UnnumberedPadding { id, position }
         });
-        let mut type_count = extras.token_types;
+        let mut type_count = config.architecture.token_types;
         let mut types = (type_count > 0).then(|| layout.add("tokens.types".into(), Role::Table, type_count, width));
-        if extras.text.types_are_words {
+        if config.inputs.text.types_are_words {
             types = Some(embedding);
             type_count = config.vocab_size;
         }
@@ -87,8 +86,11 @@ impl TokenStem {
             padding,
             types,
             type_count,
-            norm: config.extras.embedding_norm.then(|| LayerNorm::new(layout, "tokens.norm", config.norm_spec())),
-            projection: extras.embedding_width.map(|_| Linear::new(layout, "tokens.projection", width, d_model)),
+            norm: config.architecture.embedding_norm.then(|| LayerNorm::new(layout, "tokens.norm", config.norm_spec())),
+            projection: config
+                .architecture
+                .embedding_width
+                .map(|_| Linear::new(layout, "tokens.projection", width, d_model)),
         }
     }
 

@@ -192,7 +192,7 @@ impl State {
     fn take_weights(&mut self, key: Key, opened: OpenedWeights) {
         self.assets.incoming_media.retain(|media| media.tab != Tab::Files);
         self.abandon_example(Tab::Files);
-        if opened.model.as_ref().is_some_and(|model| model.config.extras.training.is_some()) {
+        if opened.model.as_ref().is_some_and(|model| model.config.training.is_some()) {
             // It reads only the words of its task.
             self.ask_for_example(Tab::Files, key, 0);
         }

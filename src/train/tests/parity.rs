@@ -5,7 +5,7 @@ use serde_json::from_value;
 use wasm_bindgen_test::wasm_bindgen_test as test;
 
 use super::fixture::{Case, PASSES, RUNS, cases};
-use crate::config::{Config, Options};
+use crate::config::Config;
 use crate::kernel::Matrix;
 use crate::model::{Batch, Encoder, Media};
 use crate::nn::{Gradients, Sequences, Wiring};
@@ -21,12 +21,12 @@ const TOLERANCE: f32 = 1e-5;
 const RUN_TOLERANCE: f32 = 1e-4;
 
 fn model_and_batch(case: &Case) -> (Encoder, Batch) {
-    let options: Options = from_value(case.settings["options"].clone()).unwrap();
-    let config =
-        Config { extras: from_value(case.settings["extras"].clone()).unwrap(), ..options.over(Config::default()) };
+    let mut stored = case.settings["options"].clone();
+    stored["extras"] = case.settings["extras"].clone();
+    let config: Config = from_value(stored).unwrap();
     let lengths: Vec<usize> = from_value(case.settings["lengths"].clone()).unwrap();
     let ids: Vec<u32> = case.get("ids").iter().map(|&id| id as u32).collect();
-    let (words, image) = (ids.len() / lengths.len(), config.extras.image.as_ref());
+    let (words, image) = (ids.len() / lengths.len(), config.inputs.image.as_ref());
     let batch = Batch {
         types: (0..ids.len()).map(|token| u32::from(token % words >= words / 2)).collect(),
         ids,

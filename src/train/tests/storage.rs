@@ -106,7 +106,7 @@ fn a_run_that_diverges_stops_with_weights_that_work() {
         let mut run = finish(run);
         let (steps, encoder) = (run.history().len(), run.encoder());
         assert_eq!(run.findings()[0].rule.name(), "diverged");
-        assert!(encoder.config.extras.training.as_ref().unwrap().steps < steps);
+        assert!(encoder.config.training.as_ref().unwrap().steps < steps);
         assert!(encoder.weights.arrays.iter().all(|array| array.all().iter().all(|weight| weight.is_finite())));
         run.extend(10);
         run.step();

@@ -165,7 +165,7 @@ impl Session {
             Request::Train { key, form, steps } => return self.begin_training(id, key, form, steps),
             Request::SaveTrained { key, step } => {
                 let model = self.store.model(&Source::Trained { key, step })?;
-                let step = model.config().extras.training.as_ref().map_or(step, |record| record.steps);
+                let step = model.config().training.as_ref().map_or(step, |record| record.steps);
                 Reply { bytes: model.save()?.swap_remove(0).bytes, ..Reply::done(id, Event::Saved { step }) }
             }
             Request::Example { key, index } => example::reply(id, &mut self.store, key, index)?,

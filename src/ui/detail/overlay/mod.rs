@@ -233,7 +233,7 @@ struct Background {
 fn background(shown: &Shown, media: Media) -> Option<Background> {
     let (Media::Sound { bands } | Media::Speech { bands }) = media else {
         let image = shown.picture.clone()?;
-        let seen = seen_shares(&image, shown.overview.model.as_ref()?.config.extras.image.as_ref()?);
+        let seen = seen_shares(&image, shown.overview.model.as_ref()?.config.inputs.image.as_ref()?);
         return Some(Background { image, seen });
     };
     let values = &shown.spectrogram;

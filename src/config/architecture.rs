@@ -1,6 +1,43 @@
-//! The ways in which a checkpoint's layers differ from the paper's, beyond the fields that users set.
+//! The ways in which a checkpoint differs from the paper's encoder, beyond the fields that users set.
 
 use serde::{Deserialize, Serialize};
+
+use super::{DecoderConfig, TaskConfig};
+
+/// The default is the paper's encoder.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Architecture {
+    /// A LayerNorm on the summed embeddings.
+    pub embedding_norm: bool,
+    /// The width of the embeddings, if they are projected to d_model from another.
+    pub embedding_width: Option<usize>,
+    /// Rows of the table that tells sentence A from sentence B.
+    pub token_types: usize,
+    /// Tokens with this id, which is the padding's, share one position vector. The others count on as if they were not there.
+    pub id_without_position: Option<u32>,
+
+    /// Whether the feed-forward network multiplies its activation by a second projection, as in SwiGLU.
+    pub gated: bool,
+    /// Heads of K and V, each shared by a run of query heads. 0 means as many as there are query heads.
+    pub key_heads: usize,
+    /// Whether each head's queries and keys pass through a norm.
+    pub head_norms: bool,
+    /// Whether each sublayer's output is multiplied by a learned vector.
+    pub layer_scale: bool,
+    /// Whether q·k is rightly not divided by √d_k.
+    pub unscaled_scores: bool,
+    /// Whether layer 0's attention has no norm, since the embeddings have just had one.
+    pub first_norm_left_out: bool,
+    pub unbiased: Unbiased,
+    pub window: Option<Window>,
+    pub relative_bias: Option<RelativeBias>,
+    pub rotary_scaling: Option<RotaryScaling>,
+
+    pub decoder: Option<DecoderConfig>,
+    /// Whether this is itself a decoder, so that its layers attend to an encoder's output too. Never stored.
+    pub is_decoder: bool,
+    pub task: Option<TaskConfig>,
+}
 
 /// The parts that have no bias.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
