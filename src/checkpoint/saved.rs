@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::plan::Target;
 use super::{Checkpoint, overridden};
-use crate::config::{self, Activation, Architecture, Config, NormStyle, Options, PairTypes};
+use crate::config::{self, Config, Options};
 use crate::error::{Error, Result, fail};
 use crate::formats::safetensors::{self, Header};
 use crate::formats::{self, Contents, File};
@@ -13,7 +13,7 @@ use crate::model::Encoder;
 
 const NAME: &str = "attnscope-model.safetensors";
 /// Raise it when an earlier release would misread a new file. Every earlier version must still open.
-const LATEST_VERSION: u32 = 3;
+const VERSION: u32 = 3;
 
 const VERSION_KEY: &str = "attnscope.version";
 const CONFIG_KEY: &str = "attnscope.config";
@@ -25,7 +25,7 @@ const NO_TOKENIZER: &str = "null";
 pub fn save(encoder: &Encoder, tokenizer: &Tokenizer) -> Result<Vec<File>> {
     let config = serde_json::to_string(&encoder.config).expect("a config's keys are strings");
     let mut metadata = BTreeMap::new();
-    metadata.insert(VERSION_KEY.to_owned(), version_for(&encoder.config, tokenizer).to_string());
+    metadata.insert(VERSION_KEY.to_owned(), VERSION.to_string());
     metadata.insert(CONFIG_KEY.to_owned(), config);
     if matches!(tokenizer, Tokenizer::Absent) {
         metadata.insert(TOKENIZER_KEY.to_owned(), NO_TOKENIZER.to_owned());
@@ -36,40 +36,6 @@ pub fn save(encoder: &Encoder, tokenizer: &Tokenizer) -> Result<Vec<File>> {
     let tensors: Vec<_> = slots.iter().map(|slot| (slot.name.clone(), slot.shape())).collect();
     let bytes = safetensors::write(&tensors, metadata, |index| encoder.weights.read(&slots[index]))?;
     Ok(vec![File::new(NAME, bytes)])
-}
-
-/// The earliest version that keeps the model as it is, so that as many releases as possible can open the file.
-///
-/// A release that reads only an earlier version passes over the parts of the config that are checked here.
-fn version_for(config: &Config, tokenizer: &Tokenizer) -> u32 {
-    if has_later_layers(config) {
-        return 3;
-    }
-    let has_own_types = config.architecture.token_types > 1 && config.inputs.text.pair_types != PairTypes::BySentence;
-    let has_own_padding = config.inputs.text.padding_id.is_some_and(|id| id != tokenizer.padding_id());
-    let has_processor = config.inputs.image.as_ref().is_some_and(|image| image.processor.is_some());
-    let skips_padding = config.architecture.id_without_position.is_some();
-    if has_own_types || config.inputs.text.types_are_words || has_own_padding || has_processor || skips_padding {
-        2
-    } else {
-        1
-    }
-}
-
-/// Whether the layers compute something that version 2 cannot describe.
-fn has_later_layers(config: &Config) -> bool {
-    let in_version_2 = Architecture {
-        embedding_norm: config.architecture.embedding_norm,
-        token_types: config.architecture.token_types,
-        id_without_position: config.architecture.id_without_position,
-        ..Architecture::default()
-    };
-    let has_later_choice =
-        config.positions.is_rotary() || config.norm_style == NormStyle::Rms || config.activation == Activation::Silu;
-    has_later_choice
-        || config.head_width != 0
-        || config.architecture != in_version_2
-        || config.left_out.decoder.is_some()
 }
 
 pub fn is_saved(file: &File) -> bool {
@@ -102,10 +68,10 @@ fn read(file: &File, options: &Options) -> Result<Checkpoint> {
 
 fn check_version(contents: &Contents) -> Result<()> {
     match contents.string(VERSION_KEY).unwrap_or_default().parse::<u32>() {
-        Ok(1..=LATEST_VERSION) => Ok(()),
+        Ok(1..=VERSION) => Ok(()),
         Ok(version @ 1..) => fail!(
             Unsupported,
-            "it is in format version {version}, and this release reads up to version {LATEST_VERSION}. Use a newer attnscope."
+            "it is in format version {version}, and this release reads up to version {VERSION}. Use a newer attnscope."
         ),
         _ => fail!(BadFile, "its format version is damaged."),
     }

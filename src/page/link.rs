@@ -3,21 +3,16 @@
 //! A link is a flat list of names and values, and holds only what differs from the defaults. Version 2 added the
 //! sorting, the zoom, the site, the bug's layer, the comparison, `lengths` and `through`.
 //! In version 1, rollout ended at `layer`. Until version 4, the colours were stretched unless a link said otherwise.
-//! A link has the lowest version that it needs, so that older pages read what they can.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Arrangement, Design, Input, InputKind, Masks, Panel, Reference, Selection, Tab, View, Zoom};
+use super::{Arrangement, Design, Input, InputKind, Masks, Reference, Selection, Tab, View, Zoom};
 use crate::config::Bug;
-use crate::diagnosis::Label;
 use crate::figure::palette::Scale;
 use crate::worker::requests::Key;
 
 const VERSION: u32 = 4;
-const NAMES_OF_VERSION_4: &[&str] = &["step", "sweep", "sweepBug", "sweepLayer"];
-const NAMES_OF_VERSION_3: &[&str] =
-    &["lines", "token", "target", "silencedDecoder", "silencedCross", "headWidth", "normStyle", "rotaryBase"];
 
 /// The names that the default link does not have, since their defaults are "not set".
 const OPTIONAL_NAMES: &[&str] = &[
@@ -167,23 +162,7 @@ impl Link {
         if changed.is_empty() {
             return String::new();
         }
-        let version = self.least_version(&changed);
-        format!("v={version}&{}", serde_urlencoded::to_string(changed).unwrap_or_default())
-    }
-
-    /// The first version that can say what the link holds. `changed` is what differs from the defaults.
-    fn least_version(&self, changed: &[Pair]) -> u32 {
-        let has_any = |names: &[&str]| changed.iter().any(|(name, _)| names.contains(&name.as_str()));
-        let has_value_of_4 = self.selection.scale == Scale::Auto || self.selection.view == View::Sweep;
-        let has_value_of_3 =
-            self.selection.panel == Panel::Predictions || self.arrangement.label == Some(Label::Induction);
-        if has_value_of_4 || has_any(NAMES_OF_VERSION_4) {
-            4
-        } else if has_value_of_3 || has_any(NAMES_OF_VERSION_3) {
-            3
-        } else {
-            2
-        }
+        format!("v={VERSION}&{}", serde_urlencoded::to_string(changed).unwrap_or_default())
     }
 
     /// The error completes the sentence "This link could not be read, because…".

@@ -58,17 +58,14 @@ fn a_variant_raises_no_alarm_and_its_bugs_are_never_misnamed() {
 }
 
 #[test]
-fn a_variant_is_saved_as_version_3_and_a_plain_model_is_not() {
-    let is_version_3 = |files: &[File]| String::from_utf8_lossy(&files[0].bytes[..4096]).contains(r#"version":"3""#);
+fn a_saved_variant_reopens_exactly() {
     for config in variants() {
         let model = Model::random(&options(config)).unwrap();
         let files = model.save().unwrap();
-        assert!(is_version_3(&files));
         let reopened = Model::load(&files, &Options::default()).unwrap();
         let [before, after] = [model, reopened].map(|model| model.run(&batch(), &RunOptions::default()).unwrap());
         assert_eq!(before.output(1).unwrap(), after.output(1).unwrap());
     }
-    assert!(!is_version_3(&Model::random(&Options::default()).unwrap().save().unwrap()));
 }
 
 #[test]

@@ -345,23 +345,3 @@ fn text_files_may_come_from_windows() {
     assert_eq!(ids(&from_windows), [2, 0, 35, 34, 3]);
     assert_eq!(ids(&from_windows), ids(&files));
 }
-
-#[test]
-fn a_model_is_saved_in_the_earliest_version_that_would_not_change_it() {
-    let version = |files: &[File]| {
-        let saved = load(files).unwrap().save().unwrap();
-        let (_, header) = SafeTensors::read_metadata(&saved[0].bytes).unwrap();
-        header.metadata().as_ref().unwrap()["attnscope.version"].clone()
-    };
-    let plain = [BERT, "families/distilbert_bf16", "checkpoints/vit_processor_config"];
-    for name in plain {
-        assert_eq!(version(&fixture(name)), "1", "{name}");
-    }
-    let no_types = with_keys(BERT, "tokenizer_config.json", &json!({ "model_input_names": ["input_ids"] }));
-    let other_padding = with_keys(BERT, "tokenizer_config.json", &json!({ "pad_token": "[MASK]" }));
-    for files in [fixture(ROBERTA), fixture(VIT), no_types, other_padding] {
-        assert_eq!(version(&files), "2");
-    }
-    // It has a task head.
-    assert_eq!(version(&fixture(GPT2)), "3");
-}

@@ -48,6 +48,8 @@ fn the_file_is_ordinary_safetensors() {
     let tensors = safetensors::SafeTensors::deserialize(&file.bytes).unwrap();
     assert_eq!(file.name, "attnscope-model.safetensors");
     assert_eq!(tensors.tensor("layers.0.feed_forward.up.weight").unwrap().shape(), [256, 64]);
+    let (_, header) = safetensors::SafeTensors::read_metadata(&file.bytes).unwrap();
+    assert_eq!(header.metadata().as_ref().unwrap()["attnscope.version"], "3");
 }
 
 /// Never write these two fixtures again: every later release must open what version 1 saved.

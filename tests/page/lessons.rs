@@ -74,7 +74,7 @@ fn a_link_to_q_k_opens_the_whole_table() {
     let browser = Browser::open(&format!("{SMALL}&view=query&query=2"));
     assert_eq!(browser.open_step(), "7. Softmax");
     assert_has(&browser.lesson_text(), &format!("{:.3}", browser.drawn().figures[0].row(2)[5]));
-    assert!(browser.address().starts_with("v=2&"), "{}", browser.address());
+    assert!(browser.address().starts_with("v=4&"), "{}", browser.address());
 }
 
 #[test]

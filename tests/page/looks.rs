@@ -60,7 +60,7 @@ fn links_before_version_4_stay_stretched_and_later_ones_keep_their_scale() {
         let browser = Browser::open(link);
         assert_eq!((scale(&browser), browser.state.problems()), (expected, vec![]), "{link}");
         assert_eq!(scale(&Browser::open(browser.address())), expected, "{link}");
-        assert_eq!(browser.address().starts_with("v=4"), expected == Scale::Auto && !link.is_empty(), "{link}");
+        assert_eq!(browser.address().starts_with("v=4"), !link.is_empty(), "{link}");
     }
 }
 
