@@ -3,6 +3,7 @@
 pub mod arcs;
 mod axis;
 mod compare;
+pub(crate) mod element;
 pub mod export;
 pub mod palette;
 mod text;

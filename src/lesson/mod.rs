@@ -1,7 +1,6 @@
 //! The two views that teach: one token's steps through a layer, and a sweep over a model's sizes.
 //!
-//! Each is worked out as plain data, and then laid out as a tree of [`Node`]s. The page only copies that tree, so
-//! none of this is part of its download.
+//! Each is worked out as plain data, and then laid out as a tree of [`Node`]s. The page only copies that tree.
 
 mod node;
 mod notation;

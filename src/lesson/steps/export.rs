@@ -4,8 +4,9 @@ use super::Steps;
 use super::numbers::{MOST_CELLS, Tint, pooled};
 use super::scores::IN_QUERY_TABLE;
 use super::step::{Cells, Rows, Table};
+use crate::figure::element::{svg_file, svg_text};
 use crate::figure::export::{CsvTable, as_text};
-use crate::lesson::node::{svg_file, svg_text};
+use crate::lesson::node::FONT_SIZE;
 use crate::lesson::notation::{plain, svg_math};
 use crate::lesson::{Node, number, rounded};
 
@@ -129,7 +130,7 @@ impl Steps {
         sheet.y += LINE;
         sheet.nodes.push(svg_text(LEFT, sheet.y, caption).with("fill", "#444"));
         let width = WIDTH.max(2.0 * LEFT + 6.5 * caption.chars().count() as f32);
-        svg_file(&title, width, sheet.y + LINE, sheet.nodes)
+        svg_file(&title, [width, sheet.y + LINE], FONT_SIZE, sheet.nodes)
     }
 
     /// A row for each vector of the step, and then one for each cell of its table.

@@ -2,8 +2,8 @@
 
 use super::{Axis, Band, Point, SEEDS, Sweep};
 use crate::diagnosis::Spread;
+use crate::figure::element::svg_text;
 use crate::kernel::{larger, smaller};
-use crate::lesson::node::svg_text;
 use crate::lesson::{Choice, Node};
 
 pub const WIDTH: f32 = 400.0;

@@ -4,8 +4,9 @@ use super::chart::{HEIGHT, Scales, WIDTH, colour};
 use super::{Axis, Band, Point, SEEDS, Sweep};
 use crate::config::Bug;
 use crate::diagnosis::catalogue;
+use crate::figure::element::{svg_file, svg_text};
 use crate::figure::export::CsvTable;
-use crate::lesson::node::{svg_file, svg_text};
+use crate::lesson::node::FONT_SIZE;
 use crate::lesson::{Node, listed};
 use crate::limits::counted;
 
@@ -182,7 +183,7 @@ impl Sweep {
             y += 17.0;
             nodes.push(svg_text(MARGIN, y, line).with("fill", "#444"));
         }
-        svg_file(&self.title(), width, y + MARGIN, nodes)
+        svg_file(&self.title(), [width, y + MARGIN], FONT_SIZE, nodes)
     }
 
     /// A row for each finished run. One that could not be judged has empty cells.

@@ -1,8 +1,9 @@
 //! Arcs between two columns of tokens.
 
-use super::{LINE, MARGIN, Svg, label, label_width};
+use super::{GREY, LINE, MARGIN, Svg, anchored, label, label_width};
 use crate::figure::Figure;
 use crate::figure::arcs::{Columns, KEPT_IN_A_CROWD, Sentences, full_weight, is_crowd};
+use crate::figure::element::Element;
 use crate::figure::palette::{Scale, hex, series_colour};
 
 /// The room between the two columns.
@@ -20,13 +21,13 @@ pub fn arcs(figures: &[Figure], sentences: Sentences, scale: Scale, caption: &st
     let y = |place: usize| top + place as f32 * (LINE + 4.0);
 
     svg.title(MARGIN, if figures.len() == 1 { &first.title } else { "Several heads" });
-    svg.text(left - 5.0, top - 1.2 * LINE, "text-anchor=\"end\" fill=\"#444\"", "Queries");
+    svg.add(anchored(left - 5.0, top - 1.2 * LINE, "end", "Queries").with("fill", GREY));
     svg.caption(right + 5.0, top - 1.2 * LINE, "Keys");
     for (place, &row) in columns.queries.iter().enumerate() {
-        svg.text(left - 5.0, y(place) + 4.0, "text-anchor=\"end\"", &label(&first.queries[row].token));
+        svg.add(anchored(left - 5.0, y(place) + 4.0, "end", label(&first.queries[row].token)));
     }
     for (place, &column) in columns.keys.iter().enumerate() {
-        svg.text(right + 5.0, y(place) + 4.0, "", &label(&first.keys[column].token));
+        svg.add(anchored(right + 5.0, y(place) + 4.0, "start", label(&first.keys[column].token)));
     }
 
     let most = full_weight(figures, scale);
@@ -37,9 +38,8 @@ pub fn arcs(figures: &[Figure], sentences: Sentences, scale: Scale, caption: &st
         let curve = format!("M{left:.1} {from}C{middle:.1} {from} {middle:.1} {to} {right:.1} {to}");
         let colour = hex(series_colour(figures[arc.series].head));
         let opacity = arc.weight / most;
-        svg.body += &format!(
-            "<path d=\"{curve}\" fill=\"none\" stroke=\"{colour}\" stroke-width=\"2\" stroke-opacity=\"{opacity:.3}\"/>\n"
-        );
+        let path = Element::new("path").with("d", curve).with("fill", "none").with("stroke", colour);
+        svg.add(path.with("stroke-width", 2).with("stroke-opacity", format!("{opacity:.3}")));
     }
     svg.grow_to(right + label_width(&first.keys), y(columns.places()));
 

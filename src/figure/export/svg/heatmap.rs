@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{FONT, LINE, MARGIN, Svg, label, label_width};
+use super::{FONT, GREY, LINE, MARGIN, Svg, anchored, label, label_width, turned};
+use crate::figure::element::Element;
 use crate::figure::palette::{MASKED_COLOUR, NAN_COLOUR, Palette, Rgb, Scale, hex};
 use crate::figure::{Figure, MASKED, stands_upright};
 
 /// Longer maps are pooled to this many cells a side, which is more than print resolves.
 const MOST_CELLS: usize = 512;
-const AXIS_NAME: &str = "text-anchor=\"middle\" fill=\"#444\"";
 
 /// Heatmaps side by side. There must be at least one.
 pub fn heatmaps(figures: &[Figure], scale: Scale, caption: &str) -> String {
@@ -36,10 +36,10 @@ fn heatmap(svg: &mut Svg, left: f32, figure: &Figure, palette: &Palette) {
     let height = rows as f32 * cell_height;
 
     svg.title(left, &figure.title);
-    svg.text(x + width / 2.0, MARGIN + 2.0 * LINE, AXIS_NAME, "Keys");
-    svg.upright(left + 8.0, y + height / 2.0, AXIS_NAME, "Queries");
+    svg.add(anchored(x + width / 2.0, MARGIN + 2.0 * LINE, "middle", "Keys").with("fill", GREY));
+    svg.add(turned(left + 8.0, y + height / 2.0, "middle", "Queries").with("fill", GREY));
     for (row, line) in figure.queries.iter().enumerate().step_by((LINE / cell_height).ceil() as usize) {
-        svg.text(x - 5.0, y + (row as f32 + 0.5) * cell_height + 4.0, "text-anchor=\"end\"", &label(&line.token));
+        svg.add(anchored(x - 5.0, y + (row as f32 + 0.5) * cell_height + 4.0, "end", label(&line.token)));
     }
     for (column, line) in figure.keys.iter().enumerate().step_by((LINE / cell_width).ceil() as usize) {
         key_label(svg, x + (column as f32 + 0.5) * cell_width, y - 5.0, &label(&line.token));
@@ -48,12 +48,11 @@ fn heatmap(svg: &mut Svg, left: f32, figure: &Figure, palette: &Palette) {
     let pool = rows.max(columns).div_ceil(MOST_CELLS);
     let across = width / columns.div_ceil(pool) as f32;
     let down = height / rows.div_ceil(pool) as f32;
-    svg.body +=
-        &format!("<g transform=\"translate({x:.1} {y:.1}) scale({across} {down})\" shape-rendering=\"crispEdges\">\n");
-    for (colour, path) in paths(figure, palette, pool) {
-        svg.body += &format!("<path fill=\"{}\" d=\"{path}\"/>\n", hex(colour));
-    }
-    svg.body += "</g>\n";
+    let cells = Element::new("g")
+        .with("transform", format!("translate({x:.1} {y:.1}) scale({across} {down})"))
+        .with("shape-rendering", "crispEdges");
+    let filled = |(colour, path)| Element::new("path").with("fill", hex(colour)).with("d", path);
+    svg.add(cells.holding(paths(figure, palette, pool).into_iter().map(filled)));
     svg.grow_to(x + width, y + height);
 
     legend(svg, x, y + height + LINE, figure, palette);
@@ -66,10 +65,10 @@ fn heatmap(svg: &mut Svg, left: f32, figure: &Figure, palette: &Palette) {
 /// Above the column whose centre is `x`, ending at `y`.
 fn key_label(svg: &mut Svg, x: f32, y: f32, text: &str) {
     if !stands_upright(text) {
-        return svg.upright(x + 4.0, y, "", text);
+        return svg.add(turned(x + 4.0, y, "start", text));
     }
     for (place, char) in text.chars().rev().enumerate() {
-        svg.text(x, y - place as f32 * 1.1 * FONT, "text-anchor=\"middle\"", &char.to_string());
+        svg.add(anchored(x, y - place as f32 * 1.1 * FONT, "middle", char));
     }
 }
 
@@ -103,7 +102,7 @@ fn legend(svg: &mut Svg, x: f32, y: f32, figure: &Figure, palette: &Palette) {
         svg.rectangle([x + share * WIDTH, y, (1.0 - share) * WIDTH, 10.0], colour);
     }
     for ((share, anchor), tick) in [(0.0, "start"), (0.5, "middle"), (1.0, "end")].into_iter().zip(palette.ticks()) {
-        svg.text(x + share * WIDTH, y + 23.0, &format!("text-anchor=\"{anchor}\""), &tick);
+        svg.add(anchored(x + share * WIDTH, y + 23.0, anchor, tick));
     }
     svg.caption(x, y + 40.0, palette.description());
 

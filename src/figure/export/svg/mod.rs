@@ -12,6 +12,7 @@ pub use query::query_table;
 
 use unicode_width::UnicodeWidthStr;
 
+use crate::figure::element::{Element, svg_file, svg_text};
 use crate::figure::palette::{Rgb, hex};
 use crate::figure::{Figure, Line};
 use crate::input::token::Token;
@@ -22,12 +23,7 @@ const FONT: f32 = 11.0;
 const LINE: f32 = 14.0;
 const MARGIN: f32 = 16.0;
 const LONGEST_LABEL: usize = 20;
-
-pub fn escape(text: &str) -> String {
-    // XML has no way to write a control character, and a file's name may hold one.
-    let text = text.replace(char::is_control, " ");
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
-}
+const GREY: &str = "#444";
 
 fn label(token: &Token) -> String {
     let whole = crate::figure::label(token);
@@ -46,10 +42,20 @@ fn label_width(lines: &[Line]) -> f32 {
     lines.iter().map(|line| text_width(&label(&line.token))).fold(0.0, larger) + 6.0
 }
 
+/// Text with its "start", "middle" or "end" at `x`.
+fn anchored(x: f32, y: f32, anchor: &str, text: impl Into<String>) -> Element {
+    svg_text(x, y, text).with("text-anchor", anchor)
+}
+
+/// The same, turned to read upwards.
+fn turned(x: f32, y: f32, anchor: &str, text: &str) -> Element {
+    anchored(x, y, anchor, text).with("transform", format!("rotate(-90 {x:.1} {y:.1})"))
+}
+
 /// A drawing that grows to hold what is put on it.
 #[derive(Default)]
 struct Svg {
-    body: String,
+    elements: Vec<Element>,
     width: f32,
     height: f32,
 }
@@ -60,13 +66,13 @@ impl Svg {
         self.height = self.height.max(y + MARGIN);
     }
 
-    fn text(&mut self, x: f32, y: f32, attributes: &str, text: &str) {
-        self.body += &format!("<text x=\"{x:.1}\" y=\"{y:.1}\" {attributes}>{}</text>\n", escape(text));
+    fn add(&mut self, element: Element) {
+        self.elements.push(element);
     }
 
     /// Grey text that starts at `x`.
     fn caption(&mut self, x: f32, y: f32, text: &str) {
-        self.text(x, y, "fill=\"#444\"", text);
+        self.add(svg_text(x, y, text).with("fill", GREY));
         self.grow_to(x + 0.8 * text_width(text), y);
     }
 
@@ -75,18 +81,16 @@ impl Svg {
         self.caption(MARGIN, self.height, text);
     }
 
-    /// Text that reads upwards.
-    fn upright(&mut self, x: f32, y: f32, attributes: &str, text: &str) {
-        self.text(x, y, &format!("transform=\"rotate(-90 {x:.1} {y:.1})\" {attributes}"), text);
-    }
-
     fn rectangle(&mut self, [x, y, width, height]: [f32; 4], colour: Rgb) {
-        let place = format!("x=\"{x:.1}\" y=\"{y:.1}\" width=\"{width:.1}\" height=\"{height:.1}\"");
-        self.body += &format!("<rect {place} fill=\"{}\"/>\n", hex(colour));
+        let mut rectangle = Element::new("rect").with("fill", hex(colour));
+        for (name, value) in [("x", x), ("y", y), ("width", width), ("height", height)] {
+            rectangle = rectangle.with(name, format!("{value:.1}"));
+        }
+        self.add(rectangle);
     }
 
     fn title(&mut self, x: f32, title: &str) {
-        self.text(x, MARGIN + 10.0, "font-size=\"14\" font-weight=\"bold\"", title);
+        self.add(svg_text(x, MARGIN + 10.0, title).with("font-size", 14).with("font-weight", "bold"));
         self.grow_to(x + 1.2 * text_width(title), 0.0);
     }
 
@@ -97,12 +101,6 @@ impl Svg {
         if !caption.is_empty() {
             self.footnote(caption);
         }
-        let Self { body, width, height } = self;
-        format!(
-            "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width:.0}\" height=\"{height:.0}\" \
-             viewBox=\"0 0 {width:.0} {height:.0}\" font-family=\"Helvetica, Arial, sans-serif\" font-size=\"{FONT}\">\n\
-             <title>{}</title>\n<rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n{body}</svg>\n",
-            escape(&figure.title)
-        )
+        svg_file(&figure.title, [self.width, self.height], FONT, self.elements)
     }
 }

@@ -1,6 +1,6 @@
 //! The Q·K table: one query against every key.
 
-use super::{LINE, MARGIN, Svg, label, label_width, text_width};
+use super::{GREY, LINE, MARGIN, Svg, anchored, label, label_width, text_width};
 use crate::figure::palette::Palette;
 use crate::figure::{Figure, extent};
 use crate::trace::query::QueryDetail;
@@ -30,17 +30,17 @@ pub fn query_table(figure: &Figure, detail: &QueryDetail, vectors: [&[f32]; 3], 
     svg.caption(keys_left, y, "k");
     svg.caption(products_left, y, "q × k");
     for (column, name) in detail.step_names().iter().enumerate() {
-        svg.text(number_right(column), y, "text-anchor=\"end\" fill=\"#444\"", name);
+        svg.add(anchored(number_right(column), y, "end", *name).with("fill", GREY));
     }
     for (index, key) in detail.keys.iter().enumerate() {
         y += ROW;
         let dimensions = index * detail.width..(index + 1) * detail.width;
-        svg.text(MARGIN, y, "", &label(&key.token));
+        svg.add(anchored(MARGIN, y, "start", label(&key.token)));
         strip(&mut svg, keys_left, y, &keys[dimensions.clone()], &vector_palette);
         strip(&mut svg, products_left, y, &products[dimensions], &product_palette);
         let numbers = key.steps(|number| format!("{number:.3}"), "−∞");
         for (column, number) in numbers.iter().enumerate() {
-            svg.text(number_right(column), y, "text-anchor=\"end\"", number);
+            svg.add(anchored(number_right(column), y, "end", number));
         }
     }
     svg.grow_to(number_right(detail.step_names().len() - 1), y + LINE / 2.0);
