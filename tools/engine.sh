@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Adds the engines, the preview and the tokenizer to the site. Trunk runs this while it builds the page.
+# Adds the engines and the tokenizer to the site. Trunk runs this while it builds the page.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 out=$TRUNK_STAGING_DIR/engine
@@ -58,11 +58,6 @@ tokenizer() {
   bind "$target" tokenizer tokenizer
 }
 
-preview() {
-  cargo build --bin preview --target wasm32-unknown-unknown --profile "$profile" --no-default-features --features ui
-  bind "$target" preview preview
-}
-
 if [ "$profile" = quick ]; then
   # With `ui` on as well, the engine and the page share their compiled dependencies.
   single_engine js,ui
@@ -74,6 +69,5 @@ fi
 trap wait EXIT
 threaded_engine &
 single_engine js
-preview
 tokenizer
 wait $!

@@ -2,6 +2,11 @@
 
 /** @typedef {Omit<typeof import("./engine/single/attnscope.js"), "default" | "initSync">} Engine */
 /** @typedef {{ engine: Engine, threads: number, name: string, memory: WebAssembly.Memory }} Started */
+/**
+ * @typedef {object} Observer
+ * @property {(bytes: number) => void} [onBytes] Hears of each piece of a module that arrives.
+ * @property {(folder: string) => void} [onStarted] Hears the name of each module's folder in `engine/`, once that module works.
+ */
 
 /** How long a download may go without a byte. */
 const STALL_SECONDS = 30;
@@ -30,7 +35,7 @@ const networkFailure = (message) => Object.assign(new Error(message), { code: "n
  * @param {Promise<Result>} promise
  * @returns {Promise<Result>}
  */
-export function within(seconds, promise) {
+function within(seconds, promise) {
   return new Promise((resolve, reject) => {
     const timer = setTimeout(() => reject(networkFailure(`nothing arrived for ${seconds} seconds`)), 1000 * seconds);
     promise.then(resolve, reject).finally(() => clearTimeout(timer));
@@ -41,20 +46,25 @@ export function within(seconds, promise) {
  * Reads a response to its end, and fails if it stalls.
  * @param {Response} response
  * @param {number} seconds
+ * @param {Observer["onBytes"]} onBytes
  */
-async function watchProgress(response, seconds) {
+async function watchProgress(response, seconds, onBytes) {
   const reader = response.body?.getReader();
-  let isDone = false;
-  while (reader && !isDone) isDone = (await within(seconds, reader.read())).done;
+  while (reader) {
+    const { done, value } = await within(seconds, reader.read());
+    if (done) return;
+    onBytes?.(value.length);
+  }
 }
 
 /**
  * Fetches and compiles a module.
  * @param {URL} url
  * @param {number} seconds How long the host may be silent.
+ * @param {Observer["onBytes"]} [onBytes]
  * @returns {Promise<WebAssembly.Module>}
  */
-export async function compile(url, seconds) {
+export async function compile(url, seconds, onBytes) {
   // Node cannot fetch a file.
   if (url.protocol === "file:") {
     // Held in a variable so that bundlers for the browser do not try to resolve it.
@@ -66,7 +76,7 @@ export async function compile(url, seconds) {
   try {
     const response = await within(seconds, fetch(url, { signal: connection.signal }));
     if (!response.ok) throw new Error(`the host answered ${response.status}`);
-    const progress = watchProgress(response.clone(), seconds);
+    const progress = watchProgress(response.clone(), seconds, onBytes);
     // Streaming needs the right type, which not every host sends.
     const canStream = response.headers.get("content-type") === "application/wasm";
     const compiling = canStream ? WebAssembly.compileStreaming(response) : response.arrayBuffer().then(WebAssembly.compile);
@@ -82,31 +92,40 @@ export async function compile(url, seconds) {
 /** @type {Promise<object> | undefined} */
 let tokenizer;
 
-async function startTokenizer() {
+/** @param {Observer} observer */
+async function startTokenizer(observer) {
   const url = new URL("./engine/tokenizer/tokenizer_bg.wasm", import.meta.url);
   // A browser may never retry an import that failed, so the file that can be fetched again goes first.
   const module = await compile(url, STALL_SECONDS);
   const bindings = await within(STALL_SECONDS, import("./engine/tokenizer/tokenizer.js"));
   await bindings.default({ module_or_path: module });
+  observer.onStarted?.("tokenizer");
   return bindings;
 }
 
-/** The engine calls this when a model has a pretrained tokenizer. After a failure, the next call tries again. */
-function fetchTokenizer() {
-  tokenizer ??= startTokenizer().catch((error) => {
+/**
+ * The engine calls this when a model has a pretrained tokenizer. After a failure, the next call tries again.
+ * @param {Observer} observer
+ */
+function fetchTokenizer(observer) {
+  tokenizer ??= startTokenizer(observer).catch((error) => {
     tokenizer = undefined;
     throw error;
   });
   return tokenizer;
 }
 
-/** @returns {Promise<Started>} */
-async function startSingle() {
+/**
+ * @param {Observer} observer
+ * @returns {Promise<Started>}
+ */
+async function startSingle(observer) {
   const url = new URL("./engine/single/attnscope_bg.wasm", import.meta.url);
   const importing = within(STALL_SECONDS, import("./engine/single/attnscope.js"));
-  const [engine, module] = await Promise.all([importing, compile(url, STALL_SECONDS)]);
+  const [engine, module] = await Promise.all([importing, compile(url, STALL_SECONDS, observer.onBytes)]);
   const { memory } = await engine.default({ module_or_path: module });
-  engine.useTokenizer(fetchTokenizer);
+  engine.useTokenizer(() => fetchTokenizer(observer));
+  observer.onStarted?.("single");
   return { engine, threads: 1, name: "SIMD", memory };
 }
 
@@ -139,12 +158,13 @@ function startHelper(helper, shared) {
 
 /**
  * @param {number} threads
+ * @param {Observer} observer
  * @returns {Promise<Started>}
  */
-async function startThreaded(threads) {
+async function startThreaded(threads, observer) {
   const url = new URL("./engine/threads/attnscope_bg.wasm", import.meta.url);
   const importing = within(THREADED_SECONDS, import("./engine/threads/attnscope.js"));
-  const [engine, module] = await Promise.all([importing, compile(url, THREADED_SECONDS)]);
+  const [engine, module] = await Promise.all([importing, compile(url, THREADED_SECONDS, observer.onBytes)]);
   const { memory } = await engine.default({ module_or_path: module });
 
   /** @type {Worker[]} */
@@ -161,7 +181,8 @@ async function startThreaded(threads) {
     throw error;
   }
   runningHelpers.push(...helpers);
-  engine.useTokenizer(fetchTokenizer);
+  engine.useTokenizer(() => fetchTokenizer(observer));
+  observer.onStarted?.("threads");
   return { engine, threads, name: "relaxed SIMD", memory };
 }
 
@@ -169,15 +190,16 @@ async function startThreaded(threads) {
  * Starts the threaded engine wherever it can run, since its fused multiply-add is faster on one thread too.
  * Otherwise it starts the single one, which does everything.
  * @param {number} [threads]
+ * @param {Observer} [observer]
  * @returns {Promise<Started>}
  */
-export async function start(threads = 1) {
+export async function start(threads = 1, observer = {}) {
   if (canRunThreaded()) {
     try {
-      return await startThreaded(canUseHelpers() ? Math.min(threads, MOST_THREADS) : 1);
+      return await startThreaded(canUseHelpers() ? Math.min(threads, MOST_THREADS) : 1, observer);
     } catch (error) {
       console.warn(`attnscope: the threaded engine did not start, so the single one is used. ${error}`);
     }
   }
-  return startSingle();
+  return startSingle(observer);
 }

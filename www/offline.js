@@ -1,4 +1,5 @@
 // The service worker. The host is asked first, so a new release shows at once. The cache answers when the host fails.
+// A module in engine/ is stored only once the page has used it: a browser runs one engine, and may never need the tokenizer.
 
 // tools/finish-site.sh fills this in.
 const RELEASE = { version: "", files: /** @type {string[]} */ ([]) };
@@ -14,15 +15,38 @@ const name = family + RELEASE.version;
 /** Once the host has failed, the rest of that page load comes from the cache: of one release, and with no more waiting. */
 let isHostDown = false;
 
-async function storeRelease() {
+/**
+ * The folder in engine/ that holds a file, if one does.
+ * @param {string} file
+ */
+const moduleOf = (file) => /\/engine\/(\w+)\/[^/]+$/.exec(file)?.[1];
+
+const olderReleases = async () => (await caches.keys()).filter((other) => other.startsWith(family) && other !== name);
+
+/**
+ * Stores all of the files that are not stored yet, or else none of them.
+ * @param {string[]} files
+ */
+async function store(files) {
   const cache = await caches.open(name);
-  await cache.addAll(["./", ...RELEASE.files].map((file) => new Request(file, { cache: "no-cache" })));
+  const stored = await Promise.all(files.map((file) => cache.match(file)));
+  const missing = files.filter((_, index) => !stored[index]);
+  await cache.addAll(missing.map((file) => new Request(file, { cache: "no-cache" })));
+}
+
+/** Stores the page, and the modules that older releases had, so that whatever worked offline still does. */
+async function storeRelease() {
+  const modules = new Set();
+  for (const older of await olderReleases()) {
+    const cache = await caches.open(older);
+    for (const request of await cache.keys()) modules.add(moduleOf(request.url));
+  }
+  await store(["./", ...RELEASE.files.filter((file) => !moduleOf(file) || modules.has(moduleOf(file)))]);
   await worker.skipWaiting();
 }
 
 async function dropOlderReleases() {
-  const older = (await caches.keys()).filter((other) => other.startsWith(family) && other !== name);
-  await Promise.all(older.map((other) => caches.delete(other)));
+  await Promise.all((await olderReleases()).map((older) => caches.delete(older)));
 }
 
 /**
@@ -66,6 +90,8 @@ async function answer(request) {
 worker.addEventListener("install", (event) => event.waitUntil(storeRelease()));
 // Pages that are open are not claimed: in Firefox, every later fetch of a running worker would hang.
 worker.addEventListener("activate", (event) => event.waitUntil(dropOlderReleases()));
+// The page names each module that it starts.
+worker.addEventListener("message", (event) => event.waitUntil(store(RELEASE.files.filter((file) => moduleOf(file) === event.data))));
 worker.addEventListener("fetch", (event) => {
   const address = event.request.url.split(/[?#]/)[0];
   if (["./", ...RELEASE.files].some((file) => new URL(file, worker.location.href).href === address)) {

@@ -2,10 +2,9 @@
 
 use std::f64::consts::PI;
 
-use rustfft::FftDirection;
+use rustfft::FftPlanner;
 use rustfft::num_complex::Complex;
 
-use super::fourier::plan;
 use crate::config::AudioConfig;
 use crate::error::{Result, ensure};
 use crate::kernel::{Matrix, dot, larger};
@@ -58,13 +57,14 @@ fn resample(samples: &[f32], rate: usize) -> Vec<f32> {
     let seconds = samples.len().div_ceil(rate) + 1;
     let mut spectrum: Vec<Complex<f32>> = samples.iter().map(Complex::from).collect();
     spectrum.resize(seconds * rate, Complex::ZERO);
-    plan(spectrum.len(), FftDirection::Forward).process(&mut spectrum);
+    let mut planner = FftPlanner::new();
+    planner.plan_fft_forward(spectrum.len()).process(&mut spectrum);
     // A real sound's negative frequencies mirror the positive ones, so these alone give half of it, in the real part.
     let mut resampled = spectrum;
     resampled.truncate(seconds * rate.min(RATE) / 2);
     resampled.resize(seconds * RATE, Complex::ZERO);
     resampled[0] /= 2.0;
-    plan(resampled.len(), FftDirection::Inverse).process(&mut resampled);
+    planner.plan_fft_inverse(resampled.len()).process(&mut resampled);
     let new_length = (samples.len() as u64 * RATE as u64).div_ceil(rate as u64);
     resampled.truncate(new_length as usize);
     resampled.iter().map(|sample| 2.0 * sample.re / (seconds * rate) as f32).collect()
@@ -120,7 +120,7 @@ fn sample_in_frame(samples: &[f32], frame: usize, offset: usize) -> f32 {
 /// [3000 frames, bands]
 pub fn spectrogram(audio: &Audio, config: &AudioConfig) -> Result<Matrix> {
     let samples = audio.standard()?;
-    let fft = plan(WINDOW, FftDirection::Forward);
+    let fft = FftPlanner::new().plan_fft_forward(WINDOW);
     let filters = mel_filters(config.bands);
     let hann = hann_window();
     let mut spectrum = [Complex::ZERO; WINDOW];

@@ -1,7 +1,6 @@
 //! What users give a model, turned into what its stems take.
 
 pub mod audio;
-mod fourier;
 mod image;
 pub mod pieces;
 mod prepare;
@@ -11,7 +10,7 @@ mod text;
 pub mod token;
 
 pub use image::{Image, patches, seen_shares};
-pub use prepare::{Prepared, prepare, prepare_text};
+pub use prepare::{Prepared, prepare};
 pub use target::Target;
 pub use text::{Tokenizer, words};
 

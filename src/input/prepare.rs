@@ -36,20 +36,10 @@ struct Prefix {
 pub fn prepare(input: &Input, encoder: &Encoder, tokenizer: &Tokenizer) -> Result<Prepared> {
     check_combination(input)?;
     let config = &encoder.config;
-    let prepared = match &input.vectors {
+    let mut prepared = match &input.vectors {
         Some((values, shape)) => of_vectors(values, *shape, config)?,
         None => of_sequences(prefix_of(input, config)?, input, config, tokenizer)?,
     };
-    finish(prepared, input, encoder)
-}
-
-/// The same for an input that is only text. The preview calls this, so that it lacks the code for pictures and sound.
-pub fn prepare_text(input: &Input, encoder: &Encoder, tokenizer: &Tokenizer) -> Result<Prepared> {
-    finish(of_sequences(Prefix::default(), input, &encoder.config, tokenizer)?, input, encoder)
-}
-
-/// Applies the input's types and lengths.
-fn finish(mut prepared: Prepared, input: &Input, encoder: &Encoder) -> Result<Prepared> {
     if let Some(types) = &input.types {
         prepared.batch.types = padded_types(types, prepared.batch.sequences.tokens);
     }

@@ -11,5 +11,3 @@ mod post;
 mod threads;
 mod tokenizer;
 mod worker;
-
-use crate::worker::events::Reply;

@@ -1,11 +1,11 @@
-//! Sends a reply from the worker to the page. The preview's module compiles this file too.
+//! Sends a reply from the worker to the page.
 
 use js_sys::{Array, Float32Array, Object, Reflect, Uint8Array};
 use serde::Serialize;
 use wasm_bindgen::prelude::*;
 use web_sys::DedicatedWorkerGlobalScope;
 
-use super::Reply;
+use crate::worker::events::Reply;
 
 pub fn scope() -> DedicatedWorkerGlobalScope {
     js_sys::global().unchecked_into()

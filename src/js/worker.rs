@@ -32,28 +32,15 @@ struct Worker {
     download: RefCell<Option<(u32, AbortController)>>,
 }
 
-fn id_of(message: &JsValue) -> u32 {
-    field(message, "id").as_f64().unwrap_or_default() as u32
-}
-
 /// Starts serving the page's requests in this worker.
-///
-/// `previewed` is the message that the preview has answered, if any. The page will ask about that run, so it is repeated.
 #[wasm_bindgen]
-pub fn serve(previewed: &JsValue) {
-    let mut session = Session::new(host::clock);
-    if let Ok(request) = serde_wasm_bindgen::from_value(field(previewed, "request")) {
-        session.submit(id_of(previewed), request, Attachment::default());
-        while session.is_busy() {
-            session.step();
-        }
-    }
-    let worker =
-        Rc::new(Worker { session: RefCell::new(session), is_working: Cell::new(false), download: RefCell::new(None) });
+pub fn serve() {
+    let session = RefCell::new(Session::new(host::clock));
+    let worker = Rc::new(Worker { session, is_working: Cell::new(false), download: RefCell::new(None) });
     let listener = Closure::<dyn Fn(MessageEvent)>::new(move |event: MessageEvent| {
         let (worker, message) = (worker.clone(), event.data());
         spawn_local(async move {
-            let id = id_of(&message);
+            let id = field(&message, "id").as_f64().unwrap_or_default() as u32;
             match worker.receive(id, &message).await {
                 Ok(Some(event)) => post(&Reply::new(id, Outcome::Done(event))),
                 Ok(None) => worker.work().await,

@@ -112,11 +112,6 @@ impl Trace {
         Self { remarks, others: traces.into_iter().map(Arc::new).collect(), ..first }
     }
 
-    /// Runs the next layer of a model that has no decoder. Returns false if there was none left.
-    pub(crate) fn advance_encoder(&mut self) -> bool {
-        self.record.as_mut().is_some_and(|record| record.advance())
-    }
-
     /// Runs the next layer, or has the decoder write a token. Returns false if there was nothing left to do.
     pub(crate) fn advance(&mut self) -> bool {
         let Some(record) = &mut self.record else { return false };

@@ -98,11 +98,3 @@ pub async fn copy(text: &str) -> bool {
     !field(&navigator, "clipboard").is_undefined()
         && wait::<JsValue>(navigator.clipboard().write_text(text)).await.is_ok()
 }
-
-/// Starts keeping the site for offline use. It fails, harmlessly, wherever service workers are not allowed.
-pub fn keep_offline() {
-    if !field(&window().navigator(), "serviceWorker").is_undefined() {
-        let registered = window().navigator().service_worker().register("./offline.js");
-        wasm_bindgen_futures::spawn_local(async { _ = wait::<JsValue>(registered).await });
-    }
-}

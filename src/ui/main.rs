@@ -22,8 +22,8 @@ use leptos::prelude::*;
 fn main() {
     std::panic::set_hook(Box::new(|panic| leptos::logging::error!("{panic}")));
     mount_to_body(page);
-    if let Some(notice) = document().get_element_by_id("starting") {
-        notice.remove();
+    if let Some(frame) = document().get_element_by_id("starting") {
+        frame.remove();
     }
 }
 

@@ -30,7 +30,7 @@ pub struct Current {
 
 impl Current {
     /// A trace that is compared with nothing.
-    pub fn alone(id: u32, target: &Target, traced: Rc<Traced>) -> Self {
+    fn alone(id: u32, target: &Target, traced: Rc<Traced>) -> Self {
         Self { id, traced, site: target.site, item: target.item, other: None, comparison: None, checked: None }
     }
 

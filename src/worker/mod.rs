@@ -12,7 +12,6 @@ mod files;
 mod lessons;
 mod opened;
 mod overview;
-mod preview;
 pub mod requests;
 mod run;
 mod session;
@@ -22,7 +21,6 @@ mod training;
 
 pub use address::{CachedModel, DEFAULT_ENDPOINT, Fetched, HubAddress, Source};
 pub use files::Streamed;
-pub use preview::preview;
 pub use session::{Attachment, Session};
 
 /// Milliseconds since any fixed time. It is passed in because the standard library has no clock in a browser.

@@ -14,8 +14,8 @@ try:
 except ImportError as error:
     raise AttnscopeError("In a notebook, show() needs anywidget: pip install anywidget.", "unsupported") from error
 
-# A notebook is never isolated enough for threads, and the preview is only for the page's own first picture.
-UNUSED = ("engine/threads/", "engine/preview/")
+# A notebook is never isolated enough for threads.
+UNUSED = "engine/threads/"
 
 
 class PageWidget(anywidget.AnyWidget):

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use attnscope::internal::diagnosis::catalogue::{ENTRIES, Entry};
+use attnscope::internal::diagnosis::catalogue::ENTRIES;
 use attnscope::internal::lesson::sweep::Axis;
 use attnscope::internal::lesson::{Choice, Node};
-use attnscope::internal::page::{Action, State};
+use attnscope::internal::page::Action;
 use leptos::ev::{KeyboardEvent, MouseEvent};
 use leptos::prelude::*;
 use wasm_bindgen::JsCast;
@@ -13,7 +13,7 @@ use web_sys::{Element, HtmlElement};
 
 use crate::app::{App, bind};
 use crate::sidebar::files::offer_weights_run;
-use crate::widgets::{Binding, memo, react, select_from, select_position};
+use crate::widgets::{memo, react, select_from, select_position};
 
 const SVG: &str = "http://www.w3.org/2000/svg";
 const HTML: &str = "http://www.w3.org/1999/xhtml";
@@ -33,19 +33,10 @@ pub fn steps(app: App) -> AnyView {
 }
 
 pub fn sweep(app: App) -> AnyView {
-    // Both menus choose by place, which spares the download two more kinds of menu.
-    let axis = Binding::new(
-        move || app.read(|state| state.tabs.work().selection.sweep as usize),
-        move |place| app.edit(crate::app::SELECTION, |selection| selection.sweep = Axis::ALL[place]),
-    );
-    let axes = || Axis::ALL.iter().map(|axis| (*axis as usize, axis.label().to_owned())).collect();
-    let place_of_bug = |state: &State| ENTRIES.iter().position(|entry| entry.bug() == Some(state.sweep_bug().0));
-    let bug = Binding::new(
-        move || app.read(place_of_bug).unwrap_or(0),
-        move |place: usize| ENTRIES[place].bug().into_iter().for_each(|bug| app.send(Action::SetSweepBug(bug))),
-    );
-    let plantable = |(place, entry): (usize, &Entry)| entry.bug().map(|_| (place, entry.title.to_owned()));
-    let bugs = move || ENTRIES.iter().enumerate().filter_map(plantable).collect();
+    let axis = bind!(app, SELECTION.sweep);
+    let axes = || Axis::ALL.iter().map(|&axis| (axis, axis.label().to_owned())).collect();
+    let bug = app.binding(|state| state.sweep_bug().0, Action::SetSweepBug);
+    let bugs = || ENTRIES.iter().filter_map(|entry| Some((entry.bug()?, entry.title.to_owned()))).collect();
     lesson(app, vec![select_from("Vary", axis, axes), select_from("Beside it", bug, bugs)])
 }
 

@@ -11,6 +11,7 @@ use leptos::prelude::set_timeout;
 use wasm_bindgen::prelude::*;
 use web_sys::{MessageEvent, Worker, WorkerOptions, WorkerType};
 
+use super::modules;
 use crate::app::App;
 use crate::browser::{field, object};
 
@@ -60,9 +61,6 @@ impl Engine {
 pub fn start(app: App) {
     let options = WorkerOptions::new();
     options.set_type(WorkerType::Module);
-    if ENGINE.with_borrow(|engine| engine.restarts == 0) {
-        options.set_name("first");
-    }
     let Ok(worker) = Worker::new_with_options("./worker.js", &options) else {
         return give_up(app, "the page must be served over HTTP, not opened as a file");
     };
@@ -74,6 +72,7 @@ pub fn start(app: App) {
 }
 
 fn give_up(app: App, cause: &str) {
+    modules::hide_progress();
     app.report(Place::Engine, format!("The engine cannot run: {cause}. Reload the page to try again."));
 }
 
@@ -91,7 +90,14 @@ fn restart(app: App, reason: &JsValue) {
 }
 
 fn receive(app: App, message: &JsValue) {
+    if let Some(bytes) = field(message, "arrived").as_f64() {
+        return modules::add_progress(bytes);
+    }
+    if let Some(folder) = field(message, "started").as_string() {
+        return modules::keep_offline(folder);
+    }
     if let Some(name) = field(message, "ready").as_string() {
+        modules::hide_progress();
         ENGINE.with_borrow_mut(|engine| {
             engine.is_listening = true;
             for message in std::mem::take(&mut engine.waiting) {

@@ -4,22 +4,20 @@ pub mod address;
 mod download;
 mod engine;
 mod media;
+mod modules;
 pub mod storage;
 
 pub use download::save_canvas;
 
-use std::time::Duration;
-
 use attnscope::internal::page::{Action, Effect, Origin, Reading};
 use attnscope::internal::worker::events::Reply;
 use attnscope::internal::worker::requests::{Key, Request};
-use leptos::prelude::{Get, Memo, With, set_timeout, window_event_listener};
+use leptos::prelude::window_event_listener;
 use leptos::task::spawn_local;
 use wasm_bindgen::JsValue;
 
 use crate::app::App;
 use crate::browser;
-use crate::widgets::react;
 use engine::Attachment;
 
 pub fn start(app: App) {
@@ -27,10 +25,6 @@ pub fn start(app: App) {
     let saved = storage::start(app);
     app.send(Action::Start { saved, fragment: address::fragment(), reloaded: browser::was_reloaded() });
     window_event_listener(leptos::ev::hashchange, move |_| app.send(Action::FollowLink(address::follow())));
-
-    // Only once there is a picture, so that the offline copy's downloads do not hold it up.
-    let has_picture = Memo::new(move |_| app.shown.with(Option::is_some));
-    react(move || has_picture.get().then(|| set_timeout(browser::keep_offline, Duration::from_secs(1))));
 }
 
 pub fn perform(app: App, effects: Vec<Effect>) {

@@ -1,0 +1,40 @@
+//! The WebAssembly modules that the worker fetches: the bar that shows them arrive, and their offline copy.
+
+use leptos::prelude::{document, window};
+use leptos::task::spawn_local;
+use wasm_bindgen::JsCast;
+use web_sys::{HtmlProgressElement, ServiceWorkerRegistration};
+
+use crate::browser::{Thrown, field, wait};
+
+/// It stands in index.html, and www/main.js has filled it as far as the page's own module goes.
+fn progress_bar() -> Option<HtmlProgressElement> {
+    document().get_element_by_id("loading").map(JsCast::unchecked_into)
+}
+
+pub fn add_progress(bytes: f64) {
+    if let Some(bar) = progress_bar() {
+        bar.set_value(bar.value() + bytes);
+    }
+}
+
+pub fn hide_progress() {
+    if let Some(bar) = progress_bar() {
+        bar.remove();
+    }
+}
+
+/// Keeps the site, and the module in `folder`, for offline use. It fails, harmlessly, wherever service workers are not allowed.
+pub fn keep_offline(folder: String) {
+    if !field(&window().navigator(), "serviceWorker").is_undefined() {
+        spawn_local(async move { _ = tell_service_worker(&folder).await });
+    }
+}
+
+async fn tell_service_worker(folder: &str) -> Thrown<()> {
+    let registering = window().navigator().service_worker().register("./offline.js");
+    let registration: ServiceWorkerRegistration = wait(registering).await?;
+    // The host's files belong to the newest release.
+    let newest = registration.installing().or(registration.waiting()).or(registration.active());
+    newest.ok_or("it could not be installed")?.post_message(&folder.into())
+}
