@@ -1,6 +1,6 @@
 //! The bar at the top: where the model comes from, sharing, and the theme.
 
-use attnscope::internal::page::{Action, State, Tab, TourStop};
+use attnscope::internal::page::{Action, State, TourStop};
 use leptos::ev::{FocusEvent, KeyboardEvent};
 use leptos::prelude::*;
 use wasm_bindgen::prelude::*;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use attnscope::internal::diagnosis::catalogue::ENTRIES;
 use attnscope::internal::lesson::sweep::Axis;
 use attnscope::internal::lesson::{Choice, Node};
-use attnscope::internal::page::Action;
+use attnscope::internal::page::{Action, State};
 use leptos::ev::{KeyboardEvent, MouseEvent};
 use leptos::prelude::*;
 use wasm_bindgen::JsCast;
