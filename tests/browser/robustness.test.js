@@ -76,6 +76,7 @@ test(
       await ui.button(/^Download 18 MB/).click();
       await says(ui.subject, /bert_uncased/);
       await ui.page.evaluate(() => navigator.serviceWorker.ready.then(() => true));
+      await eventually(async () => assert.ok(await ui.page.evaluate(async () => Boolean(await caches.match("engine/tokenizer/tokenizer_bg.wasm")))));
       assert.ok(site.requests.indexOf("/offline.js") > site.requests.indexOf("/engine/threads/attnscope_bg.wasm"));
 
       const edit = (file, from, to) => writeFileSync(join(folder, file), readFileSync(join(folder, file), "utf8").replace(from, to));
