@@ -7,10 +7,13 @@ from pathlib import Path
 import torch
 
 sys.path.append(str(Path(__file__).parents[2] / "tests" / "reference"))
-from layouts import LAYOUTS
-from switchable import VOCABULARY, Design, Encoder, Run, draw
+from encoder_design import draw
+from layouts import LAYOUTS, PLAIN
+from planted import Encoder
 
-DESIGN = Design(width=512, heads=8, key_heads=8, head_width=64, layers=6, hidden=2048, norm="pre", activation="gelu")
+DESIGN = replace(
+    PLAIN, width=512, heads=8, key_heads=8, head_width=64, layers=6, hidden=2048, norm="pre", activation="gelu"
+)
 RUNS = {
     "correct": {},
     "no-scale": {"no-scale": range(6)},
@@ -25,10 +28,10 @@ def save(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     weights = draw(DESIGN, sharp=True)
     torch.save(replace(LAYOUTS["conv1d"], design=DESIGN, finish=dict).saved(weights), folder / "weights.pt")
-    ids = torch.randint(1, VOCABULARY, (1, 64))
+    ids = torch.randint(1, DESIGN.vocabulary, (1, 64))
     real = torch.arange(64)[None] < 60
     for name, mistakes in RUNS.items():
-        output, maps = Encoder(DESIGN, weights, Run(mistakes))(ids, real)
+        output, maps = Encoder(DESIGN, weights).plant_each(mistakes).output_and_maps(ids, real)
         saved = {"input_ids": ids, "attention_mask": real, "attentions": maps, "output": output}
         torch.save(saved, folder / f"{name}.pt")
 

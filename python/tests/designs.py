@@ -9,7 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from planted import VOCABULARY, batch, sinusoids
+from planted import sinusoids
+from planting import VOCABULARY, batch
 
 WIDTH, HEADS, D_K = 24, 4, 6
 

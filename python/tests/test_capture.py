@@ -13,7 +13,9 @@ from torch import Tensor, nn
 
 import attnscope
 from designs import HEADS, STYLES, WIDTH, Attend, BlockOfHeads, Embedded, Stack, masked_scores, torch_encoder
-from planted import Design, Encoder, batch
+from encoder_design import Design
+from planted import Encoder
+from planting import batch
 from tiny_families import SETTINGS, family
 
 

@@ -11,13 +11,15 @@ from torch import Tensor, nn
 
 import attnscope
 from designs import WIDTH, Embedded, Stack, correct_cases, join, split, textbook, torch_encoder
-from planted import IN_INPUT, MISTAKES, Design, Encoder, batch, can_plant, train
+from encoder_design import Design
+from planted import Encoder
+from planting import IN_INPUT, MISTAKES, batch, can_plant, train
 from tiny_families import SETTINGS, TEXT, family
 
 DESIGNS = {
     "textbook": Design(),
-    "fused": Design(product="fused", pre_norm=True, positions="rotary"),
-    "causal": Design(product="einsum", pre_norm=True, causal=True, positions="table"),
+    "fused": Design(product="fused", norm="pre", positions="rotary"),
+    "causal": Design(product="einsum", norm="pre", causal=True, positions="table"),
 }
 # With no reference, that one is a correct model with other names for its weights.
 FINDABLE = [mistake for mistake in MISTAKES if mistake != "keys-values-swapped"]
@@ -90,7 +92,7 @@ def test_a_last_layer_that_is_no_module(mistake: str) -> None:
 
 
 def test_the_second_residual_by_itself() -> None:
-    report = attnscope.check(Encoder(Design()).plant("no-second-residual", 1), batch())
+    report = attnscope.check(Encoder(Design()).plant("no-residual:second", 1), batch())
     assert causes(report) == [("no-residual", 1)]
     assert "feed-forward" in report.faults[0].message
 

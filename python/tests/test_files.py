@@ -15,7 +15,9 @@ import safetensors.numpy
 import torch
 
 import attnscope
-from planted import Design, Encoder, batch
+from encoder_design import Design
+from planted import Encoder
+from planting import batch
 from tiny_families import family
 
 FIXTURES = Path(__file__).parents[2] / "tests/fixtures"

@@ -12,7 +12,9 @@ from torch import Tensor, nn
 
 import attnscope
 from designs import D_K, HEADS, WIDTH, Embedded, Stack, join, masked_scores, split, textbook, torch_encoder
-from planted import VOCABULARY, Design, Encoder, batch
+from encoder_design import Design
+from planted import Encoder
+from planting import VOCABULARY, batch
 
 UNTESTED = "masks were not tested"
 

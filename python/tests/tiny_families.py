@@ -8,7 +8,7 @@ import torch
 import transformers
 from torch import nn
 
-from planted import VOCABULARY, batch
+from planting import VOCABULARY, batch
 
 SIZES: dict[str, Any] = {"hidden_size": 24, "num_attention_heads": 4, "num_hidden_layers": 2, "intermediate_size": 32}
 TEXT = {**SIZES, "vocab_size": VOCABULARY, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}

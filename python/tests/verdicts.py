@@ -12,7 +12,9 @@ import transformers
 from torch import Tensor
 
 import attnscope
-from planted import IN_INPUT, MISTAKES, Design, Encoder, batch, can_plant, train
+from encoder_design import Design
+from planted import Encoder
+from planting import IN_INPUT, MISTAKES, batch, can_plant, train
 from pretrained import LARGE, SMALL, pretrained
 
 OUTCOMES = ["named", "noticed", "misnamed", "missed"]
@@ -21,13 +23,15 @@ TRAINED_MODELS = 12
 
 def random_design() -> Design:
     heads = random.choice([1, 2, 3, 4, 8])
+    width = heads * random.choice([4, 8, 16])
     return Design(
-        width=heads * random.choice([4, 8, 16]),
+        width=width,
+        hidden=2 * width,
         heads=heads,
         layers=random.randint(1, 4),
         product=random.choice(["matmul", "einsum", "fused"]),
-        positions=random.choice(["sinusoids", "table", "rotary", "bias"]),
-        pre_norm=random.random() < 0.5,
+        positions=random.choice(["halves", "table", "rotary", "bias"]),
+        norm="pre" if random.random() < 0.5 else "post",
         causal=random.random() < 0.25,
     )
 

@@ -29,7 +29,7 @@ after(async () => {
 async function serving(args, pattern, check) {
   const env = {
     ...process.env,
-    PYTHONPATH: [PACKAGE, join(PACKAGE, "tests")].join(delimiter),
+    PYTHONPATH: [PACKAGE, join(PACKAGE, "tests"), join(PACKAGE, "../tests/reference")].join(delimiter),
     PATH: dirname(PYTHON) + delimiter + process.env.PATH,
     // A command that opens nothing.
     BROWSER: "true",
@@ -91,12 +91,12 @@ attnscope.load({"encoder_attentions": flat(5, 5), "cross_attentions": flat(3, 5)
 
 test("show() in JupyterLab draws the page with no request of its own, and two widgets keep apart", async () => {
   const sources = [
-    `import attnscope, planted
+    `import attnscope, planted, planting
 model = planted.Encoder(planted.Design(layers=2)).plant("merge-no-transpose", 1)
-report = attnscope.check(model, planted.batch())
+report = attnscope.check(model, planting.batch())
 report.show(height=700)`,
     "report",
-    'attnscope.check(model.plant(""), planted.batch()).show(height=300)',
+    'attnscope.check(model.plant(""), planting.batch()).show(height=300)',
   ];
   const cells = sources.map((source, index) => ({ id: `cell${index}`, cell_type: "code", source, metadata: {}, outputs: [], execution_count: null }));
   const metadata = { kernelspec: { name: "python3", display_name: "Python 3" } };

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import torch
 
-from switchable import Design, Weights, angles
+from encoder_design import Design, Weights
+from planted import angles
 
 OUTER = {"embedding": "embed", "positions": "pos_embed", "final_norm": "final_norm"}
 LAYER_ROLES = ["query", "key", "value", "output", "attention_norm", "up", "down", "feed_forward_norm", "gate"]
@@ -85,7 +86,17 @@ def with_settings(state: Weights) -> object:
     return {"model": state, "cfg": settings | {"activation_fn": "gelu"}}
 
 
-PLAIN = Design()
+PLAIN = Design(
+    width=12,
+    heads=3,
+    hidden=20,
+    head_width=4,
+    key_heads=3,
+    vocabulary=20,
+    places=12,
+    activation="relu",
+    norm_by_hand=True,
+)
 PRE = replace(PLAIN, norm="pre", activation="gelu", positions="table", final_norm=True)
 VECTORS = replace(PLAIN, takes_ids=False, positions="none")
 LLAMA = replace(PRE, norm_style="rms", activation="silu", gated=True, causal=True, linear_bias=False, norm_bias=False)

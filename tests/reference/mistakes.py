@@ -1,6 +1,7 @@
 """Writes tests/fixtures/mistakes: one sharp encoder, and its attention under each mistake in the catalogue of causes."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,13 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from encoder_design import Design, Weights
+from planted import Encoder
+
 FOLDER = Path(__file__).parent.parent / "fixtures/mistakes"
-WIDTH, HEADS, LAYERS, VOCABULARY = 24, 4, 2, 12
-D_K = WIDTH // HEADS
+DESIGN = Design(
+    layers=2, hidden=32, vocabulary=12, activation="relu", positions="table", softmax_in_f32=True, fill=-1e9
+)
 # Items 0 and 2 are equal and repeat a token, which is what the position mistakes need to show. 0 is padding.
 IDS = torch.tensor([[3, 5, 7, 3, 9, 2, 4], [6, 1, 8, 2, 0, 0, 0], [3, 5, 7, 3, 9, 2, 4]])
 MISTAKES = [
@@ -42,102 +47,42 @@ MISTAKES = [
 ]
 
 
-def sinusoids(count: int) -> Tensor:
-    angles = torch.arange(count)[:, None] / 10_000 ** (torch.arange(0, WIDTH, 2) / WIDTH)
-    return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)
+def torch_encoder() -> nn.Module:
+    """Holds the weights, under the names that PyTorch gives them."""
+    embedding = nn.Embedding(DESIGN.vocabulary, DESIGN.width)
+    layers = [
+        nn.TransformerEncoderLayer(DESIGN.width, DESIGN.heads, DESIGN.hidden, batch_first=True)
+        for _ in range(DESIGN.layers)
+    ]
+    return nn.ModuleDict({"embedding": embedding, "layers": nn.ModuleList(layers)}).eval().requires_grad_(False)
 
 
-def mask_scores(scores: Tensor, mistake: str) -> Tensor:
-    batch, tokens = IDS.shape
-    keys = (IDS == 0)[:, None, None, :]
-    queries = (IDS == 0)[:, None, :, None]
-    match mistake:
-        case "mask-forgotten":
-            return scores
-        case "mask-inverted":
-            return scores.masked_fill(~keys, -math.inf)
-        case "mask-on-queries":
-            return scores.masked_fill(queries, -1e9)
-        case "masked-row":
-            return scores.masked_fill(keys | queries, -math.inf)
-        case "mask-tiled":
-            return scores.masked_fill(keys[:, 0].repeat(HEADS, 1, 1).view(batch, HEADS, 1, tokens), -1e9)
-        case "mask-fill-zero":
-            return scores.masked_fill(keys, -1e-9)
-        case "causal-flipped":
-            return scores.masked_fill(keys | (torch.ones(tokens, tokens).triu() == 0), -math.inf).nan_to_num(
-                neginf=-1e9
-            )
-    return scores.masked_fill(keys, -1e9)
+def by_role(state: Weights) -> Weights:
+    modules = {"output": "self_attn.out_proj", "up": "linear1", "down": "linear2"}
+    modules |= {"attention_norm": "norm1", "feed_forward_norm": "norm2"}
+    angles = torch.arange(IDS.size(1))[:, None] / 10_000 ** (torch.arange(0, DESIGN.width, 2) / DESIGN.width)
+    sinusoids = torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)
+    weights = {"embedding.weight": state["embedding.weight"], "positions.weight": sinusoids}
+    for layer in range(DESIGN.layers):
+        for part in ["weight", "bias"]:
+            stacked = state[f"layers.{layer}.self_attn.in_proj_{part}"]
+            for role, rows in zip(["query", "key", "value"], stacked.chunk(3), strict=True):
+                weights[f"{layer}.{role}.{part}"] = rows
+            for role, module in modules.items():
+                weights[f"{layer}.{role}.{part}"] = state[f"layers.{layer}.{module}.{part}"]
+    return weights
 
 
-def attend(layer: nn.TransformerEncoderLayer, x: Tensor, mistake: str) -> tuple[Tensor, Tensor]:
-    batch, tokens, _ = x.shape
-    attention = layer.self_attn
-    parts = nn.functional.linear(x, attention.in_proj_weight, attention.in_proj_bias).chunk(3, -1)
-    if mistake == "no-transpose":
-        q, k, v = (part.reshape(batch, HEADS, tokens, D_K) for part in parts)
-    else:
-        q, k, v = (part.view(batch, tokens, HEADS, D_K).transpose(1, 2) for part in parts)
-    if mistake == "keys-values-swapped":
-        k, v = v, k
-    k = k.reshape(batch, HEADS, D_K, tokens) if mistake == "key-reshaped" else k.transpose(-2, -1)
-    divisor = {"no-scale": 1, "scale-d-model": math.sqrt(WIDTH), "no-root": D_K}.get(mistake, math.sqrt(D_K))
-    scores = mask_scores(q @ k / divisor, mistake).float()
-
-    weights = scores.softmax({"softmax-over-heads": 1, "softmax-over-queries": -2}.get(mistake, -1))
-    if mistake == "softmax-twice":
-        weights = weights.softmax(-1)
-    heads = weights @ v
-    if mistake != "merge-no-transpose":
-        heads = heads.transpose(1, 2)
-    return attention.out_proj(heads.reshape(batch, tokens, WIDTH)), weights
+def with_mistake(state: Weights, mistake: str, layer: int | None = None) -> Encoder:
+    # With this fill, an item that has no padding is left with rows of NaN.
+    design = replace(DESIGN, fill=-math.inf) if mistake == "mask-inverted" else DESIGN
+    return Encoder(design, by_role(state)).plant(mistake, layer)
 
 
-def normalise(norm: nn.LayerNorm, x: Tensor, mistake: str) -> Tensor:
-    if mistake == "no-norm":
-        return x
-    if mistake == "norm-over-tokens":
-        variance = x.var(1, keepdim=True, unbiased=False)
-        return (x - x.mean(1, keepdim=True)) / (variance + norm.eps).sqrt() * norm.weight + norm.bias
-    return norm(x)
-
-
-class Encoder(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.embedding = nn.Embedding(VOCABULARY, WIDTH)
-        self.layers = nn.ModuleList(
-            nn.TransformerEncoderLayer(WIDTH, HEADS, 32, batch_first=True) for _ in range(LAYERS)
-        )
-
-    def embed(self, mistake: str) -> Tensor:
-        batch, tokens = IDS.shape
-        x = self.embedding(IDS)
-        if mistake == "positions-over-batch":
-            return x + sinusoids(batch)[:, None, :]
-        if mistake != "no-positions":
-            x = x + sinusoids(tokens)
-        if mistake == "nan-input":
-            x[0, -1, 0] = math.nan
-        return x
-
-    def forward(self, mistake: str = "", only_layer: int | None = None) -> Tensor:
-        """[layers, batch, heads, queries, keys]"""
-        embeddings = x = self.embed(mistake)
-        maps = []
-        for index, layer in enumerate(self.layers):
-            assert isinstance(layer, nn.TransformerEncoderLayer)
-            here = mistake if only_layer in (None, index) else ""
-            if here == "layers-not-chained":
-                x = embeddings
-            attended, weights = attend(layer, x, here)
-            maps.append(weights)
-            kept = 0 if here == "no-residual" else 1
-            h = normalise(layer.norm1, kept * x + attended, here)
-            skipping = x if here == "residual-source" else h
-            x = normalise(layer.norm2, kept * skipping + layer.linear2(layer.linear1(h).relu()), here)
-        return torch.stack(maps)
+def maps_under(state: Weights, mistake: str, layer: int | None = None) -> Tensor:
+    """[layers, batch, heads, queries, keys]"""
+    _, maps = with_mistake(state, mistake, layer).output_and_maps(IDS, IDS != 0)
+    return torch.stack(maps)
 
 
 def largest_number_picker() -> Tensor:
@@ -174,20 +119,21 @@ def growing_states() -> Tensor:
 def main() -> None:
     FOLDER.mkdir(exist_ok=True)
     torch.manual_seed(3)
-    encoder = Encoder().eval().requires_grad_(False)
+    encoder = torch_encoder()
     for name, parameter in encoder.named_parameters():
         if "norm" in name:
             parameter += 0.2 * torch.randn_like(parameter)
         elif "layers" in name:
             parameter.normal_(std=0.28)
-    save_file(encoder.state_dict(), FOLDER / "weights.safetensors")
+    state = encoder.state_dict()
+    save_file(state, FOLDER / "weights.safetensors")
 
-    maps = {mistake: encoder(mistake) for mistake in ["correct", *MISTAKES]}
-    maps["no-scale-in-layer-1"] = encoder("no-scale", 1)
-    maps["merge-no-transpose-in-layer-0"] = encoder("merge-no-transpose", 0)
+    maps = {mistake: maps_under(state, mistake) for mistake in ["correct", *MISTAKES]}
+    maps["no-scale-in-layer-1"] = maps_under(state, "no-scale", 1)
+    maps["merge-no-transpose-in-layer-0"] = maps_under(state, "merge-no-transpose", 0)
     with torch.autocast("cpu", torch.bfloat16):
-        maps["autocast"] = encoder()
-        maps["autocast-no-root"] = encoder("no-root")
+        maps["autocast"] = maps_under(state, "correct")
+        maps["autocast-no-root"] = maps_under(state, "no-root")
     maps["largest-number"] = largest_number_picker()
     maps["growing-states"] = growing_states()
     for name, values in maps.items():

@@ -7,17 +7,17 @@ import math
 import random
 import shutil
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import torch
 
+from encoder_design import Design, Weights, draw
 from layouts import LAYOUTS, Layout
+from planted import Encoder
 from recording import FIXTURES, write_json
-from switchable import VOCABULARY, Design, Encoder, Run, Weights, draw
 
-# What follows a colon names another form of the same cause.
-ON_INPUT = ["no-positions", "no-positions:same", "positions-over-batch", "batch-first", "nan-input"]
+ON_INPUT = ["no-positions", "no-positions:same", "positions-over-batch", "batch-first:unmasked", "nan-input"]
 IN_LAYERS = [
     *["no-scale", "scale-d-model", "no-root"],
     *["no-transpose", "merge-no-transpose", "key-reshaped", "keys-values-swapped", "key-heads-tiled"],
@@ -31,7 +31,7 @@ IN_LAYERS = [
         "no-residual:second",
         "residual-source",
     ],
-    *["no-norm", "norm-over-tokens", "norm-over-tokens:bare", "layers-not-chained", "dropout-on"],
+    *["no-norm", "norm-over-tokens", "norm-over-tokens:bare", "layers-not-chained", "dropout-on:weights"],
 ]
 # The catalogue has none of these, so no cause may be named for them.
 UNKNOWN = ["unknown-temperature", "unknown-bias", "unknown-activation", "unknown-residual"]
@@ -53,15 +53,17 @@ class Case:
 
 
 def applies(mistake: str, design: Design) -> bool:
-    adds_positions = design.positions in ["sinusoidal", "halves", "table"]
     needs = {
         "key-heads-tiled": design.key_heads < design.heads,
         "no-positions": design.takes_ids,
-        "positions-over-batch": adds_positions,
-        "no-positions:same": adds_positions,
+        "positions-over-batch": design.adds_positions,
+        "no-positions:same": design.adds_positions,
         "norm-over-tokens:bare": design.norm_style == "standard",
         "nan-input": not design.takes_ids,
         "causal-flipped": design.causal,
+        "causal-forgotten": design.causal,
+        "causal-off-by-one": design.causal,
+        "residual-normed": design.norm == "pre",
         # A causal mask already keeps real tokens from the padding that follows them.
         "mask-forgotten": not design.causal,
         "mask-forgotten:added": not design.causal,
@@ -90,15 +92,16 @@ def run_case(case: Case, design: Design, weights: Weights, fill: float) -> dict[
         # The longest item need not be the first.
         real = real.flip(0)
     if design.takes_ids:
-        given = torch.randint(1, VOCABULARY, real.shape) * real
+        given = torch.randint(1, design.vocabulary, real.shape) * real
     else:
         given = torch.randn(*real.shape, design.features or design.width)
     if "nan-input" in case.mistakes:
         given[1, -1, 0] = math.nan
 
+    encoder = Encoder(replace(design, fill=fill), weights).plant_each(case.mistakes)
     precision = {"f16": torch.float16, "bf16": torch.bfloat16}.get(case.saving)
     with torch.autocast("cpu", dtype=precision or torch.bfloat16, enabled=precision is not None):
-        output, maps = Encoder(design, weights, Run(case.mistakes, fill))(given, real)
+        output, maps = encoder.output_and_maps(given, real)
     if case.saving == "averaged":
         maps = [layer.mean(dim=1) for layer in maps]
     if case.saving.startswith("tokens-first"):

@@ -5,7 +5,6 @@ Each is named by the id of its step, and by its own name there unless it is the 
 """
 
 import json
-import math
 from pathlib import Path
 
 import torch
@@ -14,7 +13,8 @@ from torch import Tensor, nn
 from transformers import AutoModel
 from transformers.models.qwen3.modeling_qwen3 import apply_rotary_pos_emb
 
-from mistakes import D_K, HEADS, IDS, MISTAKES, WIDTH, Encoder, attend, mask_scores, normalise
+from encoder_design import Weights
+from mistakes import IDS, MISTAKES, torch_encoder, with_mistake
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 LAYER, HEAD, QUERY = 1, 2, 3
@@ -24,66 +24,46 @@ TARGET = [0, 8, 6, 13, 2]
 Numbers = dict[str, Tensor]
 
 
-def layer_steps(layer: nn.TransformerEncoderLayer, x: Tensor, mistake: str) -> Numbers:
+def without_padding(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    """For when padding has no key left. Such a row is zeros in attnscope, as in scaled_dot_product_attention."""
+    return inputs[0].masked_fill((IDS == 0)[..., None], 0)
+
+
+def steps_under(state: Weights, mistake: str) -> Numbers:
     """Each value has the batch first, then any heads, then the tokens."""
-    batch, tokens = IDS.shape
-    attention = layer.self_attn
-    whole = list(nn.functional.linear(x, attention.in_proj_weight, attention.in_proj_bias).chunk(3, -1))
-    if mistake == "keys-values-swapped":
-        whole = [whole[0], whole[2], whole[1]]
-    if mistake == "no-transpose":
-        q, k, v = (part.reshape(batch, HEADS, tokens, D_K) for part in whole)
-    else:
-        q, k, v = (part.view(batch, tokens, HEADS, D_K).transpose(1, 2) for part in whole)
-    scores = q @ (k.reshape(batch, HEADS, D_K, tokens) if mistake == "key-reshaped" else k.mT)
-    scaled = scores / {"no-scale": 1, "scale-d-model": math.sqrt(WIDTH), "no-root": D_K}.get(mistake, math.sqrt(D_K))
-    _, weights = attend(layer, x, mistake)
+    encoder = with_mistake(state, mistake)
+    block = encoder.blocks[LAYER]
+    seen = watch(block)
     if mistake == "causal-flipped":
-        # Padding has no key left. Such a row is zeros in attnscope, as in scaled_dot_product_attention.
-        weights = weights.masked_fill((IDS == 0)[:, None, :, None], 0)
-    mixed = weights @ v
-    joined = (mixed if mistake == "merge-no-transpose" else mixed.transpose(1, 2)).reshape(batch, tokens, WIDTH)
-    attended = attention.out_proj(joined)
-
-    kept = 0 if mistake == "no-residual" else 1
-    first_sum = kept * x + attended
-    h = normalise(layer.norm1, first_sum, mistake)
-    hidden = layer.linear1(h)
-    narrowed = layer.linear2(hidden.relu())
-    second_sum = kept * (x if mistake == "residual-source" else h) + narrowed
-    return {
-        "input": x,
-        "qkv Q_i": whole[0],
-        "qkv K_i": whole[1],
-        "qkv V_i": whole[2],
-        "split": q,
-        "scores": scores,
-        "scale": scaled,
-        "mask": mask_scores(scaled, mistake),
-        "softmax": weights,
-        "values": mixed,
-        "join": joined,
-        "project": attended,
-        "attention-residual": first_sum,
-        "attention-norm": h,
-        "widen": hidden,
-        "activate": hidden.relu(),
-        "narrow": narrowed,
-        "feed-forward-residual": second_sum,
-        "feed-forward-norm": normalise(layer.norm2, second_sum, mistake),
+        for each in encoder.blocks:
+            each.attention.out.register_forward_pre_hook(without_padding)
+    encoder.output_and_maps(IDS, IDS != 0)
+    noted = block.attention.steps
+    if mistake == "correct":
+        reference = torch_encoder()
+        reference.load_state_dict(state)
+        torch.testing.assert_close(seen[""], reference.layers[LAYER](seen["<"], src_key_padding_mask=IDS == 0))
+    steps = {
+        "input": seen["<"],
+        "qkv Q_i": noted["q"],
+        "qkv K_i": noted["k"],
+        "qkv V_i": noted["v"],
+        "split": noted["split"],
+        "scores": noted["scale"] * block.attention.divisor(),
+        "scale": noted["scale"],
+        "mask": noted["mask"],
+        "softmax": noted["softmax"],
+        "values": noted["values"],
+        "join": seen["<attention.out"],
+        "project": seen["attention.out"],
+        "attention-residual": seen["<attention_norm"],
+        "attention-norm": seen["attention_norm"],
+        "widen": seen["up"],
+        "activate": seen["<down"],
+        "narrow": seen["down"],
+        "feed-forward-residual": seen["<feed_forward_norm"],
+        "feed-forward-norm": seen["feed_forward_norm"],
     }
-
-
-def with_mistake(encoder: Encoder, mistake: str) -> Numbers:
-    embeddings = x = encoder.embed(mistake)
-    steps: Numbers = {}
-    for layer in list(encoder.layers)[: LAYER + 1]:
-        assert isinstance(layer, nn.TransformerEncoderLayer)
-        given = embeddings if mistake == "layers-not-chained" else x
-        steps = layer_steps(layer, given, mistake)
-        x = steps["feed-forward-norm"]
-        if mistake == "correct":
-            torch.testing.assert_close(x, layer(given, src_key_padding_mask=IDS == 0))
     # Item 1 is the one with padding.
     return {name: values[1:] for name, values in steps.items()}
 
@@ -196,9 +176,8 @@ def written(values: Tensor) -> list[float | None]:
 
 @torch.no_grad()
 def main() -> None:
-    encoder = Encoder().eval()
-    encoder.load_state_dict(load_file(FIXTURES / "mistakes/weights.safetensors"))
-    cases = {mistake: with_mistake(encoder, mistake) for mistake in ["correct", *MISTAKES]}
+    state = load_file(FIXTURES / "mistakes/weights.safetensors")
+    cases = {mistake: steps_under(state, mistake) for mistake in ["correct", *MISTAKES]}
     cases |= {"qwen3": qwen3(), "dinov2": dinov2(), **t5()}
     numbers = {case: {name: written(values) for name, values in steps.items()} for case, steps in cases.items()}
     (FIXTURES / "views/steps.json").write_text(json.dumps(numbers, separators=(",", ":"), ensure_ascii=False) + "\n")
