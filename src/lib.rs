@@ -58,6 +58,6 @@ pub mod internal {
             }
         )+};
     }
-    pub use crate::api::{check, dropped};
+    pub use crate::api::check;
     open!(checkpoint config diagnosis figure formats import input lesson limits page trace train worker);
 }

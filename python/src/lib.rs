@@ -2,8 +2,8 @@
 
 use attnscope::internal::check::check;
 use attnscope::internal::diagnosis::{Verdict, plain};
-use attnscope::internal::import::{self, ImportSettings};
-use attnscope::{File, Trace};
+use attnscope::internal::import;
+use attnscope::{File, ImportOptions, Trace};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
@@ -31,9 +31,9 @@ struct Maps(Trace);
 impl Maps {
     #[new]
     fn new(python: Python, files: Vec<(String, PyBackedBytes)>, options: &str) -> PyResult<Self> {
-        let settings: ImportSettings = serde_json::from_str(options).map_err(refused)?;
+        let settings: ImportOptions = serde_json::from_str(options).map_err(refused)?;
         let files = to_files(files);
-        let imported = python.detach(|| import::read(&files, settings).map(|imported| imported.trace));
+        let imported = python.detach(|| attnscope::import_attention(&files, &settings));
         imported.map(Self).map_err(raised)
     }
 

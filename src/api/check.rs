@@ -2,14 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::dropped;
-use super::explain::explain;
+use super::explain::Explainer;
 use crate::checkpoint::Roles;
 use crate::config::{Cause, Options};
 use crate::diagnosis::{Finding, Level, Report, Verdict, plain};
 use crate::error::{Result, ensure};
 use crate::formats::File;
-use crate::import::ImportSettings;
+use crate::import::{self, ImportOptions};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -59,21 +58,22 @@ struct Explained<'a> {
 /// Judges attention by itself, or explains it if weights come with it.
 pub fn check(files: &[File], options: CheckOptions) -> Result<Checked> {
     let CheckOptions { causal, axes, heads } = options;
-    let dropped = dropped::sort(files)?;
-    let left_out = &dropped.left_out;
+    let dropped = import::classify(files)?;
+    let left_out = &dropped.left_out.clone();
     let footer: String = left_out.iter().map(|sentence| plain::wrap(sentence, "")).collect();
     ensure!(!dropped.attention.is_empty(), BadFile, "No file holds attention. {}", left_out.join(" "));
 
     if dropped.weights.is_empty() {
         ensure!(heads.is_none(), InvalidInput, "--heads is for weights, and no file holds any.");
-        let settings = ImportSettings { causal: causal.or(dropped.causal), axes, ..ImportSettings::default() };
-        let report = dropped.read_attention(settings)?.trace.report();
+        let settings = ImportOptions { causal: causal.or(dropped.causal), axes, ..ImportOptions::default() };
+        let report = dropped.read_attention(&settings)?.trace.report();
         let judged = Judged { headline: Verdict::of(&report, None, &[]).headline, report: &report, left_out };
         return Ok(Checked { level: report.level, text: plain::report(&report) + &footer, json: to_json(&judged) });
     }
 
     ensure!(axes.is_none(), InvalidInput, "--axes is for attention by itself. With weights, save the maps as LBHQK.");
-    let found = explain(files, &Options { causal, heads, ..Options::default() })?;
+    let options = Options { causal, heads, ..Options::default() };
+    let found = Explainer::of_dropped(dropped, &options, None)?.finish()?;
     let explained = Explained {
         headline: &found.headline,
         level: found.level,

@@ -4,14 +4,14 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
-use super::{Model, dropped};
+use super::Model;
 use crate::checkpoint::{self, Checkpoint, OwnWeights, Roles};
 use crate::config::{Cause, Options};
 use crate::diagnosis::explain::{self, Outcome, Pace, Planner, Saved, Source};
 use crate::diagnosis::{Finding, Level};
 use crate::error::{Result, ensure, fail};
 use crate::formats::File;
-use crate::import::{ImportOptions, SavedArray};
+use crate::import::{self, Dropped, ImportOptions, SavedArray};
 use crate::input::Input;
 use crate::trace::Trace;
 
@@ -79,7 +79,10 @@ pub struct Explainer {
 
 impl Explainer {
     pub fn of_files(files: &[File], options: &Options, roles: Option<Roles>) -> Result<Self> {
-        let mut dropped = dropped::sort(files)?;
+        Self::of_dropped(import::classify(files)?, options, roles)
+    }
+
+    pub fn of_dropped(mut dropped: Dropped, options: &Options, roles: Option<Roles>) -> Result<Self> {
         let needs = "explain needs three things: the weights, the input, and the attention that they gave.";
         let unread = dropped.left_out.iter().map(|sentence| format!(" {sentence}")).collect::<String>();
         ensure!(!dropped.weights.is_empty(), BadFile, "{needs} No file holds weights.{unread}");

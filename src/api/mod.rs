@@ -2,7 +2,6 @@
 
 mod answers;
 pub mod check;
-pub mod dropped;
 pub mod explain;
 mod files;
 mod training;

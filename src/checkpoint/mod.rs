@@ -23,7 +23,7 @@ mod writing;
 
 pub use loader::Loader;
 pub use locate::{beside_checkpoint, ensure_one_model, folder_name, locate};
-pub use own::{OwnWeights, Proposal, Proposed, ROLES, Reading, Roles, StandIns, gather};
+pub use own::{OwnWeights, Proposal, Proposed, ROLES, Reading, Roles, StandIns, gather, guess_d_model};
 pub use saved::{is_saved, is_saved_with_tokenizer, save};
 
 use crate::config::{Config, Norm, Options, Positions};

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::choose::is_attention_key;
-use super::names::{list_and_index, place, without_indices};
+use super::mask::is_mask;
+use super::names::{is_attention_key, is_tokens, list_and_index, place, without_indices};
 use crate::error::{Result, ensure, fail};
 use crate::formats::{Contents, Tensor};
 
@@ -118,7 +118,7 @@ pub fn explain_absence(contents: &Contents) -> Result<()> {
 }
 
 /// Refuses a list of tokens or a mask that has something else in a cell.
-pub fn check_companions(contents: &Contents, is_tokens: fn(&str) -> bool, is_mask: fn(&str) -> bool) -> Result<()> {
+pub fn check_companions(contents: &Contents) -> Result<()> {
     let numbers = contents.scalars.iter().map(|(name, _)| name);
     if let Some(name) = numbers.chain(&contents.nulls).find(|name| list_of(name).is_some() && is_tokens(name)) {
         fail!(BadFile, "{} is not text, as each token must be.", place(name));

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::ImportSettings;
+use super::ImportOptions;
 use super::axes::Stated;
 use super::causal::Evidence;
-use super::choose::{is_attention_key, names_encoder};
 use super::gather::{Found, Group};
 use super::layers::{self, Layer, Layout, have_one_shape};
-use super::names::{Side, without_indices};
+use super::names::{Side, is_attention_key, names_encoder, without_indices};
 use super::steps::{self, Generation, Paths};
 use crate::error::{Error, Result, ensure};
 use crate::formats::Tensor;
@@ -42,7 +41,7 @@ impl Kinds {
 }
 
 /// Takes the arrays out of `found`. Tokens and masks that turn out to number the batch are cleared, in `options` too.
-pub fn read(found: &mut Found, options: &mut ImportSettings, remarks: &mut Vec<Remark>) -> Result<Kinds> {
+pub fn read(found: &mut Found, options: &mut ImportOptions, remarks: &mut Vec<Remark>) -> Result<Kinds> {
     let groups = std::mem::take(&mut found.groups);
     let option_letters = options.axes.clone();
     let file_letters = found.axes.take();
@@ -59,7 +58,7 @@ pub fn read(found: &mut Found, options: &mut ImportSettings, remarks: &mut Vec<R
         remarks.push(remark);
         found.tokens.clear();
         found.masks.clear();
-        *options = ImportSettings { causal: options.causal, ..ImportSettings::default() };
+        *options = ImportOptions { causal: options.causal, ..ImportOptions::default() };
     }
 
     let mut all = Vec::new();
@@ -82,7 +81,7 @@ pub fn read(found: &mut Found, options: &mut ImportSettings, remarks: &mut Vec<R
 }
 
 /// The most rows that any tokens or mask have.
-fn rows_given(found: &Found, options: &ImportSettings) -> usize {
+fn rows_given(found: &Found, options: &ImportOptions) -> usize {
     let of_masks = match (&options.attention_mask, &options.padding) {
         (Some(rows), _) => rows.len(),
         (None, Some(_)) => 1,
@@ -98,7 +97,7 @@ fn swapped_batch<'s>(
     group: &Group,
     stated: Stated<'s>,
     found: &Found,
-    options: &ImportSettings,
+    options: &ImportOptions,
 ) -> Option<(Stated<'s>, Remark)> {
     let (rows, tokens) = size_given(found, options)?;
     let arrays: Vec<&Tensor> = group.arrays.iter().collect();
@@ -116,7 +115,7 @@ fn swapped_batch<'s>(
 }
 
 /// The rows of the tokens given, or else of the mask, and how long they are.
-fn size_given(found: &Found, options: &ImportSettings) -> Option<(usize, usize)> {
+fn size_given(found: &Found, options: &ImportOptions) -> Option<(usize, usize)> {
     let of_options = options.tokens.as_ref().map(std::slice::from_ref);
     let of_file = found.tokens.first().map(|list| &list.rows[..]);
     if let Some(rows @ [first, ..]) = of_options.or(of_file) {
@@ -177,7 +176,7 @@ fn unlike_names(arrays: &[&Tensor]) -> Option<Remark> {
 }
 
 /// Names leave some kinds open. Shapes, and what was saved beside the maps, settle them.
-fn settle(mut all: Vec<Maps>, found: &Found, options: &ImportSettings, remarks: &mut Vec<Remark>) -> Result<Kinds> {
+fn settle(mut all: Vec<Maps>, found: &Found, options: &ImportOptions, remarks: &mut Vec<Remark>) -> Result<Kinds> {
     let mut plain_side = Side::Source;
     let is_unnamed = |maps: &Maps| maps.kind == SiteKind::SelfAttention && !names_encoder(&maps.name);
     match &mut all[..] {
@@ -210,7 +209,7 @@ fn have_same_queries(a: &Maps, b: &Maps) -> bool {
 }
 
 /// Whether maps that are not named as cross-attention have queries of another sequence than their keys.
-fn is_cross(maps: &Maps, found: &Found, options: &ImportSettings) -> bool {
+fn is_cross(maps: &Maps, found: &Found, options: &ImportOptions) -> bool {
     if let Some(generation) = &maps.generation {
         return generation.is_cross;
     }

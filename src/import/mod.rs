@@ -1,16 +1,17 @@
 //! Attention maps from a user's files. docs/attention-files.md says what is read, and how.
 //!
-//! `gather` sorts what the files hold, `kinds` turns the arrays of each kind of attention into layers, `sequence`
-//! works out the tokens and their padding, and `sites` puts these together. Each guess leaves a [`Remark`].
+//! `classify` says what each array and file is, and `gather` collects the maps, tokens and masks. `kinds` turns the maps
+//! of each kind of attention into layers, `sequence` works out the tokens and their padding, and `sites` puts these
+//! together. Each guess leaves a [`Remark`].
 
 mod axes;
 mod capture;
 mod causal;
 mod choose;
+mod classify;
 mod gaps;
 mod gather;
 mod grid;
-mod holdings;
 mod kinds;
 mod layers;
 mod mask;
@@ -23,17 +24,17 @@ mod sites;
 mod steps;
 #[cfg(test)]
 mod tests;
-mod values;
 
 pub use capture::describe;
-pub use holdings::{Holdings, Role};
+pub use classify::{ArrayRole, Dropped, classify, classify_as};
 pub use layers::Layout;
-pub use options::{ImportOptions, ImportSettings};
-pub use saved_input::{SavedArray, SavedInput, input_arrays, lengths_of};
+pub use options::ImportOptions;
+pub use saved_input::{SavedArray, SavedInput, lengths_of};
 
 use crate::error::{Result, ensure};
 use crate::formats::{self, File};
 use crate::trace::{Remark, SavedSite, Trace};
+use classify::ClassifiedFile;
 use gather::Found;
 
 /// What some files held.
@@ -44,36 +45,39 @@ pub struct Imported {
     pub layout: Layout,
 }
 
-pub fn read(files: &[File], options: impl Into<ImportSettings>) -> Result<Imported> {
-    read_except(files, options, &[])
+/// Reads files that are said to be attention. Whatever else they hold is listed as left out.
+pub fn read(files: &[File], options: &ImportOptions) -> Result<Imported> {
+    ensure!(!files.is_empty(), BadFile, "No files were given.");
+    let array_files = formats::array_files(files);
+    let is_passed_over = |file: &&File| !array_files.iter().any(|read| read.name == file.name);
+    let others = files.iter().filter(is_passed_over).filter(|file| !formats::is_hidden(file));
+    let left_out = others.map(|file| file.name.clone()).collect();
+    read_maps(open_all(&array_files)?, left_out, options)
 }
 
-/// Passes over the arrays of the given names, which another reader has taken.
-pub fn read_except(files: &[File], options: impl Into<ImportSettings>, taken: &[String]) -> Result<Imported> {
-    let options = options.into();
-    ensure!(!files.is_empty(), BadFile, "No files were given.");
+fn open_all<'a>(files: &[&'a File]) -> Result<Vec<ClassifiedFile<'a>>> {
+    let mut classified = files.iter().map(|file| ClassifiedFile::open(file)).collect::<Result<Vec<_>>>()?;
+    classify::settle(&mut classified);
+    Ok(classified)
+}
+
+/// `left_out` names the files that are not among these.
+fn read_maps(mut files: Vec<ClassifiedFile>, left_out: Vec<String>, options: &ImportOptions) -> Result<Imported> {
     let has_two_masks = options.padding.is_some() && options.attention_mask.is_some();
     ensure!(!has_two_masks, InvalidInput, "Give padding or attentionMask, not both.");
 
-    let mut array_files = formats::array_files(files);
-    array_files.sort_by_cached_key(|file| names::natural(&file.name));
-    let mut contents = Vec::new();
+    files.sort_by_cached_key(|file| names::natural(file.name));
     let mut measured = None;
-    for file in &array_files {
-        let mut of_file = formats::read(file)?;
-        of_file.tensors.retain(|array| !taken.contains(&array.name));
-        measured = capture::take_measured(&mut of_file).map_err(|error| error.in_file(&file.name))?.or(measured);
-        contents.push((file.name.as_str(), of_file));
+    for file in &mut files {
+        measured = capture::take_measured(&mut file.rest).map_err(|error| error.in_file(file.name))?.or(measured);
     }
-    let blame = |error: crate::error::Error| error.in_file(&joint_name(&array_files));
-    let mut found = gather::gather(contents).map_err(blame)?;
-    if array_files.len() < files.len() {
-        let others = files.iter().filter(|file| !formats::names_arrays(&file.name) && !formats::is_hidden(file));
-        found.left_out.extend(others.map(|file| file.name.clone()));
-    }
+    let name = joint_name(&files);
+    let blame = |error: crate::error::Error| error.in_file(&name);
+    let mut found = gather::gather(files).map_err(blame)?;
+    found.left_out.extend(left_out);
 
     let mut remarks = Vec::new();
-    let (sites, layout) = arrange(found, options, &mut remarks).map_err(blame)?;
+    let (sites, layout) = arrange(found, options.clone(), &mut remarks).map_err(blame)?;
     let mut trace = Trace::from_saved(sites, remarks);
     if let Some(measured) = measured {
         capture::attach(&mut trace, measured).map_err(blame)?;
@@ -83,7 +87,7 @@ pub fn read_except(files: &[File], options: impl Into<ImportSettings>, taken: &[
 
 fn arrange(
     mut found: Found,
-    mut options: ImportSettings,
+    mut options: ImportOptions,
     remarks: &mut Vec<Remark>,
 ) -> Result<(Vec<SavedSite>, Layout)> {
     let kinds = kinds::read(&mut found, &mut options, remarks)?;
@@ -101,10 +105,10 @@ fn arrange(
 }
 
 /// What to call some files in a message.
-fn joint_name(files: &[&File]) -> String {
+fn joint_name(files: &[ClassifiedFile]) -> String {
     match files {
         [] => String::new(),
-        [only] => only.name.clone(),
+        [only] => only.name.to_owned(),
         [first, second] => format!("{} and {}", first.name, second.name),
         [first, .., last] => format!("{} to {}", first.name, last.name),
     }

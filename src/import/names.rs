@@ -9,6 +9,23 @@ pub enum Side {
 
 const SOURCE_WORDS: [&str; 6] = ["src", "source", "enc", "encoder", "memory", "cross"];
 const TARGET_WORDS: [&str; 5] = ["tgt", "trg", "target", "dec", "decoder"];
+/// The keys that attention is saved under, best first. Each may follow a word such as "encoder" or "cross".
+pub const ATTENTION_KEYS: [&str; 3] = ["attention", "attentions", "attn"];
+/// Parts of the names of arrays that are saved beside attention.
+const OTHER_NAMES: [&str; 12] = [
+    "mask",
+    "padding",
+    "ids",
+    "hidden",
+    "logits",
+    "pooler",
+    "past_key",
+    "embedding",
+    "labels",
+    "sequences",
+    "beam_indices",
+    "attention_cache.layers",
+];
 
 /// A key that sorts "layer.2" before "layer.10".
 pub fn natural(name: &str) -> Vec<(usize, Vec<u8>)> {
@@ -87,4 +104,39 @@ pub fn side_and_role(name: &str) -> (Option<Side>, String) {
         Some(side) => (Some(side), words[1..].join("_")),
         None => (None, words.join("_")),
     }
+}
+
+pub fn names_something_else(name: &str) -> bool {
+    let name = name.to_lowercase();
+    OTHER_NAMES.iter().any(|part| name.contains(part))
+}
+
+pub fn is_attention_key(name: &str) -> bool {
+    ATTENTION_KEYS.contains(&side_and_role(name).1.as_str())
+}
+
+/// Whether a name says more than that it is an array: "attn_weights", "pattern", "decoder", "self".
+pub fn names_attention(name: &str) -> bool {
+    let says_kind = words(key(name)).iter().any(|word| word == "self" || side_of(word).is_some());
+    let name = name.to_lowercase();
+    says_kind || name.contains("att") || name.contains("pattern")
+}
+
+/// Whether a name has a word such as "encoder".
+pub fn names_encoder(name: &str) -> bool {
+    words(name).iter().any(|word| word == "encoder" || word == "enc")
+}
+
+/// A file's name without its folders and its extension.
+pub fn stem(file_name: &str) -> &str {
+    let name = crate::formats::base_name(file_name);
+    name.rsplit_once('.').map_or(name, |(stem, _)| stem)
+}
+
+pub fn is_tokens(name: &str) -> bool {
+    side_and_role(name).1 == "tokens"
+}
+
+pub fn is_beam_indices(name: &str) -> bool {
+    key(name) == "beam_indices"
 }

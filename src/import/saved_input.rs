@@ -1,6 +1,6 @@
 //! The input that a user's model was given, and the output that it gave.
 
-use super::holdings::{Array, Holdings, Role};
+use super::classify::{Array, ArrayRole, ClassifiedFile};
 use super::mask::{Context, Mask};
 use super::names::{place, without_indices};
 use super::padding::Extent;
@@ -57,14 +57,15 @@ impl SavedArray {
 }
 
 /// The arrays of one file that are its input: one array, or a row of ids for each item. Empty if it has none.
-pub fn input_arrays<'h, 'a>(holdings: &'h Holdings<'a>) -> Result<Vec<&'h Array<'a>>> {
-    let mut candidates: Vec<&Array> = holdings.with_role(Role::Ids).collect();
+pub fn input_arrays<'f, 'a>(file: &'f ClassifiedFile<'a>) -> Result<Vec<&'f Array<'a>>> {
+    let mut candidates: Vec<&Array> = file.with_role(ArrayRole::Ids).collect();
     // Vectors beside maps are as likely to be the model's output, unless their key says otherwise.
-    let has_maps = holdings.has(Role::Map);
-    candidates.extend(holdings.with_role(Role::Vectors).filter(|array| array.is_named || !has_maps));
+    let has_maps = file.has(ArrayRole::Map);
+    candidates.extend(file.with_role(ArrayRole::Vectors).filter(|array| array.is_named || !has_maps));
 
     // Of two that are named, ids come first. Of two that are not, the one with fewer axes is likely the labels.
-    let rank = |array: &Array| (array.is_named, array.is_named && array.role == Role::Ids, array.tensor.shape.len());
+    let rank =
+        |array: &Array| (array.is_named, array.is_named && array.role == ArrayRole::Ids, array.tensor.shape.len());
     let best = candidates.iter().map(|array| rank(array)).max();
     candidates.retain(|array| Some(rank(array)) == best);
 
@@ -87,9 +88,9 @@ pub fn input_arrays<'h, 'a>(holdings: &'h Holdings<'a>) -> Result<Vec<&'h Array<
 
 impl SavedInput {
     /// `arrays` are what [`input_arrays`] gave. `masks` are the masks that could be theirs.
-    pub fn read(name: &str, arrays: &[&Array], masks: &[&Tensor], holdings: &Holdings) -> Result<Self> {
+    pub fn read(file: &ClassifiedFile, arrays: &[&Array], masks: &[&Tensor]) -> Result<Self> {
         let first = arrays[0];
-        let are_ids = first.role == Role::Ids;
+        let are_ids = first.role == ArrayRole::Ids;
         let mut array = SavedArray::of(&first.tensor)?;
         let batch_axes = if are_ids { 2 } else { 3 };
         if array.shape.len() < batch_axes {
@@ -113,12 +114,12 @@ impl SavedInput {
         };
         let key = if arrays.len() == 1 { &first.tensor.name } else { without_indices(&first.tensor.name) };
         let mut saved = Self {
-            name: name.to_owned(),
+            name: file.name.to_owned(),
             key: place(key),
             input,
             shape,
             real_tokens: None,
-            causal: holdings.causal,
+            causal: file.causal(),
             was_tokens_first,
         };
         // Rows of ids that differ in length need no mask: the shorter ones are padded.
@@ -127,7 +128,7 @@ impl SavedInput {
                 saved.take_mask(mask)?;
             }
         }
-        if let Some(types) = holdings.with_role(Role::TokenTypes).next() {
+        if let Some(types) = file.with_role(ArrayRole::TokenTypes).next() {
             saved.take_types(&types.tensor)?;
         }
         if let Some(mask) = saved.real_tokens.as_deref().filter(|mask| is_padded_downwards(mask)) {

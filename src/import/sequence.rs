@@ -1,6 +1,6 @@
 //! The tokens of the source and of the target: their labels, and which of them are padding.
 
-use super::ImportSettings;
+use super::ImportOptions;
 use super::gather::{Found, TokenList};
 use super::kinds::{Kinds, Maps};
 use super::layers::Layer;
@@ -68,12 +68,7 @@ struct Draft<'k> {
 }
 
 /// Takes the tokens and masks out of `found`, and notes there those that belong to no maps.
-pub fn read(
-    kinds: &Kinds,
-    found: &mut Found,
-    options: &ImportSettings,
-    remarks: &mut Vec<Remark>,
-) -> Result<Sequences> {
+pub fn read(kinds: &Kinds, found: &mut Found, options: &ImportOptions, remarks: &mut Vec<Remark>) -> Result<Sequences> {
     let mut drafts: Vec<Draft> =
         [Side::Source, Side::Target].iter().filter_map(|&side| Draft::new(kinds, side)).collect();
     // The options are about the keys of the first kind, but `tokens` leaves the target to `target_tokens`.
@@ -138,7 +133,7 @@ fn take_labels_option(draft: Option<&mut Draft>, name: &str, labels: Option<&[St
     Ok(())
 }
 
-fn padding_option(options: &ImportSettings, extent: Extent) -> Result<Option<Padding>> {
+fn padding_option(options: &ImportOptions, extent: Extent) -> Result<Option<Padding>> {
     let rows = match (&options.padding, &options.attention_mask) {
         (Some(row), _) => vec![row.clone()],
         (None, Some(mask)) => mask.iter().map(|row| row.iter().map(|&real| real == 0).collect()).collect(),

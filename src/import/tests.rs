@@ -37,7 +37,7 @@ impl Read {
 
 fn try_read(files: &[(&str, Value)], options: Value) -> Result<Read> {
     let files: Vec<File> = files.iter().map(|(name, value)| File::new(*name, value.to_string())).collect();
-    let contents = files.iter().map(|file| (file.name.as_str(), formats::read(file).unwrap())).collect();
+    let contents = open_all(&formats::array_files(&files))?;
     let mut remarks = Vec::new();
     let (sites, _) = arrange(gather::gather(contents)?, serde_json::from_value(options).unwrap(), &mut remarks)?;
     Ok(Read { sites, remarks })
@@ -352,7 +352,7 @@ fn tokens_and_masks_may_be_files_of_their_own() {
     let read = try_read(&files, json!({})).unwrap();
     assert_eq!((read.sites.len(), read.padding().as_str()), (1, "..P"));
     assert_eq!(read.sites[0].queries[0][1].text, "b");
-    assert_eq!(read.left_out(), ["input_ids"]);
+    assert_eq!(read.left_out(), ["input_ids.json"]);
 }
 
 #[test]

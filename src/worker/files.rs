@@ -3,12 +3,11 @@
 use super::events::{FileMasks, ModelInfo, Opened, OpenedArray, OpenedWeights};
 use super::requests::FileKind;
 use crate::Model;
-use crate::api::dropped::{self, Dropped};
 use crate::checkpoint::{self, Proposal, Roles};
 use crate::config::Options;
 use crate::error::{Error, Result, ensure};
 use crate::formats::File;
-use crate::import::{ImportOptions, Imported, Role, SavedInput};
+use crate::import::{self, Dropped, ImportOptions, Imported, SavedInput};
 use crate::limits::counted;
 
 pub enum Weights {
@@ -43,9 +42,9 @@ impl Files {
     /// `kind` is what the user was asked for. The files must hold that, and may hold more.
     pub fn open(files: Vec<File>, kind: Option<FileKind>) -> Result<(Self, Opened)> {
         let name = names(&files);
-        let mut rest = sort(files, kind)?;
+        let mut rest = import::classify_as(files, kind.and_then(FileKind::role_of_floats))?;
         let weight_files = std::mem::take(&mut rest.weights);
-        let mut opened = describe(&mut rest)?;
+        let mut opened = describe(&rest);
         let mut weights = None;
         if !weight_files.is_empty() {
             match open_weights(weight_files, &rest.beside_weights) {
@@ -63,11 +62,12 @@ impl Files {
     pub fn of_checkpoint(streamed: Streamed) -> Result<(Self, Opened)> {
         let Streamed { name, model, others, unread } = streamed;
         let mut files = Self::default();
-        let read = sort(others, None).and_then(|sorted| {
-            files.rest = Dropped { weights: Vec::new(), ..sorted };
-            describe(&mut files.rest)
-        });
-        let mut opened = read.unwrap_or_else(|error| Opened { left_out: vec![error.to_string()], ..Opened::default() });
+        match import::classify_as(others, None) {
+            Ok(rest) => files.rest = rest,
+            Err(error) => files.rest.left_out.push(error.to_string()),
+        }
+        files.rest.weights.clear();
+        let mut opened = describe(&files.rest);
         opened.left_out.extend(unread);
         match model {
             Ok(model) => {
@@ -80,15 +80,6 @@ impl Files {
         check_usable(&opened, None, &name)?;
         Ok((files, opened))
     }
-}
-
-fn sort(files: Vec<File>, kind: Option<FileKind>) -> Result<Dropped> {
-    let floats_are = match kind {
-        Some(FileKind::Input) => Some(Role::Vectors),
-        Some(FileKind::Attention) => Some(Role::Map),
-        _ => None,
-    };
-    dropped::sort_with(files, floats_are)
 }
 
 /// Refuses a drop of which nothing could be read, or which lacks what was asked for.
@@ -106,25 +97,22 @@ fn check_usable(opened: &Opened, asked: Option<FileKind>, name: &str) -> Result<
     Ok(())
 }
 
-/// Describes all but the weights. An array that could be the input or attention is read as both, for the page to choose.
-fn describe(rest: &mut Dropped) -> Result<Opened> {
-    let mut opened = Opened { left_out: std::mem::take(&mut rest.left_out), ..Opened::default() };
-    if let Some(file) = rest.undecided.take() {
-        rest.input = sort(vec![file.clone()], Some(FileKind::Input))?.input;
-        rest.attention = vec![file];
-        opened.is_either = true;
-    }
-    opened.input = rest.input.as_ref().map(|input| describe_input(input, rest.causal));
-    if let Some(output) = &rest.output {
-        opened.output = Some(output.shape.clone());
-    }
+/// Describes all but the weights.
+fn describe(rest: &Dropped) -> Opened {
+    let mut opened = Opened {
+        input: rest.input.as_ref().map(|input| describe_input(input, rest.causal)),
+        output: rest.output.as_ref().map(|output| output.shape.clone()),
+        is_either: rest.is_either,
+        left_out: rest.left_out.clone(),
+        ..Opened::default()
+    };
     if !rest.attention.is_empty() {
         match rest.read_attention(&ImportOptions::default()) {
             Ok(imported) => opened.attention = Some(describe_attention(rest, imported)),
             Err(error) => opened.failures.push((FileKind::Attention, error.to_string())),
         }
     }
-    Ok(opened)
+    opened
 }
 
 fn describe_input(input: &SavedInput, declared_causal: Option<bool>) -> OpenedArray {

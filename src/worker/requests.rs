@@ -15,7 +15,7 @@ use crate::diagnosis::Finding;
 use crate::figure::arcs::Sentences;
 use crate::figure::palette::Scale;
 use crate::figure::{FigureSpec, Measure, Pool};
-use crate::import::ImportSettings;
+use crate::import::{ArrayRole, ImportOptions};
 use crate::lesson::Lesson;
 use crate::trace::RunOptions;
 use crate::trace::{SiteKind, SiteShape};
@@ -98,6 +98,15 @@ pub enum FileKind {
 }
 
 impl FileKind {
+    /// What a bare array of floats is, in a file that was chosen as this kind.
+    pub fn role_of_floats(self) -> Option<ArrayRole> {
+        match self {
+            Self::Weights => None,
+            Self::Input => Some(ArrayRole::Vectors),
+            Self::Attention => Some(ArrayRole::Map),
+        }
+    }
+
     pub fn in_words(self) -> &'static str {
         match self {
             Self::Weights => "weights",
@@ -116,7 +125,7 @@ pub struct Case {
     pub roles: Option<Roles>,
     pub input: InputSpec,
     pub attention: Key,
-    pub import: ImportSettings,
+    pub import: ImportOptions,
     pub output: Option<Key>,
 }
 
@@ -150,7 +159,7 @@ pub enum Subject {
     Run(Box<ModelRun>),
     Imported {
         key: Key,
-        options: ImportSettings,
+        options: ImportOptions,
     },
     /// The run of the correct encoder that fits a user's files best.
     Fitted(Box<Case>),

@@ -10,7 +10,7 @@ use super::training::Training;
 use crate::checkpoint::Roles;
 use crate::config::{Config, Invalid, Names};
 use crate::error::{Error, Part, Result, ensure};
-use crate::import::{ImportSettings, SavedInput};
+use crate::import::{ImportOptions, SavedInput};
 use crate::input::audio::Audio;
 use crate::input::{Image, Input};
 use crate::nn::random;
@@ -95,8 +95,8 @@ impl Store {
         }
     }
 
-    pub fn imported(&self, key: Key, options: &ImportSettings) -> Result<Trace> {
-        Ok(self.files(key)?.rest.read_attention(options.clone())?.trace)
+    pub fn imported(&self, key: Key, options: &ImportOptions) -> Result<Trace> {
+        Ok(self.files(key)?.rest.read_attention(options)?.trace)
     }
 
     pub fn saved_input(&self, key: Key, tokens_first: bool) -> Result<SavedInput> {

@@ -57,7 +57,7 @@ fn a_program_that_uses_everything_still_works() -> Result<()> {
         Options: preset d_model heads layers d_ff seed vocab_size max_tokens norm norm_style final_norm eps activation positions init
             cloned embedding_init scale_embedding attention_bias dropout causal residual_scale attention head_width rotary_base;
         RunOptions: ablate ablate_decoder ablate_cross bug bug_layer;
-        ImportOptions: tokens padding attention_mask causal axes;
+        ImportOptions: tokens target_tokens padding attention_mask causal axes;
         TrainOptions: task steps seed model batch length warmup learning_rate rate_scale optimizer clip weight_decay training_size
             checkpointing precision text;
         Finding: rule severity layer head row item message advice cause alternatives code site;

@@ -96,7 +96,7 @@ fn showing(tokens: [&str; 10]) -> Session {
         padding: Some((0..10).map(|key| key > 6).collect()),
         ..Default::default()
     };
-    ask(&mut session, request(Subject::Imported { key: 1, options: (&options).into() }));
+    ask(&mut session, request(Subject::Imported { key: 1, options }));
     session
 }
 

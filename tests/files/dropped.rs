@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use attnscope::internal::dropped::{Dropped, sort};
 use attnscope::internal::formats::{self, safetensors, write_npy};
+use attnscope::internal::import::{Dropped, classify};
 use attnscope::{File, ImportOptions, Input};
 use serde_json::{Value, json};
 
@@ -65,7 +65,7 @@ fn names_and_order_do_not_matter() {
     ];
     for _ in 0..3 {
         files.rotate_left(1);
-        let dropped = sort(&files).unwrap();
+        let dropped = classify(&files).unwrap();
         assert_eq!(names(&dropped.weights), ["attention.pt"]);
         assert_eq!(names(&dropped.attention), ["input.pt"]);
         assert_eq!(input_shape(&dropped), [2, 9]);
@@ -85,7 +85,7 @@ fn every_file_that_imports_is_attention_however_faulty() {
             {
                 continue;
             }
-            let dropped = sort(&[files[0].clone(), weights(), named("i.pt", "tutorial/input.pt")]).unwrap();
+            let dropped = classify(&[files[0].clone(), weights(), named("i.pt", "tutorial/input.pt")]).unwrap();
             assert_eq!(names(&dropped.attention), names(&files), "{folder}");
             assert_eq!(names(&dropped.weights), ["w.pt"]);
             let sorted = dropped.read_attention(&ImportOptions::default()).unwrap().trace;
@@ -99,7 +99,7 @@ fn every_file_that_imports_is_attention_however_faulty() {
 fn every_file_of_weights_is_weights_alone() {
     for file in fixture("own").into_iter().chain(fixture("encoders")).filter(|file| file.name != "cases.json") {
         let files = [file];
-        let dropped = sort(&files).unwrap();
+        let dropped = classify(&files).unwrap();
         assert_eq!(names(&dropped.weights), names(&files));
         assert!(dropped.attention.is_empty() && dropped.input.is_none() && dropped.output.is_none(), "{files:?}");
     }
@@ -118,7 +118,7 @@ fn inputs_are_not_taken_for_attention() {
     ];
     for (file, shape) in cases {
         for files in [vec![file.clone()], vec![maps(), file.clone(), weights()]] {
-            let dropped = sort(&files).unwrap();
+            let dropped = classify(&files).unwrap();
             assert_eq!(input_shape(&dropped), shape, "{files:?}");
             assert!(!names(&dropped.attention).contains(&file.name.as_str()));
         }
@@ -128,11 +128,11 @@ fn inputs_are_not_taken_for_attention() {
 #[test]
 fn a_square_array_is_settled_by_the_other_files_or_refused() {
     let square = |size| npy("x.npy", &[1, size, size], -1.0);
-    assert_refused(sort(&[square(24)]), "bad-file", &["x.npy", "input vectors or raw attention scores"]);
-    assert_eq!(input_shape(&sort(&[square(24), weights()]).unwrap()), [1, 24, 24]);
-    assert_eq!(input_shape(&sort(&[square(24), maps()]).unwrap()), [1, 24, 24]);
-    assert_eq!(names(&sort(&[square(9), weights()]).unwrap().attention), ["x.npy"]);
-    assert_eq!(names(&sort(&[square(24), named("i.pt", "tutorial/input.pt")]).unwrap().attention), ["x.npy"]);
+    assert_refused(classify(&[square(24)]), "bad-file", &["x.npy", "input vectors or raw attention scores"]);
+    assert_eq!(input_shape(&classify(&[square(24), weights()]).unwrap()), [1, 24, 24]);
+    assert_eq!(input_shape(&classify(&[square(24), maps()]).unwrap()), [1, 24, 24]);
+    assert_eq!(names(&classify(&[square(9), weights()]).unwrap().attention), ["x.npy"]);
+    assert_eq!(names(&classify(&[square(24), named("i.pt", "tutorial/input.pt")]).unwrap().attention), ["x.npy"]);
 }
 
 #[test]
@@ -143,12 +143,12 @@ fn a_tokenizers_output_gives_ids_and_padding() {
         "attention_mask": [[1, 1, 1], [1, 1, 0]],
     });
     let expected = Input::batch(vec![vec![2, 7, 3], vec![2, 3, 0]]).with_lengths([3, 2]);
-    let input = sort(&[of_json("a.json", &saved)]).unwrap().input.unwrap();
+    let input = classify(&[of_json("a.json", &saved)]).unwrap().input.unwrap();
     assert_eq!(input.input, expected);
 
     let map = [[0.5, 0.5, 0.0]; 3];
     saved["attentions"] = json!([[[map], [map]]]);
-    let dropped = sort(&[of_json("a.json", &saved)]).unwrap();
+    let dropped = classify(&[of_json("a.json", &saved)]).unwrap();
     assert!(dropped.weights.is_empty());
     assert_eq!(dropped.read_attention(&ImportOptions::default()).unwrap().trace.items(), 2);
     assert_eq!(dropped.input.unwrap().input, expected);
@@ -160,7 +160,7 @@ fn saved_token_types_reach_the_model() {
     let run = |input: &Input| model.run(input, &Default::default()).unwrap();
     let pair = run(&Input::text("a").with_pair("b"));
     let saved = json!({ "input_ids": pair.ids(), "token_type_ids": [[0, 0, 0, 1, 1]] });
-    let input = sort(&[of_json("a.json", &saved)]).unwrap().input.unwrap().input;
+    let input = classify(&[of_json("a.json", &saved)]).unwrap().input.unwrap().input;
     assert_eq!(all_maps(&run(&input)), all_maps(&pair));
 }
 
@@ -171,7 +171,7 @@ fn a_mask_shows_that_the_tokens_come_first() {
         "src_key_padding_mask": [[0, 0, 0], [0, 0, 1]],
     });
     let values = [0.5, 1.5, 2.5, 3.5, 4.5, 5.5, -1.0, 2.0, -3.0, 4.0, -5.0, 6.0];
-    let input = sort(&[of_json("a.json", &saved)]).unwrap().input.unwrap();
+    let input = classify(&[of_json("a.json", &saved)]).unwrap().input.unwrap();
     assert_eq!(input.input, Input::vectors(values, [2, 3, 2]).with_lengths([3, 2]));
 }
 
@@ -185,7 +185,7 @@ fn one_file_may_hold_everything() {
             ("x", npy("", &[2, 9, 24], -1.0)),
             ("", maps()),
         ]);
-        let dropped = sort(&[all]).unwrap();
+        let dropped = classify(&[all]).unwrap();
         assert_eq!(names(&dropped.weights), ["all.safetensors"]);
         assert_eq!(all_maps(&dropped.read_attention(&ImportOptions::default()).unwrap().trace), all_maps(&expected));
         assert_eq!(input_shape(&dropped), [2, 9, 24]);
@@ -199,7 +199,7 @@ fn attention_is_found_within_a_checkpoints_folder() {
         ["checkpoints/trainer_folder_bin_and_checkpoint", "checkpoints/bert_added_tokens", "families/bert_shards"]
     {
         let checkpoint = fixture(folder);
-        let dropped = sort(&[&checkpoint[..], &[maps(), File::new("cut.pt", "PK")]].concat()).unwrap();
+        let dropped = classify(&[&checkpoint[..], &[maps(), File::new("cut.pt", "PK")]].concat()).unwrap();
         assert_eq!(names(&dropped.attention), ["m.pt"]);
         assert!(dropped.input.is_none());
         attnscope::Model::load(&dropped.weights, &Default::default()).unwrap();
@@ -210,12 +210,12 @@ fn attention_is_found_within_a_checkpoints_folder() {
 #[test]
 fn nothing_is_dropped_in_silence() {
     let two_inputs = [npy("a.npy", &[9, 24], -1.0), npy("b.npy", &[9, 24], -2.0)];
-    assert_refused(sort(&two_inputs), "bad-file", &["a.npy and b.npy", "\"output\""]);
-    assert_refused(sort(&[npy("loss.npy", &[9], 0.0)]), "bad-file", &["loss.npy", "[9]"]);
-    assert_refused(sort(&[File::new("README.md", "Hello"), File::new("m.onnx", "x")]), "unsupported", &["ONNX"]);
+    assert_refused(classify(&two_inputs), "bad-file", &["a.npy and b.npy", "\"output\""]);
+    assert_refused(classify(&[npy("loss.npy", &[9], 0.0)]), "bad-file", &["loss.npy", "[9]"]);
+    assert_refused(classify(&[File::new("README.md", "Hello"), File::new("m.onnx", "x")]), "unsupported", &["ONNX"]);
 
     let others = [npy("loss.npy", &[9], 0.0), npy("cat.npy", &[1, 3, 16, 16], -1.0), File::new("train.py", "pass")];
-    let dropped = sort(&[&others[..], &[maps()]].concat()).unwrap();
+    let dropped = classify(&[&others[..], &[maps()]].concat()).unwrap();
     assert_eq!(names(&dropped.attention), ["m.pt"]);
     let mentioned: Vec<&str> = dropped.left_out.iter().filter_map(|sentence| sentence.split(':').next()).collect();
     assert_eq!(mentioned, names(&others));
@@ -224,6 +224,6 @@ fn nothing_is_dropped_in_silence() {
 #[test]
 fn a_mask_that_is_padded_down_its_columns_shows_it_too() {
     let saved = json!({ "src": [[4, 5], [6, 7], [0, 8]], "mask": [[1, 1], [1, 1], [0, 1]] });
-    let input = sort(&[of_json("a.json", &saved)]).unwrap().input.unwrap();
+    let input = classify(&[of_json("a.json", &saved)]).unwrap().input.unwrap();
     assert_eq!(input.input, Input::batch(vec![vec![4, 6, 0], vec![5, 7, 8]]).with_lengths([2, 3]));
 }

@@ -3,14 +3,13 @@
 //! tests/reference/saved_attention.py writes the files.
 
 use attnscope::internal::formats;
-use attnscope::internal::import::{self, ImportSettings};
 use attnscope::{File, ImportOptions, Result, Rule, Trace, import_attention};
 use serde_json::{Value, json};
 
 use crate::support::*;
 
 fn import_with(name: &str, options: Value) -> Result<Trace> {
-    Ok(import::read(&fixture(&format!("saved/{name}")), parse::<ImportSettings>(&options))?.trace)
+    import_attention(&fixture(&format!("saved/{name}")), &parse(&options))
 }
 
 #[track_caller]

@@ -1,7 +1,6 @@
 //! Saved attention of random shapes, names and options gives a trace that works, or an error.
 
-use attnscope::File;
-use attnscope::internal::import::{self, ImportSettings};
+use attnscope::{File, import_attention};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -106,7 +105,7 @@ fn any_shapes_give_a_report_or_an_error() {
         let options = dice.options();
         let files = [File::new("a.json", saved.to_string())];
         let outcome = std::panic::catch_unwind(|| {
-            let trace = import::read(&files, parse::<ImportSettings>(&options)).ok()?.trace;
+            let trace = import_attention(&files, &parse(&options)).ok()?;
             for part in [Some(&trace), trace.decoder(), trace.cross()].into_iter().flatten() {
                 part.svg(part.layers() - 1, 0).unwrap();
             }

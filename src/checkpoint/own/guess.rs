@@ -26,7 +26,7 @@ impl Guess {
 
 pub fn guess(layer: &Layer) -> Guess {
     let modules = modules::of(layer);
-    let d_model = width_of(&modules);
+    let d_model = guess_d_model(modules.iter().filter_map(|module| module.shape.clone())).unwrap_or(0);
     let linears = linears::of(&modules, d_model);
     let assignments = linears::assign(&linears, d_model);
     let (norms, order_is_known) = choose_norms(&modules, d_model);
@@ -51,17 +51,17 @@ pub fn guess(layer: &Layer) -> Guess {
     guess
 }
 
-/// d_model: the size that most of the layer's weights have on some axis. Of several, the least.
-fn width_of(modules: &[Module]) -> usize {
+/// d_model: the size that most of some weights have on some axis. Of several, the least.
+pub fn guess_d_model(shapes: impl IntoIterator<Item = Vec<usize>>) -> Option<usize> {
     let mut counts: BTreeMap<usize, usize> = BTreeMap::new();
-    for mut shape in modules.iter().filter_map(|module| module.shape.clone()) {
+    for mut shape in shapes {
         shape.dedup();
         for size in shape {
             *counts.entry(size).or_default() += 1;
         }
     }
     let commonest = counts.into_iter().rev().max_by_key(|&(_, count)| count);
-    commonest.map_or(0, |(size, _)| size)
+    commonest.map(|(size, _)| size)
 }
 
 fn of_linears<'m>(assignment: &Assignment, linears: &[Linear<'m>]) -> Vec<(&'static str, &'m Module)> {

@@ -21,6 +21,7 @@ mod stated;
 
 pub use build::StandIns;
 pub use gather::gather;
+pub use guess::guess_d_model;
 pub use reading::Reading;
 pub use roles::{Proposal, Proposed, ROLES, Roles};
 

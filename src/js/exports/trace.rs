@@ -36,9 +36,9 @@ impl TraceHandle {
 #[wasm_bindgen]
 impl TraceHandle {
     pub async fn import(files: JsValue, settings: JsValue) -> Result<TraceHandle> {
-        let settings: crate::import::ImportSettings = options(&settings)?;
+        let settings: crate::import::ImportOptions = options(&settings)?;
         let files = local::read_whole(&Local::all(&files)?).await?;
-        Ok(Self::new(crate::import::read(&files, settings)?.trace))
+        Ok(Self::new(crate::import_attention(&files, &settings)?))
     }
 
     #[wasm_bindgen(

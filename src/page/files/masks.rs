@@ -3,7 +3,7 @@
 //! What the user typed comes first. Otherwise a file's own mask serves the other file too.
 
 use super::{AttentionFile, FilesTab};
-use crate::import::{ImportSettings, lengths_of};
+use crate::import::{ImportOptions, lengths_of};
 use crate::limits::counted;
 use crate::page::InputKind;
 use crate::page::input::{entries, numbers};
@@ -198,19 +198,19 @@ impl FilesTab {
     }
 
     /// How the attention file is to be read. The error is about the padding.
-    pub(in crate::page) fn import_settings(&self) -> Result<ImportSettings, String> {
+    pub(in crate::page) fn import_settings(&self) -> Result<ImportOptions, String> {
         let Some((file, size)) = self.attention.as_ref().zip(self.attention_size()) else {
-            return Ok(ImportSettings::default());
+            return Ok(ImportOptions::default());
         };
         let as_numbers = |rows: Rows| rows.iter().map(|row| row.iter().map(|&bit| u8::from(bit)).collect()).collect();
         let has_axes = !file.answers.axes.trim().is_empty();
-        Ok(ImportSettings {
+        Ok(ImportOptions {
             tokens: tokens(&file.answers.tokens),
             target_tokens: tokens(&file.answers.target_tokens),
             attention_mask: self.attention_mask(file, size)?.map(as_numbers),
             causal: self.stated_causal(),
             axes: has_axes.then(|| file.axes()),
-            ..ImportSettings::default()
+            ..ImportOptions::default()
         })
     }
 

@@ -1,6 +1,7 @@
 //! Files on their way in: from a drop, through the engine, to their cards.
 
 use super::{AttentionFile, FilesTab, InputFile, OutputFile, UndecidedFile, WeightAnswers, WeightsFile};
+use crate::import::ArrayRole;
 use crate::page::outbox::Purpose;
 use crate::page::{FileInfo, InputKind, Origin, Place, Reading, State, Tab};
 use crate::worker::events::{Event, Opened, OpenedArray, OpenedWeights, Outcome, Reply};
@@ -62,11 +63,11 @@ impl FilesTab {
         self.set_checking(true);
     }
 
-    /// A model's input is as wide as the model. Only an input of that width leaves the question open.
+    /// The weights may have come in another drop. Only an input that is there already leaves the question open.
     fn decide_by_width(&mut self) {
         let model = self.weights.as_ref().and_then(|weights| weights.opened.model.as_ref());
         let Some((model, file)) = model.zip(self.undecided.as_ref()) else { return };
-        if file.as_input.shape.last() != Some(&model.config.d_model) {
+        if ArrayRole::of_square(&file.as_input.shape, model.config.d_model) == ArrayRole::Map {
             self.decide(Some(FileKind::Attention));
         } else if self.input.is_none() {
             self.decide(Some(FileKind::Input));

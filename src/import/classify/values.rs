@@ -87,7 +87,7 @@ impl Summary {
 
     /// Whether it is zeros and ones, or zeros and what is added to hide a score.
     pub fn could_be_mask(&self) -> bool {
-        self.is_zeros_and_ones() || (self.most <= 0.0 && self.has_masked_scores())
+        self.is_zeros_and_ones() || self.most <= 0.0
     }
 
     pub fn has_masked_scores(&self) -> bool {
