@@ -1,8 +1,8 @@
 //! What can happen to the page, and what it does in return.
 
 use super::{
-    Arrangement, AttentionAnswers, Design, Format, HeadId, Input, InputKind, Masks, Origin, Place, RankBy, Reading,
-    Reference, Sample, Saved, Selection, Tab, TourStop, TrainingAction, WeightAnswers, Zoom,
+    Arrangement, AttentionAnswers, Design, Format, HeadId, Input, InputKind, Masks, Origin, Place, RankBy, ReadAs,
+    Reference, Sample, Selection, StoredState, Tab, TourStop, TrainingAction, WeightAnswers, Zoom,
 };
 use crate::config::{Bug, Preset};
 use crate::diagnosis::Finding;
@@ -15,7 +15,7 @@ use crate::worker::requests::{FileKind, Key, Request};
 pub enum Action {
     /// The first action of a visit. After a reload, what was saved is newer than the address.
     Start {
-        saved: Option<Box<Saved>>,
+        saved: Option<Box<StoredState>>,
         fragment: String,
         reloaded: bool,
     },
@@ -130,7 +130,7 @@ pub enum Effect {
     Send { id: u32, request: Request },
     /// Finds the content of `key`, decodes it, and sends it to the engine as the request `id`.
     /// If that cannot be done, the browser itself gives the failed reply.
-    Load { id: u32, key: Key, origin: Origin, reading: Reading },
+    Load { id: u32, key: Key, origin: Origin, read_as: ReadAs },
     /// Holds bytes that the engine made as the content of `key`, like a file that was dropped.
     Hold { key: Key, bytes: Vec<u8> },
     /// Writes the content of `key` to the browser's storage.

@@ -61,7 +61,7 @@ impl Origin {
 
 /// How the content is read.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Reading {
+pub enum ReadAs {
     Files(Option<FileKind>),
     Picture,
     /// RGBA bytes that need no decoding.
@@ -74,7 +74,7 @@ pub enum Reading {
 
 /// Whether an asset will be there after a reload.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Keeping {
+pub enum StorageStatus {
     NotYet,
     Writing,
     /// It is in storage, or can be fetched again.
@@ -83,15 +83,13 @@ pub enum Keeping {
     Refused,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Asset {
     pub origin: Origin,
-    pub reading: Reading,
-    pub keeping: Keeping,
-    #[serde(skip)]
+    pub read_as: ReadAs,
+    pub status: StorageStatus,
     pub in_engine: bool,
     /// A picture's pixels, for drawing it.
-    #[serde(skip)]
     pub picture: Option<Arc<Image>>,
 }
 
@@ -116,16 +114,16 @@ impl Assets {
         self.last_key
     }
 
-    pub fn add(&mut self, key: Key, origin: Origin, reading: Reading) {
-        let keeping = if matches!(origin, Origin::Files(_)) { Keeping::NotYet } else { Keeping::Kept };
+    pub fn add(&mut self, key: Key, origin: Origin, read_as: ReadAs) {
+        let status = if matches!(origin, Origin::Files(_)) { StorageStatus::NotYet } else { StorageStatus::Kept };
         let in_engine = origin == Origin::Training;
-        self.all.insert(key, Asset { origin, reading, keeping, in_engine, picture: None });
+        self.all.insert(key, Asset { origin, read_as, status, in_engine, picture: None });
     }
 
     /// Adds one under a new key.
-    pub fn create(&mut self, origin: Origin, reading: Reading) -> Key {
+    pub fn create(&mut self, origin: Origin, read_as: ReadAs) -> Key {
         let key = self.new_key();
-        self.add(key, origin, reading);
+        self.add(key, origin, read_as);
         key
     }
 
@@ -143,7 +141,7 @@ impl Assets {
 
     pub fn set_kept(&mut self, key: Key, kept: bool) {
         if let Some(asset) = self.all.get_mut(&key) {
-            asset.keeping = if kept { Keeping::Kept } else { Keeping::Refused };
+            asset.status = if kept { StorageStatus::Kept } else { StorageStatus::Refused };
         }
     }
 
@@ -156,7 +154,8 @@ impl Assets {
 
     /// The bytes that are in storage, or being written to it.
     pub fn stored_bytes(&self) -> u64 {
-        let stored = self.all.values().filter(|asset| matches!(asset.keeping, Keeping::Writing | Keeping::Kept));
+        let stored =
+            self.all.values().filter(|asset| matches!(asset.status, StorageStatus::Writing | StorageStatus::Kept));
         stored.map(|asset| asset.origin.bytes()).sum()
     }
 
@@ -168,9 +167,9 @@ impl Assets {
 
 impl State {
     /// Has the browser hold bytes that the engine made, as if they were a file of this name.
-    pub(super) fn hold(&mut self, name: String, bytes: Vec<u8>, reading: Reading) -> Key {
+    pub(super) fn hold(&mut self, name: String, bytes: Vec<u8>, read_as: ReadAs) -> Key {
         let file = FileInfo { name, bytes: bytes.len() as u64 };
-        let key = self.assets.create(Origin::Files(vec![file]), reading);
+        let key = self.assets.create(Origin::Files(vec![file]), read_as);
         self.outbox.push(Effect::Hold { key, bytes });
         key
     }
@@ -178,20 +177,20 @@ impl State {
     /// Whether the engine holds an asset. If it does not, this starts to load it.
     pub(super) fn require(&mut self, key: Key) -> bool {
         if !self.assets.all.contains_key(&key)
-            && let Some((origin, reading)) = media::sample(key)
+            && let Some((origin, read_as)) = media::sample(key)
         {
-            self.assets.add(key, origin, reading);
+            self.assets.add(key, origin, read_as);
         }
         let Some(asset) = self.assets.all.get(&key) else { return false };
         if asset.in_engine || self.outbox.is_pending(Purpose::Load(key)) {
             return asset.in_engine;
         }
-        let reading = asset.reading;
+        let read_as = asset.read_as;
         match asset.origin.clone() {
             Origin::Hub(address) => self.load_cached_model(key, address),
             origin => {
                 let id = self.outbox.open(Purpose::Load(key));
-                self.outbox.push(Effect::Load { id, key, origin, reading });
+                self.outbox.push(Effect::Load { id, key, origin, read_as });
             }
         }
         false
@@ -227,7 +226,7 @@ impl State {
     fn on_load_failure(&mut self, key: Key, message: String) {
         let asset = &self.assets.all[&key];
         let is_new = self.assets.incoming_keys().contains(&key);
-        let is_media = matches!(asset.reading, Reading::Picture | Reading::Sound);
+        let is_media = matches!(asset.read_as, ReadAs::Picture | ReadAs::Sound);
         if matches!(asset.origin, Origin::Hub(_)) {
             self.report(Place::Hub, message);
         } else if media::sample(key).is_some() {
@@ -289,13 +288,13 @@ impl State {
     fn keep(&mut self, key: Key) {
         let room = STORAGE_BYTES.saturating_sub(self.assets.stored_bytes());
         let Some(asset) = self.assets.all.get_mut(&key) else { return };
-        if !matches!(asset.keeping, Keeping::NotYet | Keeping::PastLimit) {
+        if !matches!(asset.status, StorageStatus::NotYet | StorageStatus::PastLimit) {
             return;
         }
         if asset.origin.bytes() > room {
-            asset.keeping = Keeping::PastLimit;
+            asset.status = StorageStatus::PastLimit;
         } else {
-            asset.keeping = Keeping::Writing;
+            asset.status = StorageStatus::Writing;
             self.outbox.push(Effect::Keep(key));
         }
     }

@@ -1,22 +1,19 @@
 //! Pretrained models: the one in use, the download under way, and what the browser has cached.
 
-use serde::{Deserialize, Serialize};
-
 use super::link::Link;
 use super::outbox::Purpose;
-use super::{Input, InputKind, MINILM, Origin, Place, Reading, State, Tab, Workspace};
+use super::{Input, InputKind, MINILM, Origin, Place, ReadAs, State, Tab, Workspace};
 use crate::worker::events::{Event, ModelInfo, Outcome, Reply};
 use crate::worker::requests::{Key, Request};
 use crate::worker::{CachedModel, Fetched, HubAddress, Source};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct HubModel {
     pub key: Key,
     pub address: HubAddress,
     pub info: ModelInfo,
     /// How it arrived in this visit. `None` from a reload until the engine has it again.
-    #[serde(skip)]
-    fetched: Option<Fetched>,
+    pub(super) fetched: Option<Fetched>,
 }
 
 /// A model that is wanted and has not arrived. Until it does, the tab keeps the one that it has.
@@ -39,11 +36,9 @@ pub struct Download {
     pub total: Option<u64>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct PretrainedTab {
     pub model: Option<HubModel>,
-    #[serde(skip)]
     pub choice: Option<Choice>,
     pub work: Workspace,
     /// Whether it has ever had a model, and so a workspace of its own.
@@ -169,7 +164,7 @@ impl State {
             let agreed = agreed || earlier.agreed;
             self.tabs.pretrained.choice = Some(Choice { agreed, link: link.or(earlier.link), ..earlier });
         } else {
-            let key = self.assets.create(Origin::Hub(address.clone()), Reading::Files(None));
+            let key = self.assets.create(Origin::Hub(address.clone()), ReadAs::Files(None));
             self.tabs.pretrained.choice = Some(Choice { key, address, agreed, link, download: Download::default() });
         }
     }

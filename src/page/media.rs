@@ -1,7 +1,7 @@
 //! Changes of the input, and pictures and sounds as input.
 
 use super::outbox::Purpose;
-use super::{Input, InputKind, Origin, Place, Reading, State, Tab};
+use super::{Input, InputKind, Origin, Place, ReadAs, State, Tab};
 use crate::worker::requests::{InputSpec, Key};
 
 const SAMPLE_PICTURE: Key = 1;
@@ -13,10 +13,10 @@ pub fn sample_key(kind: InputKind) -> Key {
 }
 
 /// Where a sample comes from and how it is read, if the key is a sample's.
-pub fn sample(key: Key) -> Option<(Origin, Reading)> {
+pub fn sample(key: Key) -> Option<(Origin, ReadAs)> {
     match key {
-        SAMPLE_PICTURE => Some((Origin::Site("samples/cat.jpg".into()), Reading::Picture)),
-        SAMPLE_SOUND => Some((Origin::Site("samples/speech.wav".into()), Reading::Sound)),
+        SAMPLE_PICTURE => Some((Origin::Site("samples/cat.jpg".into()), ReadAs::Picture)),
+        SAMPLE_SOUND => Some((Origin::Site("samples/speech.wav".into()), ReadAs::Sound)),
         _ => None,
     }
 }
@@ -48,7 +48,7 @@ impl State {
         let tab = self.tabs.in_view();
         self.abandon_media(tab);
         let name = origin.name();
-        let reading = if kind == InputKind::Picture { Reading::Picture } else { Reading::Sound };
+        let reading = if kind == InputKind::Picture { ReadAs::Picture } else { ReadAs::Sound };
         // Added even if it is refused, so that its content is discarded with everything else that is unused.
         self.assets.add(key, origin, reading);
 

@@ -9,7 +9,7 @@ use super::link::Link;
 use super::outbox::Purpose;
 use super::plan::Refusal;
 use super::{
-    CheckProgress, ModelName, Pin, Place, Plan, Reading, Reference, Selection, Shown, State, Tab, Workspace, Zoom,
+    CheckProgress, ModelName, Pin, Place, Plan, ReadAs, Reference, Selection, Shown, State, Tab, Workspace, Zoom,
 };
 use crate::diagnosis::Finding;
 use crate::input::Image;
@@ -301,7 +301,7 @@ impl State {
     }
 
     pub(super) fn hold_weights(&mut self, name: &str, bytes: Vec<u8>) -> Key {
-        let reading = Reading::Files(Some(FileKind::Weights));
+        let reading = ReadAs::Files(Some(FileKind::Weights));
         self.hold(format!("{name}.safetensors"), bytes, reading)
     }
 

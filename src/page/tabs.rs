@@ -35,19 +35,16 @@ pub struct Workspace {
     pub arrangement: Arrangement,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct BuildTab {
     pub design: Design,
     /// Set while the width or the heads differ from what the user chose, since one must divide the other.
-    #[serde(skip)]
     pub(super) adjustment: Option<super::design::Adjustment>,
     pub training: Training,
     pub work: Workspace,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Tabs {
     pub chosen: Tab,
     pub build: BuildTab,

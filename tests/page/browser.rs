@@ -34,7 +34,7 @@ pub struct Disk {
 
 /// Work of the browser's own, which ends in its own time.
 enum Task {
-    Load { id: u32, key: Key, origin: Origin, reading: Reading },
+    Load { id: u32, key: Key, origin: Origin, read_as: ReadAs },
     Keep(Key),
     Download { id: u32, key: Key, address: HubAddress, may_download: bool },
     ListCached { id: u32 },
@@ -61,7 +61,7 @@ impl Browser {
     }
 
     pub fn visit(mut disk: Disk, fragment: &str, reloaded: bool, visit: Key) -> Self {
-        let saved: Option<Box<Saved>> = disk.state.as_ref().map(|json| serde_json::from_str(json).unwrap());
+        let saved: Option<Box<StoredState>> = disk.state.as_ref().map(|json| serde_json::from_str(json).unwrap());
         disk.files.retain(|key, _| saved.iter().flat_map(|saved| saved.keys()).any(|kept| kept == *key));
         let mut browser = Self {
             state: State::new(visit * 10_000, String::new()),
@@ -109,7 +109,7 @@ impl Browser {
         for effect in update(&mut self.state, action) {
             match effect {
                 Effect::Send { id, request } => self.post(id, request),
-                Effect::Load { id, key, origin, reading } => self.tasks.push(Task::Load { id, key, origin, reading }),
+                Effect::Load { id, key, origin, read_as } => self.tasks.push(Task::Load { id, key, origin, read_as }),
                 Effect::Hold { key, bytes } => _ = self.held.insert(key, vec![File::new("", bytes)]),
                 Effect::Keep(key) => self.tasks.push(Task::Keep(key)),
                 Effect::Discard(key) => {
@@ -166,7 +166,7 @@ impl Browser {
             return;
         }
         match self.tasks.remove(choice % self.tasks.len()) {
-            Task::Load { id, key, origin, reading } => self.load(id, key, &origin, reading),
+            Task::Load { id, key, origin, read_as } => self.load(id, key, &origin, read_as),
             Task::Keep(key) => {
                 if let Some(files) = self.held.get(&key).filter(|_| !self.disk.is_full) {
                     self.disk.files.insert(key, files.clone());
@@ -231,7 +231,7 @@ impl Browser {
         Reply::done(id, self.session.put_pretrained(key, model, Fetched { kept: !self.disk.is_full, source }))
     }
 
-    fn load(&mut self, id: u32, key: Key, origin: &Origin, reading: Reading) {
+    fn load(&mut self, id: u32, key: Key, origin: &Origin, read_as: ReadAs) {
         let files = match (origin, self.held.get(&key).or(self.disk.files.get(&key))) {
             (Origin::Site(path), _) if path.ends_with(".npy") => vec![fixture(&format!("../../www/{path}"))],
             (Origin::Site(_), _) => vec![File::new("", vec![90; 16])],
@@ -243,11 +243,11 @@ impl Browser {
         // A picture here is four pixels, and a sound is a sample for each byte.
         let bytes = files[0].bytes.clone();
         let floats = bytes.iter().map(|&byte| f32::from(byte) / 255.0).cycle().take(800).collect();
-        let request = match reading {
-            Reading::Files(kind) => Request::Open { key, kind },
-            Reading::Picture => Request::Picture { key, width: 2, height: 2 },
-            Reading::Pixels { width, height } => Request::Picture { key, width, height },
-            Reading::Sound => Request::Sound { key, rate: 16_000 },
+        let request = match read_as {
+            ReadAs::Files(kind) => Request::Open { key, kind },
+            ReadAs::Picture => Request::Picture { key, width: 2, height: 2 },
+            ReadAs::Pixels { width, height } => Request::Picture { key, width, height },
+            ReadAs::Sound => Request::Sound { key, rate: 16_000 },
         };
         self.session.submit(id, request, Attachment { bytes, floats, files });
     }

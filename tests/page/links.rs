@@ -2,6 +2,7 @@
 
 use attnscope::Label;
 use attnscope::internal::figure::Measure;
+use serde_json::Value;
 
 use super::browser::Disk;
 use super::*;
@@ -12,7 +13,7 @@ fn general_problem(browser: &Browser) -> String {
 
 #[test]
 fn a_version_1_link_that_sets_every_field_still_shows_what_it_did() {
-    let released: serde_json::Value = serde_json::from_slice(&fixture("released/link-v1.json").bytes).unwrap();
+    let released: Value = serde_json::from_slice(&fixture("released/link-v1.json").bytes).unwrap();
     let browser = Browser::open(released["link"].as_str().unwrap().trim_start_matches('#'));
     assert_eq!(browser.drawn().figures[0].title, released["shows"][0]);
     assert_eq!(browser.name(), released["shows"][2]);
@@ -163,7 +164,7 @@ fn a_file_past_the_limit_is_used_and_not_stored() {
 fn a_stored_state_of_version_1_still_opens() {
     let json = String::from_utf8(fixture("released/state-v1.json").bytes).unwrap();
     let mut disk = Disk { state: Some(json.clone()), ..Disk::default() };
-    let saved: Saved = serde_json::from_str(&json).unwrap();
+    let saved: StoredState = serde_json::from_str(&json).unwrap();
     // It refers to a trained model, and then to an attention file.
     let mut trainer = Browser::open(SMALL);
     trainer.train(3);
@@ -176,6 +177,43 @@ fn a_stored_state_of_version_1_still_opens() {
     browser.act(Action::SwitchTab(Tab::Build));
     assert_has(&browser.name(), "after 3 steps of training, with the bug no-scale planted");
     assert_eq!(browser.state.tabs.trained().unwrap().history().len(), 3);
+    assert_eq!(browser.state.problems(), []);
+}
+
+/// Whether `now` has every key and value of `earlier`. It may have gained keys.
+fn keeps_all_of(now: &Value, earlier: &Value) -> bool {
+    match (now, earlier) {
+        (Value::Object(now), Value::Object(earlier)) => {
+            earlier.iter().all(|(key, value)| now.get(key).is_some_and(|now| keeps_all_of(now, value)))
+        }
+        (Value::Array(now), Value::Array(earlier)) => {
+            now.len() == earlier.len() && now.iter().zip(earlier).all(|(now, earlier)| keeps_all_of(now, earlier))
+        }
+        _ => now == earlier,
+    }
+}
+
+#[test]
+fn a_stored_state_of_version_2_opens_and_is_stored_as_it_was() {
+    let json = String::from_utf8(fixture("released/state-v2.json").bytes).unwrap();
+    let stored: StoredState = serde_json::from_str(&json).unwrap();
+    // It refers to a trained model, its pinned copy, a downloaded model, and a drop of three files.
+    let mut earlier = Browser::open(SMALL);
+    earlier.train(3);
+    let trained = vec![earlier.export(Format::Model)];
+    earlier.act(Action::ChooseModel(BERT.into()));
+    let dropped = ["weights_3.pt", "input.pt", "correct.pt"].map(|name| fixture(&format!("tutorial/{name}")));
+    let files = stored.keys().zip([trained.clone(), trained, Vec::new(), dropped.into()]).collect();
+
+    let mut browser = Browser::visit(Disk { state: Some(json.clone()), files, ..earlier.disk }, "", true, 1);
+    let again = serde_json::to_string(&browser.state.saved()).unwrap();
+    assert!(keeps_all_of(&serde_json::from_str(&again).unwrap(), &serde_json::from_str(&json).unwrap()), "{again}");
+    assert_has(&browser.name(), "correct.pt: 3 layers × 4 heads");
+    assert!(browser.shown().overview.checked.as_ref().unwrap().agrees);
+    browser.act(Action::SwitchTab(Tab::Pretrained));
+    assert_has(&browser.name(), BERT);
+    browser.act(Action::SwitchTab(Tab::Build));
+    assert_has(&browser.name(), "after 3 steps of training, with the bug no-scale planted");
     assert_eq!(browser.state.problems(), []);
 }
 

@@ -2,7 +2,6 @@
 
 mod masks;
 mod receive;
-mod upgrade;
 
 pub use masks::Size;
 pub use receive::IncomingFiles;
@@ -25,18 +24,12 @@ pub struct WeightAnswers {
 }
 
 /// What the user typed about an attention file.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct AttentionAnswers {
     pub axes: String,
     pub tokens: String,
     /// The decoder's tokens, which are the queries of cross-attention.
     pub target_tokens: String,
-    /// Only a stored state of version 1 has these two.
-    #[serde(rename = "mask", skip_serializing)]
-    pub old_mask: String,
-    #[serde(rename = "causal", skip_serializing)]
-    pub old_causal: Option<bool>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -55,7 +48,7 @@ pub struct InputFile {
     pub opened: OpenedArray,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct AttentionFile {
     pub key: Key,
     pub opened: OpenedArray,
@@ -77,11 +70,9 @@ pub struct UndecidedFile {
     pub as_attention: OpenedArray,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct FilesTab {
     pub weights: Option<WeightsFile>,
-    #[serde(alias = "vectors")]
     pub input: Option<InputFile>,
     pub attention: Option<AttentionFile>,
     pub output: Option<OutputFile>,
@@ -91,13 +82,10 @@ pub struct FilesTab {
     /// Whether to show the weights' run, though there is an attention file to show.
     pub prefers_model: bool,
     /// Whether the user said that the model is not causal. That it is, the workspace's masks say.
-    denies_causal: bool,
+    pub(super) denies_causal: bool,
     pub work: Workspace,
     /// Whether it has ever had a file, and so a workspace of its own.
     pub(super) used: bool,
-    /// Only a stored state of version 1 has this.
-    #[serde(rename = "alone", skip_serializing)]
-    old_alone: bool,
 }
 
 /// What the user must answer before anything can run.
@@ -139,7 +127,7 @@ impl WeightsFile {
         (is_doubtful && !self.answers.roles_confirmed) || self.opened.fault_of_roles.is_some()
     }
 
-    fn lacks_heads(&self) -> bool {
+    pub(super) fn lacks_heads(&self) -> bool {
         self.opened.needs_heads && self.answers.options.heads.is_none()
     }
 }

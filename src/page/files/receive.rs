@@ -3,7 +3,7 @@
 use super::{AttentionFile, FilesTab, InputFile, OutputFile, UndecidedFile, WeightAnswers, WeightsFile};
 use crate::import::ArrayRole;
 use crate::page::outbox::Purpose;
-use crate::page::{FileInfo, InputKind, Origin, Place, Reading, State, Tab};
+use crate::page::{FileInfo, InputKind, Origin, Place, ReadAs, State, Tab};
 use crate::worker::events::{Event, Opened, OpenedArray, OpenedWeights, Outcome, Reply};
 use crate::worker::requests::{FileKind, Key, Request};
 
@@ -86,7 +86,7 @@ impl State {
             _ => None,
         };
         // Added even if it is refused, so that its content is discarded with everything else that is unused.
-        self.assets.add(key, origin, Reading::Files(kind));
+        self.assets.add(key, origin, ReadAs::Files(kind));
         match refusal {
             Some(reason) => self.report(Place::Files, reason),
             None => self.expect_files(key, None),
@@ -94,7 +94,7 @@ impl State {
     }
 
     pub(in crate::page) fn open_sample(&mut self, path: String, mask: String) {
-        let key = self.assets.create(Origin::Site(path), Reading::Files(Some(FileKind::Attention)));
+        let key = self.assets.create(Origin::Site(path), ReadAs::Files(Some(FileKind::Attention)));
         self.expect_files(key, Some(mask));
     }
 

@@ -4,7 +4,7 @@ use super::{Form, OwnSettings, TrainingRun};
 use crate::config::{Config, Options, Preset, Task};
 use crate::page::link::pairs_of;
 use crate::page::outbox::Purpose;
-use crate::page::{Design, Input, Interventions, Masks, Origin, Panel, Place, Reading, Reference, State, Tab};
+use crate::page::{Design, Input, Interventions, Masks, Origin, Panel, Place, ReadAs, Reference, State, Tab};
 use crate::train::Experiment;
 use crate::worker::requests::{Key, Request, TrainingForm};
 
@@ -134,7 +134,7 @@ impl State {
 
         let Form { task, fields } = build.training.form.clone();
         let model = Options { causal: Some(masks.causal), attention: Some(attention), ..build.design.options() };
-        let key = self.assets.create(Origin::Training, Reading::Files(None));
+        let key = self.assets.create(Origin::Training, ReadAs::Files(None));
         build.training.starting = Some(TrainingRun {
             key,
             design: build.design.clone(),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Kept, Record, TrainingRun};
 use crate::page::outbox::Purpose;
-use crate::page::{BuildTab, InputKind, Place, Reading, State, Tab};
+use crate::page::{BuildTab, InputKind, Place, ReadAs, State, Tab};
 use crate::train::Step;
 use crate::worker::events::{Event, Outcome, Reply, TrainingProgress};
 use crate::worker::requests::{Key, Request};
@@ -84,7 +84,7 @@ impl State {
     pub(in crate::page) fn on_example(&mut self, tab: Tab, key: Key, reply: Reply) {
         let Outcome::Done(Event::Example { text, size }) = reply.outcome else { return };
         let picture = size.map(|(width, height)| {
-            self.hold("An example picture".to_owned(), reply.bytes, Reading::Pixels { width, height })
+            self.hold("An example picture".to_owned(), reply.bytes, ReadAs::Pixels { width, height })
         });
         let input = match tab {
             Tab::Build => self.training_run(key).map(|run| &mut run.input),

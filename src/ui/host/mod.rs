@@ -9,7 +9,7 @@ pub mod storage;
 
 pub use download::save_canvas;
 
-use attnscope::internal::page::{Action, Effect, Origin, Reading};
+use attnscope::internal::page::{Action, Effect, Origin, ReadAs};
 use attnscope::internal::worker::events::Reply;
 use attnscope::internal::worker::requests::{Key, Request};
 use leptos::prelude::window_event_listener;
@@ -31,7 +31,7 @@ pub fn perform(app: App, effects: Vec<Effect>) {
     for effect in effects {
         match effect {
             Effect::Send { id, request } => engine::send(app, id, &request, None),
-            Effect::Load { id, key, origin, reading } => spawn_local(load(app, id, key, origin, reading)),
+            Effect::Load { id, key, origin, read_as } => spawn_local(load(app, id, key, origin, read_as)),
             Effect::Hold { key, bytes } => storage::hold(key, browser::blob(&bytes, "").into_iter().collect()),
             Effect::Keep(key) => spawn_local(async move {
                 let kept = storage::keep(key).await;
@@ -45,8 +45,8 @@ pub fn perform(app: App, effects: Vec<Effect>) {
     storage::save_soon(app);
 }
 
-async fn load(app: App, id: u32, key: Key, origin: Origin, reading: Reading) {
-    match prepare(key, &origin, reading).await {
+async fn load(app: App, id: u32, key: Key, origin: Origin, read_as: ReadAs) {
+    match prepare(key, &origin, read_as).await {
         Ok((request, attachment)) => engine::send(app, id, &request, Some(attachment)),
         Err(cause) => {
             let error = attnscope::Error::BadFile(format!("{}: {cause}", origin.name()));
@@ -64,7 +64,7 @@ pub async fn file(key: Key, origin: &Origin) -> Option<web_sys::Blob> {
 }
 
 /// The request that gives the engine an asset. The error follows the asset's name.
-async fn prepare(key: Key, origin: &Origin, reading: Reading) -> Result<(Request, Attachment), String> {
+async fn prepare(key: Key, origin: &Origin, read_as: ReadAs) -> Result<(Request, Attachment), String> {
     let (names, blobs) = match origin {
         Origin::Files(files) => {
             let blobs = storage::content(key, files.len()).await.ok_or("this browser no longer has it.")?;
@@ -77,21 +77,21 @@ async fn prepare(key: Key, origin: &Origin, reading: Reading) -> Result<(Request
         Origin::Hub(_) | Origin::Training => return Err("it is not a file.".into()),
     };
     let first = blobs.first().ok_or("there is nothing to open. Hidden files are left out.")?;
-    Ok(match reading {
-        Reading::Files(kind) => {
+    Ok(match read_as {
+        ReadAs::Files(kind) => {
             let files = browser::object(names.into_iter().zip(blobs.into_iter().map(JsValue::from)));
             (Request::Open { key, kind }, ("files", files))
         }
-        Reading::Picture => {
+        ReadAs::Picture => {
             let image = media::decode_picture(first).await?;
             let pixels = js_sys::Uint8Array::from(image.data.as_slice());
             (Request::Picture { key, width: image.width, height: image.height }, ("bytes", pixels.into()))
         }
-        Reading::Pixels { width, height } => {
+        ReadAs::Pixels { width, height } => {
             let pixels = browser::wait(first.array_buffer()).await.map_err(|_| "it could not be read.")?;
             (Request::Picture { key, width, height }, ("bytes", pixels))
         }
-        Reading::Sound => {
+        ReadAs::Sound => {
             let samples = js_sys::Float32Array::from(media::decode_sound(first).await?.as_slice());
             (Request::Sound { key, rate: media::RATE }, ("floats", samples.into()))
         }

@@ -7,7 +7,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::time::Duration;
 
-use attnscope::internal::page::{Place, Saved};
+use attnscope::internal::page::{Place, StoredState};
 use attnscope::internal::worker::requests::Key;
 use js_sys::{Array, Function, JSON, Promise};
 use leptos::prelude::{document, set_timeout, window, window_event_listener_untyped};
@@ -45,7 +45,7 @@ fn storages() -> impl Iterator<Item = Storage> {
 }
 
 /// Returns what was saved, and clears away the files that it does not refer to.
-pub fn start(app: App) -> Option<Box<Saved>> {
+pub fn start(app: App) -> Option<Box<StoredState>> {
     window_event_listener_untyped("pagehide", move |_| save(app));
     window_event_listener_untyped("visibilitychange", move |_| {
         if document().hidden() {
@@ -68,7 +68,7 @@ pub fn start(app: App) -> Option<Box<Saved>> {
     saved
 }
 
-fn parse(text: &str) -> Option<Box<Saved>> {
+fn parse(text: &str) -> Option<Box<StoredState>> {
     serde_wasm_bindgen::from_value(JSON::parse(text).ok()?).ok()
 }
 
@@ -88,7 +88,7 @@ fn save(app: App) {
     }
 }
 
-fn write_state(saved: &Saved) -> Thrown<()> {
+fn write_state(saved: &StoredState) -> Thrown<()> {
     let value = saved.serialize(&serde_wasm_bindgen::Serializer::json_compatible())?;
     let text = String::from(JSON::stringify(&value)?);
     let mut written = Err(JsValue::from("there is no storage"));
