@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::families::{Causal, FAMILIES, Family, LOOKALIKES, Takes};
+use super::families::{Causal, FAMILIES, Family, LOOKALIKES, StemInput};
 use super::settings::Settings;
 use super::unsupported;
 use crate::config::{Activation, Architecture, AudioConfig, Config, DecoderConfig, ImageConfig, Norm, Positions};
@@ -40,14 +40,14 @@ impl Description {
         let mut config = read_layers(&settings, family)?;
         let mut zero = family.zero;
         match family.takes {
-            Takes::Text => read_token_stem(&settings, family, &mut config)?,
-            Takes::Images => {
+            StemInput::Text => read_token_stem(&settings, family, &mut config)?,
+            StemInput::Images => {
                 config.inputs.image = Some(read_patch_stem(&settings, &config)?);
                 if !settings.get_or("qkv_bias", true)? {
                     zero = &["query.bias", "key.bias", "value.bias"];
                 }
             }
-            Takes::Sound => config.inputs.audio = Some(AudioConfig { bands: settings.get_or("num_mel_bins", 80)? }),
+            StemInput::Sound => config.inputs.audio = Some(AudioConfig { bands: settings.get_or("num_mel_bins", 80)? }),
         }
         (family.read_rest)(&settings, &mut config)?;
         let decoder = family.decoder.map(|decoder| (decoder.read)(&settings, &config)).transpose()?;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::description::Description;
-use super::families::Takes;
+use super::families::StemInput;
 use super::preprocessor::{self, PREPROCESSOR_FILE, PROCESSOR_FILE};
 use super::settings::Settings;
 use super::tokenizer::{self, TokenizerFiles};
@@ -242,7 +242,7 @@ impl Loader {
         limits::check_bytes("Even in 16 bits, this model", least_bytes, limits::WEIGHT_BYTES)?;
 
         let mut next = Step::Processor;
-        if description.family.takes == Takes::Text || description.decoder.is_some() {
+        if description.family.takes == StemInput::Text || description.decoder.is_some() {
             self.tokenizer = Some(TokenizerFiles::new(&description));
             next = Step::Tokenizer(tokenizer::CONFIG_FILE);
         }
@@ -274,8 +274,8 @@ impl Loader {
 
     fn step_after_text(&mut self) -> Step {
         match started(&mut self.model).description.family.takes {
-            Takes::Text => self.first_weights_step(),
-            Takes::Images | Takes::Sound => Step::Processor,
+            StemInput::Text => self.first_weights_step(),
+            StemInput::Images | StemInput::Sound => Step::Processor,
         }
     }
 

@@ -43,7 +43,11 @@ impl PartialModel {
         decoder::allocate(&self.description, &mut self.encoder, names, width)?;
         let mut plan = names::plan(&self.description, &self.encoder, names)?;
         let Description { model_type, settings, .. } = &self.description;
-        task_heads::add(&task_heads::Source { model_type, settings, names, shapes }, &mut self.encoder, &mut plan);
+        task_heads::add(
+            &task_heads::CheckpointContents { model_type, settings, names, shapes },
+            &mut self.encoder,
+            &mut plan,
+        );
         Ok(plan)
     }
 

@@ -139,7 +139,7 @@ impl<'t> Lines<'t> {
 }
 
 #[derive(Debug, Clone)]
-enum Source<'a> {
+enum TensorData<'a> {
     Stored(Bytes<'a>, View),
     /// JSON and Python lists have no binary form.
     Parsed(Vec<f32>),
@@ -150,7 +150,7 @@ pub struct Tensor<'a> {
     pub name: String,
     pub shape: Vec<usize>,
     pub element: Element,
-    source: Source<'a>,
+    data: TensorData<'a>,
 }
 
 /// Checks a shape from a file, so that any product of its sizes fits `usize`.
@@ -179,16 +179,16 @@ impl<'a> Tensor<'a> {
             called(&name),
             bytes.len()
         );
-        Ok(Self { name, shape: sizes, element, source: Source::Stored(bytes, view) })
+        Ok(Self { name, shape: sizes, element, data: TensorData::Stored(bytes, view) })
     }
 
     pub(super) fn parsed(name: String, shape: Vec<usize>, values: Vec<f32>) -> Self {
-        Self { name, shape, element: Element::F32, source: Source::Parsed(values) }
+        Self { name, shape, element: Element::F32, data: TensorData::Parsed(values) }
     }
 
     /// Whether it was an array in its file, and not a list of numbers.
     pub fn is_binary(&self) -> bool {
-        matches!(self.source, Source::Stored(..))
+        matches!(self.data, TensorData::Stored(..))
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -201,16 +201,16 @@ impl<'a> Tensor<'a> {
         let size: usize = shape.iter().product();
         let mut parts = Vec::new();
         for index in 0..self.shape[0] {
-            let source = match &self.source {
-                Source::Parsed(values) => Source::Parsed(values[index * size..][..size].to_vec()),
-                Source::Stored(bytes, view) => {
+            let data = match &self.data {
+                TensorData::Parsed(values) => TensorData::Parsed(values[index * size..][..size].to_vec()),
+                TensorData::Stored(bytes, view) => {
                     let start = view.start + index as u64 * view.strides[0] * self.element.size() as u64;
                     let part = View { start, strides: view.strides[1..].to_vec(), big_endian: view.big_endian };
-                    Source::Stored(bytes.clone(), part)
+                    TensorData::Stored(bytes.clone(), part)
                 }
             };
             let name = super::child_name(&self.name, &index.to_string());
-            parts.push(Self { name, shape: shape.to_vec(), element: self.element, source });
+            parts.push(Self { name, shape: shape.to_vec(), element: self.element, data });
         }
         parts
     }
@@ -229,9 +229,9 @@ impl<'a> Tensor<'a> {
     /// Hands the values to `take` in runs, row by row, each with the index of its first value.
     pub fn decode(&self, mut take: impl FnMut(usize, &[f32])) -> Result<()> {
         ensure!(self.element != Element::Other, Unsupported, "{} is not of a plain number type.", called(&self.name));
-        let (bytes, view) = match &self.source {
-            Source::Stored(bytes, view) => (&bytes[view.start as usize..], view),
-            Source::Parsed(values) => {
+        let (bytes, view) = match &self.data {
+            TensorData::Stored(bytes, view) => (&bytes[view.start as usize..], view),
+            TensorData::Parsed(values) => {
                 take(0, values);
                 return Ok(());
             }

@@ -8,7 +8,7 @@ const ORDER: &str = "LBHQK";
 
 /// What the caller or the file says about the axes.
 #[derive(Debug, Clone, Copy)]
-pub enum Stated<'a> {
+pub enum StatedAxes<'a> {
     /// A letter for each axis, and the error to give if they do not fit.
     Letters(&'a str, fn(String) -> Error),
     /// Only how many rows of tokens or of a mask came with the maps.
@@ -35,10 +35,10 @@ struct StoredAxis {
 
 impl Axes {
     /// `listed` says that the first axis was a list of arrays.
-    pub fn new(stated: Stated, shape: &[usize], listed: bool) -> Result<Self> {
+    pub fn new(stated: StatedAxes, shape: &[usize], listed: bool) -> Result<Self> {
         match stated {
-            Stated::Letters(letters, error) => Self::parse(letters, shape).map_err(error),
-            Stated::Items(items) => Self::guess(shape, listed, items),
+            StatedAxes::Letters(letters, error) => Self::parse(letters, shape).map_err(error),
+            StatedAxes::Items(items) => Self::guess(shape, listed, items),
         }
     }
 

@@ -10,7 +10,7 @@ const FEW_LATER_KEYS: usize = 6;
 
 /// What the rows of real queries show. With fewer queries than keys they are the last rows, as with a key cache.
 #[derive(Debug, Default)]
-pub struct Evidence {
+pub struct CausalEvidence {
     heads: usize,
     /// Those whose weight on every later token is exactly zero.
     causal_heads: usize,
@@ -22,7 +22,7 @@ pub struct Evidence {
     looks_back: bool,
 }
 
-impl Evidence {
+impl CausalEvidence {
     /// `is_real` takes an item and a key.
     pub fn add(&mut self, layer: &Layer, is_real: impl Fn(usize, usize) -> bool) {
         let SiteShape { items, heads, queries, keys } = layer.shape;

@@ -7,7 +7,7 @@ use super::layers::have_one_shape;
 use super::mask::{self, Mask};
 use super::names::{self, Side, list_and_index, side_and_role, without_indices};
 use super::names::{is_attention_key, is_beam_indices, is_tokens, names_attention, stem};
-use super::steps::Paths;
+use super::steps::BeamPaths;
 use super::{choose, gaps};
 use crate::error::{Result, ensure, fail};
 use crate::formats::{Contents, Tensor};
@@ -39,12 +39,12 @@ impl TokenList {
 }
 
 #[derive(Debug, Default)]
-pub struct Found<'a> {
+pub struct SavedAttention<'a> {
     /// In the order self, decoder, cross. There is at least one.
     pub groups: Vec<Group<'a>>,
     pub tokens: Vec<TokenList>,
     pub masks: Vec<Mask>,
-    pub beams: Option<Paths>,
+    pub beams: Option<BeamPaths>,
     pub causal: Option<bool>,
     pub axes: Option<String>,
     /// The names of the arrays and lists that are none of these.
@@ -54,9 +54,9 @@ pub struct Found<'a> {
 /// An array that may be attention, with its kind and its file's name.
 type Offer<'a> = (SiteKind, Array<'a>, &'a str);
 
-pub fn gather(files: Vec<ClassifiedFile>) -> Result<Found> {
+pub fn gather(files: Vec<ClassifiedFile>) -> Result<SavedAttention> {
     let is_only_file = files.len() == 1;
-    let mut found = Found::default();
+    let mut found = SavedAttention::default();
     let mut attention = Vec::new();
     let mut absence = Ok(());
     for ClassifiedFile { name: file_name, mut arrays, rest: mut contents } in files {
@@ -103,7 +103,7 @@ fn has_empty_attention_key(contents: &Contents) -> bool {
     empty_lists.chain(&contents.nulls).any(|name| is_attention_key(name))
 }
 
-impl<'a> Found<'a> {
+impl<'a> SavedAttention<'a> {
     /// Moves the tokens, masks and beam indices out of a file.
     fn take_companions(&mut self, arrays: &mut Vec<Array>, contents: &mut Contents) -> Result<()> {
         gaps::check_companions(contents)?;
@@ -121,7 +121,7 @@ impl<'a> Found<'a> {
             self.masks.extend(Mask::of_list(parts)?);
         }
         for indices in arrays.extract_if(.., |array| is_beam_indices(&array.tensor.name)) {
-            self.beams = Some(Paths::of_beams(&indices.tensor)?);
+            self.beams = Some(BeamPaths::of_beams(&indices.tensor)?);
         }
         Ok(())
     }

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::ImportOptions;
-use super::axes::Stated;
-use super::causal::Evidence;
-use super::gather::{Found, Group};
+use super::axes::StatedAxes;
+use super::causal::CausalEvidence;
+use super::gather::{Group, SavedAttention};
 use super::layers::{self, Layer, Layout, have_one_shape};
 use super::names::{Side, is_attention_key, names_encoder, without_indices};
-use super::steps::{self, Generation, Paths};
+use super::steps::{self, BeamPaths, Generation};
 use crate::error::{Error, Result, ensure};
 use crate::formats::Tensor;
 use crate::limits;
@@ -41,14 +41,14 @@ impl Kinds {
 }
 
 /// Takes the arrays out of `found`. Tokens and masks that turn out to number the batch are cleared, in `options` too.
-pub fn read(found: &mut Found, options: &mut ImportOptions, remarks: &mut Vec<Remark>) -> Result<Kinds> {
+pub fn read(found: &mut SavedAttention, options: &mut ImportOptions, remarks: &mut Vec<Remark>) -> Result<Kinds> {
     let groups = std::mem::take(&mut found.groups);
     let option_letters = options.axes.clone();
     let file_letters = found.axes.take();
     let mut stated = match (&option_letters, &file_letters) {
-        (Some(letters), _) => Stated::Letters(letters, Error::InvalidInput),
-        (None, Some(letters)) => Stated::Letters(letters, Error::BadFile),
-        (None, None) => Stated::Items(rows_given(found, options)),
+        (Some(letters), _) => StatedAxes::Letters(letters, Error::InvalidInput),
+        (None, Some(letters)) => StatedAxes::Letters(letters, Error::BadFile),
+        (None, None) => StatedAxes::Items(rows_given(found, options)),
     };
     if let [only] = &groups[..]
         && options.target_tokens.is_none()
@@ -81,7 +81,7 @@ pub fn read(found: &mut Found, options: &mut ImportOptions, remarks: &mut Vec<Re
 }
 
 /// The most rows that any tokens or mask have.
-fn rows_given(found: &Found, options: &ImportOptions) -> usize {
+fn rows_given(found: &SavedAttention, options: &ImportOptions) -> usize {
     let of_masks = match (&options.attention_mask, &options.padding) {
         (Some(rows), _) => rows.len(),
         (None, Some(_)) => 1,
@@ -95,16 +95,16 @@ fn rows_given(found: &Found, options: &ImportOptions) -> usize {
 /// A module that wants [tokens, batch, features] and gets [batch, tokens, features] makes such maps.
 fn swapped_batch<'s>(
     group: &Group,
-    stated: Stated<'s>,
-    found: &Found,
+    stated: StatedAxes<'s>,
+    found: &SavedAttention,
     options: &ImportOptions,
-) -> Option<(Stated<'s>, Remark)> {
+) -> Option<(StatedAxes<'s>, Remark)> {
     let (rows, tokens) = size_given(found, options)?;
     let arrays: Vec<&Tensor> = group.arrays.iter().collect();
     if !have_one_shape(&arrays) {
         return None;
     }
-    let as_swapped = if matches!(stated, Stated::Items(_)) { Stated::Items(tokens) } else { stated };
+    let as_swapped = if matches!(stated, StatedAxes::Items(_)) { StatedAxes::Items(tokens) } else { stated };
     let shape = layers::stacked_axes(&arrays, as_swapped).ok()?.0.shape;
     let keys = shape.keys;
     let is_swapped = tokens > 1 && tokens == shape.items && tokens != keys && shape.queries == keys;
@@ -115,7 +115,7 @@ fn swapped_batch<'s>(
 }
 
 /// The rows of the tokens given, or else of the mask, and how long they are.
-fn size_given(found: &Found, options: &ImportOptions) -> Option<(usize, usize)> {
+fn size_given(found: &SavedAttention, options: &ImportOptions) -> Option<(usize, usize)> {
     let of_options = options.tokens.as_ref().map(std::slice::from_ref);
     let of_file = found.tokens.first().map(|list| &list.rows[..]);
     if let Some(rows @ [first, ..]) = of_options.or(of_file) {
@@ -130,7 +130,7 @@ fn size_given(found: &Found, options: &ImportOptions) -> Option<(usize, usize)> 
     Some((mask.items(), mask.keys()))
 }
 
-fn read_group(group: Group, stated: Stated, beams: Option<&Paths>, remarks: &mut Vec<Remark>) -> Result<Maps> {
+fn read_group(group: Group, stated: StatedAxes, beams: Option<&BeamPaths>, remarks: &mut Vec<Remark>) -> Result<Maps> {
     let Group { kind, mut arrays } = group;
     let name = arrays[0].name.clone();
     // Steps that all have one shape may have been stacked, and in JSON they cannot be told from that.
@@ -176,7 +176,12 @@ fn unlike_names(arrays: &[&Tensor]) -> Option<Remark> {
 }
 
 /// Names leave some kinds open. Shapes, and what was saved beside the maps, settle them.
-fn settle(mut all: Vec<Maps>, found: &Found, options: &ImportOptions, remarks: &mut Vec<Remark>) -> Result<Kinds> {
+fn settle(
+    mut all: Vec<Maps>,
+    found: &SavedAttention,
+    options: &ImportOptions,
+    remarks: &mut Vec<Remark>,
+) -> Result<Kinds> {
     let mut plain_side = Side::Source;
     let is_unnamed = |maps: &Maps| maps.kind == SiteKind::SelfAttention && !names_encoder(&maps.name);
     match &mut all[..] {
@@ -209,7 +214,7 @@ fn have_same_queries(a: &Maps, b: &Maps) -> bool {
 }
 
 /// Whether maps that are not named as cross-attention have queries of another sequence than their keys.
-fn is_cross(maps: &Maps, found: &Found, options: &ImportOptions) -> bool {
+fn is_cross(maps: &Maps, found: &SavedAttention, options: &ImportOptions) -> bool {
     if let Some(generation) = &maps.generation {
         return generation.is_cross;
     }
@@ -218,7 +223,7 @@ fn is_cross(maps: &Maps, found: &Found, options: &ImportOptions) -> bool {
     let labels_queries = found.tokens.iter().any(|list| is_target(list.side) && list.length() == first.shape.queries);
     let has_source = options.tokens.is_some() || found.tokens.iter().any(|list| !is_target(list.side));
     // A language model has targets too, but its maps are causal.
-    let mut evidence = Evidence::default();
+    let mut evidence = CausalEvidence::default();
     evidence.add(first, |_, _| true);
     let is_causal = options.causal.or(found.causal) == Some(true) || evidence.shows_causal();
     let is_square = first.shape.queries == first.shape.keys;
@@ -228,7 +233,7 @@ fn is_cross(maps: &Maps, found: &Found, options: &ImportOptions) -> bool {
     labels_queries && (!is_square || (has_source && !is_causal))
 }
 
-fn has_only_a_target(found: &Found) -> bool {
+fn has_only_a_target(found: &SavedAttention) -> bool {
     let of_tokens = found.tokens.iter().map(|list| list.side);
     let sides: Vec<Option<Side>> = of_tokens.chain(found.masks.iter().map(|mask| mask.side)).collect();
     !sides.is_empty() && sides.iter().all(|&side| side == Some(Side::Target))

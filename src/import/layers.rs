@@ -1,6 +1,6 @@
 //! From stored arrays to the maps of each layer.
 
-use super::axes::{Axes, Stated};
+use super::axes::{Axes, StatedAxes};
 use super::names::{list_and_index, place};
 use crate::error::{Result, ensure, fail};
 use crate::formats::{Element, Tensor};
@@ -50,7 +50,7 @@ pub struct Stack {
 }
 
 /// `arrays` are in order, and there is at least one.
-pub fn read(arrays: &[&Tensor], stated: Stated) -> Result<Stack> {
+pub fn read(arrays: &[&Tensor], stated: StatedAxes) -> Result<Stack> {
     if let Some(empty) = arrays.iter().find(|array| array.len() == 0) {
         fail!(BadFile, "its shape {:?} holds no values.", empty.shape);
     }
@@ -62,21 +62,21 @@ pub fn have_one_shape(arrays: &[&Tensor]) -> bool {
 }
 
 /// The axes of arrays of one shape, and the shape that they have when stacked.
-pub fn stacked_axes(arrays: &[&Tensor], stated: Stated) -> Result<(Axes, Vec<usize>)> {
+pub fn stacked_axes(arrays: &[&Tensor], stated: StatedAxes) -> Result<(Axes, Vec<usize>)> {
     let lists = list_sizes(arrays);
     let shape = [&lists[..], &arrays[0].shape].concat();
     let axes = Axes::new(stated, &shape, !lists.is_empty())?;
     Ok((axes, shape))
 }
 
-fn read_alike(arrays: &[&Tensor], stated: Stated) -> Result<Stack> {
+fn read_alike(arrays: &[&Tensor], stated: StatedAxes) -> Result<Stack> {
     let (axes, shape) = stacked_axes(arrays, stated)?;
     let layers = decode(arrays, &axes)?;
     Ok(Stack { layers, layout: Layout { shape, axes: axes.letters, assumed: axes.assumed } })
 }
 
 /// Each array is one layer, as in a model that merges tokens or has had heads pruned.
-fn read_unlike(arrays: &[&Tensor], stated: Stated) -> Result<Stack> {
+fn read_unlike(arrays: &[&Tensor], stated: StatedAxes) -> Result<Stack> {
     check_layers_of_one_model(arrays)?;
     let shape = [&[arrays.len()], &arrays[0].shape[..]].concat();
     let first = Axes::new(stated, &shape, true)?;
@@ -90,7 +90,7 @@ fn read_unlike(arrays: &[&Tensor], stated: Stated) -> Result<Stack> {
     let mut layers = Vec::new();
     for &array in arrays {
         let as_list_of_one = [&[1], &array.shape[..]].concat();
-        let axes = Axes::new(Stated::Letters(&first.letters, crate::error::Error::BadFile), &as_list_of_one, true)?;
+        let axes = Axes::new(StatedAxes::Letters(&first.letters, crate::error::Error::BadFile), &as_list_of_one, true)?;
         check_sizes(&axes.letters, arrays.len(), axes.shape)?;
         layers.extend(decode(&[array], &axes)?);
     }

@@ -1,6 +1,6 @@
 //! A saved mask: which of its values hide a key, and which tokens that makes padding.
 
-use super::causal::Evidence;
+use super::causal::CausalEvidence;
 use super::grid::Grid;
 use super::layers::Layer;
 use super::names::{Side, key, side_and_role, without_indices};
@@ -55,7 +55,7 @@ pub struct Mask {
 
 /// What a mask says.
 #[derive(Debug)]
-pub struct Reading {
+pub struct MaskMeaning {
     pub padding: Padding,
     /// Whether it hides every later token.
     pub causal: bool,
@@ -101,7 +101,7 @@ impl Mask {
     }
 
     /// Whether a reader of the manual would expect this reading, so that it needs no note.
-    pub fn is_read_as_documented(&self, reading: &Reading) -> bool {
+    pub fn is_read_as_documented(&self, reading: &MaskMeaning) -> bool {
         self.must_fit() && reading.clue == PolarityClue::Name
     }
 
@@ -154,7 +154,7 @@ impl Mask {
     }
 
     /// `None` if it is not a mask of these maps after all.
-    pub fn read(&self, context: &Context) -> Result<Option<Reading>> {
+    pub fn read(&self, context: &Context) -> Result<Option<MaskMeaning>> {
         let misfit = match self.grid(context.extent) {
             Some(grid) => match context.extent.misfit(&self.name, grid.shape.items, grid.shape.keys) {
                 Some(reason) => reason,
@@ -165,7 +165,7 @@ impl Mask {
         if self.must_fit() { Err(Error::BadFile(misfit)) } else { Ok(None) }
     }
 
-    fn read_grid(&self, grid: &Grid, context: &Context) -> Option<Reading> {
+    fn read_grid(&self, grid: &Grid, context: &Context) -> Option<MaskMeaning> {
         let (polarity, clue) = self.polarity(grid, context)?;
         let hides = self.hiding(polarity);
         let padding = grid.padding(&hides);
@@ -173,7 +173,7 @@ impl Mask {
         if self.convention.is_none() && polarity != Polarity::Additive && !padding.is_only_at_the_ends() {
             return None;
         }
-        Some(Reading { causal: grid.is_causal(&hides, &padding), padding, polarity, clue })
+        Some(MaskMeaning { causal: grid.is_causal(&hides, &padding), padding, polarity, clue })
     }
 
     /// Whether a value hides its key.
@@ -252,7 +252,7 @@ pub fn ignores(layer: &Layer, padding: &Padding) -> bool {
 }
 
 fn is_causal(layer: &Layer, padding: &Padding) -> bool {
-    let mut evidence = Evidence::default();
+    let mut evidence = CausalEvidence::default();
     evidence.add(layer, |item, key| padding.row(item, layer.shape.items).get(key) != Some(&true));
     evidence.shows_causal()
 }

@@ -35,7 +35,7 @@ use crate::error::{Result, ensure};
 use crate::formats::{self, File};
 use crate::trace::{Remark, SavedSite, Trace};
 use classify::ClassifiedFile;
-use gather::Found;
+use gather::SavedAttention;
 
 /// What some files held.
 #[derive(Debug)]
@@ -86,7 +86,7 @@ fn read_maps(mut files: Vec<ClassifiedFile>, left_out: Vec<String>, options: &Im
 }
 
 fn arrange(
-    mut found: Found,
+    mut found: SavedAttention,
     mut options: ImportOptions,
     remarks: &mut Vec<Remark>,
 ) -> Result<(Vec<SavedSite>, Layout)> {

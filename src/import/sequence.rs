@@ -1,7 +1,7 @@
 //! The tokens of the source and of the target: their labels, and which of them are padding.
 
 use super::ImportOptions;
-use super::gather::{Found, TokenList};
+use super::gather::{SavedAttention, TokenList};
 use super::kinds::{Kinds, Maps};
 use super::layers::Layer;
 use super::mask::{self, Context, Mask};
@@ -54,7 +54,7 @@ pub struct Sequences {
 }
 
 /// One side's tokens, while what is known of them is collected.
-struct Draft<'k> {
+struct SequenceDraft<'k> {
     side: Side,
     extent: Extent,
     /// The first layer of their self-attention.
@@ -68,9 +68,14 @@ struct Draft<'k> {
 }
 
 /// Takes the tokens and masks out of `found`, and notes there those that belong to no maps.
-pub fn read(kinds: &Kinds, found: &mut Found, options: &ImportOptions, remarks: &mut Vec<Remark>) -> Result<Sequences> {
-    let mut drafts: Vec<Draft> =
-        [Side::Source, Side::Target].iter().filter_map(|&side| Draft::new(kinds, side)).collect();
+pub fn read(
+    kinds: &Kinds,
+    found: &mut SavedAttention,
+    options: &ImportOptions,
+    remarks: &mut Vec<Remark>,
+) -> Result<Sequences> {
+    let mut drafts: Vec<SequenceDraft> =
+        [Side::Source, Side::Target].iter().filter_map(|&side| SequenceDraft::new(kinds, side)).collect();
     // The options are about the keys of the first kind, but `tokens` leaves the target to `target_tokens`.
     let own_side = if kinds.all[0].kind == SiteKind::Decoder { Side::Target } else { Side::Source };
     let tokens_side = if options.target_tokens.is_some() { Side::Source } else { own_side };
@@ -112,17 +117,17 @@ pub fn read(kinds: &Kinds, found: &mut Found, options: &ImportOptions, remarks: 
     Ok(sequences)
 }
 
-fn draft_of<'d, 'k>(drafts: &'d mut [Draft<'k>], side: Side) -> Option<&'d mut Draft<'k>> {
+fn draft_of<'d, 'k>(drafts: &'d mut [SequenceDraft<'k>], side: Side) -> Option<&'d mut SequenceDraft<'k>> {
     drafts.iter_mut().find(|draft| draft.side == side)
 }
 
 /// The usual side, unless only the other has so many tokens.
-fn side_that_fits(drafts: &[Draft], usual: Side, length: usize) -> Side {
-    let fitting: Vec<&Draft> = drafts.iter().filter(|draft| draft.extent.takes_length(length)).collect();
+fn side_that_fits(drafts: &[SequenceDraft], usual: Side, length: usize) -> Side {
+    let fitting: Vec<&SequenceDraft> = drafts.iter().filter(|draft| draft.extent.takes_length(length)).collect();
     if let [only] = fitting[..] { only.side } else { usual }
 }
 
-fn take_labels_option(draft: Option<&mut Draft>, name: &str, labels: Option<&[String]>) -> Result<()> {
+fn take_labels_option(draft: Option<&mut SequenceDraft>, name: &str, labels: Option<&[String]>) -> Result<()> {
     let Some(labels) = labels.filter(|labels| !labels.is_empty()) else { return Ok(()) };
     let Some(draft) = draft else {
         fail!(InvalidInput, "{name} has nothing to label: only cross-attention has both a source and a target.")
@@ -152,7 +157,7 @@ fn check_rows<T>(rows: &[Vec<T>], what: &str, extent: Extent) -> std::result::Re
     }
 }
 
-impl<'k> Draft<'k> {
+impl<'k> SequenceDraft<'k> {
     /// `None` if no maps have this side. Cross-attention has the source as its keys, and the target as its queries.
     fn new(kinds: &'k Kinds, side: Side) -> Option<Self> {
         let own_kind = if side == Side::Source { SiteKind::SelfAttention } else { SiteKind::Decoder };

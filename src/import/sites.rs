@@ -1,6 +1,6 @@
 //! Each layer's maps with their tokens, as a trace takes them.
 
-use super::causal::Evidence;
+use super::causal::CausalEvidence;
 use super::kinds::{Kinds, Maps};
 use super::layers::Layer;
 use super::sequence::{Sequence, Sequences, TOKEN_BYTES, numbered};
@@ -104,8 +104,8 @@ fn causal_of_encoder(maps: &Maps, sequence: &Sequence, remarks: &mut Vec<Remark>
 }
 
 /// Looks at the real tokens that `counts` accepts. It takes a layer, an item and a key.
-fn evidence_of(maps: &Maps, sequence: &Sequence, counts: impl Fn(&Layer, usize, usize) -> bool) -> Evidence {
-    let mut evidence = Evidence::default();
+fn evidence_of(maps: &Maps, sequence: &Sequence, counts: impl Fn(&Layer, usize, usize) -> bool) -> CausalEvidence {
+    let mut evidence = CausalEvidence::default();
     for layer in &maps.layers {
         let tokens = sequence.whole(layer.shape.items, layer.shape.keys);
         evidence.add(layer, |item, key| tokens[item][key].is_real() && counts(layer, item, key));

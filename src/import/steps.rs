@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::axes::Stated;
+use super::axes::StatedAxes;
 use super::layers::{self, Layer, Stack, have_one_shape, in_same_list};
 use super::names::{key, list_and_index};
 use crate::error::{Result, ensure, fail};
@@ -72,7 +72,7 @@ fn growths(steps: &Steps) -> Option<Vec<Growth>> {
 }
 
 /// The arrays by step, if their shapes are those of a generation.
-pub fn find<'t, 'a>(arrays: &[&'t Tensor<'a>], stated: Stated) -> Option<Steps<'t, 'a>> {
+pub fn find<'t, 'a>(arrays: &[&'t Tensor<'a>], stated: StatedAxes) -> Option<Steps<'t, 'a>> {
     let axes = arrays[0].shape.len();
     if axes < 2 || arrays.iter().any(|array| array.shape.len() != axes) {
         return None;
@@ -105,7 +105,7 @@ pub fn find<'t, 'a>(arrays: &[&'t Tensor<'a>], stated: Stated) -> Option<Steps<'
     }
 
     // In one flat list, a step ends where the shape changes. Stated axes may say that the list is of layers.
-    if matches!(stated, Stated::Letters(letters, _) if letters.trim().len() == axes + 1) {
+    if matches!(stated, StatedAxes::Letters(letters, _) if letters.trim().len() == axes + 1) {
         return None;
     }
     let runs: Steps = arrays.chunk_by(|a, b| queries_and_keys(a) == queries_and_keys(b)).map(<[_]>::to_vec).collect();
@@ -132,9 +132,9 @@ fn transposed<'t, 'a>(lists: &Steps<'t, 'a>) -> Steps<'t, 'a> {
 ///
 /// Beam search reorders its batch at every step, and `beam_indices` records this.
 #[derive(Debug, Clone)]
-pub struct Paths(Vec<Vec<usize>>);
+pub struct BeamPaths(Vec<Vec<usize>>);
 
-impl Paths {
+impl BeamPaths {
     pub fn of_beams(indices: &Tensor) -> Result<Self> {
         let &[sequences @ (1..), steps @ (1..)] = &indices.shape[..] else {
             fail!(BadFile, "beam_indices has shape {:?}, and should be [sequences, steps].", indices.shape)
@@ -171,14 +171,19 @@ pub struct Generation {
 }
 
 /// `is_cross` says that the arrays are named as cross-attention.
-pub fn join(steps: &Steps, stated: Stated, is_cross: bool, beams: Option<&Paths>) -> Result<(Stack, Generation)> {
+pub fn join(
+    steps: &Steps,
+    stated: StatedAxes,
+    is_cross: bool,
+    beams: Option<&BeamPaths>,
+) -> Result<(Stack, Generation)> {
     let most = limits::TOKENS;
     ensure!(steps.len() <= most, TooLarge, "it has {} steps of generation, and the limit is {most}.", steps.len());
-    let steps = &steps[..beams.map_or(steps.len(), Paths::longest).clamp(1, steps.len())];
+    let steps = &steps[..beams.map_or(steps.len(), BeamPaths::longest).clamp(1, steps.len())];
     let stacks = steps.iter().map(|step| layers::read(step, stated)).collect::<Result<Vec<Stack>>>()?;
     let layer_count = stacks[0].layers.len();
     let items = stacks[0].layers[0].shape.items;
-    let paths = beams.map_or_else(|| Cow::Owned(Paths::straight(items, steps.len())), Cow::Borrowed);
+    let paths = beams.map_or_else(|| Cow::Owned(BeamPaths::straight(items, steps.len())), Cow::Borrowed);
 
     let mut plans = Vec::new();
     for layer in 0..layer_count {
@@ -210,7 +215,7 @@ struct Plan<'s> {
 }
 
 impl<'s> Plan<'s> {
-    fn new(steps: Vec<&'s Layer>, named_cross: bool, paths: &Paths) -> Result<Self> {
+    fn new(steps: Vec<&'s Layer>, named_cross: bool, paths: &BeamPaths) -> Result<Self> {
         let first = steps[0].shape;
         let sizes: Vec<(usize, usize)> = steps.iter().map(|step| (step.shape.queries, step.shape.keys)).collect();
         let same_batch = steps.iter().all(|step| step.shape.items == first.items && step.shape.heads == first.heads);
@@ -251,7 +256,7 @@ impl<'s> Plan<'s> {
     }
 
     /// A step that has every query again writes over the steps before it.
-    fn join(&self, paths: &Paths) -> Layer {
+    fn join(&self, paths: &BeamPaths) -> Layer {
         let SiteShape { items, heads, queries, keys } = self.shape;
         let values = vec![0.0; items * heads * queries * keys];
         let mut joined = Layer { shape: self.shape, values, half_precision: self.steps[0].half_precision };
@@ -274,7 +279,7 @@ impl<'s> Plan<'s> {
         joined
     }
 
-    fn generation(&self, paths: &Paths) -> Generation {
+    fn generation(&self, paths: &BeamPaths) -> Generation {
         let length = |path: &Vec<usize>| self.ends.iter().take(path.len()).next_back().copied().unwrap_or(0);
         Generation {
             steps: self.steps.len(),

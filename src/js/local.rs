@@ -17,28 +17,28 @@ use crate::{Model, limits};
 const CHUNK_BYTES: u32 = 4 << 20;
 
 /// What receives a file, a chunk at a time.
-type Take<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
+type ChunkReceiver<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
 
 enum Content {
     Bytes(Uint8Array),
     Blob(Blob),
 }
 
-pub struct Local {
+pub struct LocalFile {
     pub name: String,
     size: u64,
     content: Content,
 }
 
 /// Copies bytes into wasm memory, never many at once.
-pub fn in_chunks(bytes: &Uint8Array, take: Take) -> Result<()> {
+pub fn in_chunks(bytes: &Uint8Array, take: ChunkReceiver) -> Result<()> {
     for start in (0..bytes.length()).step_by(CHUNK_BYTES as usize) {
         take(&bytes.subarray(start, start.saturating_add(CHUNK_BYTES)).to_vec())?;
     }
     Ok(())
 }
 
-impl Local {
+impl LocalFile {
     /// Reads `{ name: content }`, where each content is a Uint8Array or a Blob.
     pub fn all(files: &JsValue) -> Result<Vec<Self>> {
         let names = Object::try_from(files).map(Object::keys).unwrap_or_default();
@@ -64,7 +64,7 @@ impl Local {
     }
 
     /// Hands the file to `take`, a chunk at a time.
-    async fn stream(&self, take: Take<'_>) -> Result<()> {
+    async fn stream(&self, take: ChunkReceiver<'_>) -> Result<()> {
         match &self.content {
             Content::Bytes(bytes) => {
                 let is_intact = u64::from(bytes.length()) == self.size;
@@ -75,7 +75,7 @@ impl Local {
         }
     }
 
-    async fn stream_blob(&self, blob: &Blob, take: Take<'_>) -> Result<()> {
+    async fn stream_blob(&self, blob: &Blob, take: ChunkReceiver<'_>) -> Result<()> {
         let unreadable = |thrown| Error::BadFile(format!("{}: it could not be read ({}).", self.name, reason(&thrown)));
         for start in (0..self.size).step_by(CHUNK_BYTES as usize) {
             let end = self.size.min(start + u64::from(CHUNK_BYTES));
@@ -88,7 +88,7 @@ impl Local {
 }
 
 /// Copies files into wasm memory.
-pub async fn read_whole(locals: &[Local]) -> Result<Vec<File>> {
+pub async fn read_whole(locals: &[LocalFile]) -> Result<Vec<File>> {
     let mut files = Vec::new();
     let mut total = 0;
     for local in locals {
@@ -117,7 +117,7 @@ fn may_hold_tokenizer(file: &File) -> bool {
 }
 
 /// Streams in a checkpoint that has a config.json. Other files are for `read_whole`.
-pub async fn stream_checkpoint(locals: &[Local], options: &Options) -> Result<Option<Model>> {
+pub async fn stream_checkpoint(locals: &[LocalFile], options: &Options) -> Result<Option<Model>> {
     let names: Vec<String> = locals.iter().map(|local| local.name.clone()).collect();
     let has_weights = names.iter().any(|name| ["safetensors", "bin"].contains(&&*formats::extension(name)));
     let Some(config) = checkpoint::locate("config.json", &names).filter(|_| has_weights) else { return Ok(None) };

@@ -13,14 +13,14 @@ use web_sys::{AbortController, MessageEvent};
 use super::cache;
 use super::host::{self, field};
 use super::hub::{Download, Progress};
-use super::local::{self, Local};
+use super::local::{self, LocalFile};
 use super::post::{post, scope};
 use crate::checkpoint;
 use crate::config::Options;
 use crate::error::{Error, Result};
 use crate::worker::events::{Event, Outcome, Reply};
 use crate::worker::requests::{FileKind, Key, Request};
-use crate::worker::{Attachment, HubAddress, Session, Streamed};
+use crate::worker::{Attachment, HubAddress, Session, StreamedCheckpoint};
 
 /// Short steps are done in a row for this long, since a pause for messages costs about as much as a small layer.
 const WORK_MILLISECONDS: f64 = 4.0;
@@ -73,7 +73,7 @@ impl Worker {
                 }
             }
             Request::Open { key, kind } => {
-                let locals = Local::all(&field(message, "files"))?;
+                let locals = LocalFile::all(&field(message, "files"))?;
                 if kind.is_none_or(|kind| kind == FileKind::Weights)
                     && let Some(event) = self.open_checkpoint(*key, &locals).await?
                 {
@@ -90,7 +90,7 @@ impl Worker {
     }
 
     /// Streams in a checkpoint that has a config.json, and reads what was dropped with it.
-    async fn open_checkpoint(&self, key: Key, locals: &[Local]) -> Result<Option<Event>> {
+    async fn open_checkpoint(&self, key: Key, locals: &[LocalFile]) -> Result<Option<Event>> {
         let Some(streamed) = local::stream_checkpoint(locals, &Options::default()).await.transpose() else {
             return Ok(None);
         };
@@ -104,7 +104,7 @@ impl Worker {
             }
         }
         let name = checkpoint::folder_name(&names).unwrap_or("Checkpoint").to_owned();
-        let streamed = Streamed { name, model: streamed, others, unread };
+        let streamed = StreamedCheckpoint { name, model: streamed, others, unread };
         self.session.borrow_mut().put_checkpoint(key, streamed).map(Some)
     }
 

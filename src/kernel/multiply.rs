@@ -10,7 +10,7 @@ use super::matrix::{Matrix, View};
 use super::packed::{PANEL, Packed};
 use super::parallel;
 use super::simd::{F32x4, unroll};
-use super::tile::{Eight, SHORT, TALL, Tiles, cut_into_tiles, load, multiply_tile, store};
+use super::tile::{F32x8, SHORT, TALL, Tiles, cut_into_tiles, load, multiply_tile, store};
 
 /// The depth is cut into slabs of at most this. A panel's share of one is 24 kB, which stays in the L1 cache.
 const SLAB: usize = 768;
@@ -115,11 +115,11 @@ struct Strip<'a> {
     /// The panel's columns that the product has.
     width: usize,
     /// What the sums start from, unless it is what the target holds.
-    bias: Option<Eight>,
+    bias: Option<F32x8>,
     /// Eight values for each step. Of 16-bit weights, they are there once the first tile is done.
     values: *const f32,
     /// Those weights, until then, and the room for their values.
-    halves: Option<(Half, &'a [u16], *mut Eight)>,
+    halves: Option<(Half, &'a [u16], *mut F32x8)>,
 }
 
 impl Block<'_> {
@@ -142,7 +142,7 @@ impl Block<'_> {
     }
 
     #[inline(always)]
-    fn strip<'s>(&'s self, panel: usize, steps: Range<usize>, start: Start, widened: &'s mut [Eight]) -> Strip<'s> {
+    fn strip<'s>(&'s self, panel: usize, steps: Range<usize>, start: Start, widened: &'s mut [F32x8]) -> Strip<'s> {
         let width = PANEL.min(self.out.cols - panel * PANEL);
         let bias = match start {
             // SAFETY: the slice has `width` values.
@@ -196,7 +196,7 @@ impl Strip<'_> {
     /// # Safety
     /// `left` must have a column for each step, and the first tile must be a short one.
     #[inline(always)]
-    unsafe fn multiply<const ROWS: usize>(&mut self, left: &[[f32; ROWS]], sums: &mut [Eight; ROWS]) {
+    unsafe fn multiply<const ROWS: usize>(&mut self, left: &[[f32; ROWS]], sums: &mut [F32x8; ROWS]) {
         let mut values = self.values;
         // SAFETY: each closure is called once for each step, for which the strip has values.
         unsafe {
@@ -227,10 +227,10 @@ impl Strip<'_> {
 #[inline(always)]
 unsafe fn multiply_and_widen<const ROWS: usize>(
     left: &[[f32; ROWS]],
-    sums: &mut [Eight; ROWS],
+    sums: &mut [F32x8; ROWS],
     half: Half,
     mut bits: *const u16,
-    mut room: *mut Eight,
+    mut room: *mut F32x8,
 ) {
     multiply_tile(
         left,

@@ -15,7 +15,7 @@ pub const TALL: usize = 6;
 const TALL_TILES_FIT: bool = cfg!(any(not(target_arch = "wasm32"), target_feature = "relaxed-simd"));
 
 /// Eight values side by side.
-pub type Eight = [F32x4; 2];
+pub type F32x8 = [F32x4; 2];
 
 /// Adds `left · right` to `sums`. `left` is a tile's rows column by column, and `next_row` gives the right side's rows.
 ///
@@ -23,8 +23,8 @@ pub type Eight = [F32x4; 2];
 #[inline(always)]
 pub fn multiply_tile<const ROWS: usize>(
     left: &[[f32; ROWS]],
-    sums: &mut [Eight; ROWS],
-    mut next_row: impl FnMut() -> Eight,
+    sums: &mut [F32x8; ROWS],
+    mut next_row: impl FnMut() -> F32x8,
 ) {
     for column in left {
         let [low, high] = next_row();
@@ -122,7 +122,7 @@ fn pack_four_rows<const ROWS: usize>(
 /// # Safety
 /// `from` must point at `width` values, which are at most eight.
 #[inline(always)]
-pub unsafe fn load(from: *const f32, width: usize) -> Eight {
+pub unsafe fn load(from: *const f32, width: usize) -> F32x8 {
     // SAFETY: as the caller promises; eight floats are two vectors.
     unsafe {
         if width == PANEL {
@@ -137,7 +137,7 @@ pub unsafe fn load(from: *const f32, width: usize) -> Eight {
 /// # Safety
 /// `to` must have room for `width` values, which are at most eight.
 #[inline(always)]
-pub unsafe fn store(to: *mut f32, width: usize, values: Eight) {
+pub unsafe fn store(to: *mut f32, width: usize, values: F32x8) {
     // SAFETY: as the caller promises; eight floats are two vectors.
     unsafe {
         if width == PANEL {

@@ -46,7 +46,7 @@ fn sinusoidal_grid(side: usize, width: usize) -> Matrix {
 /// The position vectors of one stem.
 #[derive(Debug)]
 pub struct PositionTable {
-    source: Option<Source>,
+    kind: Option<TableKind>,
     width: usize,
     /// How many places there are.
     count: usize,
@@ -55,7 +55,7 @@ pub struct PositionTable {
 }
 
 #[derive(Debug, Clone, Copy)]
-enum Source {
+enum TableKind {
     Learned(Id),
     /// A table that was learned for a square of patches with the side `from`. Such a model is never trained here.
     Resized {
@@ -72,27 +72,27 @@ impl PositionTable {
     pub fn new(layout: &mut Layout, stem: &str, config: &Config, count: usize, grid: Option<usize>) -> Self {
         let width = config.d_model;
         let learned_side = config.inputs.image.as_ref().and_then(|image| image.position_side);
-        let source = match config.positions {
+        let kind = match config.positions {
             Positions::Learned => match learned_side.zip(grid) {
                 Some((from, to)) => {
                     let table = layout.add(format!("{stem}.positions"), Role::Table, 1 + from * from, width);
-                    Some(Source::Resized { table, from, to })
+                    Some(TableKind::Resized { table, from, to })
                 }
-                None => Some(Source::Learned(layout.add(format!("{stem}.positions"), Role::Table, count, width))),
+                None => Some(TableKind::Learned(layout.add(format!("{stem}.positions"), Role::Table, count, width))),
             },
-            Positions::Sinusoidal => Some(grid.map_or(Source::Sinusoids, Source::Grid)),
+            Positions::Sinusoidal => Some(grid.map_or(TableKind::Sinusoids, TableKind::Grid)),
             Positions::None | Positions::Rotary | Positions::RotaryPairs => None,
         };
-        Self { source, width, count, sinusoids: Mutex::default() }
+        Self { kind, width, count, sinusoids: Mutex::default() }
     }
 
     /// The vectors of the first `count` places, or more.
     fn first(&self, count: usize, weights: &Weights) -> Option<Matrix> {
-        Some(match self.source? {
-            Source::Learned(id) => Matrix::new(count, self.width, weights[id][..count * self.width].to_vec()),
-            Source::Resized { table, from, to } => resized(&weights[table], self.width, from, to),
-            Source::Sinusoids => self.first_sinusoids(count),
-            Source::Grid(side) => sinusoidal_grid(side, self.width),
+        Some(match self.kind? {
+            TableKind::Learned(id) => Matrix::new(count, self.width, weights[id][..count * self.width].to_vec()),
+            TableKind::Resized { table, from, to } => resized(&weights[table], self.width, from, to),
+            TableKind::Sinusoids => self.first_sinusoids(count),
+            TableKind::Grid(side) => sinusoidal_grid(side, self.width),
         })
     }
 
@@ -119,7 +119,7 @@ impl PositionTable {
             }
             PositionAxis::Items => same_for_all(item),
             PositionAxis::OnePlace(place) => same_for_all(place),
-            PositionAxis::LeftOut => self.source.map(|_| Matrix::zeros(tokens, self.width)),
+            PositionAxis::LeftOut => self.kind.map(|_| Matrix::zeros(tokens, self.width)),
         }
     }
 
@@ -139,7 +139,7 @@ impl PositionTable {
     }
 
     pub fn backward(&self, dx: &Matrix, pass: &Pass, gradients: &mut Gradients) {
-        let Some(Source::Learned(id)) = self.source else { return };
+        let Some(TableKind::Learned(id)) = self.kind else { return };
         let item_size = dx.data.len() / pass.sequences.items();
         let d_table = &mut gradients.of(id, pass.weights)[..item_size];
         for d_item in dx.data.chunks_exact(item_size) {

@@ -30,7 +30,7 @@ pub enum Detail {
 
 /// The last question of one kind, and its answer once that has come.
 #[derive(Default)]
-struct Inquiry {
+struct LastQuestion {
     question: Option<Question>,
     answer: Option<Event>,
 }
@@ -39,7 +39,7 @@ struct Inquiry {
 pub struct Details {
     drawn: Option<Arc<Drawn>>,
     /// One for each [`Detail`].
-    inquiries: [Inquiry; 6],
+    last_questions: [LastQuestion; 6],
     /// Whether a new run has made their questions and answers stale.
     has_new_run: bool,
     gradients_requested: bool,
@@ -58,7 +58,7 @@ impl Details {
     /// Starts afresh with a new run, and the drawing that came with it.
     pub fn replace_run(&mut self, drawn: Drawn) {
         self.drawn = Some(Arc::new(drawn));
-        self.inquiries = Default::default();
+        self.last_questions = Default::default();
         self.has_new_run = true;
         self.gradients_requested = false;
         self.has_trace = true;
@@ -71,7 +71,7 @@ impl Details {
     }
 
     fn answer(&self, detail: Detail) -> Option<&Event> {
-        self.inquiries[detail as usize].answer.as_ref()
+        self.last_questions[detail as usize].answer.as_ref()
     }
 }
 
@@ -128,7 +128,7 @@ impl State {
 
     pub(super) fn measure_gradients(&mut self) {
         self.details.gradients_requested = true;
-        self.details.inquiries[Detail::Gradients as usize] = Inquiry::default();
+        self.details.last_questions[Detail::Gradients as usize] = LastQuestion::default();
     }
 
     pub(super) fn sync_details(&mut self) {
@@ -149,7 +149,7 @@ impl State {
             [Detail::Drawing, Detail::Weights, Detail::Cost, Detail::Gradients, Detail::Answers, Detail::Lesson]
         {
             let question = self.question(detail, &shown);
-            if question != self.details.inquiries[detail as usize].question {
+            if question != self.details.last_questions[detail as usize].question {
                 self.ask(detail, question, shown.id);
             }
         }
@@ -189,7 +189,7 @@ impl State {
 
     fn ask(&mut self, detail: Detail, question: Option<Question>, run: u32) {
         self.outbox.withdraw(|purpose| purpose == Purpose::Detail(detail));
-        self.details.inquiries[detail as usize] = Inquiry { question: question.clone(), answer: None };
+        self.details.last_questions[detail as usize] = LastQuestion { question: question.clone(), answer: None };
         if let Some(question) = question {
             self.outbox.send(Purpose::Detail(detail), Request::Ask { run, question });
         }
@@ -213,9 +213,9 @@ impl State {
             Outcome::Done(Event::Answers(answers)) => self.details.answers = Some(answers),
             Outcome::Progress(Event::Lesson(node)) | Outcome::Done(Event::Lesson(node)) => {
                 self.details.lesson = Some((self.shown_work().selection.view, Arc::new(node)));
-                self.details.inquiries[detail as usize].answer = Some(Event::Nothing);
+                self.details.last_questions[detail as usize].answer = Some(Event::Nothing);
             }
-            Outcome::Done(event) => self.details.inquiries[detail as usize].answer = Some(event),
+            Outcome::Done(event) => self.details.last_questions[detail as usize].answer = Some(event),
             Outcome::Failed(failure) if detail == Detail::Gradients => self.report(Place::Gradients, failure.message),
             _ => {}
         }

@@ -5,7 +5,7 @@ use super::outbox::Purpose;
 use super::{Input, InputKind, MINILM, Origin, Place, ReadAs, State, Tab, Workspace};
 use crate::worker::events::{Event, ModelInfo, Outcome, Reply};
 use crate::worker::requests::{Key, Request};
-use crate::worker::{CachedModel, Fetched, HubAddress, Source};
+use crate::worker::{CachedModel, Fetched, FetchedFrom, HubAddress};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct HubModel {
@@ -63,7 +63,7 @@ impl PretrainedTab {
     /// The model in use, if it is a cached copy and the host has other files now.
     pub fn outdated(&self) -> Option<&HubAddress> {
         let model = self.model.as_ref()?;
-        (model.fetched?.source == Source::CacheOutdated).then_some(&model.address)
+        (model.fetched?.source == FetchedFrom::CacheOutdated).then_some(&model.address)
     }
 }
 
@@ -87,11 +87,11 @@ impl State {
             _ if !is_kept => {
                 format!("{name} is not kept in this browser, so after a reload it must be downloaded again.")
             }
-            Source::Host | Source::Cache => format!("{name} is kept in this browser."),
-            Source::CacheUnchecked => {
+            FetchedFrom::Host | FetchedFrom::Cache => format!("{name} is kept in this browser."),
+            FetchedFrom::CacheUnchecked => {
                 format!("{name} is kept in this browser. The host could not be asked for a newer one.")
             }
-            Source::CacheOutdated => format!("{name} is kept in this browser, but the host has a newer one."),
+            FetchedFrom::CacheOutdated => format!("{name} is kept in this browser, but the host has a newer one."),
         })
     }
 

@@ -1,6 +1,6 @@
 //! The short list of pretrained models.
 
-pub struct Listed {
+pub struct ListedModel {
     pub repository: &'static str,
     pub name: &'static str,
     pub about: &'static str,
@@ -9,14 +9,14 @@ pub struct Listed {
 
 pub struct Group {
     pub kind: &'static str,
-    pub models: &'static [Listed],
+    pub models: &'static [ListedModel],
 }
 
-const fn listed(repository: &'static str, name: &'static str, about: &'static str, megabytes: u32) -> Listed {
-    Listed { repository, name, about, megabytes }
+const fn listed(repository: &'static str, name: &'static str, about: &'static str, megabytes: u32) -> ListedModel {
+    ListedModel { repository, name, about, megabytes }
 }
 
-pub const MINILM: &Listed = &LISTED[0].models[0];
+pub const MINILM: &ListedModel = &LISTED[0].models[0];
 
 pub const LISTED: &[Group] = &[
     Group {
@@ -83,7 +83,7 @@ pub const LISTED: &[Group] = &[
     },
 ];
 
-impl Listed {
+impl ListedModel {
     pub fn find(repository: &str) -> Option<&'static Self> {
         LISTED.iter().flat_map(|group| group.models).find(|model| model.repository == repository)
     }

@@ -48,7 +48,7 @@ pub use export::Format;
 pub use files::{AttentionAnswers, AttentionFile, FilesTab, OpenQuestion, Size, WeightAnswers, WeightsFile};
 pub use hub::{Choice, Download, PretrainedTab};
 pub use input::{Input, InputKind, SENTENCE};
-pub use listed::{Group, LISTED, Listed, MINILM};
+pub use listed::{Group, LISTED, ListedModel, MINILM};
 pub use masks::{Masks, Pattern};
 pub use next_steps::NextStep;
 pub use order::{Arrangement, Order};

@@ -10,7 +10,7 @@ use super::{InputKind, Place, State, Tab};
 use crate::config::{Bug, Options};
 use crate::limits::counted;
 use crate::trace::RunOptions;
-use crate::worker::requests::{Against, InputSpec, Key, ModelRun, Source, Subject, Target};
+use crate::worker::requests::{Against, InputSpec, Key, ModelRun, ModelSource, Subject, Target};
 
 /// The padding that is added for a bug that shows only where there is some.
 const PADDING_FOR_BUGS: usize = 3;
@@ -220,7 +220,7 @@ impl State {
         };
         let case = if self.tabs.in_view() == Tab::Files { self.case()? } else { None };
         Ok(ModelRun {
-            source: case.map_or_else(|| self.source(), |case| Source::Fitted(Box::new(case))),
+            source: case.map_or_else(|| self.source(), |case| ModelSource::Fitted(Box::new(case))),
             input,
             target: if self.tabs.takes_target() { self.tabs.input().target.trim().to_owned() } else { String::new() },
             padding,
@@ -230,19 +230,19 @@ impl State {
         })
     }
 
-    fn source(&self) -> Source {
+    fn source(&self) -> ModelSource {
         let tabs = &self.tabs;
         if let Some(run) = tabs.trained() {
             return run.source();
         }
         match (tabs.in_view(), &tabs.pretrained.model, &tabs.files.weights) {
-            (Tab::Pretrained, Some(model), _) => Source::whole(model.key),
-            (Tab::Files, _, Some(weights)) => Source::Loaded {
+            (Tab::Pretrained, Some(model), _) => ModelSource::whole(model.key),
+            (Tab::Files, _, Some(weights)) => ModelSource::Loaded {
                 key: weights.key,
                 options: weights.answers.options.clone(),
                 roles: weights.given_roles(),
             },
-            _ => Source::Fresh(Options { attention: tabs.work().masks.built_in(), ..tabs.build.design.options() }),
+            _ => ModelSource::Fresh(Options { attention: tabs.work().masks.built_in(), ..tabs.build.design.options() }),
         }
     }
 

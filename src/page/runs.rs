@@ -14,10 +14,10 @@ use super::{
 use crate::diagnosis::Finding;
 use crate::input::Image;
 use crate::worker::events::{Drawn, Event, Grid, Outcome, Overview, Reply, attach};
-use crate::worker::requests::{FileKind, Key, Request, RunRequest, Source, Subject};
+use crate::worker::requests::{FileKind, Key, ModelSource, Request, RunRequest, Subject};
 
 /// What was true of a run when it was asked for. The controls may say anything by the time that it comes back.
-struct Sent {
+struct SentRun {
     plan: Plan,
     link: Link,
     picture: Option<Arc<Image>>,
@@ -30,7 +30,7 @@ pub struct Runs {
     /// The settings that gave the run that is shown.
     pub shown_link: Option<Link>,
     /// The runs that are under way.
-    sent: HashMap<u32, Sent>,
+    sent: HashMap<u32, SentRun>,
     /// The request for what the controls describe now, and its plan.
     latest: Option<(u32, Plan)>,
     /// The layers that a long run has finished.
@@ -183,7 +183,7 @@ impl State {
         let trained = self.tabs.trained().filter(|_| !plan.is_replay);
         let training = trained.map(|run| run.progress().findings.clone()).unwrap_or_default();
         let link = self.link_of(plan.tab);
-        self.runs.sent.insert(id, Sent { plan: plan.clone(), link, picture, training });
+        self.runs.sent.insert(id, SentRun { plan: plan.clone(), link, picture, training });
         self.runs.latest = Some((id, plan));
     }
 
@@ -224,13 +224,13 @@ impl State {
         }
     }
 
-    fn show(&mut self, id: u32, sent: Sent, mut overview: Overview, mut drawn: Drawn, arrays: Vec<Vec<f32>>) {
+    fn show(&mut self, id: u32, sent: SentRun, mut overview: Overview, mut drawn: Drawn, arrays: Vec<Vec<f32>>) {
         let mut arrays = arrays.into_iter();
         let spectrogram = arrays.next().unwrap_or_default();
         attach(overview.grid.arrays(), &mut arrays);
         attach(drawn.arrays(), &mut arrays);
 
-        let Sent { plan, link, picture, training } = sent;
+        let SentRun { plan, link, picture, training } = sent;
         let resized = self.shown().is_some_and(|before| {
             let has_same_size = before.overview.queries.len() == overview.queries.len()
                 && before.overview.keys.len() == overview.keys.len();
@@ -278,7 +278,7 @@ impl State {
         };
         match pin.subject.run().map(|run| &run.source) {
             // Training goes on, or is reset, so the pin needs weights of its own.
-            Some(&Source::Trained { key, step }) => {
+            Some(&ModelSource::Trained { key, step }) => {
                 self.outbox.send(Purpose::PinTrained, Request::SaveTrained { key, step });
                 self.runs.pin_in_making = Some(pin);
             }
@@ -291,7 +291,7 @@ impl State {
         match (reply.outcome, &mut pin.subject) {
             (Outcome::Done(Event::Saved { step }), Subject::Run(run)) => {
                 let key = self.hold_weights("pinned-model", reply.bytes);
-                run.source = Source::whole(key);
+                run.source = ModelSource::whole(key);
                 pin.model = ModelName::Trained { steps: step };
                 self.pin = Some(pin);
             }

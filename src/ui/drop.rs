@@ -19,9 +19,9 @@ use crate::host::storage;
 const MOST_FILES: usize = 2000;
 
 /// Files, each with its path within whatever was chosen.
-pub type Chosen = Vec<(String, File)>;
+pub type ChosenFiles = Vec<(String, File)>;
 
-pub fn listed(files: &FileList) -> Chosen {
+pub fn listed(files: &FileList) -> ChosenFiles {
     let path = |file: &File| {
         field(file, "webkitRelativePath").as_string().filter(|path| !path.is_empty()).unwrap_or_else(|| file.name())
     };
@@ -29,7 +29,7 @@ pub fn listed(files: &FileList) -> Chosen {
 }
 
 /// Opens a picture or a sound as the input, and anything else as the user's own weights, input or attention.
-pub fn open(app: App, mut files: Chosen, kind: Option<FileKind>) {
+pub fn open(app: App, mut files: ChosenFiles, kind: Option<FileKind>) {
     let media_type = match &files[..] {
         [(_, file)] if kind.is_none() => file.type_(),
         _ => String::new(),
@@ -45,13 +45,13 @@ pub fn open(app: App, mut files: Chosen, kind: Option<FileKind>) {
     }
 }
 
-pub fn open_media(app: App, files: Chosen, kind: InputKind) {
+pub fn open_media(app: App, files: ChosenFiles, kind: InputKind) {
     let (key, origin) = hold(app, files);
     app.send(Action::AddMedia { key, origin, kind });
 }
 
 /// The browser holds the content, and the state knows it by a key.
-fn hold(app: App, files: Chosen) -> (Key, Origin) {
+fn hold(app: App, files: ChosenFiles) -> (Key, Origin) {
     let key = app.new_key();
     let described =
         files.iter().map(|(name, file)| FileInfo { name: name.clone(), bytes: file.size() as u64 }).collect();
@@ -93,7 +93,7 @@ pub fn overlay(app: App) -> impl IntoView {
     }
 }
 
-fn files_of(transfer: &DataTransfer) -> Chosen {
+fn files_of(transfer: &DataTransfer) -> ChosenFiles {
     transfer.files().map(|files| listed(&files)).unwrap_or_default()
 }
 
@@ -114,7 +114,7 @@ fn receive(app: App, transfer: &DataTransfer) {
     });
 }
 
-async fn walk(mut entries: Vec<FileSystemEntry>) -> Thrown<Chosen> {
+async fn walk(mut entries: Vec<FileSystemEntry>) -> Thrown<ChosenFiles> {
     let mut files = Vec::new();
     while let Some(entry) = entries.pop() {
         if entry.name().starts_with('.') {

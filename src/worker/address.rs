@@ -34,11 +34,11 @@ pub struct CachedModel {
 pub struct Fetched {
     /// Whether the browser's cache now holds it.
     pub kept: bool,
-    pub source: Source,
+    pub source: FetchedFrom,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Source {
+pub enum FetchedFrom {
     Host,
     /// The cache, and the host has the same files.
     Cache,
@@ -66,13 +66,13 @@ impl<'a> Url<'a> {
 }
 
 /// What the path of an address names.
-struct Named<'a> {
+struct PathParts<'a> {
     repository: &'a [&'a str],
     revision: &'a [&'a str],
     subfolder: &'a [&'a str],
 }
 
-impl<'a> Named<'a> {
+impl<'a> PathParts<'a> {
     fn parse(parts: &'a [&'a str]) -> Self {
         let is_view = |index: usize| index + 1 < parts.len() && VIEWS.contains(&parts[index]);
         // The oldest models, such as gpt2, have no owner.
@@ -126,7 +126,7 @@ impl HubAddress {
         if parts.len() > 2 && ["datasets", "spaces"].contains(&parts[0]) {
             fail!(InvalidInput, "That address is one of the Hub's {}, not one of its models.", parts[0]);
         }
-        let named = Named::parse(&parts);
+        let named = PathParts::parse(&parts);
         if !named.repository.iter().all(|part| is_name(part)) {
             fail!(InvalidInput, "That is not a model's name. It should look like google-bert/bert-base-uncased.");
         }

@@ -1,7 +1,7 @@
 //! An input that a model trained on a task can read.
 
 use super::events::{Event, Failure, Reply};
-use super::requests::{Key, Source};
+use super::requests::{Key, ModelSource};
 use super::store::Store;
 use crate::config::{Task, TrainingRecord};
 use crate::error::Error;
@@ -16,7 +16,7 @@ pub fn reply(id: u32, store: &mut Store, key: Key, index: usize) -> Result<Reply
     let example = match store.training(key) {
         Ok(training) => training.example(index),
         Err(_) => {
-            let model = store.model(&Source::whole(key))?;
+            let model = store.model(&ModelSource::whole(key))?;
             let no_task = || Error::InvalidInput("This model was not trained on a task.".into());
             of_record(model.config().training.as_ref().ok_or_else(no_task)?, index)
         }

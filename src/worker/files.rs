@@ -18,7 +18,7 @@ pub enum Weights {
 }
 
 /// A checkpoint that the browser has streamed in, and what was dropped with it.
-pub struct Streamed {
+pub struct StreamedCheckpoint {
     pub name: String,
     pub model: Result<Model>,
     /// Its config.json, and the files that are no part of it.
@@ -59,8 +59,8 @@ impl Files {
         Ok((Self { weights, rest }, opened))
     }
 
-    pub fn of_checkpoint(streamed: Streamed) -> Result<(Self, Opened)> {
-        let Streamed { name, model, others, unread } = streamed;
+    pub fn of_checkpoint(streamed: StreamedCheckpoint) -> Result<(Self, Opened)> {
+        let StreamedCheckpoint { name, model, others, unread } = streamed;
         let mut files = Self::default();
         match import::classify_as(others, None) {
             Ok(rest) => files.rest = rest,

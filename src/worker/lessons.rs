@@ -34,7 +34,7 @@ pub struct LessonJob {
     told: Option<f64>,
 }
 
-pub enum Advanced {
+pub enum LessonProgress {
     Working,
     /// There is something to show already.
     Partly(Node),
@@ -55,12 +55,12 @@ impl Lessons {
     }
 
     /// Does one piece of a job. If the view does not apply, what it shows says why.
-    pub fn advance(&mut self, job: &mut LessonJob, current: &Current, store: &Store, clock: Clock) -> Advanced {
+    pub fn advance(&mut self, job: &mut LessonJob, current: &Current, store: &Store, clock: Clock) -> LessonProgress {
         let advanced = match job.lesson.clone() {
             Lesson::Steps(spec) => self.advance_steps(&spec, current),
             Lesson::Sweep(spec) => self.advance_sweep(&spec, &mut job.told, current, store, clock),
         };
-        advanced.unwrap_or_else(|error| Advanced::Done(Node::notice(error.to_string())))
+        advanced.unwrap_or_else(|error| LessonProgress::Done(Node::notice(error.to_string())))
     }
 
     fn replay(&mut self, current: &Current) -> &mut Replay {
@@ -68,12 +68,12 @@ impl Lessons {
         &mut self.replay.get_or_insert_with(|| (current.id, Replay::default())).1
     }
 
-    fn advance_steps(&mut self, spec: &StepsSpec, current: &Current) -> Result<Advanced> {
+    fn advance_steps(&mut self, spec: &StepsSpec, current: &Current) -> Result<LessonProgress> {
         let is_quick = current.traced.milliseconds < QUICK_MILLISECONDS;
         if !is_quick && self.replay(current).advance(current.trace(), spec.layer)? {
-            return Ok(Advanced::Working);
+            return Ok(LessonProgress::Working);
         }
-        Ok(Advanced::Done(self.steps(spec, current)?.to_node()))
+        Ok(LessonProgress::Done(self.steps(spec, current)?.to_node()))
     }
 
     fn steps(&mut self, spec: &StepsSpec, current: &Current) -> Result<Steps> {
@@ -95,20 +95,20 @@ impl Lessons {
         current: &Current,
         store: &Store,
         clock: Clock,
-    ) -> Result<Advanced> {
+    ) -> Result<LessonProgress> {
         let sweeping = self.sweeping(spec, current)?;
         let runs_before = sweeping.sweep.runs.len();
         let has_more = sweeping.advance(store);
         let view = || sweeping.sweep.to_node(point_of(&current.traced.subject, spec));
         if !has_more {
-            return Ok(Advanced::Done(view()));
+            return Ok(LessonProgress::Done(view()));
         }
         let has_news = sweeping.sweep.runs.len() > runs_before;
         if told.is_some_and(|told| !has_news || clock() - told < PROGRESS_MILLISECONDS) {
-            return Ok(Advanced::Working);
+            return Ok(LessonProgress::Working);
         }
         *told = Some(clock());
-        Ok(Advanced::Partly(view()))
+        Ok(LessonProgress::Partly(view()))
     }
 
     /// An SVG if there is a caption for it, and else a CSV file. A sweep is exported as far as it has come.

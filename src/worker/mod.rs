@@ -19,8 +19,8 @@ mod store;
 mod sweep;
 mod training;
 
-pub use address::{CachedModel, DEFAULT_ENDPOINT, Fetched, HubAddress, Source};
-pub use files::Streamed;
+pub use address::{CachedModel, DEFAULT_ENDPOINT, Fetched, FetchedFrom, HubAddress};
+pub use files::StreamedCheckpoint;
 pub use session::{Attachment, Session};
 
 /// Milliseconds since any fixed time. It is passed in because the standard library has no clock in a browser.

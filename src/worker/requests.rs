@@ -167,7 +167,7 @@ pub enum Subject {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ModelRun {
-    pub source: Source,
+    pub source: ModelSource,
     pub input: InputSpec,
     /// A decoder's text. If it is empty, the decoder writes its own.
     #[serde(default)]
@@ -181,7 +181,7 @@ pub struct ModelRun {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub enum Source {
+pub enum ModelSource {
     Fresh(Options),
     /// A downloaded model or a file of weights, with the user's answers to what it cannot say.
     Loaded {
@@ -243,7 +243,7 @@ pub struct Against {
     pub title: String,
 }
 
-impl Source {
+impl ModelSource {
     /// A model whose files say everything.
     pub fn whole(key: Key) -> Self {
         Self::Loaded { key, options: Options::default(), roles: None }
@@ -279,7 +279,7 @@ impl Subject {
     /// The files that must be checked before this trace can be made.
     pub fn case(&self) -> Option<&Case> {
         match (self, self.run().map(|run| &run.source)) {
-            (Self::Fitted(case), _) | (_, Some(Source::Fitted(case))) => Some(case),
+            (Self::Fitted(case), _) | (_, Some(ModelSource::Fitted(case))) => Some(case),
             _ => None,
         }
     }

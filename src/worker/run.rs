@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::Clock;
 use super::events::Failure;
-use super::requests::{ModelRun, Source, Subject};
+use super::requests::{ModelRun, ModelSource, Subject};
 use super::store::Store;
 use crate::Model;
 use crate::config::Attention;
@@ -105,7 +105,7 @@ fn start_run(model: &Model, run: &ModelRun, store: &Store) -> Result<Trace, Fail
 ///
 /// The check may have turned the input's axes, added positions to it or found padding in it.
 fn run_of_check<'s>(run: &ModelRun, store: &'s Store) -> Option<(&'s Trace, &'s Record)> {
-    let Source::Fitted(case) = &run.source else { return None };
+    let ModelSource::Fitted(case) = &run.source else { return None };
     let is_same = run.input == case.input && run.target.is_empty();
     let reference = &store.fit(case).ok()?.reference.as_ref().filter(|_| is_same)?.trace;
     Some((reference, reference.record()?))

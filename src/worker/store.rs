@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::check::Fit;
 use super::events::{Failure, OpenedWeights};
 use super::files::{Files, Weights, describe_weights};
-use super::requests::{Case, InputSpec, Key, ModelRun, Source};
+use super::requests::{Case, InputSpec, Key, ModelRun, ModelSource};
 use super::training::Training;
 use crate::checkpoint::Roles;
 use crate::config::{Config, Invalid, Names};
@@ -23,7 +23,7 @@ const KEPT_FITS: usize = 2;
 /// What a check found, or why the files could not be checked.
 pub type Outcome = std::result::Result<Fit, Failure>;
 
-pub enum Held {
+pub enum HeldItem {
     Files(Box<Files>),
     Picture(Image),
     Sound(Audio),
@@ -32,9 +32,9 @@ pub enum Held {
 
 #[derive(Default)]
 pub struct Store {
-    held: BTreeMap<Key, Held>,
+    held: BTreeMap<Key, HeldItem>,
     /// The last model that had to be made, so that a new text does not make it again.
-    made: Option<(Source, Model)>,
+    made: Option<(ModelSource, Model)>,
     /// The last checks, oldest first.
     fits: Vec<(Case, Outcome)>,
 }
@@ -50,7 +50,7 @@ impl From<Invalid> for Failure {
 }
 
 impl Store {
-    pub fn put(&mut self, key: Key, held: Held) {
+    pub fn put(&mut self, key: Key, held: HeldItem) {
         self.release(key);
         self.held.insert(key, held);
     }
@@ -83,14 +83,14 @@ impl Store {
 
     pub fn training(&mut self, key: Key) -> Result<&mut Training> {
         match self.held.get_mut(&key) {
-            Some(Held::Training(training)) => Ok(training),
+            Some(HeldItem::Training(training)) => Ok(training),
             _ => Err(missing("that training run")),
         }
     }
 
     pub fn files(&self, key: Key) -> Result<&Files> {
         match self.held.get(&key) {
-            Some(Held::Files(files)) => Ok(files),
+            Some(HeldItem::Files(files)) => Ok(files),
             _ => Err(missing("those files")),
         }
     }
@@ -111,18 +111,18 @@ impl Store {
         Ok(opened)
     }
 
-    pub fn model(&mut self, source: &Source) -> std::result::Result<Model, Failure> {
+    pub fn model(&mut self, source: &ModelSource) -> std::result::Result<Model, Failure> {
         if let Some((_, model)) = self.made.as_ref().filter(|(made, _)| made == source) {
             return Ok(model.clone());
         }
         let model = match source {
-            Source::Trained { key, step } => return Ok(Model::made_here(self.training(*key)?.encoder(*step))),
-            Source::Fitted(case) => return Ok(self.fit(case)?.model.clone()),
-            Source::Fresh(options) => {
+            ModelSource::Trained { key, step } => return Ok(Model::made_here(self.training(*key)?.encoder(*step))),
+            ModelSource::Fitted(case) => return Ok(self.fit(case)?.model.clone()),
+            ModelSource::Fresh(options) => {
                 options.over(Config::default()).check(Names::Page)?;
                 Model::random(options)?
             }
-            Source::Loaded { key, options, roles } => match &self.files(*key)?.weights {
+            ModelSource::Loaded { key, options, roles } => match &self.files(*key)?.weights {
                 Some(Weights::Whole(model)) => return Ok(Model::clone(model)),
                 Some(Weights::Bare(files)) => checkpoint::load(files, options, roles.as_ref())?.into(),
                 None => return Err(missing("those weights").into()),
@@ -149,11 +149,11 @@ impl Store {
             InputSpec::Texts { texts, pair } => Input::texts(texts).with_pair(pair),
             InputSpec::Ids(ids) => Input::ids(ids.clone()),
             InputSpec::Picture { key, text } => match self.held.get(key) {
-                Some(Held::Picture(image)) => with_caption(Input::image(image.clone()), text),
+                Some(HeldItem::Picture(image)) => with_caption(Input::image(image.clone()), text),
                 _ => return Err(missing("that picture")),
             },
             InputSpec::Sound { key, text } => match self.held.get(key) {
-                Some(Held::Sound(sound)) => with_caption(Input::audio(sound.samples.clone(), sound.rate), text),
+                Some(HeldItem::Sound(sound)) => with_caption(Input::audio(sound.samples.clone(), sound.rate), text),
                 _ => return Err(missing("that sound")),
             },
             &InputSpec::Random { items, tokens, seed, ref lengths } => {

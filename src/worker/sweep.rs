@@ -1,6 +1,6 @@
 //! Makes the runs of a sweep, in pieces that are short enough for a slider's run to get in between.
 
-use super::requests::{InputSpec, ModelRun, Source, Subject};
+use super::requests::{InputSpec, ModelRun, ModelSource, Subject};
 use super::store::Store;
 use crate::Model;
 use crate::config::{Attention, Config, Names, Options};
@@ -36,8 +36,8 @@ struct Candidate {
 /// The run and its model's options, if it is one that can be made again at another size.
 fn fresh_run(subject: &Subject) -> Result<(&ModelRun, &Options)> {
     let reason = match subject.run().map(|run| (run, &run.source)) {
-        Some((run, Source::Fresh(options))) => return Ok((run, options)),
-        Some((_, Source::Trained { .. })) => {
+        Some((run, ModelSource::Fresh(options))) => return Ok((run, options)),
+        Some((_, ModelSource::Trained { .. })) => {
             "Trained weights fit one size only. Reset the training, or move a slider, to sweep the untrained model."
         }
         Some(_) => "These weights fit one size only. Build has a model that can be swept.",
@@ -63,7 +63,7 @@ fn run_options(point: Point, layers: usize) -> RunOptions {
 /// The correct run at another size and seed, as the page's controls would describe it.
 fn varied(run: &ModelRun, spec: &SweepSpec, size: usize, seed: u64) -> ModelRun {
     let mut run = ModelRun { options: RunOptions::default(), padding: 0, ..run.clone() };
-    if let Source::Fresh(options) = &mut run.source {
+    if let ModelSource::Fresh(options) = &mut run.source {
         options.seed = Some(seed);
         match spec.axis {
             Axis::DModel => options.d_model = Some(size),
@@ -158,7 +158,7 @@ impl Sweeping {
 
 /// A run's model with no weights drawn yet, if it is quick enough to run.
 fn blank_model(run: &ModelRun, padding: usize, store: &Store) -> Result<Model> {
-    let Source::Fresh(options) = &run.source else { return Err(Error::Unsupported("It has weights.".into())) };
+    let ModelSource::Fresh(options) = &run.source else { return Err(Error::Unsupported("It has weights.".into())) };
     let mut config = options.over(Config::default());
     config.causal = run.causal;
     config.attention = run.attention.clone().unwrap_or(config.attention);

@@ -7,7 +7,7 @@ use attnscope::internal::figure::palette::Scale;
 use attnscope::internal::figure::{Figure, FigureSpec, MASKED, Pool};
 use attnscope::internal::worker::events::{Event, Outcome, Reply};
 use attnscope::internal::worker::requests::{
-    Drawing, Export, InputSpec, ModelRun, Question, Request, RunRequest, Source, Subject, Target,
+    Drawing, Export, InputSpec, ModelRun, ModelSource, Question, Request, RunRequest, Subject, Target,
 };
 use attnscope::internal::worker::{Attachment, HubAddress, Session};
 use attnscope::{ImportOptions, import_attention};
@@ -21,7 +21,7 @@ fn session() -> Session {
     Session::new(|| NOW.get())
 }
 
-fn subject(source: Source, input: InputSpec) -> Subject {
+fn subject(source: ModelSource, input: InputSpec) -> Subject {
     let options = RunOptions::default();
     Subject::Run(Box::new(ModelRun {
         source,
@@ -50,7 +50,7 @@ fn open(key: u32) -> Request {
 
 fn fresh(layers: usize) -> Subject {
     subject(
-        Source::Fresh(options(json!({"layers": layers}))),
+        ModelSource::Fresh(options(json!({"layers": layers}))),
         InputSpec::Text { text: SENTENCE.into(), pair: String::new() },
     )
 }
@@ -138,7 +138,7 @@ fn a_failure_leaves_the_last_trace_and_the_open_files() {
 fn the_ranking_matches_pytorch_and_can_be_cancelled() {
     let mut session = session();
     ask_with(&mut session, open(1), vec![fixture("encoders/post_relu.safetensors"), fixture("views/vectors.npy")]);
-    let source = Source::Loaded { key: 1, options: options(json!({"heads": 4})), roles: None };
+    let source = ModelSource::Loaded { key: 1, options: options(json!({"heads": 4})), roles: None };
     ask(&mut session, request(subject(source, InputSpec::File { key: 1, tokens_first: false, lengths: vec![] })));
     let Outcome::Done(Event::Ranked { effects, .. }) = ask(&mut session, about_run(Question::Rank)).outcome else {
         panic!()

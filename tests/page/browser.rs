@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use attnscope::internal::worker::events::{Drawn, Event, Outcome, Reply};
 use attnscope::internal::worker::requests::{FileKind, Key, Request};
-use attnscope::internal::worker::{Attachment, CachedModel, Fetched, HubAddress, Session, Source};
+use attnscope::internal::worker::{Attachment, CachedModel, Fetched, FetchedFrom, HubAddress, Session};
 use attnscope::{Error, Model, Options};
 
 use super::*;
@@ -217,12 +217,12 @@ impl Browser {
         let files: Vec<File> = names.map(|name| fixture(&format!("{}/{name}", address.repository))).collect();
         let model = Model::load(&files, &Options::default()).unwrap();
         let source = match (self.disk.models.contains(&address), self.disk.is_outdated, may_download) {
-            (true, false, _) => Source::Cache,
-            (true, true, false) => Source::CacheOutdated,
-            (_, _, true) => Source::Host,
+            (true, false, _) => FetchedFrom::Cache,
+            (true, true, false) => FetchedFrom::CacheOutdated,
+            (_, _, true) => FetchedFrom::Host,
             (false, _, false) => return Reply::failed(id, &Error::Network("There is no whole copy.".into())),
         };
-        if source == Source::Host {
+        if source == FetchedFrom::Host {
             self.fetched.push(address.repository.clone());
             self.disk.is_outdated = false;
             self.disk.models.retain(|other| *other != address);

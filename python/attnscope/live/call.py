@@ -72,7 +72,12 @@ class Call:
         self.input = max(reaching, key=lambda argument: argument.holds_states, default=None)
 
     def run(
-        self, observer: Observer, change: Callable[[Argument], Tensor] | None = None, *, is_calm: bool, seed: int | None
+        self,
+        observer: Observer,
+        change: Callable[[Argument], Tensor] | None = None,
+        *,
+        without_dropout: bool,
+        seed: int | None,
     ) -> Run:
         """Runs the model on copies of its arguments, which `change` may replace."""
         tensors: dict[int, Tensor] = {}
@@ -82,7 +87,9 @@ class Call:
                 tensors[id(argument.tensor)] = (change(argument) if change else argument.tensor).detach().clone()
         args, kwargs = copied([self.args, self.kwargs], tensors)
         bits = [(tensors[id(argument.tensor)], argument.bit) for argument in self.arguments]
-        return run_once(lambda: self.model(*args, **kwargs), self.model, bits, observer, is_calm=is_calm, seed=seed)
+        return run_once(
+            lambda: self.model(*args, **kwargs), self.model, bits, observer, without_dropout=without_dropout, seed=seed
+        )
 
     def real_tokens(self, items: int, tokens: int, ids: Tensor | None, of_target: bool = False) -> Tensor | None:
         """[items, tokens]: which tokens are not padding, if the lengths or a mask among the arguments say."""

@@ -70,7 +70,7 @@ class Disturber(Observer):
         self.has_edited = False
 
     def run(self) -> Run:
-        run = self.call.run(self, self._edited_argument, is_calm=True, seed=SEED)
+        run = self.call.run(self, self._edited_argument, without_dropout=True, seed=SEED)
         if self.edit is not None and not self.has_edited:
             raise Obstructed("no-input" if not self.inputs else "tokens-not-found")
         return run

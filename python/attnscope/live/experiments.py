@@ -24,7 +24,7 @@ EXPERIMENTS: list[tuple[list[str], Callable[[Recording], None]]] = [
 
 
 def run_all(call: Call, max_bytes: int) -> Trace:
-    recording = Recording(call, None, max_bytes, is_calm=True)
+    recording = Recording(call, None, max_bytes, without_dropout=True)
     on_layers.follow_routes(recording)
     attempt(recording, ["rerun"], run_twice)
     obstacle = general_obstacle(recording)
@@ -57,7 +57,7 @@ def note_skipped(recording: Recording, names: list[str], obstacle: Obstructed) -
 
 def run_twice(recording: Recording) -> None:
     """In the mode that the model is in, and with two seeds."""
-    first, second = (recording.call.run(Observer(), is_calm=False, seed=SEED + offset) for offset in (1, 2))
+    first, second = (recording.call.run(Observer(), without_dropout=False, seed=SEED + offset) for offset in (1, 2))
     recording.note_dropout(first.watcher.dropout)
     if first.output is not None and second.output is not None:
         recording.measured["rerun_change"] = relative_change(first.output, second.output)

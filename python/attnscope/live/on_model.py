@@ -76,7 +76,7 @@ def give_equal_items(recording: Recording) -> None:
             return tensor
         return torch.cat([tensor.narrow(axis, 0, 1)] * copies, axis)
 
-    run = recording.call.run(Observer(), repeat_first, is_calm=True, seed=SEED)
+    run = recording.call.run(Observer(), repeat_first, without_dropout=True, seed=SEED)
     projection = run.watcher.sites[0].query.projection
     if projection is None or projection.states is None or not projection.step.inputs & given.bit:
         raise Obstructed("not-traced")

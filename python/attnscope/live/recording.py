@@ -46,10 +46,12 @@ def why_nothing_is_seen(watcher: Watcher) -> str:
 
 
 class Recording:
-    def __init__(self, call: Call, wanted: Iterable[int | str] | None, max_bytes: int, is_calm: bool = False) -> None:
+    def __init__(
+        self, call: Call, wanted: Iterable[int | str] | None, max_bytes: int, without_dropout: bool = False
+    ) -> None:
         collector = Collector(call, wanted, max_bytes)
         self.call = call
-        self.run = call.run(collector, is_calm=is_calm, seed=SEED if is_calm else None)
+        self.run = call.run(collector, without_dropout=without_dropout, seed=SEED if without_dropout else None)
         if not collector.layers:
             raise AttnscopeError(why_nothing_is_seen(self.run.watcher), "unsupported")
         if collector.unmet or not any(layer.is_kept for layer in collector.layers):

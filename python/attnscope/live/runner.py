@@ -32,8 +32,8 @@ class Run:
 class Modules:
     """The modules that a run meets: their names, and their state before it."""
 
-    def __init__(self, is_calm: bool) -> None:
-        self.is_calm = is_calm
+    def __init__(self, without_dropout: bool) -> None:
+        self.without_dropout = without_dropout
         self.names: dict[int, str] = {}
         self.saved: list[tuple[nn.Module, dict[str, Any], dict[str, Any]]] = []
         self.buffers: list[tuple[Tensor, Tensor]] = []
@@ -47,7 +47,7 @@ class Modules:
             self.names[id(module)] = name.replace("_orig_mod.", "")
             self.saved.append((module, dict(vars(module)), dict(module._buffers) if is_plain(module) else {}))
             self.buffers += [(buffer, buffer.detach().clone()) for buffer in module.buffers(recurse=False)]
-            if self.is_calm and is_plain(module):
+            if self.without_dropout and is_plain(module):
                 module.training = False
 
     def restore(self) -> None:
@@ -130,19 +130,19 @@ def run_once(
     inputs: list[tuple[Tensor, int]],
     observer: Observer,
     *,
-    is_calm: bool,
+    without_dropout: bool,
     seed: int | None,
 ) -> Run:
     """`start` calls the model. Each of the inputs comes with its bit in `Step.inputs`.
 
-    A calm run is in eval mode, and skips even the dropout that ignores the mode.
+    A run `without_dropout` is in eval mode, and skips even the dropout that ignores the mode.
     """
-    watcher = Watcher(observer, skips_dropout=is_calm)
+    watcher = Watcher(observer, skips_dropout=without_dropout)
     watcher.outermost = sys._getframe()
     for tensor, bit in inputs:
         watcher.known(tensor).step.inputs |= bit
 
-    modules = Modules(is_calm)
+    modules = Modules(without_dropout)
     with contextlib.ExitStack() as stack:
         stack.enter_context(torch.no_grad())
         stack.enter_context(kept_random_state(seed))

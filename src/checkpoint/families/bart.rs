@@ -1,7 +1,7 @@
 //! BART, and Whisper, whose layers are named like BART's.
 
 use super::bert::BERT;
-use super::{Causal, Decoder, Family, Keys, LayerNames, NONE, Takes};
+use super::{Causal, Decoder, Family, Keys, LayerNames, NONE, StemInput};
 use crate::checkpoint::settings::Settings;
 use crate::checkpoint::writing;
 use crate::config::{Config, DecoderConfig, Norm, Output};
@@ -104,7 +104,7 @@ fn read_bart_decoder(settings: &Settings, encoder: &Config) -> Result<DecoderCon
 pub const WHISPER: Family = Family {
     name: "Whisper",
     model_types: &["whisper"],
-    takes: Takes::Sound,
+    takes: StemInput::Sound,
     keys: Keys {
         d_model: ("d_model", 384),
         heads: ("encoder_attention_heads", 6),

@@ -1,6 +1,6 @@
 //! BERT, and the Post-LN encoders that differ from it in little.
 
-use super::{Causal, Family, Keys, LayerNames, NONE, Takes};
+use super::{Causal, Family, Keys, LayerNames, NONE, StemInput};
 use crate::checkpoint::settings::Settings;
 use crate::config::{Config, Norm, RelativeBias};
 use crate::error::{Result, ensure};
@@ -8,7 +8,7 @@ use crate::error::{Result, ensure};
 pub const BERT: Family = Family {
     name: "BERT",
     model_types: &["bert"],
-    takes: Takes::Text,
+    takes: StemInput::Text,
     keys: Keys {
         d_model: ("hidden_size", 768),
         heads: ("num_attention_heads", 12),

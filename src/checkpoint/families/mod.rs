@@ -15,7 +15,7 @@ use crate::error::Result;
 
 /// What a family's stem takes.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Takes {
+pub enum StemInput {
     Text,
     Images,
     Sound,
@@ -77,7 +77,7 @@ pub struct Decoder {
 pub struct Family {
     pub name: &'static str,
     pub model_types: &'static [&'static str],
-    pub takes: Takes,
+    pub takes: StemInput,
     pub keys: Keys,
     /// A second name that transformers takes for a key, and that key. If both are there, the second name wins.
     pub aliases: &'static [(&'static str, &'static str)],

@@ -1,7 +1,7 @@
 //! The vision transformers.
 
 use super::bert::BERT;
-use super::{Causal, Family, Keys, LayerNames, NONE, Takes};
+use super::{Causal, Family, Keys, LayerNames, NONE, StemInput};
 use crate::checkpoint::description::square_side;
 use crate::checkpoint::settings::Settings;
 use crate::config::{Activation, Config, Norm};
@@ -10,7 +10,7 @@ use crate::error::Result;
 pub const VIT: Family = Family {
     name: "ViT",
     model_types: &["vit"],
-    takes: Takes::Images,
+    takes: StemInput::Images,
     keys: Keys { vocab_size: NONE, positions: NONE, token_types: NONE, ..BERT.keys },
     fixed: &[("num_channels", "3"), ("pruned_heads", "{}")],
     norm: Norm::Pre,

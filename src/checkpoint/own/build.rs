@@ -7,7 +7,7 @@ use super::modules::{is_bare, is_buffer};
 use super::reading::Reading;
 use super::roles::{self, SEGMENTS};
 use super::sizes::{Sizes, with_role};
-use super::stated::Stated;
+use super::stated::StatedSettings;
 use super::{OwnWeights, fill, names, outer};
 use crate::checkpoint::plan::Target;
 use crate::checkpoint::{Checkpoint, overridden};
@@ -27,11 +27,11 @@ pub struct StandIns<'a> {
 }
 
 /// Everything that has been found out about a user's weights.
-struct Found<'a> {
+struct KnownWeights<'a> {
     weights: &'a OwnWeights<'a>,
     reading: &'a Reading,
     stand_ins: StandIns<'a>,
-    stated: Stated,
+    stated: StatedSettings,
     sizes: Sizes,
     has_final_norm: bool,
 }
@@ -42,11 +42,11 @@ pub fn build(weights: &OwnWeights, reading: &Reading, options: &Options, stand_i
     stack.check_roles(&reading.layer)?;
     let is_doubtful = outer::final_norm_is_doubtful(&reading.outer, stack);
     let is_declined = is_doubtful && options.final_norm == Some(false);
-    let found = Found {
+    let found = KnownWeights {
         weights,
         reading,
         stand_ins,
-        stated: Stated::read(&weights.gathered.contents, stack, options)?,
+        stated: StatedSettings::read(&weights.gathered.contents, stack, options)?,
         sizes: Sizes::of(stack.fullest(), &reading.layer)?,
         has_final_norm: roles::has(&reading.outer, "final_norm", "weight") && !is_declined,
     };
@@ -64,7 +64,7 @@ pub fn build(weights: &OwnWeights, reading: &Reading, options: &Options, stand_i
     Ok(Checkpoint { encoder, tokenizer: Tokenizer::Absent, assumed, unused, unused_in_layers })
 }
 
-impl<'a> Found<'a> {
+impl<'a> KnownWeights<'a> {
     fn outer(&self, role: &str) -> Option<&'a Tensor<'a>> {
         let (name, _) = self.reading.outer.iter().find(|(_, its_role)| *its_role == role)?;
         self.weights.gathered.contents.tensors.iter().find(|tensor| tensor.name == *name)

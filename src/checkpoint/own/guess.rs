@@ -87,14 +87,14 @@ fn choose_norms(modules: &[Module], d_model: usize) -> (Vec<(&'static str, &Modu
     if norms.iter().filter(|norm| names::is_norm(&norm.name)).count() >= 2 {
         norms.retain(|norm| names::is_norm(&norm.name));
     }
-    let place = |norm: &Module| (lateness(&norm.name), numbers(&norm.name));
+    let place = |norm: &Module| (norm_place(&norm.name), numbers(&norm.name));
     norms.sort_by_key(|norm| place(norm));
     match norms[..] {
         [] => (Vec::new(), true),
-        [only] if place(only) == (Lateness::Unknown, Vec::new()) => (vec![(BOTH_NORMS, only)], true),
+        [only] if place(only) == (NormPlace::Unknown, Vec::new()) => (vec![(BOTH_NORMS, only)], true),
         [only] => (vec![(NORMS[0], only)], true),
         [first, next, ..] => {
-            let is_late = |norm: &&&Module| lateness(&norm.name) == Lateness::Second;
+            let is_late = |norm: &&&Module| norm_place(&norm.name) == NormPlace::Second;
             let second = norms[1..].iter().find(is_late).map_or(next, |norm| *norm);
             (vec![(NORMS[0], first), (NORMS[1], second)], place(first) != place(second))
         }
@@ -103,7 +103,7 @@ fn choose_norms(modules: &[Module], d_model: usize) -> (Vec<(&'static str, &Modu
 
 /// Where in the layer a norm's name puts it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Lateness {
+enum NormPlace {
     First,
     /// That is the first norm under Post-LN, and the second under Pre-LN.
     AfterAttention,
@@ -111,18 +111,18 @@ enum Lateness {
     Second,
 }
 
-fn lateness(norm: &str) -> Lateness {
+fn norm_place(norm: &str) -> NormPlace {
     let says_after = mentions(norm, &["post", "after", "final", "output", "out", "second"]);
     if names::is_in_feed_forward(norm) {
-        Lateness::Second
+        NormPlace::Second
     } else if names::is_in_attention(norm) {
-        if says_after { Lateness::AfterAttention } else { Lateness::First }
+        if says_after { NormPlace::AfterAttention } else { NormPlace::First }
     } else if says_after {
-        Lateness::Second
+        NormPlace::Second
     } else if mentions(norm, &["input", "in", "before", "first"]) {
-        Lateness::First
+        NormPlace::First
     } else {
-        Lateness::Unknown
+        NormPlace::Unknown
     }
 }
 

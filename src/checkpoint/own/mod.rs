@@ -29,7 +29,7 @@ use gather::Gathered;
 use guess::Guess;
 use sizes::Sizes;
 use stack::Stack;
-use stated::Stated;
+use stated::StatedSettings;
 
 use super::Checkpoint;
 use super::families::Family;
@@ -140,7 +140,8 @@ impl<'g> OwnWeights<'g> {
     fn refuse_family(&self, options: &Options) -> Result<()> {
         let contents = &self.gathered.contents;
         let Some(family) = family_of(contents) else { return Ok(()) };
-        let has_heads = options.heads.is_some() || Stated::read(contents, &self.stack, options)?.heads.is_some();
+        let has_heads =
+            options.heads.is_some() || StatedSettings::read(contents, &self.stack, options)?.heads.is_some();
         // nanoGPT has GPT-2's names, and stores its matrices the other way round.
         let sizes = self.sizes();
         let is_stored_otherwise = sizes.is_ok_and(|sizes| sizes.up_is_transposed() == Some(!family.transposed));

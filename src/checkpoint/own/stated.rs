@@ -38,7 +38,7 @@ const ATTENTION_CLASSES: &[&str] = &["MultiheadAttention", "Softmax"];
 
 /// Each is None if the file does not say.
 #[derive(Debug)]
-pub struct Stated {
+pub struct StatedSettings {
     pub heads: Option<usize>,
     pub norm_first: Option<bool>,
     pub eps: Option<f64>,
@@ -57,7 +57,7 @@ pub struct StatedActivation {
     pub is_certain: bool,
 }
 
-impl Stated {
+impl StatedSettings {
     pub fn read(contents: &Contents, stack: &Stack, options: &Options) -> Result<Self> {
         let file = Attributes { contents, layer_paths: stack.layer_paths() };
         if file.number_in_layers(&["addzeroattn"])? == Some(1.0) {

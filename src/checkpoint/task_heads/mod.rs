@@ -17,10 +17,10 @@ use forms::{ActivationFrom, Form, forms_of, ties_by_default};
 const MOST_LABELS: usize = 1 << 20;
 
 /// The error completes the sentence "This model has no task head: …".
-type Found<T> = Result<T, String>;
+type OrReason<T> = Result<T, String>;
 
 /// What a checkpoint says and holds.
-pub struct Source<'a> {
+pub struct CheckpointContents<'a> {
     pub model_type: &'a str,
     /// config.json
     pub settings: &'a Settings,
@@ -31,15 +31,15 @@ pub struct Source<'a> {
 }
 
 /// Gives the encoder the checkpoint's task head and adds its tensors to the plan, or else records why there is none.
-pub fn add(source: &Source, encoder: &mut Encoder, plan: &mut Plan) {
+pub fn add(contents: &CheckpointContents, encoder: &mut Encoder, plan: &mut Plan) {
     if encoder.config.left_out.task_head.is_some() {
         return;
     }
     if encoder.config.architecture.decoder.is_some() {
-        encoder.config.left_out.task_head = source.check_writes().err();
+        encoder.config.left_out.task_head = contents.check_writes().err();
         return;
     }
-    match source.plan_head(encoder, plan) {
+    match contents.plan_head(encoder, plan) {
         Ok(targets) => plan.extend(targets),
         Err(reason) => {
             encoder.set_task(None).expect("the model was valid without a head");
@@ -48,9 +48,9 @@ pub fn add(source: &Source, encoder: &mut Encoder, plan: &mut Plan) {
     }
 }
 
-impl Source<'_> {
+impl CheckpointContents<'_> {
     /// A decoder scores the next token by itself. But that is not the answer of one that was trained for another task.
-    fn check_writes(&self) -> Found<()> {
+    fn check_writes(&self) -> OrReason<()> {
         let classes: Vec<String> = self.setting("architectures")?.unwrap_or_default();
         match classes.iter().find(|class| class.contains("For") && !class.ends_with("ForConditionalGeneration")) {
             Some(class) => Err(not_computed(class)),
@@ -58,7 +58,7 @@ impl Source<'_> {
         }
     }
 
-    fn plan_head(&self, encoder: &mut Encoder, body: &Plan) -> Found<Plan> {
+    fn plan_head(&self, encoder: &mut Encoder, body: &Plan) -> OrReason<Plan> {
         if let Some(reason) = &encoder.config.left_out.decoder {
             return Err(format!("its decoder was left out, because {reason}"));
         }
@@ -94,7 +94,7 @@ impl Source<'_> {
     }
 
     /// The head that `architectures` names. Where it names none, a head over the vocabulary is known by its tensors.
-    fn form(&self, config: &Config) -> Found<Form> {
+    fn form(&self, config: &Config) -> OrReason<Form> {
         let forms = forms_of(self.model_type);
         let classes: Vec<String> = self.setting("architectures")?.unwrap_or_default();
         for class in &classes {
@@ -116,7 +116,7 @@ impl Source<'_> {
         }
     }
 
-    fn task(&self, form: &Form, config: &Config) -> Found<TaskConfig> {
+    fn task(&self, form: &Form, config: &Config) -> OrReason<TaskConfig> {
         let mut hidden = None;
         if let Some(names) = form.hidden {
             let activation = self.activation(names.activation, config)?;
@@ -150,7 +150,7 @@ impl Source<'_> {
     }
 
     /// `None` stands for tanh.
-    fn activation(&self, from: ActivationFrom, config: &Config) -> Found<Option<Activation>> {
+    fn activation(&self, from: ActivationFrom, config: &Config) -> OrReason<Option<Activation>> {
         match from {
             ActivationFrom::Tanh => Ok(None),
             ActivationFrom::Always(activation) => Ok(Some(activation)),
@@ -163,7 +163,7 @@ impl Source<'_> {
     }
 
     /// The name of each class, with transformers' own where config.json has none.
-    fn labels(&self) -> Found<Vec<String>> {
+    fn labels(&self) -> OrReason<Vec<String>> {
         let named: BTreeMap<String, serde_json::Value> = self.setting("id2label")?.unwrap_or_default();
         let count = match self.setting("num_labels")? {
             Some(count) => count,
@@ -181,11 +181,11 @@ impl Source<'_> {
         Ok((0..count).map(label).collect())
     }
 
-    fn says_tied(&self) -> Found<bool> {
+    fn says_tied(&self) -> OrReason<bool> {
         Ok(self.setting("tie_word_embeddings")?.unwrap_or(ties_by_default(self.model_type)))
     }
 
-    fn setting<T: serde::de::DeserializeOwned>(&self, key: &str) -> Found<Option<T>> {
+    fn setting<T: serde::de::DeserializeOwned>(&self, key: &str) -> OrReason<Option<T>> {
         self.settings.get(key).map_err(|error| format!("in config.json, {}", without_full_stop(&error)))
     }
 

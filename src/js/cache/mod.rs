@@ -53,7 +53,7 @@ pub enum Part {
     Rest,
 }
 
-pub enum Stored {
+pub enum CachedFile {
     Whole(Response),
     Ranged {
         head: Response,
@@ -165,7 +165,8 @@ impl Folder {
         let folder = Self { store: Store::open(VERSION_1).await?, record };
         // Version 1 kept the small files of a download whose weights never arrived.
         for file in folder.files().await {
-            if is_weights(&file) && matches!(folder.get(&file).await, Stored::Whole(_) | Stored::Ranged { .. }) {
+            if is_weights(&file) && matches!(folder.get(&file).await, CachedFile::Whole(_) | CachedFile::Ranged { .. })
+            {
                 return Some(folder);
             }
         }
@@ -246,16 +247,16 @@ impl Folder {
         total
     }
 
-    pub async fn get(&self, file: &str) -> Stored {
+    pub async fn get(&self, file: &str) -> CachedFile {
         if let Some(whole) = self.store.get(&self.key(file, Part::Whole)).await {
-            return if whole.ok() { Stored::Whole(whole) } else { Stored::Absent };
+            return if whole.ok() { CachedFile::Whole(whole) } else { CachedFile::Absent };
         }
         let head = self.store.get(&self.key(file, Part::Head)).await;
         let rest = self.store.get(&self.key(file, Part::Rest)).await;
         match (head, rest) {
-            (Some(head), Some(rest)) => Stored::Ranged { head, rest },
-            _ if self.record.files.contains_key(file) => Stored::Lost,
-            _ => Stored::Unknown,
+            (Some(head), Some(rest)) => CachedFile::Ranged { head, rest },
+            _ if self.record.files.contains_key(file) => CachedFile::Lost,
+            _ => CachedFile::Unknown,
         }
     }
 

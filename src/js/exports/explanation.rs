@@ -12,7 +12,7 @@ use crate::checkpoint::Roles;
 use crate::error::Error;
 use crate::js::convert::{self, options, to_js};
 use crate::js::host;
-use crate::js::local::{self, Local};
+use crate::js::local::{self, LocalFile};
 
 #[derive(Serialize)]
 struct Progress {
@@ -30,7 +30,7 @@ pub async fn explain(
 ) -> Thrown<Object> {
     let config = options(&config)?;
     let roles: Roles = options(&roles)?;
-    let files = local::read_whole(&Local::all(&files)?).await?;
+    let files = local::read_whole(&LocalFile::all(&files)?).await?;
     let mut explainer = Explainer::of_files(&files, &config, Some(roles))?;
     drop(files);
 

@@ -13,7 +13,7 @@ use crate::checkpoint::Roles;
 use crate::error::{Result, ensure};
 use crate::js::convert::{self, options, to_js};
 use crate::js::hub::Download;
-use crate::js::local::{self, Local};
+use crate::js::local::{self, LocalFile};
 use crate::worker::HubAddress;
 use crate::{Model, limits};
 
@@ -47,7 +47,7 @@ impl ModelHandle {
     pub async fn load(files: JsValue, config: JsValue, roles: JsValue) -> Result<ModelHandle> {
         let config = options(&config)?;
         let roles: Roles = options(&roles)?;
-        let locals = Local::all(&files)?;
+        let locals = LocalFile::all(&files)?;
         if roles.is_empty()
             && let Some(model) = local::stream_checkpoint(&locals, &config).await?
         {

@@ -7,7 +7,7 @@ use wasm_bindgen::prelude::*;
 
 use crate::error::Result;
 use crate::js::convert::{index, options, to_js};
-use crate::js::local::{self, Local};
+use crate::js::local::{self, LocalFile};
 use crate::trace::SiteKind;
 use crate::trace::survey::RowMeasure;
 use crate::{Trace, limits};
@@ -37,7 +37,7 @@ impl TraceHandle {
 impl TraceHandle {
     pub async fn import(files: JsValue, settings: JsValue) -> Result<TraceHandle> {
         let settings: crate::import::ImportOptions = options(&settings)?;
-        let files = local::read_whole(&Local::all(&files)?).await?;
+        let files = local::read_whole(&LocalFile::all(&files)?).await?;
         Ok(Self::new(crate::import_attention(&files, &settings)?))
     }
 

@@ -12,7 +12,7 @@ use crate::checkpoint::Loader;
 use crate::config::Options;
 use crate::error::{Error, Result};
 use crate::limits;
-use crate::worker::{Fetched, HubAddress, Source};
+use crate::worker::{Fetched, FetchedFrom, HubAddress};
 use request::Client;
 use revision::Revision;
 use transfer::Transfer;
@@ -69,11 +69,11 @@ impl Download<'_> {
     /// `None` if the copy is outdated, and should be replaced.
     async fn open_cached(&self, folder: Folder, options: Options) -> Result<Option<(Model, Fetched)>> {
         let (source, revision) = match self.current_revision_if_same(&folder).await {
-            Ok(Some(revision)) => (Source::Cache, Some(revision)),
+            Ok(Some(revision)) => (FetchedFrom::Cache, Some(revision)),
             Ok(None) if self.may_download => return Ok(None),
-            Ok(None) => (Source::CacheOutdated, None),
+            Ok(None) => (FetchedFrom::CacheOutdated, None),
             Err(Error::Cancelled) => return Err(Error::Cancelled),
-            Err(_) => (Source::CacheUnchecked, None),
+            Err(_) => (FetchedFrom::CacheUnchecked, None),
         };
         let mut transfer = self.transfer(revision.as_ref(), Some(folder));
         match transfer.read_cached(Loader::new(options.clone())).await {
@@ -82,10 +82,10 @@ impl Download<'_> {
         }
         // Earlier releases kept only the bytes of the encoder's layers, where that spared much.
         let model = transfer.read_cached(Loader::new(options).layers_only()).await?;
-        if self.may_download && source == Source::Cache {
+        if self.may_download && source == FetchedFrom::Cache {
             return Ok(None);
         }
-        Ok(Some((model, Fetched { kept: true, source: Source::CacheOutdated })))
+        Ok(Some((model, Fetched { kept: true, source: FetchedFrom::CacheOutdated })))
     }
 
     async fn current_revision_if_same(&self, folder: &Folder) -> Result<Option<Revision>> {
@@ -108,6 +108,6 @@ impl Download<'_> {
                 folder.discard().await;
             }
         }
-        Ok((loaded?, Fetched { kept, source: Source::Host }))
+        Ok((loaded?, Fetched { kept, source: FetchedFrom::Host }))
     }
 }

@@ -5,7 +5,7 @@ use web_sys::Blob;
 
 use super::request::{Body, Client};
 use crate::error::{Error, Result, fail};
-use crate::js::cache::{Folder, Part, Stored, is_weights};
+use crate::js::cache::{CachedFile, Folder, Part, is_weights};
 use crate::js::host::settle;
 use crate::worker::HubAddress;
 
@@ -105,10 +105,10 @@ impl Revision {
         let mut answer = self.ask(client, file, 0).await?;
         let exists = ![403, 404].contains(&answer.status());
         let part = match folder.get(file).await {
-            Stored::Whole(_) => Part::Whole,
-            Stored::Ranged { .. } => Part::Head,
-            Stored::Absent => return Ok(!exists),
-            Stored::Lost | Stored::Unknown => return Ok(false),
+            CachedFile::Whole(_) => Part::Whole,
+            CachedFile::Ranged { .. } => Part::Head,
+            CachedFile::Absent => return Ok(!exists),
+            CachedFile::Lost | CachedFile::Unknown => return Ok(false),
         };
         let Some(blob) = folder.blob(file, part).await.filter(|_| exists) else { return Ok(false) };
         if let (Some(current), Some(cached)) = (answer.header("last-modified"), folder.last_modified(file))

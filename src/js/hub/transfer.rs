@@ -10,7 +10,7 @@ use crate::Model;
 use crate::checkpoint::Loader;
 use crate::config::Options;
 use crate::error::{Error, Result, ensure, fail};
-use crate::js::cache::{Entry, Folder, Part, Stored, is_weights};
+use crate::js::cache::{CachedFile, Entry, Folder, Part, is_weights};
 use crate::js::local;
 
 /// A second request is worth it if it spares this many bytes.
@@ -48,20 +48,20 @@ impl Transfer<'_> {
         while let Some(file) = loader.wanted() {
             let stored = match &self.folder {
                 Some(folder) => folder.get(&file).await,
-                None => Stored::Lost,
+                None => CachedFile::Lost,
             };
             match stored {
-                Stored::Whole(response) => {
+                CachedFile::Whole(response) => {
                     self.read_entry(&file, response, &mut loader).await?;
                     loader.end()?;
                 }
-                Stored::Ranged { head, rest } => self.read_ranged(&file, head, rest, &mut loader).await?,
+                CachedFile::Ranged { head, rest } => self.read_ranged(&file, head, rest, &mut loader).await?,
                 // An earlier release may have read fewer of a model's small files.
-                Stored::Unknown if self.revision.is_some() && !is_weights(&file) => {
+                CachedFile::Unknown if self.revision.is_some() && !is_weights(&file) => {
                     self.download(&file, &mut loader).await?
                 }
-                Stored::Unknown | Stored::Absent => loader.absent()?,
-                Stored::Lost => fail!(BadFile, "The cached copy of {file} is gone."),
+                CachedFile::Unknown | CachedFile::Absent => loader.absent()?,
+                CachedFile::Lost => fail!(BadFile, "The cached copy of {file} is gone."),
             }
         }
         local::finish(loader).await

@@ -20,7 +20,7 @@ pub struct Size {
 }
 
 /// The padding as it was typed.
-enum Typed {
+enum TypedPadding {
     Lengths(Vec<usize>),
     Mask(Rows),
 }
@@ -33,7 +33,7 @@ fn bit(entry: &str) -> Option<bool> {
     }
 }
 
-impl Typed {
+impl TypedPadding {
     /// Zeros and ones are a mask, with a line or a pair of brackets for each item. Other numbers are lengths.
     fn parse(text: &str) -> Result<Option<Self>, String> {
         let text = text.trim().trim_start_matches("tensor").trim_start_matches("array");
@@ -141,8 +141,8 @@ impl FilesTab {
         input != maps && input.items == maps.tokens && input.tokens == maps.items
     }
 
-    fn typed_padding(&self) -> Result<Option<Typed>, String> {
-        Typed::parse(&self.work.input.lengths)
+    fn typed_padding(&self) -> Result<Option<TypedPadding>, String> {
+        TypedPadding::parse(&self.work.input.lengths)
     }
 
     /// The padding that the files have for a batch of this size.
@@ -192,7 +192,7 @@ impl FilesTab {
             (Ok(rows), _) => Ok(Some(rows)),
             (Err(_), _) if fits_input => Ok(None),
             // The reader also takes the mask of a generation's prompt, and says why another does not fit.
-            (Err(_), Typed::Mask(rows)) if self.input.is_none() => Ok(Some(rows)),
+            (Err(_), TypedPadding::Mask(rows)) if self.input.is_none() => Ok(Some(rows)),
             (Err(complaint), _) => Err(complaint),
         }
     }

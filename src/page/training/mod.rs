@@ -15,7 +15,7 @@ use crate::config::Task;
 use crate::diagnosis::Rule;
 use crate::train::{Experiment, Step};
 use crate::worker::events::TrainingProgress;
-use crate::worker::requests::{Key, Source};
+use crate::worker::requests::{Key, ModelSource};
 
 /// What the next run will be asked to do.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -114,10 +114,10 @@ impl TrainingRun {
         self.replay.unwrap_or(self.progress().done)
     }
 
-    pub(super) fn source(&self) -> Source {
+    pub(super) fn source(&self) -> ModelSource {
         match &self.kept {
-            Some(kept) if !self.is_live => Source::whole(kept.key),
-            _ => Source::Trained { key: self.key, step: self.step_in_view() },
+            Some(kept) if !self.is_live => ModelSource::whole(kept.key),
+            _ => ModelSource::Trained { key: self.key, step: self.step_in_view() },
         }
     }
 }

@@ -79,7 +79,7 @@ impl LabelledBatch {
 }
 
 #[derive(Debug)]
-enum Source {
+enum TaskData {
     Digits(Task),
     Lookup,
     Masked(masked::Corpus),
@@ -91,7 +91,7 @@ pub struct Data {
     pub vocabulary: Vec<String>,
     /// How many different answers there are.
     answers: usize,
-    source: Source,
+    of_task: TaskData,
     length: usize,
     seed: u64,
 }
@@ -100,20 +100,20 @@ impl Data {
     pub fn new(task: Task, length: usize, text: Option<&str>, seed: u64) -> Result<Self> {
         ensure!(length >= SHORTEST, InvalidConfig, "length must be at least {SHORTEST}, not {length}.");
         ensure!(length <= limits::TOKENS, TooLarge, "length is past the limit of {}.", limits::TOKENS);
-        let (mut vocabulary, answers, source) = match task {
+        let (mut vocabulary, answers, of_task) = match task {
             Task::Reverse | Task::Pointer | Task::Sort => {
-                (digits::vocabulary(), digits::in_use(task, length)?, Source::Digits(task))
+                (digits::vocabulary(), digits::in_use(task, length)?, TaskData::Digits(task))
             }
-            Task::Lookup => (lookup::vocabulary(length)?, lookup::VALUES, Source::Lookup),
+            Task::Lookup => (lookup::vocabulary(length)?, lookup::VALUES, TaskData::Lookup),
             Task::Masked => {
                 let (vocabulary, corpus) = masked::Corpus::new(text.unwrap_or_default(), length)?;
                 let words = vocabulary.len() - 1;
-                (vocabulary, words, Source::Masked(corpus))
+                (vocabulary, words, TaskData::Masked(corpus))
             }
-            Task::Fusion => (fusion::vocabulary(), fusion::PATCHES, Source::Fusion(fusion::Palette::new()?)),
+            Task::Fusion => (fusion::vocabulary(), fusion::PATCHES, TaskData::Fusion(fusion::Palette::new()?)),
         };
         vocabulary.push(UNKNOWN.into());
-        Ok(Self { vocabulary, answers, source, length, seed })
+        Ok(Self { vocabulary, answers, of_task, length, seed })
     }
 
     /// The loss of an even guess among the possible answers.
@@ -122,23 +122,23 @@ impl Data {
     }
 
     pub fn image_config(&self) -> Option<ImageConfig> {
-        matches!(self.source, Source::Fusion(_)).then(fusion::image_config)
+        matches!(self.of_task, TaskData::Fusion(_)).then(fusion::image_config)
     }
 
     pub fn sequences(&self, items: usize) -> Sequences {
-        match self.source {
-            Source::Fusion(_) => fusion::sequences(items),
+        match self.of_task {
+            TaskData::Fusion(_) => fusion::sequences(items),
             _ => Sequences::full(items, self.length),
         }
     }
 
     fn draw(&self, generator: &mut Generator, held_out: bool) -> Sample {
         loop {
-            let sample = match &self.source {
-                Source::Digits(task) => digits::draw(*task, self.length, self.answers, generator),
-                Source::Lookup => lookup::draw(self.length, generator),
-                Source::Fusion(_) => fusion::draw(generator),
-                Source::Masked(corpus) => return corpus.draw(generator, held_out),
+            let sample = match &self.of_task {
+                TaskData::Digits(task) => digits::draw(*task, self.length, self.answers, generator),
+                TaskData::Lookup => lookup::draw(self.length, generator),
+                TaskData::Fusion(_) => fusion::draw(generator),
+                TaskData::Masked(corpus) => return corpus.draw(generator, held_out),
             };
             if sample.is_held_out() == held_out {
                 return sample;
@@ -166,7 +166,7 @@ impl Data {
     pub fn batch(&self, samples: &[Sample]) -> LabelledBatch {
         let ids = samples.iter().flat_map(|sample| &sample.ids).copied().collect();
         let mut batch = Batch::of_ids(ids, self.sequences(samples.len()));
-        if let Source::Fusion(palette) = &self.source {
+        if let TaskData::Fusion(palette) = &self.of_task {
             batch.media = Some(Media::Patches(palette.patches(samples)));
         }
         let questions = samples.iter().flat_map(|sample| &sample.questions);

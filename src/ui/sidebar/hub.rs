@@ -1,7 +1,7 @@
 //! Picking, fetching and removing pretrained models.
 
 use attnscope::internal::limits::readable;
-use attnscope::internal::page::{Action, Download, Group, LISTED, Listed, Place, State};
+use attnscope::internal::page::{Action, Download, Group, LISTED, ListedModel, Place, State};
 use attnscope::internal::worker::{CachedModel, DEFAULT_ENDPOINT, HubAddress};
 use leptos::ev::{MouseEvent, SubmitEvent};
 use leptos::prelude::*;
@@ -29,7 +29,7 @@ pub fn hub(app: App) -> impl IntoView {
     let outdated = app.watch(|state| state.tabs.pretrained.outdated().cloned());
     let keeping = app.watch(State::about_model_copy);
     let about = app.watch(|state| {
-        let model = Listed::find(&state.tabs.pretrained.model.as_ref()?.address.name())?;
+        let model = ListedModel::find(&state.tabs.pretrained.model.as_ref()?.address.name())?;
         Some(format!("{}: {}.", model.name, model.about))
     });
     view! {
@@ -58,7 +58,7 @@ fn group(app: App, group: &'static Group) -> impl IntoView {
     }
 }
 
-fn listed(app: App, model: &'static Listed) -> impl IntoView {
+fn listed(app: App, model: &'static ListedModel) -> impl IntoView {
     let is_loaded = app.watch(|state| {
         state.tabs.pretrained.model.as_ref().is_some_and(|loaded| loaded.address.name() == model.repository)
     });
@@ -131,7 +131,7 @@ pub fn offer(app: App) -> impl IntoView {
 }
 
 fn offer_of(app: App, address: HubAddress) -> impl IntoView {
-    let listed = Listed::find(&address.name());
+    let listed = ListedModel::find(&address.name());
     let size = RwSignal::new(listed.map(|model| format!("{} MB", model.megabytes)));
     let name = address.name();
     let host = address.host().to_owned();

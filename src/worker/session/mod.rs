@@ -6,10 +6,10 @@ use std::collections::VecDeque;
 
 use super::current::Current;
 use super::events::{Event, Failure, ModelInfo, Outcome, Reply, detach};
-use super::files::{Files, Streamed};
-use super::lessons::{Advanced, LessonJob, Lessons};
-use super::requests::{Key, Question, Request, Source, TrainingForm};
-use super::store::{Held, Store};
+use super::files::{Files, StreamedCheckpoint};
+use super::lessons::{LessonJob, LessonProgress, Lessons};
+use super::requests::{Key, ModelSource, Question, Request, TrainingForm};
+use super::store::{HeldItem, Store};
 use super::training::Training;
 use super::{Clock, Fetched, example, overview};
 use crate::Model;
@@ -96,13 +96,13 @@ impl Session {
     /// Takes a model that was downloaded.
     pub fn put_pretrained(&mut self, key: Key, model: Model, fetched: Fetched) -> Event {
         let info = ModelInfo::of(&model);
-        self.store.put(key, Held::Files(Box::new(Files::of_model(model))));
+        self.store.put(key, HeldItem::Files(Box::new(Files::of_model(model))));
         Event::Downloaded(Box::new(info), fetched)
     }
 
-    pub fn put_checkpoint(&mut self, key: Key, streamed: Streamed) -> Result<Event, Error> {
+    pub fn put_checkpoint(&mut self, key: Key, streamed: StreamedCheckpoint) -> Result<Event, Error> {
         let (files, opened) = Files::of_checkpoint(streamed)?;
-        self.store.put(key, Held::Files(Box::new(files)));
+        self.store.put(key, HeldItem::Files(Box::new(files)));
         Ok(Event::Opened(Box::new(opened)))
     }
 
@@ -164,22 +164,22 @@ impl Session {
             Request::Ask { run, question } => return self.answer(id, run, &question),
             Request::Train { key, form, steps } => return self.begin_training(id, key, form, steps),
             Request::SaveTrained { key, step } => {
-                let model = self.store.model(&Source::Trained { key, step })?;
+                let model = self.store.model(&ModelSource::Trained { key, step })?;
                 let step = model.config().training.as_ref().map_or(step, |record| record.steps);
                 Reply { bytes: model.save()?.swap_remove(0).bytes, ..Reply::done(id, Event::Saved { step }) }
             }
             Request::Example { key, index } => example::reply(id, &mut self.store, key, index)?,
             Request::Picture { key, width, height } => {
-                self.store.put(key, Held::Picture(Image { data: attachment.bytes.clone(), width, height }));
+                self.store.put(key, HeldItem::Picture(Image { data: attachment.bytes.clone(), width, height }));
                 Reply { bytes: attachment.bytes, ..Reply::done(id, Event::Picture { width, height }) }
             }
             Request::Sound { key, rate } => {
-                self.store.put(key, Held::Sound(Audio { samples: attachment.floats, rate }));
+                self.store.put(key, HeldItem::Sound(Audio { samples: attachment.floats, rate }));
                 Reply::done(id, Event::Nothing)
             }
             Request::Open { key, kind } => {
                 let (files, opened) = Files::open(attachment.files, kind)?;
-                self.store.put(key, Held::Files(Box::new(files)));
+                self.store.put(key, HeldItem::Files(Box::new(files)));
                 Reply::done(id, Event::Opened(Box::new(opened)))
             }
             Request::Describe { key, roles } => {
@@ -247,9 +247,11 @@ impl Session {
             return self.replies.push(Reply::new(job.id, Outcome::Cancelled));
         };
         match self.lessons.advance(&mut job, current, &self.store, self.clock) {
-            Advanced::Done(view) => return self.replies.push(Reply::done(job.id, Event::Lesson(view))),
-            Advanced::Partly(view) => self.replies.push(Reply::new(job.id, Outcome::Progress(Event::Lesson(view)))),
-            Advanced::Working => {}
+            LessonProgress::Done(view) => return self.replies.push(Reply::done(job.id, Event::Lesson(view))),
+            LessonProgress::Partly(view) => {
+                self.replies.push(Reply::new(job.id, Outcome::Progress(Event::Lesson(view))))
+            }
+            LessonProgress::Working => {}
         }
         self.lesson = Some(job);
     }
@@ -280,7 +282,7 @@ impl Session {
         steps: Option<usize>,
     ) -> Result<(), Failure> {
         if let Some(form) = form {
-            self.store.put(key, Held::Training(Box::new(Training::new(*form, self.clock)?)));
+            self.store.put(key, HeldItem::Training(Box::new(Training::new(*form, self.clock)?)));
         }
         let last_step = self.store.training(key)?.plan(steps);
         if let Some(older) = &self.training {

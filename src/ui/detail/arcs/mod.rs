@@ -24,7 +24,7 @@ const SENTENCES: &[(Sentences, &str)] = &[
 ];
 
 /// A token's position in the sequence, and the column that it is in.
-enum Pointed {
+enum PointedToken {
     Query(usize),
     Key(usize),
 }
@@ -60,20 +60,22 @@ pub fn arcs(app: App) -> impl IntoView {
         let columns = columns.get_untracked()?;
         let place = ((y + scrolled.get_untracked()) / ROW) as usize;
         if x < size.get_untracked().0 / 2.0 {
-            Some(Pointed::Query(figure.queries[*columns.queries.get(place)?].index))
+            Some(PointedToken::Query(figure.queries[*columns.queries.get(place)?].index))
         } else {
-            Some(Pointed::Key(figure.keys[*columns.keys.get(place)?].index))
+            Some(PointedToken::Key(figure.keys[*columns.keys.get(place)?].index))
         }
     };
     let on_move = move |event: leptos::ev::PointerEvent| {
         app.point_at(token_at(&event).map(|pointed| match pointed {
-            Pointed::Query(query) => Hover { query, key: None },
-            Pointed::Key(key) => Hover { query: app.peek(|state| state.shown_work().selection.query), key: Some(key) },
+            PointedToken::Query(query) => Hover { query, key: None },
+            PointedToken::Key(key) => {
+                Hover { query: app.peek(|state| state.shown_work().selection.query), key: Some(key) }
+            }
         }));
     };
     let on_click = move |event| match token_at(&event) {
-        Some(Pointed::Query(query)) => app.edit(SELECTION, |selection| selection.query = query),
-        Some(Pointed::Key(key)) => app.edit(SELECTION, |selection| selection.key = key),
+        Some(PointedToken::Query(query)) => app.edit(SELECTION, |selection| selection.query = query),
+        Some(PointedToken::Key(key)) => app.edit(SELECTION, |selection| selection.key = key),
         None => {}
     };
     let window = NodeRef::<Div>::new();
