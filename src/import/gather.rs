@@ -139,10 +139,11 @@ impl<'a> SavedAttention<'a> {
     /// Groups by kind the arrays that the files offer.
     fn take_attention(&mut self, mut offered: Vec<Offer<'a>>) -> Result<()> {
         // A file that holds no attention still offers its likeliest array.
-        let is_likely = |array: &Array| {
-            array.role == ArrayRole::Map || (array.tensor.shape.len() >= 2 && array.tensor.element.is_float())
+        let could_be_maps = |array: &Array| {
+            let is_matrix = array.tensor.shape.len() >= 2 && array.tensor.element.is_float();
+            array.role == ArrayRole::Map || (is_matrix && array.role != ArrayRole::Weight)
         };
-        self.prefer(&mut offered, is_likely);
+        self.prefer(&mut offered, could_be_maps);
         reserve(offered.iter().map(|(_, array, _)| &array.tensor), "These maps")?;
 
         for kind in [SiteKind::SelfAttention, SiteKind::Decoder, SiteKind::Cross] {
@@ -180,19 +181,21 @@ fn reserve<'t>(arrays: impl Iterator<Item = &'t Tensor<'t>>, what: &str) -> Resu
     limits::reserve(what, 4 * values, limits::WORKING_BYTES)
 }
 
-/// What looks like a model's states or parameters may be raw scores, but only if it has one shape.
+/// Arrays that differ in shape and look like a model's states are raw scores only if their key says so.
 fn refuse_states(arrays: &[Array]) -> Result<()> {
-    let tensors: Vec<&Tensor> = arrays.iter().map(|array| &array.tensor).collect();
-    let is_states = |array: &&Array| matches!(array.role, ArrayRole::Weight | ArrayRole::Vectors | ArrayRole::Output);
-    match arrays.iter().find(is_states) {
-        Some(states) if !have_one_shape(&tensors) => fail!(
-            BadFile,
-            "its arrays differ in shape, and one of shape {:?} does not look like maps, so they are not one model's \
-             attention. Save a dictionary, with the maps under \"attentions\".",
-            states.tensor.shape
-        ),
-        _ => Ok(()),
+    if have_one_shape(&arrays.iter().map(|array| &array.tensor).collect::<Vec<_>>()) {
+        return Ok(());
     }
+    for array in arrays.iter().filter(|array| !is_attention_key(&array.tensor.name)) {
+        ensure!(
+            !array.looks_like_states()?,
+            BadFile,
+            "its arrays differ in shape, and one of shape {:?} has values below zero, so they are not one model's \
+             attention. Save a dictionary, with the maps under \"attentions\".",
+            array.tensor.shape
+        );
+    }
+    Ok(())
 }
 
 /// What a file holds besides attention, tokens and masks, each under the shortest name that sets it apart.

@@ -57,7 +57,7 @@ pub fn read(files: &[File], options: &ImportOptions) -> Result<Imported> {
 
 fn open_all<'a>(files: &[&'a File]) -> Result<Vec<ClassifiedFile<'a>>> {
     let mut classified = files.iter().map(|file| ClassifiedFile::open(file)).collect::<Result<Vec<_>>>()?;
-    classify::settle(&mut classified);
+    classify::settle(&mut classified)?;
     Ok(classified)
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use attnscope::internal::formats::{self, safetensors, write_npy};
-use attnscope::internal::import::{Dropped, classify};
+use attnscope::internal::import::{Dropped, classify, classify_as};
 use attnscope::{File, ImportOptions, Input};
 use serde_json::{Value, json};
 
@@ -226,4 +226,34 @@ fn a_mask_that_is_padded_down_its_columns_shows_it_too() {
     let saved = json!({ "src": [[4, 5], [6, 7], [0, 8]], "mask": [[1, 1], [1, 1], [0, 1]] });
     let input = classify(&[of_json("a.json", &saved)]).unwrap().input.unwrap();
     assert_eq!(input.input, Input::batch(vec![vec![4, 6, 0], vec![5, 7, 8]]).with_lengths([2, 3]));
+}
+
+#[test]
+fn an_output_that_was_saved_with_its_maps_is_left_out_on_every_route() {
+    let probabilities = || File::new("", write_npy(&[1, 2, 5, 5], &[0.2; 50]));
+    for [output_key, maps_key] in [["0", "1"], ["attn.0", "attn.1"]] {
+        for shape in [&[1, 5, 8][..], &[1, 2, 5, 4]] {
+            let files = [joined(&[(output_key, npy("", shape, -1.0)), (maps_key, probabilities())])];
+            let imported = attnscope::import_attention(&files, &ImportOptions::default()).unwrap();
+            let dropped = classify(&files).unwrap().read_attention(&ImportOptions::default()).unwrap().trace;
+            assert_eq!([all_maps(&imported), all_maps(&dropped)], [[0.2; 50]; 2], "{output_key}: {shape:?}");
+        }
+    }
+}
+
+#[test]
+fn weights_among_files_that_are_imported_are_never_read_as_maps() {
+    let files = fixture("layouts/gamma_beta");
+    let trace = attnscope::import_attention(&files, &ImportOptions::default()).unwrap();
+    assert_eq!((trace.layers(), trace.keys()), (3, 9));
+    assert!(trace.decoder().is_none() && trace.cross().is_none());
+    assert!(trace.report().findings.iter().any(|finding| finding.message.contains("Not used")));
+}
+
+#[test]
+fn a_square_array_that_the_page_asks_about_is_read_both_ways() {
+    let dropped = classify_as(vec![npy("x.npy", &[1, 6, 6], -1.0)], None).unwrap();
+    assert!(dropped.is_either);
+    assert_eq!(input_shape(&dropped), [1, 6, 6]);
+    assert_eq!(dropped.read_attention(&ImportOptions::default()).unwrap().trace.keys(), 6);
 }

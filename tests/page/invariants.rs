@@ -105,12 +105,14 @@ pub fn link_leads_here(browser: &Browser) {
     }
 }
 
-/// As JSON, which compares NaN with NaN. A zoom is left out: it ends when a run that was still due changes the map's size.
+/// As they are stored, in JSON, which compares NaN with NaN. A zoom is left out: it ends when a run that was still due changes the map's size.
 fn settings(mut tabs: Tabs) -> serde_json::Value {
     for work in [&mut tabs.build.work, &mut tabs.pretrained.work, &mut tabs.files.work] {
         work.zoom = Zoom::default();
     }
-    serde_json::to_value(tabs).unwrap()
+    let mut state = State::new(0, String::new());
+    state.tabs = tabs;
+    serde_json::to_value(state.saved()).unwrap()["tabs"].take()
 }
 
 pub fn tabs_lose_nothing(browser: &mut Browser) {

@@ -72,6 +72,13 @@ pub struct Array<'a> {
     pub is_named: bool,
 }
 
+impl Array<'_> {
+    /// Whether some values are below zero and its last two axes differ, as tokens and features do.
+    pub fn looks_like_states(&self) -> Result<bool> {
+        Ok(!is_square(&self.tensor) && Summary::of(&self.tensor)?.has_negatives())
+    }
+}
+
 #[derive(Debug)]
 pub struct ClassifiedFile<'a> {
     pub name: &'a str,
@@ -186,9 +193,9 @@ fn join_layers(arrays: &mut [Array]) -> Result<()> {
     let names_of_maps: BTreeSet<&String> = of_maps.iter().map(|(name, _)| name).collect();
     for array in arrays.iter_mut().filter(|array| !array.is_named) {
         let (name, shape) = series(array);
-        // In another shape, values below zero are the output of a tuple such as (output, weights).
-        let is_in_series = array.role == ArrayRole::Vectors && names_of_maps.contains(&name);
-        if of_maps.contains(&(name, shape)) || (is_in_series && !Summary::of(&array.tensor)?.has_negatives()) {
+        let is_floats = matches!(array.role, ArrayRole::Vectors | ArrayRole::Square | ArrayRole::Picture);
+        let is_in_series = is_floats && names_of_maps.contains(&name);
+        if of_maps.contains(&(name, shape)) || (is_in_series && !array.looks_like_states()?) {
             array.role = ArrayRole::Map;
         }
     }

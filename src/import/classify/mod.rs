@@ -11,7 +11,8 @@ use super::saved_input::input_arrays;
 use super::{ImportOptions, Imported, SavedArray, SavedInput};
 use crate::checkpoint;
 use crate::error::{Error, Result, ensure, fail};
-use crate::formats::{self, File, Tensor};
+use crate::formats::{self, Element, File, Tensor};
+use values::Summary;
 
 /// How the names end of the files that Hugging Face's format keeps beside the weights.
 const CHECKPOINT_PARTS: [&str; 8] = [
@@ -114,7 +115,7 @@ fn plan(files: &[File], asked: Option<ArrayRole>, dropped: &mut Dropped) -> Resu
             Err(error) => return Err(error),
         }
     }
-    settle(&mut opened);
+    settle(&mut opened)?;
     if let Some(role) = asked {
         take_as_asked(&mut opened, role);
     }
@@ -157,7 +158,7 @@ fn is_checkpoint_part(file: &File) -> bool {
 }
 
 /// Decides, where the other files allow it, what the arrays are that their own file leaves open.
-pub fn settle(files: &mut [ClassifiedFile]) {
+pub fn settle(files: &mut [ClassifiedFile]) -> Result<()> {
     let shapes = |role: ArrayRole| -> Vec<Vec<usize>> {
         files.iter().flat_map(|file| file.with_role(role)).map(|array| array.tensor.shape.clone()).collect()
     };
@@ -183,6 +184,30 @@ pub fn settle(files: &mut [ClassifiedFile]) {
             role => role,
         };
     }
+    set_states_aside(files)
+}
+
+/// A tuple such as (output, weights) has states beside its maps, under the same key.
+fn set_states_aside(files: &mut [ClassifiedFile]) -> Result<()> {
+    let mut maps: Vec<&mut Array> = files.iter_mut().flat_map(|file| &mut file.arrays).collect();
+    maps.retain(|array| array.role == ArrayRole::Map && array.tensor.element != Element::Other);
+    if maps.iter().all(|array| array.tensor.shape == maps[0].tensor.shape) {
+        return Ok(());
+    }
+    let mut states = Vec::new();
+    let mut has_probabilities = false;
+    for array in maps {
+        if array.looks_like_states()? {
+            states.push(array);
+        } else if !has_probabilities && array.tensor.shape.len() >= 2 {
+            has_probabilities = !Summary::of(&array.tensor)?.has_negatives();
+        }
+    }
+    // Without probabilities to go by, they may be raw scores.
+    if has_probabilities {
+        states.into_iter().for_each(|array| array.role = ArrayRole::Other);
+    }
+    Ok(())
 }
 
 /// If no array has the role that was asked for, each file that is one bare array of floats takes it.
