@@ -213,6 +213,9 @@ fn nothing_is_dropped_in_silence() {
     assert_refused(classify(&two_inputs), "bad-file", &["a.npy and b.npy", "\"output\""]);
     assert_refused(classify(&[npy("loss.npy", &[9], 0.0)]), "bad-file", &["loss.npy", "[9]"]);
     assert_refused(classify(&[File::new("README.md", "Hello"), File::new("m.onnx", "x")]), "unsupported", &["ONNX"]);
+    let as_text = of_json("a.json", &json!({ "attentions": [["0.5", "0.5"], ["1", "0"]], "tokens": ["a", "b"] }));
+    let read = classify(&[as_text]).unwrap().read_attention(&ImportOptions::default());
+    assert_refused(read, "bad-file", &["attentions[0]", "holds the text"]);
 
     let others = [npy("loss.npy", &[9], 0.0), npy("cat.npy", &[1, 3, 16, 16], -1.0), File::new("train.py", "pass")];
     let dropped = classify(&[&others[..], &[maps()]].concat()).unwrap();

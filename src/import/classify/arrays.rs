@@ -6,7 +6,7 @@ use super::values::Summary;
 use crate::error::Result;
 use crate::formats::{self, Contents, Element, File, Tensor, last_key};
 use crate::import::mask::is_mask;
-use crate::import::names::{Side, key, side_and_role, stem, without_indices, words};
+use crate::import::names::{Side, key, list_and_index, side_and_role, stem, without_indices, words};
 use crate::import::names::{is_attention_key, is_beam_indices, is_tokens, names_attention, names_something_else};
 
 const INPUT_KEYS: [&str; 20] = [
@@ -129,9 +129,10 @@ impl<'a> ClassifiedFile<'a> {
 
     /// Whether something else stands where maps should, such as `None`. The reader of attention explains that.
     pub fn has_missing_maps(&self) -> bool {
-        let empty_lists = self.rest.strings.iter().filter(|(_, texts)| texts.is_empty()).map(|(name, _)| name);
+        let is_text_for_numbers = |name: &str| is_attention_key(name) && list_and_index(name).is_some();
+        let lists = self.rest.strings.iter().filter(|(name, texts)| texts.is_empty() || is_text_for_numbers(name));
         let unread = self.rest.unread.iter().map(|(name, _)| name);
-        let mut gaps = self.rest.nulls.iter().chain(empty_lists).chain(unread);
+        let mut gaps = self.rest.nulls.iter().chain(lists.map(|(name, _)| name)).chain(unread);
         // A saved module has attributes such as `attn`, which are None until it runs.
         gaps.any(|name| {
             let is_at_the_top = !without_indices(name).contains('.');
