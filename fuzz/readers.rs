@@ -4,7 +4,7 @@
 use std::io::{Cursor, Write};
 use std::sync::LazyLock;
 
-use attnscope::internal::{checkpoint, formats};
+use attnscope::internal::{checkpoint, formats, import};
 use attnscope::{File, ImportOptions, Input, Model, Options, RunOptions, import_attention};
 
 static READER: LazyLock<String> = LazyLock::new(|| std::env::var("FUZZ_READER").expect("tools/fuzz.sh sets it"));
@@ -40,7 +40,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     };
     if formats::read_anything(&files[0]).is_ok() {
         let _ = import_attention(&files, &ImportOptions::default()).map(|trace| (trace.report(), trace.svg(0, 0)));
-        let _ = (checkpoint::propose(&files), formats::read_vectors(&files[0]));
+        let _ = (checkpoint::propose(&files), import::classify(&files));
         run(Model::load(&files, &Options { heads: Some(1), ..Options::default() }));
     }
 });

@@ -19,6 +19,8 @@ mod figure;
 mod formats;
 mod import;
 mod input;
+#[doc(hidden)]
+pub mod internal;
 #[cfg(feature = "js")]
 mod js;
 mod kernel;
@@ -47,17 +49,3 @@ pub use input::{Image, Input};
 pub use trace::measured::SourceLine;
 pub use trace::{EffectOptions, Prediction, PredictionOptions, RunOptions, SiteKind, SiteShape, Trace};
 pub use train::{GradientFlow, HeldOut, Optimizer, Precision, Step, TrainOptions};
-
-/// For the page, the Python package and the fuzzer. None of it is public API: any release may change it.
-#[doc(hidden)]
-pub mod internal {
-    macro_rules! open {
-        ($($module:ident)+) => {$(
-            pub mod $module {
-                pub use crate::$module::*;
-            }
-        )+};
-    }
-    pub use crate::api::check;
-    open!(checkpoint config diagnosis figure formats import input lesson limits page trace train worker);
-}

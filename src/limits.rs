@@ -32,6 +32,7 @@ pub const TRAINING_STEPS: usize = 1_000_000;
 /// Items × layers × heads of one trace. Each map has its own statistics, however small it is.
 pub const MAPS: u64 = 1_000_000;
 /// How long a download may go without a byte.
+#[cfg(any(feature = "js", test))]
 pub const STALL_SECONDS: u32 = 30;
 
 /// The total of all that [`reserve`] has granted.

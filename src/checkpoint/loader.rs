@@ -63,11 +63,6 @@ impl Loader {
         Self { options, layers_only: false, step: Step::Config, model: None, tokenizer: None, buffer: Vec::new() }
     }
 
-    /// This loader takes the encoder alone, with no decoder and no task head.
-    pub fn layers_only(self) -> Self {
-        Self { layers_only: true, ..self }
-    }
-
     /// The name of the next file. config.json is first, so that a model is refused before its large download.
     pub fn wanted(&self) -> Option<String> {
         let name = match &self.step {
@@ -82,16 +77,6 @@ impl Loader {
             Step::Done => return None,
         };
         Some(name.to_owned())
-    }
-
-    /// Whether the wanted file is about the model's input, so that the model loads without it.
-    pub fn wanted_is_optional(&self) -> bool {
-        matches!(self.step, Step::Tokenizer(_) | Step::Generation | Step::Processor | Step::Preprocessor)
-    }
-
-    /// Whether, by the files so far, [`finish`](Self::finish) will make a pretrained tokenizer.
-    pub fn needs_tokenizer(&self) -> bool {
-        self.tokenizer.as_ref().is_some_and(TokenizerFiles::has_vocabulary)
     }
 
     /// Says that the wanted file does not exist. Without a tokenizer, a model still takes ids.
@@ -114,20 +99,6 @@ impl Loader {
         Ok(())
     }
 
-    /// Takes the next bytes of the wanted file.
-    pub fn push(&mut self, chunk: &[u8]) -> Result<()> {
-        let name = self.wanted().unwrap_or_default();
-        let pushed = if is_streamed(&name) { self.push_streamed(chunk) } else { self.hold(chunk) };
-        pushed.map_err(|error| error.in_file(&name))
-    }
-
-    /// Says that the file is over. It fails if the file was cut off or cannot be read.
-    pub fn end(&mut self) -> Result<()> {
-        let name = self.wanted().unwrap_or_default();
-        let bytes = std::mem::take(&mut self.buffer);
-        self.complete(&name, &bytes).map_err(|error| error.in_file(&name))
-    }
-
     /// Takes the wanted file whole, without a copy. Errors give its own name.
     pub fn take(&mut self, file: &File) -> Result<()> {
         let name = self.wanted().unwrap_or_default();
@@ -136,18 +107,6 @@ impl Loader {
         }
         self.buffer = Vec::new();
         self.complete(&name, &file.bytes).map_err(|error| error.in_file(&file.name))
-    }
-
-    /// Once a safetensors header has been read, the bytes of that file that hold every tensor in use.
-    pub fn needed_range(&self) -> Option<Range<u64>> {
-        self.model.as_ref()?.needed_range()
-    }
-
-    /// Says that the next chunk starts at `offset`, and that the file may stop where the needed range does.
-    pub fn skip_to(&mut self, offset: u64) {
-        if let Some(model) = &mut self.model {
-            model.skip_to(offset);
-        }
     }
 
     pub fn finish(self) -> Result<Checkpoint> {
@@ -310,6 +269,51 @@ impl Loader {
         }
         model.check_complete()?;
         Ok(Step::Done)
+    }
+}
+
+/// For the browser, which gets a file a chunk at a time and may fetch only part of it.
+#[cfg_attr(not(feature = "js"), allow(dead_code))]
+impl Loader {
+    /// This loader takes the encoder alone, with no decoder and no task head.
+    pub fn layers_only(self) -> Self {
+        Self { layers_only: true, ..self }
+    }
+
+    /// Whether the wanted file is about the model's input, so that the model loads without it.
+    pub fn wanted_is_optional(&self) -> bool {
+        matches!(self.step, Step::Tokenizer(_) | Step::Generation | Step::Processor | Step::Preprocessor)
+    }
+
+    /// Whether, by the files so far, [`finish`](Self::finish) will make a pretrained tokenizer.
+    pub fn needs_tokenizer(&self) -> bool {
+        self.tokenizer.as_ref().is_some_and(TokenizerFiles::has_vocabulary)
+    }
+
+    /// Once a safetensors header has been read, the bytes of that file that hold every tensor in use.
+    pub fn needed_range(&self) -> Option<Range<u64>> {
+        self.model.as_ref()?.needed_range()
+    }
+
+    /// Says that the next chunk starts at `offset`, and that the file may stop where the needed range does.
+    pub fn skip_to(&mut self, offset: u64) {
+        if let Some(model) = &mut self.model {
+            model.skip_to(offset);
+        }
+    }
+
+    /// Takes the next bytes of the wanted file.
+    pub fn push(&mut self, chunk: &[u8]) -> Result<()> {
+        let name = self.wanted().unwrap_or_default();
+        let pushed = if is_streamed(&name) { self.push_streamed(chunk) } else { self.hold(chunk) };
+        pushed.map_err(|error| error.in_file(&name))
+    }
+
+    /// Says that the file is over. It fails if the file was cut off or cannot be read.
+    pub fn end(&mut self) -> Result<()> {
+        let name = self.wanted().unwrap_or_default();
+        let bytes = std::mem::take(&mut self.buffer);
+        self.complete(&name, &bytes).map_err(|error| error.in_file(&name))
     }
 }
 

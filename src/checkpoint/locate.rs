@@ -10,7 +10,7 @@ use super::preprocessor::{PREPROCESSOR_FILE, PROCESSOR_FILE};
 use super::tokenizer;
 use super::writing::GENERATION_FILE;
 use crate::error::{Result, fail};
-use crate::formats::{extension, names_arrays};
+use crate::formats::extension;
 
 /// How names start that Trainer, other tools and macOS put beside the weights.
 const NOT_WEIGHTS: [&str; 7] = ["training_args", "optimizer", "scheduler", "scaler", "rng_state", "openvino", "._"];
@@ -120,11 +120,13 @@ fn folder_for<'n>(paths: &[Path<'n>], model: &'n str, is_of_kind: impl Fn(&Path)
 }
 
 /// The innermost folder around the model's config.json.
+#[cfg(feature = "js")]
 pub fn folder_name(names: &[String]) -> Option<&str> {
     folder_of(&names[locate(CONFIG_FILE, names)?]).rsplit(['/', '\\']).nth(1)
 }
 
 /// The indices of the config.json, and of the files of arrays that are no part of any checkpoint, such as saved attention.
+#[cfg(feature = "js")]
 pub fn beside_checkpoint(names: &[String]) -> Vec<usize> {
     let own_weights: Vec<usize> = WEIGHT_FILES.iter().filter_map(|wanted| locate(wanted, names)).collect();
     let mut indices = Vec::new();
@@ -134,7 +136,7 @@ pub fn beside_checkpoint(names: &[String]) -> Vec<usize> {
         let is_weights = own_weights.contains(&index) || WEIGHT_FILES.contains(&file) || file.contains("-of-");
         let is_training_state = NOT_WEIGHTS.iter().any(|start| file.starts_with(start));
         let is_description = file == CONFIG_FILE || path.is_about_input();
-        if names_arrays(file) && !is_weights && !is_training_state && !is_description {
+        if crate::formats::names_arrays(file) && !is_weights && !is_training_state && !is_description {
             indices.push(index);
         }
     }

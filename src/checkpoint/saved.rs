@@ -43,6 +43,7 @@ pub fn is_saved(file: &File) -> bool {
 }
 
 /// Whether opening this file reads a pretrained tokenizer.
+#[cfg(feature = "js")]
 pub fn is_saved_with_tokenizer(file: &File) -> bool {
     let Ok(header) = Header::parse(&file.bytes) else { return false };
     header.metadata.get(TOKENIZER_KEY).is_some_and(|json| json != NO_TOKENIZER)

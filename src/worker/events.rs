@@ -156,11 +156,6 @@ impl Grid {
         self.layers.iter_mut().map(|layer| &mut layer.cells).collect()
     }
 
-    /// The heads of the layer that has the most.
-    pub fn most_heads(&self) -> usize {
-        self.shapes.iter().map(|shape| shape.heads).max().unwrap_or(0)
-    }
-
     /// Each (layer, head), layer by layer.
     pub fn head_ids(&self) -> Vec<(usize, usize)> {
         let mut ids = Vec::new();

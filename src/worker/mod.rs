@@ -20,6 +20,7 @@ mod sweep;
 mod training;
 
 pub use address::{CachedModel, DEFAULT_ENDPOINT, Fetched, FetchedFrom, HubAddress};
+#[cfg(feature = "js")]
 pub use files::StreamedCheckpoint;
 pub use session::{Attachment, Session};
 

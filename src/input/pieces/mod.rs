@@ -9,7 +9,9 @@ mod library;
 
 use std::sync::OnceLock;
 
-pub use interface::{Origin, Piece, Split, Splitter};
+#[cfg(feature = "js")]
+pub use interface::Split;
+pub use interface::{Origin, Splitter};
 
 use crate::error::{Error, Result};
 

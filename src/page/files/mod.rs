@@ -3,7 +3,6 @@
 mod masks;
 mod receive;
 
-pub use masks::Size;
 pub use receive::IncomingFiles;
 
 use serde::{Deserialize, Serialize};
