@@ -6,8 +6,7 @@ out=$TRUNK_STAGING_DIR/engine
 target=${CARGO_TARGET_DIR:-target}
 if [ "$TRUNK_PROFILE" = release ]; then profile=engine; else profile=quick; fi
 
-# Dependencies are built for size. This crate's loops must be vectorised, which takes level 2, but
-# they need no unrolling and little inlining, and those two would make the download a fifth larger.
+# This crate's loops must be vectorised, which takes level 2. They need no unrolling and little inlining, which would only add code to compile.
 # Loop strength reduction would keep constant offsets out of the loads, and cost the matrix product its tall tiles.
 speed=(-Copt-level=2 -Cllvm-args=-{inlinedefault-threshold=25,inlinehint-threshold=60,unroll-threshold-default=0,disable-lsr})
 
@@ -20,25 +19,19 @@ compile_engine() {
 # bind TARGET_FOLDER MODULE SITE_FOLDER: writes a module with its JavaScript bindings.
 bind() {
   local built=$1/wasm32-unknown-unknown/$profile/$2.wasm
-  local bound=$out/$3/$2_bg.wasm
   if [ "$profile" = quick ]; then
     # Binding takes seconds, and most edits leave a module as it was.
     [ "$built.bound/$2_bg.wasm" -nt "$built" ] || wasm-bindgen --target web --out-dir "$built.bound" "$built"
     mkdir -p "$out"
     cp -r "$built.bound" "$out/$3"
-  elif command -v wasm-opt >/dev/null; then
-    wasm-bindgen --target web --remove-producers-section --out-dir "$out/$3" "$built"
-    # Putting like functions side by side helps gzip. wasm-opt's usual passes make the gzipped file larger.
-    wasm-opt --enable-{simd,relaxed-simd,threads,bulk-memory,nontrapping-float-to-int,sign-ext,reference-types,multivalue} \
-      --duplicate-function-elimination --reorder-locals --reorder-functions-by-name "$bound" --output "$bound"
   else
     wasm-bindgen --target web --remove-producers-section --remove-name-section --out-dir "$out/$3" "$built"
   fi
 }
 
-# single_engine FEATURES
 single_engine() {
-  compile_engine "$target" "$1"
+  # With `ui` on as well, the engine and the page share their compiled dependencies.
+  compile_engine "$target" js,ui
   bind "$target" attnscope single
 }
 
@@ -54,20 +47,19 @@ threaded_engine() {
 }
 
 tokenizer() {
-  cargo build --package attnscope-tokenizer --target wasm32-unknown-unknown --profile "$profile"
-  bind "$target" tokenizer tokenizer
+  # It calls little of its libraries, and link-time optimisation drops the rest before any code is made for it.
+  cargo build --package attnscope-tokenizer --target wasm32-unknown-unknown --profile "$profile" \
+    --target-dir "$target/tokenizer" --config profile.engine.lto=true
+  bind "$target/tokenizer" tokenizer tokenizer
 }
 
-if [ "$profile" = quick ]; then
-  # With `ui` on as well, the engine and the page share their compiled dependencies.
-  single_engine js,ui
-  tokenizer
-  exit
-fi
-
-# Most of each build is one compiler process, so they run side by side.
+# Most of each build is one compiler process, so those that share no dependencies run side by side, each in its own folder.
 trap wait EXIT
-threaded_engine &
-single_engine js
-tokenizer
-wait $!
+tokenizer &
+builds=($!)
+if [ "$profile" = engine ]; then
+  threaded_engine &
+  builds+=($!)
+fi
+single_engine
+for build in "${builds[@]}"; do wait "$build"; done

@@ -41,7 +41,7 @@ apt_install() {
 cargo_install() {
   echo "Building $1 $2, which takes a few minutes" >&2
   # Where no lock file is used, this passes over dependencies that are too new for the pinned compiler.
-  CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS=fallback CARGO_PROFILE_RELEASE_OPT_LEVEL=1 \
+  CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS=fallback CARGO_PROFILE_RELEASE_OPT_LEVEL=0 \
     env -u CARGO_TARGET_DIR cargo install --quiet --force --root "$TOOLS" "$1" --version "$2" "${@:3}"
 }
 
@@ -78,7 +78,9 @@ has_wasm_bindgen() { [ "$(wasm-bindgen --version 2>/dev/null)" = "wasm-bindgen $
 need_rust() {
   need_compiler
   has trunk || cargo_install trunk "$TRUNK" --locked
-  has_wasm_bindgen || cargo_install wasm-bindgen-cli "$WASM_BINDGEN"
+  # Its default feature is TLS, which its test runner needs only for a remote browser. The crates that rewrite a module are worth optimising.
+  has_wasm_bindgen || cargo_install wasm-bindgen-cli "$WASM_BINDGEN" --no-default-features \
+    --config=profile.release.package.{walrus,wasmparser,wasm-encoder,wasm-bindgen-cli-support}.opt-level=1
 }
 
 need_wasm_pack() {
