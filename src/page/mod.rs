@@ -77,7 +77,7 @@ pub struct State {
     pub pin: Option<Pin>,
     /// The user's own Hub endpoint. A link never changes it.
     pub endpoint: String,
-    /// The engine's name, once it has started.
+    /// The engine's name, or that it is starting.
     pub engine: String,
     tour: Option<tour::Tour>,
     /// `None` until the engine has listed them.
@@ -98,7 +98,7 @@ impl State {
             tabs: Tabs::default(),
             pin: None,
             endpoint,
-            engine: String::new(),
+            engine: "starting".to_owned(),
             tour: None,
             cached: None,
             assets: assets::Assets::new(first_key),

@@ -70,6 +70,7 @@ test("the frame and a progress bar show while the modules arrive, and the contro
 
   releasePage();
   await says(ui.verdict, /Starting/);
+  assert.equal(await ui.tab("Findings").count(), 0);
   const withPage = await position();
   assert.ok(withPage > 0.2 && withPage < 0.6, `${withPage}`);
   await ui.number("Layers").fill("2");
