@@ -52,10 +52,10 @@ pub fn planted(scene: &Scene, bug: Bug, bug_layer: Option<usize>) -> Option<Faul
     let right = run(scene, &RunOptions::default());
     let wrong =
         scene.model.run(&scene.input, &RunOptions { bug: Some(bug), bug_layer, ..RunOptions::default() }).ok()?;
-    let comparison = right.compare(&wrong).ok().map(|comparison| faults(comparison.findings));
-    if comparison.as_ref().is_some_and(Vec::is_empty) {
+    if !changes_real_tokens(scene, &right, &wrong) {
         return None;
     }
+    let comparison = right.compare(&wrong).ok().map(|comparison| faults(comparison.findings));
     // A fault that the correct model has too says nothing of the bug.
     let is_quiet = |trace: &Trace| faults(trace.report().findings).is_empty();
     let can_use_maps = saved(scene, &right, &right).is_some_and(|saved| is_quiet(&saved));
@@ -65,6 +65,33 @@ pub fn planted(scene: &Scene, bug: Bug, bug_layer: Option<usize>) -> Option<Faul
         maps: saved.map(|saved| faults(saved.report().findings)),
         comparison,
     })
+}
+
+/// By the raw numbers, and not by any verdict on them.
+fn changes_real_tokens(scene: &Scene, right: &Trace, wrong: &Trace) -> bool {
+    /// Two orders of the same f32 sums differ by less.
+    const ROUNDING: f32 = 1e-6;
+    if right.shape_of(0) != wrong.shape_of(0) {
+        return true;
+    }
+    let queries = right.queries();
+    let differ = |right: &[f32], wrong: &[f32], length: usize| {
+        let real = right.len() / queries * length;
+        right[..real].iter().zip(wrong).any(|(a, b)| (a - b).abs() > ROUNDING * a.abs().max(1.0) || b.is_nan())
+    };
+    lengths(scene, right).into_iter().enumerate().any(|(item, length)| {
+        let mut maps = (0..right.layers()).flat_map(|layer| (0..right.heads()).map(move |head| (layer, head)));
+        let map = |trace: &Trace, (layer, head)| trace.attention(layer, head, item).expect("a map");
+        let [right_output, wrong_output] = [right, wrong].map(|trace| trace.output(item).expect("a run"));
+        differ(right_output, wrong_output, length) || maps.any(|at| differ(&map(right, at), &map(wrong, at), length))
+    })
+}
+
+fn lengths(scene: &Scene, right: &Trace) -> Vec<usize> {
+    match &scene.padding {
+        Padding::Lengths(lengths) => lengths.clone(),
+        Padding::AtEnd(padding) => vec![right.queries() - padding],
+    }
 }
 
 pub fn outcome(bug: Bug, faults: &[Finding]) -> Outcome {
@@ -102,10 +129,7 @@ fn saved(scene: &Scene, trace: &Trace, right: &Trace) -> Option<Trace> {
     }
 
     let tokens = right.keys();
-    let lengths = match &scene.padding {
-        Padding::Lengths(lengths) => lengths.clone(),
-        Padding::AtEnd(padding) => vec![tokens - padding],
-    };
+    let lengths = lengths(scene, right);
     let mask: Vec<Vec<u8>> =
         lengths.iter().map(|&length| (0..tokens).map(|token| u8::from(token < length)).collect()).collect();
     let ids = scene.ids.clone().unwrap_or_else(|| vec![right.ids().to_vec()]);

@@ -95,7 +95,7 @@ fn print_causes(groups: &[Group]) {
     println!("\n## Planted bugs: named / only noticed / misnamed / missed\n");
     println!("| Cause | {} |\n| --- | --- | --- | --- |", EVIDENCE.join(" | "));
     let mut totals = [[0; 4]; 3];
-    for entry in catalogue::ENTRIES {
+    for entry in catalogue::entries() {
         let Some(bug) = entry.bug() else { continue };
         let counts = count_outcomes(groups, bug);
         print_row(&format!("`{bug}`"), counts);

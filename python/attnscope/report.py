@@ -116,13 +116,13 @@ def finding_html(finding: Finding) -> str:
     return f'<div style="{style}">{"".join(parts)}</div>'
 
 
-def read_finding(data: dict[str, Any], title: str) -> Finding:
+def read_finding(data: dict[str, Any]) -> Finding:
     source = data.get("source", {})
     code = data.get("code", {})
     return Finding(
         rule=data["rule"],
         severity=data["severity"],
-        title=title,
+        title=data["title"],
         message=data["message"],
         advice=data["advice"],
         cause=data.get("cause"),
@@ -148,7 +148,7 @@ def read_report(text: str, trace: Trace) -> Report:
         level=data["level"],
         headline=answer["headline"],
         verdict=data["verdict"],
-        findings=[read_finding(*pair) for pair in zip(data["findings"], answer["titles"], strict=True)],
+        findings=[read_finding(finding) for finding in data["findings"]],
         checked=data["checked"],
         unchecked=[Unchecked(entry["rule"], entry["reason"]) for entry in data["unchecked"]],
         trace=trace,

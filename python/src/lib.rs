@@ -1,7 +1,7 @@
 //! `attnscope._native`: the crate's readers and rules, for the Python package. Results cross as JSON or as bytes.
 
 use attnscope::internal::check::check;
-use attnscope::internal::diagnosis::{Verdict, plain};
+use attnscope::internal::diagnosis::report_as_text;
 use attnscope::internal::import;
 use attnscope::{File, ImportOptions, Trace};
 use pyo3::prelude::*;
@@ -59,9 +59,7 @@ impl Maps {
 
     fn report(&self, python: Python) -> String {
         let report = python.detach(|| self.0.report());
-        let titles: Vec<&str> = report.findings.iter().map(|finding| finding.title()).collect();
-        let headline = Verdict::of(&report, None, &[]).headline;
-        json!({ "report": report, "titles": titles, "headline": headline, "text": plain::report(&report) }).to_string()
+        json!({ "report": report, "headline": report.headline(), "text": report_as_text(&report) }).to_string()
     }
 }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::explain::Explainer;
 use crate::checkpoint::Roles;
 use crate::config::{Cause, Options};
-use crate::diagnosis::{Finding, Level, Report, Verdict, plain};
+use crate::diagnosis::{Finding, Level, Report, answer_as_text, report_as_text, wrap};
 use crate::error::{Result, ensure};
 use crate::formats::File;
 use crate::import::{self, ImportOptions};
@@ -60,15 +60,15 @@ pub fn check(files: &[File], options: CheckOptions) -> Result<Checked> {
     let CheckOptions { causal, axes, heads } = options;
     let dropped = import::classify(files)?;
     let left_out = &dropped.left_out.clone();
-    let footer: String = left_out.iter().map(|sentence| plain::wrap(sentence, "")).collect();
+    let footer: String = left_out.iter().map(|sentence| wrap(sentence, "")).collect();
     ensure!(!dropped.attention.is_empty(), BadFile, "No file holds attention. {}", left_out.join(" "));
 
     if dropped.weights.is_empty() {
         ensure!(heads.is_none(), InvalidInput, "--heads is for weights, and no file holds any.");
         let settings = ImportOptions { causal: causal.or(dropped.causal), axes, ..ImportOptions::default() };
         let report = dropped.read_attention(&settings)?.trace.report();
-        let judged = Judged { headline: Verdict::of(&report, None, &[]).headline, report: &report, left_out };
-        return Ok(Checked { level: report.level, text: plain::report(&report) + &footer, json: to_json(&judged) });
+        let judged = Judged { headline: report.headline(), report: &report, left_out };
+        return Ok(Checked { level: report.level, text: report_as_text(&report) + &footer, json: to_json(&judged) });
     }
 
     ensure!(axes.is_none(), InvalidInput, "--axes is for attention by itself. With weights, save the maps as LBHQK.");
@@ -87,7 +87,7 @@ pub fn check(files: &[File], options: CheckOptions) -> Result<Checked> {
         roles: &found.roles,
         left_out,
     };
-    let text = plain::answer(found.level, &found.headline, &found.verdict, &found.findings);
+    let text = answer_as_text(found.level, &found.headline, &found.verdict, &found.findings);
     Ok(Checked { level: found.level, text: text + &footer, json: to_json(&explained) })
 }
 

@@ -7,21 +7,21 @@ use std::task::{Context, Poll, Waker};
 use super::Model;
 use crate::checkpoint::{self, Checkpoint, OwnWeights, Roles};
 use crate::config::{Cause, Options};
-use crate::diagnosis::explain::{self, Outcome, Pace, Planner, Saved, Source};
+use crate::diagnosis::explain::{self, ModelSource, Outcome, Planner, SearchBudget};
 use crate::diagnosis::{Finding, Level};
 use crate::error::{Result, ensure, fail};
 use crate::formats::File;
 use crate::import::{self, Dropped, ImportOptions, SavedArray};
 use crate::input::Input;
-use crate::trace::Trace;
+use crate::trace::{Causal, Trace};
 
 /// How a user's encoder is built, and what is wrong with it.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Explanation {
-    /// Whether a correct encoder with these weights gives the user's numbers.
+    /// Whether these weights, with no mistake, give the user's numbers.
     pub agrees: bool,
-    /// If not, the cause that reproduces them. Any further causes are among the findings.
+    /// If not, the cause that reproduces them, or that the maps prove. Any further causes are among the findings.
     pub bug: Option<Cause>,
     /// Other causes that give the same numbers.
     pub alternatives: Vec<Cause>,
@@ -38,7 +38,7 @@ pub struct Explanation {
     pub verdict: String,
     /// The faults first. They include what the maps show by themselves, unless the fit has disproved it.
     pub findings: Vec<Finding>,
-    /// The weights as a correct encoder of the fitted kind.
+    /// The weights as an encoder of the fitted kind, with no mistake.
     pub model: Model,
     /// That encoder's run on the input.
     #[doc(hidden)]
@@ -58,7 +58,7 @@ pub enum CaseWeights {
     Loaded(Box<Model>),
 }
 
-pub struct Case<'a> {
+pub struct Case {
     pub weights: CaseWeights,
     pub roles: Option<Roles>,
     pub options: Options,
@@ -66,14 +66,14 @@ pub struct Case<'a> {
     /// Whether a mask was saved with the input, and showed that its first axis is the batch.
     pub mask_fits_input: bool,
     /// Its padding is used if the input has none.
-    pub attention: &'a Trace,
+    pub attention: Rc<Trace>,
     pub output: Option<SavedArray>,
 }
 
 /// An explanation in the making, which can be left between any two steps.
 pub struct Explainer {
     search: Pin<Box<dyn Future<Output = Result<Outcome>>>>,
-    pace: Rc<Pace>,
+    budget: Rc<SearchBudget>,
     outcome: Option<Result<Outcome>>,
 }
 
@@ -100,35 +100,36 @@ impl Explainer {
             options: Options { causal: options.causal.or(dropped.causal), ..options.clone() },
             input: saved.input,
             mask_fits_input: saved.real_tokens.is_some(),
-            attention: &attention,
+            attention: Rc::new(attention),
             output: dropped.output,
         })
     }
 
     pub fn new(case: Case) -> Result<Self> {
         let Case { weights, roles, mut options, input, mask_fits_input, attention, output } = case;
-        let saved = Saved::new(attention, output)?;
-        options.causal = options.causal.or(saved.is_declared_causal.then_some(true));
-        let pace = Rc::new(Pace::default());
-        let shared_pace = Rc::clone(&pace);
+        options.causal = options.causal.or((attention.site(0).causal == Causal::Declared).then_some(true));
+        let budget = Rc::new(SearchBudget::thorough());
+        let shared_budget = Rc::clone(&budget);
         let search = async move {
-            let seek = async |source: Source<'_>| {
-                let planner = Planner::new(source, &saved, input.clone(), mask_fits_input)?;
-                explain::explain(&planner, &options, &shared_pace).await
+            let seek = async |source: ModelSource<'_>| {
+                let planner = Planner::new(source, &attention, output.clone(), input.clone(), mask_fits_input)?;
+                explain::explain(&planner, &options, &shared_budget).await
             };
             match &weights {
                 CaseWeights::Files(files) if !checkpoint::are_described(files) => {
                     let gathered = checkpoint::gather(files)?;
-                    seek(Source::Own(&OwnWeights::open(&gathered, roles.as_ref())?)).await
+                    seek(ModelSource::Own(&OwnWeights::open(&gathered, roles.as_ref())?)).await
                 }
-                CaseWeights::Files(files) => seek(Source::Described(&checkpoint::load(files, &options, None)?)).await,
+                CaseWeights::Files(files) => {
+                    seek(ModelSource::Described(&checkpoint::load(files, &options, None)?)).await
+                }
                 CaseWeights::Loaded(model) => {
                     let encoder = model.encoder.reconfigured(options.over(model.config().clone()))?;
-                    seek(Source::Described(&Checkpoint::described(encoder, model.tokenizer.clone()))).await
+                    seek(ModelSource::Described(&Checkpoint::described(encoder, model.tokenizer.clone()))).await
                 }
             }
         };
-        Ok(Self { search: Box::pin(search), pace, outcome: None })
+        Ok(Self { search: Box::pin(search), budget, outcome: None })
     }
 
     /// Compares one layer of one trial. Returns whether there is work left.
@@ -147,8 +148,8 @@ impl Explainer {
 
     /// Roughly what share is done, and what it is busy with.
     pub fn progress(&self) -> (f32, String) {
-        let activity = self.pace.activity.get().title();
-        (self.pace.share_done(), format!("{activity}: {} tried", self.pace.trials.get()))
+        let activity = self.budget.activity.get().title();
+        (self.budget.share_done(), format!("{activity}: {} tried", self.budget.trials.get()))
     }
 
     /// Does whatever is left.
@@ -166,15 +167,16 @@ impl From<Outcome> for Explanation {
     fn from(outcome: Outcome) -> Self {
         let Outcome { answer, fitted, roles, checkpoint, reference } = outcome;
         let first_fault = answer.findings.first().filter(|_| !answer.agrees);
+        let culprit = first_fault.filter(|finding| finding.cause.is_some());
         Self {
             agrees: answer.agrees,
-            bug: answer.culprit.as_ref().and_then(|finding| finding.cause),
+            bug: culprit.and_then(|finding| finding.cause),
             layer: first_fault.and_then(|finding| finding.layer),
-            alternatives: answer.culprit.map(|finding| finding.alternatives).unwrap_or_default(),
+            alternatives: culprit.map(|finding| finding.alternatives.clone()).unwrap_or_default(),
             model: Model::loaded(checkpoint, &fitted),
             fitted,
             roles,
-            level: Level::of(&answer.findings),
+            level: answer.level,
             headline: answer.headline,
             verdict: answer.verdict,
             findings: answer.findings,

@@ -18,7 +18,7 @@ use crate::error::Result;
 use crate::input::{Input, Prepared, Target, Tokenizer, prepare};
 use crate::model::Encoder;
 use crate::trace::predictions::Given;
-use crate::trace::{Decoding, Remark, RunOptions, Trace};
+use crate::trace::{AfterEncoder, Decoding, Remark, RunOptions, Trace};
 
 /// An encoder with its weights and its tokenizer. Cloning one is cheap.
 #[derive(Debug, Clone)]
@@ -57,16 +57,16 @@ impl Model {
         let wiring = catalogue::wiring_for(options, self.config())?;
         let decoding = self.decoding(input, &prepared, options)?;
         let given = Given::for_answers(&self.encoder, &self.tokenizer, &prepared.batch);
-        let mut trace = Trace::start(&self.encoder, prepared, wiring)?;
-        trace.given = given;
+        let has_decoding = decoding.is_some();
+        let after = AfterEncoder { given, decoding: decoding.map(Box::new) };
+        let mut trace = Trace::start(&self.encoder, prepared, wiring, after)?;
         let config = self.config();
-        if decoding.is_none() && (config.architecture.decoder.is_some() || config.left_out.decoder.is_some()) {
+        if !has_decoding && (config.architecture.decoder.is_some() || config.left_out.decoder.is_some()) {
             trace.remarks.push(Remark::DecoderLeftOut { reason: config.left_out.decoder.clone() });
         }
         if !self.notes.unused_in_layers.is_empty() {
             trace.remarks.push(Remark::UnusedWeights { names: self.notes.unused_in_layers.clone() });
         }
-        trace.decoding = decoding.map(Box::new);
         Ok(trace)
     }
 

@@ -17,7 +17,7 @@ pub struct Trained {
     /// The share of held-out answers that are right.
     pub accuracy: f32,
     pub history: Vec<Step>,
-    /// What went wrong, root cause first. Empty for a healthy run.
+    /// What went wrong, root cause first, or the note `unfinished`. Empty for a healthy run.
     pub findings: Vec<Finding>,
 }
 

@@ -1,4 +1,4 @@
-//! The ids of the mistakes that a report can name. `diagnosis/catalogue.rs` describes each of them.
+//! The ids of the mistakes that a report can name. `diagnosis/catalogue` describes each of them.
 
 use macro_rules_attribute::apply;
 

@@ -1,43 +1,47 @@
 //! What each rule needs, and so which rules a trace can put to the test.
 
-use super::Rule;
+use super::finding::Rule;
 use super::layer::Layer;
-use super::rules::{positions, saturation};
+use super::rules::{input, positions, saturation};
 use crate::config::Norm;
 use crate::trace::Trace;
+use crate::trace::measured::{Experiment, Measured, Skipped};
+use crate::trace::view::TraceView;
 
-/// The errors and warnings that a report looks for.
-pub const RULES: &[Rule] = &[
-    Rule::NonFinite,
-    Rule::RawScores,
-    Rule::AllOneRow,
-    Rule::WrongAxis,
-    Rule::Dropout,
-    Rule::ZeroRow,
-    Rule::RowSum,
-    Rule::InvertedMask,
-    Rule::PaddingLeak,
-    Rule::FutureLeak,
-    Rule::HiddenKeys,
-    Rule::Flattened,
-    Rule::Saturated,
-    Rule::ScoreScale,
-    Rule::Residual,
-    Rule::Unnormalised,
-    Rule::Unchained,
-    Rule::NoPositions,
-];
+/// A part of a model, as a verdict names it among what was not tested.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Topic {
+    Rows,
+    PaddingMasks,
+    Causality,
+    Saturation,
+    Scale,
+    Heads,
+    Residuals,
+    Norms,
+    Chain,
+    Positions,
+    Batch,
+    OtherLayers,
+    Output,
+}
 
-/// What a trace lacks for some rule.
+/// What a rule needs, and a trace may lack.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Lack {
     RealRows,
     FiniteRows,
     Padding,
+    /// The model is built to see both ways.
     CausalMask,
+    /// Nothing says whether it is meant to.
+    KnownCausality,
     LongInput,
     Scores,
     States,
+    /// A capture has only the maps, unless experiments ran.
+    Experiments,
+    Reference,
     Norm,
     SecondLayer,
     RepeatedToken,
@@ -45,36 +49,145 @@ pub enum Lack {
     Tokens,
 }
 
-pub fn lack(trace: &Trace, rule: Rule) -> Option<Lack> {
-    let mut layers = Layer::all(trace);
-    if rule == Rule::NonFinite {
-        return None;
-    }
-    if !has_real_row(trace) {
-        return Some(Lack::RealRows);
-    }
-    if layers.clone().all(|layer| layer.real_measures().next().is_none()) {
-        return Some(Lack::FiniteRows);
-    }
-    let record = trace.record();
-    let unless = |has_it: bool, lack| (!has_it).then_some(lack);
-    match rule {
-        Rule::InvertedMask | Rule::PaddingLeak => {
-            unless(layers.any(|layer| layer.measures().any(|row| row.reaches_padding)), Lack::Padding)
-        }
-        Rule::FutureLeak => unless(layers.any(|layer| layer.site.is_causal()), Lack::CausalMask),
-        Rule::Saturated => unless(layers.any(|layer| saturation::long_items(&layer).contains(&true)), Lack::LongInput),
-        Rule::ScoreScale => unless(record.is_some(), Lack::Scores),
-        Rule::Residual | Rule::Unnormalised | Rule::Unchained if record.is_none() => Some(Lack::States),
-        Rule::Unnormalised => unless(record?.encoder.config.norm != Norm::None, Lack::Norm),
-        Rule::Unchained => unless(trace.layers() > 1, Lack::SecondLayer),
-        Rule::NoPositions if positions::can_judge(trace) => None,
-        Rule::NoPositions if record.is_some() && trace.ids().is_empty() => Some(Lack::Tokens),
-        Rule::NoPositions => Some(Lack::RepeatedToken),
-        _ => None,
+struct Check {
+    rule: Rule,
+    topic: Topic,
+    lack: fn(TraceView) -> Option<Lack>,
+}
+
+const fn check(rule: Rule, topic: Topic, lack: fn(TraceView) -> Option<Lack>) -> Check {
+    Check { rule, topic, lack }
+}
+
+/// The errors and warnings that a report looks for.
+const CHECKS: &[Check] = &[
+    check(Rule::NonFinite, Topic::Rows, |_| None),
+    check(Rule::RawScores, Topic::Rows, rows),
+    check(Rule::AllOneRow, Topic::Rows, rows),
+    check(Rule::WrongAxis, Topic::Rows, rows),
+    check(Rule::Dropout, Topic::Rows, rows),
+    check(Rule::ZeroRow, Topic::Rows, rows),
+    check(Rule::RowSum, Topic::Rows, rows),
+    check(Rule::InvertedMask, Topic::PaddingMasks, padding),
+    check(Rule::PaddingLeak, Topic::PaddingMasks, padding),
+    check(Rule::FutureLeak, Topic::Causality, causal_mask),
+    check(Rule::HiddenKeys, Topic::Rows, rows),
+    check(Rule::Flattened, Topic::Rows, rows),
+    check(Rule::HeadsScrambled, Topic::Heads, |trace| Some(without_experiments(trace, Lack::Reference))),
+    check(Rule::Saturated, Topic::Saturation, long_input),
+    check(Rule::ScoreScale, Topic::Scale, |trace| rows(trace).or(unless(trace.run().is_some(), Lack::Scores))),
+    check(Rule::Residual, Topic::Residuals, states),
+    check(Rule::Unnormalised, Topic::Norms, norms),
+    check(Rule::Unchained, Topic::Chain, |trace| unless(trace.layers() > 1, Lack::SecondLayer).or(states(trace))),
+    check(Rule::NoPositions, Topic::Positions, places),
+];
+
+fn unless(has_it: bool, lack: Lack) -> Option<Lack> {
+    (!has_it).then_some(lack)
+}
+
+fn without_experiments(trace: TraceView, lack: Lack) -> Lack {
+    if trace.capture.is_some() { Lack::Experiments } else { lack }
+}
+
+fn rows(trace: TraceView) -> Option<Lack> {
+    let has_finite_row = Layer::all(trace).any(|layer| layer.real_measures().next().is_some());
+    unless(input::has_real_row(trace), Lack::RealRows).or(unless(has_finite_row, Lack::FiniteRows))
+}
+
+fn padding(trace: TraceView) -> Option<Lack> {
+    let reaches_padding = Layer::all(trace).any(|layer| layer.measures().any(|row| row.reaches_padding));
+    rows(trace).or(unless(reaches_padding, Lack::Padding))
+}
+
+fn causal_mask(trace: TraceView) -> Option<Lack> {
+    let lack = if trace.run().is_some() { Lack::CausalMask } else { Lack::KnownCausality };
+    rows(trace).or(unless(Layer::all(trace).any(|layer| layer.site.is_causal()), lack))
+}
+
+fn long_input(trace: TraceView) -> Option<Lack> {
+    let is_long = Layer::all(trace).any(|layer| saturation::long_items(&layer).contains(&true));
+    rows(trace).or(unless(is_long, Lack::LongInput))
+}
+
+fn states(trace: TraceView) -> Option<Lack> {
+    rows(trace).or(unless(trace.run().is_some(), without_experiments(trace, Lack::States)))
+}
+
+fn norms(trace: TraceView) -> Option<Lack> {
+    states(trace).or_else(|| unless(trace.run()?.config().norm != Norm::None, Lack::Norm))
+}
+
+fn places(trace: TraceView) -> Option<Lack> {
+    let is_vectors = trace.run().is_some_and(|run| run.batch().ids.is_empty());
+    let lack = if is_vectors { Lack::Tokens } else { Lack::RepeatedToken };
+    rows(trace).or_else(|| unless(positions::can_judge(trace), lack))
+}
+
+fn rule_of(experiment: Experiment) -> Rule {
+    match experiment {
+        Experiment::Scale => Rule::ScoreScale,
+        Experiment::Rerun => Rule::Dropout,
+        Experiment::OtherItems => Rule::ItemsMix,
+        Experiment::EqualItems | Experiment::EqualTokens => Rule::NoPositions,
+        Experiment::Padding => Rule::PaddingLeak,
+        Experiment::Split | Experiment::Merge => Rule::HeadsScrambled,
+        Experiment::Carry | Experiment::Paths => Rule::Residual,
+        Experiment::NormAxis => Rule::Unnormalised,
+        Experiment::Chain => Rule::Unchained,
     }
 }
 
-pub fn has_real_row(trace: &Trace) -> bool {
-    Layer::all(trace).any(|layer| layer.measures().any(|row| row.real))
+/// Whether one rule was put to the test. It was if it lacks nothing, and none of its experiments was skipped.
+#[derive(Debug)]
+pub struct Coverage<'a> {
+    pub rule: Rule,
+    topic: Topic,
+    pub lack: Option<Lack>,
+    pub skipped: Vec<&'a Skipped>,
+}
+
+impl<'a> Coverage<'a> {
+    /// One for each rule. It is enough if one kind of attention has what a rule needs.
+    pub fn of(trace: &'a Trace) -> Vec<Self> {
+        let mut all = Vec::new();
+        for &Check { rule, topic, lack } in CHECKS {
+            let lacks: Option<Vec<Lack>> = trace.views().map(lack).collect();
+            all.push(Self { rule, topic, lack: lacks.map(|lacks| lacks[0]), skipped: Vec::new() });
+        }
+        if let Some(capture) = trace.measured() {
+            let lack = Some(Lack::Experiments);
+            all.push(Self { rule: Rule::ItemsMix, topic: Topic::Batch, lack, skipped: Vec::new() });
+            all.iter_mut().for_each(|coverage| coverage.add_experiments(capture));
+        }
+        all
+    }
+
+    fn add_experiments(&mut self, capture: &'a Measured) {
+        self.skipped = capture.skipped.iter().filter(|skipped| rule_of(skipped.experiment) == self.rule).collect();
+        if capture.ran.iter().any(|&experiment| rule_of(experiment) == self.rule) {
+            self.lack = None;
+        }
+    }
+
+    pub fn is_tested(&self) -> bool {
+        self.lack.is_none() && self.skipped.is_empty()
+    }
+
+    /// Whether the model has no such part.
+    fn is_moot(&self) -> bool {
+        matches!(self.lack, Some(Lack::CausalMask | Lack::Norm | Lack::SecondLayer))
+    }
+}
+
+/// The parts of the model that no rule has tested.
+pub fn untested(coverage: &[Coverage]) -> Vec<Topic> {
+    let mut topics: Vec<Topic> = coverage.iter().map(|coverage| coverage.topic).collect();
+    topics.sort();
+    topics.dedup();
+    topics.retain(|&topic| {
+        let mut rules = coverage.iter().filter(|coverage| coverage.topic == topic);
+        rules.all(|coverage| !coverage.is_tested() && !coverage.is_moot())
+    });
+    topics
 }

@@ -1,186 +1,167 @@
-//! What a rule returns: numbers and places. `wording` turns them into sentences.
+//! What every source hands to the resolver: the maps, a run, a live model, a replay and training alike.
 
-use super::Rule;
-use super::experiments::Outcome;
+use super::catalogue::{self, Entry};
+use super::finding::Rule;
+use super::observation::{Observation, RowPlace};
+use super::replayed::Replayed;
+use super::training::TrainingFault;
 use crate::config::Cause;
-use crate::trace::survey::RowMeasure;
+use crate::trace::measured::{Omission, SourceLine};
+use crate::trace::{Remark, SiteKind};
+
+/// How something is known. Where two sources speak of one fault, the stronger stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Strength {
+    SeenInMaps,
+    /// From scores, states or experiments.
+    Measured,
+    /// By running the weights again.
+    Reproduced,
+}
+
+/// Each becomes a sentence.
+#[derive(Debug, Clone)]
+pub enum Fact {
+    /// With the layer that it is about. That can be a later one than the evidence's, once a symptom has joined its cause.
+    Observed(Observation, Option<usize>),
+    Replayed(Replayed),
+    Read(Remark),
+    Omitted(Omission),
+    Training(TrainingFault),
+}
 
 #[derive(Debug, Clone)]
-pub struct Observation {
+pub struct Evidence {
     pub rule: Rule,
+    pub strength: Strength,
+    pub facts: Vec<Fact>,
+    pub suspects: Suspects,
+
+    /// Whether it is about the trace that this one is compared with.
+    pub is_of_other_side: bool,
+    pub site: SiteKind,
     pub layer: Option<usize>,
     pub row: Option<RowPlace>,
-    pub evidence: Vec<Evidence>,
-    pub suspects: Suspects,
-}
+    pub module: Option<String>,
+    pub source: Option<SourceLine>,
 
-impl Observation {
-    pub fn new(rule: Rule, layer: usize, evidence: Evidence) -> Self {
-        Self { layer: Some(layer), ..Self::of_model(rule, evidence) }
-    }
-
-    pub fn of_model(rule: Rule, evidence: Evidence) -> Self {
-        Self { rule, layer: None, row: None, evidence: vec![evidence], suspects: Suspects::default() }
-    }
-
-    pub fn blaming(self, suspects: impl Into<Suspects>) -> Self {
-        Self { suspects: suspects.into(), ..self }
-    }
-}
-
-/// A row of some layer.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct RowPlace {
-    pub head: usize,
-    pub item: usize,
-    pub query: usize,
+    /// The rules that it accounts for, besides those that its suspects do.
+    pub explains: Vec<Rule>,
+    /// It accounts for nothing from this layer on.
+    pub until_layer: Option<usize>,
+    /// Whether nearly any fault leaves this behind, so that it is news only where none has gone before.
+    pub is_aftermath: bool,
+    /// Whether it is known to be harmless, whatever its rule.
+    pub is_expected: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Suspects {
+    /// Set if the evidence singles one out.
     pub cause: Option<Cause>,
     pub alternatives: Vec<Cause>,
 }
 
 impl From<Cause> for Suspects {
     fn from(cause: Cause) -> Self {
-        Self { cause: Some(cause), alternatives: Vec::new() }
+        Self::named(cause, &[])
     }
 }
 
 impl Suspects {
+    pub fn named(cause: Cause, alternatives: &[Cause]) -> Self {
+        Self { cause: Some(cause), alternatives: alternatives.to_vec() }
+    }
+
     /// The evidence fits these, and singles out none.
     pub fn any_of(causes: &[Cause]) -> Self {
         Self { cause: None, alternatives: causes.to_vec() }
     }
 
-    pub fn named(cause: Cause, alternatives: &[Cause]) -> Self {
-        Self { cause: Some(cause), alternatives: alternatives.to_vec() }
+    /// What the catalogue makes of an observation. Causes that it shows alike are one computation here.
+    fn behind(seen: &Observation) -> Self {
+        let shown = catalogue::entries().filter(|entry| (entry.is_shown_by)(seen));
+        let suggested =
+            catalogue::entries().filter(|entry| !(entry.is_shown_by)(seen) && (entry.is_suggested_by)(seen));
+        let mut shown = shown.map(|entry| entry.cause);
+        Self { cause: shown.next(), alternatives: shown.chain(suggested.map(|entry| entry.cause)).collect() }
+    }
+
+    /// The entries of the named cause, or else of all that it may be.
+    pub fn entries(&self) -> Vec<&'static Entry> {
+        let causes = if self.cause.is_some() { self.cause.as_slice() } else { &self.alternatives };
+        causes.iter().map(|&cause| catalogue::entry(cause)).collect()
     }
 }
 
-/// Each variant becomes one sentence.
-#[derive(Debug, Clone)]
-pub enum Evidence {
-    /// The first row that breaks the rule, and how many more do.
-    FaultyRow {
-        measure: RowMeasure,
-        others: usize,
-    },
-    EmptyItem {
-        item: usize,
-    },
-    NoRealRow,
-    Experiment(Outcome),
-    /// `also_unmasked` is whether rows with no masked key fall short too.
-    PartialRows {
-        least: f32,
-        also_unmasked: bool,
-    },
-    SilentHead,
+impl Evidence {
+    /// With no fact yet.
+    pub fn new(rule: Rule, strength: Strength, layer: impl Into<Option<usize>>) -> Self {
+        Self {
+            rule,
+            strength,
+            facts: Vec::new(),
+            suspects: Suspects::default(),
+            is_of_other_side: false,
+            site: SiteKind::default(),
+            layer: layer.into(),
+            row: None,
+            module: None,
+            source: None,
+            explains: Vec::new(),
+            until_layer: None,
+            is_aftermath: false,
+            is_expected: false,
+        }
+    }
 
-    CellsSumOverHeads,
-    ColumnsSumToOne,
-    SoftmaxOfScoresTwice,
-    /// The largest ratio of two weights in one row.
-    RatioBounded {
-        largest: f32,
-    },
-    DropoutRate {
-        rate: f32,
-    },
-    EqualSumsAboveOne,
-    SumsScatterAroundOne,
+    pub fn seen(rule: Rule, layer: impl Into<Option<usize>>, observation: Observation) -> Self {
+        Self::new(rule, Strength::SeenInMaps, layer).observing(observation)
+    }
 
-    AllOnPadding,
-    PaddingKeysBoosted,
-    EveryKeyHidden,
-    /// Real keys with no weight, just where another item has its padding.
-    HiddenByOtherMask {
-        other: usize,
-    },
-    /// A head that has the mask of another item.
-    MaskOfOtherItem {
-        other: usize,
-    },
-    PaddingRowsBlank,
-    HiddenKeysEqual,
-    HiddenScoresZero,
-    PaddingKeysUnequal,
-    PaddingScoresUntouched,
-    OnePaddingKey,
-    PaddingTokensAlike,
-    ZerosBelowDiagonal,
-    ZerosAfterOwnIndex {
-        keys: usize,
-    },
-    CachedRowsOnFirstKey {
-        rows: usize,
-    },
+    pub fn measured(rule: Rule, layer: impl Into<Option<usize>>, observation: Observation) -> Self {
+        Self::new(rule, Strength::Measured, layer).observing(observation)
+    }
 
-    InputNotFinite,
-    StatesNotFinite,
-    WholeItemNan {
-        item: usize,
-    },
-    PaddingRowsNan,
-    SameRowsNanInEveryHead,
-    NanInSomeHeadsOfF16,
+    pub fn replayed(rule: Rule, layer: impl Into<Option<usize>>, replayed: Replayed) -> Self {
+        Self::new(rule, Strength::Reproduced, layer).stating(Fact::Replayed(replayed))
+    }
 
-    /// `later_layers` are saturated too.
-    OneHotRows {
-        layer: usize,
-        share: f32,
-        later_layers: usize,
-    },
-    SharperWithDepth,
-    OnlyFirstLayer,
-    RowsAgreeOnKeys,
-    RowsPickOwnKeys,
-    ScaleAndNormsRight,
-    LargeInput {
-        layer: usize,
-        rms: f32,
-    },
-    /// The slope of the scores against q·k.
-    ScoreSlope {
-        slope: f32,
-        expected: f32,
-        head_width: usize,
-    },
-    NothingCarried,
-    BlockInputCarried,
-    NormChangedNothing {
-        rms: f32,
-    },
-    NormRanOverTokens,
-    LayerReadsEmbeddings,
+    /// Adds an observation. One that names a cause takes the place of earlier suspects, and others add to them.
+    pub fn observing(mut self, observation: Observation) -> Self {
+        let suspects = Suspects::behind(&observation);
+        if suspects.cause.is_some() {
+            self.suspects = suspects;
+        } else {
+            self.suspects.alternatives.extend(suspects.alternatives);
+        }
+        let fact = Fact::Observed(observation, self.layer);
+        self.stating(fact)
+    }
 
-    NoPositionVectors,
-    OnePositionVector,
-    NoPositionsInScores,
-    /// Two copies of a token that get the same weights.
-    TwinsAlike {
-        first: usize,
-        second: usize,
-    },
-    EqualItemsDiffer {
-        first: usize,
-        second: usize,
-    },
-    TokensNumberTheBatch {
-        tokens: usize,
-        keys: usize,
-    },
+    pub fn stating(mut self, fact: Fact) -> Self {
+        self.facts.push(fact);
+        self
+    }
 
-    NearlyUniform {
-        entropy: f32,
-    },
-    ExactlyUniform,
-    CopiedLayers {
-        copies: usize,
-    },
-    TokensAlike {
-        cosine: f32,
-    },
+    /// For suspects that depend on more than the observations.
+    pub fn blaming(self, suspects: impl Into<Suspects>) -> Self {
+        Self { suspects: suspects.into(), ..self }
+    }
+
+    pub fn explaining(self, rules: &[Rule]) -> Self {
+        Self { explains: rules.to_vec(), ..self }
+    }
+
+    pub fn at(self, row: RowPlace) -> Self {
+        Self { row: Some(row), ..self }
+    }
+
+    pub fn into_aftermath(self) -> Self {
+        Self { is_aftermath: true, ..self }
+    }
+
+    pub fn observations(&self) -> impl Iterator<Item = &Observation> {
+        self.facts.iter().filter_map(|fact| if let Fact::Observed(seen, _) = fact { Some(seen) } else { None })
+    }
 }

@@ -10,9 +10,9 @@ use crate::trace::measured::SourceLine;
 /// How much a finding matters.
 #[apply(choice)]
 pub enum Severity {
-    /// Cannot happen in a correct encoder.
+    /// A fault is proven.
     Error,
-    /// Rare in a correct encoder.
+    /// A fault is likely, or there is a question that the evidence cannot answer.
     Warning,
     /// A normal pattern worth knowing.
     Note,
@@ -27,20 +27,6 @@ pub enum Level {
     Ok,
     Warning,
     Error,
-}
-
-impl Level {
-    pub(crate) fn of<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Self {
-        let mut level = Self::Ok;
-        for finding in findings {
-            match finding.severity {
-                Severity::Error => return Self::Error,
-                Severity::Warning => level = Self::Warning,
-                Severity::Note => {}
-            }
-        }
-        level
-    }
 }
 
 /// What was seen. Within one layer, findings come in this order.
@@ -62,6 +48,7 @@ pub enum Rule {
     Flattened,
     HeadsScrambled,
     Mismatch,
+    NotCompared,
     NoRows,
     PartialRows,
     CausalInDoubt,
@@ -79,6 +66,7 @@ pub enum Rule {
     Diverged,
     LossStalled,
     Overfitting,
+    Unfinished,
     Uniform,
     OneHot,
     IdenticalLayers,
@@ -93,7 +81,7 @@ pub enum Rule {
 }
 
 impl Rule {
-    /// How much a finding of this rule matters.
+    /// How much a finding of this rule matters. Only a `mismatch` can matter less, so read a finding's own `severity`.
     pub fn severity(self) -> Severity {
         match self {
             Self::SwappedAxes
@@ -112,7 +100,8 @@ impl Rule {
             | Self::Flattened
             | Self::HeadsScrambled
             | Self::Mismatch => Severity::Error,
-            Self::NoRows
+            Self::NotCompared
+            | Self::NoRows
             | Self::PartialRows
             | Self::CausalInDoubt
             | Self::AxesInDoubt
@@ -129,7 +118,8 @@ impl Rule {
             | Self::Diverged
             | Self::LossStalled
             | Self::Overfitting => Severity::Warning,
-            Self::Uniform
+            Self::Unfinished
+            | Self::Uniform
             | Self::OneHot
             | Self::IdenticalLayers
             | Self::TokenCollapse
@@ -151,6 +141,9 @@ impl Rule {
 pub struct Finding {
     pub rule: Rule,
     pub severity: Severity,
+    /// The cause in a few plain words, or else the rule.
+    #[serde(default)]
+    pub(crate) title: String,
     /// The mistake behind it, if the evidence singles one out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,
@@ -203,29 +196,6 @@ pub struct Unchecked {
 }
 
 impl Finding {
-    pub(crate) fn new(rule: Rule, message: String, advice: impl Into<String>) -> Self {
-        Self {
-            rule,
-            severity: rule.severity(),
-            cause: None,
-            alternatives: Vec::new(),
-            code: None,
-            site: SiteKind::default(),
-            layer: None,
-            head: None,
-            row: None,
-            item: None,
-            module: None,
-            source: None,
-            message,
-            advice: advice.into(),
-        }
-    }
-
-    pub(crate) fn in_layer(self, layer: usize) -> Self {
-        Self { layer: Some(layer), ..self }
-    }
-
     /// Whether it is an error or a warning.
     pub(crate) fn is_fault(&self) -> bool {
         self.severity != Severity::Note

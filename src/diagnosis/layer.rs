@@ -2,26 +2,47 @@
 
 use std::ops::Range;
 
-use super::evidence::RowPlace;
-use crate::nn::{Head, Row};
+use super::observation::RowPlace;
+use crate::nn::Row;
+use crate::trace::flow::mean;
+use crate::trace::measured::MeasuredLayer;
 use crate::trace::survey::{HeadSurvey, RowMeasure};
-use crate::trace::{Site, Trace};
+use crate::trace::view::{HeadView, TraceView};
+use crate::trace::{Site, SiteKind};
 
 #[derive(Clone, Copy)]
 pub struct Layer<'a> {
-    pub trace: &'a Trace,
+    pub trace: TraceView<'a>,
     pub index: usize,
     pub site: &'a Site,
     pub heads: &'a [HeadSurvey],
 }
 
 impl<'a> Layer<'a> {
-    pub fn new(trace: &'a Trace, index: usize) -> Self {
+    pub fn new(trace: TraceView<'a>, index: usize) -> Self {
         Self { trace, index, site: trace.site(index), heads: trace.survey(index) }
     }
 
-    pub fn all(trace: &'a Trace) -> impl Iterator<Item = Self> + Clone {
-        (0..trace.layers()).map(|index| Self::new(trace, index))
+    pub fn all(trace: TraceView<'a>) -> impl Iterator<Item = Self> + Clone {
+        (0..trace.layers()).map(move |index| Self::new(trace, index))
+    }
+
+    /// What Python measured of it, in a capture.
+    pub fn captured(&self) -> Option<&'a MeasuredLayer> {
+        self.trace.captured(self.index)
+    }
+
+    /// Whether the model's input comes straight to it.
+    pub fn is_first(&self) -> bool {
+        let number = self.captured().map_or(self.index, |captured| captured.number);
+        number == 0 && self.trace.kind() == SiteKind::SelfAttention
+    }
+
+    /// `None` if there are only the maps to go by.
+    pub fn input_is_finite(&self) -> Option<bool> {
+        let in_run = self.trace.run().map(|run| run.flow(self.index).finite_input);
+        let in_capture = self.captured().and_then(|captured| captured.input_is_finite);
+        in_run.or(in_capture).or(self.trace.input_is_finite.filter(|_| self.is_first()))
     }
 
     /// Every row's measure: head after head, and within a head item after item.
@@ -58,7 +79,17 @@ impl<'a> Layer<'a> {
     }
 
     pub fn weights(&self, place: RowPlace) -> Vec<f32> {
-        self.trace.row(self.index, place.head, place.item, place.query)
+        let mut weights = vec![0.0; self.site.shape.keys];
+        self.row(place, &mut |row| row.spread(&mut weights));
+        weights
+    }
+
+    pub fn row(&self, place: RowPlace, visit: &mut dyn FnMut(Row)) {
+        self.trace.rows(self.index, place.head, place.item, place.query..place.query + 1, visit);
+    }
+
+    pub fn all_rows(&self, head: usize, item: usize, visit: &mut dyn FnMut(Row)) {
+        self.trace.rows(self.index, head, item, 0..self.site.shape.queries, visit);
     }
 
     /// The row of head 0 that may see most keys, as a sample of the layer.
@@ -72,7 +103,7 @@ impl<'a> Layer<'a> {
     pub fn column_sums(&self, heads: Range<usize>, item: usize) -> Vec<f32> {
         let mut sums = vec![0.0; self.site.shape.keys];
         for head in heads {
-            self.trace.all_rows(self.index, head, item, &mut |row| row.add_to(&mut sums, 1.0));
+            self.all_rows(head, item, &mut |row| row.add_to(&mut sums, 1.0));
         }
         sums
     }
@@ -81,15 +112,20 @@ impl<'a> Layer<'a> {
     pub fn for_each_row(&self, mut visit: impl FnMut(RowPlace, &RowMeasure, Row)) {
         for (item, head) in self.site.maps() {
             let measures = self.measures_of(head, item);
-            self.trace.all_rows(self.index, head, item, &mut |row| {
+            self.all_rows(head, item, &mut |row| {
                 visit(RowPlace { head, item, query: row.query }, &measures[row.query], row);
             });
         }
     }
 
     /// A head's Q, K and scores, which only a run has.
-    pub fn head(&self, head: usize, item: usize) -> Option<Head<'a>> {
-        Some(self.trace.record()?.head(self.index, head, item))
+    pub fn head(&self, head: usize, item: usize) -> Option<HeadView<'a>> {
+        Some(self.trace.run()?.head(self.index, head, item))
+    }
+
+    /// The mean of its heads' normalised entropy.
+    pub fn entropy(&self) -> Option<f32> {
+        mean(self.heads.iter().filter_map(|head| head.entropy))
     }
 
     /// How far from 1 a healthy row's sum may be.

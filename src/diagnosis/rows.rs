@@ -1,10 +1,13 @@
-//! Which error each row shows: first by itself, then in the light of its whole layer.
+//! Which error each row shows by itself. What lies behind it is for the signs to say.
 
-use super::Rule;
-use super::evidence::RowPlace;
+use std::collections::BTreeSet;
+
+use super::evidence::Evidence;
+use super::finding::Rule;
 use super::layer::Layer;
+use super::observation::{FaultyRow, Observation, RowPlace};
 use super::rules::partial_rows;
-use super::signs::{dropout, masks};
+use crate::input::token::Kind;
 use crate::trace::Trace;
 use crate::trace::survey::RowMeasure;
 
@@ -58,41 +61,14 @@ impl RowFaults {
         if faults.has(Rule::RowSum) && partial_rows::find(layer.trace).is_some() {
             faults.faults = judge_all(true);
         }
-        if faults.total() > 0 {
-            faults.rename_shared(layer);
-        }
         faults
-    }
-
-    /// Renames the faults that share a cause which no single row can show.
-    fn rename_shared(&mut self, layer: &Layer) {
-        // Rows that look like ones or zeros, or that happen to sum to 1, are as wrong as their neighbours.
-        const LOOKALIKES: &[Rule] =
-            &[Rule::AllOneRow, Rule::ZeroRow, Rule::RowSum, Rule::PaddingLeak, Rule::FutureLeak];
-        if self.has(Rule::RawScores) && 2 * self.total() > layer.measures().filter(|row| row.real).count() {
-            rename(&mut self.faults, LOOKALIKES, Rule::RawScores);
-        }
-
-        let column_tolerance = layer.site.rounding.sum_tolerance(layer.site.shape.queries);
-        for (head, faults) in layer.heads.iter().zip(self.faults.chunks_mut(self.rows_in_head)) {
-            if head.column_error <= column_tolerance && faults.contains(&Some(Rule::RowSum)) {
-                rename(faults, LOOKALIKES, Rule::WrongAxis);
-            }
-        }
-
-        if self.has(Rule::RowSum) && !self.has(Rule::WrongAxis) && dropout::rate(layer).is_some() {
-            rename(&mut self.faults, &[Rule::ZeroRow, Rule::RowSum], Rule::Dropout);
-        }
-        if masks::is_inverted(layer) {
-            rename(&mut self.faults, masks::INVERTED_SYMPTOMS, Rule::InvertedMask);
-        }
     }
 
     pub fn has(&self, rule: Rule) -> bool {
         self.faults.contains(&Some(rule))
     }
 
-    pub fn count(&self, rule: Rule) -> usize {
+    fn count(&self, rule: Rule) -> usize {
         self.faults.iter().filter(|&&fault| fault == Some(rule)).count()
     }
 
@@ -110,19 +86,32 @@ impl RowFaults {
     }
 }
 
-fn rename(faults: &mut [Option<Rule>], symptoms: &[Rule], rule: Rule) {
-    for fault in faults.iter_mut().flatten() {
-        if symptoms.contains(fault) {
-            *fault = rule;
-        }
+/// For each rule that a layer's rows break, the first row that does. `faults` has an entry for each layer.
+pub fn symptoms(layer: &Layer, faults: &[RowFaults]) -> Vec<Evidence> {
+    let here = &faults[layer.index];
+    let broken_rules: BTreeSet<Rule> = here.faults.iter().flatten().copied().collect();
+    let mut symptoms = Vec::new();
+    for rule in broken_rules {
+        let Some(place) = here.places(layer, rule).next() else { continue };
+        let token = &layer.site.queries_of(place.item)[place.query];
+        let row = FaultyRow {
+            rule,
+            place,
+            measure: *layer.measure(place),
+            token: (token.kind != Kind::Numbered).then(|| token.text.clone()),
+            is_in_batch: layer.site.shape.items > 1,
+            others: faults.iter().map(|faults| faults.count(rule)).sum::<usize>() - 1,
+        };
+        symptoms.push(Evidence::seen(rule, layer.index, Observation::FaultyRow(row)).at(place).explaining(&[rule]));
     }
+    symptoms
 }
 
 impl Trace {
     /// The fault of each query in one map.
     pub(crate) fn row_faults(&self, layer: usize, head: usize, item: usize) -> Vec<Option<Rule>> {
         let queries = self.site(layer).shape.queries;
-        let faults = RowFaults::of(&Layer::new(self, layer));
+        let faults = RowFaults::of(&Layer::new(self.view(), layer));
         faults.of_head(head)[item * queries..][..queries].to_vec()
     }
 }

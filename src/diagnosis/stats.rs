@@ -3,7 +3,7 @@
 use macro_rules_attribute::apply;
 use serde::{Deserialize, Serialize};
 
-use super::Rule;
+use super::finding::Rule;
 use super::layer::Layer;
 use super::rows::RowFaults;
 use crate::config::choice;
@@ -149,14 +149,14 @@ fn label(layer: &Layer, survey: &HeadSurvey) -> Label {
 impl Trace {
     /// A finished layer's heads, before the whole diagnosis is there.
     pub(crate) fn head_stats(&self, layer: usize) -> Vec<HeadStats> {
-        let layer = Layer::new(self, layer);
+        let layer = Layer::new(self.view(), layer);
         of_heads(&layer, &RowFaults::of(&layer))
     }
 
     pub(crate) fn layer_stats(&self, layer: usize) -> LayerStats {
         let flow = self.record().map(|record| record.flow(layer));
         LayerStats {
-            entropy: mean(self.survey(layer).iter().filter_map(|head| head.entropy)),
+            entropy: Layer::new(self.view(), layer).entropy(),
             attention_scale: flow.map(|flow| flow.attention_scale).filter(|scale| scale.is_finite()),
             feed_forward_scale: flow.map(|flow| flow.feed_forward_scale).filter(|scale| scale.is_finite()),
             keep: flow.and_then(|flow| flow.keep),

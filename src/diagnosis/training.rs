@@ -1,6 +1,6 @@
-//! What can go wrong in training, as numbers. `train` measures them, and `wording` turns them into a finding.
+//! What can go wrong in training, as numbers. `train` measures them.
 
-use super::Rule;
+use super::finding::Rule;
 
 /// Something that went wrong, and the setting that is likeliest to be behind it.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -34,11 +34,17 @@ pub enum Symptom {
         loss: f32,
         guessing_loss: f32,
     },
-    /// The loss did fall, and levelled off with the task unsolved.
+    /// The planned steps are not done, so the loss has not been judged.
+    Unfinished {
+        steps: usize,
+        planned: usize,
+    },
+    /// The loss did fall, but the task is not solved.
     Unsolved {
         steps: usize,
         loss: f32,
         accuracy: f32,
+        is_still_falling: bool,
     },
     Overfitting {
         held_out_loss: f32,
@@ -130,6 +136,7 @@ impl Symptom {
             Self::UnevenGradients { .. } => Rule::GradientFlow,
             Self::Stalled { .. } | Self::Unsolved { .. } => Rule::LossStalled,
             Self::Overfitting { .. } => Rule::Overfitting,
+            Self::Unfinished { .. } => Rule::Unfinished,
         }
     }
 

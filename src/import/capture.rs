@@ -1,7 +1,5 @@
 //! The file that Python's `trace.save()` writes: attention like any other, with measurements in its metadata.
 
-use std::sync::Arc;
-
 use serde::Serialize;
 
 use crate::error::{Result, ensure, fail};
@@ -40,7 +38,7 @@ pub fn attach(trace: &mut Trace, measured: Measured) -> Result<()> {
              Open a capture by itself, with its own axes."
         );
     }
-    trace.measured = Some(Arc::new(measured));
+    trace.attach(measured);
     Ok(())
 }
 
@@ -83,7 +81,7 @@ pub fn describe(trace: &Trace) -> Description<'_> {
     Description {
         parts: trace.parts().map(describe_part).collect(),
         is_declared_causal: trace.parts().any(|part| part.site(0).causal == Causal::Declared),
-        measured: trace.measured.as_deref(),
+        measured: trace.measured(),
     }
 }
 

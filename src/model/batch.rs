@@ -14,7 +14,7 @@ pub struct Batch {
     pub media: Option<Media>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Media {
     /// [items · tokens, d_model], for layer 0 as they are.
     Vectors(Matrix),
@@ -28,6 +28,26 @@ impl Batch {
     /// Sequences of ids alone.
     pub fn of_ids(ids: Vec<u32>, sequences: Sequences) -> Self {
         Self { sequences, types: vec![0; ids.len()], ids, media: None }
+    }
+
+    /// Whether both hold the same real tokens, whatever padding follows them.
+    pub fn is_same_input(&self, other: &Self) -> bool {
+        let same_lengths = self.sequences.lengths == other.sequences.lengths;
+        let same_media = match (&self.media, &other.media) {
+            (Some(Media::Vectors(ours)), Some(Media::Vectors(theirs))) => {
+                let mut rows = self.sequences.all_real().zip(other.sequences.all_real());
+                rows.all(|(our_row, their_row)| ours.row(our_row) == theirs.row(their_row))
+            }
+            (ours, theirs) => ours == theirs,
+        };
+        same_lengths && same_media && self.real_ids().eq(other.real_ids())
+    }
+
+    /// Each real text token's id, and its sentence.
+    fn real_ids(&self) -> impl Iterator<Item = (u32, u32)> {
+        let width = self.text_tokens();
+        let is_real = move |&index: &usize| self.media_tokens() + index % width < self.sequences.lengths[index / width];
+        (0..self.ids.len()).filter(is_real).map(|index| (self.ids[index], self.types[index]))
     }
 
     /// How many positions of each item are text.

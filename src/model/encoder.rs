@@ -137,6 +137,10 @@ impl Encoder {
         Ok(Self { config, parts, weights: Arc::clone(&self.weights), memory: None })
     }
 
+    pub fn has_weights_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.weights, &other.weights) || self.weights == other.weights
+    }
+
     /// Checks that sequences of this length suit the attention pattern.
     pub fn check(&self, sequences: &Sequences) -> Result<()> {
         let tokens = sequences.tokens;

@@ -118,7 +118,8 @@ impl PositionTable {
                 Some(if first == 0 { table } else { table.cut(first..first + tokens, 0..self.width) })
             }
             PositionAxis::Items => same_for_all(item),
-            PositionAxis::OnePlace(place) => same_for_all(place),
+            PositionAxis::FirstPlace => same_for_all(0),
+            PositionAxis::PlaceAfterLast => same_for_all(pass.sequences.tokens),
             PositionAxis::LeftOut => self.kind.map(|_| Matrix::zeros(tokens, self.width)),
         }
     }

@@ -6,7 +6,7 @@ use super::pattern::Pattern;
 use super::projections::{self, Projections};
 use super::relative_bias::{Bias, BiasTable};
 use super::split::{Columns, HeadIndex, split};
-use super::wiring::{PaddingMask, Softmax};
+use super::wiring::{LayerWiring, PaddingMask, Softmax};
 use super::wrong_softmax::{OtherHead, WrongSoftmax};
 use super::{Backward, Gradients, Head, Layout, Linear, Pass, Sublayer, multi_head};
 use crate::config::{Attention, LayerSpec};
@@ -93,7 +93,6 @@ impl SelfAttention {
 
         let mut result = Head::new(q, k, v, scale, masks, pattern);
         result.bias = self.bias(head, pass);
-        result.is_rotated = self.projections.rotary(pass).is_some();
         result.wrong_softmax = match wiring.softmax {
             Softmax::OverKeys => None,
             Softmax::Twice => Some(WrongSoftmax::Twice),
@@ -149,22 +148,18 @@ impl SelfAttention {
         let wiring = pass.wiring_of(&self.spec);
         let lengths = &pass.sequences.lengths;
         let real_queries = lengths[index.item];
+        let LayerWiring { padding, padding_fill, triangle_fill, .. } = *wiring;
+        let masks = Masks { padding, padding_fill, triangle_fill, real_queries, ..Masks::default() };
         if matches!(self.spec.pattern, Attention::Linformer { .. }) || pass.past.is_some() {
             // Slots hold no padding, and have no order for a triangle to follow. Nor is a cached key ever hidden.
-            return Masks { triangle: Triangle::Neither, padding: wiring.padding, real_queries, real_keys: keys };
+            return Masks { real_keys: keys, ..masks };
         }
-        let real_keys = match wiring.padding {
+        let real_keys = match padding {
             PaddingMask::Tiled => lengths[(index.item * self.spec.heads + index.head) % lengths.len()],
             _ => real_queries,
         };
-        let triangle = if wiring.causal_flipped {
-            Triangle::Earlier
-        } else if self.spec.causal {
-            Triangle::Later
-        } else {
-            Triangle::Neither
-        };
-        Masks { triangle, padding: wiring.padding, real_queries, real_keys }
+        let meant = if self.spec.causal { Triangle::Later } else { Triangle::Neither };
+        Masks { triangle: wiring.triangle.unwrap_or(meant), real_keys, ..masks }
     }
 
     /// LSH's random directions for one head.

@@ -1,8 +1,7 @@
 //! A decoder's attention to the encoder: MultiHead(Q from the decoder's states, K and V from the encoder's output).
 
-use super::masks::{Masks, Triangle};
+use super::masks::Masks;
 use super::split::{Columns, HeadIndex};
-use super::wiring::PaddingMask;
 use super::{AttentionActivations, Head, Layout, Linear, Pass, Sequences, Sublayer, Weights, multi_head};
 use crate::config::LayerSpec;
 use crate::kernel::Matrix;
@@ -67,10 +66,9 @@ impl CrossAttention {
         let k = columns.cut(keys_values, source_rows.clone(), head);
         let v = columns.followed_by(self.spec.heads).cut(keys_values, source_rows, head);
         let masks = Masks {
-            triangle: Triangle::Neither,
-            padding: PaddingMask::Applied,
             real_queries: pass.sequences.lengths[item],
             real_keys: memory.sequences.lengths[source_item],
+            ..Masks::default()
         };
         Head::new(q, k, v, self.spec.scale, masks, None)
     }

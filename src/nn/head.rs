@@ -31,8 +31,6 @@ pub struct Head<'a> {
     pub scale: f32,
     /// What is added to the scaled scores.
     pub(super) bias: Option<Bias>,
-    /// Whether `q` and `k` have been turned by their positions.
-    pub is_rotated: bool,
     pub masks: Masks,
     /// Set if only some pairs are computed.
     pub pattern: Option<Pattern<'a>>,
@@ -56,7 +54,6 @@ impl<'a> Head<'a> {
             v,
             scale,
             bias: None,
-            is_rotated: false,
             masks,
             pattern,
             wrong_softmax: None,
@@ -177,11 +174,6 @@ impl<'a> Head<'a> {
     /// What is added to one query's scaled score for each key, if anything is.
     pub fn bias_of(&self, query: usize) -> Option<&[f32]> {
         Some(&self.bias.as_ref()?.row(query)[..self.k.rows])
-    }
-
-    /// Whether the scores depend on where the query and the key stand, by a rotation or by a bias.
-    pub fn uses_positions(&self) -> bool {
-        self.is_rotated || self.bias.is_some()
     }
 
     pub fn is_causal(&self) -> bool {

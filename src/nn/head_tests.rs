@@ -3,7 +3,6 @@
 use super::Head;
 use super::masks::{Masks, Triangle};
 use super::pattern::Pattern;
-use super::wiring::PaddingMask;
 use crate::kernel::Matrix;
 
 const TOKENS: usize = 53;
@@ -14,7 +13,7 @@ fn values(seed: f32) -> Matrix {
 
 /// The head that uses bands, and the one that cannot.
 fn twins(radius: usize, triangle: Triangle, real: usize, v: &Matrix) -> [Head<'static>; 2] {
-    let masks = Masks { triangle, padding: PaddingMask::Applied, real_queries: real, real_keys: real };
+    let masks = Masks { triangle, real_queries: real, real_keys: real, ..Masks::default() };
     let patterns = [Pattern::within(radius, None), Pattern::within(radius, Some(Pattern::within(TOKENS, None)))];
     patterns.map(|pattern| Head::new(values(1.1), values(2.3), v.clone(), 0.7, masks, Some(pattern)))
 }

@@ -1,22 +1,52 @@
 //! The causal mask and the padding mask of one head on one item.
 
+use std::ops::Range;
+
 use super::row::cells_before;
-use super::wiring::PaddingMask;
 
 const HIDDEN: f32 = f32::NEG_INFINITY;
 
 /// Which side of the diagonal is hidden.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Triangle {
+    #[default]
     Neither,
     Later,
     Earlier,
 }
 
-#[derive(Debug, Clone, Copy)]
+/// Which cells the padding mask covers.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum PaddingMask {
+    #[default]
+    Applied,
+    Forgotten,
+    Inverted,
+    /// Applied to queries too, with nothing to catch the 0/0 in their softmax.
+    Unguarded,
+    /// Applied to queries and not to keys.
+    OnQueries,
+    /// Each head takes the mask of the next item in turn.
+    Tiled,
+}
+
+/// What a mask does to the cells that it covers.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Fill {
+    /// Their scores become −∞.
+    #[default]
+    Hidden,
+    Zero,
+    /// This is added to their q·k.
+    Added(f32),
+}
+
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Masks {
     pub triangle: Triangle,
+    pub triangle_fill: Fill,
     pub padding: PaddingMask,
+    pub padding_fill: Fill,
     /// Padding follows this many queries.
     pub real_queries: usize,
     /// And this many keys.
@@ -26,20 +56,12 @@ pub struct Masks {
 impl Masks {
     /// Masks one query's scores. `keys` lists their keys, unless there is a score for every key.
     pub fn apply(&self, query: usize, keys: Option<&[usize]>, scores: &mut [f32]) {
-        let count = scores.len();
-        let real = cells_before(self.real_keys, keys, count);
-        match self.padding {
-            PaddingMask::Applied | PaddingMask::Unguarded | PaddingMask::Tiled => scores[real..].fill(HIDDEN),
-            PaddingMask::Inverted => scores[..real].fill(HIDDEN),
-            PaddingMask::FilledWithZero | PaddingMask::BothFilledWithZero => scores[real..].fill(0.0),
-            PaddingMask::Added(shift) => scores[real..].iter_mut().for_each(|score| *score += shift),
-            PaddingMask::Forgotten | PaddingMask::OnQueries => {}
-        }
-        let later_fill = if self.padding == PaddingMask::BothFilledWithZero { 0.0 } else { HIDDEN };
-        match self.triangle {
-            Triangle::Neither => {}
-            Triangle::Later => scores[cells_before(query + 1, keys, count)..].fill(later_fill),
-            Triangle::Earlier => scores[..cells_before(query, keys, count)].fill(HIDDEN),
+        for (cells, fill) in self.covered(query, keys, scores.len()) {
+            match fill {
+                Fill::Hidden => scores[cells].fill(HIDDEN),
+                Fill::Zero => scores[cells].fill(0.0),
+                Fill::Added(shift) => scores[cells].iter_mut().for_each(|score| *score += shift),
+            }
         }
         if query >= self.real_queries {
             match self.padding {
@@ -50,5 +72,21 @@ impl Masks {
                 _ => {}
             }
         }
+    }
+
+    /// The cells of a row that the padding mask covers, and then those that the triangle does.
+    fn covered(&self, query: usize, keys: Option<&[usize]>, cells: usize) -> [(Range<usize>, Fill); 2] {
+        let before = |key| cells_before(key, keys, cells);
+        let by_padding = match self.padding {
+            PaddingMask::Applied | PaddingMask::Unguarded | PaddingMask::Tiled => before(self.real_keys)..cells,
+            PaddingMask::Inverted => 0..before(self.real_keys),
+            PaddingMask::Forgotten | PaddingMask::OnQueries => 0..0,
+        };
+        let by_triangle = match self.triangle {
+            Triangle::Neither => 0..0,
+            Triangle::Later => before(query + 1)..cells,
+            Triangle::Earlier => 0..before(query),
+        };
+        [(by_padding, self.padding_fill), (by_triangle, self.triangle_fill)]
     }
 }

@@ -37,6 +37,7 @@ pub use feed_forward::{FeedForward, FeedForwardActivations};
 pub use head::Head;
 pub use layer_scale::LayerScale;
 pub use linear::Linear;
+pub use masks::Masks;
 pub use norm::LayerNorm;
 pub use parameters::{Id, Layout, Role, Slot};
 pub use pass::{Pass, Past, Sequences};

@@ -131,7 +131,7 @@ impl Projections {
     }
 
     /// The rotation that this pass applies, if any.
-    pub fn rotary(&self, pass: &Pass) -> Option<&Rotary> {
+    fn rotary(&self, pass: &Pass) -> Option<&Rotary> {
         self.rotary.as_ref().filter(|_| pass.wiring.has_positions())
     }
 

@@ -1,6 +1,7 @@
 //! The switches of the forward pass. Every default is the correct encoder; a planted bug is another value of one.
 
 use super::Dropout;
+pub use super::masks::{Fill, PaddingMask, Triangle};
 use crate::config::Config;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -60,8 +61,10 @@ pub struct LayerWiring {
     /// What q·k is multiplied by, if not by the layer's own scale.
     pub scale: Option<f32>,
     pub padding: PaddingMask,
-    /// Whether each query is hidden from the keys before it.
-    pub causal_flipped: bool,
+    pub padding_fill: Fill,
+    /// The side of the diagonal that is hidden, if it is not the one that the layer is meant to hide.
+    pub triangle: Option<Triangle>,
+    pub triangle_fill: Fill,
     pub softmax: Softmax,
     pub weight_dropout: Option<Dropout>,
 }
@@ -72,8 +75,10 @@ pub enum PositionAxis {
     #[default]
     Tokens,
     Items,
-    /// None: every token gets the vector of this one place.
-    OnePlace(usize),
+    /// None: every token gets the first vector.
+    FirstPlace,
+    /// None: every token gets the one after the last token's, as when a slice lacks its colon.
+    PlaceAfterLast,
     LeftOut,
 }
 
@@ -97,26 +102,6 @@ pub enum ResidualPath {
     LeftOut,
     LeftOutAroundAttention,
     LeftOutAroundFeedForward,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum PaddingMask {
-    #[default]
-    Applied,
-    Forgotten,
-    Inverted,
-    /// Applied to queries too, with nothing to catch the 0/0 in their softmax.
-    Unguarded,
-    /// Applied to queries and not to keys.
-    OnQueries,
-    /// Each head takes the mask of the next item in turn.
-    Tiled,
-    /// Masked scores become 0, and not −∞.
-    FilledWithZero,
-    /// So do those that the causal mask hides.
-    BothFilledWithZero,
-    /// The mask's 0s and 1s are added to the scores, which moves the padding's q·k by this much against the others'.
-    Added(f32),
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::selection::toggle;
 use super::{HeadId, Reference, Shown, State};
 use crate::config::{Bug, Cause, DecoderConfig};
-use crate::diagnosis::catalogue::{self, Need};
+use crate::diagnosis::catalogue::{self, Circumstances, InputKind, Need};
 use crate::diagnosis::{Finding, Rule};
 use crate::trace::{RunOptions, SiteKind};
 
@@ -51,7 +51,8 @@ impl Interventions {
 }
 
 pub(super) fn needs_padding(bug: Option<Bug>) -> bool {
-    bug.is_some_and(|bug| catalogue::entry(bug).needs == Some(Need::Padding))
+    let need = bug.and_then(|bug| catalogue::entry(bug).needs);
+    need.is_some_and(catalogue::Need::is_met_by_padding)
 }
 
 /// Those of the heads that a stack of this size has, in order.
@@ -88,9 +89,9 @@ pub enum BugOutcome {
     Lacks(Need),
     /// It lets padding through, which the causal mask hides anyway.
     BehindCausalMask,
-    /// The first finding names it.
+    /// A finding names it.
     Named,
-    /// The run's own measurements do not name it. They may show a symptom.
+    /// The run's own measurements do not name it. They may show one of its symptoms.
     NotNamed { symptom: Option<Rule> },
     /// Only the comparison names it.
     NamedByComparison,
@@ -103,7 +104,7 @@ pub enum BugOutcome {
 impl BugOutcome {
     pub fn text(self) -> String {
         let text = match self {
-            Self::Lacks(need) => return format!("It changes nothing here, since it needs {}.", need_in_words(need)),
+            Self::Lacks(need) => return format!("It changes nothing here, since it needs {}.", need.what),
             Self::NotNamed { symptom: Some(rule) } => {
                 return format!(
                     "These measurements show a symptom, “{}”, but cannot single out its cause. A comparison may.",
@@ -114,7 +115,7 @@ impl BugOutcome {
                 "It changes nothing for real tokens here, since it is in the padding mask, and the causal mask hides the \
                  padding from them anyway."
             }
-            Self::Named => "Named from the measurements alone: it is the first finding.",
+            Self::Named => "Named from the measurements alone.",
             Self::NotNamed { symptom: None } => {
                 "These measurements cannot show it. A comparison can, if it changes a real token's attention."
             }
@@ -128,21 +129,6 @@ impl BugOutcome {
     }
 }
 
-fn need_in_words(need: Need) -> &'static str {
-    match need {
-        Need::Padding => "an input with padding",
-        Need::UnequalItems => "a batch whose items differ in length",
-        Need::Positions => "positions, which this model does not add to this input",
-        Need::PositionVectors => "position vectors, which this model does not add to this input",
-        Need::SharedKeyHeads => "several key heads that are each shared by several query heads",
-        Need::ScaledScores => "a model that scales its scores",
-        Need::OtherHeadWidth => "heads whose width is not d_model",
-        Need::Norm => "a model with LayerNorms",
-        Need::SeveralHeads => "more than one head",
-        Need::SeveralLayers => "a layer after the first",
-    }
-}
-
 /// Whether a finding gives this cause, alone or among those that fit equally well.
 fn names(finding: &Finding, cause: Cause) -> bool {
     finding.cause.is_some_and(|named| named == cause || finding.alternatives.contains(&cause))
@@ -151,16 +137,23 @@ fn names(finding: &Finding, cause: Cause) -> bool {
 impl Shown {
     /// `None` if no bug is planted.
     pub fn bug_outcome(&self) -> Option<BugOutcome> {
-        let bug = self.run()?.options.bug?;
-        let first = self.overview.report.findings.iter().find(|finding| finding.is_fault());
-        if first.is_some_and(|finding| names(finding, bug.into())) {
-            return Some(BugOutcome::Named);
-        }
-        if let Some(need) = catalogue::entry(bug).needs.filter(|&need| self.has(need) == Some(false)) {
+        let options = &self.run()?.options;
+        let bug = options.bug?;
+        let entry = catalogue::entry(bug);
+        let circumstances = self.circumstances()?;
+        let is_too_early = options.bug_layer.is_some_and(|layer| layer < entry.first_layer);
+        if let Some(need) = circumstances.lack(entry.needs).or(entry.needs.filter(|_| is_too_early)) {
             return Some(BugOutcome::Lacks(need));
         }
-        let is_causal = self.overview.model.as_ref().is_some_and(|model| model.config.causal);
-        if is_causal && first.is_none() && catalogue::entry(bug).only_lets_padding_through() {
+        // The model may have faults of its own, which say nothing of the bug.
+        let mut faults = self.overview.report.findings.iter().filter(|finding| finding.is_fault());
+        if faults.clone().any(|finding| names(finding, bug.into())) {
+            return Some(BugOutcome::Named);
+        }
+        let symptom = faults.find(|finding| {
+            finding.cause.is_none() && finding.layer >= options.bug_layer && entry.explains.contains(&finding.rule)
+        });
+        if circumstances.config.causal && symptom.is_none() && entry.only_lets_padding_through {
             return Some(BugOutcome::BehindCausalMask);
         }
         Some(match &self.overview.comparison {
@@ -171,25 +164,18 @@ impl Shown {
                     Some(_) => BugOutcome::Differs,
                 }
             }
-            _ => BugOutcome::NotNamed { symptom: first.map(|finding| finding.rule) },
+            _ => BugOutcome::NotNamed { symptom: symptom.map(|finding| finding.rule) },
         })
     }
 
-    fn has(&self, need: Need) -> Option<bool> {
-        let run = self.run()?;
-        let config = &self.overview.model.as_ref()?.config;
-        let lengths = &self.overview.lengths;
-        let is_vectors = self.overview.checks.is_some();
-        Some(match need {
-            // The queries that are shown are not the encoder's.
-            Need::Padding if self.overview.site != SiteKind::SelfAttention => return None,
-            Need::Padding => lengths.iter().any(|&length| length < self.overview.queries.len()),
-            Need::UnequalItems => lengths.iter().any(|&length| length != lengths[0]),
-            Need::Positions | Need::PositionVectors if is_vectors => {
-                need == Need::Positions && config.has_positions_in_layers()
-            }
-            Need::SeveralLayers => config.layers > 1 && run.options.bug_layer != Some(0),
-            _ => need.is_met_by(config),
+    fn circumstances(&self) -> Option<Circumstances<'_>> {
+        let overview = &self.overview;
+        Some(Circumstances {
+            config: &overview.model.as_ref()?.config,
+            input: if overview.checks.is_some() { InputKind::States } else { InputKind::Ids },
+            tokens: overview.tokens,
+            lengths: &overview.lengths,
+            has_mask: true,
         })
     }
 }

@@ -53,7 +53,7 @@ impl State {
             Format::Csv => Export::Csv(drawing),
             Format::Npy => Export::Npy,
             Format::Json => Export::Json,
-            Format::Markdown => Export::Markdown { about: shown.description(), training: shown.training.clone() },
+            Format::Markdown => Export::Markdown { about: shown.description() },
             Format::Model => Export::Model { step: shown.replayed_step() },
         };
         let question = match (self.lesson_of(shown), export) {

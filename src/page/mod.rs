@@ -54,7 +54,7 @@ pub use next_steps::NextStep;
 pub use order::{Arrangement, Order};
 pub use plan::{ModelName, Pin, Plan, Reference};
 pub use problems::Place;
-pub use ranking::RankBy;
+pub use ranking::{RankBy, Ranking};
 pub use samples::Sample;
 pub use selection::{HeadId, Panel, Selection, View, Zoom, site_name};
 pub use shown::Shown;

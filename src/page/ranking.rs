@@ -2,6 +2,7 @@
 
 use super::outbox::Purpose;
 use super::{Panel, Place, Shown, State};
+use crate::limits::counted;
 use crate::trace::{Prediction, RunOptions, SiteKind};
 use crate::worker::events::{Event, Outcome, Reply};
 use crate::worker::requests::{Question, Request, Subject};
@@ -24,7 +25,23 @@ pub struct Ranking {
     pub effects: Vec<f32>,
     /// The answers that are followed, one for each item.
     pub answers: Vec<Prediction>,
+    /// The heads that there are to measure.
+    pub heads: usize,
+    /// Whether it has ended, with all heads measured or not.
     pub is_finished: bool,
+}
+
+impl Ranking {
+    pub fn has_all_heads(&self) -> bool {
+        self.effects.len() == self.heads
+    }
+
+    /// How far it got, if it was stopped before the last head.
+    pub fn shortfall(&self) -> Option<String> {
+        let (measured, heads) = (self.effects.len(), counted(self.heads, "head"));
+        let is_cut_short = self.is_finished && !self.has_all_heads();
+        is_cut_short.then(|| format!("Stopped after {measured} of {heads}. The others were not measured."))
+    }
 }
 
 /// All that decides a ranking.
@@ -95,9 +112,10 @@ impl State {
     pub(super) fn start_ranking(&mut self, by: RankBy) {
         self.forget_ranking();
         self.dismiss(by.place());
-        let Some(scope) = self.shown().map(|shown| self.scope(by, shown)) else { return };
+        let Some(shown) = self.shown() else { return };
+        let (scope, heads) = (self.scope(by, shown), shown.grid.head_ids().len());
         self.details.ranking =
-            Some(Ranking { by, scope, effects: Vec::new(), answers: Vec::new(), is_finished: false });
+            Some(Ranking { by, scope, effects: Vec::new(), answers: Vec::new(), heads, is_finished: false });
     }
 
     /// What has been measured so far stays.

@@ -11,7 +11,6 @@ use super::plan::Refusal;
 use super::{
     CheckProgress, ModelName, Pin, Place, Plan, ReadAs, Reference, Selection, Shown, State, Tab, Workspace, Zoom,
 };
-use crate::diagnosis::Finding;
 use crate::input::Image;
 use crate::worker::events::{Drawn, Event, Grid, Outcome, Overview, Reply, attach};
 use crate::worker::requests::{FileKind, Key, ModelSource, Request, RunRequest, Subject};
@@ -21,7 +20,6 @@ struct SentRun {
     plan: Plan,
     link: Link,
     picture: Option<Arc<Image>>,
-    training: Vec<Finding>,
 }
 
 #[derive(Default)]
@@ -175,15 +173,16 @@ impl State {
     }
 
     fn send_run(&mut self, plan: Plan) {
-        let request = RunRequest { target: plan.target.clone(), drawing: self.tabs.work().selection.drawing() };
+        // A replayed step is part of a run, and is judged with it.
+        let training = self.tabs.trained().map(|run| run.progress().findings.clone()).unwrap_or_default();
+        let drawing = self.tabs.work().selection.drawing();
+        let request = RunRequest { target: plan.target.clone(), drawing, training };
         let id = self.outbox.send(Purpose::Run, Request::Run(Box::new(request)));
 
         let input_key = plan.target.subject.run().and_then(|run| run.input.key());
         let picture = input_key.and_then(|key| self.assets.all.get(&key)?.picture.clone());
-        let trained = self.tabs.trained().filter(|_| !plan.is_replay);
-        let training = trained.map(|run| run.progress().findings.clone()).unwrap_or_default();
         let link = self.link_of(plan.tab);
-        self.runs.sent.insert(id, SentRun { plan: plan.clone(), link, picture, training });
+        self.runs.sent.insert(id, SentRun { plan: plan.clone(), link, picture });
         self.runs.latest = Some((id, plan));
     }
 
@@ -230,7 +229,7 @@ impl State {
         attach(overview.grid.arrays(), &mut arrays);
         attach(drawn.arrays(), &mut arrays);
 
-        let SentRun { plan, link, picture, training } = sent;
+        let SentRun { plan, link, picture } = sent;
         let resized = self.shown().is_some_and(|before| {
             let has_same_size = before.overview.queries.len() == overview.queries.len()
                 && before.overview.keys.len() == overview.keys.len();
@@ -255,7 +254,7 @@ impl State {
             *selection = Selection { layer, head, item, ..selection.clone() };
         }
         let grid = Arc::new(std::mem::take(&mut overview.grid));
-        self.runs.shown = Some(Arc::new(Shown { id, plan, model, overview, grid, spectrogram, picture, training }));
+        self.runs.shown = Some(Arc::new(Shown { id, plan, model, overview, grid, spectrogram, picture }));
         self.runs.shown_link = Some(link);
         self.details.replace_run(drawn);
     }

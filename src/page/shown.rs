@@ -23,8 +23,6 @@ pub struct Shown {
     pub grid: Arc<Grid>,
     pub spectrogram: Vec<f32>,
     pub picture: Option<Arc<Image>>,
-    /// What had gone wrong in the training of its model.
-    pub training: Vec<Finding>,
 }
 
 impl Shown {
@@ -75,17 +73,16 @@ impl Shown {
     }
 
     pub fn verdict(&self) -> Verdict {
-        self.overview.verdict(&self.training)
+        self.overview.verdict.clone()
     }
 
-    /// The comparison's findings, then the training's, then the report's.
     pub fn findings(&self) -> Vec<Finding> {
-        self.overview.findings(&self.training)
+        self.overview.verdict.findings.clone()
     }
 
     /// The error or warning that the verdict names.
     pub fn first_alarm(&self) -> Option<Finding> {
-        self.verdict().first
+        self.overview.verdict.first().cloned()
     }
 
     /// That alarm, at the place to look at. A mistake after a layer's maps shows only in the next layer's.

@@ -8,6 +8,8 @@ use crate::model::{Activations, Block, Progress};
 use crate::nn::{LayerNorm, Pass, ResidualActivations};
 
 const SAMPLED_TOKENS: usize = 4;
+/// Beside the input, less than this share of it is nothing but rounding.
+const NOTHING: f32 = 2e-3;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Connections {
@@ -17,15 +19,18 @@ pub struct Connections {
     pub output_is_embeddings: bool,
 }
 
-/// The residual connection and the norm around one sublayer. A distance that could not be measured is NaN.
+/// What a residual connection can add in the place of its sublayer's input.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Carried {
+    Nothing,
+    BlockInput,
+}
+
+/// The residual connection and the norm around one sublayer.
 #[derive(Debug, Clone, Copy)]
 pub struct Connection {
-    /// The size of what was added to the sublayer's output, where its input has 1.
-    pub carried: f32,
-    /// How far that is from the sublayer's input.
-    pub from_own_input: f32,
-    /// And from the block's.
-    pub from_block_input: f32,
+    /// What was added to the sublayer's output, if that is known and is not its input.
+    pub wrongly_carried: Option<Carried>,
     pub norm: Option<NormEffect>,
 }
 
@@ -90,9 +95,7 @@ impl Sampler<'_> {
         let (norm_input, norm_output) =
             if is_post_norm { (&kept.sum, output) } else { (&kept.input, &kept.normed_input) };
         Connection {
-            carried: length(&carried) / length(&input),
-            from_own_input: distance(&carried, &input),
-            from_block_input: distance(&carried, &self.sample(self.block_input)),
+            wrongly_carried: recognise(&carried, &input, &[(Carried::BlockInput, self.sample(self.block_input))]),
             norm: norm.map(|norm| self.norm_effect(norm, norm_input, norm_output)),
         }
     }
@@ -112,6 +115,16 @@ impl Sampler<'_> {
             from_norm_over_tokens,
         }
     }
+}
+
+/// Which of the `others` was carried, if it is far nearer than the input is. NaN is near to nothing.
+fn recognise(carried: &Matrix, input: &Matrix, others: &[(Carried, Matrix)]) -> Option<Carried> {
+    if length(carried) < NOTHING * length(input) {
+        return Some(Carried::Nothing);
+    }
+    let from_input = distance(carried, input);
+    let (kind, _) = others.iter().find(|(_, other)| distance(carried, other) < 0.01 * from_input)?;
+    (from_input > 1e-4).then_some(*kind)
 }
 
 fn length(x: &Matrix) -> f32 {

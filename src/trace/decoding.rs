@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::predictions::Given;
 use super::record::{self, Record};
 use super::site::Tokens;
-use super::{Causal, Remark, Site, SiteKind, Trace};
+use super::{AfterEncoder, Causal, Origin, Remark, Site, SiteKind, Trace};
 use crate::config::{DecoderConfig, Writing};
 use crate::error::Result;
 use crate::input::token::{Kind, Token};
@@ -153,7 +153,7 @@ impl Decoding {
             let site = |_| Site::of_run(config.heads, Arc::clone(&tokens), keys.clone(), causal);
             let sites = (0..config.layers).map(site).collect();
             let given = Given::for_answers(&record.encoder, &self.tokenizer, &record.batch).filter(|_| has_answers);
-            Arc::new(Trace { record: Some(Box::new(record)), given, ..Trace::new(kind, sites) })
+            Arc::new(Trace::new(kind, sites, Origin::Run(Box::new(record), AfterEncoder { given, decoding: None })))
         };
         vec![
             trace(SiteKind::Decoder, *record, None, Causal::Declared),

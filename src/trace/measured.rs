@@ -248,7 +248,37 @@ pub enum Obstacle {
     NotTraced,
 }
 
+/// What a capture leaves out.
+#[derive(Debug, Clone)]
+pub enum Omission {
+    Layers { kept: Vec<usize>, all: usize },
+    Modules(Vec<String>),
+    Softmaxes(Vec<SourceLine>),
+}
+
+impl MeasuredLayer {
+    /// Wide enough for a constant that was rounded to 16 bits.
+    pub const SCALE_PRECISION: f32 = 0.01;
+
+    /// Whether the constants on its scores come to 1/√d_k, if that is known.
+    pub fn has_usual_scale(&self) -> Option<bool> {
+        Some((self.scale? * (self.head_width? as f32).sqrt() - 1.0).abs() < Self::SCALE_PRECISION)
+    }
+}
+
 impl Measured {
+    pub fn has_learned_bias(&self) -> bool {
+        self.layers.iter().any(|layer| layer.has_learned_bias)
+    }
+
+    pub fn omissions(&self) -> Vec<Omission> {
+        let kept = self.layers.iter().map(|layer| layer.number).collect();
+        let mut omissions = Vec::from_iter(self.all_layers.map(|all| Omission::Layers { kept, all }));
+        omissions.extend((!self.unseen.is_empty()).then(|| Omission::Modules(self.unseen.clone())));
+        omissions.extend((!self.unmixed.is_empty()).then(|| Omission::Softmaxes(self.unmixed.clone())));
+        omissions
+    }
+
     /// The layers of one kind of attention, as its trace numbers them.
     pub fn layers_of(&self, kind: SiteKind) -> impl Iterator<Item = &MeasuredLayer> + Clone {
         self.layers.iter().filter(move |layer| layer.site == kind)

@@ -20,6 +20,7 @@ mod run;
 mod site;
 pub mod survey;
 pub mod thumbnail;
+pub mod view;
 
 pub use decoding::Decoding;
 pub use effects::EffectOptions;
@@ -27,7 +28,7 @@ pub use predictions::{Prediction, PredictionOptions};
 pub use record::Record;
 pub use remark::*;
 pub use rounding::Rounding;
-pub use run::{RunOptions, swap_axes};
+pub use run::{AfterEncoder, RunOptions};
 pub use site::{Causal, SavedSite, Site, SiteKind, SiteShape};
 
 use std::borrow::Cow;
@@ -68,35 +69,29 @@ pub struct Trace {
     kind: SiteKind,
     /// One for each layer.
     sites: Vec<Site>,
-    /// Set for a model's run, which has scores, Q, K and states beside its maps.
-    record: Option<Box<Record>>,
-    /// Set for the run of a model that has answers.
-    pub(crate) given: Option<Box<predictions::Given>>,
+    origin: Origin,
     /// What was noticed while reading the input.
     pub(crate) remarks: Vec<Remark>,
     /// A decoder's attention and cross-attention, where a file or a run has them beside this.
     pub(crate) others: Vec<Arc<Self>>,
-    /// Set while a run's decoder has work left.
-    pub(crate) decoding: Option<Box<Decoding>>,
-    /// Set for a capture from Python. It covers `others` too.
-    pub(crate) measured: Option<Arc<measured::Measured>>,
+}
+
+/// Where a trace came from, and what is known beside its maps for that reason.
+#[derive(Debug)]
+enum Origin {
+    /// A model ran here, so there are scores, Q, K and states.
+    Run(Box<Record>, AfterEncoder),
+    /// Only the maps were saved.
+    File,
+    /// Python watched a live model. What it measured covers `others` too.
+    Capture(Box<measured::Measured>),
 }
 
 impl Trace {
-    fn new(kind: SiteKind, sites: Vec<Site>) -> Self {
+    fn new(kind: SiteKind, sites: Vec<Site>, origin: Origin) -> Self {
         let SiteShape { items, heads, queries, keys } = sites[0].shape;
         let shape = Shape { items, layers: sites.len(), heads, queries, keys };
-        Self {
-            shape,
-            kind,
-            sites,
-            record: None,
-            given: None,
-            remarks: Vec::new(),
-            others: Vec::new(),
-            decoding: None,
-            measured: None,
-        }
+        Self { shape, kind, sites, origin, remarks: Vec::new(), others: Vec::new() }
     }
 
     /// The first kind of attention that `saved` has becomes the trace itself. There must be at least one site.
@@ -105,31 +100,58 @@ impl Trace {
         for &kind in SiteKind::ALL {
             let sites: Vec<Site> = saved.extract_if(.., |site| site.kind == kind).map(Site::of_file).collect();
             if !sites.is_empty() {
-                traces.push(Self::new(kind, sites));
+                traces.push(Self::new(kind, sites, Origin::File));
             }
         }
         let first = traces.remove(0);
         Self { remarks, others: traces.into_iter().map(Arc::new).collect(), ..first }
     }
 
+    /// Makes a file a capture.
+    pub(crate) fn attach(&mut self, measured: measured::Measured) {
+        self.origin = Origin::Capture(Box::new(measured));
+    }
+
     /// Runs the next layer, or has the decoder write a token. Returns false if there was nothing left to do.
     pub(crate) fn advance(&mut self) -> bool {
-        let Some(record) = &mut self.record else { return false };
+        let Origin::Run(record, after) = &mut self.origin else { return false };
         if record.advance() {
             return true;
         }
-        let Some(mut decoding) = self.decoding.take() else { return false };
+        let Some(mut decoding) = after.decoding.take() else { return false };
         if decoding.advance(record) {
-            self.decoding = Some(decoding);
+            after.decoding = Some(decoding);
         } else {
             self.remarks.extend(decoding.remark());
-            self.others = decoding.into_traces(self.given.is_some());
+            self.others = decoding.into_traces(after.given.is_some());
         }
         true
     }
 
+    /// Whether a run's decoder has work left.
+    pub(crate) fn is_decoding(&self) -> bool {
+        matches!(&self.origin, Origin::Run(_, after) if after.decoding.is_some())
+    }
+
     pub(crate) fn record(&self) -> Option<&Record> {
-        self.record.as_deref()
+        let Origin::Run(record, _) = &self.origin else { return None };
+        Some(record)
+    }
+
+    /// What the run of a model that has answers was given.
+    fn given(&self) -> Option<&predictions::Given> {
+        let Origin::Run(_, after) = &self.origin else { return None };
+        after.given.as_deref()
+    }
+
+    pub(crate) fn measured(&self) -> Option<&measured::Measured> {
+        let Origin::Capture(measured) = &self.origin else { return None };
+        Some(measured)
+    }
+
+    /// How coarsely the maps of all layers together were stored.
+    pub(crate) fn rounding(&self) -> Rounding {
+        Rounding::of_all(self.sites.iter().flat_map(Site::saved_values))
     }
 
     /// The run, for something that imported attention cannot give.
@@ -287,7 +309,7 @@ impl Trace {
     pub fn tokens(&self) -> Vec<String> {
         let site = &self.sites[0];
         let has_name = |token: &Token| !matches!(token.kind, Kind::Numbered | Kind::Padding);
-        let candidates = match self.record {
+        let candidates = match self.record() {
             Some(_) => [site.queries_of(0), site.keys_of(0)],
             None => [site.keys_of(0), site.queries_of(0)],
         };
@@ -314,14 +336,21 @@ impl Trace {
     /// The same, with no copy if the map is in memory.
     pub(crate) fn map(&self, layer: usize, head: usize, item: usize) -> Result<Cow<'_, [f32]>> {
         self.check(layer, head, item)?;
-        if let Some(map) = self.map_in_memory(layer, head, item) {
-            return Ok(map.into());
+        if self.map_in_memory(layer, head, item).is_none() {
+            self.reserve_maps(1)?;
         }
-        self.reserve_maps(1)?;
+        Ok(self.whole_map(layer, head, item))
+    }
+
+    /// The indices must be in range, and the map must fit in memory.
+    pub(crate) fn whole_map(&self, layer: usize, head: usize, item: usize) -> Cow<'_, [f32]> {
+        if let Some(map) = self.map_in_memory(layer, head, item) {
+            return map.into();
+        }
         let SiteShape { queries, keys, .. } = self.sites[layer].shape;
         let mut map = vec![0.0; queries * keys];
         self.all_rows(layer, head, item, &mut |row| row.spread(&mut map[row.query * keys..][..keys]));
-        Ok(map.into())
+        map.into()
     }
 
     /// The encoder's output: tokens × d_model. Of a decoder or its cross-attention, the decoder's last states.

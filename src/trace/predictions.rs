@@ -103,7 +103,9 @@ impl Trace {
         let record = part.record_for("A prediction")?;
         let is_unfinished = record.encoder.config.architecture.decoder.is_some();
         ensure!(!is_unfinished, InvalidInput, "The answers are the decoder's, and it was given no tokens to run on.");
-        let Some(given) = &part.given else { fail!(Unsupported, "This run has no task head, so it gives no answers.") };
+        let Some(given) = part.given() else {
+            fail!(Unsupported, "This run has no task head, so it gives no answers.")
+        };
         Ok((record, given))
     }
 
@@ -115,7 +117,7 @@ impl Trace {
     /// The same with no head silenced and no bug planted, which takes a run. `None` if this is such a run.
     pub(crate) fn untouched_states(&self) -> Option<Matrix> {
         let record = self.record()?;
-        let stack = Stack::untouched(record.encoder.clone(), self.given.as_ref()?.batch.clone());
+        let stack = Stack::untouched(record.encoder.clone(), self.given()?.batch.clone());
         let is_untouched = stack.wiring == record.wiring;
         if is_untouched && !self.last_part().record()?.silences_heads() {
             return None;

@@ -19,6 +19,8 @@ const MAP_BYTES: u64 = 128_000_000;
 pub struct Record {
     pub encoder: Encoder,
     pub batch: Batch,
+    /// The batch as it was given, if a planted bug has swapped its axes.
+    pub(super) before_swap: Option<Batch>,
     pub wiring: Wiring,
     /// The finished layers.
     layers: Vec<LayerRecord>,
@@ -57,6 +59,7 @@ impl Record {
         Self {
             encoder: encoder.clone(),
             batch,
+            before_swap: None,
             wiring,
             layers: Vec::new(),
             cross_layers: Vec::new(),
@@ -109,6 +112,7 @@ impl Record {
         Self {
             encoder: self.encoder.clone(),
             batch: self.batch.clone(),
+            before_swap: None,
             wiring: self.wiring.clone(),
             layers: std::mem::take(&mut self.cross_layers),
             cross_layers: Vec::new(),
@@ -117,6 +121,11 @@ impl Record {
             progress: None,
             state: self.state.clone(),
         }
+    }
+
+    /// The batch as it was given.
+    pub fn input(&self) -> &Batch {
+        self.before_swap.as_ref().unwrap_or(&self.batch)
     }
 
     pub fn pass(&self) -> Pass<'_> {
@@ -131,6 +140,13 @@ impl Record {
             Some(cross) => cross.sublayer.head(qkv, item, head, &self.pass()),
             None => block.attention.sublayer.head(qkv, item, head, &self.pass()),
         }
+    }
+
+    /// One head of layer 0 on item 0, had every token been a copy of the first.
+    pub(super) fn head_on_equal_tokens(&self, head: usize) -> Head<'_> {
+        let qkv = &self.layers[0].qkv;
+        let copies = Matrix::new(qkv.rows, qkv.cols, qkv.row(0).repeat(qkv.rows));
+        self.encoder.parts.blocks[0].attention.sublayer.head(&copies, 0, head, &self.pass())
     }
 
     /// What a layer's joined heads go through.

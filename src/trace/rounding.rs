@@ -13,8 +13,12 @@ pub enum Rounding {
 
 impl Rounding {
     pub fn of(values: &[f32]) -> Self {
+        Self::of_all(values.iter())
+    }
+
+    pub fn of_all<'a>(values: impl Iterator<Item = &'a f32> + Clone) -> Self {
         let unchanged_by =
-            |round: &dyn Fn(f32) -> f32| values.iter().all(|&value| !value.is_finite() || round(value) == value);
+            |round: &dyn Fn(f32) -> f32| values.clone().all(|&value| !value.is_finite() || round(value) == value);
         if unchanged_by(&f32::round) {
             return Self::Exact;
         }
@@ -43,7 +47,7 @@ impl Rounding {
     }
 
     /// How far storage alone can have moved one weight.
-    pub fn cell_error(self) -> f32 {
+    fn cell_error(self) -> f32 {
         match self {
             Self::Exact => 0.0,
             Self::F16 => 5e-4,

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Causal, Record, Remark, Site, SiteKind, Trace};
+use super::predictions::Given;
+use super::{Causal, Decoding, Origin, Record, Remark, Site, SiteKind, Trace};
 use crate::config::{Attention, Bug};
 use crate::error::Result;
 use crate::input::Prepared;
@@ -34,21 +35,33 @@ pub struct RunOptions {
     pub bug_layer: Option<usize>,
 }
 
+/// What a run does with its encoder's output.
+#[derive(Debug, Default)]
+pub struct AfterEncoder {
+    /// Set if the model has answers.
+    pub given: Option<Box<Given>>,
+    /// Set while its decoder has work left.
+    pub decoding: Option<Box<Decoding>>,
+}
+
 impl Trace {
     /// A run that has embedded its input. Call `advance` until it returns false.
-    pub(crate) fn start(encoder: &Encoder, prepared: Prepared, wiring: Wiring) -> Result<Self> {
+    pub(crate) fn start(encoder: &Encoder, prepared: Prepared, wiring: Wiring, after: AfterEncoder) -> Result<Self> {
         let config = &encoder.config;
         let mut remarks = remarks_on(&prepared);
         let Prepared { mut batch, mut tokens, .. } = prepared;
         let given_tokens = batch.sequences.tokens;
+        let mut before_swap = None;
         if wiring.input.axes_swapped {
-            batch = swap_axes(encoder, &batch)?;
+            let swapped = swap_axes(encoder, &batch)?;
+            before_swap = Some(std::mem::replace(&mut batch, swapped));
             tokens = swap_labels(&tokens);
         }
         if batch.sequences.tokens != given_tokens {
             remarks.push(Remark::TokensNumberTheBatch { tokens: given_tokens, keys: batch.sequences.tokens });
         }
-        let record = Record::start(encoder, batch, wiring)?;
+        let mut record = Record::start(encoder, batch, wiring)?;
+        record.before_swap = before_swap;
 
         let slots = match config.attention {
             Attention::Linformer { k, .. } => {
@@ -64,7 +77,7 @@ impl Trace {
             let causal = if block.spec.causal { Causal::Declared } else { Causal::No };
             sites.push(Site::of_run(block.spec.heads, Arc::clone(&tokens), slots.clone(), causal));
         }
-        Ok(Self { record: Some(Box::new(record)), remarks, ..Self::new(SiteKind::SelfAttention, sites) })
+        Ok(Self { remarks, ..Self::new(SiteKind::SelfAttention, sites, Origin::Run(Box::new(record), after)) })
     }
 }
 
@@ -80,7 +93,7 @@ fn remarks_on(prepared: &Prepared) -> Vec<Remark> {
 }
 
 /// The embedded batch as layers read it that expect [tokens, batch, d_model]. No padding mask fits those axes.
-pub fn swap_axes(encoder: &Encoder, batch: &Batch) -> Result<Batch> {
+fn swap_axes(encoder: &Encoder, batch: &Batch) -> Result<Batch> {
     let given = &batch.sequences;
     let sequences = Sequences::full(given.tokens, given.items());
     encoder.check(&sequences)?;

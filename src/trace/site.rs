@@ -150,6 +150,10 @@ impl Site {
         (0..items).flat_map(move |item| (0..heads).map(move |head| (item, head)))
     }
 
+    pub(super) fn saved_values(&self) -> &[f32] {
+        &self.values
+    }
+
     pub(super) fn saved_map(&self, head: usize, item: usize) -> &[f32] {
         let size = self.shape.queries * self.shape.keys;
         &self.values[(item * self.shape.heads + head) * size..][..size]

@@ -9,8 +9,8 @@ use super::options::Precision;
 use super::report::uneven_gradients;
 use super::tape::{Storage, Tape};
 use crate::config::{Config, Norm};
-use crate::diagnosis::Finding;
 use crate::diagnosis::training::{LayerGradient, Suspect, Symptom, TrainingFault};
+use crate::diagnosis::{self, Finding};
 use crate::error::{Result, ensure};
 use crate::limits;
 use crate::model::{Batch, Encoder};
@@ -61,8 +61,8 @@ pub fn probe(encoder: &Encoder, batch: &Batch, target: Option<&[f32]>) -> Result
     });
 
     let suspect = if config.norm == Norm::None { Suspect::NoNorm } else { Suspect::ExtremeWeights };
-    let finding = symptom(loss, &norms).map(|symptom| TrainingFault { symptom, suspect }.finding());
-    Ok(GradientFlow { loss, norms, findings: finding.into_iter().collect() })
+    let fault = symptom(loss, &norms).map(|symptom| TrainingFault { symptom, suspect });
+    Ok(GradientFlow { loss, norms, findings: diagnosis::of_training(fault) })
 }
 
 /// The caller's target, or a random one. The usual `output.sum()` has no gradient after a fresh LayerNorm.

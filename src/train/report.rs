@@ -54,6 +54,8 @@ fn recent_loss(history: &[Step]) -> f32 {
 pub struct Run<'a> {
     pub recipe: &'a Recipe,
     pub history: &'a [Step],
+    /// The steps that were planned at first. More steps do not put off the verdict on those.
+    pub first_plan: usize,
     pub diverged: bool,
     pub guessing_loss: f32,
 }
@@ -75,6 +77,9 @@ impl Run<'_> {
             symptoms.extend(self.uneven_gradients());
             symptoms.extend(self.stall());
             symptoms.extend(self.overfitting().or_else(|| self.unsolved()));
+        }
+        if symptoms.is_empty() && self.history.len() < self.recipe.steps {
+            symptoms.push(Symptom::Unfinished { steps: self.history.len(), planned: self.recipe.steps });
         }
         let explain = |symptom| TrainingFault { symptom, suspect: suspects::behind(symptom, self.recipe) };
         symptoms.into_iter().map(explain).collect()
@@ -107,8 +112,8 @@ impl Run<'_> {
     fn stall(&self) -> Option<Symptom> {
         let steps = self.history.len();
         // A slow rate is no fault in a run that is planned to be long.
-        let half_way = (self.recipe.steps / 2).clamp(2 * PATIENCE, 10 * PATIENCE);
-        let is_overdue = steps >= half_way.max(self.recipe.warmup + PATIENCE) || self.ended_level();
+        let half_way = (self.first_plan / 2).clamp(2 * PATIENCE, 10 * PATIENCE);
+        let is_overdue = steps >= half_way.max(self.recipe.warmup + PATIENCE) || self.has_ended();
         let symptom = Symptom::Stalled { steps, loss: recent_loss(self.history), guessing_loss: self.guessing_loss };
         (is_overdue && !self.is_learning()).then_some(symptom)
     }
@@ -116,24 +121,21 @@ impl Run<'_> {
     /// Only the end is judged, since a healthy run can rest on a plateau on its way.
     fn unsolved(&self) -> Option<Symptom> {
         // No model gets every hidden word of a text right.
-        if self.recipe.task == Task::Masked || !self.is_learning() || !self.ended_level() {
+        if self.recipe.task == Task::Masked || !self.is_learning() || !self.has_ended() {
             return None;
         }
-        let accuracy = self.history.last()?.held_out.as_ref()?.accuracy;
+        let accuracy = self.history.iter().rev().find_map(|step| step.held_out.as_ref())?.accuracy;
         let sees_every_key = matches!(self.recipe.config.attention, Attention::Full { .. });
         let enough = if sees_every_key { SOLVED } else { SOLVED_IN_PART };
-        let symptom = Symptom::Unsolved { steps: self.history.len(), loss: recent_loss(self.history), accuracy };
+        let steps = self.history.len();
+        let loss = recent_loss(self.history);
+        let earlier_loss = recent_loss(&self.history[..steps.saturating_sub(TREND).max(1)]);
+        let symptom = Symptom::Unsolved { steps, loss, accuracy, is_still_falling: loss <= FALLING * earlier_loss };
         (accuracy < enough).then_some(symptom)
     }
 
-    /// Whether the planned steps are done, were enough to judge by, and left a loss that is no longer falling.
-    fn ended_level(&self) -> bool {
-        let steps = self.history.len();
-        if steps < self.recipe.steps || steps < PATIENCE {
-            return false;
-        }
-        let earlier_loss = recent_loss(&self.history[..steps - TREND]);
-        recent_loss(self.history) > FALLING * earlier_loss
+    fn has_ended(&self) -> bool {
+        self.history.len() >= self.first_plan
     }
 
     /// Needs two evaluations in a row, since one can land on a passing spike.

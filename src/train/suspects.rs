@@ -18,10 +18,12 @@ pub fn behind(symptom: Symptom, recipe: &Recipe) -> Suspect {
         Symptom::Stalled { .. } => {
             &[blind_model, large_embeddings, excessive_decay, long_warmup, unstable_start, wrong_rate, few_steps]
         }
+        Symptom::Unsolved { is_still_falling: true, .. } => &[few_steps, blind_model, long_warmup, wrong_rate],
         Symptom::Unsolved { .. } => {
             &[blind_model, large_embeddings, excessive_decay, little_data, long_warmup, wrong_rate, few_steps]
         }
         Symptom::Overfitting { .. } => &[little_data],
+        Symptom::Unfinished { .. } => &[],
     };
     checks.iter().find_map(|check| check(recipe)).unwrap_or(Suspect::Unknown)
 }

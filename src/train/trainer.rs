@@ -13,8 +13,8 @@ use super::recipe::Recipe;
 use super::report::Run;
 use super::tape::Memory;
 use super::tasks::{Data, Example, LabelledBatch};
-use crate::diagnosis::Finding;
 use crate::diagnosis::training::TrainingFault;
+use crate::diagnosis::{self, Finding};
 use crate::error::Result;
 use crate::kernel::{all_finite, parallel};
 use crate::limits;
@@ -71,6 +71,8 @@ struct LastFinite {
 #[derive(Debug)]
 pub struct Trainer {
     recipe: Recipe,
+    /// The steps that were planned before any were added.
+    first_plan: usize,
     data: Data,
     encoder: Encoder,
     last_finite: LastFinite,
@@ -100,6 +102,7 @@ impl Trainer {
             diverged: false,
             timing: Timing::default(),
             memory: Memory::default(),
+            first_plan: recipe.steps,
             recipe,
             data,
             encoder,
@@ -230,7 +233,13 @@ impl Trainer {
 
     fn run(&self) -> Run<'_> {
         let guessing_loss = self.data.guessing_loss();
-        Run { recipe: &self.recipe, history: &self.history, diverged: self.diverged, guessing_loss }
+        Run {
+            recipe: &self.recipe,
+            history: &self.history,
+            first_plan: self.first_plan,
+            diverged: self.diverged,
+            guessing_loss,
+        }
     }
 
     /// Whether the planned steps are done, or the run has diverged.
@@ -276,7 +285,7 @@ impl Trainer {
 
     /// What has gone wrong so far, root cause first.
     pub fn findings(&self) -> Vec<Finding> {
-        self.faults().into_iter().map(TrainingFault::finding).collect()
+        diagnosis::of_training(self.faults())
     }
 
     /// The numbers behind the findings.

@@ -54,7 +54,7 @@ fn answer(app: App) -> impl IntoView {
     let name = move || app.shown.get().map(|shown| shown.name());
     // The mistake in a user's own code is the answer that they came for.
     let is_checked = app.result(|overview| overview.checked.is_some());
-    let line = memo(move || verdict.get().filter(|_| is_checked.get())?.first?.code);
+    let line = memo(move || verdict.get().filter(|_| is_checked.get())?.first()?.code.clone());
     let is_stale = app.watch(|state| state.is_old() && state.shown().is_some());
     let is_training = app.watch(State::is_training);
     let steps = app.watch(State::next_steps);

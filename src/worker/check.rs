@@ -9,7 +9,6 @@ use super::run::Traced;
 use super::store::{Store, missing};
 use crate::Model;
 use crate::api::explain::{self, CaseWeights, Explainer, Explanation};
-use crate::diagnosis::Rule;
 use crate::error::{Result, ensure};
 use crate::import::{SavedArray, lengths_of};
 use crate::trace::Trace;
@@ -28,12 +27,12 @@ pub struct Fit {
 pub struct Checking {
     pub case: Case,
     pub explainer: Explainer,
-    attention: Trace,
+    attention: Rc<Trace>,
 }
 
 impl Checking {
     pub fn start(case: &Case, store: &Store) -> Result<Self> {
-        let attention = store.imported(case.attention, &case.import)?;
+        let attention = Rc::new(store.imported(case.attention, &case.import)?);
         ensure!(lengths_of(&attention.real_keys()).is_some(), Unsupported, "{PADS_ON_THE_LEFT}");
         let weights = match store.files(case.weights)?.weights.as_ref().ok_or_else(|| missing("those weights"))? {
             Weights::Whole(model) => CaseWeights::Loaded(model.clone()),
@@ -49,7 +48,7 @@ impl Checking {
             // Padding for each item says which axis is the batch, whether it was saved or typed.
             mask_fits_input: saved.real_tokens.is_some() || !lengths.is_empty(),
             input: if lengths.is_empty() { saved.input } else { saved.input.with_lengths(&lengths[..]) },
-            attention: &attention,
+            attention: Rc::clone(&attention),
             output,
         })?;
         Ok(Self { case: case.clone(), explainer, attention })
@@ -60,22 +59,12 @@ impl Checking {
             self.explainer.finish()?;
         let differing = reference.as_ref().filter(|_| !agrees);
         let first_difference = differing.and_then(|reference| self.attention.first_difference(reference));
-        // NaN in the rows of padding is no difference yet, but it is where the later NaN comes from.
-        let first_nan = differing.and_then(|_| first_nan(&self.attention));
-        let first_difference = first_difference.into_iter().chain(first_nan).min();
         let info = ModelInfo::of(&model);
         let checked = Checked { agrees, level, headline, verdict, findings, first_difference, model: info };
         let subject = Subject::Fitted(Box::new(self.case));
         let traced = |trace| Rc::new(Traced::new(subject, trace, Some(model.clone())));
         Ok(Fit { checked, reference: reference.map(traced), model })
     }
-}
-
-/// Its (layer, head, item).
-fn first_nan(attention: &Trace) -> Option<(usize, usize, usize)> {
-    let findings = attention.report().findings;
-    let finding = findings.iter().find(|finding| finding.rule == Rule::NonFinite)?;
-    Some((finding.layer?, finding.head?, finding.item?))
 }
 
 /// The saved output, turned round if the input was. `input_shape` is the input's after that.

@@ -4,9 +4,9 @@ use std::rc::Rc;
 
 use super::check::{Fit, PADS_ON_THE_LEFT};
 use super::events::{Checked, Drawn, Failure};
-use super::requests::{Drawing, Subject, Target};
+use super::requests::{Drawing, RunRequest, Subject};
 use super::run::Traced;
-use crate::diagnosis::Comparison;
+use crate::diagnosis::{Compared, Comparison, Finding};
 use crate::error::{Result, ensure};
 use crate::figure::{Figure, FigureSpec};
 use crate::import::lengths_of;
@@ -23,25 +23,27 @@ pub struct Current {
     /// What it is compared with, and the title of that trace's figure.
     other: Option<(Rc<Traced>, String)>,
     /// The comparison that was asked for, or why there is none.
-    pub comparison: Option<std::result::Result<Comparison, String>>,
+    pub comparison: Option<std::result::Result<Compared, String>>,
     /// The answer to the check of a user's code, if that is the comparison.
     pub checked: Option<Checked>,
+    pub training: Vec<Finding>,
 }
 
 impl Current {
     /// A trace that is compared with nothing.
-    fn alone(id: u32, target: &Target, traced: Rc<Traced>) -> Self {
-        Self { id, traced, site: target.site, item: target.item, other: None, comparison: None, checked: None }
+    fn alone(id: u32, request: &RunRequest, traced: Rc<Traced>) -> Self {
+        let (site, item, training) = (request.target.site, request.target.item, request.training.clone());
+        Self { id, traced, site, item, other: None, comparison: None, checked: None, training }
     }
 
     pub fn new(
         id: u32,
-        target: &Target,
+        request: &RunRequest,
         traced: Rc<Traced>,
         against: Option<std::result::Result<Rc<Traced>, Failure>>,
     ) -> Self {
-        let mut current = Self::alone(id, target, traced);
-        let Some((against, asked)) = against.zip(target.against.as_ref()) else { return current };
+        let mut current = Self::alone(id, request, traced);
+        let Some((against, asked)) = against.zip(request.target.against.as_ref()) else { return current };
         match against {
             Ok(other) => {
                 current.comparison = Some(compare(&current.traced, &other));
@@ -56,17 +58,18 @@ impl Current {
     }
 
     /// A user's attention beside the correct encoder that was fitted to it. The check has judged the two already.
-    pub fn of_check(id: u32, target: &Target, traced: Rc<Traced>, fit: &Fit) -> Self {
+    pub fn of_check(id: u32, request: &RunRequest, traced: Rc<Traced>, fit: &Fit) -> Self {
         // Maps that do not line up with the encoder's, as when axes are swapped, have an answer but no differences.
         let gaps = fit.reference.as_ref().and_then(|reference| traced.trace.gaps(&reference.trace).ok());
         let first_fault = fit.checked.findings.iter().find(|finding| finding.is_fault());
         let findings = first_fault.filter(|_| !fit.checked.agrees).cloned().into_iter().collect();
-        let title = target.against.as_ref().map(|against| against.title.clone());
+        let comparison = Comparison { findings, ..gaps.unwrap_or_default() };
+        let title = request.target.against.as_ref().map(|against| against.title.clone());
         Self {
             other: fit.reference.clone().zip(title),
-            comparison: Some(Ok(Comparison { findings, ..gaps.unwrap_or_default() })),
+            comparison: Some(Ok(Compared { comparison, evidence: Vec::new() })),
             checked: Some(fit.checked.clone()),
-            ..Self::alone(id, target, traced)
+            ..Self::alone(id, request, traced)
         }
     }
 
@@ -89,7 +92,7 @@ impl Current {
 
     /// The trace to draw beside it, if the two could be compared, and its title.
     fn other(&self) -> Option<(&Trace, &str)> {
-        let lines_up = matches!(&self.comparison, Some(Ok(comparison)) if !comparison.differences.is_empty());
+        let lines_up = matches!(&self.comparison, Some(Ok(compared)) if !compared.comparison.differences.is_empty());
         let (other, title) = self.other.as_ref().filter(|_| lines_up)?;
         let kind = self.trace().kind();
         let part = if kind == self.traced.trace.kind() { &other.trace } else { at_site(&other.trace, Some(kind))? };
@@ -159,11 +162,11 @@ impl Current {
     }
 }
 
-fn compare(ours: &Traced, other: &Traced) -> std::result::Result<Comparison, String> {
+fn compare(ours: &Traced, other: &Traced) -> std::result::Result<Compared, String> {
     if ours.model.is_some() && lengths_of(&other.trace.real_keys()).is_none() {
         return Err(PADS_ON_THE_LEFT.into());
     }
-    ours.trace.compare(&other.trace).map_err(|error| error.to_string())
+    ours.trace.compared_with(&other.trace).map_err(|error| error.to_string())
 }
 
 pub fn shapes(trace: &Trace) -> Vec<SiteShape> {

@@ -10,7 +10,7 @@ use super::{CachedModel, Fetched};
 use crate::checkpoint::Roles;
 use crate::config::Config;
 use crate::diagnosis::HeadStats;
-use crate::diagnosis::{Comparison, Finding, Report};
+use crate::diagnosis::{Comparison, Finding, Report, Verdict};
 use crate::error::{Error, Part};
 use crate::figure::Figure;
 use crate::lesson::Node;
@@ -214,10 +214,10 @@ pub fn attach(places: Vec<&mut Vec<f32>>, arrays: &mut impl Iterator<Item = Vec<
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Overview {
     pub grid: Grid,
-    /// Its findings are of every kind of attention, and its layers of the kind that is shown. The grid has its heads.
+    /// On this trace alone. Its findings are of every kind of attention, and its layers of the kind that is shown. The grid has its heads.
     pub report: Report,
-    /// The report's verdict, without the title of its fault.
-    pub untitled_verdict: String,
+    /// The one answer on the attention, the comparison, and the model's training.
+    pub verdict: Verdict,
     /// The kind of attention that is shown, and every kind that the trace has.
     pub site: SiteKind,
     pub sites: Vec<SiteKind>,
@@ -230,6 +230,8 @@ pub struct Overview {
     pub is_square: bool,
     /// For a model's run, the real tokens of each item in the encoder.
     pub lengths: Vec<usize>,
+    /// Those that each item has there, with its padding.
+    pub tokens: usize,
     pub model: Option<ModelInfo>,
     /// What the forward pass took.
     pub milliseconds: f64,

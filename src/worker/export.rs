@@ -4,7 +4,6 @@ use super::current::Current;
 use super::events::Drawn;
 use super::overview;
 use super::requests::{Drawing, Export};
-use crate::diagnosis::Finding;
 use crate::error::{Error, Result, fail};
 use crate::figure::export::{self, svg};
 use crate::formats::File;
@@ -39,9 +38,7 @@ impl Current {
             Export::Json => {
                 Ok(File::new(self.with_site("attention.json".into()), self.trace().to_json()?.into_bytes()))
             }
-            Export::Markdown { about, training } => {
-                Ok(File::new("attention-report.md", self.markdown(about, training).into_bytes()))
-            }
+            Export::Markdown { about } => Ok(File::new("attention-report.md", self.markdown(about).into_bytes())),
             Export::Model { step } => {
                 let Some(model) = &self.traced.model else {
                     fail!(InvalidInput, "An attention file has no weights to save.")
@@ -72,17 +69,15 @@ impl Current {
         }
     }
 
-    fn markdown(&self, about: &[(String, String)], training: &[Finding]) -> String {
+    fn markdown(&self, about: &[(String, String)]) -> String {
         let overview = overview::overview(self);
         let heads: Vec<_> = overview.grid.layers.iter().map(|layer| layer.heads.clone()).collect();
         export::markdown(&export::Document {
-            verdict: &overview.verdict(training),
+            verdict: &overview.verdict,
             about,
             size: &overview.size,
             tokens: &self.trace().tokens(),
             items: self.trace().items(),
-            findings: &overview.findings(training),
-            report: &overview.report,
             heads: &heads,
         })
     }

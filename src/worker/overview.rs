@@ -5,9 +5,7 @@ use super::current::{Current, shapes};
 use super::events::{Cost, Event, Grid, GridLayer, ModelInfo, Overview, Reply, VectorChecks, detach};
 use super::requests::Drawing;
 use crate::Model;
-use crate::diagnosis::Finding;
-use crate::diagnosis::Verdict;
-use crate::diagnosis::{Level, Report};
+use crate::diagnosis::{Compared, Comparison, Examination, Grounds, Verdict};
 use crate::error::Result;
 use crate::input::Tokenizer;
 use crate::input::token::{Kind, Token};
@@ -29,36 +27,6 @@ impl ModelInfo {
             assumed: model.assumed().to_vec(),
             unused: model.unused().to_vec(),
         }
-    }
-}
-
-impl Overview {
-    /// The one verdict on the attention, the comparison, and what went wrong in the model's training.
-    pub fn verdict(&self, training: &[Finding]) -> Verdict {
-        let Some(checked) = &self.checked else {
-            return Verdict::without_repeating(
-                &self.report,
-                &self.untitled_verdict,
-                self.comparison.as_ref(),
-                training,
-            );
-        };
-        let first = checked.findings.iter().find(|finding| finding.is_fault()).cloned();
-        Verdict { level: checked.level, headline: checked.headline.clone(), detail: checked.verdict.clone(), first }
-    }
-
-    /// The findings behind that verdict.
-    pub fn findings(&self, training: &[Finding]) -> Vec<Finding> {
-        if let Some(checked) = &self.checked {
-            return checked.findings.clone();
-        }
-        let mut findings = Vec::new();
-        if let Some(Ok(comparison)) = &self.comparison {
-            findings.extend_from_slice(&comparison.findings);
-        }
-        findings.extend_from_slice(training);
-        findings.extend_from_slice(&self.report.findings);
-        findings
     }
 }
 
@@ -88,7 +56,9 @@ pub fn overview(current: &Current) -> Overview {
     let whole = &current.traced.trace;
     let trace = current.trace();
     let mut grid = grid(trace, current.item, trace.layers());
-    let (mut report, mut untitled_verdict) = whole.report_and_untitled_verdict();
+    let examination = Examination::of(whole);
+    let verdict = verdict(current, &examination);
+    let mut report = examination.report;
     if trace.kind() != whole.kind() {
         let of_site = trace.report();
         report.heads = of_site.heads;
@@ -108,20 +78,13 @@ pub fn overview(current: &Current) -> Overview {
         }
     }
 
-    if let Some(file) = current.compared_file() {
-        let has_planted_bug = current.traced.subject.run().is_some_and(|run| run.options.bug.is_some());
-        report = with_file(report, file.report(), has_planted_bug);
-        // It speaks of two runs, so it must say which has which fault.
-        untitled_verdict.clone_from(&report.verdict);
-    }
-
     let item = current.item.min(trace.items() - 1);
     let record = trace.record();
     let labelled = lender.unwrap_or(trace);
     Overview {
         grid,
         report,
-        untitled_verdict,
+        verdict,
         site: trace.kind(),
         sites: whole.parts().map(Trace::kind).collect(),
         size: size_in_words(trace),
@@ -129,11 +92,12 @@ pub fn overview(current: &Current) -> Overview {
         keys: labels(labelled.site(0).keys_of(item)),
         is_square: trace.site(0).is_square(),
         lengths: whole.record().map(|record| record.batch.sequences.lengths.clone()).unwrap_or_default(),
+        tokens: whole.queries(),
         model: current.traced.model.as_ref().map(ModelInfo::of),
         milliseconds: current.traced.milliseconds,
         checks: vector_checks(whole),
         ablation: whole.ablation_effect(),
-        comparison: current.comparison.clone(),
+        comparison: current.comparison.as_ref().map(comparison),
         checked: current.checked.clone(),
         answer: answer(trace),
         decoded: current.traced.decoded(item),
@@ -142,19 +106,28 @@ pub fn overview(current: &Current) -> Overview {
     }
 }
 
-/// The report on an attention file, with any faults of the run that it is compared with.
-fn with_file(run: Report, mut file: Report, run_first: bool) -> Report {
-    let faults: Vec<Finding> = run.findings.into_iter().filter(Finding::is_fault).collect();
-    file.verdict = format!("Your attention file: {}", file.verdict);
-    if !faults.is_empty() {
-        file.verdict += &format!(" The model's run here: {}", run.verdict);
+fn verdict(current: &Current, examination: &Examination) -> Verdict {
+    let Some(checked) = current.checked.clone() else {
+        return Verdict::of(Grounds {
+            trace: &current.traced.trace,
+            examination,
+            comparison: current.comparison.as_ref(),
+            file: current.compared_file(),
+            training: &current.training,
+        });
+    };
+    Verdict {
+        level: checked.level,
+        headline: checked.headline,
+        detail: checked.verdict,
+        findings: checked.findings,
+        checked: examination.report.checked.clone(),
+        unchecked: examination.report.unchecked.clone(),
     }
-    let place = if run_first { 0 } else { file.findings.iter().filter(|finding| finding.is_fault()).count() };
-    file.findings.splice(place..place, faults);
-    file.level = Level::of(&file.findings);
-    file.heads.clear();
-    file.layers = run.layers;
-    file
+}
+
+fn comparison(result: &std::result::Result<Compared, String>) -> std::result::Result<Comparison, String> {
+    result.as_ref().map(|compared| compared.comparison.clone()).map_err(Clone::clone)
 }
 
 fn size_in_words(trace: &Trace) -> String {

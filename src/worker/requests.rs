@@ -140,6 +140,9 @@ pub struct RunRequest {
     pub target: Target,
     /// It comes back with the verdict, so that the page never has one without the other.
     pub drawing: Drawing,
+    /// What the verdict is to know of the model's training.
+    #[serde(default)]
+    pub training: Vec<Finding>,
 }
 
 /// A trace, the part of it to show, and what to compare it with.
@@ -351,7 +354,6 @@ pub enum Export {
     /// `about` is what the report says of the run: a heading and its text for each line.
     Markdown {
         about: Vec<(String, String)>,
-        training: Vec<Finding>,
     },
     /// A replayed `step` of training goes into the file's name.
     Model {

@@ -13,7 +13,7 @@ use crate::diagnosis::catalogue;
 use crate::error::{Error, Part};
 use crate::input::{Input, Prepared, prepare};
 use crate::kernel::Matrix;
-use crate::trace::{Record, RunOptions, Trace};
+use crate::trace::{AfterEncoder, Record, RunOptions, Trace};
 
 /// A trace, and what it was made from.
 pub struct Traced {
@@ -61,7 +61,7 @@ impl Tracing {
     }
 
     pub fn is_done(&self) -> bool {
-        !self.is_in_encoder() && self.traced.trace.decoding.is_none()
+        !self.is_in_encoder() && !self.traced.trace.is_decoding()
     }
 
     pub fn is_in_encoder(&self) -> bool {
@@ -91,7 +91,7 @@ fn start_run(model: &Model, run: &ModelRun, store: &Store) -> Result<Trace, Fail
         let wiring = wiring.map_err(|error| Failure::about(Part::Bug, error))?;
         let tokens = (0..reference.items()).map(|item| reference.site(0).queries_of(item).to_vec()).collect();
         let prepared = Prepared { batch: record.batch.clone(), tokens, unknown: Vec::new(), cut_from: None };
-        return Ok(Trace::start(&encoder, prepared, wiring)?);
+        return Ok(Trace::start(&encoder, prepared, wiring, AfterEncoder::default())?);
     }
     let input = store.input(&run.input, run.padding, model.config().d_model);
     let mut input = input.map_err(|error| Failure::about(Part::Input, error))?;

@@ -45,9 +45,15 @@ fn bugs_in_pytorch() -> impl Iterator<Item = Bug> {
 #[test]
 fn sparsity_that_comes_from_a_wrong_mask_is_said_to() {
     let caveat = "hides keys by mistake";
-    for bug in [Bug::CausalFlipped, Bug::MaskInverted] {
-        let verdict = planted(bug, None).report().verdict;
-        assert_eq!(verdict.contains(caveat), !verdict.contains("Not sparse"), "{verdict}");
+    let model = Model::random(&options(json!({"causal": false}))).unwrap();
+    // An untrained model is flat over whatever keys it sees, so it is sparse just where a mask leaves it one.
+    for (bug, input, is_sparse) in [
+        (Bug::CausalFlipped, Input::text(SENTENCE), false),
+        (Bug::MaskInverted, Input::text(SENTENCE).padded_to(13), true),
+        (Bug::MaskInverted, Input::text(SENTENCE).padded_to(24), false),
+    ] {
+        let verdict = model.run(&input, &RunOptions { bug: Some(bug), ..Default::default() }).unwrap().report().verdict;
+        assert_eq!((verdict.contains(caveat), verdict.contains("Not sparse")), (is_sparse, !is_sparse), "{verdict}");
     }
     let model = Model::random(&options(json!({"causal": true}))).unwrap();
     let flipped = RunOptions { bug: Some(Bug::CausalFlipped), ..Default::default() };
@@ -147,8 +153,7 @@ fn the_maps_alone_name_each_cause_that_has_a_sign_and_no_other() {
 fn a_comparison_names_each_bug_from_pytorch_s_maps() {
     let correct = ours(RunOptions::default());
     assert_eq!(correct.compare(&theirs("correct")).unwrap().findings, []);
-    // The NaN of fully masked rows would reach real tokens' maps only in a third layer.
-    for bug in bugs_in_pytorch().filter(|&bug| bug != Bug::MaskedRow) {
+    for bug in bugs_in_pytorch() {
         let comparison = correct.compare(&theirs(bug.name())).unwrap();
         let causes: Vec<_> = comparison.findings.iter().map(|finding| finding.cause).collect();
         assert_eq!((comparison.bug, causes), (Some(bug), vec![Some(bug.into())]), "{comparison:?}");

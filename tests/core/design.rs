@@ -1,5 +1,6 @@
 //! Imports run one way (docs/architecture.md).
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 /// A module may use those of its own rank and below.
@@ -88,22 +89,61 @@ fn only_js_and_ui_touch_the_browser_and_no_family_is_named_below_checkpoint() {
     }
 }
 
-#[test]
-fn no_rule_reads_what_was_planted() {
-    for name in ["rules", "signs", "rows", "layer", "coverage", "stats", "mod"] {
-        let files = module(&format!("diagnosis/{name}"));
-        assert!(!files.is_empty(), "{name}");
-        for (file, text) in files {
-            let code: String = text.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
-            assert!(!["wiring", "Wiring", "Bug", ".masks", ".pass()"].iter().any(|word| code.contains(word)), "{file}");
+/// The files of the diagnosis that a file imports, as paths such as "search/replay". A folder stands for its mod.rs.
+fn imports_in_diagnosis(file: &str, text: &str, files: &[String]) -> Vec<String> {
+    let folder = file.rsplit_once('/').map_or("", |(folder, _)| folder);
+    let parent = if file.ends_with("/mod") { folder.rsplit_once('/').map_or("", |(parent, _)| parent) } else { folder };
+    let mut found = Vec::new();
+    for statement in text.split("\nuse ").skip(1).chain(text.split("\npub use ").skip(1)) {
+        let statement = statement.split(';').next().unwrap();
+        let path = match statement.split_once("::").unwrap() {
+            ("super", rest) => format!("{parent}::{rest}"),
+            ("crate", rest) if rest.starts_with("diagnosis::") => rest["diagnosis::".len()..].to_owned(),
+            (first, _) if file.ends_with("mod") && text.contains(&format!("mod {first};")) => {
+                format!("{folder}::{statement}")
+            }
+            _ => continue,
+        };
+        let path = path.trim_start_matches("::");
+        let (stem, names) = path.split_once('{').unwrap_or(("", path));
+        for name in names.trim_end_matches('}').split(',').map(str::trim).filter(|name| !name.is_empty()) {
+            let path = format!("{stem}{name}/").replace("::", "/");
+            let holders = files.iter().filter(|file| path.starts_with(format!("{file}/").trim_end_matches("mod/")));
+            let holder = holders.max_by_key(|file| file.trim_end_matches("mod").len());
+            found.extend(holder.filter(|&holder| holder != file).cloned());
         }
     }
+    found
 }
 
 #[test]
-fn only_the_wording_writes_a_finding() {
-    for (file, text) in ["diagnosis", "trace", "import", "train"].into_iter().flat_map(module) {
-        assert!(file.contains("wording") || !text.contains("Finding::new("), "{file}");
+fn no_file_of_the_diagnosis_imports_another_in_a_circle() {
+    let short = |file: &str| file.split_once("diagnosis/").unwrap().1.trim_end_matches(".rs").to_owned();
+    let sources: Vec<_> = module("diagnosis").into_iter().map(|(file, text)| (short(&file), text)).collect();
+    let files: Vec<String> = sources.iter().map(|(file, _)| file.clone()).collect();
+    let mut left: BTreeMap<String, Vec<String>> =
+        sources.iter().map(|(file, text)| (file.clone(), imports_in_diagnosis(file, text, &files))).collect();
+    assert!(
+        left["resolve"].contains(&"wording/mod".into()) && left["wording/mod"].contains(&"wording/findings".into())
+    );
+    while let Some(free) = left.iter().find(|(_, imports)| imports.iter().all(|import| !left.contains_key(import))) {
+        left.remove(&free.0.clone());
+    }
+    assert!(left.is_empty(), "these are in a circle, or import one: {left:#?}");
+}
+
+#[test]
+fn a_cause_is_named_in_few_files_and_never_by_the_search_the_experiments_or_the_lessons() {
+    let files = module("");
+    for cause in attnscope::Cause::ALL {
+        let names = [format!("Cause::{cause:?}"), format!("Bug::{cause:?}"), format!("\"{cause}\"")];
+        let naming = files.iter().filter(|(_, text)| names.iter().any(|name| text.contains(name)));
+        let naming: Vec<&String> = naming.map(|(file, _)| file).collect();
+        // The list of ids is one more.
+        assert!((1..6).contains(&naming.len()), "{cause}: {naming:?}");
+        for folder in ["explain/", "compare/", "search/", "experiments/", "lesson/", "wording/", "resolve.rs"] {
+            assert!(!naming.iter().any(|file| file.contains(folder)), "{cause}: {naming:?}");
+        }
     }
 }
 

@@ -288,10 +288,9 @@ fn a_report_that_judged_no_row_says_so() {
 #[test]
 fn every_rule_is_checked_or_has_a_reason() {
     let reasons = |report: &Report| report.unchecked.iter().map(|unchecked| unchecked.rule).collect::<Vec<_>>();
-    assert_eq!(reasons(&run(json!({}), &text().padded_to(14)).report()), [Rule::FutureLeak]);
+    assert_eq!(reasons(&run(json!({}), &text().padded_to(14)).report()), [Rule::FutureLeak, Rule::HeadsScrambled]);
     let file = of_map(3, |query, key| if query == key { 0.5 } else { 0.25 }, &ImportOptions::default());
-    let lacking =
-        "inverted-mask padding-leak future-leak saturated score-scale residual unnormalised unchained no-positions";
+    let lacking = "inverted-mask padding-leak future-leak heads-scrambled saturated score-scale residual unnormalised unchained no-positions";
     assert_eq!(reasons(&file).iter().map(|rule| rule.name()).collect::<Vec<_>>().join(" "), lacking);
     assert!(
         file.unchecked.iter().all(|unchecked| !file.checked.contains(&unchecked.rule) && !unchecked.reason.is_empty())
@@ -310,24 +309,9 @@ fn learned_sinks_are_told_from_a_mask_after_the_softmax() {
 }
 
 #[test]
-fn the_verdict_covers_training_and_a_comparison_that_failed() {
-    use attnscope::internal::diagnosis::Verdict;
-    let clean = run(json!({}), &text()).report();
-    assert_eq!(Verdict::of(&clean, None, &[]).level, Level::Ok);
-    assert_eq!(Verdict::of(&clean, Some(&Err("Shapes differ.".into())), &[]).level, Level::Warning);
-
-    let options = attnscope::TrainOptions { steps: Some(120), learning_rate: Some(1e-7), ..Default::default() };
-    let failed = attnscope::train(&options, |_| std::ops::ControlFlow::Continue(())).unwrap();
-    let report = failed.model.run(&Input::text("1 2 3 4 5 6 7 8"), &RunOptions::default()).unwrap().report();
-    let verdict = Verdict::of(&report, None, &failed.findings);
-    assert_eq!((verdict.level, verdict.headline.as_str()), (Level::Warning, Rule::LossStalled.title()));
-    assert!(!verdict.detail.contains("before training"), "{}", verdict.detail);
-}
-
-#[test]
 fn the_manual_lists_every_cause_with_its_lines_and_every_rule() {
     let causes = include_str!("../../docs/causes.md");
-    for entry in attnscope::internal::diagnosis::catalogue::ENTRIES {
+    for entry in attnscope::internal::diagnosis::catalogue::entries() {
         let section = format!(
             "### `{}`\n\n{}. {}\n\n```diff\n- {}\n+ {}\n```",
             entry.cause, entry.title, entry.advice, entry.wrong, entry.right

@@ -8,6 +8,7 @@ mod properties;
 mod steps;
 mod surface;
 mod variants;
+mod verdicts;
 mod views;
 mod worker;
 

@@ -36,7 +36,11 @@ fn subject(source: ModelSource, input: InputSpec) -> Subject {
 
 fn request(subject: Subject) -> Request {
     let target = Target { subject, site: None, item: 0, against: None };
-    Request::Run(Box::new(RunRequest { target, drawing: Drawing::Heatmap(FigureSpec::of_head(0, 0)) }))
+    Request::Run(Box::new(RunRequest {
+        target,
+        drawing: Drawing::Heatmap(FigureSpec::of_head(0, 0)),
+        training: Vec::new(),
+    }))
 }
 
 /// Requests that are sent one at a time all have the id 0.
@@ -206,7 +210,7 @@ fn exports_keep_tokens_as_text_and_import_again_unchanged() {
             .starts_with("\u{feff}query \\ key,<script>,'=1+1,\"\"\"quoted\"\"\",\"a,b\",שלום,")
     );
     assert!(
-        text(export(Export::Markdown { about: Vec::new(), training: Vec::new() }))
+        text(export(Export::Markdown { about: Vec::new() }))
             .contains("&lt;script&gt; =1+1 \"quoted\" a,b שלום \\*\\_\\[x\\](y)\\| &amp;")
     );
 

@@ -116,7 +116,7 @@ fn every_plain_layout_loads_with_no_roles() {
 #[test]
 fn the_answer_says_how_the_encoder_is_built_or_shows_the_line() {
     let correct = mistake("correct-pre-gelu.pt", &Options::default());
-    assert_eq!(correct.headline, "Your code is a correct Pre-LN encoder with GELU and 4 heads");
+    assert_eq!(correct.headline, "Matches a Pre-LN encoder with GELU and 4 heads");
     assert_eq!((correct.fitted.norm, correct.fitted.activation), (Some(Norm::Pre), Some(Activation::Gelu)));
     assert_eq!(correct.level, Level::Ok);
 
@@ -152,8 +152,8 @@ fn a_saved_table_of_positions_is_looked_into() {
             let is_sound = rule == Rule::Fitted;
             assert!(explanation.agrees && has(&explanation, rule, words), "{context}");
             assert_eq!(explanation.level, if is_sound { Level::Ok } else { Level::Warning }, "{context}");
-            assert_eq!(explanation.headline.starts_with("Your code is a correct"), is_sound, "{context}");
-            assert_eq!(explanation.verdict.contains("values are unchecked"), words.contains("learned"), "{context}");
+            assert_eq!(explanation.verdict.contains("But there is a warning"), !is_sound, "{context}");
+            assert_eq!(explanation.headline.contains("positions"), words.contains("learned"), "{context}");
             assert!(!has(&explanation, Rule::Fitted, "would be the same with “Positions"), "{context}");
         }
     }

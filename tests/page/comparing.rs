@@ -1,7 +1,7 @@
 //! Comparisons, and planted bugs.
 
 use attnscope::Level;
-use attnscope::internal::diagnosis::catalogue::{self, Need};
+use attnscope::internal::diagnosis::catalogue::{self, UNEQUAL_ITEMS};
 
 use super::*;
 
@@ -91,7 +91,7 @@ fn every_bug_is_named_or_the_page_offers_what_shows_it() {
             let expected_layer = layer.filter(|_| catalogue::entry(bug).fits_one_layer());
             assert_eq!(browser.shown().run().unwrap().options.bug_layer, expected_layer);
 
-            if browser.shown().bug_outcome() == Some(BugOutcome::Lacks(Need::UnequalItems)) {
+            if browser.shown().bug_outcome() == Some(BugOutcome::Lacks(UNEQUAL_ITEMS)) {
                 browser.edit_input(|input| {
                     *input = Input { kind: InputKind::Random, lengths: "10 6".into(), ..input.clone() }
                 });
@@ -109,15 +109,16 @@ fn every_bug_is_named_or_the_page_offers_what_shows_it() {
 #[test]
 fn a_bug_with_nothing_to_act_on_says_what_it_needs() {
     let cases = [
-        ("input=random", Bug::NoPositions, Need::Positions),
-        ("input=picture", Bug::MaskForgotten, Need::Padding),
-        ("positions=rotary", Bug::PositionsOverBatch, Need::PositionVectors),
-        ("norm=pre", Bug::KeyHeadsTiled, Need::SharedKeyHeads),
-        ("norm=none", Bug::NoNorm, Need::Norm),
+        ("input=random", Bug::NoPositions, "positions"),
+        ("input=picture", Bug::MaskForgotten, "padding"),
+        ("positions=rotary", Bug::PositionsOverBatch, "position vectors"),
+        ("norm=pre", Bug::KeyHeadsTiled, "key heads"),
+        ("norm=none", Bug::NoNorm, "LayerNorms"),
     ];
     for (setting, bug, need) in cases {
         let browser = Browser::open(&format!("{SMALL}&{setting}&bug={bug}"));
-        assert_eq!(browser.shown().bug_outcome(), Some(BugOutcome::Lacks(need)));
+        let outcome = browser.shown().bug_outcome();
+        assert!(matches!(outcome, Some(BugOutcome::Lacks(lack)) if lack.what.contains(need)), "{bug}: {outcome:?}");
     }
 }
 

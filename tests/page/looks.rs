@@ -1,6 +1,5 @@
 //! What the page shows: its colours, its labels and the words around its verdict.
 
-use attnscope::internal::diagnosis::advice_under_title;
 use attnscope::internal::figure::arcs::{Columns, KEPT_IN_A_CROWD, Sentences};
 use attnscope::internal::figure::palette::{Palette, Scale, auto_top, series_colour};
 use attnscope::internal::figure::{MASKED, stands_upright};
@@ -114,16 +113,16 @@ fn a_title_is_not_repeated_under_itself() {
         let mut browser = Browser::open(SMALL);
         browser.act(plant(bug));
         let verdict = browser.shown().verdict();
-        let Some(first) = &verdict.first else { continue };
+        let Some(first) = verdict.first() else { continue };
         assert!(!verdict.detail.contains(&verdict.headline), "{verdict:?}");
-        assert!(first.cause.is_none() || !advice_under_title(first).starts_with(first.title()), "{bug}");
+        assert!(first.cause.is_none() || !first.advice.starts_with(first.title()), "{bug}");
         assert_has(&browser.shown().overview.report.verdict, first.title());
     }
     let compared = Browser::open(&format!("{SMALL}&bug=no-scale&compare=correct"));
     let mut checked = Browser::open(SMALL);
     checked.drop_fixtures(&["tutorial/weights_3.pt", "tutorial/input.pt", "tutorial/no-scale-in-layer-1.pt"]);
     for verdict in [compared, checked].map(|browser| browser.shown().verdict()) {
-        assert!(!verdict.detail.contains(verdict.first.unwrap().title()), "{}", verdict.detail);
+        assert!(!verdict.detail.contains(verdict.first().unwrap().title()), "{}", verdict.detail);
     }
 }
 

@@ -16,6 +16,7 @@ mod models;
 mod problems;
 mod sites;
 mod training;
+mod verdicts;
 mod walks;
 
 use attnscope::internal::page::*;

@@ -1,31 +1,37 @@
 //! The settings that a user's files allow, and how each is made.
 
-use super::saved::{Grouping, Saved};
-use super::setting::{self, Axes, Halves, Plan, Setting};
-use super::variants::{Entrance, Freedom, Variant};
 use crate::checkpoint::{Checkpoint, OwnWeights, Reading, StandIns};
 use crate::config::{Options, Positions};
+use crate::diagnosis::catalogue::InputKind;
+use crate::diagnosis::search::saved::{Grouping, Saved};
+use crate::diagnosis::search::setting::{Axes, Plan, Setting, SinesFirst};
+use crate::diagnosis::search::variants::{SearchSpace, Variant};
 use crate::error::{Result, ensure, fail};
+use crate::import::{self, SavedArray};
 use crate::input::token::{Kind, Token};
 use crate::input::{Input, Prepared, prepare};
 use crate::kernel::Matrix;
 use crate::limits::counted;
-use crate::nn::Sequences;
+use crate::nn::{Sequences, Wiring};
+use crate::trace::Trace;
 
 /// Averaged maps do not show the number of heads. These many are tried at most.
 const MOST_AVERAGED_HEADS: usize = 32;
 /// The rows of a table of sinusoids that is made here, unless the input needs more.
 const PLACES: usize = 512;
 
-pub enum Source<'a> {
+pub enum ModelSource<'a> {
     Own(&'a OwnWeights<'a>),
     /// Its files say how it is built.
     Described(&'a Checkpoint),
 }
 
 pub struct Planner<'a> {
-    pub source: Source<'a>,
-    pub saved: &'a Saved,
+    pub source: ModelSource<'a>,
+    pub saved: Saved<'a>,
+    /// Each item's real tokens, if the attention file says that some are padding.
+    saved_lengths: Option<Vec<usize>>,
+    pub output: Option<SavedArray>,
     input: Input,
     /// The sizes of the input's first two axes.
     pub shape: [usize; 2],
@@ -36,9 +42,18 @@ pub struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(source: Source<'a>, saved: &'a Saved, mut input: Input, mask_fits_input: bool) -> Result<Self> {
+    pub fn new(
+        source: ModelSource<'a>,
+        attention: &'a Trace,
+        output: Option<SavedArray>,
+        mut input: Input,
+        mask_fits_input: bool,
+    ) -> Result<Self> {
+        check_square(attention)?;
+        let lengths = padding_at_the_end(&attention.real_keys())?;
+        let saved_lengths = lengths.iter().any(|&length| length < attention.keys()).then_some(lengths);
         let mut projection = None;
-        if let (Source::Own(weights), Some((values, [items, tokens, width]))) = (&source, &mut input.vectors) {
+        if let (ModelSource::Own(weights), Some((values, [items, tokens, width]))) = (&source, &mut input.vectors) {
             let (d_model, _) = weights.widths()?;
             let vectors = Matrix::new(*items * *tokens, *width, values.clone());
             if *width != d_model
@@ -52,37 +67,48 @@ impl<'a> Planner<'a> {
         let shape = match (&source, &input.ids, &input.vectors) {
             (_, Some(ids), _) if input.pad_to.is_none() => [ids.len(), ids.iter().map(Vec::len).max().unwrap_or(0)],
             (_, _, Some((_, [items, tokens, _]))) => [*items, *tokens],
-            (Source::Described(checkpoint), ..) => {
+            (ModelSource::Described(checkpoint), ..) => {
                 let sequences = prepare(&input, &checkpoint.encoder, &checkpoint.tokenizer)?.batch.sequences;
                 [sequences.items(), sequences.tokens]
             }
-            (Source::Own(_), ..) => fail!(InvalidInput, "These weights have no tokenizer, so give ids or vectors."),
+            (ModelSource::Own(_), ..) => {
+                fail!(InvalidInput, "These weights have no tokenizer, so give ids or vectors.")
+            }
         };
         ensure!(!shape.contains(&0), InvalidInput, "The input is empty.");
-        Ok(Self { source, saved, input, shape, mask_fits_input, projection })
+        Ok(Self {
+            source,
+            saved: Saved::new(attention),
+            saved_lengths,
+            output,
+            input,
+            shape,
+            mask_fits_input,
+            projection,
+        })
     }
 
     fn layers(&self) -> usize {
         match self.source {
-            Source::Own(weights) => weights.layers(),
-            Source::Described(checkpoint) => checkpoint.encoder.config.layers,
+            ModelSource::Own(weights) => weights.layers(),
+            ModelSource::Described(checkpoint) => checkpoint.encoder.config.layers,
         }
     }
 
     /// The plans that suit most code. It fails if the files cannot be of one run.
     pub fn usual(&self, options: &Options) -> Result<Vec<Plan>> {
         let readings = match self.source {
-            Source::Own(weights) => weights.usual_readings(),
-            Source::Described(_) => vec![Reading::default()],
+            ModelSource::Own(weights) => weights.usual_readings(),
+            ModelSource::Described(_) => vec![Reading::default()],
         };
-        let entrance = if self.input.vectors.is_some() { Entrance::Vectors } else { Entrance::Ids };
+        let input = if self.input.vectors.is_some() { InputKind::States } else { InputKind::Ids };
         let mut plans = Vec::new();
-        for (axes, items) in self.axes(entrance)? {
+        for (axes, items) in self.axes(input)? {
             for grouping in self.saved.groupings(items, self.layers()) {
                 for heads in self.heads(grouping, options)? {
                     let plan = |reading: &Reading| {
                         let reading = reading.clone();
-                        Plan { reading, heads, grouping, axes, entrance, halves: None }
+                        Plan { reading, heads, grouping, axes, input, sines_first: None }
                     };
                     plans.extend(readings.iter().map(plan));
                 }
@@ -94,7 +120,7 @@ impl<'a> Planner<'a> {
                 InvalidInput,
                 "The attention file has {}, which do not suit a model with {}{heads} on an input of shape {:?}. \
                  Check that the files are from one run.",
-                self.saved.description,
+                self.saved.trace.shape,
                 counted(self.layers(), "layer"),
                 self.shape
             );
@@ -105,19 +131,22 @@ impl<'a> Planner<'a> {
     /// The plans that suit less common code, given the usual ones.
     pub fn unusual(&self, usual: &[Plan]) -> Vec<Plan> {
         let mut plans = Vec::new();
-        if let Source::Own(weights) = self.source {
+        if let ModelSource::Own(weights) = self.source {
             for plan in usual {
                 let has_table = plan.reading.outer.values().any(|role| role == "positions.weight");
                 let mut through_stem = plan.clone();
-                if plan.entrance == Entrance::Vectors {
-                    through_stem.entrance = Entrance::VectorsAsEmbeddings;
+                if plan.input == InputKind::States {
+                    through_stem.input = InputKind::Embeddings;
                     plans.push(through_stem.clone());
                     if plan.axes == Axes::TokensFirst {
                         plans.push(Plan { axes: Axes::Mixed, ..through_stem.clone() });
                     }
                 }
                 if !has_table {
-                    plans.extend(Halves::ALL.map(|halves| Plan { halves: Some(halves), ..through_stem.clone() }));
+                    plans.extend(
+                        SinesFirst::ALL
+                            .map(|sines_first| Plan { sines_first: Some(sines_first), ..through_stem.clone() }),
+                    );
                 }
             }
             let other_readings = weights.unusual_readings();
@@ -136,9 +165,9 @@ impl<'a> Planner<'a> {
     }
 
     /// The readings of the input's axes that give maps of the saved size, each with the size of its batch.
-    fn axes(&self, entrance: Entrance) -> Result<Vec<(Axes, usize)>> {
+    fn axes(&self, input: InputKind) -> Result<Vec<(Axes, usize)>> {
         let [first, second] = self.shape;
-        let keys = self.saved.tokens;
+        let keys = self.saved.keys();
         let mut axes = Vec::new();
         if keys == second {
             axes.push((Axes::BatchFirst, first));
@@ -146,7 +175,7 @@ impl<'a> Planner<'a> {
         if keys == first && (first, second) != (1, 1) {
             let is_array = self.input.ids.is_some() || self.input.vectors.is_some();
             axes.extend(is_array.then_some((Axes::TokensFirst, second)));
-            axes.extend((entrance == Entrance::Ids).then_some((Axes::Mixed, second)));
+            axes.extend((input == InputKind::Ids).then_some((Axes::Mixed, second)));
         }
         ensure!(
             !axes.is_empty(),
@@ -162,8 +191,8 @@ impl<'a> Planner<'a> {
     /// The numbers of heads that could have given a grouping's maps.
     fn heads(&self, grouping: Grouping, options: &Options) -> Result<Vec<usize>> {
         let (given, width) = match self.source {
-            Source::Own(weights) => (options.heads, Some(weights.widths()?.1)),
-            Source::Described(checkpoint) => (Some(checkpoint.encoder.config.heads), None),
+            ModelSource::Own(weights) => (options.heads, Some(weights.widths()?.1)),
+            ModelSource::Described(checkpoint) => (Some(checkpoint.encoder.config.heads), None),
         };
         let mut counts = match (grouping.maps_each, given) {
             (1, Some(heads)) => vec![heads],
@@ -177,7 +206,7 @@ impl<'a> Planner<'a> {
 
     /// The roles of a plan's weights that are not what loading assumes, each as "name as role".
     pub fn changed_roles(&self, plan: &Plan) -> Vec<String> {
-        let Source::Own(weights) = self.source else { return Vec::new() };
+        let ModelSource::Own(weights) = self.source else { return Vec::new() };
         let mut changes = weights.roles_for(&plan.reading);
         changes.retain(|_, role| !role.ends_with(".bias"));
         changes.iter().map(|(name, role)| format!("{name} as {role}")).collect()
@@ -186,12 +215,14 @@ impl<'a> Planner<'a> {
     /// The model under a plan. Unless `for_input` is set, it is as users would load it, and takes no vectors for embeddings.
     pub fn checkpoint(&self, plan: &Plan, options: &Options, for_input: bool) -> Result<Checkpoint> {
         let weights = match self.source {
-            Source::Own(weights) => weights,
-            Source::Described(checkpoint) => return Ok(checkpoint.clone()),
+            ModelSource::Own(weights) => weights,
+            ModelSource::Described(checkpoint) => return Ok(checkpoint.clone()),
         };
         let (d_model, _) = weights.widths()?;
-        let positions = plan.halves.map(|halves| halves.table(PLACES.max(self.shape[0]).max(self.shape[1]), d_model));
-        let embedding = self.vectors(plan.axes).filter(|_| for_input && plan.entrance == Entrance::VectorsAsEmbeddings);
+        let positions = plan
+            .sines_first
+            .map(|sines_first| sines_first.table(PLACES.max(self.shape[0]).max(self.shape[1]), d_model));
+        let embedding = self.vectors(plan.axes).filter(|_| for_input && plan.input == InputKind::Embeddings);
         let stand_ins = StandIns { embedding: embedding.as_ref(), positions: positions.as_ref() };
         weights.build(&plan.reading, &Options { heads: Some(plan.heads), ..options.clone() }, stand_ins)
     }
@@ -200,7 +231,7 @@ impl<'a> Planner<'a> {
         let checkpoint = self.checkpoint(plan, options, true)?;
         let config = &checkpoint.encoder.config;
         let mut prepared = prepare(&self.input_for(plan), &checkpoint.encoder, &checkpoint.tokenizer)?;
-        if plan.entrance == Entrance::VectorsAsEmbeddings {
+        if plan.input == InputKind::Embeddings {
             prepared.tokens.fill(Token::numbered(prepared.batch.sequences.tokens, ""));
         }
         let padding_is_guessed = self.add_padding(&mut prepared, plan);
@@ -209,22 +240,39 @@ impl<'a> Planner<'a> {
             _ => prepared.batch.sequences.clone(),
         };
         let fixed = match self.source {
-            Source::Own(_) if plan.halves.is_some() => {
+            ModelSource::Own(_) if plan.sines_first.is_some() => {
                 Options { positions: Some(Positions::Learned), ..options.clone() }
             }
-            Source::Own(_) => options.clone(),
-            Source::Described(_) => Variant::of(config).options(),
+            ModelSource::Own(_) => options.clone(),
+            ModelSource::Described(_) => Variant::of(config).options(),
         };
         Ok(Setting {
             plan: plan.clone(),
-            freedom: Freedom::new(config, &fixed, plan.entrance),
-            outputs: setting::outputs(self.saved, &sequences, config.d_model),
+            space: SearchSpace::new(config, &fixed, plan.input),
+            outputs: self.outputs(&sequences, config.d_model),
+            wiring: Wiring::new(config),
+            input_was_saved: true,
             encoder: checkpoint.encoder,
             prepared,
             sequences,
-            has_mask: self.mask_fits_input || self.saved.lengths.is_some(),
+            has_mask: self.mask_fits_input || self.saved_lengths.is_some(),
             padding_is_guessed,
         })
+    }
+
+    /// Each way to lay the saved output out as [items · tokens, width].
+    fn outputs(&self, sequences: &Sequences, width: usize) -> Vec<Matrix> {
+        let Some(output) = &self.output else { return Vec::new() };
+        let (items, tokens) = (sequences.items(), sequences.tokens);
+        let as_saved = || Matrix::new(items * tokens, width, output.values.clone());
+        let mut outputs = Vec::new();
+        if output.shape == [items, tokens, width] || (items == 1 && output.shape == [tokens, width]) {
+            outputs.push(as_saved());
+        }
+        if output.shape == [tokens, items, width] {
+            outputs.push(as_saved().swap_row_axes(tokens));
+        }
+        outputs
     }
 
     /// The input's vectors, item after item.
@@ -238,7 +286,7 @@ impl<'a> Planner<'a> {
         let is_turned = plan.axes == Axes::TokensFirst;
         let [items, tokens] = if is_turned { [self.shape[1], self.shape[0]] } else { self.shape };
         let mut input = match (self.vectors(plan.axes), &self.input.ids) {
-            (Some(_), _) if plan.entrance == Entrance::VectorsAsEmbeddings => {
+            (Some(_), _) if plan.input == InputKind::Embeddings => {
                 let rows_of = |item| (item * tokens..(item + 1) * tokens).map(|row| row as u32).collect();
                 Input::batch((0..items).map(rows_of).collect())
             }
@@ -270,7 +318,7 @@ impl<'a> Planner<'a> {
         if plan.axes == Axes::Mixed || !is_full(&sequences.lengths) {
             return false;
         }
-        let stated = self.saved.lengths.clone().filter(|lengths| lengths.len() == sequences.items());
+        let stated = self.saved_lengths.clone().filter(|lengths| lengths.len() == sequences.items());
         let is_guessed = stated.is_none() && !self.mask_fits_input;
         let from_maps = || is_guessed.then(|| self.saved.lengths_from_maps(plan.grouping));
         let Some(lengths) = stated.or_else(from_maps).filter(|lengths| !is_full(lengths)) else { return false };
@@ -282,4 +330,30 @@ impl<'a> Planner<'a> {
         sequences.lengths = lengths;
         is_guessed
     }
+}
+
+fn check_square(attention: &Trace) -> Result<()> {
+    let tokens = attention.keys();
+    for (layer, site) in attention.sites().iter().enumerate() {
+        let (queries, keys) = (site.shape.queries, site.shape.keys);
+        ensure!(
+            queries == tokens && keys == tokens,
+            Unsupported,
+            "The maps of layer {layer} are {queries} × {keys}. To be explained, all must be {tokens} × {tokens}: \
+             an encoder's self-attention over its whole input, with no key cache."
+        );
+    }
+    attention.reserve_maps(2)
+}
+
+/// Each item's length. The encoder here has its padding after the real tokens.
+pub fn padding_at_the_end(real_tokens: &[Vec<bool>]) -> Result<Vec<usize>> {
+    let Some(lengths) = import::lengths_of(real_tokens) else {
+        fail!(
+            Unsupported,
+            "The mask hides tokens that come before real ones, and such a run cannot be repeated here. If the mask is \
+             right, run your model on a batch that is padded at the end."
+        )
+    };
+    Ok(lengths)
 }

@@ -2,7 +2,8 @@
 //!
 //! A replay adds the table as it is, so it agrees with code that computes the table wrongly.
 
-use super::setting::Halves;
+use crate::diagnosis::replayed::Table;
+use crate::diagnosis::search::setting::SinesFirst;
 use crate::kernel::{Matrix, dot, larger};
 use crate::model::Encoder;
 use crate::model::positions::{PAPERS_BASE, waves};
@@ -16,38 +17,24 @@ const LEAST_ROWS_FOR_A_RULE: usize = 8;
 /// It allows for a table in bf16.
 const TOLERANCE: f32 = 1e-2;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Table {
-    /// Every place has the same vector.
-    EqualRows,
-    /// The paper's formula with this base, in any order of the columns, with places counted from 0 or from 1.
-    Sinusoids { base: u32 },
-    /// It was computed, and by no formula that is known here.
-    OtherFormula,
-    /// Learned, as far as can be told.
-    Other,
-}
-
-impl Table {
-    /// `None` if the encoder has no table, or one with a single row.
-    pub fn of(encoder: &Encoder) -> Option<Self> {
-        let mut slot = encoder.parts.layout.slot("tokens.positions").filter(|slot| slot.rows > 1)?.clone();
-        slot.rows = slot.rows.min(ROWS);
-        let table = Matrix::new(slot.rows, slot.cols, encoder.weights.read(&slot));
-        if (1..table.rows).all(|place| table.row(place) == table.row(0)) {
-            return Some(Self::EqualRows);
-        }
-        let places = table.rows + 1;
-        let mut known = BASES.map(|base| (base, waves(places, table.cols, 1.0, base.into()))).to_vec();
-        known.push((PAPERS_BASE, Halves::WithWholeRange.table(places, table.cols)));
-        for (base, expected) in known {
-            if holds_the_same(&table, &expected, 0) || holds_the_same(&table, &expected, 1) {
-                return Some(Self::Sinusoids { base });
-            }
-        }
-        let is_computed = starts_at_angle_zero(&table) || first_column_follows_a_rule(&table);
-        Some(if is_computed { Self::OtherFormula } else { Self::Other })
+/// `None` if the encoder has no table, or one with a single row.
+pub fn of(encoder: &Encoder) -> Option<Table> {
+    let mut slot = encoder.parts.layout.slot("tokens.positions").filter(|slot| slot.rows > 1)?.clone();
+    slot.rows = slot.rows.min(ROWS);
+    let table = Matrix::new(slot.rows, slot.cols, encoder.weights.read(&slot));
+    if (1..table.rows).all(|place| table.row(place) == table.row(0)) {
+        return Some(Table::EqualRows);
     }
+    let places = table.rows + 1;
+    let mut known = BASES.map(|base| (base, waves(places, table.cols, 1.0, base.into()))).to_vec();
+    known.push((PAPERS_BASE, SinesFirst::WithWholeRange.table(places, table.cols)));
+    for (base, expected) in known {
+        if holds_the_same(&table, &expected, 0) || holds_the_same(&table, &expected, 1) {
+            return Some(Table::Sinusoids { base });
+        }
+    }
+    let is_computed = starts_at_angle_zero(&table) || first_column_follows_a_rule(&table);
+    Some(if is_computed { Table::OtherFormula } else { Table::Other })
 }
 
 /// Whether each row has the same values in some order. Row 0 is left out, since some code clears it for padding.

@@ -1,11 +1,12 @@
-//! The rules. Each reads measurements and returns evidence; none knows which bug, if any, was planted.
+//! The rules that read a whole stack of layers. Each returns evidence, and its arguments say what it needs.
 //!
 //! docs/diagnosis.md gives the measurements behind each threshold.
 
 pub mod block;
-pub mod errors;
+pub mod input;
 pub mod notes;
 pub mod partial_rows;
 pub mod positions;
+pub mod remarks;
 pub mod saturation;
 pub mod scale;

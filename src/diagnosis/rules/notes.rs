@@ -1,41 +1,41 @@
 //! Normal patterns that are worth knowing.
 
-use crate::config::Cause;
-use crate::diagnosis::Rule;
-use crate::diagnosis::evidence::{Evidence, Observation, Suspects};
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::Rule;
 use crate::diagnosis::layer::Layer;
+use crate::diagnosis::observation::Observation;
 use crate::diagnosis::stats::BROAD;
+use crate::trace::SiteKind;
 use crate::trace::flow::mean;
-use crate::trace::{SiteKind, Trace};
+use crate::trace::view::{RunView, TraceView};
 
 /// The mean cosine above which tokens are as good as one.
 const COLLAPSED: f32 = 0.99;
 
-pub fn uniform(trace: &Trace) -> Option<Observation> {
-    let entropies = Layer::all(trace).filter_map(|layer| trace.layer_stats(layer.index).entropy);
-    let entropy = mean(entropies).filter(|&entropy| entropy > BROAD)?;
+pub fn uniform(trace: TraceView) -> Option<Evidence> {
+    let entropy = mean(Layer::all(trace).filter_map(|layer| layer.entropy())).filter(|&entropy| entropy > BROAD)?;
     let is_flat = |layer: Layer| layer.real_measures().all(|row| row.least == row.most);
-    if trace.record().is_none() && Layer::all(trace).all(is_flat) {
-        let observation = Observation::of_model(Rule::Uniform, Evidence::ExactlyUniform);
-        return Some(observation.blaming(Suspects::any_of(&[Cause::MaskInverted])));
-    }
-    Some(Observation::of_model(Rule::Uniform, Evidence::NearlyUniform { entropy }))
-}
-
-pub fn identical_layers(trace: &Trace) -> Option<Observation> {
-    let encoder = &trace.record().filter(|_| trace.kind() == SiteKind::SelfAttention)?.encoder;
-    let weights_of = |layer| {
-        let slots = encoder.parts.layout.slots.iter().filter(move |slot| slot.layer() == Some(layer));
-        slots.map(|slot| encoder.weights.array(slot.id))
+    let training = trace.run().and_then(|run| run.config().training.as_ref());
+    let seen = if trace.run().is_none() && Layer::all(trace).all(is_flat) {
+        Observation::ExactlyUniform
+    } else {
+        Observation::NearlyUniform { entropy, training_steps: training.map_or(0, |training| training.steps) }
     };
-    let copies = (1..trace.layers()).filter(|&layer| weights_of(layer).eq(weights_of(layer - 1))).count();
-    (copies > 0).then(|| Observation::of_model(Rule::IdenticalLayers, Evidence::CopiedLayers { copies }))
+    Some(Evidence::seen(Rule::Uniform, None, seen).into_aftermath())
 }
 
-pub fn token_collapse(trace: &Trace) -> Option<Observation> {
-    let record = trace.record()?;
+pub fn identical_layers(trace: TraceView, run: RunView) -> Option<Evidence> {
+    if trace.kind() != SiteKind::SelfAttention {
+        return None;
+    }
+    let layers = trace.layers();
+    let copies = (1..layers).filter(|&layer| run.have_equal_weights(layer, layer - 1)).count();
+    (copies > 0).then(|| Evidence::measured(Rule::IdenticalLayers, None, Observation::CopiedLayers { copies, layers }))
+}
+
+pub fn token_collapse(trace: TraceView, run: RunView) -> Option<Evidence> {
     (0..trace.layers()).find_map(|layer| {
-        let cosine = record.flow(layer).likeness.filter(|&cosine| cosine > COLLAPSED)?;
-        Some(Observation::new(Rule::TokenCollapse, layer, Evidence::TokensAlike { cosine }))
+        let cosine = run.flow(layer).likeness.filter(|&cosine| cosine > COLLAPSED)?;
+        Some(Evidence::measured(Rule::TokenCollapse, layer, Observation::TokensAlike { cosine }).into_aftermath())
     })
 }

@@ -1,15 +1,16 @@
 //! Rows that sum to less than 1 by design. A learned sink, as in gpt-oss, is an extra key that the map leaves out.
 
-use crate::diagnosis::Rule;
-use crate::diagnosis::evidence::{Evidence, Observation};
+use crate::diagnosis::axes::is_normalised_another_way;
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::Rule;
 use crate::diagnosis::layer::Layer;
-use crate::diagnosis::signs::softmax;
-use crate::trace::Trace;
+use crate::diagnosis::observation::Observation;
 use crate::trace::survey::RowMeasure;
+use crate::trace::view::TraceView;
 
 /// A mask applied after the softmax lowers sums too, but leaves whole the rows in which it hides nothing.
-pub fn find(trace: &Trace) -> Option<Observation> {
-    if trace.record().is_some() {
+pub fn find(trace: TraceView) -> Option<Evidence> {
+    if trace.run().is_some() {
         return None;
     }
     let mut sums = Sums::default();
@@ -31,8 +32,16 @@ pub fn find(trace: &Trace) -> Option<Observation> {
     // Where every row has a masked key, nothing tells a sink from a late mask. Only decoders are known to have sinks.
     let fits_sinks = sums.short_whole_rows > 0 || (sums.whole_rows == 0 && layer.site.is_causal());
     let fits = 4 * sums.short_rows > sums.rows && sums_vary && fits_sinks && !is_normalised_another_way(&layer);
-    let evidence = Evidence::PartialRows { least: sums.least, also_unmasked: sums.short_whole_rows > 0 };
-    fits.then(|| Observation::new(Rule::PartialRows, layer.index, evidence))
+    if !fits {
+        return None;
+    }
+    let seen = Observation::PartialRows { least: sums.least, also_unmasked: sums.short_whole_rows > 0 };
+    Some(match layer.captured() {
+        Some(captured) if captured.has_sink => {
+            Evidence::measured(Rule::Design, layer.index, seen).observing(Observation::SoftmaxHasSink)
+        }
+        _ => Evidence::seen(Rule::PartialRows, layer.index, seen),
+    })
 }
 
 /// A short row sums to less than 1. A whole one has no masked key.
@@ -59,22 +68,4 @@ impl Sums {
             self.short_whole_rows += usize::from(is_whole);
         }
     }
-}
-
-/// Whether the weights sum to 1 along some other axis, or over a whole map.
-fn is_normalised_another_way(layer: &Layer) -> bool {
-    let shape = layer.site.shape;
-    let is_one = |sum: f32, count: usize| (sum - 1.0).abs() <= layer.site.rounding.sum_tolerance(count);
-
-    let map_total = |(item, head)| layer.measures_of(head, item).iter().map(|row| row.sum).sum();
-    let over_map = shape.queries > 1 && layer.site.maps().all(|map| is_one(map_total(map), shape.queries * shape.keys));
-
-    let mut over_items = vec![0.0; shape.keys];
-    for item in 0..shape.items {
-        let last_query = shape.queries - 1;
-        layer.trace.rows(layer.index, 0, item, last_query..shape.queries, &mut |row| row.add_to(&mut over_items, 1.0));
-    }
-    let over_batch = over_items.iter().all(|&sum| is_one(sum, shape.items));
-
-    over_map || over_batch || softmax::columns_sum_to_one(layer) || softmax::cells_sum_to_one_over_heads(layer)
 }

@@ -1,11 +1,13 @@
 //! Layers in which most rows are one-hot. Oversized scores do that, and so does a task with one right key.
 
-use crate::config::{Cause, Norm};
-use crate::diagnosis::Rule;
-use crate::diagnosis::evidence::{Evidence, Observation, Suspects};
+use crate::config::Norm;
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::Rule;
 use crate::diagnosis::layer::Layer;
+use crate::diagnosis::observation::Observation;
 use crate::trace::flow::mean;
-use crate::trace::{Record, Trace};
+use crate::trace::measured::MeasuredLayer;
+use crate::trace::view::{RunView, TraceView};
 
 /// With fewer tokens, healthy models look saturated too: RoBERTa has half its rows one-hot at three.
 pub const LEAST_TOKENS: usize = 8;
@@ -60,88 +62,89 @@ pub fn has_part(layer: &Layer, head: usize) -> bool {
     is_saturated(one_hot_share(layer, head..head + 1)) && is_saturated(of_layer(layer))
 }
 
-/// Looks at the layers before `end`. If one of `others` has measured why scores are too large, that becomes the finding.
-pub fn add(trace: &Trace, end: usize, others: &mut Vec<Observation>) {
-    let shares: Vec<Option<OneHotShare>> = Layer::all(trace).take(end).map(|layer| of_layer(&layer)).collect();
-    let is_saturated = |layer: &usize| shares[*layer].as_ref().is_some_and(|share| share.is_saturated);
-    let saturated: Vec<usize> = (0..shares.len()).filter(is_saturated).collect();
-    let Some(&layer) = saturated.first() else { return };
-    let share = shares[layer].as_ref().map_or(0.0, |share| share.share);
-    let evidence = Evidence::OneHotRows { layer, share, later_layers: saturated.len() - 1 };
+/// The first layer that is mostly one-hot, and what is known of why. The resolver gives it to a fault that explains it.
+pub fn find(trace: TraceView) -> Option<Evidence> {
+    let shares: Vec<Option<OneHotShare>> = Layer::all(trace).map(|layer| of_layer(&layer)).collect();
+    let is_saturated = |layer: &Layer| shares[layer.index].as_ref().is_some_and(|share| share.is_saturated);
+    let saturated: Vec<Layer> = Layer::all(trace).filter(is_saturated).collect();
+    let first = saturated.first()?;
+    let share = shares[first.index].as_ref()?.share;
 
-    let is_reason = |other: &&mut Observation| {
-        matches!(other.suspects.cause, Some(Cause::NoScale | Cause::NoNorm)) && other.layer <= Some(layer)
+    let from_states = match (trace.run(), first.captured()) {
+        (Some(run), _) => Some(reason_in_run(run, first.index)),
+        (None, Some(captured)) => reason_in_capture(first, captured),
+        (None, None) => None,
     };
-    if let Some(reason) = others.iter_mut().find(is_reason) {
-        reason.rule = Rule::Saturated;
-        reason.evidence.push(evidence);
-        return;
-    }
-
-    let mut observation = Observation::new(Rule::Saturated, layer, evidence);
-    let has_other_fault = others.iter().any(|other| other.rule != Rule::NoPositions && other.layer <= Some(layer));
-    match trace.record() {
-        Some(record) => explain_run(&mut observation, record, layer),
-        None => explain_maps(&mut observation, trace, &shares, &saturated),
-    }
-    // A broken block changes the states that later scores come from.
-    if !has_other_fault || (layer == 0 && observation.rule == Rule::Saturated) {
-        others.push(observation);
-    }
+    let reason = from_states.unwrap_or_else(|| reason_in_maps(trace, &shares, &saturated));
+    let is_by_design =
+        matches!(reason, Observation::ScaleIsRight | Observation::RowsAgreeOnKeys | Observation::RowsPickOwnKeys);
+    let rule = if is_by_design { Rule::OneHot } else { Rule::Saturated };
+    let rows = Observation::OneHotRows { share, later_layers: saturated.len() - 1 };
+    Some(Evidence::seen(rule, first.index, rows).observing(reason).into_aftermath())
 }
 
 /// Whether states are as large as embeddings of size 1 that were multiplied by √d_model.
-pub fn is_scaled_twice(rms: f32, d_model: usize) -> bool {
+fn is_scaled_twice(rms: f32, d_model: usize) -> bool {
     rms > 4.0 && rms > 0.6 * (d_model as f32).sqrt()
 }
 
-/// The scale and the norms have been measured, and are right. What is left is the size of the states, or the weights.
-fn explain_run(observation: &mut Observation, record: &Record, layer: usize) {
-    let config = &record.encoder.config;
-    let rms = record.flow(layer).input_rms;
-    let is_scaled_twice = layer == 0 && config.norm != Norm::Pre && is_scaled_twice(rms, config.d_model);
-    let has_grown = layer > 0 && config.norm == Norm::None && rms > 2.0 * record.flow(0).input_rms;
-    let has_learned_task = config.training.as_ref().is_some_and(|training| training.learning);
+fn has_grown(rms: f32, first_rms: f32) -> bool {
+    rms > 4.0 && rms > 2.0 * first_rms
+}
 
-    if rms > 4.0 && (is_scaled_twice || has_grown) && !has_learned_task {
-        observation.evidence.push(Evidence::LargeInput { layer, rms });
-        observation.suspects.cause = has_grown.then_some(Cause::NoNorm);
+/// Other rules measure the scale and the norms. What is left is the size of the states, or the weights.
+fn reason_in_run(run: RunView, layer: usize) -> Observation {
+    let config = run.config();
+    let rms = run.flow(layer).input_rms;
+    let is_scaled_twice = layer == 0 && config.norm != Norm::Pre && is_scaled_twice(rms, config.d_model);
+    let has_grown = config.norm == Norm::None && has_grown(rms, run.flow(0).input_rms);
+    let has_learned_task = config.training.as_ref().is_some_and(|training| training.learning);
+    if (is_scaled_twice || has_grown) && !has_learned_task {
+        Observation::LargeInput { rms, has_grown }
     } else {
-        observation.rule = Rule::OneHot;
-        observation.evidence.push(Evidence::ScaleAndNormsRight);
+        Observation::ScaleIsRight
     }
 }
 
-fn explain_maps(observation: &mut Observation, trace: &Trace, shares: &[Option<OneHotShare>], saturated: &[usize]) {
+/// `None` if the measurements leave the scale or the norms open.
+fn reason_in_capture(layer: &Layer, captured: &MeasuredLayer) -> Option<Observation> {
+    let rms = captured.input_rms?;
+    let is_like_t5 = captured.is_library && layer.trace.capture?.has_learned_bias();
+    let first_rms = layer.trace.captured(0)?.input_rms;
+    let may_lack_norms = captured.paths.is_none() && first_rms.is_some_and(|first_rms| has_grown(rms, first_rms));
+    if !(captured.has_usual_scale()? || is_like_t5) || (may_lack_norms && !captured.is_library) {
+        return None;
+    }
+    let is_large = layer.is_first() && !captured.is_library && is_scaled_twice(rms, captured.state_width.unwrap_or(0));
+    Some(if is_large { Observation::LargeInput { rms, has_grown: false } } else { Observation::ScaleIsRight })
+}
+
+fn reason_in_maps(trace: TraceView, shares: &[Option<OneHotShare>], saturated: &[Layer]) -> Observation {
     if sharpens_with_depth(trace, shares) {
-        observation.evidence.push(Evidence::SharperWithDepth);
-        observation.suspects = Cause::NoNorm.into();
-    } else if let Some(designs) =
-        saturated.iter().map(|&layer| design(&Layer::new(trace, layer))).collect::<Option<Vec<_>>>()
-    {
-        observation.rule = Rule::OneHot;
-        observation.evidence.extend(designs.into_iter().next());
-    } else if saturated == [0] && shares.len() > 1 {
-        observation.evidence.push(Evidence::OnlyFirstLayer);
-        observation.suspects = Suspects::any_of(&[Cause::NoScale]);
-    } else {
-        observation.suspects = Suspects::any_of(&[Cause::NoScale, Cause::NoNorm]);
+        return Observation::SharperWithDepth;
+    }
+    let designs: Option<Vec<Observation>> = saturated.iter().map(design).collect();
+    match (designs, saturated) {
+        (Some(mut designs), _) => designs.swap_remove(0),
+        (None, [only]) if only.index == 0 && shares.len() > 1 => Observation::OnlyFirstLayer,
+        (None, _) => Observation::OneHotForNoKnownReason,
     }
 }
 
 /// A missing scale acts alike in every layer. Without norms the states grow, and the rows sharpen step by step.
-fn sharpens_with_depth(trace: &Trace, shares: &[Option<OneHotShare>]) -> bool {
+fn sharpens_with_depth(trace: TraceView, shares: &[Option<OneHotShare>]) -> bool {
     let shares: Vec<f32> = shares.iter().flatten().map(|share| share.share).collect();
-    let entropy = |layer: Layer| mean(layer.heads.iter().filter_map(|head| head.entropy));
-    let entropies: Vec<f32> = Layer::all(trace).take(shares.len()).filter_map(entropy).collect();
+    let entropies: Vec<f32> = Layer::all(trace).filter_map(|layer| layer.entropy()).collect();
 
+    let starts_soft = shares[0] < 0.1;
+    let ends_saturated = shares[shares.len() - 1] > SATURATED;
     let never_rises = entropies.windows(2).all(|pair| pair[1] < pair[0] + 0.05);
     let clear_falls = entropies.windows(2).filter(|pair| pair[1] < 0.7 * pair[0] && pair[0] > 0.01).count();
-    never_rises && clear_falls >= 3 && shares[0] < 0.1 && shares[shares.len() - 1] > SATURATED
+    starts_soft && ends_saturated && never_rises && clear_falls >= 3
 }
 
 /// An order among a layer's one-hot rows that oversized random scores would not give.
-fn design(layer: &Layer) -> Option<Evidence> {
+fn design(layer: &Layer) -> Option<Observation> {
     let mut one_hot_rows = 0;
     let mut on_favourites = 0;
     let mut on_own_key = 0;
@@ -149,7 +152,7 @@ fn design(layer: &Layer) -> Option<Evidence> {
         let measures = layer.measures_of(head, item);
         let mut wins = vec![0_u64; layer.site.shape.keys];
         let mut on_themselves = 0;
-        layer.trace.all_rows(layer.index, head, item, &mut |row| {
+        layer.all_rows(head, item, &mut |row| {
             let measure = &measures[row.query];
             if measure.counts() && measure.peak() > ONE_HOT {
                 let winner = row.cells().find(|&(_, weight)| weight == measure.most).map_or(0, |(key, _)| key);
@@ -166,8 +169,8 @@ fn design(layer: &Layer) -> Option<Evidence> {
         on_own_key += picked_once.saturating_sub(on_themselves);
     }
     if 100 * on_favourites >= 95 * one_hot_rows {
-        Some(Evidence::RowsAgreeOnKeys)
+        Some(Observation::RowsAgreeOnKeys)
     } else {
-        (100 * on_own_key >= 85 * one_hot_rows).then_some(Evidence::RowsPickOwnKeys)
+        (100 * on_own_key >= 85 * one_hot_rows).then_some(Observation::RowsPickOwnKeys)
     }
 }

@@ -1,41 +1,30 @@
 //! What the scores were multiplied by, from a run's scores, Q and K.
 
-use crate::config::Cause;
-use crate::diagnosis::Rule;
-use crate::diagnosis::evidence::{Evidence, Observation, Suspects};
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::Rule;
 use crate::diagnosis::layer::Layer;
-use crate::kernel::dot;
-use crate::trace::Trace;
+use crate::diagnosis::observation::{Observation, ScoreScale};
+use crate::trace::view::{RunView, TraceView};
 
-pub fn find(trace: &Trace) -> Option<Observation> {
-    let record = trace.record()?;
+pub fn find(trace: TraceView, run: RunView) -> Option<Evidence> {
+    let config = run.config();
     Layer::all(trace).find_map(|layer| {
-        let spec = &record.encoder.parts.blocks[layer.index].spec;
-        let slope = slope(&layer)?;
-        let is_near = |scale: f32| (slope / scale - 1.0).abs() < 1e-3;
-        if is_near(spec.scale) {
-            return None;
-        }
-        let suspects = suspects(is_near, &[spec.d_model], spec.head_width);
-        let evidence = Evidence::ScoreSlope { slope, expected: spec.scale, head_width: spec.head_width };
-        Some(Observation::new(Rule::ScoreScale, layer.index, evidence).blaming(suspects))
+        let scale = ScoreScale {
+            factor: slope(&layer)?,
+            expected: config.score_scale(),
+            precision: 1e-3,
+            head_width: config.head_width(),
+            model_widths: [config.d_model; 2],
+        };
+        let is_wrong = !scale.is(scale.expected);
+        is_wrong.then(|| Evidence::measured(Rule::ScoreScale, layer.index, Observation::ScoreScale(scale)))
     })
-}
-
-/// The mistakes whose scale `is_near` accepts. Each of `widths` may be what the code calls d_model.
-pub fn suspects(is_near: impl Fn(f32) -> bool, widths: &[usize], head_width: usize) -> Suspects {
-    let mut causes = Vec::new();
-    causes.extend(is_near(1.0).then_some(Cause::NoScale));
-    causes.extend(widths.iter().any(|&width| is_near(1.0 / (width as f32).sqrt())).then_some(Cause::ScaleDModel));
-    causes.extend(is_near(1.0 / head_width as f32).then_some(Cause::NoRoot));
-    causes.split_first().map_or_else(Suspects::default, |(&cause, others)| Suspects::named(cause, others))
 }
 
 /// The least-squares slope of one row's scores, less any relative bias, against its q·k.
 fn slope(layer: &Layer) -> Option<f32> {
     let place = layer.widest_row()?;
     let head = layer.head(place.head, place.item)?;
-    let q = head.q.row(place.query);
 
     let mut with_scores = 0.0;
     let mut with_itself = 0.0;
@@ -43,13 +32,12 @@ fn slope(layer: &Layer) -> Option<f32> {
     let mut squared_biases = 0.0;
     for (key, &score) in head.scores(place.query).iter().enumerate() {
         if score.is_finite() && !layer.site.hides(place.item, place.query, key) {
-            let k = head.k.row(key);
-            let product = f64::from(dot(q, k));
-            let bias = head.bias_of(place.query).map_or(0.0, |biases| biases[key]);
+            let product = f64::from(head.product(place.query, key));
+            let bias = head.bias(place.query, key);
             with_scores += product * f64::from(score - bias);
             with_itself += product * product;
             squared_biases += f64::from(bias * bias);
-            largest_possible += f64::from(dot(q, q)) * f64::from(dot(k, k));
+            largest_possible += f64::from(head.largest_product(place.query, key)).powi(2);
         }
     }
     // Where q·k all but cancels out, or is lost beside the bias, rounding decides the slope.

@@ -1,33 +1,30 @@
 //! Dropout zeroes some weights and multiplies the others by 1/(1 − p).
 
-use super::Sign;
-use crate::config::Cause;
-use crate::diagnosis::Rule;
-use crate::diagnosis::evidence::{Evidence, Suspects};
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::Rule;
 use crate::diagnosis::layer::Layer;
+use crate::diagnosis::observation::Observation;
 use crate::diagnosis::rows::RowFaults;
 use crate::kernel::larger;
 use crate::trace::flow::mean;
 
-const SYMPTOMS: &[Rule] = &[Rule::Dropout, Rule::RowSum, Rule::ZeroRow];
-
-pub fn sign(layer: &Layer, faults: &RowFaults) -> Option<Sign> {
-    if faults.has(Rule::Dropout) {
-        return Some(Sign::new(Evidence::DropoutRate { rate: rate(layer)? }, Cause::DropoutOn, SYMPTOMS));
-    }
+pub fn sign(layer: &Layer, faults: &RowFaults) -> Option<Evidence> {
     if !faults.has(Rule::RowSum) {
         return None;
     }
-    let undecided = |evidence| Sign::new(evidence, Suspects::any_of(&[Cause::DropoutOn]), SYMPTOMS);
+    if let Some(rate) = rate(layer) {
+        return Some(Evidence::seen(Rule::Dropout, layer.index, Observation::DropoutRate { rate }));
+    }
+    let undecided = |seen| Evidence::seen(Rule::RowSum, layer.index, seen);
     if highest_sum(layer) < 1.5 && sums_scatter_around_one(layer) {
-        return Some(undecided(Evidence::SumsScatterAroundOne));
+        return Some(undecided(Observation::SumsScatterAroundOne));
     }
     // In a tiny map, dropout may happen to hit nothing.
     let cells: u64 = layer.real_measures().map(|row| u64::from(row.allowed)).sum();
     let highest = highest_sum(layer);
     let all_equal = layer.real_measures().all(|row| row.sum > highest - layer.sum_tolerance());
     let fits = cells < 100 && all_equal && highest > 1.0 && highest <= 2.01;
-    fits.then(|| undecided(Evidence::EqualSumsAboveOne))
+    fits.then(|| undecided(Observation::EqualSumsAboveOne))
 }
 
 /// In the mean of several heads, the zeros are gone.
@@ -46,7 +43,7 @@ fn highest_sum(layer: &Layer) -> f32 {
 }
 
 /// The p of dropout, if a layer's sums look like its work.
-pub fn rate(layer: &Layer) -> Option<f32> {
+fn rate(layer: &Layer) -> Option<f32> {
     let tolerance = layer.sum_tolerance();
     let rows = layer.real_measures();
     let count = rows.clone().count() as f32;

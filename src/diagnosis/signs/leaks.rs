@@ -1,91 +1,172 @@
-//! Why weight lies on keys that a mask should hide: the mask is missing, on the wrong axis, or filled with about 0.
+//! Why weight lies on keys that a mask should hide: the mask is missing, misplaced, or does not fill with −∞.
 
-use super::Sign;
-use crate::config::Cause;
-use crate::diagnosis::Rule;
-use crate::diagnosis::evidence::{Evidence, RowPlace, Suspects};
+use super::region::Region;
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::Rule;
 use crate::diagnosis::layer::Layer;
+use crate::diagnosis::observation::{Mask, Observation, RowPlace};
 use crate::diagnosis::rows::RowFaults;
-use crate::kernel::dot;
-use crate::nn::Head;
+use crate::trace::measured::PaddingScores;
+use crate::trace::survey::RowMeasure;
+use crate::trace::view::HeadView;
 
-const LEAKS: &[Rule] = &[Rule::PaddingLeak, Rule::FutureLeak];
-const ON_PADDING: &[Rule] = &[Rule::PaddingLeak];
-/// On the query axis, −∞ makes the rows of padding NaN.
-const ON_PADDING_AND_NAN: &[Rule] = &[Rule::PaddingLeak, Rule::NonFinite];
-const ALL_THREE: &[Cause] = &[Cause::MaskForgotten, Cause::MaskFillZero, Cause::MaskOnQueries];
-
-pub fn sign(layer: &Layer, faults: &RowFaults) -> Option<Sign> {
-    let leaking = LEAKS.iter().find_map(|&rule| faults.places(layer, rule).next())?;
-    if layer.trace.record().is_some() {
-        return from_scores(layer, leaking);
-    }
-    if !every_head_leaks(layer) {
+pub fn onto_padding(layer: &Layer, faults: &RowFaults) -> Option<Evidence> {
+    let leaking = faults.places(layer, Rule::PaddingLeak).next()?;
+    let seen = if let Some(head) = layer.head(leaking.head, leaking.item) {
+        from_padding_scores(layer, &head, leaking)?
+    } else if !every_head_leaks(layer) {
         return None;
-    }
-    let pairs = NeighbourPairs::count(layer);
-    if !faults.has(Rule::PaddingLeak) {
-        let filled = pairs.hidden_are_equal() && pairs.visible_differ();
-        return filled.then(|| Sign::new(Evidence::HiddenKeysEqual, Cause::MaskFillZero, LEAKS));
-    }
-
-    let padding_rows = padding_rows(layer);
-    let on_queries = Sign::new(Evidence::PaddingRowsBlank, Cause::MaskOnQueries, ON_PADDING_AND_NAN);
-    let undecided = |evidence, causes| Sign::new(evidence, Suspects::any_of(causes), ON_PADDING);
-    Some(match padding_rows {
-        _ if !pairs.visible_differ() => undecided(Evidence::PaddingTokensAlike, ALL_THREE),
-        PaddingRows::Nan => on_queries,
-        PaddingRows::Flat if pairs.hidden_are_equal() => undecided(Evidence::PaddingTokensAlike, ALL_THREE),
-        PaddingRows::Flat => on_queries,
-        _ if pairs.hidden == 0 => undecided(Evidence::OnePaddingKey, &ALL_THREE[..2]),
-        PaddingRows::Alike if pairs.hidden_are_equal() => undecided(Evidence::PaddingTokensAlike, &ALL_THREE[..2]),
-        _ if pairs.hidden_are_equal() => Sign::new(Evidence::HiddenKeysEqual, Cause::MaskFillZero, LEAKS),
-        _ => Sign::new(Evidence::PaddingKeysUnequal, Cause::MaskForgotten, ON_PADDING),
-    })
+    } else if let Some(scores) = layer.captured().and_then(|captured| captured.padding_scores) {
+        from_captured_scores(scores)
+    } else {
+        from_padding_weights(layer)
+    };
+    Some(Evidence::seen(Rule::PaddingLeak, layer.index, seen).explaining(&[Rule::PaddingLeak]))
 }
 
 /// In a run, what the softmax was given can be held against q·k.
-fn from_scores(layer: &Layer, leaking: RowPlace) -> Option<Sign> {
-    let site = layer.site;
-    let RowPlace { item, query, .. } = leaking;
-    let head = layer.head(leaking.head, item)?;
-    let padding: Vec<usize> = (0..site.shape.keys).filter(|&key| !site.keys_of(item)[key].is_real()).collect();
-    let all_keys: Vec<usize> = (0..site.shape.keys).collect();
-
-    let padding_query = *padding.last()?;
-    let blank_row = Scores::of(&head, padding_query, &all_keys) == Scores::Zeroed;
-    match Scores::of(&head, query, &padding) {
-        Scores::Zeroed => Some(Sign::new(Evidence::HiddenScoresZero, Cause::MaskFillZero, LEAKS)),
+fn from_padding_scores(layer: &Layer, head: &HeadView, leaking: RowPlace) -> Option<Observation> {
+    let keys = 0..layer.site.shape.keys;
+    let padding = keys.clone().filter(|&key| !layer.site.keys_of(leaking.item)[key].is_real());
+    let padding_query = padding.clone().next_back()?;
+    let has_blank_row = Scores::of(head, padding_query, keys) == Scores::Zeroed;
+    match Scores::of(head, leaking.query, padding) {
         Scores::Untouched if !every_head_is_unmasked(layer) => None,
-        Scores::Untouched if blank_row => Some(Sign::new(Evidence::PaddingRowsBlank, Cause::MaskOnQueries, ON_PADDING)),
-        Scores::Untouched => Some(Sign::new(Evidence::PaddingScoresUntouched, Cause::MaskForgotten, ON_PADDING)),
-        Scores::ZeroAnyway => Some(Sign::new(Evidence::PaddingTokensAlike, Suspects::any_of(ALL_THREE), ON_PADDING)),
-        Scores::Masked => None,
+        Scores::Untouched if has_blank_row => Some(Observation::PaddingRowsBlank),
+        scores => scores.observation(Mask::Padding),
     }
 }
 
-/// What became of q·k for some keys, on its way to the softmax.
+fn from_captured_scores(scores: PaddingScores) -> Observation {
+    if scores.padding_rows_are_hidden {
+        Observation::PaddingRowsBlank
+    } else if scores.share_left < 1e-4 {
+        Observation::HiddenScoresZero
+    } else if (scores.shift.abs() - 1.0).abs() < 0.01 {
+        Observation::ScoresShifted { shift: scores.shift }
+    } else {
+        Observation::ScoresUntouched(Mask::Padding)
+    }
+}
+
+fn from_padding_weights(layer: &Layer) -> Observation {
+    let pairs = NeighbourPairs::count(layer);
+    match padding_rows(layer) {
+        _ if !pairs.visible_differ() => Observation::TokensAlikeAnyway,
+        PaddingRows::Flat if pairs.hidden_are_equal() => Observation::TokensAlikeAnyway,
+        PaddingRows::Nan | PaddingRows::Flat => Observation::PaddingRowsBlank,
+        _ if pairs.hidden == 0 => Observation::OnePaddingKey,
+        PaddingRows::Alike if pairs.hidden_are_equal() => Observation::PaddingTokensAlike,
+        _ if pairs.hidden_are_equal() => Observation::HiddenKeysEqual,
+        _ => Observation::HiddenKeysUnequal(Mask::Padding),
+    }
+}
+
+pub fn onto_later_keys(layer: &Layer, faults: &RowFaults) -> Option<Evidence> {
+    let leaking = faults.places(layer, Rule::FutureLeak).next()?;
+    let reach = Reach::count(layer);
+    let seen = if reach.next.is_filled() && reach.beyond.is_cleared() && reach.earlier.is_filled() {
+        Observation::SeesNextKey
+    } else if let Some(head) = layer.head(leaking.head, leaking.item) {
+        let keys = layer.site.horizon(leaking.query) + 1..layer.site.shape.keys;
+        let real_keys = keys.filter(|&key| layer.site.keys_of(leaking.item)[key].is_real());
+        Scores::of(&head, leaking.query, real_keys).observation(Mask::Causal)?
+    } else {
+        let pairs = NeighbourPairs::count(layer);
+        match pairs.hidden_are_equal() {
+            _ if !every_head_leaks(layer) || !reach.beyond.is_filled() || !pairs.visible_differ() => return None,
+            true => Observation::HiddenKeysEqual,
+            false => Observation::HiddenKeysUnequal(Mask::Causal),
+        }
+    };
+    Some(Evidence::seen(Rule::FutureLeak, layer.index, seen).explaining(&[Rule::FutureLeak]))
+}
+
+/// The real cells of a causal layer: those two or more before the diagonal, just after it, and further after it.
+#[derive(Default)]
+struct Reach {
+    earlier: Region,
+    next: Region,
+    beyond: Region,
+}
+
+impl Reach {
+    fn count(layer: &Layer) -> Self {
+        let mut reach = Self::default();
+        layer.for_each_row(|place, measure, row| {
+            let next_key = layer.site.horizon(place.query);
+            let is_real = |&(key, _): &(usize, f32)| measure.counts() && layer.site.keys_of(place.item)[key].is_real();
+            for (key, weight) in row.cells().filter(is_real) {
+                if key + 2 < next_key {
+                    reach.earlier.add(weight);
+                } else if key == next_key {
+                    reach.next.add(weight);
+                } else if key > next_key {
+                    reach.beyond.add(weight);
+                }
+            }
+        });
+        reach
+    }
+}
+
+/// Hidden keys that take their share in the softmax, and lose it afterwards, leave their rows short of 1.
+pub fn cut_off_afterwards(layer: &Layer, faults: &RowFaults) -> Option<Evidence> {
+    let short = faults.places(layer, Rule::RowSum).next()?;
+    let tolerance = layer.sum_tolerance();
+    let has_hidden_key = |row: &RowMeasure| (row.allowed as usize) < layer.site.shape.keys;
+    let could_be = |row: &RowMeasure| {
+        let least_sum = if has_hidden_key(row) { 0.0 } else { 1.0 - tolerance };
+        (least_sum..=1.0 + tolerance).contains(&row.sum) && row.on_padding + row.on_future == 0.0
+    };
+    if !layer.real_measures().all(could_be) {
+        return None;
+    }
+    let is_conclusive = match layer.head(short.head, short.item) {
+        Some(head) => {
+            let hidden_keys = (0..layer.site.shape.keys).filter(|&key| layer.site.hides(short.item, short.query, key));
+            Scores::of(&head, short.query, hidden_keys) == Scores::Untouched
+        }
+        // Other zeros would be those of weights that were pruned or dropped.
+        None if layer.real_measures().any(|row| row.stray_zeros() > 0) => return None,
+        // Learned sinks would leave those rows short too.
+        None => layer.real_measures().any(|row| !has_hidden_key(row)),
+    };
+    let seen = Observation::ShortWhereMasked { is_conclusive };
+    Some(Evidence::seen(Rule::RowSum, layer.index, seen).explaining(&[Rule::RowSum]))
+}
+
+/// What became of some keys' scores, on their way to the softmax.
 #[derive(PartialEq)]
 enum Scores {
     Masked,
     Zeroed,
     /// q·k is 0 itself.
     ZeroAnyway,
+    Shifted(f32),
     Untouched,
 }
 
 impl Scores {
-    fn of(head: &Head, query: usize, keys: &[usize]) -> Self {
+    fn of(head: &HeadView, query: usize, keys: impl Iterator<Item = usize>) -> Self {
         let scores = head.scores(query);
-        let open_keys: Vec<usize> = keys.iter().copied().filter(|&key| scores[key].is_finite()).collect();
-        if open_keys.is_empty() {
-            Self::Masked
-        } else if open_keys.iter().any(|&key| scores[key] != 0.0) {
-            Self::Untouched
-        } else if open_keys.iter().any(|&key| dot(head.q.row(query), head.k.row(key)) != 0.0) {
-            Self::Zeroed
-        } else {
-            Self::ZeroAnyway
+        let open_keys: Vec<usize> = keys.filter(|&key| scores[key].is_finite()).collect();
+        let Some(&first) = open_keys.first() else { return Self::Masked };
+        if open_keys.iter().all(|&key| scores[key] == 0.0) {
+            let has_products = open_keys.iter().any(|&key| head.product(query, key) != 0.0);
+            return if has_products { Self::Zeroed } else { Self::ZeroAnyway };
+        }
+        let shift = scores[first] - head.unmasked_score(query, first);
+        if shift.abs() > 0.01 + head.score_error(query, first) { Self::Shifted(shift) } else { Self::Untouched }
+    }
+
+    fn observation(self, mask: Mask) -> Option<Observation> {
+        match self {
+            Self::Masked => None,
+            Self::Zeroed => Some(Observation::HiddenScoresZero),
+            Self::ZeroAnyway => (mask == Mask::Padding).then_some(Observation::TokensAlikeAnyway),
+            Self::Shifted(shift) => Some(Observation::ScoresShifted { shift }),
+            Self::Untouched => Some(Observation::ScoresUntouched(mask)),
         }
     }
 }

@@ -2,25 +2,21 @@
 
 use std::ops::RangeInclusive;
 
-use super::Sign;
-use crate::config::Cause;
-use crate::diagnosis::Rule;
-use crate::diagnosis::evidence::{Evidence, RowPlace, Suspects};
+use super::region::Region;
+use crate::diagnosis::evidence::Evidence;
+use crate::diagnosis::finding::Rule;
 use crate::diagnosis::layer::Layer;
+use crate::diagnosis::observation::{Observation, RowPlace};
 use crate::diagnosis::rows::{LEAK, RowFaults};
 use crate::trace::SiteKind;
 use crate::trace::survey::RowMeasure;
-
-/// A row with no key left is NaN, zeros or flat, depending on what the mask is filled with.
-pub const INVERTED_SYMPTOMS: &[Rule] =
-    &[Rule::InvertedMask, Rule::PaddingLeak, Rule::FutureLeak, Rule::ZeroRow, Rule::NonFinite];
 
 fn is_blank(row: &RowMeasure) -> bool {
     !row.sum.is_finite() || row.most == 0.0 || row.most * row.weighted as f32 <= row.sum * (1.0 + 1e-5)
 }
 
 /// Whether every row that could reach padding has all its weight there.
-pub fn is_inverted(layer: &Layer) -> bool {
+fn is_inverted(layer: &Layer) -> bool {
     let is_on_padding =
         |row: &RowMeasure| row.sum > 0.0 && row.least >= 0.0 && row.on_padding >= (1.0 - LEAK) * row.sum;
     let reaching = layer.measures().filter(|row| row.reaches_padding && row.allowed > 0);
@@ -35,15 +31,12 @@ pub fn is_inverted(layer: &Layer) -> bool {
         && layer.measures().filter(|row| row.real).all(is_blank)
 }
 
-pub fn inverted(layer: &Layer, faults: &RowFaults) -> Option<Sign> {
-    let first = faults.places(layer, Rule::InvertedMask).next()?;
-    let telling = faults.places(layer, Rule::InvertedMask).find(|&place| layer.measure(place).on_padding > 0.0);
-    let sign = if has_positive_fill(layer) {
-        Sign::new(Evidence::PaddingKeysBoosted, Suspects::any_of(&[Cause::MaskInverted]), INVERTED_SYMPTOMS)
-    } else {
-        Sign::new(Evidence::AllOnPadding, Cause::MaskInverted, INVERTED_SYMPTOMS)
-    };
-    Some(sign.at(telling.unwrap_or(first)))
+pub fn inverted(layer: &Layer, faults: &RowFaults) -> Option<Evidence> {
+    if faults.total() == 0 || !is_inverted(layer) {
+        return None;
+    }
+    let seen = if has_positive_fill(layer) { Observation::PaddingKeysBoosted } else { Observation::AllOnPadding };
+    Some(Evidence::seen(Rule::InvertedMask, layer.index, seen))
 }
 
 /// A huge fill puts all weight on padding too. But it shares that weight equally, and spares the items with no padding.
@@ -56,45 +49,29 @@ fn has_positive_fill(layer: &Layer) -> bool {
 }
 
 /// What an inverted mask does where there is no padding to attend to.
-pub fn everything_hidden(layer: &Layer, faults: &RowFaults) -> Option<Sign> {
+pub fn everything_hidden(layer: &Layer, faults: &RowFaults) -> Option<Evidence> {
     let place = faults.places(layer, Rule::ZeroRow).next()?;
+    let found = |seen| Evidence::seen(Rule::ZeroRow, layer.index, seen).explaining(&[Rule::ZeroRow]);
     if layer.measures().any(|row| row.real && row.most != 0.0) {
         let is_silent = layer.heads[place.head].rows.iter().all(|row| row.most == 0.0);
-        return is_silent.then(|| Sign::new(Evidence::SilentHead, Suspects::default(), &[Rule::ZeroRow]));
+        return is_silent.then(|| found(Observation::SilentHead));
     }
     let scores = layer.head(place.head, place.item).map(|head| head.scores(place.query));
     let is_masked = scores.is_some_and(|scores| scores.iter().all(|&score| score == f32::NEG_INFINITY));
-    let suspects = if is_masked { Cause::MaskInverted.into() } else { Suspects::any_of(&[Cause::MaskInverted]) };
-    Some(Sign::new(Evidence::EveryKeyHidden, suspects, &[Rule::ZeroRow]))
+    Some(found(if is_masked { Observation::EveryScoreMasked } else { Observation::NoRowHasWeight }))
 }
 
-/// Some cells of real queries and real keys, and how many of them have weight.
-#[derive(Default)]
-struct Region {
-    cells: u64,
-    weighted: u64,
-}
-
-impl Region {
-    fn add(&mut self, weight: f32) {
-        self.cells += 1;
-        self.weighted += u64::from(weight != 0.0);
-    }
-
-    /// A sharp head has zeros everywhere, so its zeros on one side mean nothing.
-    fn is_filled(&self) -> bool {
-        self.cells > 0 && 4 * self.weighted >= 3 * self.cells
-    }
+fn hides_keys(layer: &Layer, seen: Observation, row: RowPlace) -> Evidence {
+    Evidence::seen(Rule::HiddenKeys, layer.index, seen).at(row).explaining(&[Rule::HiddenKeys])
 }
 
 fn has_stray_zeros(layer: &Layer) -> bool {
     layer.real_measures().any(|row| row.stray_zeros() > 0)
 }
 
-pub fn flipped(layer: &Layer, faults: &RowFaults) -> Option<Sign> {
+pub fn flipped(layer: &Layer, _: &RowFaults) -> Option<Evidence> {
     let site = layer.site;
-    // A causal map that was saved transposed has its zeros below the diagonal too.
-    if !site.is_square() || faults.has(Rule::WrongAxis) || !has_stray_zeros(layer) {
+    if !site.is_square() || !has_stray_zeros(layer) {
         return None;
     }
     let last_real = |item| site.queries_of(item).iter().rposition(|token| token.is_real());
@@ -117,13 +94,11 @@ pub fn flipped(layer: &Layer, faults: &RowFaults) -> Option<Sign> {
             }
         }
     });
-    let fits = earlier.cells >= 3 && earlier.weighted == 0 && later.is_filled();
-    let explains = &[Rule::FutureLeak, Rule::NonFinite, Rule::ZeroRow];
-    let sign = Sign::new(Evidence::ZerosBelowDiagonal, Cause::CausalFlipped, explains).or_else(Rule::HiddenKeys);
-    fits.then_some(sign.at(shown?))
+    let fits = earlier.is_cleared() && later.is_filled();
+    fits.then_some(hides_keys(layer, Observation::ZerosBelowDiagonal, shown?))
 }
 
-pub fn misaligned(layer: &Layer, _: &RowFaults) -> Option<Sign> {
+pub fn misaligned(layer: &Layer, _: &RowFaults) -> Option<Evidence> {
     let site = layer.site;
     let is_rectangle = !site.is_square() || layer.trace.kind() == SiteKind::Cross;
     if !is_rectangle || site.shape.heads * site.shape.queries < 2 || !has_stray_zeros(layer) {
@@ -145,16 +120,15 @@ pub fn misaligned(layer: &Layer, _: &RowFaults) -> Option<Sign> {
             }
         }
     });
-    let fits = lost.cells >= 3 && lost.weighted == 0 && seen.is_filled();
-    let evidence = Evidence::ZerosAfterOwnIndex { keys: site.shape.keys };
-    fits.then_some(Sign::new(evidence, Cause::CausalMisaligned, &[]).or_else(Rule::HiddenKeys).at(shown?))
+    let fits = lost.is_cleared() && seen.is_filled();
+    fits.then_some(hides_keys(layer, Observation::ZerosAfterOwnIndex { keys: site.shape.keys }, shown?))
 }
 
 /// In a generation that was joined into one map, each cached step was a map of one query, which saw key 0 alone.
-pub fn misaligned_steps(layer: &Layer, _: &RowFaults) -> Option<Sign> {
+pub fn misaligned_steps(layer: &Layer, _: &RowFaults) -> Option<Evidence> {
     let site = layer.site;
     // The mistake is in every layer. Deep in a model, a saturated sink looks the same.
-    let is_first_of_file = layer.index == 0 && layer.trace.record().is_none();
+    let is_first_of_file = layer.index == 0 && layer.trace.run().is_none();
     if !is_first_of_file || !site.is_square() || !site.is_causal() {
         return None;
     }
@@ -173,9 +147,7 @@ pub fn misaligned_steps(layer: &Layer, _: &RowFaults) -> Option<Sign> {
     let mut prompt = real_rows.filter(|(place, _)| place.query < first_step);
     let telling_rows = steps.clone().filter(|(_, row)| row.allowed > 2).count();
     let fits = telling_rows >= 3 && prompt.all(|(_, row)| row.stray_zeros() == 0);
-    let sign =
-        Sign::new(Evidence::CachedRowsOnFirstKey { rows }, Cause::CausalMisaligned, &[]).or_else(Rule::HiddenKeys);
-    fits.then_some(sign.at(steps.next()?.0))
+    fits.then_some(hides_keys(layer, Observation::CachedRowsOnFirstKey { rows }, steps.next()?.0))
 }
 
 /// From the first key that has weight in a map to the last.
@@ -188,7 +160,7 @@ fn extent(flags: impl DoubleEndedIterator<Item = bool> + ExactSizeIterator + Clo
 }
 
 /// With the maps in one row, item after item, a tiled mask gives the n-th map the mask of item n mod batch.
-pub fn tiled(layer: &Layer, _: &RowFaults) -> Option<Sign> {
+pub fn tiled(layer: &Layer, _: &RowFaults) -> Option<Evidence> {
     let site = layer.site;
     let items = site.shape.items;
     let has_leak = layer.measures().any(|row| row.on_padding > 0.0);
@@ -222,19 +194,14 @@ pub fn tiled(layer: &Layer, _: &RowFaults) -> Option<Sign> {
 
     let ((item, head), _) = maps.find(|((item, _), extent)| **extent != masks[*item])?;
     let other = (item * site.shape.heads + head) % items;
-    let sign = Sign::new(
-        Evidence::MaskOfOtherItem { other },
-        Cause::MaskTiled,
-        &[Rule::PaddingLeak, Rule::ZeroRow, Rule::NonFinite],
-    );
-    Some(sign.or_else(Rule::HiddenKeys).at(RowPlace { head, item, query: 0 }))
+    Some(hides_keys(layer, Observation::MaskOfOtherItem { head, item, other }, RowPlace { head, item, query: 0 }))
 }
 
 /// An item whose real keys are hidden where another item has its padding.
-pub fn of_other_item(layer: &Layer, _: &RowFaults) -> Option<Sign> {
+pub fn of_other_item(layer: &Layer, _: &RowFaults) -> Option<Evidence> {
     let site = layer.site;
     let items = 0..site.shape.items;
-    if layer.trace.record().is_some() || !items.clone().any(|item| site.has_padding_keys(item)) {
+    if layer.trace.run().is_some() || !items.clone().any(|item| site.has_padding_keys(item)) {
         return None;
     }
     let loses_keys = |&item: &usize| layer.measures_of(0, item).iter().any(|row| row.counts() && row.stray_zeros() > 0);
@@ -253,6 +220,5 @@ pub fn of_other_item(layer: &Layer, _: &RowFaults) -> Option<Sign> {
         return None;
     }
     let other = items.clone().find(has_padding_there)?;
-    let sign = Sign::new(Evidence::HiddenByOtherMask { other }, Suspects::default(), &[]);
-    Some(sign.or_else(Rule::HiddenKeys).at(RowPlace { head: 0, item, query: 0 }))
+    Some(hides_keys(layer, Observation::HiddenByOtherMask { item, other }, RowPlace { head: 0, item, query: 0 }))
 }

@@ -1,49 +1,48 @@
 //! A softmax that is missing, that runs along the wrong axis, or that is applied twice.
 
-use super::Sign;
 use crate::config::Cause;
-use crate::diagnosis::Rule;
-use crate::diagnosis::evidence::{Evidence, RowPlace, Suspects};
+use crate::diagnosis::axes::{cells_sum_to_one_over_heads, columns_sum_to_one};
+use crate::diagnosis::catalogue::WRONG_AXIS_SYMPTOMS;
+use crate::diagnosis::evidence::{Evidence, Strength, Suspects};
+use crate::diagnosis::finding::Rule;
 use crate::diagnosis::layer::Layer;
+use crate::diagnosis::observation::{Observation, RowPlace};
 use crate::diagnosis::rows::RowFaults;
 use crate::kernel::{larger, smaller, softmax};
 use crate::nn::Row;
 
-/// Along another axis, a mask of −∞ gives NaN, and a finite one hides nothing.
-const WRONG_AXIS_SYMPTOMS: &[Rule] = &[
-    Rule::WrongAxis,
-    Rule::RowSum,
-    Rule::NonFinite,
-    Rule::AllOneRow,
-    Rule::ZeroRow,
-    Rule::PaddingLeak,
-    Rule::FutureLeak,
-];
 /// How far a run's weights may be from the same softmax, computed again.
 const SAME_WEIGHT: f32 = 2e-6;
 
-pub fn left_out(_: &Layer, faults: &RowFaults) -> Option<Sign> {
-    let explains = &[Rule::RawScores, Rule::RowSum, Rule::ZeroRow];
-    let sign = Sign { evidence: None, suspects: Suspects::default(), explains, rule: None, row: None };
-    faults.has(Rule::RawScores).then_some(sign)
+/// Rows of scores that look like ones or zeros, or that happen to sum to 1, are as wrong as their neighbours.
+pub fn left_out(layer: &Layer, faults: &RowFaults) -> Option<Evidence> {
+    let lookalikes =
+        &[Rule::RawScores, Rule::AllOneRow, Rule::ZeroRow, Rule::RowSum, Rule::PaddingLeak, Rule::FutureLeak];
+    let evidence = Evidence::new(Rule::RawScores, Strength::SeenInMaps, layer.index).explaining(lookalikes);
+    faults.has(Rule::RawScores).then_some(evidence)
 }
 
-pub fn over_heads(layer: &Layer, faults: &RowFaults) -> Option<Sign> {
+pub fn over_heads(layer: &Layer, faults: &RowFaults) -> Option<Evidence> {
     let fits = has_wrong_softmax(layer, faults) && cells_sum_to_one_over_heads(layer);
-    fits.then(|| {
-        Sign::new(Evidence::CellsSumOverHeads, Cause::SoftmaxOverHeads, WRONG_AXIS_SYMPTOMS).or_else(Rule::WrongAxis)
-    })
+    fits.then(|| Evidence::seen(Rule::WrongAxis, layer.index, Observation::CellsSumOverHeads))
 }
 
-pub fn over_queries(layer: &Layer, faults: &RowFaults) -> Option<Sign> {
+pub fn over_queries(layer: &Layer, faults: &RowFaults) -> Option<Evidence> {
     let fits = layer.site.shape.queries > 1 && columns_sum_to_one(layer) && has_wrong_softmax(layer, faults);
-    fits.then(|| {
-        Sign::new(Evidence::ColumnsSumToOne, Cause::SoftmaxOverQueries, WRONG_AXIS_SYMPTOMS).or_else(Rule::WrongAxis)
-    })
+    fits.then(|| Evidence::seen(Rule::WrongAxis, layer.index, Observation::ColumnsSumToOne))
+}
+
+/// No one line of code does that to some heads and not to others, so it names no cause.
+pub fn over_queries_in_some_head(layer: &Layer, faults: &RowFaults) -> Option<Evidence> {
+    let tolerance = layer.site.rounding.sum_tolerance(layer.site.shape.queries);
+    let has_wrong_axis =
+        |head: usize| layer.heads[head].column_error <= tolerance && faults.of_head(head).contains(&Some(Rule::RowSum));
+    let evidence = Evidence::new(Rule::WrongAxis, Strength::SeenInMaps, layer.index).explaining(WRONG_AXIS_SYMPTOMS);
+    (0..layer.heads.len()).any(has_wrong_axis).then_some(evidence)
 }
 
 /// A softmax along an axis of length 1 makes every weight 1.
-pub fn over_one_value(layer: &Layer, faults: &RowFaults) -> Option<Sign> {
+pub fn over_one_value(layer: &Layer, faults: &RowFaults) -> Option<Evidence> {
     if !faults.has(Rule::AllOneRow) {
         return None;
     }
@@ -54,45 +53,18 @@ pub fn over_one_value(layer: &Layer, faults: &RowFaults) -> Option<Sign> {
         causes.extend((shape.queries == 1).then_some(Cause::SoftmaxOverQueries));
     }
     // In a file, a batch of one is such an axis too.
-    let could_be_batch = shape.items == 1 && layer.trace.record().is_none();
+    let could_be_batch = shape.items == 1 && layer.trace.run().is_none();
     let suspects = match causes[..] {
         [only] if !could_be_batch => only.into(),
         _ => Suspects::any_of(&causes),
     };
-    Some(Sign { evidence: None, suspects, explains: &[Rule::AllOneRow, Rule::RowSum], rule: None, row: None })
+    let evidence = Evidence::new(Rule::AllOneRow, Strength::SeenInMaps, layer.index);
+    Some(evidence.explaining(&[Rule::AllOneRow, Rule::RowSum]).blaming(suspects))
 }
 
 fn has_wrong_softmax(layer: &Layer, faults: &RowFaults) -> bool {
-    let wrong_sums = [Rule::WrongAxis, Rule::RowSum, Rule::NonFinite].into_iter().any(|rule| faults.has(rule));
+    let wrong_sums = faults.has(Rule::RowSum) || faults.has(Rule::NonFinite);
     wrong_sums || sample(layer).is_some_and(|sample| sample.differs() && !sample.is_softmax_twice())
-}
-
-pub fn columns_sum_to_one(layer: &Layer) -> bool {
-    let tolerance = layer.site.rounding.sum_tolerance(layer.site.shape.queries);
-    layer.measures().any(|row| row.allowed > 0) && layer.heads.iter().all(|head| head.column_error <= tolerance)
-}
-
-pub fn cells_sum_to_one_over_heads(layer: &Layer) -> bool {
-    let shape = layer.site.shape;
-    let tolerance = layer.site.rounding.sum_tolerance(shape.heads);
-    let mut cells = 0;
-    for item in 0..shape.items {
-        let Some(query) = layer.site.queries_of(item).iter().rposition(|token| token.is_real()) else { continue };
-        for query in [query / 2, query] {
-            let mut sums = vec![0.0; shape.keys];
-            for head in 0..shape.heads {
-                layer.trace.rows(layer.index, head, item, query..query + 1, &mut |row| row.add_to(&mut sums, 1.0));
-            }
-            // Masked cells are NaN or 0 in every head, and say nothing.
-            for sum in sums.into_iter().filter(|&sum| sum > 0.0) {
-                if (sum - 1.0).abs() > tolerance {
-                    return false;
-                }
-                cells += 1;
-            }
-        }
-    }
-    shape.heads > 1 && cells > 2
 }
 
 /// One row of a run, beside the softmax of its scores.
@@ -100,28 +72,32 @@ struct Sample {
     place: RowPlace,
     weights: Vec<f32>,
     expected: Vec<f32>,
+    /// How far rounding can have moved a score. That moves a weight by as large a share of itself.
+    score_error: f32,
 }
 
 fn sample(layer: &Layer) -> Option<Sample> {
-    layer.trace.record()?;
+    layer.trace.run()?;
     let place = layer.widest_row()?;
-    let mut scores = layer.head(place.head, place.item)?.scores(place.query);
+    let head = layer.head(place.head, place.item)?;
+    let mut scores = head.scores(place.query);
     softmax(&mut scores, 1.0);
 
-    let mut sample = Sample { place, weights: Vec::new(), expected: Vec::new() };
-    layer.trace.rows(layer.index, place.head, place.item, place.query..place.query + 1, &mut |row| {
+    let mut sample = Sample { place, weights: Vec::new(), expected: Vec::new(), score_error: 0.0 };
+    layer.row(place, &mut |row| {
         sample.weights = row.weights.to_vec();
         sample.expected = row.cells().map(|(key, _)| scores[key]).collect();
+        sample.score_error = row.cells().map(|(key, _)| head.score_error(place.query, key)).fold(0.0, larger);
     });
     Some(sample)
 }
 
 impl Sample {
-    /// Large scores lose digits, so this allows far more than [`SAME_WEIGHT`] in a sharp row.
     fn differs(&self) -> bool {
         let most = self.expected.iter().copied().fold(0.0, larger);
         let least = self.expected.iter().copied().fold(1.0, smaller);
-        largest_gap(&self.weights, &self.expected) > SAME_WEIGHT + 0.02 * (most - least)
+        let allowed = SAME_WEIGHT + 0.02 * (most - least) + self.score_error * most;
+        largest_gap(&self.weights, &self.expected) > allowed
     }
 
     fn is_softmax_twice(&self) -> bool {
@@ -135,17 +111,15 @@ fn largest_gap(a: &[f32], b: &[f32]) -> f32 {
     a.iter().zip(b).map(|(a, b)| (a - b).abs()).fold(0.0, larger)
 }
 
-/// The second softmax gives masked keys e⁰, like any other small weight.
-const TWICE_SYMPTOMS: &[Rule] = &[Rule::PaddingLeak, Rule::FutureLeak];
-
-pub fn twice(layer: &Layer, _: &RowFaults) -> Option<Sign> {
-    let sign = |evidence| Sign::new(evidence, Cause::SoftmaxTwice, TWICE_SYMPTOMS).or_else(Rule::Flattened);
-    if layer.trace.record().is_none() {
-        let (place, largest) = bounded_ratio(layer)?;
-        return Some(sign(Evidence::RatioBounded { largest }).at(place));
-    }
-    let sample = sample(layer).filter(|sample| sample.differs() && sample.is_softmax_twice())?;
-    Some(sign(Evidence::SoftmaxOfScoresTwice).at(sample.place))
+pub fn twice(layer: &Layer, _: &RowFaults) -> Option<Evidence> {
+    let (place, seen) = match layer.trace.run() {
+        None => bounded_ratio(layer).map(|(place, largest)| (place, Observation::RatioBounded { largest }))?,
+        Some(_) => {
+            let sample = sample(layer).filter(|sample| sample.differs() && sample.is_softmax_twice())?;
+            (sample.place, Observation::SoftmaxOfScoresTwice)
+        }
+    };
+    Some(Evidence::seen(Rule::Flattened, layer.index, seen).at(place))
 }
 
 /// After two softmaxes, ln(w / least w) is the first one's result, less its least value. So these logarithms sum to

@@ -1,81 +1,118 @@
 //! What to do about a finding whose cause is not known. The catalogue has the advice for each known one.
 
-use crate::diagnosis::Rule;
-use crate::diagnosis::evidence::{Evidence, Observation};
+use crate::diagnosis::finding::Rule;
+use crate::diagnosis::observation::Observation;
 use crate::limits::counted;
-use crate::trace::Trace;
 
-pub fn without_cause(observation: &Observation, trace: &Trace) -> String {
-    let steps = trace.training_steps();
-    if observation.rule == Rule::Uniform && steps > 0 {
-        let steps = counted(steps, "step");
-        return format!(
-            "After {steps} of training, the heads have not learned where to look, or the task does not need them to."
-        );
-    }
-    let particular = observation.evidence.iter().rev().find_map(for_evidence);
-    particular.unwrap_or(for_rule(observation.rule)).to_owned()
-}
-
-fn for_evidence(evidence: &Evidence) -> Option<&'static str> {
-    Some(match evidence {
-        Evidence::Experiment(outcome) => super::experiments::advice(outcome)?,
-        Evidence::PaddingKeysBoosted => {
+pub fn for_observation(seen: &Observation) -> Option<String> {
+    let advice = match *seen {
+        Observation::NearlyUniform { training_steps: steps @ 1.., .. } => &format!(
+            "After {} of training, the heads have not learned where to look, or the task does not need them to.",
+            counted(steps, "step")
+        ),
+        Observation::PaddingKeysBoosted => {
             "Masked scores are probably filled with a large positive number, such as 1e9 in place of -1e9. \
              If they are not, the mask is the wrong way round."
         }
-        Evidence::HiddenByOtherMask { .. } => {
+        Observation::HiddenByOtherMask { .. } => {
             "One item's mask is applied to another. Give each its own: scores.masked_fill(is_padding[:, None, None, :], -inf)."
         }
-        Evidence::OnlyFirstLayer => {
+        Observation::OnlyFirstLayer => {
             "That points at the size of layer 0's input. Most often the embeddings are scaled up twice: nn.Embedding starts with \
              σ = 1, so if it is multiplied by √d_model, start it with σ = 1/√d_model."
         }
-        Evidence::SilentHead => {
+        Observation::SilentHead => {
             "That is no fault if it was switched off on purpose, as with head_mask in transformers. \
              Otherwise its mask hides every key, or its map was never filled in."
         }
-        Evidence::SumsScatterAroundOne => {
+        Observation::SumsScatterAroundOne => {
             "Dropout leaves such sums when the heads are averaged, as nn.MultiheadAttention does by default. \
              Call model.eval(), and pass average_attn_weights=False to see each head."
         }
-        Evidence::PartialRows { also_unmasked: false, .. } => {
+        Observation::PartialRows { also_unmasked: false, .. } => {
             "Learned sinks, as in gpt-oss, do this, and so does a mask that is applied after the softmax. \
              An item with no padding would tell them apart: such a mask leaves its last row whole."
         }
-        Evidence::EmptyItem { .. } => {
+        Observation::EmptyItem { .. } => {
             "Its rows are all zeros here, and NaN under a softmax with no guard. Drop empty items from the batch."
         }
-        Evidence::StatesNotFinite => {
+        Observation::StatesNotFinite => {
             "The states overflowed, or a weight of this layer is not finite. Check its LayerNorm and its feed-forward weights."
         }
-        Evidence::PaddingRowsNan | Evidence::SameRowsNanInEveryHead => {
+        Observation::PaddingRowsNan | Observation::SameRowsNanInEveryHead => {
             "A row whose keys are all masked with −∞ makes the softmax divide 0 by 0, and the NaN spreads to later layers. \
              Mask only keys, not padding queries, and let each token see itself. Check the input with torch.isfinite too."
         }
-        Evidence::EqualSumsAboveOne => "Something multiplies the weights after the softmax. Try a longer input.",
-        Evidence::OnePaddingKey => "The padding mask has no effect. Pad an item with two tokens or more to see why.",
-        Evidence::LargeInput { .. } => {
+        Observation::EqualSumsAboveOne => "Something multiplies the weights after the softmax. Try a longer input.",
+        Observation::OnePaddingKey => "The padding mask has no effect. Pad an item with two tokens or more to see why.",
+        Observation::LargeInput { .. } => {
             "Such states make the scores huge, and almost no gradient passes the softmax. If embeddings are multiplied \
              by √d_model, start them with σ = 1/√d_model (embedding “scaled”)."
         }
-        Evidence::ScaleAndNormsRight => {
+        Observation::ScaleIsRight => {
             "So the sharpness comes from the weights and the input. A model that has learned to pick one key is one-hot by design. \
              In an untrained one little gradient passes such rows, and smaller starting weights or embeddings would train better."
         }
-        Evidence::RowsAgreeOnKeys | Evidence::RowsPickOwnKeys => {
+        Observation::RowsAgreeOnKeys | Observation::RowsPickOwnKeys => {
             "That is how a model looks that was trained to pick the largest number, or to reverse its input. If yours was not, \
              check that scores are divided by √d_k and that LayerNorm is applied: the maps alone cannot tell."
         }
-        Evidence::ExactlyUniform => {
+        Observation::ExactlyUniform => {
             "Even an untrained encoder varies a little. Either all scores are equal, as with zero weights or equal tokens, \
              or every key is masked with one finite number."
         }
+        Observation::RunsDiffer { .. } => {
+            "Something in the model draws random numbers. That is fine if it samples or drops layers on purpose. \
+             The other experiments ran in eval mode, with one seed."
+        }
+        Observation::TokensOnFirstAxis { .. } => {
+            "If it is [batch, tokens], items attend to each other: give PyTorch's layers batch_first=True."
+        }
+        Observation::OtherItemsChanged { .. } => {
+            "An item's result should not depend on its batch. Look for a view or reshape that should be a transpose, \
+             and for a mean, norm or softmax over the batch axis."
+        }
+        Observation::PaddingReachesTokens { .. } => {
+            "So results depend on how much padding there is. Convolutions and statistics over the tokens do that, in \
+             published models too. To stop it, mask the padding there as well."
+        }
+        Observation::PaddingReachesPooledOutput => {
+            "So results depend on how much padding there is. If the output is a mean or a maximum over the tokens, or \
+             the last token, leave the padding out of it."
+        }
+        Observation::ScoresShifted { .. } => {
+            "A float mask is added to the scores, so it must hold 0 and −∞. Pass a bool mask, or use masked_fill."
+        }
+        Observation::SoftmaxHasSink => "That is a learned sink, as in gpt-oss. It takes the rest of each row's weight.",
+        Observation::WeightsTransposed => {
+            "Write weights @ v, with no transpose. In einsum, sum over the axis of the softmax: \"bhqk,bhkd->bhqd\"."
+        }
+        Observation::ScoreScale(_) => {
+            "Divide the scores by √d_k, where d_k is the width of one head, unless this temperature is meant."
+        }
+        Observation::ModulesUnused { .. } => {
+            "Look for a call that is missing, or for another module that is called twice in its place. \
+             It is no fault if they serve other inputs."
+        }
+        Observation::SoftmaxRanOver(_) => "Take it over the keys, with dim=-1.",
+        Observation::ScaleByDesign { has_learned_bias: true, .. } => {
+            "T5 is built that way: like this model it adds a learned bias to the scores, and it starts with smaller \
+             weights in place of the scale. If yours does not, divide the scores by √d_k."
+        }
+        Observation::ScaleByDesign { .. } => {
+            "This looks meant: the code is a library's, or a norm or a learned factor sets the size too. \
+             If it is not meant, divide the scores by √d_k."
+        }
+        Observation::ReadTokensFirst { .. } => {
+            "That is PyTorch's default. If you meant the first axis for the batch, the layers need batch_first=True."
+        }
+        Observation::AllMapsNan => "Look for a mask that is multiplied by −∞, since 0 · ∞ is NaN: use masked_fill.",
         _ => return None,
-    })
+    };
+    Some(advice.to_owned())
 }
 
-fn for_rule(rule: Rule) -> &'static str {
+pub fn for_rule(rule: Rule) -> &'static str {
     match rule {
         Rule::NonFinite => {
             "The scores overflowed, a row has every key masked with −∞, a mask was multiplied by −∞, or the NaN came from the \
@@ -114,7 +151,6 @@ fn for_rule(rule: Rule) -> &'static str {
              twice. A model that was trained on a task with one right key for each query is one-hot by design, and is fine."
         }
         Rule::Design => "The code is a library's, so this is probably how the model was designed.",
-        Rule::ScoreScale => "Divide the scores by √d_k.",
         Rule::NoPositions => "The model cannot tell where a token stands. Add a different vector at each position.",
         Rule::Uniform => {
             "This is right for an untrained encoder; attention becomes sparse only with training. \
@@ -129,6 +165,6 @@ fn for_rule(rule: Rule) -> &'static str {
             "Later layers can hardly tell them apart. This is common in deep untrained Post-LN stacks, where Pre-LN or DeepNorm \
              slows it, and in models whose states share one very large dimension."
         }
-        _ => "Compare these maps with those of a correct encoder that has the same weights.",
+        _ => "Compare these maps with those of a reference that has the same weights.",
     }
 }

@@ -1,64 +1,60 @@
 //! Notes on how an input or a file was read, and the doubts that reading it raised.
 
-use super::site_name;
-use crate::diagnosis::{Finding, Rule};
+use super::observations;
+use super::phrases::{examples, short_list, site_name};
+use crate::diagnosis::observation::Observation;
 use crate::limits::counted;
-use crate::trace::{Beams, Polarity, PolarityClue, Remark, SiteKind, SiteShape};
+use crate::trace::measured::Omission;
+use crate::trace::{Beams, Polarity, PolarityClue, Remark, SiteShape};
 
-/// `None` for a remark that a rule reports as a fault.
-pub fn finding(remark: &Remark) -> Option<Finding> {
-    let read = |message: String, advice: &str| Finding::new(Rule::FileRead, message, advice);
-    Some(match remark {
-        Remark::TokensNumberTheBatch { .. } => return None,
-        Remark::UnknownTokens { texts } => Finding::new(
-            Rule::UnknownTokens,
+/// What was noticed, and what follows from it.
+pub fn words(remark: &Remark) -> (String, &'static str) {
+    match remark {
+        &Remark::TokensNumberTheBatch { tokens, keys } => {
+            (observations::sentence(&Observation::TokensNumberTheBatch { tokens, keys }, ""), "")
+        }
+        Remark::UnknownTokens { texts } => (
             format!("The vocabulary lacks {} of the tokens: {}.", texts.len(), examples(texts)),
             "The model sees the same placeholder for each. For another language or script, pick a model that reads it.",
         ),
-        Remark::Truncated { tokens, kept } => Finding::new(
-            Rule::Truncated,
+        Remark::Truncated { tokens, kept } => (
             format!("The text has {tokens} tokens, and was cut to the model's {kept}."),
             "What was cut off has no effect on what you see. Run it separately to inspect it.",
         ),
-        Remark::WritingCutOff { tokens } => Finding {
-            site: SiteKind::Decoder,
-            ..Finding::new(
-                Rule::Truncated,
-                format!("The decoder was stopped at {tokens} tokens, before it ended its answer."),
-                "Greedy writing can repeat itself without end. To inspect a longer answer, give it as the decoder's text.",
-            )
-        },
+        Remark::WritingCutOff { tokens } => (
+            format!("The decoder was stopped at {tokens} tokens, before it ended its answer."),
+            "Greedy writing can repeat itself without end. To inspect a longer answer, give it as the decoder's text.",
+        ),
         Remark::DecoderLeftOut { reason: Some(reason) } => {
-            read(format!("The decoder was left out, because {reason}."), "Only the encoder's attention is shown.")
+            (format!("The decoder was left out, because {reason}."), "Only the encoder's attention is shown.")
         }
-        Remark::DecoderLeftOut { reason: None } => read(
+        Remark::DecoderLeftOut { reason: None } => (
             "The decoder cannot write, because its files lack a start token or the matrix that scores words."
                 .to_owned(),
             "Give it ids, and its attention is shown too.",
         ),
-        Remark::AxesAssumed { shape, axes } => Finding::new(
-            Rule::AxesAssumed,
+        Remark::AxesAssumed { shape, axes } => (
             format!("The file's shape {shape:?} was read as {axes}."),
             "L is layers, B the batch, H heads, Q queries and K keys. The file does not say which is which, \
              so set the axes if this is wrong.",
         ),
-        Remark::LeftOut { names } => read(
+        Remark::LeftOut { names } => (
             format!("Not used, being neither attention nor its tokens or masks: {}.", examples(names)),
             "If one of these is attention, save it by itself or under the name “attentions”.",
         ),
-        Remark::TakenAsLayers { names } => read(
+        Remark::TakenAsLayers { names } => (
             format!("These were read as one model's layers, in this order: {}.", examples(names)),
             "If they are not, open them one at a time.",
         ),
-        Remark::LayersDiffer { first, layer, shape } => read(
+        Remark::LayersDiffer { first, layer, shape } => (
             format!("The layers differ in shape: layer 0 has {}, and layer {layer} has {}.", size(first), size(shape)),
             "That is normal in a model with stages, such as Swin. Rollout and means over the model need layers of one shape.",
         ),
-        Remark::TakenForCross => read(
+        Remark::TakenForCross => (
             "The maps were read as cross-attention, though their name does not say so.".to_owned(),
             "That follows from the target's tokens, or from keys that stay the same at every step of a generation.",
         ),
-        Remark::StepsJoined { steps, beams, .. } => read(
+        Remark::StepsJoined { steps, beams, .. } => (
             format!("{} of generation were joined into one map for each head.", counted(*steps, "step")),
             match beams {
                 Beams::Impossible => "Each step gives the row of its new token.",
@@ -68,65 +64,66 @@ pub fn finding(remark: &Remark) -> Option<Finding> {
                 }
             },
         ),
-        Remark::MaskRead { name, polarity, clue } => {
-            read(format!("In “{name}”, {}.", meaning(*polarity)), basis(*clue))
-        }
-        Remark::PaddingFromLabels { label } => read(
+        Remark::MaskRead { name, polarity, clue } => (format!("In “{name}”, {}.", meaning(*polarity)), basis(*clue)),
+        Remark::PaddingFromLabels { label } => (
             format!("The tokens labelled “{label}” were taken for padding."),
             "Save the attention mask beside the maps if that is wrong.",
         ),
-        Remark::PaddingFromMaps => read(
+        Remark::PaddingFromMaps => (
             "The tokens that no query sees were taken for padding, so their rows may be all zeros.".to_owned(),
             "Save the attention mask beside the maps to have that checked.",
         ),
-        Remark::MaskOpposesLabels { label } => read(
+        Remark::MaskOpposesLabels { label } => (
             format!("The mask hides every token but those labelled “{label}”. The labels were believed."),
             "If the model was given this mask, it is the wrong way round.",
         ),
-        Remark::MaskShowsPadding { label } => read(
+        Remark::MaskShowsPadding { label } => (
             format!("The mask lets some tokens labelled “{label}” be seen. The mask was believed."),
             "If those tokens are padding, the mask is wrong.",
         ),
-        Remark::CausalNoticed { site } => Finding {
-            site: *site,
-            ..read(
-                format!(
-                    "In {}, all or most heads give later tokens exactly zero, so it was judged as causal.",
-                    site_name(*site)
-                ),
-                "That is right for a decoder. In an encoder that should see both ways, a causal mask is a mistake.",
-            )
-        },
-        Remark::DecoderLooksAhead { site } => Finding {
-            site: *site,
-            ..Finding::new(
-                Rule::CausalInDoubt,
-                "The decoder's queries have weight on later tokens.".to_owned(),
-                "A decoder that writes token by token must hide them: set causal to true to have that checked. If this \
+        Remark::CausalNoticed { site } => (
+            format!(
+                "In {}, all or most heads give later tokens exactly zero, so it was judged as causal.",
+                site_name(*site)
+            ),
+            "That is right for a decoder. In an encoder that should see both ways, a causal mask is a mistake.",
+        ),
+        Remark::DecoderLooksAhead { .. } => (
+            "The decoder's queries have weight on later tokens.".to_owned(),
+            "A decoder that writes token by token must hide them: set causal to true to have that checked. If this \
                  one is meant to see them, as DETR's or a prefix model's is, set causal to false.",
-            )
-        },
-        Remark::UnusedWeights { names } => return unused_weights(names),
-        Remark::EncoderIsCausal => Finding::new(
-            Rule::CausalInDoubt,
+        ),
+        Remark::UnusedWeights { names } => (
+            format!("The layers have tensors that play no part here: {}.", examples(names)),
+            "If your code uses them, this model is not yours, and its maps differ. Give each a role, or the role \
+             “ignore” if your code has no use for it either.",
+        ),
+        Remark::EncoderIsCausal => (
             "The encoder gives later tokens exactly zero, as a decoder does.".to_owned(),
             "That is right for an encoder that reads a stream. Any other has been given the decoder's causal mask.",
         ),
-    })
+    }
 }
 
-pub fn unused_weights(names: &[String]) -> Option<Finding> {
-    let message = format!("The layers have tensors that play no part here: {}.", examples(names));
-    let advice = "If your code uses them, this model is not yours, and its maps differ. Give each a role, or the role \
-                  “ignore” if your code has no use for it either.";
-    (!names.is_empty()).then(|| Finding::new(Rule::UnusedWeights, message, advice))
-}
-
-pub(super) fn examples(names: &[String]) -> String {
-    const SHOWN: usize = 5;
-    let quoted: Vec<String> = names.iter().take(SHOWN).map(|name| format!("“{name}”")).collect();
-    let more = if names.len() > SHOWN { ", …" } else { "" };
-    format!("{}{more}", quoted.join(", "))
+/// The same for what a capture leaves out.
+pub fn on_omission(omission: &Omission) -> (String, &'static str) {
+    match omission {
+        Omission::Layers { kept, all } => {
+            let kept = short_list(kept.iter().map(usize::to_string).collect());
+            let advice = "Here they are numbered from 0, and each finding names its module.";
+            (format!("Of the model's {all} layers, this capture holds only {kept}."), advice)
+        }
+        Omission::Modules(names) => (
+            format!("No attention was seen in {}, which was not checked.", short_list(names.clone())),
+            "If it attends through a custom kernel or TorchScript, switch it to plain PyTorch: in transformers, \
+             attn_implementation=\"eager\" or \"sdpa\".",
+        ),
+        Omission::Softmaxes(lines) => {
+            let places = short_list(lines.iter().map(|line| format!("{}:{}", line.file, line.line)).collect());
+            let advice = "If it is attention, check the product with the values: it must sum over the keys of both.";
+            (format!("A softmax of q·k at {places} was not seen to mix values, and was not checked."), advice)
+        }
+    }
 }
 
 fn size(shape: &SiteShape) -> String {

@@ -1,7 +1,8 @@
 //! Each rule in a few plain words.
 
 use crate::config::Cause;
-use crate::diagnosis::{Finding, Rule, catalogue};
+use crate::diagnosis::catalogue;
+use crate::diagnosis::finding::{Finding, Rule};
 
 impl Rule {
     /// The rule in a few plain words.
@@ -22,6 +23,7 @@ impl Rule {
             Self::HiddenKeys => "Real tokens hidden",
             Self::Flattened => "Flattened rows",
             Self::Mismatch => "The two runs differ",
+            Self::NotCompared => "Not compared",
             Self::HeadsScrambled => "Tokens scrambled across heads",
             Self::ItemsMix => "Items affect each other",
             Self::Design => "Unusual, and perhaps meant",
@@ -41,6 +43,7 @@ impl Rule {
             Self::Diverged => "Training diverged",
             Self::LossStalled => "The loss is not falling",
             Self::Overfitting => "Overfitting",
+            Self::Unfinished => "Training is unfinished",
             Self::Uniform => "Uniform attention",
             Self::OneHot => "One-hot rows",
             Self::IdenticalLayers => "Identical layers",
@@ -58,12 +61,10 @@ impl Rule {
 impl Finding {
     /// The cause in a few plain words, or else the rule.
     pub fn title(&self) -> &'static str {
-        match self.cause {
-            Some(Cause::ScaleDModel) if self.alternatives.contains(&Cause::NoRoot) => {
-                "Scores divided by √d_model or by d_k, which are equal here"
-            }
-            Some(cause) => catalogue::entry(cause).title,
-            None => self.rule.title(),
-        }
+        of(self.cause, self.rule)
     }
+}
+
+pub fn of(cause: Option<Cause>, rule: Rule) -> &'static str {
+    cause.map_or(rule.title(), |cause| catalogue::entry(cause).title)
 }

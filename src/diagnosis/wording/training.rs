@@ -1,27 +1,24 @@
 //! The sentences of findings about training and gradients.
 
-use crate::diagnosis::Finding;
 use crate::diagnosis::training::{LayerGradient, Overflow, Suspect, Symptom, TrainingFault};
+use crate::limits::counted;
 
-impl TrainingFault {
-    pub fn finding(self) -> Finding {
-        let finding = Finding::new(self.symptom.rule(), message(self.symptom), advice(self));
-        Finding { layer: self.symptom.layer(), ..finding }
-    }
-}
-
-fn message(symptom: Symptom) -> String {
+pub fn message(symptom: Symptom) -> String {
     match symptom {
         Symptom::Diverged { step, overflow, gradient_norms } => divergence(step, overflow, gradient_norms),
         Symptom::ForwardOverflow { loss } => format!("The loss is {loss}: the forward pass overflowed."),
         Symptom::BackwardOverflow(LayerGradient { layer, norm }) => format!("Layer {layer}'s gradient norm is {norm}."),
         Symptom::UnevenGradients { smallest, largest } => uneven_gradients(smallest, largest),
         Symptom::Stalled { steps, loss, guessing_loss } => {
-            format!("After {steps} steps the training loss is {loss:.2}, and guessing gives {guessing_loss:.2}.")
+            let steps = counted(steps, "step");
+            format!("After {steps} the training loss is {loss:.2}, and guessing gives {guessing_loss:.2}.")
         }
-        Symptom::Unsolved { steps, loss, accuracy } => format!(
-            "After {steps} steps the training loss has levelled off at {loss:.2}, and only {:.0}% of the held-out \
-             answers are right.",
+        Symptom::Unfinished { steps, planned } => {
+            format!("Training has taken {steps} of its {}, so its outcome is not known yet.", counted(planned, "step"))
+        }
+        Symptom::Unsolved { steps, loss, accuracy, is_still_falling } => format!(
+            "After {steps} steps the training loss {} {loss:.2}, and only {:.0}% of the held-out answers are right.",
+            if is_still_falling { "is still falling, at" } else { "has levelled off at" },
             (100.0 * accuracy).floor()
         ),
         Symptom::Overfitting { held_out_loss, training_loss } => {
@@ -56,7 +53,7 @@ fn uneven_gradients(smallest: LayerGradient, largest: LayerGradient) -> String {
     )
 }
 
-fn advice(fault: TrainingFault) -> String {
+pub fn advice(fault: TrainingFault) -> String {
     match fault.suspect {
         Suspect::NoPositions => {
             "The model has no positions, so it cannot tell where a token is. Use sinusoidal or learned positions."
@@ -142,6 +139,7 @@ fn general_advice(symptom: Symptom) -> &'static str {
         Symptom::Overfitting { .. } => {
             "The model fits its latest batches and little else. Use larger batches or a lower rate."
         }
+        Symptom::Unfinished { .. } => "A young run is not judged by its loss. Let it finish.",
         _ => "No setting stands out. Train for longer, halve the learning rate, or give the model more width.",
     }
 }

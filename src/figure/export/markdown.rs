@@ -1,6 +1,6 @@
 //! The report, for an issue tracker or a lab notebook.
 
-use crate::diagnosis::{Finding, HeadStats, Report, Verdict, advice_under_title, catalogue};
+use crate::diagnosis::{Finding, HeadStats, Verdict, catalogue};
 
 /// What a report holds.
 pub struct Document<'a> {
@@ -11,8 +11,6 @@ pub struct Document<'a> {
     /// Those of the first item, of so many.
     pub tokens: &'a [String],
     pub items: usize,
-    pub findings: &'a [Finding],
-    pub report: &'a Report,
     /// By layer, then by head.
     pub heads: &'a [Vec<HeadStats>],
 }
@@ -31,7 +29,7 @@ fn escape(text: &str) -> String {
 }
 
 pub fn markdown(document: &Document) -> String {
-    let Verdict { level, headline, detail, .. } = document.verdict;
+    let Verdict { level, headline, detail, findings, .. } = document.verdict;
     let mut text = format!("# Attention report\n\n**{}** ({level}). {}\n\n", escape(headline), escape(detail));
     for (heading, line) in document.about {
         text += &format!("- **{heading}:** {}\n", escape(line));
@@ -43,20 +41,20 @@ pub fn markdown(document: &Document) -> String {
     }
 
     text += "\n## Findings\n\n";
-    for finding in document.findings {
+    for finding in findings {
         text += &finding_entry(finding);
     }
-    if document.findings.is_empty() {
+    if findings.is_empty() {
         text += "None.\n";
     }
-    text += &checks(document.report);
+    text += &checks(document.verdict);
     text + &heads_table(document.heads)
 }
 
 fn finding_entry(finding: &Finding) -> String {
     let Finding { rule, severity, .. } = finding;
     let message = escape(&finding.message);
-    let advice = escape(advice_under_title(finding));
+    let advice = escape(&finding.advice);
     let mut text = format!("- **{}** ({severity}, `{rule}`). {message} {advice}\n", escape(finding.title()));
     if let Some(module) = &finding.module {
         text += &format!("  - Module: {}\n", escape(module));
@@ -76,13 +74,13 @@ fn finding_entry(finding: &Finding) -> String {
     text
 }
 
-fn checks(report: &Report) -> String {
-    let checked: Vec<String> = report.checked.iter().map(|rule| format!("{} (`{rule}`)", rule.title())).collect();
+fn checks(verdict: &Verdict) -> String {
+    let checked: Vec<String> = verdict.checked.iter().map(|rule| format!("{} (`{rule}`)", rule.title())).collect();
     let mut text = format!("\nChecked: {}.\n", checked.join("; "));
-    if !report.unchecked.is_empty() {
+    if !verdict.unchecked.is_empty() {
         text += "\n## Not checked\n\n";
     }
-    for unchecked in &report.unchecked {
+    for unchecked in &verdict.unchecked {
         text += &format!("- {} (`{}`): {}\n", unchecked.rule.title(), unchecked.rule, escape(&unchecked.reason));
     }
     text

@@ -203,7 +203,7 @@ impl Scene<'_> {
 
     fn rotation(&self, before: &Head, after: &Head) -> Step {
         let mut step = self.change("rotate", "Rotate q and k", before, after);
-        let Some(rotary) = self.layer.rotary.filter(|_| after.is_rotated) else {
+        let Some(rotary) = self.layer.rotary.filter(|_| self.record.wiring.has_positions()) else {
             step.equation("q_i ← q_i");
             step.equation("k_j ← k_j");
             step.text = "Nothing is turned, so no score can depend on where a token stands.".to_owned();

@@ -65,7 +65,8 @@ impl Scene<'_> {
         let has_positions = self.adds_positions() && axis != PositionAxis::LeftOut;
         let position = match axis {
             PositionAxis::Items => format!("p_{{{}}}", self.spec.item),
-            PositionAxis::OnePlace(place) => format!("p_{{{place}}}"),
+            PositionAxis::FirstPlace => "p_0".to_owned(),
+            PositionAxis::PlaceAfterLast => format!("p_{{{}}}", self.tokens()),
             PositionAxis::Tokens | PositionAxis::LeftOut => "p_i".to_owned(),
         };
         let mut formula = if has_positions { format!("e_i + {position}") } else { "e_i".to_owned() };

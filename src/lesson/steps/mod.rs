@@ -19,7 +19,7 @@ pub use replay::Replay;
 pub use step::{Column, Rows, Step, Table, Vector};
 
 use crate::config::{Bug, LayerSpec};
-use crate::diagnosis::catalogue::{self, Remedy};
+use crate::diagnosis::catalogue::{self, Circumstances, Remedy};
 use crate::error::{Result, ensure};
 use crate::figure::label;
 use crate::kernel::Matrix;
@@ -113,31 +113,6 @@ impl Steps {
     }
 }
 
-/// The ids of the steps in which a bug acts, if the layer has them.
-fn places(bug: Bug) -> &'static [&'static str] {
-    match bug {
-        Bug::NoPositions => &[INPUT, "rotate", "bias"],
-        Bug::PositionsOverBatch | Bug::BatchFirst | Bug::LayersNotChained | Bug::NanInput => &[INPUT],
-        Bug::KeysValuesSwapped => &["qkv"],
-        Bug::NoTranspose | Bug::KeyHeadsTiled => &["split"],
-        Bug::KeyReshaped => &["scores"],
-        Bug::NoScale | Bug::ScaleDModel | Bug::NoRoot => &["scale"],
-        Bug::MaskForgotten
-        | Bug::MaskInverted
-        | Bug::MaskedRow
-        | Bug::MaskOnQueries
-        | Bug::MaskTiled
-        | Bug::MaskFillZero
-        | Bug::CausalFlipped => &["mask"],
-        Bug::SoftmaxOverHeads | Bug::SoftmaxOverQueries | Bug::SoftmaxTwice => &[SOFTMAX],
-        Bug::DropoutOn => &["dropout"],
-        Bug::MergeNoTranspose => &["join"],
-        Bug::NoResidual => &["attention-residual", "feed-forward-residual"],
-        Bug::ResidualSource => &["feed-forward-residual"],
-        Bug::NoNorm | Bug::NormOverTokens => &["attention-norm", "feed-forward-norm", "final-norm"],
-    }
-}
-
 impl Scene<'_> {
     /// Marks the steps in which a bug acts, or says why there are none.
     fn mark(&self, steps: &mut [Step], bug: Bug, planted_in: Option<usize>) -> Option<Elsewhere> {
@@ -146,27 +121,25 @@ impl Scene<'_> {
         if self.trace.kind() != SiteKind::SelfAttention {
             return elsewhere("It is in the encoder. The decoder is correct, and reads what the encoder made.", None);
         }
-        if entry.needs.is_some_and(|need| !need.is_met_by(&self.record.encoder.config)) {
-            return elsewhere("This model lacks what it acts on, so every step is as it should be.", None);
+        if let Some(need) = Circumstances::of(&self.record.encoder.config, self.record.input()).lack(entry.needs) {
+            return elsewhere(&format!("It needs {}, so every step is as it should be.", need.what), None);
         }
         if let Some(layer) = planted_in.filter(|&layer| entry.fits_one_layer() && layer != self.spec.layer) {
             return elsewhere(&format!("It is in layer {layer} alone."), Some(layer));
         }
         let is_first = self.spec.layer == 0;
-        if bug == Bug::LayersNotChained && is_first {
-            let next = planted_in.is_none().then_some(1);
-            return elsewhere("Layer 0 is meant to read the embeddings, so it acts only in later layers.", next);
+        if self.spec.layer < entry.first_layer {
+            let next = planted_in.is_none().then_some(entry.first_layer);
+            return elsewhere("In this layer it is no mistake, so it acts only in later ones.", next);
         }
 
-        let acts_on_input = match bug {
-            Bug::LayersNotChained => true,
-            Bug::NoPositions | Bug::PositionsOverBatch => is_first && self.adds_positions(),
-            _ => is_first,
-        };
-        for step in steps.iter_mut().filter(|step| places(bug).contains(&step.id.as_str())) {
+        // Where positions act in the layers alone, a mistake in them leaves the input as it is.
+        let changes_input = self.record.wiring.has_positions() || self.adds_positions();
+        let acts_on_input = entry.fits_one_layer() || (is_first && changes_input);
+        for step in steps.iter_mut().filter(|step| entry.steps.contains(&step.id.as_str())) {
             let is_spared = (step.id == INPUT && !acts_on_input) || (step.id == "final-norm" && planted_in.is_some());
             step.bug = (!is_spared).then_some(bug);
-            if self.record.encoder.config.causal && entry.only_lets_padding_through() {
+            if self.record.encoder.config.causal && entry.only_lets_padding_through {
                 step.note("The bug is in the padding mask alone. The causal mask is right, and hides the padding too.");
             }
         }

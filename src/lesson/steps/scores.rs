@@ -2,13 +2,14 @@
 
 use super::step::Cells;
 use super::{Column, Rows, SOFTMAX, Scene, Step, Table};
-use crate::config::{Attention, Bug};
+use crate::config::Attention;
+use crate::diagnosis::catalogue;
 use crate::error::Result;
 use crate::kernel::larger;
 use crate::lesson::number;
 use crate::limits::counted;
-use crate::nn::wiring::{PaddingMask, Softmax};
-use crate::nn::{Head, Wiring};
+use crate::nn::wiring::{Fill, PaddingMask, Softmax, Triangle};
+use crate::nn::{Head, Masks, Wiring};
 use crate::trace::query::KeyDetail;
 
 /// The ids of the steps whose numbers are all in the table of one query against every key.
@@ -107,11 +108,8 @@ impl Scene<'_> {
     fn scale(&self, head: &Head, key: &KeyDetail) -> Step {
         let width = self.layer.head_width as f32;
         let divisor = 1.0 / head.scale;
-        let name = match self.wiring.scale.and(self.bug) {
-            Some(Bug::ScaleDModel) => "√{d_{model}}",
-            Some(Bug::NoRoot) => "d_k",
-            _ => "√{d_k}",
-        };
+        let planted = self.wiring.scale.and(self.bug);
+        let name = planted.and_then(|bug| catalogue::entry(bug).notation).unwrap_or("√{d_k}");
 
         let mut step = self.map_step("scale", "Scale");
         step.text = format!(
@@ -186,20 +184,21 @@ impl Scene<'_> {
             PaddingMask::OnQueries => case("0", "query i is padding"),
             _ => {}
         }
-        let has_slots = matches!(self.layer.pattern, Attention::Linformer { .. });
-        if head.is_causal() && !has_pattern {
-            case(if padding == PaddingMask::BothFilledWithZero { "0" } else { HIDDEN }, "j > i");
-        } else if self.wiring.causal_flipped && !has_slots {
-            case(HIDDEN, "j < i");
+        let mut cover = |fill: Fill, condition: &str| match fill {
+            Fill::Hidden => case(HIDDEN, condition),
+            Fill::Zero => case("0", condition),
+            Fill::Added(shift) => case(&format!("{unmasked} + {}", number(shift * head.scale)), condition),
+        };
+        let Masks { triangle, triangle_fill, padding_fill, real_keys, .. } = head.masks;
+        match triangle {
+            Triangle::Later if !has_pattern => cover(triangle_fill, "j > i"),
+            Triangle::Earlier => cover(triangle_fill, "j < i"),
+            Triangle::Later | Triangle::Neither => {}
         }
         match padding {
-            PaddingMask::Applied | PaddingMask::Unguarded => case(HIDDEN, "key j is padding"),
-            PaddingMask::Inverted => case(HIDDEN, "key j is not padding"),
-            PaddingMask::Tiled => case(HIDDEN, &format!("j ≥ {}", head.masks.real_keys)),
-            PaddingMask::FilledWithZero | PaddingMask::BothFilledWithZero => case("0", "key j is padding"),
-            PaddingMask::Added(shift) => {
-                case(&format!("{unmasked} + {}", number(shift * head.scale)), "key j is padding");
-            }
+            PaddingMask::Applied | PaddingMask::Unguarded => cover(padding_fill, "key j is padding"),
+            PaddingMask::Inverted => cover(padding_fill, "key j is not padding"),
+            PaddingMask::Tiled => cover(padding_fill, &format!("j ≥ {real_keys}")),
             PaddingMask::Forgotten | PaddingMask::OnQueries => {}
         }
         cases

@@ -2,8 +2,7 @@
 
 use super::chart::{HEIGHT, Scales, WIDTH, colour};
 use super::{Axis, Band, Point, SEEDS, Sweep};
-use crate::config::Bug;
-use crate::diagnosis::catalogue;
+use crate::diagnosis::catalogue::{self, Size};
 use crate::figure::element::{svg_file, svg_text};
 use crate::figure::export::CsvTable;
 use crate::lesson::node::FONT_SIZE;
@@ -75,18 +74,12 @@ impl Sweep {
         let pairs = || correct.iter().zip(&planted).filter(|(correct, planted)| correct.size == planted.size);
         let is_sharper = pairs().any(|(correct, planted)| planted.most < 0.9 * correct.least);
         let is_flatter = pairs().any(|(correct, planted)| planted.least > correct.most + 0.05);
-        match (self.spec.bug, self.spec.axis) {
-            _ if self.next_point().is_some() || self.spec.bug_layer.is_some() => None,
-            (Bug::NoScale, Axis::DModel | Axis::Heads) if is_sharper && self.config.head_width == 0 => Some(
-                "q·k is a sum of d_k products, so it spreads as √d_k. Left undivided, the wider the head, the more \
-                 the softmax picks a few keys by chance, before anything is learned.",
-            ),
-            (Bug::NoResidual, Axis::Layers) if is_flatter => Some(
-                "Attention averages the tokens. With no residual, that average replaces them, so they soon become one \
-                 vector and later layers have nothing to tell apart. The residual slows this down, and does not stop it.",
-            ),
-            _ => None,
-        }
+        let sweep = catalogue::entry(self.spec.bug).sweep.filter(|sweep| sweep.along == self.spec.axis.size())?;
+        let do_part = match sweep.along {
+            Size::Width => is_sharper && self.config.head_width == 0,
+            Size::Depth => is_flatter,
+        };
+        (do_part && self.next_point().is_none() && self.spec.bug_layer.is_none()).then_some(sweep.moral)
     }
 
     /// What was measured, on which models, and what is missing.

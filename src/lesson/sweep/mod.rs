@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::{Bug, Config, choice};
 use crate::diagnosis::Spread;
+use crate::diagnosis::catalogue::{self, Entry, Size};
 
 /// The seeds of one sweep.
 pub const SEEDS: u64 = 5;
@@ -71,7 +72,12 @@ impl Axis {
 
     /// The bug whose harm this axis shows best.
     pub fn usual_bug(self) -> Bug {
-        if self == Self::Layers { Bug::NoResidual } else { Bug::NoScale }
+        let is_shown_here = |entry: &&Entry| entry.sweep.is_some_and(|sweep| sweep.along == self.size());
+        catalogue::entries().find(is_shown_here).and_then(Entry::bug).expect("the catalogue has one for each size")
+    }
+
+    fn size(self) -> Size {
+        if self == Self::Layers { Size::Depth } else { Size::Width }
     }
 
     pub fn size_of(self, config: &Config) -> usize {

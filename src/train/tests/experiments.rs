@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{finish, trainer};
 use crate::diagnosis::training::{Suspect, Symptom};
-use crate::diagnosis::{Rule, Severity};
+use crate::diagnosis::{Finding, Rule, Severity};
 use crate::train::{Experiment, TrainOptions, Trainer};
 
 fn seeded(options: TrainOptions, seed: u64) -> Trainer {
@@ -16,7 +16,8 @@ fn seeded(options: TrainOptions, seed: u64) -> Trainer {
 fn finish_without_alarm(mut trainer: Trainer, name: &str) -> Trainer {
     while !trainer.finished() {
         let step = trainer.step().step;
-        assert_eq!(trainer.faults(), [], "{name}, step {step}");
+        let faults: Vec<_> = trainer.findings().into_iter().filter(Finding::is_fault).collect();
+        assert_eq!(faults, [], "{name}, step {step}");
     }
     trainer
 }
@@ -61,13 +62,9 @@ fn twenty_four_layers_train_only_with_deepnorm() {
 
 #[test]
 fn a_healthy_run_has_no_finding_while_it_is_young() {
-    for options in [
-        json!({ "steps": 5 }),
-        json!({ "steps": 100 }),
-        json!({ "task": "lookup" }),
-        json!({ "learningRate": 0.003 }),
-        json!({ "learningRate": 0.001, "steps": 1000 }),
-    ] {
+    for options in
+        [json!({ "task": "lookup" }), json!({ "learningRate": 0.003 }), json!({ "learningRate": 0.001, "steps": 1000 })]
+    {
         finish_without_alarm(trainer(options.clone()), &options.to_string());
     }
 }
@@ -77,6 +74,14 @@ fn only_fault(options: Value) -> (Symptom, Suspect) {
     let faults = finish(trainer(options)).faults();
     let [fault] = faults[..] else { panic!("{faults:?}") };
     (fault.symptom, fault.suspect)
+}
+
+#[test]
+fn a_run_that_ends_before_it_has_learned_is_reported_however_short() {
+    let few = only_fault(json!({ "steps": 5 }));
+    assert!(matches!(few, (Symptom::Stalled { steps: 5, .. }, _)), "{few:?}");
+    let still = only_fault(json!({ "steps": 99, "learningRate": 0 }));
+    assert!(matches!(still, (Symptom::Stalled { .. }, Suspect::RateTooLow { .. })), "{still:?}");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use attnscope::internal::diagnosis::catalogue::ENTRIES;
+use attnscope::internal::diagnosis::catalogue;
 use attnscope::internal::lesson::sweep::Axis;
 use attnscope::internal::lesson::{Choice, Node};
 use attnscope::internal::page::{Action, State};
@@ -36,7 +36,7 @@ pub fn sweep(app: App) -> AnyView {
     let axis = bind!(app, SELECTION.sweep);
     let axes = || Axis::ALL.iter().map(|&axis| (axis, axis.label().to_owned())).collect();
     let bug = app.binding(|state| state.sweep_bug().0, Action::SetSweepBug);
-    let bugs = || ENTRIES.iter().filter_map(|entry| Some((entry.bug()?, entry.title.to_owned()))).collect();
+    let bugs = || catalogue::entries().filter_map(|entry| Some((entry.bug()?, entry.title.to_owned()))).collect();
     lesson(app, vec![select_from("Vary", axis, axes), select_from("Beside it", bug, bugs)])
 }
 

@@ -22,6 +22,7 @@ fn panel(app: App) -> impl IntoView {
     let moved = app.result(|overview| overview.ablation);
     let effects = app.watch(|state| state.output_ranking().map(|ranking| ranking.effects.clone()).unwrap_or_default());
     let is_ranking = app.watch(|state| state.output_ranking().is_some_and(|ranking| !ranking.is_finished));
+    let shortfall = app.watch(|state| state.output_ranking()?.shortfall());
     let status = move || match moved.get() {
         Some(moved) => format!("The silenced heads move the output by {:.1}%.", 100.0 * moved),
         None => "Click a head in the grid to silence it.".to_owned(),
@@ -37,6 +38,7 @@ fn panel(app: App) -> impl IntoView {
             {switch(is_ranking, command)}
         </div>
         {problem(app, Place::Ablation)}
+        {move || shortfall.get().map(|text| view! { <p class="notice">{text}</p> })}
         {ranked_heads(app, effects, usize::MAX, |moved| format!("{:.1}%", 100.0 * moved))}
         {hint("A silenced head's output is zeroed, and its own map stays as it was. The movement is ‖change‖ / ‖output‖ over the real tokens.")}
     }

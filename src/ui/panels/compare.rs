@@ -23,12 +23,11 @@ pub fn compare(app: App) -> impl IntoView {
     let is_padded = memo(move || {
         app.shown.get().is_some_and(|shown| shown.plan.added_padding && shown.plan.reference_name.is_some())
     });
-    let is_checked = app.result(|overview| overview.checked.is_some());
     let needs_files = app.watch(|state| state.tabs.files.weights.is_none() || state.tabs.files.attention.is_none());
     let comparison = app.result(|overview| overview.comparison.clone());
     let outcome = move || {
         Some(match comparison.get()? {
-            Ok(comparison) => result(app, comparison, is_checked.get()).into_any(),
+            Ok(comparison) => result(app, comparison).into_any(),
             Err(reason) => view! { <div class="problem"><p role="alert">{reason}</p></div> }.into_any(),
         })
     };
@@ -46,22 +45,16 @@ pub fn compare(app: App) -> impl IntoView {
     }
 }
 
-fn result(app: App, comparison: Comparison, is_checked: bool) -> impl IntoView {
-    let Comparison { findings, differences, tolerance, half_precision, .. } = comparison;
+fn result(app: App, comparison: Comparison) -> impl IntoView {
+    let Comparison { findings, differences, half_precision, .. } = comparison;
     let largest: Vec<f32> = differences.iter().map(|heads| heads.iter().copied().fold(0.0, f32::max)).collect();
     let most = largest.iter().copied().fold(0.0, f32::max);
-    let mut series = vec![Series::new("largest", largest.iter().copied().enumerate())];
+    let series = vec![Series::new("largest", largest.iter().copied().enumerate())];
     let mut agreement = String::from("They agree");
     if half_precision {
         agreement += " as far as 16-bit arithmetic can";
     }
-    agreement += &format!(": the largest difference in a weight is {}", decimal(most));
-    // The check of a user's code judges by another measure, and 16 bits have no one bound.
-    if !is_checked && !half_precision {
-        agreement += &format!(", where {} is allowed", decimal(tolerance));
-        series.push(Series::new("allowed", (0..largest.len()).map(|layer| (layer, tolerance))));
-    }
-    agreement.push('.');
+    agreement += &format!(": the largest difference in a weight is {}.", decimal(most));
     view! {
         {(findings.is_empty() && !largest.is_empty()).then(|| view! { <p class="notice">{agreement}</p> })}
         {findings::list(app, findings)}

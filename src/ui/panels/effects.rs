@@ -3,7 +3,7 @@
 use attnscope::Prediction;
 use attnscope::internal::figure::extent;
 use attnscope::internal::figure::palette::Palette;
-use attnscope::internal::page::{Action, Place, RankBy};
+use attnscope::internal::page::{Action, Place, RankBy, Ranking};
 use leptos::prelude::*;
 
 use super::ablation::{progress, ranked_heads};
@@ -18,6 +18,8 @@ pub fn effects(app: App) -> impl IntoView {
     let falls = app.watch(|state| state.answer_ranking().map(|ranking| ranking.effects.clone()).unwrap_or_default());
     let answers = app.watch(|state| state.answer_ranking().map(|ranking| ranking.answers.clone()).unwrap_or_default());
     let is_measuring = app.watch(|state| state.answer_ranking().is_some_and(|ranking| !ranking.is_finished));
+    let has_all_heads = app.watch(|state| state.answer_ranking().is_some_and(Ranking::has_all_heads));
+    let shortfall = app.watch(|state| state.answer_ranking()?.shortfall());
     let is_batch = app.result(|overview| overview.lengths.len() > 1);
     let over_batch = move || action_button(app, "Mean of all items", "", Action::Rank(RankBy::AllAnswers));
     let command = move |is_measuring| match is_measuring {
@@ -31,7 +33,7 @@ pub fn effects(app: App) -> impl IntoView {
     let results = move || {
         view! {
             {legend(app, memo(move || extent(&falls.read())))}
-            {move || hint(in_words(&answers.read(), extent(&falls.read()), is_measuring.get()))}
+            {move || hint(in_words(&answers.read(), extent(&falls.read()), has_all_heads.get()))}
             {ranked_heads(app, falls, LISTED_HEADS, |fall| points(-fall))}
             {action_button(app, "Show the maps again", "link", Action::ForgetRanking)}
         }
@@ -39,6 +41,7 @@ pub fn effects(app: App) -> impl IntoView {
     view! {
         <div class="row">{switch(is_measuring, command)}{silencing(app)}</div>
         {problem(app, Place::Predictions)}
+        {move || shortfall.get().map(|text| view! { <p class="notice">{text}</p> })}
         {when(move || !falls.read().is_empty(), results)}
     }
 }
@@ -66,12 +69,12 @@ fn silencing(app: App) -> impl IntoView {
     }
 }
 
-fn in_words(answers: &[Prediction], largest_change: f32, is_measuring: bool) -> String {
+fn in_words(answers: &[Prediction], largest_change: f32, has_all_heads: bool) -> String {
     let followed = match answers {
         [answer] => format!("“{}” starts at {}.", answer.label, percent(answer.probability)),
         _ => format!("Each item's best answer is followed, on average over {} items.", answers.len()),
     };
-    let moral = if largest_change < ONE_POINT && !is_measuring {
+    let moral = if largest_change < ONE_POINT && has_all_heads {
         "No head alone moves it by even one point, so the colours show only slight differences."
     } else {
         "Without a red one, it falls."

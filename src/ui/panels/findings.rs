@@ -1,6 +1,6 @@
 //! The list of findings, and what was checked.
 
-use attnscope::internal::diagnosis::{Unchecked, advice_under_title, catalogue};
+use attnscope::internal::diagnosis::{Unchecked, catalogue};
 use attnscope::internal::page::Action;
 use attnscope::{Cause, Finding, Rule, Severity};
 use leptos::prelude::*;
@@ -11,10 +11,10 @@ use crate::widgets::{Look, button, code_fix, fold, hint, memo, when};
 
 pub fn findings(app: App) -> impl IntoView {
     let found = memo(move || app.shown.get().map(|shown| shown.findings()).unwrap_or_default());
-    let checked = app.result(|overview| overview.report.checked.clone());
+    let checked = app.result(|overview| overview.verdict.checked.clone());
     let is_checked = app.result(|overview| overview.checked.is_some());
     let is_compared = app.result(|overview| matches!(overview.comparison, Some(Ok(_))));
-    let unchecked_in_maps = app.result(|overview| overview.report.unchecked.clone());
+    let unchecked_in_maps = app.result(|overview| overview.verdict.unchecked.clone());
     // The fit to a user's weights may find what the maps alone cannot show.
     let unchecked = memo(move || {
         let mut unchecked = unchecked_in_maps.get();
@@ -23,7 +23,7 @@ pub fn findings(app: App) -> impl IntoView {
     });
     let is_clean = move || found.read().iter().all(|finding| finding.severity == Severity::Note);
     let limits = move || match (is_checked.get(), is_compared.get()) {
-        (true, _) => "Your maps were also held against a correct encoder, on this input only.",
+        (true, _) => "Your maps were also held against your weights, on this input only.",
         (_, true) => "That does not prove a model correct.",
         _ => "That does not prove a model correct; comparing it with a reference comes closer.",
     };
@@ -77,7 +77,6 @@ fn entry(finding: Finding, action: Option<AnyView>) -> impl IntoView {
     if let Some(cause) = finding.cause.filter(|cause| cause.name() != finding.rule.name()) {
         tag += &format!(" · {cause}");
     }
-    let advice = advice_under_title(&finding).to_owned();
     let origin = origin(&finding);
     let lead = if finding.cause.is_some() { "These fit equally well:" } else { "Possible causes:" };
     let alternatives = finding.alternatives.iter().copied().map(alternative).collect_view();
@@ -88,7 +87,7 @@ fn entry(finding: Finding, action: Option<AnyView>) -> impl IntoView {
                 <h3>{title}" "<span class="tag">{tag}</span></h3>
                 <p>{finding.message}</p>
                 {origin}
-                <p class="hint">{advice}</p>
+                <p class="hint">{finding.advice}</p>
                 {finding.code.map(|code| code_fix(code.wrong, code.right))}
                 {(!finding.alternatives.is_empty()).then(|| view! { <p class="lead">{lead}</p>{alternatives} })}
             </div>

@@ -3,7 +3,7 @@
 use attnscope::internal::limits::readable;
 use attnscope::internal::page::{Action, TrainingAction, TrainingRun};
 use attnscope::internal::train::{Memory, Timing};
-use attnscope::{HeldOut, Step};
+use attnscope::{HeldOut, Severity, Step};
 use leptos::prelude::*;
 
 use super::findings;
@@ -57,7 +57,9 @@ fn of_run<T: Value + Default>(app: App, part: fn(&TrainingRun) -> T) -> Memo<T> 
 }
 
 pub fn progress(app: App) -> impl IntoView {
-    let found = of_run(app, |run| run.progress().findings.clone());
+    let found = of_run(app, |run| {
+        run.progress().findings.iter().filter(|finding| finding.severity != Severity::Note).cloned().collect()
+    });
     let replay_or_reason = move |is_live| match is_live {
         true => replay(app).into_any(),
         false => hint(

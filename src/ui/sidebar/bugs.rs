@@ -1,7 +1,7 @@
 //! Plants one mistake from the catalogue, and says whether the diagnosis could name it.
 
 use attnscope::Bug;
-use attnscope::internal::diagnosis::catalogue::{self, ENTRIES, Group, Need};
+use attnscope::internal::diagnosis::catalogue::{self, GROUPS};
 use attnscope::internal::page::{Action, BugOutcome, InputKind, Reference, State};
 use leptos::prelude::*;
 
@@ -21,9 +21,9 @@ fn layer(state: &State) -> Option<usize> {
 
 fn groups() -> Vec<MenuGroup<Option<Bug>>> {
     let mut groups = vec![("", vec![(None, "None")])];
-    for &group in Group::ALL {
-        let plantable = ENTRIES.iter().filter(|entry| entry.group == group && entry.bug().is_some());
-        groups.push((group.title(), plantable.map(|entry| (entry.bug(), entry.title)).collect()));
+    for group in GROUPS {
+        let plantable = group.entries.iter().filter(|entry| entry.bug().is_some());
+        groups.push((group.title, plantable.map(|entry| (entry.bug(), entry.title)).collect()));
     }
     groups
 }
@@ -74,14 +74,16 @@ fn remedy(app: App, outcome: BugOutcome) -> Option<AnyView> {
         BugOutcome::NotNamed { .. } => {
             Some(action_button(app, "Compare with the correct run", "primary", Action::CompareWith(Reference::Correct)))
         }
-        BugOutcome::Lacks(Need::UnequalItems) => Some(button("Run such a batch", "primary", move || {
-            app.edit(INPUT, |input| {
-                input.kind = InputKind::Random;
-                input.batch = 2;
-                input.tokens = 10;
-                input.lengths = "10 6".to_owned();
-            });
-        })),
+        BugOutcome::Lacks(need) if need == catalogue::UNEQUAL_ITEMS => {
+            Some(button("Run such a batch", "primary", move || {
+                app.edit(INPUT, |input| {
+                    input.kind = InputKind::Random;
+                    input.batch = 2;
+                    input.tokens = 10;
+                    input.lengths = "10 6".to_owned();
+                });
+            }))
+        }
         _ => None,
     }
 }

@@ -126,8 +126,8 @@ impl Session {
             _ => None,
         };
         let current = match fit {
-            Some(fit) => Current::of_check(job.id, target, job.tracing.traced, fit),
-            None => Current::new(job.id, target, job.tracing.traced, against),
+            Some(fit) => Current::of_check(job.id, &job.request, job.tracing.traced, fit),
+            None => Current::new(job.id, &job.request, job.tracing.traced, against),
         };
         self.replies.push(overview::reply(&current, &job.request.drawing));
         self.current = Some(current);

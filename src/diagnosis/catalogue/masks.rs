@@ -1,0 +1,186 @@
+//! Mistakes in the padding mask and in the causal mask.
+
+use super::entry::{Entry, OtherForm, Planting, Shows};
+use super::need::Need;
+use crate::config::Cause;
+use crate::diagnosis::finding::Rule;
+use crate::diagnosis::observation::{Mask, Observation};
+use crate::nn::wiring::{Fill, PaddingMask, Triangle};
+
+const PADDING: Need = Need { what: "an input with padding", is_met: |run| run.has_padding() };
+/// Even one that hides nothing.
+const PADDING_MASK: Need = Need { what: "a padding mask", is_met: |run| run.has_mask || run.has_padding() };
+pub const UNEQUAL_ITEMS: Need = Need {
+    what: "a batch whose items differ in length",
+    is_met: |run| run.lengths.iter().any(|&length| length != run.lengths[0]),
+};
+const CAUSAL_MASK: Need = Need { what: "a causal mask", is_met: |run| run.config.causal };
+
+pub const ENTRIES: &[Entry] = &[
+    Entry {
+        title: "Padding mask forgotten",
+        advice: "Real tokens read the padding, so a sentence's result depends on what it is batched with. Pass \
+                 the mask to every layer, and apply it before the softmax. Adding a mask of 0s and 1s to the \
+                 scores does not apply it.",
+        wrong: "weights = scores.softmax(dim=-1)",
+        right: "weights = scores.masked_fill(is_padding[:, None, None, :], -math.inf).softmax(dim=-1)",
+        planting: Planting::Layer(|layer, _| layer.padding = PaddingMask::Forgotten),
+        needs: Some(PADDING),
+        other_forms: &[
+            OtherForm {
+                detail: ", where a mask of 0s and 1s is added to the scores",
+                planting: Planting::Layer(|layer, config| layer.padding_fill = Fill::Added(1.0 / config.score_scale())),
+                ..OtherForm::USUAL
+            },
+            OtherForm {
+                detail: ", where a mask of 0s and 1s is added to the scores",
+                planting: Planting::Layer(|layer, config| {
+                    layer.padding_fill = Fill::Added(-1.0 / config.score_scale())
+                }),
+                ..OtherForm::USUAL
+            },
+        ],
+        only_lets_padding_through: true,
+        explains: &[Rule::PaddingLeak],
+        is_shown_by: |seen| {
+            matches!(seen, Observation::HiddenKeysUnequal(Mask::Padding) | Observation::ScoresUntouched(Mask::Padding))
+        },
+        is_suggested_by: |seen| {
+            matches!(
+                seen,
+                Observation::TokensAlikeAnyway | Observation::PaddingTokensAlike | Observation::OnePaddingKey
+            )
+        },
+        steps: &["mask"],
+        ..Entry::new(Cause::MaskForgotten)
+    },
+    Entry {
+        title: "Mask inverted",
+        advice: "The mask hides the real tokens and shows the padding. True means “block” in \
+                 nn.MultiheadAttention, and “allow” in scaled_dot_product_attention. Negate it.",
+        wrong: "scores = scores.masked_fill(attention_mask[:, None, None, :] == 1, -math.inf)",
+        right: "scores = scores.masked_fill(attention_mask[:, None, None, :] == 0, -math.inf)",
+        planting: Planting::Layer(|layer, _| layer.padding = PaddingMask::Inverted),
+        needs: Some(PADDING_MASK),
+        may_give_nan: true,
+        // A row with no key left is NaN, zeros or flat, depending on what the mask is filled with.
+        explains: &[
+            Rule::InvertedMask,
+            Rule::PaddingLeak,
+            Rule::FutureLeak,
+            Rule::ZeroRow,
+            Rule::NonFinite,
+            Rule::CausalInDoubt,
+        ],
+        is_shown_by: |seen| matches!(seen, Observation::AllOnPadding | Observation::EveryScoreMasked),
+        is_suggested_by: |seen| {
+            matches!(
+                seen,
+                Observation::PaddingKeysBoosted
+                    | Observation::NoRowHasWeight
+                    | Observation::ExactlyUniform
+                    | Observation::AllMapsNan
+            )
+        },
+        steps: &["mask"],
+        ..Entry::new(Cause::MaskInverted)
+    },
+    Entry {
+        title: "Mask on the query axis",
+        advice: "The mask blanks the rows of padding, which nobody reads, and leaves their columns open to real \
+                 tokens. Put it on the last axis.",
+        wrong: "scores = scores.masked_fill(is_padding[:, None, :, None], -1e9)",
+        right: "scores = scores.masked_fill(is_padding[:, None, None, :], -1e9)",
+        planting: Planting::Layer(|layer, _| layer.padding = PaddingMask::OnQueries),
+        needs: Some(PADDING),
+        may_give_nan: true,
+        only_lets_padding_through: true,
+        // Filled with −∞, the rows of padding are NaN.
+        explains: &[Rule::PaddingLeak, Rule::NonFinite],
+        is_shown_by: |seen| matches!(seen, Observation::PaddingRowsBlank),
+        is_suggested_by: |seen| matches!(seen, Observation::TokensAlikeAnyway),
+        steps: &["mask"],
+        ..Entry::new(Cause::MaskOnQueries)
+    },
+    Entry {
+        title: "Fully masked rows",
+        advice: "A padding query has every key at −∞, so its softmax divides 0 by 0, and the NaN spreads to real \
+                 tokens in the next layer. Mask the keys alone.",
+        wrong: "scores = scores.masked_fill(is_padding[:, None, :, None] | is_padding[:, None, None, :], -math.inf)",
+        right: "scores = scores.masked_fill(is_padding[:, None, None, :], -math.inf)",
+        planting: Planting::Layer(|layer, _| layer.padding = PaddingMask::Unguarded),
+        needs: Some(PADDING),
+        shows: Shows::InPaddingRows,
+        explains: &[Rule::NonFinite],
+        is_shown_by: |seen| matches!(seen, Observation::EmptyItemNan { .. }),
+        steps: &["mask"],
+        ..Entry::new(Cause::MaskedRow)
+    },
+    Entry {
+        title: "Mask tiled over the heads",
+        advice: "In [batch · heads, …] an item's heads stand together, so a tiled mask gives them other items' \
+                 lengths. Repeat each item's mask in place.",
+        wrong: "mask = mask.repeat(heads, 1, 1)",
+        right: "mask = mask.repeat_interleave(heads, dim=0)",
+        planting: Planting::Layer(|layer, _| layer.padding = PaddingMask::Tiled),
+        needs: Some(UNEQUAL_ITEMS),
+        explains: &[Rule::PaddingLeak, Rule::HiddenKeys, Rule::ZeroRow, Rule::NonFinite],
+        is_shown_by: |seen| matches!(seen, Observation::MaskOfOtherItem { .. }),
+        steps: &["mask"],
+        ..Entry::new(Cause::MaskTiled)
+    },
+    Entry {
+        title: "Masked scores set to about 0",
+        advice: "A score of 0 is an ordinary score, and gets its share of the weight. Fill with −∞ or −1e9. \
+                 Filling with −1e−9, or multiplying the scores by the mask, hides nothing.",
+        wrong: "scores = scores.masked_fill(mask == 0, -1e-9)",
+        right: "scores = scores.masked_fill(mask == 0, -1e9)",
+        planting: Planting::Layer(|layer, _| layer.padding_fill = Fill::Zero),
+        needs: Some(PADDING),
+        other_forms: &[OtherForm {
+            detail: " in the causal mask",
+            needs: Some(CAUSAL_MASK),
+            planting: Planting::Layer(|layer, _| {
+                layer.padding_fill = Fill::Zero;
+                layer.triangle_fill = Fill::Zero;
+            }),
+            ..OtherForm::USUAL
+        }],
+        only_lets_padding_through: true,
+        explains: &[Rule::PaddingLeak, Rule::FutureLeak, Rule::CausalInDoubt],
+        is_shown_by: |seen| matches!(seen, Observation::HiddenKeysEqual | Observation::HiddenScoresZero),
+        is_suggested_by: |seen| {
+            matches!(
+                seen,
+                Observation::TokensAlikeAnyway | Observation::PaddingTokensAlike | Observation::OnePaddingKey
+            )
+        },
+        steps: &["mask"],
+        ..Entry::new(Cause::MaskFillZero)
+    },
+    Entry {
+        title: "Causal mask flipped",
+        advice: "Each token sees those after it, and none before. Hide the triangle above the diagonal. In \
+                 nn.MultiheadAttention and nn.TransformerEncoder True means “block”, so their mask is triu(1).",
+        wrong: "scores = scores.masked_fill(torch.ones(tokens, tokens).triu() == 0, -math.inf)",
+        right: "scores = scores.masked_fill(torch.ones(tokens, tokens).tril() == 0, -math.inf)",
+        planting: Planting::Layer(|layer, _| layer.triangle = Some(Triangle::Earlier)),
+        may_give_nan: true,
+        explains: &[Rule::FutureLeak, Rule::HiddenKeys, Rule::NonFinite, Rule::ZeroRow, Rule::CausalInDoubt],
+        is_shown_by: |seen| matches!(seen, Observation::ZerosBelowDiagonal),
+        steps: &["mask"],
+        ..Entry::new(Cause::CausalFlipped)
+    },
+    Entry {
+        title: "Causal mask starts at the top left",
+        advice: "With a key cache the queries are the last tokens, so the triangle must end at the bottom right; \
+                 is_causal=True starts it at the top left. Cross-attention needs no causal mask at all.",
+        wrong: "allowed = torch.ones(queries, keys).tril()",
+        right: "allowed = torch.ones(queries, keys).tril(diagonal=keys - queries)",
+        explains: &[Rule::HiddenKeys],
+        is_shown_by: |seen| {
+            matches!(seen, Observation::ZerosAfterOwnIndex { .. } | Observation::CachedRowsOnFirstKey { .. })
+        },
+        ..Entry::new(Cause::CausalMisaligned)
+    },
+];

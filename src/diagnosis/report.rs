@@ -1,0 +1,148 @@
+//! The report on one trace.
+
+use serde::{Deserialize, Serialize};
+
+use super::catalogue;
+use super::coverage::{self, Coverage, Topic};
+use super::evidence::{Evidence, Fact, Strength};
+use super::examine;
+use super::finding::{Finding, Level, Rule, Unchecked};
+use super::layer::Layer;
+use super::resolve;
+use super::rows::RowFaults;
+use super::rules::saturation;
+use super::stats::{self, HeadStats, LayerStats};
+use super::summary::{Spread, Summary};
+use super::training::TrainingFault;
+use super::wording::{self, Context};
+use crate::trace::Trace;
+
+/// What the checks found. A clean report says what was checked, never that the model is correct.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "js", derive(tsify::Tsify))]
+#[non_exhaustive]
+pub struct Report {
+    /// The worst of the findings.
+    #[serde(default)]
+    pub level: Level,
+    /// Whether every row is valid, how many heads are sparse, and what was not tested, in plain words.
+    pub verdict: String,
+    /// Errors, warnings and then notes; named causes before symptoms. They cover a decoder and cross-attention too.
+    pub findings: Vec<Finding>,
+    /// By layer, then by head.
+    pub heads: Vec<Vec<HeadStats>>,
+    pub layers: Vec<LayerStats>,
+    /// The errors and warnings that this input could have shown.
+    pub checked: Vec<Rule>,
+    /// Those that it could not, and why.
+    #[serde(default)]
+    pub unchecked: Vec<Unchecked>,
+}
+
+impl Report {
+    /// The answer in a few words.
+    pub fn headline(&self) -> String {
+        wording::summary::headline(&self.findings)
+    }
+}
+
+/// A trace's report, and what it was made from. A verdict joins that with other evidence.
+pub struct Examination {
+    pub report: Report,
+    pub evidence: Vec<Evidence>,
+    summary: Summary,
+    untested: Vec<Topic>,
+}
+
+impl Examination {
+    pub fn of(trace: &Trace) -> Self {
+        let evidence = examine::evidence(trace, None);
+        let findings = resolve::findings(evidence.clone(), Context::of(trace));
+        let (summary, mut heads) = measure(trace);
+        mark_faults(trace, &mut heads, &findings);
+
+        let coverage = Coverage::of(trace);
+        let checked = coverage.iter().filter(|coverage| coverage.is_tested());
+        let unchecked = coverage.iter().filter(|coverage| !coverage.is_tested());
+        let report = Report {
+            level: resolve::level(&findings),
+            verdict: String::new(),
+            findings,
+            heads,
+            layers: (0..trace.layers()).map(|layer| trace.layer_stats(layer)).collect(),
+            checked: checked.map(|coverage| coverage.rule).collect(),
+            unchecked: unchecked.map(|coverage| wording::coverage::unchecked(coverage, trace)).collect(),
+        };
+        let mut examination = Self { report, evidence, summary, untested: coverage::untested(&coverage) };
+        examination.report.verdict = examination.sentences(None);
+        examination
+    }
+
+    /// The verdict on these maps. It leaves out their fault's title if the `headline` is about the same.
+    pub fn sentences(&self, headline: Option<&Finding>) -> String {
+        let findings = &self.report.findings;
+        let fault = findings.first().filter(|first| first.is_fault());
+        let subject = |finding: &Finding| finding.cause.ok_or(finding.rule);
+        wording::summary::OnMaps {
+            summary: &self.summary,
+            fault,
+            with_title: fault.map(subject) != headline.map(subject),
+            rows_fall_short: findings.iter().any(|finding| matches!(finding.rule, Rule::PartialRows | Rule::NoRows)),
+            caveat: self.summary.caveat(&self.evidence, findings),
+            // An error must be mended first, and can hide anything.
+            untested: if self.report.level == Level::Error { &[] } else { &self.untested },
+        }
+        .sentences()
+    }
+}
+
+/// The summary of every kind of attention, and the heads of the first.
+fn measure(trace: &Trace) -> (Summary, Vec<Vec<HeadStats>>) {
+    let mut summary = Summary::default();
+    let mut heads = Vec::new();
+    for layer in trace.views().flat_map(Layer::all) {
+        let faults = RowFaults::of(&layer);
+        let of_layer = stats::of_heads(&layer, &faults);
+        summary.add(&layer, &faults, &of_layer);
+        heads.extend((layer.trace.kind() == trace.kind()).then_some(of_layer));
+    }
+    (summary, heads)
+}
+
+/// Gives each head the rule of the finding that it has a part in.
+fn mark_faults(trace: &Trace, heads: &mut [Vec<HeadStats>], findings: &[Finding]) {
+    let findings = findings.iter().filter(|finding| finding.site == trace.kind());
+    let is_saturated = findings.clone().any(|finding| finding.rule == Rule::Saturated);
+    for (layer, heads) in Layer::all(trace.view()).zip(heads) {
+        let rule_behind = |symptom: Rule| {
+            let explains = |cause| catalogue::entry(cause).explains.contains(&symptom);
+            let mut earlier = findings.clone().filter(|finding| finding.layer <= Some(layer.index));
+            earlier.find(|finding| finding.cause.is_some_and(explains)).map_or(symptom, |finding| finding.rule)
+        };
+        for (head, stats) in heads.iter_mut().enumerate() {
+            let saturated = || (is_saturated && saturation::has_part(&layer, head)).then_some(Rule::Saturated);
+            stats.fault = stats.fault.map(rule_behind).or_else(saturated);
+        }
+    }
+}
+
+impl Trace {
+    /// Measures every row, and says what is wrong with the model.
+    pub fn report(&self) -> Report {
+        Examination::of(self).report
+    }
+
+    /// The verdict's measure of sparsity, without the rest of the diagnosis.
+    pub(crate) fn spread(&self) -> Option<Spread> {
+        let (summary, _) = measure(self);
+        summary.spread()
+    }
+}
+
+/// The findings about a training run, or about one backward pass.
+pub fn of_training(faults: impl IntoIterator<Item = TrainingFault>) -> Vec<Finding> {
+    let evidence = faults.into_iter().map(|fault| {
+        Evidence::new(fault.symptom.rule(), Strength::Measured, fault.symptom.layer()).stating(Fact::Training(fault))
+    });
+    resolve::findings(evidence.collect(), Context::default())
+}

@@ -1,0 +1,30 @@
+//! What was noticed while an input or a file was read, as evidence.
+
+use crate::diagnosis::evidence::{Evidence, Fact, Strength};
+use crate::diagnosis::finding::Rule;
+use crate::diagnosis::observation::Observation;
+use crate::trace::measured::Omission;
+use crate::trace::{Remark, SiteKind};
+
+pub fn of_remark(remark: &Remark) -> Evidence {
+    let (rule, site) = match *remark {
+        Remark::TokensNumberTheBatch { tokens, keys } => {
+            return Evidence::seen(Rule::SwappedAxes, 0, Observation::TokensNumberTheBatch { tokens, keys });
+        }
+        Remark::UnknownTokens { .. } => (Rule::UnknownTokens, None),
+        Remark::Truncated { .. } => (Rule::Truncated, None),
+        Remark::WritingCutOff { .. } => (Rule::Truncated, Some(SiteKind::Decoder)),
+        Remark::AxesAssumed { .. } => (Rule::AxesAssumed, None),
+        Remark::CausalNoticed { site } => (Rule::FileRead, Some(site)),
+        Remark::DecoderLooksAhead { site } => (Rule::CausalInDoubt, Some(site)),
+        Remark::EncoderIsCausal => (Rule::CausalInDoubt, None),
+        Remark::UnusedWeights { .. } => (Rule::UnusedWeights, None),
+        _ => (Rule::FileRead, None),
+    };
+    let evidence = Evidence::new(rule, Strength::SeenInMaps, None).stating(Fact::Read(remark.clone()));
+    Evidence { site: site.unwrap_or_default(), ..evidence }
+}
+
+pub fn of_omission(omission: Omission) -> Evidence {
+    Evidence::new(Rule::FileRead, Strength::Measured, None).stating(Fact::Omitted(omission))
+}

@@ -1,0 +1,77 @@
+//! How much a search may try. It also lets the search be written as plain loops, and yet be run one trial at a time.
+
+use std::cell::Cell;
+use std::task::{Context, Poll, Waker};
+
+/// These multiply-adds take a few seconds.
+const THOROUGH: u64 = 80_000_000_000;
+
+/// What the search is busy with. The first three come in this order.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Activity {
+    #[default]
+    Fitting,
+    SeekingMistakes,
+    Checking,
+}
+
+/// Shared between the search and whoever runs it.
+#[derive(Debug, Default)]
+pub struct SearchBudget {
+    /// The multiply-adds after which the search leaves out its long shots. By default it takes none.
+    most_work: u64,
+    pub activity: Cell<Activity>,
+    /// From 0 to 1. It never falls.
+    share_done: Cell<f32>,
+    pub trials: Cell<usize>,
+    work: Cell<u64>,
+    /// Whether some trials were left out for their cost.
+    pub was_cut_short: Cell<bool>,
+}
+
+/// Runs a search through all its pauses.
+pub fn to_the_end<T>(search: impl Future<Output = T>) -> T {
+    let mut search = std::pin::pin!(search);
+    loop {
+        if let Poll::Ready(result) = search.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            return result;
+        }
+    }
+}
+
+impl SearchBudget {
+    pub fn thorough() -> Self {
+        Self { most_work: THOROUGH, ..Self::default() }
+    }
+
+    /// Hands control back to whoever runs the search, once.
+    pub async fn pause(&self) {
+        let mut has_paused = false;
+        std::future::poll_fn(|_| {
+            let was_paused = std::mem::replace(&mut has_paused, true);
+            if was_paused { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await;
+    }
+
+    pub fn add_work(&self, multiply_adds: u64) {
+        self.work.set(self.work.get().saturating_add(multiply_adds));
+    }
+
+    /// Whether there is time for a trial that is unlikely to succeed.
+    pub fn allows_long_shot(&self) -> bool {
+        let is_allowed = self.work.get() < self.most_work;
+        if !is_allowed {
+            self.was_cut_short.set(true);
+        }
+        is_allowed
+    }
+
+    pub fn reach(&self, share: f32) {
+        self.share_done.set(self.share_done.get().max(share));
+    }
+
+    pub fn share_done(&self) -> f32 {
+        self.share_done.get()
+    }
+}

@@ -1,0 +1,104 @@
+//! What was not tested, and why.
+
+use super::phrases::{Context, list, short_list};
+use crate::diagnosis::coverage::{Coverage, Lack, Topic};
+use crate::diagnosis::finding::Unchecked;
+use crate::diagnosis::rules::saturation::LEAST_TOKENS;
+use crate::trace::Trace;
+use crate::trace::measured::{Experiment, Obstacle, Skipped};
+
+/// "padding masks and positions"
+pub(super) fn topics(topics: &[Topic]) -> String {
+    let name = |topic: &Topic| match topic {
+        Topic::Rows => "the rows",
+        Topic::PaddingMasks => "padding masks",
+        Topic::Causality => "causality",
+        Topic::Saturation => "saturation",
+        Topic::Scale => "the scale",
+        Topic::Heads => "the splitting of heads",
+        Topic::Residuals => "residuals",
+        Topic::Norms => "norms",
+        Topic::Chain => "the chain of layers",
+        Topic::Positions => "positions",
+        Topic::Batch => "the batch",
+        Topic::OtherLayers => "the layers without maps",
+        Topic::Output => "the output",
+    };
+    list(&topics.iter().map(|topic| name(topic).to_owned()).collect::<Vec<_>>(), "and")
+}
+
+pub(super) fn not_tested(untested: &[Topic]) -> Option<String> {
+    (!untested.is_empty()).then(|| format!("Not tested: {}.", topics(untested)))
+}
+
+pub fn unchecked(coverage: &Coverage, trace: &Trace) -> Unchecked {
+    let skipped: Vec<String> = coverage.skipped.iter().map(|skipped| why_skipped(skipped, trace)).collect();
+    let reason = coverage.lack.filter(|_| skipped.is_empty()).map_or_else(|| skipped.join(" "), reason);
+    Unchecked { rule: coverage.rule, reason }
+}
+
+fn reason(lack: Lack) -> String {
+    let reason = match lack {
+        Lack::RealRows => "Every query is marked as padding.",
+        Lack::FiniteRows => "Every row holds NaN or infinity.",
+        Lack::Padding => "No key is known to be padding, or none is within a query's reach.",
+        Lack::CausalMask => "The attention is not causal.",
+        Lack::KnownCausality => "Nothing says that the attention is causal. If it is meant to be, set causal to true.",
+        Lack::LongInput => return format!("Under {LEAST_TOKENS} tokens, healthy rows are often one-hot too."),
+        Lack::Scores => "It needs the scores, Q and K, and a file has only the maps.",
+        Lack::States => "It needs the states between the layers, and a file has only the maps.",
+        Lack::Experiments => "It takes experiments on the live model, which attnscope.check runs.",
+        Lack::Reference => {
+            "Heads that are split or joined wrongly leave valid rows. It takes a comparison to see that."
+        }
+        Lack::Norm => "The model is built without LayerNorm.",
+        Lack::SecondLayer => "There is only one layer.",
+        Lack::RepeatedToken => "It needs keys that are labelled with words, and a word that comes twice.",
+        Lack::Tokens => "The input is vectors, which bring their own positions.",
+    };
+    reason.to_owned()
+}
+
+fn why_skipped(skipped: &Skipped, trace: &Trace) -> String {
+    let places = skipped.layers.iter().filter_map(|&index| trace.measured()?.place(index));
+    let names: Vec<String> = places.map(|(kind, layer)| Context::of(trace).place(kind, Some(layer))).collect();
+    let scope = if names.is_empty() { String::new() } else { format!(" in {}", short_list(names)) };
+    format!("Could not {}{scope}, because {}.", task(skipped.experiment), obstacle(skipped))
+}
+
+fn task(experiment: Experiment) -> &'static str {
+    match experiment {
+        Experiment::Scale => "read the scale",
+        Experiment::Rerun => "compare two runs",
+        Experiment::OtherItems => "change another item",
+        Experiment::EqualItems => "give identical items",
+        Experiment::Padding => "change the padding",
+        Experiment::EqualTokens => "give identical tokens",
+        Experiment::Split => "follow a token into the heads",
+        Experiment::Merge => "follow a token out of the heads",
+        Experiment::Carry => "follow a token past attention that is forced to zero",
+        Experiment::NormAxis => "follow a token through the norms",
+        Experiment::Paths => "follow the routes around the feed-forward network",
+        Experiment::Chain => "follow each layer to the output",
+    }
+}
+
+fn obstacle(skipped: &Skipped) -> String {
+    let detail = skipped.detail.trim_end_matches('.');
+    let reason = match skipped.obstacle {
+        Obstacle::ModelFailed => return format!("the changed run raised {detail}"),
+        Obstacle::ZeroParameter => return format!("{detail} is all zeros, and may be positions not yet learned"),
+        Obstacle::NotFinite => "the model's numbers are not finite",
+        Obstacle::NotRepeatable => "runs differ even in eval mode with one seed",
+        Obstacle::NoInput => "no argument is a tensor that reaches the attention",
+        Obstacle::NoOutput => "the model returns no tensor of floats",
+        Obstacle::OneItem => "the batch has one item",
+        Obstacle::OneLayer => "there is only one layer",
+        Obstacle::FewTokens => "the input has under three tokens",
+        Obstacle::NoPadding => "no token is known to be padding. Give a padded batch, and pass lengths=",
+        Obstacle::NotIds => "the input is not token ids, and may bring its own positions",
+        Obstacle::TokensNotFound => "the tokens that attend are not those of the input, one for one",
+        Obstacle::NotTraced => "the steps there are not of a form that attnscope can follow",
+    };
+    reason.to_owned()
+}

@@ -1,0 +1,89 @@
+//! Places, lists and numbers, as many sentences need them.
+
+use std::ops::Range;
+
+use crate::config::{Cause, Config};
+use crate::diagnosis::catalogue;
+use crate::trace::{SiteKind, Trace};
+
+/// A list of names stops after so many.
+const MOST_LISTED: usize = 5;
+
+/// What the sentences need to know of the model.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Context<'a> {
+    /// `None` for a file.
+    pub config: Option<&'a Config>,
+    /// Whether it has several kinds of attention, so that "layer 0" is not enough.
+    pub has_parts: bool,
+}
+
+impl<'a> Context<'a> {
+    pub fn of(trace: &'a Trace) -> Self {
+        Self { config: trace.record().map(|record| &record.encoder.config), has_parts: trace.parts().count() > 1 }
+    }
+
+    /// "layer 2", "decoder layer 0", "cross-attention"
+    pub(super) fn place(self, kind: SiteKind, layer: Option<usize>) -> String {
+        let Some(layer) = layer else { return site_name(kind).to_owned() };
+        match kind {
+            SiteKind::SelfAttention if self.has_parts => format!("encoder layer {layer}"),
+            SiteKind::SelfAttention => format!("layer {layer}"),
+            SiteKind::Decoder => format!("decoder layer {layer}"),
+            SiteKind::Cross => format!("cross-attention layer {layer}"),
+        }
+    }
+}
+
+pub fn site_name(kind: SiteKind) -> &'static str {
+    match kind {
+        SiteKind::SelfAttention => "attention",
+        SiteKind::Decoder => "the decoder's attention",
+        SiteKind::Cross => "cross-attention",
+    }
+}
+
+pub fn cause_name(cause: Cause) -> String {
+    format!("“{}” ({cause})", catalogue::entry(cause).title)
+}
+
+/// "a, b and c"
+pub fn list(items: &[String], conjunction: &str) -> String {
+    match items {
+        [] => String::new(),
+        [only] => only.clone(),
+        [others @ .., last] => format!("{} {conjunction} {last}", others.join(", ")),
+    }
+}
+
+/// The first few of them, in quotes.
+pub fn examples(names: &[String]) -> String {
+    let quoted: Vec<String> = names.iter().take(MOST_LISTED).map(|name| format!("“{name}”")).collect();
+    let more = if names.len() > MOST_LISTED { ", …" } else { "" };
+    format!("{}{more}", quoted.join(", "))
+}
+
+/// The first few of them, and how many more there are.
+pub fn short_list(mut names: Vec<String>) -> String {
+    if names.len() > MOST_LISTED + 1 {
+        let others = names.drain(MOST_LISTED..).count();
+        names.push(format!("{others} more"));
+    }
+    list(&names, "and")
+}
+
+/// A share as a percentage, with at least one digit that is not 0.
+pub fn percent(share: f32) -> String {
+    let percentage = 100.0 * share;
+    let decimals = (-percentage.log10()).ceil().clamp(0.0, 6.0) as usize;
+    format!("{percentage:.decimals$}%")
+}
+
+pub fn layer_range(layers: &Range<usize>) -> String {
+    let (first, last) = (layers.start, layers.end.saturating_sub(1));
+    match layers.len() {
+        0 | 1 => format!("layer {first}"),
+        2 => format!("layers {first} and {last}"),
+        _ => format!("layers {first} to {last}"),
+    }
+}
