@@ -77,7 +77,7 @@ impl Masks {
     /// The cells of a row that the padding mask covers, and then those that the triangle does.
     fn covered(&self, query: usize, keys: Option<&[usize]>, cells: usize) -> [(Range<usize>, Fill); 2] {
         let before = |key| cells_before(key, keys, cells);
-        let by_padding = match self.padding {
+        let mut by_padding = match self.padding {
             PaddingMask::Applied | PaddingMask::Unguarded | PaddingMask::Tiled => before(self.real_keys)..cells,
             PaddingMask::Inverted => 0..before(self.real_keys),
             PaddingMask::Forgotten | PaddingMask::OnQueries => 0..0,
@@ -87,6 +87,10 @@ impl Masks {
             Triangle::Later => before(query + 1)..cells,
             Triangle::Earlier => 0..before(query),
         };
+        if self.padding_fill == self.triangle_fill && by_triangle.end == cells && by_padding.end == cells {
+            // The two are one mask, which covers no cell twice.
+            by_padding.end = by_padding.start.max(by_triangle.start);
+        }
         [(by_padding, self.padding_fill), (by_triangle, self.triangle_fill)]
     }
 }
