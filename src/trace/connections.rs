@@ -24,6 +24,7 @@ pub struct Connections {
 pub enum Carried {
     Nothing,
     BlockInput,
+    NormedInput,
 }
 
 /// The residual connection and the norm around one sublayer.
@@ -94,8 +95,12 @@ impl Sampler<'_> {
 
         let (norm_input, norm_output) =
             if is_post_norm { (&kept.sum, output) } else { (&kept.input, &kept.normed_input) };
+        let mut others = vec![(Carried::BlockInput, self.sample(self.block_input))];
+        if norm.is_some() && !is_post_norm {
+            others.push((Carried::NormedInput, self.sample(norm_output)));
+        }
         Connection {
-            wrongly_carried: recognise(&carried, &input, &[(Carried::BlockInput, self.sample(self.block_input))]),
+            wrongly_carried: recognise(&carried, &input, &others),
             norm: norm.map(|norm| self.norm_effect(norm, norm_input, norm_output)),
         }
     }

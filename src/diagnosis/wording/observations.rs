@@ -268,6 +268,9 @@ fn wrongly_carried(carried: Carried, place: &str) -> String {
         Carried::BlockInput => format!(
             "In {place}, what is added to the feed-forward network's output is the block's input, not that network's own."
         ),
+        Carried::NormedInput => {
+            format!("In {place}, what is added to a sublayer's output is the norm's result, not the states themselves.")
+        }
     }
 }
 
