@@ -60,6 +60,7 @@ causes! {
         LayersNotChained,
         NanInput,
         KeyHeadsTiled,
+        CausalForgotten,
     }
     // These need what no trace of a run has: fewer queries than keys under a causal mask, or 16-bit arithmetic.
     others {

@@ -159,6 +159,21 @@ pub const ENTRIES: &[Entry] = &[
         ..Entry::new(Cause::MaskFillZero)
     },
     Entry {
+        title: "Causal mask forgotten",
+        advice: "Each token sees those after it, so the model can copy the token that it should predict: the loss \
+                 falls fast, and it writes nonsense. Pass the causal mask to every layer.",
+        wrong: "weights = scores.softmax(dim=-1)",
+        right: "weights = scores.masked_fill(torch.ones(tokens, tokens).triu(1) == 1, -math.inf).softmax(dim=-1)",
+        planting: Planting::Layer(|layer, _| layer.triangle = Some(Triangle::Neither)),
+        needs: Some(CAUSAL_MASK),
+        explains: &[Rule::FutureLeak, Rule::CausalInDoubt],
+        is_shown_by: |seen| {
+            matches!(seen, Observation::HiddenKeysUnequal(Mask::Causal) | Observation::ScoresUntouched(Mask::Causal))
+        },
+        steps: &["mask"],
+        ..Entry::new(Cause::CausalForgotten)
+    },
+    Entry {
         title: "Causal mask flipped",
         advice: "Each token sees those after it, and none before. Hide the triangle above the diagonal. In \
                  nn.MultiheadAttention and nn.TransformerEncoder True means “block”, so their mask is triu(1).",
