@@ -61,6 +61,7 @@ causes! {
         NanInput,
         KeyHeadsTiled,
         CausalForgotten,
+        CausalOffByOne,
     }
     // These need what no trace of a run has: fewer queries than keys under a causal mask, or 16-bit arithmetic.
     others {

@@ -12,6 +12,8 @@ pub enum Triangle {
     #[default]
     Neither,
     Later,
+    /// The later keys, but for the very next one.
+    AfterNext,
     Earlier,
 }
 
@@ -85,6 +87,7 @@ impl Masks {
         let by_triangle = match self.triangle {
             Triangle::Neither => 0..0,
             Triangle::Later => before(query + 1)..cells,
+            Triangle::AfterNext => before(query + 2)..cells,
             Triangle::Earlier => 0..before(query),
         };
         if self.padding_fill == self.triangle_fill && by_triangle.end == cells && by_padding.end == cells {

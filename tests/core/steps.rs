@@ -112,6 +112,7 @@ fn holds(condition: &str, [i, j]: [usize; 2], [queries, keys]: [&[String]; 2]) -
     let number = || condition.rsplit(' ').next().unwrap().parse::<usize>().ok();
     Some(match condition {
         "j > i" => j > i,
+        "j > i + 1" => j > i + 1,
         "j < i" => j < i,
         "query i is padding" => queries[i] == "[PAD]",
         "key j is padding" => keys[j] == "[PAD]",

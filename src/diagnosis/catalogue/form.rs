@@ -112,7 +112,7 @@ mod tests {
             assert_eq!(entry.bug().is_none(), matches!(entry.planting, Planting::Impossible), "{cause}");
             assert_eq!(entry.bug().is_none(), entry.steps.is_empty(), "{cause}");
         }
-        let config = Config { heads: 4, ..Config::default() };
+        let config = Config { heads: 4, causal: true, ..Config::default() };
         let mut seen = vec![Switches::default()];
         for form in Form::all() {
             let switches = form.switches(&config);

@@ -174,6 +174,19 @@ pub const ENTRIES: &[Entry] = &[
         ..Entry::new(Cause::CausalForgotten)
     },
     Entry {
+        title: "Causal mask off by one",
+        advice: "Each token sees the next one, which is the very token that it should predict. Keep the diagonal and \
+                 what lies below it: tril() keeps those, and triu(1) is what to hide.",
+        wrong: "allowed = torch.ones(tokens, tokens).tril(diagonal=1)",
+        right: "allowed = torch.ones(tokens, tokens).tril()",
+        planting: Planting::Layer(|layer, config| layer.triangle = config.causal.then_some(Triangle::AfterNext)),
+        needs: Some(CAUSAL_MASK),
+        explains: &[Rule::FutureLeak, Rule::CausalInDoubt],
+        is_shown_by: |seen| matches!(seen, Observation::SeesNextKey),
+        steps: &["mask"],
+        ..Entry::new(Cause::CausalOffByOne)
+    },
+    Entry {
         title: "Causal mask flipped",
         advice: "Each token sees those after it, and none before. Hide the triangle above the diagonal. In \
                  nn.MultiheadAttention and nn.TransformerEncoder True means “block”, so their mask is triu(1).",

@@ -192,6 +192,7 @@ impl Scene<'_> {
         let Masks { triangle, triangle_fill, padding_fill, real_keys, .. } = head.masks;
         match triangle {
             Triangle::Later if !has_pattern => cover(triangle_fill, "j > i"),
+            Triangle::AfterNext => cover(triangle_fill, "j > i + 1"),
             Triangle::Earlier => cover(triangle_fill, "j < i"),
             Triangle::Later | Triangle::Neither => {}
         }
