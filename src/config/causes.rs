@@ -62,6 +62,7 @@ causes! {
         KeyHeadsTiled,
         CausalForgotten,
         CausalOffByOne,
+        MaskAdded,
     }
     // These need what no trace of a run has: fewer queries than keys under a causal mask, or 16-bit arithmetic.
     others {

@@ -143,7 +143,10 @@ fn assert_mask_follows_its_equation(steps: &Steps, about: &str) {
             let expected = match value {
                 "−∞" => f32::NEG_INFINITY,
                 "0" => 0.0,
-                name => mask.values(name).unwrap()[j],
+                term => match term.split_once(" − ") {
+                    Some((name, shift)) => mask.values(name).unwrap()[j] - shift.parse::<f32>().unwrap(),
+                    None => mask.values(term).unwrap()[j],
+                },
             };
             assert!(is_close(ours, expected), "{about}, key {j}: {ours} under {:?}", mask.equations);
             continue 'keys;

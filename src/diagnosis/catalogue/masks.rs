@@ -2,10 +2,10 @@
 
 use super::entry::{Entry, OtherForm, Planting, Shows};
 use super::need::Need;
-use crate::config::Cause;
+use crate::config::{Cause, Config};
 use crate::diagnosis::finding::Rule;
 use crate::diagnosis::observation::{Mask, Observation};
-use crate::nn::wiring::{Fill, PaddingMask, Triangle};
+use crate::nn::wiring::{Fill, LayerWiring, PaddingMask, Triangle};
 
 const PADDING: Need = Need { what: "an input with padding", is_met: |run| run.has_padding() };
 /// Even one that hides nothing.
@@ -15,31 +15,28 @@ pub const UNEQUAL_ITEMS: Need = Need {
     is_met: |run| run.lengths.iter().any(|&length| length != run.lengths[0]),
 };
 const CAUSAL_MASK: Need = Need { what: "a causal mask", is_met: |run| run.config.causal };
+const HIDDEN_KEYS: Need =
+    Need { what: "a causal mask or an input with padding", is_met: |run| run.config.causal || run.has_padding() };
+
+/// The softmax heeds only differences, so adding 1 to the visible scores is adding −1 to the hidden ones.
+fn added(shift: f32, config: &Config) -> Fill {
+    Fill::Added(shift / config.score_scale())
+}
+
+fn fill_both_masks(layer: &mut LayerWiring, fill: Fill) {
+    layer.padding_fill = fill;
+    layer.triangle_fill = fill;
+}
 
 pub const ENTRIES: &[Entry] = &[
     Entry {
         title: "Padding mask forgotten",
         advice: "Real tokens read the padding, so a sentence's result depends on what it is batched with. Pass \
-                 the mask to every layer, and apply it before the softmax. Adding a mask of 0s and 1s to the \
-                 scores does not apply it.",
+                 the mask to every layer, and apply it before the softmax.",
         wrong: "weights = scores.softmax(dim=-1)",
         right: "weights = scores.masked_fill(is_padding[:, None, None, :], -math.inf).softmax(dim=-1)",
         planting: Planting::Layer(|layer, _| layer.padding = PaddingMask::Forgotten),
         needs: Some(PADDING),
-        other_forms: &[
-            OtherForm {
-                detail: ", where a mask of 0s and 1s is added to the scores",
-                planting: Planting::Layer(|layer, config| layer.padding_fill = Fill::Added(1.0 / config.score_scale())),
-                ..OtherForm::USUAL
-            },
-            OtherForm {
-                detail: ", where a mask of 0s and 1s is added to the scores",
-                planting: Planting::Layer(|layer, config| {
-                    layer.padding_fill = Fill::Added(-1.0 / config.score_scale())
-                }),
-                ..OtherForm::USUAL
-            },
-        ],
         only_lets_padding_through: true,
         explains: &[Rule::PaddingLeak],
         is_shown_by: |seen| {
@@ -140,10 +137,7 @@ pub const ENTRIES: &[Entry] = &[
         other_forms: &[OtherForm {
             detail: " in the causal mask",
             needs: Some(CAUSAL_MASK),
-            planting: Planting::Layer(|layer, _| {
-                layer.padding_fill = Fill::Zero;
-                layer.triangle_fill = Fill::Zero;
-            }),
+            planting: Planting::Layer(|layer, _| fill_both_masks(layer, Fill::Zero)),
             ..OtherForm::USUAL
         }],
         only_lets_padding_through: true,
@@ -157,6 +151,38 @@ pub const ENTRIES: &[Entry] = &[
         },
         steps: &["mask"],
         ..Entry::new(Cause::MaskFillZero)
+    },
+    Entry {
+        title: "Mask of 0s and 1s added to the scores",
+        advice: "Adding 1 changes a weight by a factor of e, and hides nothing. A mask that is added must hold 0 and \
+                 −∞. PyTorch's attention adds any float mask that it is given, so pass it a bool one.",
+        wrong: "scores = scores + mask",
+        right: "scores = scores.masked_fill(mask == 0, -math.inf)",
+        planting: Planting::Layer(|layer, config| fill_both_masks(layer, added(-1.0, config))),
+        needs: Some(HIDDEN_KEYS),
+        other_forms: &[
+            OtherForm {
+                planting: Planting::Layer(|layer, config| fill_both_masks(layer, added(1.0, config))),
+                ..OtherForm::USUAL
+            },
+            OtherForm {
+                detail: " in the causal mask",
+                needs: Some(CAUSAL_MASK),
+                planting: Planting::Layer(|layer, config| layer.triangle_fill = added(-1.0, config)),
+                ..OtherForm::USUAL
+            },
+            OtherForm {
+                detail: " in the causal mask",
+                needs: Some(CAUSAL_MASK),
+                planting: Planting::Layer(|layer, config| layer.triangle_fill = added(1.0, config)),
+                ..OtherForm::USUAL
+            },
+        ],
+        explains: &[Rule::PaddingLeak, Rule::FutureLeak, Rule::CausalInDoubt],
+        is_shown_by: |seen| matches!(seen, Observation::ScoresShifted { .. }),
+        is_suggested_by: |seen| matches!(seen, Observation::HiddenKeysUnequal(_) | Observation::OnePaddingKey),
+        steps: &["mask"],
+        ..Entry::new(Cause::MaskAdded)
     },
     Entry {
         title: "Causal mask forgotten",

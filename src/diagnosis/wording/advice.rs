@@ -80,9 +80,6 @@ pub fn for_observation(seen: &Observation) -> Option<String> {
             "So results depend on how much padding there is. If the output is a mean or a maximum over the tokens, or \
              the last token, leave the padding out of it."
         }
-        Observation::ScoresShifted { .. } => {
-            "A float mask is added to the scores, so it must hold 0 and −∞. Pass a bool mask, or use masked_fill."
-        }
         Observation::SoftmaxHasSink => "That is a learned sink, as in gpt-oss. It takes the rest of each row's weight.",
         Observation::WeightsTransposed => {
             "Write weights @ v, with no transpose. In einsum, sum over the axis of the softmax: \"bhqk,bhkd->bhqd\"."

@@ -187,7 +187,10 @@ impl Scene<'_> {
         let mut cover = |fill: Fill, condition: &str| match fill {
             Fill::Hidden => case(HIDDEN, condition),
             Fill::Zero => case("0", condition),
-            Fill::Added(shift) => case(&format!("{unmasked} + {}", number(shift * head.scale)), condition),
+            Fill::Added(shift) => {
+                let sign = if shift < 0.0 { '−' } else { '+' };
+                case(&format!("{unmasked} {sign} {}", number(shift.abs() * head.scale)), condition)
+            }
         };
         let Masks { triangle, triangle_fill, padding_fill, real_keys, .. } = head.masks;
         match triangle {
