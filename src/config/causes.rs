@@ -63,6 +63,7 @@ causes! {
         CausalForgotten,
         CausalOffByOne,
         MaskAdded,
+        MaskAfterSoftmax,
     }
     // These need what no trace of a run has: fewer queries than keys under a causal mask, or 16-bit arithmetic.
     others {

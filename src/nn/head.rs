@@ -73,6 +73,7 @@ impl<'a> Head<'a> {
                 None => softmax(row, self.scale),
                 Some(wrong) => wrong.apply(query, keys, row, self.scale),
             }
+            self.masks.apply_after_softmax(query, keys, row);
             if let Some((dropout, name)) = &self.dropout {
                 dropout.apply(&format!("{name} {query}"), row);
             }

@@ -41,6 +41,8 @@ pub enum Fill {
     Zero,
     /// This is added to their q·k.
     Added(f32),
+    /// Their scores stay, and their weights become 0.
+    AfterSoftmax,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -63,6 +65,7 @@ impl Masks {
                 Fill::Hidden => scores[cells].fill(HIDDEN),
                 Fill::Zero => scores[cells].fill(0.0),
                 Fill::Added(shift) => scores[cells].iter_mut().for_each(|score| *score += shift),
+                Fill::AfterSoftmax => {}
             }
         }
         if query >= self.real_queries {
@@ -72,6 +75,15 @@ impl Masks {
                 // A row filled with −1e9 is as flat as one filled with any other number.
                 PaddingMask::OnQueries => scores.fill(0.0),
                 _ => {}
+            }
+        }
+    }
+
+    /// Masks one query's weights, which only a planted bug does.
+    pub fn apply_after_softmax(&self, query: usize, keys: Option<&[usize]>, weights: &mut [f32]) {
+        for (cells, fill) in self.covered(query, keys, weights.len()) {
+            if fill == Fill::AfterSoftmax {
+                weights[cells].fill(0.0);
             }
         }
     }

@@ -185,6 +185,26 @@ pub const ENTRIES: &[Entry] = &[
         ..Entry::new(Cause::MaskAdded)
     },
     Entry {
+        title: "Mask applied after the softmax",
+        advice: "The hidden keys take their share first, so rows sum to less than 1, and still depend on what they \
+                 should not see. Set the hidden scores to −∞ before the softmax.",
+        wrong: "weights = scores.softmax(dim=-1) * mask",
+        right: "weights = scores.masked_fill(mask == 0, -math.inf).softmax(dim=-1)",
+        planting: Planting::Layer(|layer, _| fill_both_masks(layer, Fill::AfterSoftmax)),
+        needs: Some(HIDDEN_KEYS),
+        other_forms: &[OtherForm {
+            detail: " in the causal mask",
+            needs: Some(CAUSAL_MASK),
+            planting: Planting::Layer(|layer, _| layer.triangle_fill = Fill::AfterSoftmax),
+            ..OtherForm::USUAL
+        }],
+        explains: &[Rule::RowSum, Rule::ZeroRow, Rule::PartialRows],
+        is_shown_by: |seen| matches!(seen, Observation::ShortWhereMasked { is_conclusive: true }),
+        is_suggested_by: |seen| matches!(seen, Observation::ShortWhereMasked { .. }),
+        steps: &["mask", "softmax"],
+        ..Entry::new(Cause::MaskAfterSoftmax)
+    },
+    Entry {
         title: "Causal mask forgotten",
         advice: "Each token sees those after it, so the model can copy the token that it should predict: the loss \
                  falls fast, and it writes nonsense. Pass the causal mask to every layer.",

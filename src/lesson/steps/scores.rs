@@ -187,6 +187,7 @@ impl Scene<'_> {
         let mut cover = |fill: Fill, condition: &str| match fill {
             Fill::Hidden => case(HIDDEN, condition),
             Fill::Zero => case("0", condition),
+            Fill::AfterSoftmax => {}
             Fill::Added(shift) => {
                 let sign = if shift < 0.0 { '−' } else { '+' };
                 case(&format!("{unmasked} {sign} {}", number(shift.abs() * head.scale)), condition)
@@ -238,7 +239,13 @@ impl Scene<'_> {
         let mut step = self.map_step(SOFTMAX, "Softmax");
         let over_keys =
             |to: &str, from: &str| format!("{to}_{{ij}} = {{exp({from}_{{ij}})}}/{{Σ_n exp({from}_{{i n}})}}");
+        let is_masked_late = self.wiring.padding_fill == Fill::AfterSoftmax;
+        let is_usual = self.wiring.softmax == Softmax::OverKeys && !is_masked_late;
         let (equations, text) = match self.wiring.softmax {
+            _ if is_masked_late => (
+                vec![over_keys("w", "m") + " · mask_{ij}"],
+                "The hidden keys take their share, and only then lose it. So the row sums to less than 1.",
+            ),
             Softmax::OverKeys => (
                 vec![over_keys("w", "m")],
                 "The scores become weights that are positive and sum to 1. They are this token’s row of the heatmap.",
@@ -265,10 +272,10 @@ impl Scene<'_> {
             let is_over_keys = matches!(self.wiring.softmax, Softmax::OverKeys | Softmax::Twice);
             step.notes
                 .extend(is_over_keys.then(|| format!("Every key is hidden, so this is 0/0. It gives {outcome}.")));
-        } else if self.wiring.softmax == Softmax::OverKeys && (1e-3..1e4).contains(&total) {
+        } else if is_usual && (1e-3..1e4).contains(&total) {
             let [score, total, weight] = [masked[self.spec.key], total as f32, weights[self.spec.key]].map(number);
             step.worked = Some(format!("w_{{ij}} = exp({score}) / {total} = {weight}"));
-        } else if self.wiring.softmax == Softmax::OverKeys && weights.iter().all(|weight| weight.is_finite()) {
+        } else if is_usual && weights.iter().all(|weight| weight.is_finite()) {
             let largest = masked.iter().copied().fold(f32::NEG_INFINITY, larger);
             let total: f32 = masked.iter().map(|score| (score - largest).exp()).sum();
             let [gap, total, weight] = [masked[self.spec.key] - largest, total, weights[self.spec.key]].map(number);
