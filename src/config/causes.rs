@@ -64,6 +64,7 @@ causes! {
         CausalOffByOne,
         MaskAdded,
         MaskAfterSoftmax,
+        ResidualNormed,
     }
     // These need what no trace of a run has: fewer queries than keys under a causal mask, or 16-bit arithmetic.
     others {

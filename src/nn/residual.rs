@@ -88,6 +88,7 @@ impl<F: Sublayer> Residual<F> {
         let skipping = match wiring.residual {
             ResidualPath::SublayerInput => Some(&x),
             ResidualPath::BlockInput => block_input.or(Some(&x)),
+            ResidualPath::NormedInput => normed.as_ref().or(Some(&x)),
             ResidualPath::LeftOut => None,
             ResidualPath::LeftOutAroundAttention => block_input.is_some().then_some(&x),
             ResidualPath::LeftOutAroundFeedForward => block_input.is_none().then_some(&x),

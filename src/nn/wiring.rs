@@ -99,6 +99,8 @@ pub enum ResidualPath {
     #[default]
     SublayerInput,
     BlockInput,
+    /// Under Pre-LN, what the norm made of that input.
+    NormedInput,
     LeftOut,
     LeftOutAroundAttention,
     LeftOutAroundFeedForward,

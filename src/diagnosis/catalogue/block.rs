@@ -10,6 +10,7 @@ use crate::trace::connections::Carried;
 
 const NORMS: Need = Need { what: "a model with LayerNorms", is_met: |run| !has_no_norm(run.config) };
 const SEVERAL_LAYERS: Need = Need { what: "a layer after the first", is_met: |run| run.config.layers > 1 };
+const PRE_NORM: Need = Need { what: "a Pre-LN model", is_met: |run| is_pre_norm(run.config) };
 const NORM_STEPS: &[&str] = &["attention-norm", "feed-forward-norm", "final-norm"];
 
 fn is_pre_norm(config: &Config) -> bool {
@@ -85,6 +86,20 @@ pub const ENTRIES: &[Entry] = &[
         is_shown_by: |seen| matches!(seen, Observation::Carried(Carried::BlockInput)),
         steps: &["feed-forward-residual"],
         ..Entry::new(Cause::ResidualSource)
+    },
+    Entry {
+        title: "Residual adds the normalised states",
+        advice: "The norm's result overwrites the states, so no path leads past the norms, and Pre-LN trains no more \
+                 steadily than Post-LN. Give the norm's result to the sublayer alone.",
+        wrong: "x = norm(x); x = x + attention(x)",
+        right: "x = x + attention(norm(x))",
+        planting: Planting::Layer(|layer, _| layer.residual = ResidualPath::NormedInput),
+        needs: Some(PRE_NORM),
+        shows: Shows::InNextLayer,
+        passes_for_a_design: true,
+        is_shown_by: |seen| matches!(seen, Observation::Carried(Carried::NormedInput)),
+        steps: &["attention-residual", "feed-forward-residual"],
+        ..Entry::new(Cause::ResidualNormed)
     },
     Entry {
         title: "No LayerNorm",

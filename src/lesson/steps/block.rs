@@ -131,7 +131,8 @@ impl Scene<'_> {
         }
 
         let sum = if norm_place == Norm::Post { ("r_i", &kept.sum) } else { (names.output, output) };
-        steps.push(self.residual(names.id, input, (&branch, &kept.branch), sum));
+        let given = if norm_place == Norm::Pre { normed } else { input };
+        steps.push(self.residual(names.id, [input, given], (&branch, &kept.branch), sum));
         if norm_place == Norm::Post {
             steps.push(self.norm(norm_id, self.wiring.norm, sum, (names.output, output)));
         }
@@ -141,11 +142,13 @@ impl Scene<'_> {
         Ok(steps)
     }
 
-    fn residual(&self, id: &str, input: (&str, &Matrix), branch: (&str, &Matrix), sum: (&str, &Matrix)) -> Step {
+    /// `given` is what the sublayer was given: the input, after any norm.
+    fn residual(&self, id: &str, [input, given]: [(&str, &Matrix); 2], branch: (&str, &Matrix), sum: (&str, &Matrix)) -> Step {
         let is_last = id == "feed-forward";
         let carried = match self.wiring.residual {
             ResidualPath::SublayerInput => Some(input),
             ResidualPath::BlockInput => Some(("x_i", &self.kept.attention.input)),
+            ResidualPath::NormedInput => Some(given),
             ResidualPath::LeftOut => None,
             ResidualPath::LeftOutAroundAttention => is_last.then_some(input),
             ResidualPath::LeftOutAroundFeedForward => (!is_last).then_some(input),
