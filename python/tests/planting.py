@@ -28,6 +28,10 @@ IN_ATTENTION = [
     "masked-row",
     "mask-tiled",
     "mask-fill-zero",
+    "mask-added",
+    "mask-after-softmax",
+    "causal-forgotten",
+    "causal-off-by-one",
     "causal-flipped",
 ]
 IN_BLOCK = ["no-residual", "residual-source", "no-norm", "norm-over-tokens", "layers-not-chained", "dropout-on"]

@@ -53,7 +53,7 @@ def test_a_mistake_is_named_in_all_layers_and_in_one(name: str, mistake: str) ->
         assert report.faults[0].module == f"blocks.{first_layer}" + ("" if mistake == "dropout-on" else ".attention")
 
 
-@pytest.mark.parametrize("mistake", FINDABLE)
+@pytest.mark.parametrize("mistake", [mistake for mistake in FINDABLE if can_plant(mistake, Design())])
 def test_a_mistake_is_named_in_a_trained_model_with_its_line(mistake: str) -> None:
     fault = attnscope.check(trained().plant(mistake), batch()).faults[0]
     assert fault.cause == mistake
@@ -167,7 +167,7 @@ def test_mistakes_with_the_layers_of_pytorch() -> None:
     inverted = attnscope.check(encoder, (vectors,), {"src_key_padding_mask": mask.bool()})
     assert causes(inverted)[0] == ("mask-inverted", 0)
     added = attnscope.check(encoder, (vectors,), {"src_key_padding_mask": 1.0 - mask})
-    assert causes(added) == [(None, 0)] and "by +1" in added.faults[0].message
+    assert causes(added) == [("mask-added", 0)] and "by +1" in added.faults[0].message
 
 
 def test_mistakes_in_a_model_that_makes_its_own_mask() -> None:

@@ -16,7 +16,7 @@ from encoder_design import Design
 from planted import Encoder
 from planting import VOCABULARY, batch
 
-UNTESTED = "masks were not tested"
+UNTESTED = "padding masks"
 
 
 def rules(report: attnscope.Report) -> list[str]:

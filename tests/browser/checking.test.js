@@ -21,7 +21,7 @@ const isInSight = (locator) =>
 
 test("three files give the verdict with no question, and Replace and Remove change it", async (ui) => {
   await ui.drop(dropped("correct-pre-gelu"), dropped("weights_3"), dropped("input"));
-  await says(ui.page.locator(".verdict"), /Your code is a correct Pre-LN encoder with GELU and 4 heads/);
+  await says(ui.page.locator(".verdict"), /Matches a Pre-LN encoder with GELU and 4 heads/);
   await says(card(ui, "Weights"), /weights_3\.pt\s+3 layers, d_model 24/);
   await says(card(ui, "Input"), /input\.pt\s+Token ids: 2 items of 9 tokens/);
   await says(card(ui, "Attention"), /3 layers × 4 heads.*output was saved/);
@@ -47,7 +47,7 @@ test("a mistake that only the output shows is named", async (ui) => {
 
 test("there is one control for padding and one for causality, whichever side is shown", async (ui) => {
   await ui.drop(dropped("correct-pre-gelu"), dropped("weights_3"), dropped("input"));
-  await says(ui.page.locator(".verdict.healthy"), /correct/);
+  await says(ui.page.locator(".verdict.healthy"), /Matches a/);
   await ui.choose("Causal", "It should be");
   await says(ui.headline, /^Error/);
   await ui.choose("Causal", "From the files: no");

@@ -121,7 +121,7 @@ test("a planted bug is named with its lines of code, or the page offers the comp
   await ui.unfold("Break it");
   const menu = ui.page.getByRole("combobox", { name: "Bug" });
   await count(menu.locator("optgroup"), 7);
-  await count(menu.locator("optgroup option"), 28);
+  await count(menu.locator("optgroup option"), 33);
   await ui.choose("Bug", "Scores not divided by √d_k");
   await says(ui.page.locator("aside .notice"), /Named from the measurements alone/);
   await says(ui.page.locator(".finding .fix").first(), /^Wrong\s+.*scores.*\s+Right\s+.*sqrt/);

@@ -40,7 +40,7 @@ test(
   "a user's own module is cleared, and its mistake is named",
   async (ui) => {
     await dropAll(ui, "own");
-    await says(ui.page.locator(".verdict"), /correct Pre-LN encoder with GELU and 3 heads/);
+    await says(ui.page.locator(".verdict"), /Matches a Pre-LN encoder with GELU and 3 heads/);
     await dropAll(ui, "own_unscaled");
     await says(ui.findings, /no-scale/);
     await says(ui.page.locator(".verdict"), /layer 1/i);
@@ -57,9 +57,9 @@ test(
   "nn.TransformerEncoder is cleared under either norm order, with padding and a causal mask",
   async (ui) => {
     await dropAll(ui, "encoder");
-    await says(ui.page.locator(".verdict"), /correct Post-LN encoder with ReLU and 8 heads/);
+    await says(ui.page.locator(".verdict"), /Matches a Post-LN encoder with ReLU and 8 heads/);
     await dropAll(ui, "encoder_causal");
-    await says(ui.page.locator(".verdict"), /correct (causal )?Pre-LN encoder with GELU and 8 heads/);
+    await says(ui.page.locator(".verdict"), /Matches a (causal )?Pre-LN encoder with GELU and 8 heads/);
   },
   needsPython,
 );
@@ -70,7 +70,7 @@ test(
     await dropAll(ui, "encoder_forgotten_flag");
     await says(ui.headline, /Batch and tokens swapped/);
     await dropAll(ui, "encoder_tokens_first");
-    await says(ui.headline, /correct Post-LN encoder/);
+    await says(ui.headline, /Matches a Post-LN encoder/);
   },
   needsPython,
 );

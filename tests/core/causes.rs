@@ -7,11 +7,17 @@ use super::*;
 
 const IDS: [&[u32]; 3] = [&[3, 5, 7, 3, 9, 2, 4], &[6, 1, 8, 2], &[3, 5, 7, 3, 9, 2, 4]];
 
-fn ours(options: RunOptions) -> Trace {
-    let config =
-        json!({"heads": 4, "positions": "sinusoidal", "scaleEmbedding": false, "norm": "post", "activation": "relu"});
-    let model = Model::load(&[fixture("mistakes/weights.safetensors")], &super::options(config)).unwrap();
+fn run_of(model: &Model, options: RunOptions) -> Trace {
     model.run(&Input::batch(IDS.map(<[u32]>::to_vec).to_vec()), &options).unwrap()
+}
+
+fn ours(options: RunOptions) -> Trace {
+    run_of(&sharp_for(options.bug), options)
+}
+
+/// The correct run of a model that the bug can act on.
+fn without(bug: Bug) -> Trace {
+    run_of(&sharp_for(Some(bug)), RunOptions::default())
 }
 
 fn planted(bug: Bug, bug_layer: Option<usize>) -> Trace {
@@ -25,7 +31,8 @@ fn theirs(name: &str) -> Trace {
     let mask = IDS.map(|ids| (0..7).map(|index| u8::from(index < ids.len())).collect::<Vec<_>>());
     let beside = json!({"tokens": labels, "attention_mask": mask}).to_string();
     let files = [fixture(&format!("mistakes/{name}.npy")), File::new("input.json", beside)];
-    import_attention(&files, &ImportOptions { axes: Some("LBHQK".into()), ..Default::default() }).unwrap()
+    let causal = ["causal-forgotten", "causal-off-by-one"].contains(&name).then_some(true);
+    import_attention(&files, &ImportOptions { axes: Some("LBHQK".into()), causal, ..Default::default() }).unwrap()
 }
 
 fn faults(trace: &Trace) -> Vec<Finding> {
@@ -88,9 +95,9 @@ fn each_planted_bug_computes_what_pytorch_does() {
 
 #[test]
 fn a_run_names_every_bug_but_four_that_only_a_comparison_shows() {
-    assert_eq!(faults(&ours(RunOptions::default())), []);
     let unseen = [Bug::NoTranspose, Bug::MergeNoTranspose, Bug::KeyReshaped, Bug::KeysValuesSwapped];
     for bug in bugs_that_act() {
+        assert_eq!(faults(&without(bug)), []);
         let faults = faults(&planted(bug, None));
         let causes: Vec<_> = faults.iter().map(|fault| fault.cause).collect();
         let expected = if unseen.contains(&bug) { vec![] } else { vec![Some(Cause::from(bug))] };
@@ -134,19 +141,24 @@ fn the_maps_alone_name_each_cause_that_has_a_sign_and_no_other() {
         MaskOnQueries,
         MaskTiled,
         MaskFillZero,
+        MaskAfterSoftmax,
+        CausalForgotten,
+        CausalOffByOne,
         CausalFlipped,
         NoPositions,
         PositionsOverBatch,
         NanInput,
     ];
     assert_eq!(faults(&theirs("correct")), []);
-    for bug in bugs_in_pytorch() {
+    for bug in bugs_in_pytorch().filter(|&bug| bug != MaskAdded) {
         let faults = faults(&theirs(bug.name()));
         let causes: Vec<Cause> = faults.iter().filter_map(|fault| fault.cause).collect();
         assert_eq!(causes, Vec::from_iter(with_sign.contains(&bug).then_some(bug.into())), "{bug}: {faults:#?}");
         assert!(!with_sign.contains(&bug) || faults.len() == 1, "{bug}: {faults:#?}");
     }
     assert_eq!(faults(&theirs("masked-row"))[0].alternatives, [Cause::MaskedRow, Cause::NanInput]);
+    // Without the scores, keys that are a little lower look like keys that are not masked at all.
+    assert_eq!(faults(&theirs("mask-added"))[0].alternatives, [Cause::MaskAdded]);
 }
 
 #[test]
@@ -154,7 +166,7 @@ fn a_comparison_names_each_bug_from_pytorch_s_maps() {
     let correct = ours(RunOptions::default());
     assert_eq!(correct.compare(&theirs("correct")).unwrap().findings, []);
     for bug in bugs_in_pytorch() {
-        let comparison = correct.compare(&theirs(bug.name())).unwrap();
+        let comparison = without(bug).compare(&theirs(bug.name())).unwrap();
         let causes: Vec<_> = comparison.findings.iter().map(|finding| finding.cause).collect();
         assert_eq!((comparison.bug, causes), (Some(bug), vec![Some(bug.into())]), "{comparison:?}");
     }

@@ -12,7 +12,7 @@ mod verdicts;
 mod views;
 mod worker;
 
-use attnscope::{File, Input, Model, Options, Report, Rule, RunOptions, Severity, Trace};
+use attnscope::{Bug, File, Input, Model, Options, Report, Rule, RunOptions, Severity, Trace};
 
 const SENTENCE: &str = "The animal didn't cross the street because it was too tired.";
 
@@ -36,6 +36,16 @@ fn alarms(report: &Report) -> Vec<Rule> {
 fn fixture(path: &str) -> File {
     let bytes = std::fs::read(format!("{}/tests/fixtures/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap();
     File::new(path.rsplit('/').next().unwrap(), bytes)
+}
+
+/// The sharp encoder of tests/reference/mistakes.py, built so that the bug can act.
+fn sharp_for(bug: Option<Bug>) -> Model {
+    let causal = matches!(bug, Some(Bug::CausalForgotten | Bug::CausalOffByOne));
+    let norm = if bug == Some(Bug::ResidualNormed) { "pre" } else { "post" };
+    let config = serde_json::json!({
+        "heads": 4, "positions": "sinusoidal", "scaleEmbedding": false, "activation": "relu", "norm": norm, "causal": causal,
+    });
+    Model::load(&[fixture("mistakes/weights.safetensors")], &options(config)).unwrap()
 }
 
 /// Seeded N(0, 1) values.

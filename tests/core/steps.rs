@@ -12,9 +12,7 @@ const IDS: [&[u32]; 3] = [&[3, 5, 7, 3, 9, 2, 4], &[6, 1, 8, 2], &[3, 5, 7, 3, 9
 const SOURCE: [u32; 7] = [5, 9, 2, 7, 3, 11, 4];
 
 fn sharp() -> Model {
-    let config =
-        json!({"heads": 4, "positions": "sinusoidal", "scaleEmbedding": false, "norm": "post", "activation": "relu"});
-    Model::load(&[fixture("mistakes/weights.safetensors")], &options(config)).unwrap()
+    sharp_for(None)
 }
 
 fn modern(name: &str) -> Model {
@@ -257,7 +255,7 @@ fn numbers(step: &Step) -> String {
 #[test]
 fn a_bug_marks_the_first_step_whose_numbers_it_changes_and_only_where_it_is_planted() {
     for &bug in Bug::ALL {
-        let model = if bug == Bug::KeyHeadsTiled { modern("qwen3") } else { sharp() };
+        let model = if bug == Bug::KeyHeadsTiled { modern("qwen3") } else { sharp_for(Some(bug)) };
         let acts_on_input = matches!(bug, Bug::NoPositions | Bug::PositionsOverBatch | Bug::BatchFirst | Bug::NanInput);
         let layer = usize::from(!acts_on_input);
         let item = usize::from(bug != Bug::NanInput);

@@ -48,6 +48,8 @@ fn a_variant_raises_no_alarm_and_its_bugs_are_never_misnamed() {
             }
             let is_idle = match bug {
                 Bug::KeyHeadsTiled => true,
+                Bug::CausalForgotten | Bug::CausalOffByOne => config["causal"] != true,
+                Bug::ResidualNormed => config["norm"] != "pre",
                 Bug::PositionsOverBatch => config["positions"].is_string(),
                 Bug::ScaleDModel => config["headWidth"] == 64,
                 _ => false,

@@ -80,10 +80,15 @@ fn a_pinned_trained_model_stays_as_it_was_while_training_goes_on() {
 
 #[test]
 fn every_bug_is_named_or_the_page_offers_what_shows_it() {
-    let mut browser = Browser::open("v=1&dModel=32&heads=4&layers=3&text=the+cat+saw+the+dog+and+the+dog+saw+the+cat");
-    let input = browser.state.tabs.input().clone();
+    let link = "v=1&dModel=32&heads=4&layers=3&text=the+cat+saw+the+dog+and+the+dog+saw+the+cat";
     // No model that is built here shares key heads.
     for &bug in Bug::ALL.iter().filter(|&&bug| bug != Bug::KeyHeadsTiled) {
+        let mut browser = Browser::open(&match bug {
+            Bug::CausalForgotten | Bug::CausalOffByOne => format!("{link}&causal=true"),
+            Bug::ResidualNormed => format!("{link}&norm=pre"),
+            _ => link.to_owned(),
+        });
+        let input = browser.state.tabs.input().clone();
         for layer in [None, Some(1)] {
             browser.send(Action::SetInput(input.clone()));
             browser.send(Action::CompareWith(Reference::Nothing));
@@ -114,6 +119,8 @@ fn a_bug_with_nothing_to_act_on_says_what_it_needs() {
         ("positions=rotary", Bug::PositionsOverBatch, "position vectors"),
         ("norm=pre", Bug::KeyHeadsTiled, "key heads"),
         ("norm=none", Bug::NoNorm, "LayerNorms"),
+        ("norm=post", Bug::ResidualNormed, "Pre-LN"),
+        ("norm=post", Bug::CausalOffByOne, "causal mask"),
     ];
     for (setting, bug, need) in cases {
         let browser = Browser::open(&format!("{SMALL}&{setting}&bug={bug}"));

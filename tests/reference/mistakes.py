@@ -46,6 +46,15 @@ MISTAKES = [
     "nan-input",
 ]
 
+# These need another design, or leave the scores with another constant than the page's steps show.
+FURTHER_MISTAKES = {
+    "mask-added": DESIGN,
+    "mask-after-softmax": DESIGN,
+    "causal-forgotten": replace(DESIGN, causal=True),
+    "causal-off-by-one": replace(DESIGN, causal=True),
+    "residual-normed": replace(DESIGN, norm="pre"),
+}
+
 
 def torch_encoder() -> nn.Module:
     """Holds the weights, under the names that PyTorch gives them."""
@@ -75,7 +84,7 @@ def by_role(state: Weights) -> Weights:
 
 def with_mistake(state: Weights, mistake: str, layer: int | None = None) -> Encoder:
     # With this fill, an item that has no padding is left with rows of NaN.
-    design = replace(DESIGN, fill=-math.inf) if mistake == "mask-inverted" else DESIGN
+    design = replace(DESIGN, fill=-math.inf) if mistake == "mask-inverted" else FURTHER_MISTAKES.get(mistake, DESIGN)
     return Encoder(design, by_role(state)).plant(mistake, layer)
 
 
@@ -128,7 +137,7 @@ def main() -> None:
     state = encoder.state_dict()
     save_file(state, FOLDER / "weights.safetensors")
 
-    maps = {mistake: maps_under(state, mistake) for mistake in ["correct", *MISTAKES]}
+    maps = {mistake: maps_under(state, mistake) for mistake in ["correct", *MISTAKES, *FURTHER_MISTAKES]}
     maps["no-scale-in-layer-1"] = maps_under(state, "no-scale", 1)
     maps["merge-no-transpose-in-layer-0"] = maps_under(state, "merge-no-transpose", 0)
     with torch.autocast("cpu", torch.bfloat16):

@@ -24,7 +24,7 @@ IN_LAYERS = [
     *["softmax-over-heads", "softmax-over-queries", "softmax-twice"],
     *["mask-forgotten", "mask-inverted", "mask-on-queries", "masked-row", "mask-tiled", "mask-fill-zero"],
     *[
-        "mask-forgotten:added",
+        "mask-added:to-padding",
         "causal-flipped",
         "no-residual",
         "no-residual:first",
@@ -33,6 +33,8 @@ IN_LAYERS = [
     ],
     *["no-norm", "norm-over-tokens", "norm-over-tokens:bare", "layers-not-chained", "dropout-on:weights"],
 ]
+# Only the benchmark's full set has these.
+FURTHER = ["mask-added", "mask-after-softmax", "causal-forgotten", "causal-off-by-one", "residual-normed"]
 # The catalogue has none of these, so no cause may be named for them.
 UNKNOWN = ["unknown-temperature", "unknown-bias", "unknown-activation", "unknown-residual"]
 PAIRS = [
@@ -66,7 +68,7 @@ def applies(mistake: str, design: Design) -> bool:
         "residual-normed": design.norm == "pre",
         # A causal mask already keeps real tokens from the padding that follows them.
         "mask-forgotten": not design.causal,
-        "mask-forgotten:added": not design.causal,
+        "mask-added:to-padding": not design.causal,
         "mask-on-queries": not design.causal,
         "norm-over-tokens": design.norm_style != "rms",
     }
@@ -155,6 +157,9 @@ def write(folder: Path, is_sample: bool) -> None:
                 mistaken = [
                     mistaken[(number * SAMPLED_MISTAKES + at) % len(mistaken)] for at in range(SAMPLED_MISTAKES)
                 ]
+            else:
+                further = [mistake for mistake in FURTHER if applies(mistake, layout.design)]
+                mistaken += [Case({mistake: range(layout.design.layers)}) for mistake in further]
             for count, case in enumerate([Case(), *correct, *mistaken]):
                 file = f"{model}-{count}.pt"
                 fill = chooser.choice([-1e9, -math.inf])

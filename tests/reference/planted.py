@@ -131,7 +131,7 @@ class Attention(nn.Module):
         queries = padding[:, None, :, None]
         wrong = {
             "mask-forgotten": keys & False,
-            "mask-forgotten:added": keys & False,
+            "mask-added:to-padding": keys & False,
             "mask-inverted": ~keys,
             "mask-on-queries": queries,
             "masked-row": keys | queries,
@@ -163,7 +163,7 @@ class Attention(nn.Module):
             bias = self.distances(distances + self.design.places).permute(2, 0, 1)
         if "unknown-bias" in self.mistakes:
             bias = bias - 0.3 * distances.abs()
-        if "mask-forgotten:added" in self.mistakes:
+        if "mask-added:to-padding" in self.mistakes:
             bias = bias + padding[:, None, None, :]
         if "mask-added" in self.mistakes:
             bias = bias + ~hidden

@@ -143,7 +143,13 @@ impl Scene<'_> {
     }
 
     /// `given` is what the sublayer was given: the input, after any norm.
-    fn residual(&self, id: &str, [input, given]: [(&str, &Matrix); 2], branch: (&str, &Matrix), sum: (&str, &Matrix)) -> Step {
+    fn residual(
+        &self,
+        id: &str,
+        [input, given]: [(&str, &Matrix); 2],
+        branch: (&str, &Matrix),
+        sum: (&str, &Matrix),
+    ) -> Step {
         let is_last = id == "feed-forward";
         let carried = match self.wiring.residual {
             ResidualPath::SublayerInput => Some(input),

@@ -65,7 +65,7 @@ fn target(app: App) -> impl IntoView {
         <div class="target stack" on:change=move |_| gave_nothing.set(false)>
             <p>
                 "Drop files anywhere. Nothing is uploaded."
-                {move || is_empty.get().then_some(" With all three below, the page says whether your code is correct.")}
+                {move || is_empty.get().then_some(" With all three below, the page looks for the mistake in your code.")}
             </p>
             <div class="row">
                 {choose("Choose files", false)}
