@@ -1,4 +1,7 @@
 __version__: str
+RULES: list[str]
+CAUSES: list[str]
+CLUES: list[str]
 
 class Maps:
     def __init__(self, files: list[tuple[str, bytes]], options: str) -> None: ...

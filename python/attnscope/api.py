@@ -29,7 +29,7 @@ def capture(
     layers: Iterable[int | str] | None = None,
     max_bytes: int = MAX_BYTES,
 ) -> Trace:
-    """Calls `model(*args, **kwargs)` and records its attention. The model is left as it was.
+    """Calls `model(*args, **kwargs)` and records its attention. It runs a copy, and not the model.
 
     Args:
         tokens: A label for each token, or a list of them for each item.
@@ -40,11 +40,11 @@ def capture(
         max_bytes: The most that the maps, scores, Q and K may take.
     """
     need_torch()
+    from .live import checking
     from .live.call import Call
-    from .live.recording import Recording
 
     call = Call(model, args, kwargs, label_rows(tokens), label_rows(target_tokens), lengths, causal)
-    return Recording(call, layers, max_bytes).to_trace()
+    return checking.capture(call, layers, max_bytes)
 
 
 def check(
@@ -58,16 +58,16 @@ def check(
     causal: bool | None = None,
     max_bytes: int = MAX_BYTES,
 ) -> Report:
-    """Tests a model for bugs by running it about ten times, with no reference. The model is left as it was.
+    """Reads a model as it is built and tests the laws of Transformers on it, with no reference. It runs a copy.
 
-    The arguments are those of `capture`. A small batch with padding lets most experiments run.
+    The arguments are those of `capture`. A small batch with padding lets most laws be tested.
     """
     need_torch()
+    from .live import checking
     from .live.call import Call
-    from .live.experiments import run_all
 
     call = Call(model, args, kwargs, label_rows(tokens), label_rows(target_tokens), lengths, causal)
-    return run_all(call, max_bytes).report()
+    return checking.check(call, max_bytes).report()
 
 
 def load(

@@ -19,7 +19,7 @@ from .errors import AttnscopeError
 Array: TypeAlias = NDArray[Any]
 File = tuple[str, bytes]
 
-CAPTURE_VERSION = 1
+CAPTURE_VERSION = 2
 MAP_NAMES = {"self": "attentions", "decoder": "decoder_attentions", "cross": "cross_attentions"}
 
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import difflib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from html import escape
 from typing import TYPE_CHECKING, Any, Literal
 
-from .errors import FaultError
+from ._native import CAUSES, RULES
+from .errors import AttnscopeError, FaultError
 
 if TYPE_CHECKING:
     from .trace import Trace
@@ -17,6 +20,15 @@ Level = Literal["ok", "warning", "error"]
 
 # These show on light and dark themes alike.
 COLOURS = {"ok": "#2e9e5b", "note": "#888", "warning": "#d18b00", "error": "#e0443e"}
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A line of the user's code."""
+
+    file: str
+    line: int
+    source: str
 
 
 @dataclass(frozen=True)
@@ -43,6 +55,8 @@ class Finding:
     wrong: str | None
     """How the mistake is typically written."""
     right: str | None
+    stack: tuple[Frame, ...] = ()
+    """The user's lines that led there, the outermost first."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +78,8 @@ class Report:
     """The likeliest root cause first, and notes last."""
     checked: list[str]
     unchecked: list[Unchecked]
+    design: str
+    """A live model as built. Empty unless the report comes from `check`."""
     trace: Trace = field(compare=False)
     _text: str
     _data: dict[str, Any]
@@ -73,11 +89,24 @@ class Report:
         """The errors and warnings."""
         return [finding for finding in self.findings if finding.severity != "note"]
 
-    def raise_for_faults(self, *, warnings: bool = True) -> None:
-        """Raises `FaultError`, with this report as its message, if there is an error or a warning."""
+    def raise_for_faults(
+        self, *, warnings: bool = True, require: str | Iterable[str] = (), ignore: str | Iterable[str] = ()
+    ) -> None:
+        """Raises `FaultError`, with this report as its message, if there is an error or a warning.
+
+        Args:
+            require: Rules that must have been put to the test.
+            ignore: Rules or causes that are accepted.
+        """
         __tracebackhide__ = True
-        if self.level == "error" or (warnings and self.level == "warning"):
+        required = known_ids(require, RULES, "rule")
+        accepted = known_ids(ignore, RULES + CAUSES, "rule or cause")
+        faults = [fault for fault in self.faults if fault.rule not in accepted and fault.cause not in accepted]
+        if any(warnings or fault.severity == "error" for fault in faults):
             raise FaultError(self._text)
+        reasons = {entry.rule: entry.reason for entry in self.unchecked}
+        for rule in (rule for rule in required if rule not in self.checked):
+            raise FaultError(f"{rule} is required, and was not tested. {reasons.get(rule, '')}\n\n{self._text}")
 
     def to_json(self) -> str:
         """The report as the JavaScript API gives it, with each head's statistics."""
@@ -92,15 +121,26 @@ class Report:
 
     def _repr_html_(self) -> str:
         reasons = "".join(f"<li><code>{escape(x.rule)}</code>: {escape(x.reason)}</li>" for x in self.unchecked)
+        design = f'<pre style="white-space: pre-wrap">{escape(self.design)}</pre>' if self.design else ""
         return (
             '<div style="max-width: 60em">'
             f'<b style="color: {COLOURS[self.level]}">{self.level.capitalize()}:</b> <b>{escape(self.headline)}</b>'
             f"<div>{escape(self.verdict)}</div>"
             f"{''.join(map(finding_html, self.findings))}"
+            f"{design}"
             f"<details><summary>{len(self.checked)} rules checked, and {len(self.unchecked)} not</summary>"
             f"Checked: {escape(', '.join(self.checked))}. Passing them does not prove a model correct."
             f"<ul>{reasons}</ul></details></div>"
         )
+
+
+def known_ids(ids: str | Iterable[str], known: list[str], what: str) -> list[str]:
+    listed = [ids] if isinstance(ids, str) else list(ids)
+    for name in listed:
+        if name not in known:
+            near = "".join(f" Did you mean {one!r}?" for one in difflib.get_close_matches(str(name), known, 1))
+            raise AttnscopeError(f"{name!r} is no {what}.{near}")
+    return listed
 
 
 def finding_html(finding: Finding) -> str:
@@ -138,6 +178,7 @@ def read_finding(data: dict[str, Any]) -> Finding:
         source=source.get("code"),
         wrong=code.get("wrong"),
         right=code.get("right"),
+        stack=tuple(Frame(frame["file"], frame["line"], frame["code"]) for frame in data.get("stack", [])),
     )
 
 
@@ -146,11 +187,12 @@ def read_report(text: str, trace: Trace) -> Report:
     data = answer["report"]
     return Report(
         level=data["level"],
-        headline=answer["headline"],
+        headline=data["headline"],
         verdict=data["verdict"],
         findings=[read_finding(finding) for finding in data["findings"]],
         checked=data["checked"],
         unchecked=[Unchecked(entry["rule"], entry["reason"]) for entry in data["unchecked"]],
+        design=data.get("design", ""),
         trace=trace,
         _text=answer["text"],
         _data=data,

@@ -1,9 +1,10 @@
 //! `attnscope._native`: the crate's readers and rules, for the Python package. Results cross as JSON or as bytes.
 
 use attnscope::internal::check::check;
+use attnscope::internal::diagnosis::catalogue::clues;
 use attnscope::internal::diagnosis::report_as_text;
 use attnscope::internal::import;
-use attnscope::{File, ImportOptions, Trace};
+use attnscope::{Cause, File, ImportOptions, Rule, Trace};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
@@ -59,7 +60,7 @@ impl Maps {
 
     fn report(&self, python: Python) -> String {
         let report = python.detach(|| self.0.report());
-        json!({ "report": report, "headline": report.headline(), "text": report_as_text(&report) }).to_string()
+        json!({ "report": report, "text": report_as_text(&report) }).to_string()
     }
 }
 
@@ -79,6 +80,9 @@ fn check_files(
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("RULES", Rule::ALL.iter().map(|rule| rule.name()).collect::<Vec<_>>())?;
+    module.add("CAUSES", Cause::ALL.iter().map(|cause| cause.name()).collect::<Vec<_>>())?;
+    module.add("CLUES", clues::kinds().map(|kind| kind.id).collect::<Vec<_>>())?;
     module.add_function(wrap_pyfunction!(check_files, module)?)?;
     module.add_class::<Maps>()
 }

@@ -34,7 +34,15 @@ IN_ATTENTION = [
     "causal-off-by-one",
     "causal-flipped",
 ]
-IN_BLOCK = ["no-residual", "residual-source", "no-norm", "norm-over-tokens", "layers-not-chained", "dropout-on"]
+IN_BLOCK = [
+    "no-residual",
+    "residual-source",
+    "residual-normed",
+    "no-norm",
+    "norm-over-tokens",
+    "layers-not-chained",
+    "dropout-on",
+]
 IN_INPUT = ["no-positions", "positions-over-batch", "batch-first", "nan-input"]
 MISTAKES = IN_ATTENTION + IN_BLOCK + IN_INPUT
 # The fused kernel does these steps itself, and gives zeros for a row with no key.

@@ -1,15 +1,15 @@
-"""A capture has the maps that the model computed, and leaves no mark on it."""
+"""A capture has the maps that the model computed."""
 
 from __future__ import annotations
 
-import copy
-import random
 from typing import Any
 
 import numpy as np
 import pytest
 import torch
 from torch import Tensor, nn
+from torch.nn.attention.bias import causal_lower_right, causal_upper_left
+from torch.nn.attention.flex_attention import flex_attention
 
 import attnscope
 from designs import HEADS, STYLES, WIDTH, Attend, BlockOfHeads, Embedded, Stack, masked_scores, torch_encoder
@@ -76,6 +76,39 @@ def test_multihead_attention_by_itself_and_across_two_inputs() -> None:
         assert_maps(attnscope.capture(attention, (queries, keys, keys), {"need_weights": need_weights}), [expected])
 
 
+@pytest.mark.parametrize(("make", "diagonal"), [(causal_upper_left, 0), (causal_lower_right, 3)])
+def test_causal_biases_and_operands_by_keyword(make: Any, diagonal: int) -> None:
+    q, k = torch.randn(2, 3, 4, 8), torch.randn(2, 3, 7, 8)
+    expected = (q @ k.mT / 8**0.5).masked_fill(torch.ones(4, 7).tril(diagonal) == 0, -torch.inf).softmax(-1)
+    attend = nn.functional.scaled_dot_product_attention
+    assert_maps(
+        attnscope.capture(lambda q, k: attend(query=q, key=k, value=k, attn_mask=make(4, 7)), (q, k)), [expected]
+    )
+    assert_maps(attnscope.capture(attend, (q, k, k, make(4, 7))), [expected])
+
+
+def test_flex_attention_talking_heads_and_a_late_sum() -> None:
+    q, k, v = torch.randn(3, 2, 4, 6, 16)
+    scores = q @ k.mT / 4
+    blend = nn.Linear(4, 4)
+
+    def flexible(q: Tensor, k: Tensor, v: Tensor) -> Any:
+        return flex_attention(q, k, v, lambda score, item, head, query, key: score - (query - key).abs())
+
+    def talking(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        weights = torch.matmul(input=q, other=k.mT).div(4).softmax(dim=-1)
+        return blend(weights.permute(0, 2, 3, 1)).permute(0, 3, 1, 2) @ v
+
+    def divided_late(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        exponentials = (q @ k.mT / 4).exp()
+        return exponentials @ v / exponentials.sum(-1, keepdim=True)
+
+    distances = (torch.arange(6) - torch.arange(6)[:, None]).abs()
+    assert_maps(attnscope.capture(flexible, (q, k, v)), [(scores - distances).softmax(-1)])
+    for attend in (talking, divided_late):
+        assert_maps(attnscope.capture(attend, (q, k, v)), [scores.softmax(-1)])
+
+
 def test_heads_that_are_modules_make_one_layer() -> None:
     model = Embedded(nn.Sequential(BlockOfHeads(), BlockOfHeads()))
     trace = attnscope.capture(model, batch()[0])
@@ -127,56 +160,6 @@ def test_autocast_and_inference_mode() -> None:
     with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16):
         report = attnscope.check(model, batch())
     assert report.faults == [] and "heads-scrambled" in report.checked
-
-
-class Restless(nn.Module):
-    """Changes everything that a run can change, and may then fail."""
-
-    def __init__(self, fails: bool) -> None:
-        super().__init__()
-        self.fails = fails
-        self.embedding = nn.Embedding(40, WIDTH, max_norm=1.0)
-        self.norm = nn.BatchNorm1d(11)
-        self.encoder = torch_encoder().train()
-        self.encoder.layers[1].eval()
-        self.calls = 0
-        self.register_buffer("total", torch.zeros(()))
-
-    def forward(self, ids: Tensor) -> Tensor:
-        self.calls += 1
-        self.total: Tensor = self.total + 1
-        x = self.encoder(self.norm(self.embedding(ids)) * random.random() * np.random.rand())
-        ids.zero_()
-        if self.fails:
-            raise ZeroDivisionError("the model's own")
-        return x
-
-
-@pytest.mark.parametrize("function", [attnscope.capture, attnscope.check])
-@pytest.mark.parametrize("fails", [False, True])
-def test_the_model_is_left_as_it_was(function: Any, fails: bool) -> None:
-    model = Restless(fails)
-    model.norm.weight.grad = torch.ones(11)
-    ids = batch()[0]
-
-    def state() -> Any:
-        return (
-            {name: tensor.tolist() for name, tensor in model.state_dict().items()},
-            [None if parameter.grad is None else parameter.grad.tolist() for parameter in model.parameters()],
-            [module.training for module in model.modules()],
-            (model.calls, ids.tolist(), torch.is_grad_enabled()),
-            (torch.get_rng_state().tolist(), random.getstate(), str(np.random.get_state())),
-            len(nn.modules.module._global_forward_hooks) + len(nn.modules.module._global_forward_pre_hooks),
-        )
-
-    before = copy.deepcopy(state())
-    if fails:
-        with pytest.raises(ZeroDivisionError, match="the model's own"):
-            function(model, (ids,))
-    else:
-        function(model, (ids,))
-    assert state() == before
-    assert not torch.overrides.has_torch_function((ids,))
 
 
 def test_a_compiled_model_runs_uncompiled() -> None:

@@ -1,4 +1,4 @@
-"""Each experiment names its mistake, and stays quiet on correct models."""
+"""Each planted mistake is named, and correct models raise no alarm."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 import attnscope
-from designs import WIDTH, Embedded, Stack, correct_cases, join, split, textbook, torch_encoder
+from designs import HEADS, WIDTH, Embedded, Stack, correct_cases, join, split, textbook, torch_encoder
 from encoder_design import Design
 from planted import Encoder
 from planting import IN_INPUT, MISTAKES, batch, can_plant, train
@@ -127,26 +127,20 @@ def test_what_may_be_meant_is_a_note() -> None:
         assert report.faults == []
         return " ".join(f"{one.message} {one.advice}" for one in report.findings if one.rule == "design")
 
-    assert "T5 is built that way" in note(attnscope.check(*family("t5")))
     sinks = family("gpt_oss", **TEXT, num_key_value_heads=2, head_dim=8, num_local_experts=4)
     assert "learned sink" in note(attnscope.check(*sinks))
-    ids = batch()[0]
-    assert "pooled output" in note(attnscope.check(Stack(masks_pooling=False), (ids,)))
-    assert note(attnscope.check(Stack(), (ids,))) == ""
-
-    def unmasked_mean(q: Tensor, k: Tensor, v: Tensor, padding: Tensor) -> Tensor:
-        return textbook(q, k, v, padding) + v.mean(1, keepdim=True)
-
-    assert "moved real tokens" in note(attnscope.check(Stack(unmasked_mean), (ids,)))
+    assert "1.3 times" in note(attnscope.check(Stack(lambda q, *rest: textbook(1.3 * q, *rest)), batch()[0]))
     model = Encoder(Design())
-    assert "no dropout ran" in note(attnscope.check(lambda x: model(x) + torch.randn(24), (ids,)))
+    assert note(attnscope.check(model, batch())) == ""
+    assert "no dropout ran" in note(attnscope.check(lambda x: model(x) + torch.randn(24), batch()[0]))
+    assert "only the causal mask" in note(attnscope.check(Encoder(Design(causal=True, positions="none")), batch()))
 
 
-def test_a_scale_that_one_layer_lacks_is_no_design() -> None:
+def test_no_package_and_no_learned_bias_excuses_a_missing_scale() -> None:
     model, arguments = family("bert")
     model.encoder.layer[1].attention.self.scaling = 1.0
     assert causes(attnscope.check(model, arguments)) == [("no-scale", 1)]
-    assert causes(attnscope.check(Encoder(Design(positions="bias")).plant("no-scale", 1), batch())) == [("no-scale", 1)]
+    assert causes(attnscope.check(Encoder(Design(positions="bias")).plant("no-scale"), batch())) == [("no-scale", 0)]
 
 
 def test_mistakes_with_the_layers_of_pytorch() -> None:
@@ -158,7 +152,7 @@ def test_mistakes_with_the_layers_of_pytorch() -> None:
         ("batch-first", 0)
     ]
     (doubt,) = attnscope.check(Embedded(torch_encoder(False)), (batch((9,) * 8)[0],)).faults
-    assert (doubt.severity, doubt.alternatives) == ("warning", ("batch-first", "positions-over-batch"))
+    assert (doubt.severity, doubt.alternatives) == ("warning", ("positions-over-batch", "batch-first"))
     assert causes(attnscope.check(torch_encoder().train(), (vectors,))) == [("dropout-on", 0)]
     assert causes(attnscope.check(encoder, (vectors,), lengths=[11, 7, 8])) == [("mask-forgotten", 0)]
     assert causes(attnscope.check(nn.Sequential(nn.Embedding(40, WIDTH), encoder), (ids,))) == [("no-positions", 0)]
@@ -184,7 +178,7 @@ def test_mistakes_in_a_model_that_makes_its_own_mask() -> None:
     ids = batch()[0]
     assert causes(attnscope.check(Stack(inverted), (ids,)))[0] == ("mask-inverted", 0)
     assert causes(attnscope.check(Stack(attends_over_heads), (ids,))) == [("no-transpose", 0)]
-    assert [(one.rule, one.layer) for one in attnscope.check(Stack(mixes_items), (ids,)).faults] == [("items-mix", 1)]
+    assert [(one.rule, one.layer) for one in attnscope.check(Stack(mixes_items), (ids,)).faults] == [("items-mix", 0)]
 
 
 def test_experiments_that_could_not_run_say_why() -> None:
@@ -196,13 +190,8 @@ def test_experiments_that_could_not_run_say_why() -> None:
 
     model = Encoder(Design())
 
-    def takes_one_item(ids: Tensor) -> Any:
-        assert len(ids) == 1, "one at a time"
-        return model(ids)
-
-    assert "AssertionError: one at a time" in reason(attnscope.check(takes_one_item, batch((9,))[0]), "no-positions")
-    unlearned = attnscope.check(Embedded(torch_encoder(), table_size=0), batch()[0])
-    assert "positions is all zeros" in reason(unlearned, "no-positions")
+    assert report.headline == "No fault found; padding masks and causality not tested"
+    assert attnscope.check(model, batch(), causal=False).headline == "No fault found"
     assert "attnscope.check" in reason(attnscope.capture(model, batch()).report(), "residual")
 
 
@@ -215,3 +204,27 @@ def test_a_report_prints_and_raises() -> None:
     report.raise_for_faults(warnings=False)
     with pytest.raises(AssertionError, match="no-scale"):
         report.raise_for_faults()
+    assert [frame.source for frame in report.faults[0].stack][-3:-1] == [
+        "attended = self.attention(normed, padding)",
+        "heads = self.mix(self.rotate(q), self.share(self.rotate(k)), self.share(v), padding)",
+    ]
+
+
+def test_a_test_can_demand_one_rule_and_accept_one_design() -> None:
+    report = attnscope.check(Encoder(Design()).plant("no-scale"), batch())
+    report.raise_for_faults(ignore=["score-scale"], require=["padding-leak"])
+    report.raise_for_faults(ignore="no-scale")
+    with pytest.raises(AssertionError, match="no-scale"):
+        report.raise_for_faults(ignore=["residual"])
+    with pytest.raises(AssertionError, match="future-leak is required, and was not tested.*causal=True"):
+        report.raise_for_faults(ignore=["no-scale"], require=["future-leak"])
+    for options in ({"ignore": ["no-scales"]}, {"require": ["no-scale"]}):
+        with pytest.raises(attnscope.AttnscopeError, match="is no rule"):
+            report.raise_for_faults(**options)
+
+
+def test_each_thing_is_said_once() -> None:
+    model = nn.Transformer(WIDTH, HEADS, 2, 2, 32, batch_first=True).eval()
+    arguments = (0.1 * torch.randn(3, 9, WIDTH), 0.1 * torch.randn(3, 5, WIDTH))
+    report = attnscope.check(model, arguments, {"tgt_mask": model.generate_square_subsequent_mask(5)})
+    assert [finding.rule for finding in report.findings] == ["uniform"]

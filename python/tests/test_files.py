@@ -52,6 +52,18 @@ def test_version_1_still_opens() -> None:
     assert (fault.cause, fault.layer, fault.module) == ("merge-no-transpose", 1, "blocks.1.attention")
 
 
+def test_version_1_is_saved_again_as_version_2_with_the_same_findings(tmp_path: Path) -> None:
+    old = attnscope.load(FIXTURES / "captures/version_1.safetensors")
+    old.save(tmp_path / "run.safetensors")
+    assert attnscope.load(tmp_path / "run.safetensors").report() == old.report()
+
+
+def test_version_2_still_opens() -> None:
+    report = attnscope.load(FIXTURES / "captures/version_2.safetensors").report()
+    assert (report.faults[0].rule, report.faults[0].layer, len(report.faults[0].stack)) == ("odd-activation", 0, 3)
+    assert "no activation, width 128" in report.design
+
+
 def test_arrays_in_any_form() -> None:
     maps = some_maps()
     forms = [tuple(maps), list(maps.numpy()), {"attentions": tuple(maps), "other": object()}, maps, maps.double()]
@@ -92,7 +104,7 @@ def test_bad_sources_are_named(tmp_path: Path) -> None:
 @pytest.mark.parametrize(
     ("metadata", "message"),
     [
-        ({"version": "2"}, "newer attnscope"),
+        ({"version": "3"}, "newer attnscope"),
         ({"measured": "{"}, "measurements are damaged"),
         ({"measured": json.dumps({"layers": [{}] * 5})}, "measurements for 5"),
     ],

@@ -32,7 +32,6 @@ pub struct Checked {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Judged<'a> {
-    headline: String,
     #[serde(flatten)]
     report: &'a Report,
     left_out: &'a [String],
@@ -67,7 +66,7 @@ pub fn check(files: &[File], options: CheckOptions) -> Result<Checked> {
         ensure!(heads.is_none(), InvalidInput, "--heads is for weights, and no file holds any.");
         let settings = ImportOptions { causal: causal.or(dropped.causal), axes, ..ImportOptions::default() };
         let report = dropped.read_attention(&settings)?.trace.report();
-        let judged = Judged { headline: report.headline(), report: &report, left_out };
+        let judged = Judged { report: &report, left_out };
         return Ok(Checked { level: report.level, text: report_as_text(&report) + &footer, json: to_json(&judged) });
     }
 

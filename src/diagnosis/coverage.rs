@@ -5,7 +5,7 @@ use super::layer::Layer;
 use super::rules::{input, positions, saturation};
 use crate::config::Norm;
 use crate::trace::Trace;
-use crate::trace::measured::{Experiment, Measured, Skipped};
+use crate::trace::measured::{Measured, Obstacle, Skipped};
 use crate::trace::view::TraceView;
 
 /// A part of a model, as a verdict names it among what was not tested.
@@ -22,6 +22,7 @@ pub enum Topic {
     Chain,
     Positions,
     Batch,
+    Cache,
     OtherLayers,
     Output,
 }
@@ -82,6 +83,9 @@ const CHECKS: &[Check] = &[
     check(Rule::NoPositions, Topic::Positions, places),
 ];
 
+/// Those of the rules that only a live model can break, and that a verdict names if they were not tested.
+const LIVE_TOPICS: &[(Rule, Topic)] = &[(Rule::ItemsMix, Topic::Batch), (Rule::CacheDiffers, Topic::Cache)];
+
 fn unless(has_it: bool, lack: Lack) -> Option<Lack> {
     (!has_it).then_some(lack)
 }
@@ -124,25 +128,11 @@ fn places(trace: TraceView) -> Option<Lack> {
     rows(trace).or_else(|| unless(positions::can_judge(trace), lack))
 }
 
-fn rule_of(experiment: Experiment) -> Rule {
-    match experiment {
-        Experiment::Scale => Rule::ScoreScale,
-        Experiment::Rerun => Rule::Dropout,
-        Experiment::OtherItems => Rule::ItemsMix,
-        Experiment::EqualItems | Experiment::EqualTokens => Rule::NoPositions,
-        Experiment::Padding => Rule::PaddingLeak,
-        Experiment::Split | Experiment::Merge => Rule::HeadsScrambled,
-        Experiment::Carry | Experiment::Paths => Rule::Residual,
-        Experiment::NormAxis => Rule::Unnormalised,
-        Experiment::Chain => Rule::Unchained,
-    }
-}
-
 /// Whether one rule was put to the test. It was if it lacks nothing, and none of its experiments was skipped.
 #[derive(Debug)]
 pub struct Coverage<'a> {
     pub rule: Rule,
-    topic: Topic,
+    topic: Option<Topic>,
     pub lack: Option<Lack>,
     pub skipped: Vec<&'a Skipped>,
 }
@@ -153,19 +143,27 @@ impl<'a> Coverage<'a> {
         let mut all = Vec::new();
         for &Check { rule, topic, lack } in CHECKS {
             let lacks: Option<Vec<Lack>> = trace.views().map(lack).collect();
-            all.push(Self { rule, topic, lack: lacks.map(|lacks| lacks[0]), skipped: Vec::new() });
+            all.push(Self { rule, topic: Some(topic), lack: lacks.map(|lacks| lacks[0]), skipped: Vec::new() });
         }
         if let Some(capture) = trace.measured() {
-            let lack = Some(Lack::Experiments);
-            all.push(Self { rule: Rule::ItemsMix, topic: Topic::Batch, lack, skipped: Vec::new() });
+            let is_mentioned = |rule: &Rule| {
+                let mut ids = capture.tested.iter().chain(capture.skipped.iter().map(|skipped| &skipped.rule));
+                *rule == Rule::ItemsMix || ids.any(|id| id == rule.name())
+            };
+            for rule in Rule::ALL.iter().copied().filter(is_mentioned) {
+                if CHECKS.iter().all(|check| check.rule != rule) {
+                    let topic = LIVE_TOPICS.iter().find(|(listed, _)| *listed == rule).map(|&(_, topic)| topic);
+                    all.push(Self { rule, topic, lack: Some(Lack::Experiments), skipped: Vec::new() });
+                }
+            }
             all.iter_mut().for_each(|coverage| coverage.add_experiments(capture));
         }
         all
     }
 
     fn add_experiments(&mut self, capture: &'a Measured) {
-        self.skipped = capture.skipped.iter().filter(|skipped| rule_of(skipped.experiment) == self.rule).collect();
-        if capture.ran.iter().any(|&experiment| rule_of(experiment) == self.rule) {
+        self.skipped = capture.skipped.iter().filter(|skipped| skipped.rule == self.rule.name()).collect();
+        if capture.tested.iter().any(|id| id == self.rule.name()) {
             self.lack = None;
         }
     }
@@ -176,17 +174,20 @@ impl<'a> Coverage<'a> {
 
     /// Whether the model has no such part.
     fn is_moot(&self) -> bool {
-        matches!(self.lack, Some(Lack::CausalMask | Lack::Norm | Lack::SecondLayer))
+        let has_no_such_part =
+            |skipped: &&Skipped| matches!(skipped.obstacle, Obstacle::DeclaredNotCausal | Obstacle::OneLayer);
+        self.skipped.iter().any(has_no_such_part)
+            || matches!(self.lack, Some(Lack::CausalMask | Lack::Norm | Lack::SecondLayer))
     }
 }
 
 /// The parts of the model that no rule has tested.
 pub fn untested(coverage: &[Coverage]) -> Vec<Topic> {
-    let mut topics: Vec<Topic> = coverage.iter().map(|coverage| coverage.topic).collect();
+    let mut topics: Vec<Topic> = coverage.iter().filter_map(|coverage| coverage.topic).collect();
     topics.sort();
     topics.dedup();
     topics.retain(|&topic| {
-        let mut rules = coverage.iter().filter(|coverage| coverage.topic == topic);
+        let mut rules = coverage.iter().filter(|coverage| coverage.topic == Some(topic));
         rules.all(|coverage| !coverage.is_tested() && !coverage.is_moot())
     });
     topics

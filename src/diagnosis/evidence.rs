@@ -6,7 +6,7 @@ use super::observation::{Observation, RowPlace};
 use super::replayed::Replayed;
 use super::training::TrainingFault;
 use crate::config::Cause;
-use crate::trace::measured::{Omission, SourceLine};
+use crate::trace::measured::Stack;
 use crate::trace::{Remark, SiteKind};
 
 /// How something is known. Where two sources speak of one fault, the stronger stands.
@@ -26,7 +26,6 @@ pub enum Fact {
     Observed(Observation, Option<usize>),
     Replayed(Replayed),
     Read(Remark),
-    Omitted(Omission),
     Training(TrainingFault),
 }
 
@@ -43,7 +42,7 @@ pub struct Evidence {
     pub layer: Option<usize>,
     pub row: Option<RowPlace>,
     pub module: Option<String>,
-    pub source: Option<SourceLine>,
+    pub stack: Stack,
 
     /// The rules that it accounts for, besides those that its suspects do.
     pub explains: Vec<Rule>,
@@ -107,7 +106,7 @@ impl Evidence {
             layer: layer.into(),
             row: None,
             module: None,
-            source: None,
+            stack: Stack::new(),
             explains: Vec::new(),
             until_layer: None,
             is_aftermath: false,
@@ -159,6 +158,11 @@ impl Evidence {
 
     pub fn into_aftermath(self) -> Self {
         Self { is_aftermath: true, ..self }
+    }
+
+    /// The same as a note, which blames nothing and accounts for nothing.
+    pub fn into_design(self) -> Self {
+        Self { rule: Rule::Design, suspects: Suspects::default(), explains: Vec::new(), ..self }
     }
 
     pub fn observations(&self) -> impl Iterator<Item = &Observation> {

@@ -1,9 +1,8 @@
 //! Gathers all the evidence that one trace gives by itself.
 
 use super::evidence::Evidence;
-use super::experiments::{self, lines};
-use super::finding::Rule;
 use super::layer::Layer;
+use super::live;
 use super::rows::{self, RowFaults};
 use super::rules::{block, input, notes, partial_rows, positions, remarks, saturation, scale};
 use super::signs;
@@ -28,16 +27,11 @@ pub fn evidence(trace: &Trace, input_is_finite: Option<bool>) -> Vec<Evidence> {
     let mut all = Vec::new();
     for mut part in trace.views() {
         part.input_is_finite = input_is_finite;
-        let mut found = of_part(part);
-        // A decoder is built as its encoder is, and one note is enough.
-        found.retain(|evidence| part.kind() == trace.kind() || evidence.rule != Rule::Design);
-        all.extend(found.into_iter().map(|evidence| Evidence { site: part.kind(), ..evidence }));
+        all.extend(of_part(part).into_iter().map(|evidence| Evidence { site: part.kind(), ..evidence }));
     }
     all.extend(trace.remarks.iter().map(remarks::of_remark));
     if let Some(capture) = trace.measured() {
-        all.extend(experiments::model::find(capture, trace.kind()));
-        all.iter_mut().for_each(|evidence| lines::locate(evidence, capture));
-        all.extend(capture.omissions().into_iter().map(remarks::of_omission));
+        live::add_clues(&mut all, capture, trace.kind());
     }
     all
 }
@@ -52,7 +46,6 @@ fn of_part(trace: TraceView) -> Vec<Evidence> {
     if input::has_real_row(trace) {
         found.extend(ON_MAPS.iter().filter_map(|rule| rule(trace)));
         found.extend(ON_RUNS.iter().filter_map(|rule| rule(trace, trace.run()?)));
-        found.extend(experiments::layers::find(trace));
     }
     found
 }

@@ -62,6 +62,19 @@ pub enum Rule {
     Unchained,
     ItemsMix,
     NoPositions,
+    OddMask,
+    OddPositions,
+    OddPatches,
+    OddSources,
+    OddActivation,
+    ResultDropped,
+    SharedModule,
+    NotTrainable,
+    SoftmaxBeforeLoss,
+    CacheDiffers,
+    InputIgnored,
+    PaddingMatters,
+    NotTested,
     GradientFlow,
     Diverged,
     LossStalled,
@@ -77,6 +90,7 @@ pub enum Rule {
     Truncated,
     AxesAssumed,
     FileRead,
+    LeftOut,
     Fitted,
 }
 
@@ -114,6 +128,19 @@ impl Rule {
             | Self::Unchained
             | Self::ItemsMix
             | Self::NoPositions
+            | Self::OddMask
+            | Self::OddPositions
+            | Self::OddPatches
+            | Self::OddSources
+            | Self::OddActivation
+            | Self::ResultDropped
+            | Self::SharedModule
+            | Self::NotTrainable
+            | Self::SoftmaxBeforeLoss
+            | Self::CacheDiffers
+            | Self::InputIgnored
+            | Self::PaddingMatters
+            | Self::NotTested
             | Self::GradientFlow
             | Self::Diverged
             | Self::LossStalled
@@ -129,6 +156,7 @@ impl Rule {
             | Self::Truncated
             | Self::AxesAssumed
             | Self::FileRead
+            | Self::LeftOut
             | Self::Fitted => Severity::Note,
         }
     }
@@ -168,9 +196,12 @@ pub struct Finding {
     /// The name of the PyTorch module, in a capture.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub module: Option<String>,
-    /// The line that took the step at fault, in a capture.
+    /// The line to change, as nearly as it is known, in a capture.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<SourceLine>,
+    /// The user's lines that led there, the outermost first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stack: Vec<SourceLine>,
     /// Where it is, and what was measured.
     pub message: String,
     /// Why it happens, and the fix.

@@ -1,6 +1,6 @@
 //! From measurements to findings.
 //!
-//! Every source gives [`evidence`]: the `signs` and `rules` of a trace, `experiments` on a live model, a `search` for
+//! Every source gives [`evidence`]: the `signs` and `rules` of a trace, the clues of a `live` model, a `search` for
 //! the mistake that gives some numbers, and `training`. `resolve` alone merges and ranks it, by what the `catalogue`
 //! says of each cause. `wording` then writes the sentences.
 
@@ -10,10 +10,10 @@ mod compare;
 mod coverage;
 mod evidence;
 mod examine;
-mod experiments;
 pub mod explain;
 mod finding;
 mod layer;
+mod live;
 mod observation;
 mod plain;
 mod replayed;

@@ -2,7 +2,7 @@
 
 use super::finding::Rule;
 use crate::trace::connections::Carried;
-use crate::trace::measured::MapAxis;
+use crate::trace::measured::Phrase;
 use crate::trace::survey::RowMeasure;
 
 /// A row of some layer.
@@ -52,40 +52,58 @@ impl ScoreScale {
 
 #[derive(Debug, Clone)]
 pub enum Observation {
+    /// From a live model.
+    Clue(Phrase),
+
     // Rows.
     FaultyRow(FaultyRow),
-    EmptyItem { item: usize },
+    EmptyItem {
+        item: usize,
+    },
     NoRealRow,
-    PartialRows { least: f32, also_unmasked: bool },
+    PartialRows {
+        least: f32,
+        also_unmasked: bool,
+    },
     SoftmaxHasSink,
     SilentHead,
 
     // The softmax.
     CellsSumOverHeads,
     ColumnsSumToOne,
-    SoftmaxRanOver(MapAxis),
-    WeightsTransposed,
     SoftmaxOfScoresTwice,
-    RatioBounded { largest: f32 },
-    Softmaxes { count: usize },
+    RatioBounded {
+        largest: f32,
+    },
 
     // Dropout and noise.
-    DropoutRate { rate: f32 },
-    DropoutRan { rate: f32 },
+    DropoutRate {
+        rate: f32,
+    },
     EqualSumsAboveOne,
     SumsScatterAroundOne,
-    RunsDiffer { change: f32 },
 
     // Masks that hide the wrong keys.
     AllOnPadding,
     PaddingKeysBoosted,
     NoRowHasWeight,
     EveryScoreMasked,
-    HiddenByOtherMask { item: usize, other: usize },
-    MaskOfOtherItem { head: usize, item: usize, other: usize },
+    HiddenByOtherMask {
+        item: usize,
+        other: usize,
+    },
+    MaskOfOtherItem {
+        head: usize,
+        item: usize,
+        other: usize,
+    },
     ZerosBelowDiagonal,
-    ZerosAfterOwnIndex { keys: usize },
-    CachedRowsOnFirstKey { rows: usize },
+    ZerosAfterOwnIndex {
+        keys: usize,
+    },
+    CachedRowsOnFirstKey {
+        rows: usize,
+    },
 
     // Masks that hide too little.
     PaddingRowsBlank,
@@ -93,20 +111,26 @@ pub enum Observation {
     HiddenScoresZero,
     HiddenKeysUnequal(Mask),
     SeesNextKey,
-    ShortWhereMasked { is_conclusive: bool },
+    ShortWhereMasked {
+        is_conclusive: bool,
+    },
     ScoresUntouched(Mask),
-    ScoresShifted { shift: f32 },
+    ScoresShifted {
+        shift: f32,
+    },
     OnePaddingKey,
     PaddingTokensAlike,
     TokensAlikeAnyway,
-    PaddingReachesTokens { change: f32, only_in_output: bool },
-    PaddingReachesPooledOutput,
 
     // NaN.
     InputNotFinite,
     StatesNotFinite,
-    WholeItemNan { item: usize },
-    EmptyItemNan { item: usize },
+    WholeItemNan {
+        item: usize,
+    },
+    EmptyItemNan {
+        item: usize,
+    },
     AllMapsNan,
     PaddingRowsNan,
     SameRowsNanInEveryHead,
@@ -114,52 +138,69 @@ pub enum Observation {
 
     // The size of the scores.
     ScoreScale(ScoreScale),
-    ScaleByDesign { scale: ScoreScale, has_learned_bias: bool },
-    OneHotRows { share: f32, later_layers: usize },
+    OneHotRows {
+        share: f32,
+        later_layers: usize,
+    },
     OneHotForNoKnownReason,
     SharperWithDepth,
     OnlyFirstLayer,
     RowsAgreeOnKeys,
     RowsPickOwnKeys,
     ScaleIsRight,
-    LargeInput { rms: f32, has_grown: bool },
+    LargeInput {
+        rms: f32,
+        has_grown: bool,
+    },
 
     // Heads.
-    TokenScattered { positions: usize, only_in_keys: bool },
-    HeadsScattered { positions: usize },
-    TiledHeadsAgree { key_heads: usize },
+    TiledHeadsAgree {
+        key_heads: usize,
+    },
 
     // The block.
     Carried(Carried),
-    InputLost,
-    FeedForwardNotBypassed,
-    NormChangedNothing { rms: f32 },
+    NormChangedNothing {
+        rms: f32,
+    },
     NormRanOverTokens,
-    NoNorm,
-    NormSpreads { tokens: f32 },
     LayerReadsEmbeddings,
-    EarlierLayerIgnored,
-    ModulesUnused { names: Vec<String> },
 
     // Positions and axes.
     NoPositionVectors,
     OnePositionVector,
     NoPositionsInScores,
-    EqualTokensStayEqual,
-    TwinsAlike { token: String, first: usize, second: usize },
-    EqualItemsDiffer { first: usize, second: usize },
-    CopiesDiffer { is_axis_known: bool },
-    PositionsOnSecondAxis,
-    TokensNumberTheBatch { tokens: usize, keys: usize },
-    TokensOnFirstAxis { first: usize, second: usize, is_declared: bool, is_wrong: bool },
-    ReadTokensFirst { tokens: usize, items: usize },
-    OtherItemsChanged { change: f32, only_in_output: bool },
+    TwinsAlike {
+        token: String,
+        first: usize,
+        second: usize,
+    },
+    EqualItemsDiffer {
+        first: usize,
+        second: usize,
+    },
+    TokensNumberTheBatch {
+        tokens: usize,
+        keys: usize,
+    },
+    ReadTokensFirst {
+        tokens: usize,
+        items: usize,
+    },
 
     // Normal patterns.
-    NearlyUniform { entropy: f32, training_steps: usize },
+    NearlyUniform {
+        entropy: f32,
+        training_steps: usize,
+    },
     ExactlyUniform,
-    CopiedLayers { copies: usize, layers: usize },
-    TokensAlike { cosine: f32 },
+    CopiedLayers {
+        copies: usize,
+        layers: usize,
+    },
+    TokensAlike {
+        cosine: f32,
+    },
 }
 
 impl Observation {
@@ -174,7 +215,28 @@ impl Observation {
 
     /// Whether it shows the scores to be q·k over `divisor(d_model, d_k)`.
     pub fn divides_scores_by(&self, divisor: fn(f32, f32) -> f32) -> bool {
-        let Self::ScoreScale(scale) = self else { return false };
+        let Some(scale) = self.score_scale() else { return false };
         scale.model_widths.iter().any(|&d_model| scale.is(1.0 / divisor(d_model as f32, scale.head_width as f32)))
+    }
+
+    fn score_scale(&self) -> Option<ScoreScale> {
+        match self {
+            Self::ScoreScale(scale) => Some(*scale),
+            Self::Clue(clue) if self.is_clue(&["other-scale"]) => {
+                let head_width = clue.number("head_width")?;
+                let width = |name| clue.number(name).unwrap_or(head_width) as usize;
+                let model_widths = ["state_width", "inner_width"].map(width);
+                // Wide enough for a constant that was rounded to 16 bits.
+                let precision = 0.01;
+                let expected = head_width.powf(-0.5);
+                let head_width = head_width as usize;
+                Some(ScoreScale { factor: clue.number("factor")?, expected, precision, head_width, model_widths })
+            }
+            _ => None,
+        }
+    }
+
+    pub fn is_clue(&self, ids: &[&str]) -> bool {
+        matches!(self, Self::Clue(clue) if ids.contains(&clue.id.as_str()))
     }
 }

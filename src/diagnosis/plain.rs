@@ -4,9 +4,15 @@ use super::finding::{Finding, Level};
 use super::report::Report;
 
 const WIDTH: usize = 100;
+/// So many of the lines that led to a fault are printed.
+const CALLERS: usize = 3;
 
 pub fn report_as_text(report: &Report) -> String {
     let mut text = answer_as_text(report.level, &report.headline(), &report.verdict, &report.findings);
+
+    if !report.design.is_empty() {
+        text += &format!("\nAs built:\n{}\n", textwrap::indent(&report.design, "  "));
+    }
 
     let checked: Vec<&str> = report.checked.iter().map(|rule| rule.name()).collect();
     text += "\n";
@@ -39,6 +45,9 @@ fn finding(finding: &Finding) -> String {
         if !source.code.is_empty() {
             text += &format!("     {}\n", printable(&source.code));
         }
+    }
+    for caller in finding.stack.iter().rev().skip(1).take(CALLERS) {
+        text += &format!("  from {}:{}\n", printable(&caller.file), caller.line);
     }
     text += &wrap(&finding.message, "  ");
     text += &wrap(&finding.advice, "  ");

@@ -37,12 +37,17 @@ pub struct Report {
     /// Those that it could not, and why.
     #[serde(default)]
     pub unchecked: Vec<Unchecked>,
+    /// A live model as built, in a few lines. Empty for any other trace.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub design: String,
+    #[serde(default)]
+    headline: String,
 }
 
 impl Report {
     /// The answer in a few words.
     pub fn headline(&self) -> String {
-        wording::summary::headline(&self.findings)
+        self.headline.clone()
     }
 }
 
@@ -64,7 +69,14 @@ impl Examination {
         let coverage = Coverage::of(trace);
         let checked = coverage.iter().filter(|coverage| coverage.is_tested());
         let unchecked = coverage.iter().filter(|coverage| !coverage.is_tested());
+        let untested = coverage::untested(&coverage);
+        // Whoever checks a live model can give it another input, so what this one lacks is part of the answer.
+        let is_up_to_input = |topic: &Topic| matches!(topic, Topic::PaddingMasks | Topic::Causality | Topic::Cache);
+        let lacking: Vec<Topic> =
+            untested.iter().copied().filter(|topic| trace.measured().is_some() && is_up_to_input(topic)).collect();
         let report = Report {
+            headline: wording::summary::headline(&findings, &lacking),
+            design: trace.measured().map_or_else(String::new, |capture| wording::design::describe(&capture.design)),
             level: resolve::level(&findings),
             verdict: String::new(),
             findings,
@@ -73,7 +85,7 @@ impl Examination {
             checked: checked.map(|coverage| coverage.rule).collect(),
             unchecked: unchecked.map(|coverage| wording::coverage::unchecked(coverage, trace)).collect(),
         };
-        let mut examination = Self { report, evidence, summary, untested: coverage::untested(&coverage) };
+        let mut examination = Self { report, evidence, summary, untested };
         examination.report.verdict = examination.sentences(None);
         examination
     }

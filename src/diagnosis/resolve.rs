@@ -15,6 +15,18 @@ const VAGUE: &[Rule] = &[Rule::RowSum, Rule::ZeroRow];
 const OF_TRAINING: &[Rule] = &[Rule::GradientFlow, Rule::Diverged, Rule::LossStalled, Rule::Overfitting];
 /// These faults leave the later states as plausible as they were.
 const LEAVE_NO_AFTERMATH: &[Rule] = &[Rule::NoPositions, Rule::CausalInDoubt, Rule::UnusedWeights, Rule::FitInDoubt];
+/// These faults lead from no token to another, so they are never why something leaks.
+const KEEP_TOKENS_APART: &[Rule] = &[
+    Rule::ScoreScale,
+    Rule::Saturated,
+    Rule::Residual,
+    Rule::Dropout,
+    Rule::OddActivation,
+    Rule::SharedModule,
+    Rule::SoftmaxBeforeLoss,
+];
+const LEAKS: &[Rule] =
+    &[Rule::PaddingLeak, Rule::PaddingMatters, Rule::FutureLeak, Rule::CausalInDoubt, Rule::ItemsMix];
 
 /// The findings, the one to mend first at the top.
 pub fn findings(evidence: Vec<Evidence>, context: Context) -> Vec<Finding> {
@@ -66,7 +78,7 @@ fn group(evidence: Vec<Evidence>) -> Vec<Group> {
 
     let mut groups: Vec<Group> = Vec::new();
     for (index, piece) in pieces {
-        if let Some(group) = groups.iter_mut().find(|group| explains(&group.lead, &piece)) {
+        if let Some(group) = groups.iter_mut().find(|group| group.explains(&piece)) {
             group.explained.push(piece);
         } else if !groups.iter().any(|group| leaves_behind(&group.lead, &piece)) {
             groups.push(Group { lead: piece, index, explained: Vec::new() });
@@ -81,6 +93,17 @@ fn is_bare_symptom(evidence: &Evidence) -> bool {
 
 fn is_same_attention(a: &Evidence, b: &Evidence) -> bool {
     a.site == b.site && a.is_of_other_side == b.is_of_other_side
+}
+
+/// A decoder is built as its encoder is, and one layer as the next, so each thing is said once.
+fn repeats(lead: &Evidence, other: &Evidence) -> bool {
+    let subject = |evidence: &Evidence| match evidence.facts.first() {
+        Some(Fact::Observed(Observation::Clue(clue), _)) => Some((evidence.rule, clue.id.clone())),
+        Some(Fact::Observed(..)) if severity(evidence) == Severity::Note => Some((evidence.rule, String::new())),
+        _ => None,
+    };
+    let is_same_line = lead.stack.last() == other.stack.last();
+    subject(lead).is_some() && subject(lead) == subject(other) && (is_same_line || lead.site == other.site)
 }
 
 fn explains(lead: &Evidence, other: &Evidence) -> bool {
@@ -110,8 +133,9 @@ fn explained_rules(evidence: &Evidence) -> Vec<Rule> {
 /// Whether `other` is what any fault leaves behind, and `lead` is a fault that comes before it.
 fn leaves_behind(lead: &Evidence, other: &Evidence) -> bool {
     let is_fault = severity(lead) != Severity::Note && !LEAVE_NO_AFTERMATH.contains(&lead.rule);
-    let comes_first = other.layer.is_none() || (lead.layer, severity(lead)) < (other.layer, severity(other));
-    other.is_aftermath && is_same_attention(lead, other) && is_fault && comes_first
+    let comes_first = other.layer.is_none() || lead.layer <= other.layer;
+    let is_unrelated = KEEP_TOKENS_APART.contains(&lead.rule) && LEAKS.contains(&other.rule);
+    other.is_aftermath && is_same_attention(lead, other) && is_fault && comes_first && !is_unrelated
 }
 
 fn severity(evidence: &Evidence) -> Severity {
@@ -124,6 +148,12 @@ fn severity(evidence: &Evidence) -> Severity {
 }
 
 impl Group {
+    /// The same fault in the decoder explains there what it does in the encoder.
+    fn explains(&self, other: &Evidence) -> bool {
+        let repeated = self.explained.iter().filter(|piece| repeats(&self.lead, piece));
+        repeats(&self.lead, other) || repeated.chain([&self.lead]).any(|piece| explains(piece, other))
+    }
+
     fn merge(self) -> (Evidence, Severity) {
         let Self { mut lead, explained, .. } = self;
         if severity(&lead) == Severity::Note {
@@ -161,7 +191,7 @@ fn add_symptom(lead: &mut Evidence, explained: &[Evidence]) {
     }
     let rules = explained_rules(lead);
     let place_of = |rule| rules.iter().position(|&listed| listed == rule);
-    let symptoms = explained.iter().filter_map(|other| {
+    let symptoms = explained.iter().filter(|other| other.site == lead.site).filter_map(|other| {
         let fact = other.facts.first()?;
         let rule = symptom_in(fact)?;
         Some((other, fact, rule, place_of(rule)?))
@@ -170,7 +200,7 @@ fn add_symptom(lead: &mut Evidence, explained: &[Evidence]) {
     let best = symptoms.min_by_key(|&(other, _, _, place)| (is_elsewhere(other), place));
     let Some((symptom, fact, rule, place)) = best else { return };
 
-    if place_of(lead.rule).is_some_and(|own_place| place < own_place) {
+    if place_of(lead.rule).map_or(rule.severity() < lead.rule.severity(), |own_place| place < own_place) {
         lead.rule = rule;
     }
     // The surest fact opens the message, and the row is the one that it speaks of.

@@ -77,7 +77,7 @@ impl Verdict {
         let judged = &file.as_ref().unwrap_or(examination).report;
         Self {
             level: resolve::level(&findings),
-            headline: wording::summary::headline(&findings),
+            headline: if first.is_some() { wording::summary::headline(&findings, &[]) } else { judged.headline() },
             detail: sentences.join(" "),
             findings,
             checked: judged.checked.clone(),

@@ -5,11 +5,11 @@ use serde::Serialize;
 use crate::error::{Result, ensure, fail};
 use crate::formats::Contents;
 use crate::input::token::{Kind, Token};
-use crate::trace::measured::Measured;
+use crate::trace::measured::{Measured, migrate};
 use crate::trace::{Causal, SiteKind, SiteShape, Trace};
 
 const FORMAT: &str = "attnscope-capture";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// Takes out of a file what only a capture has. Any other file is left as it is.
 pub fn take_measured(contents: &mut Contents) -> Result<Option<Measured>> {
@@ -21,7 +21,8 @@ pub fn take_measured(contents: &mut Contents) -> Result<Option<Measured>> {
     };
     ensure!(version <= VERSION, Unsupported, "it is a capture of version {version}. Use a newer attnscope.");
 
-    let measured = contents.string("measured").map(serde_json::from_str).transpose();
+    let read = |text| if version == 1 { migrate(&serde_json::from_str(text)?) } else { serde_json::from_str(text) };
+    let measured = contents.string("measured").map(read).transpose();
     contents.strings.retain(|(name, _)| !["format", "version", "measured"].contains(&name.as_str()));
     measured.or_else(|error| fail!(BadFile, "its measurements are damaged: {error}."))
 }

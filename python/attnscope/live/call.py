@@ -1,37 +1,53 @@
-"""The user's call of the model: which argument is the input, and what the others say about its padding."""
+"""The user's call of the model, and one run of a stand-in for it on a tape."""
 
 from __future__ import annotations
 
-import copy
-import inspect
-import re
+import contextlib
+import random
+import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..errors import AttnscopeError
-from .padding import NOT_PADDING, real_by_form, real_by_lengths, real_by_mask
-from .runner import Run, run_once
-from .watcher import Observer
+from .arguments import Argument, find_arguments
+from .copying import Copier
+from .frames import Locator, Scope
+from .fused import Opener
+from .graph import Node
+from .tape import Tape, is_dense
 
-NOT_STATES = re.compile("mask|pad|position|pos_|type|segment|label|length|lens|cache|past")
-OF_TARGET = re.compile("decoder|tgt|trg|target|dec_")
+# PyTorch's compiler has switches for the whole process, which two runs at once would set for each other.
+ONE_RUN_AT_A_TIME = threading.RLock()
 
 
-@dataclass(frozen=True, eq=False)
-class Argument:
-    name: str
-    tensor: Tensor
-    bit: int
-    """Its bit in `Step.inputs`."""
+@dataclass
+class StandIn:
+    model: Callable[..., Any]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    modules: list[nn.Module]
+    arguments: list[tuple[Argument, Any]]
+    """Each with what takes its place."""
 
     @property
-    def holds_states(self) -> bool:
-        """Whether it could be ids, vectors, a picture or a sound."""
-        return self.tensor.ndim > 0 and self.tensor.dtype != torch.bool and not NOT_STATES.search(self.name)
+    def root(self) -> object:
+        return getattr(self.model, "__self__", self.model)
+
+
+@dataclass
+class Run:
+    stand_in: StandIn
+    nodes: list[Node]
+    scopes: list[Scope]
+    opener: Opener
+    outputs: list[Node]
+    leaves: dict[Argument, Node]
 
 
 class Call:
@@ -59,113 +75,106 @@ class Call:
         self.target_tokens = target_tokens
         self.lengths = None if lengths is None else [int(length) for length in lengths]
         self.causal = causal
+        self.arguments = find_arguments(model, self.args, self.kwargs)
+        devices = {"cpu", "cuda", "mps"}
+        self.autocast = {one: torch.get_autocast_dtype(one) for one in devices if torch.is_autocast_enabled(one)}
 
-        named = [*zip(parameter_names(model, len(self.args)), self.args, strict=True), *self.kwargs.items()]
-        found = [pair for name, value in named for pair in named_tensors(name, value)]
-        self.arguments = [Argument(name.lower(), tensor, 1 << bit) for bit, (name, tensor) in enumerate(found)]
-        self.state_bits = sum(argument.bit for argument in self.arguments if argument.holds_states)
-        self.input: Argument | None = None
+    @property
+    def batch(self) -> int:
+        """A guess, for maps whose own shape says nothing."""
+        return next((len(one.tensor) for one in self.arguments if one.holds_states and one.tensor.ndim > 1), 1)
 
-    def choose_input(self, bits: int) -> None:
-        """The input is the first argument that the first attention depends on. Its name is only a tie-breaker."""
-        reaching = [argument for argument in self.arguments if argument.bit & bits and argument.tensor.ndim > 0]
-        self.input = max(reaching, key=lambda argument: argument.holds_states, default=None)
+    def stand_in(self, in_eval_mode: bool, changes: Mapping[Argument, Tensor] | None = None) -> StandIn:
+        copier = Copier(getattr(self.model, "func", self.model))
+        for argument, tensor in (changes or {}).items():
+            copier.copies[id(argument.given)] = argument.in_its_form(tensor)
+        model, args, kwargs = copier.copy((self.model, self.args, self.kwargs))
+        for module in copier.modules if in_eval_mode else []:
+            module.training = False
+        return StandIn(model, args, kwargs, copier.modules, [(one, copier.copy(one.given)) for one in self.arguments])
 
-    def run(
-        self,
-        observer: Observer,
-        change: Callable[[Argument], Tensor] | None = None,
-        *,
-        without_dropout: bool,
-        seed: int | None,
-    ) -> Run:
-        """Runs the model on copies of its arguments, which `change` may replace."""
-        tensors: dict[int, Tensor] = {}
-        # One tensor that is given twice stays one, as nn.MultiheadAttention(x, x, x) checks.
-        for argument in self.arguments:
-            if id(argument.tensor) not in tensors:
-                tensors[id(argument.tensor)] = (change(argument) if change else argument.tensor).detach().clone()
-        args, kwargs = copied([self.args, self.kwargs], tensors)
-        bits = [(tensors[id(argument.tensor)], argument.bit) for argument in self.arguments]
-        return run_once(
-            lambda: self.model(*args, **kwargs), self.model, bits, observer, without_dropout=without_dropout, seed=seed
-        )
+    def run(self, stand_in: StandIn, on_node: Callable[[Tape, Node], None], skips_dropout: bool) -> Run:
+        leaves = Leaves(stand_in)
+        locator = Locator(stand_in.root, sys._getframe())
+        tape = Tape(locator, leaves.recognise, on_node)
+        opener = Opener(tape, skips_dropout)
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(ONE_RUN_AT_A_TIME)
+            stack.enter_context(undrawn())
+            stack.callback(locator.close)
+            for device, dtype in self.autocast.items():
+                stack.enter_context(torch.autocast(device, dtype, cache_enabled=False))
+            # A compiled model can run its own Python again, and so can flex_attention.
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+            with opener, tape:
+                returned = stand_in.model(*stand_in.args, **stand_in.kwargs)
+        outputs = [tape.node_of(tensor) for tensor in tensors_returned(returned) if is_dense(tensor)]
+        return Run(stand_in, tape.nodes, locator.scopes, opener, outputs, leaves.of_arguments)
 
-    def real_tokens(self, items: int, tokens: int, ids: Tensor | None, of_target: bool = False) -> Tensor | None:
-        """[items, tokens]: which tokens are not padding, if the lengths or a mask among the arguments say."""
-        if self.lengths is not None and not of_target:
-            return real_by_lengths(self.lengths, items, tokens)
-        others = self._other_arguments(of_target)
-        readings = [real_by_mask(one.name, one.tensor, items, tokens) for one in others]
-        readings += [real_by_form(one.tensor, items, tokens, ids) for one in others]
-        return next((real for real in readings if real is not None), None)
-
-    def _other_arguments(self, of_target: bool) -> list[Argument]:
-        """Those that may tell the padding of the source, or of the target."""
-        others = [one for one in self.arguments if one is not self.input and not NOT_PADDING.search(one.name)]
-        return [one for one in others if bool(OF_TARGET.search(one.name)) == of_target]
-
-    def declared_items(self) -> int | None:
-        """The size of the batch, if the caller has implied it."""
-        if self.lengths is not None:
-            return len(self.lengths)
-        sizes = list(self.input.tensor.shape[:2]) if self.input else []
-        if self.tokens is not None and len(sizes) == 2 and len(self.tokens[0]) in sizes:
-            sizes.remove(len(self.tokens[0]))
-            return int(sizes[0])
-        for argument in self.arguments:
-            if argument.name.endswith(("attention_mask", "key_padding_mask")) and argument.tensor.ndim == 2:
-                is_square = argument.tensor.shape[0] == argument.tensor.shape[1]
-                return None if is_square else int(argument.tensor.shape[0])
-        if len(sizes) == 2 and sizes[0] != sizes[1]:
-            # A mask in the input's own shape could be read either way. One that is turned is [batch, tokens].
-            tokens, items = sizes
-            for one in self._other_arguments(of_target=False):
-                readings = [
-                    real_by_mask(one.name, one.tensor, items, tokens),
-                    real_by_form(one.tensor, items, tokens, None),
-                ]
-                if one.tensor.ndim > 1 and any(real is not None for real in readings):
-                    return int(items)
-        return None
+    @contextlib.contextmanager
+    def measuring(self) -> Iterator[None]:
+        """Our own arithmetic needs no gradients, and is not meant by the user's autocast."""
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(torch.no_grad())
+            for device in self.autocast:
+                stack.enter_context(torch.autocast(device, enabled=False))
+            yield
 
 
-def parameter_names(model: Callable[..., Any], count: int) -> list[str]:
+class Leaves:
+    """Tells whose each tensor from outside the run is: a module's, or the caller's."""
+
+    def __init__(self, stand_in: StandIn) -> None:
+        self.stand_in = stand_in
+        self.of_arguments: dict[Argument, Node] = {}
+        self.owners = {
+            id(value): (module, name)
+            for module in stand_in.modules
+            for name, value in [*vars(module).items(), *module._buffers.items(), *module._parameters.items()]
+            if isinstance(value, Tensor)
+        }
+
+    def recognise(self, tensor: Tensor, node: Node) -> None:
+        node.owner = self.owners.get(id(tensor))
+        argument = next((one for one, given in self.stand_in.arguments if stands_for(tensor, given)), None)
+        if not self.stand_in.arguments and node.owner is None and not node.is_learned and tensor.ndim > 1:
+            # The function finds its input by itself.
+            argument = Argument("input", node.value, tensor, 1 << len(self.of_arguments))
+        if argument is not None:
+            self.of_arguments.setdefault(argument, node)
+            node.inputs = argument.bit
+            node.is_state = argument.holds_vectors
+            node.is_fixed = not node.is_state
+
+
+def stands_for(tensor: Tensor, given: Any) -> bool:
+    if isinstance(given, Tensor):
+        return tensor is given
+    array = np.asarray(given)
+    return bool(array.shape == tensor.shape and torch.equal(torch.tensor(array).to(tensor), tensor))
+
+
+@contextlib.contextmanager
+def undrawn() -> Iterator[None]:
+    """Puts back what the model draws from `random` and NumPy, unless another thread may have drawn too."""
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
     try:
-        parameters = inspect.signature(getattr(model, "forward", model)).parameters.values()
-    except (TypeError, ValueError):
-        return [""] * count
-    names = [parameter.name for parameter in parameters if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD]
-    return (names + [""] * count)[:count]
+        yield
+    finally:
+        if threading.active_count() == 1:
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)
 
 
-def named_tensors(name: str, value: Any) -> Iterator[tuple[str, Tensor]]:
+def tensors_returned(value: Any) -> Iterator[Tensor]:
+    """The tensors within lists, dictionaries and dataclasses, in order."""
     if isinstance(value, Tensor):
-        if not value.is_nested:
-            yield name, value
-    elif isinstance(value, Mapping):
-        for key, entry in value.items():
-            yield from named_tensors(str(key), entry)
+        yield value
     elif isinstance(value, (list, tuple)):
         for entry in value:
-            yield from named_tensors(name, entry)
-
-
-def copied(value: Any, tensors: Mapping[int, Tensor]) -> Any:
-    """The arguments for one run, which may write into them."""
-    if isinstance(value, Tensor):
-        return tensors.get(id(value), value)
-    if isinstance(value, Mapping):
-        mapping: Any = copy.copy(value)
-        for key, entry in value.items():
-            mapping[key] = copied(entry, tensors)
-        return mapping
-    if isinstance(value, (list, tuple)):
-        entries = [copied(entry, tensors) for entry in value]
-        return type(value)(*entries) if hasattr(value, "_fields") else type(value)(entries)
-    if type(value).__name__.endswith("Cache"):
-        # The memo has the cache's tensors, which deepcopy would refuse if they came from a run with gradients.
-        layers = [vars(layer) for layer in getattr(value, "layers", [])]
-        memo = {id(tensor): tensor.detach().clone() for _, tensor in named_tensors("", layers)}
-        return copy.deepcopy(value, memo)
-    return value
+            yield from tensors_returned(entry)
+    elif isinstance(value, Mapping):
+        yield from tensors_returned(list(value.values()))
+    elif is_dataclass(value) and not isinstance(value, type):
+        yield from tensors_returned([getattr(value, field.name, None) for field in fields(value)])

@@ -16,7 +16,7 @@ NOT_PADDING = re.compile("special|masked|loss|head|global|type|segment|label|pos
 
 def real_by_lengths(lengths: list[int], items: int, tokens: int) -> Tensor:
     if len(lengths) != items or not all(0 <= length <= tokens for length in lengths):
-        raise AttnscopeError(f"lengths is {lengths}, but the first layer attends in {items} items of {tokens} tokens.")
+        raise AttnscopeError(f"lengths is {lengths}, but the input has {items} items of {tokens} tokens.")
     return torch.arange(tokens, device="cpu") < torch.tensor(lengths, device="cpu")[:, None]
 
 
@@ -87,3 +87,17 @@ def is_at_one_end(padding: Tensor) -> bool:
     """Whether every item has real tokens, and all padding comes after them or all before them."""
     changes = padding.int().diff(dim=1)
     return not padding.all(1).any() and bool((changes >= 0).all() or (changes <= 0).all())
+
+
+def real_by_scores(scores: Tensor, ids: Tensor | None) -> Tensor | None:
+    """The padding of a model that makes its own mask: the keys that it hides from every query in every head."""
+    is_hidden = (scores <= MASKED).all(2)
+    hidden = is_hidden.all(1)
+    if not hidden.any() or not torch.equal(hidden, is_hidden.any(1)):
+        return None
+    if ids is None or ids.shape != hidden.shape:
+        return None if hidden.all(1).any() else ~hidden
+    if len(ids[hidden].unique()) == 1:
+        return ~hidden
+    # All that it shows are copies of one id, so that is the padding, and the mask is the wrong way round.
+    return hidden if len(ids[~hidden].unique()) == 1 and ids[~hidden].numel() > 1 else None

@@ -1,4 +1,4 @@
-"""One undisturbed run of a model: its layers, its padding, and the trace that they make."""
+"""One run of a model on a tape: its layers, its inputs, the clues that are found in it, and the trace that they make."""
 
 from __future__ import annotations
 
@@ -12,48 +12,33 @@ from torch import Tensor
 from .. import trace
 from ..errors import AttnscopeError
 from ..files import Capture, Side
-from .call import Argument, Call
-from .disturbing import SEED, Disturber, Obstructed, changed_values, noise_like
+from .arguments import real_by_arguments
+from .call import Call, Run
+from .clues import Clues
+from .frames import Scope, describe
+from .graph import Linear, Node, ancestors, upstream
 from .layers import Collector, Layer, tell_kinds
-from .padding import real_by_ids
-from .paths import Block, find_blocks
-from .readings import hides_later_keys, read_layer, real_by_scores
-from .sites import MASKED
-from .steps import describe_line
-from .watcher import Dropout, Watcher
+from .padding import real_by_lengths, real_by_scores
+from .sequences import Sequence, find_sequences
+from .sites import MASKED, score_products
 
 NOTHING_SEEN = (
-    "No attention was seen. attnscope looks for scaled_dot_product_attention, nn.MultiheadAttention, and any softmax "
-    "of a product that then multiplies values. It cannot see into TorchScript, an exported or compiled graph, or a "
-    "custom kernel such as flash-attn or flex_attention. Pass the plain module; in transformers, load it with "
+    "No attention was seen. attnscope looks for scaled_dot_product_attention, flex_attention, nn.MultiheadAttention, "
+    "and any softmax of a product that then multiplies values. It cannot see into a custom kernel such as flash-attn, "
+    "nor fused attention in TorchScript or an exported graph. Pass the plain module; in transformers, load it with "
     'attn_implementation="sdpa" or "eager". If the maps can be had some other way, give them to attnscope.load.'
 )
 
 
-def why_nothing_is_seen(watcher: Watcher) -> str:
-    if not watcher.unmixed:
-        return NOTHING_SEEN
-    line = next(iter(watcher.unmixed.values()))
-    place = f" at {line.file}:{line.number}" if line else ""
-    message = f"A softmax of q·k ran{place}, but its weights were not seen to mix values, so nothing was captured."
-    if watcher.odd_einsum is None:
-        return f"{message} attnscope looks for weights @ v over the whole map, by matmul, bmm or einsum."
-    return (
-        f'{message} They go into einsum("{watcher.odd_einsum}"). To mix values, it must sum over one letter that '
-        'stands for the keys in both the weights and the values, as k does in "bhqk,bkhd->bqhd". A letter that only '
-        "one of them has is summed by itself, and then the weights have no effect."
-    )
-
-
 class Recording:
-    def __init__(
-        self, call: Call, wanted: Iterable[int | str] | None, max_bytes: int, without_dropout: bool = False
-    ) -> None:
-        collector = Collector(call, wanted, max_bytes)
+    def __init__(self, call: Call, wanted: Iterable[int | str] | None, max_bytes: int, tape_bytes: float = 0.0) -> None:
+        """One that keeps its tape is for a check. It is made in eval mode, and with no dropout."""
+        collector = Collector(wanted, max_bytes, tape_bytes, call.batch)
         self.call = call
-        self.run = call.run(collector, without_dropout=without_dropout, seed=SEED if without_dropout else None)
+        self.run = call.run(call.stand_in(in_eval_mode=tape_bytes > 0), collector.on_node, skips_dropout=tape_bytes > 0)
+        self.unmixed = unmixed_softmaxes(self.run, collector)
         if not collector.layers:
-            raise AttnscopeError(why_nothing_is_seen(self.run.watcher), "unsupported")
+            raise AttnscopeError(why_nothing_is_seen(self.unmixed, self.run.opener.odd_einsum), "unsupported")
         if collector.unmet or not any(layer.is_kept for layer in collector.layers):
             first = collector.layers[0].module
             last = len(collector.layers) - 1
@@ -62,161 +47,178 @@ class Recording:
         tell_kinds(collector.layers)
         self.all_layers = collector.layers
         self.layers = [layer for layer in collector.layers if layer.is_kept]
-        self.layout = collector.layout
-        self._settle_layout()
-        self.has_swapped_axes = self.layout.item_axis == 1 and call.declared_items() not in (None, self.layout.items)
-        self.real = self._real_tokens("self")
-        self.measured = self._measure()
+        self.sequences = find_sequences(call, self.run, self.all_layers)
+        self.returned = [node.value for node in self.run.outputs]
+        """The outputs as they came, whatever a law does to the tape."""
+        self.clues = Clues(self.layers)
+        self.readings = {layer: read_input(layer) for layer in self.layers}
+        """What the crate's `MeasuredLayer` holds. The forms add to it."""
+        self.design: list[dict[str, Any]] = []
+        self._note_what_is_left_out()
 
     @functools.cached_property
-    def blocks(self) -> list[Block | None]:
-        return find_blocks(self.all_layers, self.run.output_step)
+    def output(self) -> Node | None:
+        """The states that the laws watch: the first that are returned, or else the last before a loss or a new token."""
+        steps = [layer.passes[1][0].mix.index for layer in self.layers if len(layer.passes) > 1]
+        returned = [node for node in self.run.outputs if node.is_state and node.value.numel() > 1]
+        if returned and not steps:
+            return returned[0]
+        first_pass = self.run.nodes[: min(steps, default=None)]
+        linears = [node for node in first_pass if node.sites and Linear.of(node) and node in self.live]
+        return linears[-1] if linears else None
 
-    def _settle_layout(self) -> None:
-        """Where sizes leave the order of the axes open, changing one item shows it."""
-        layout = self.layout
-        site = self.layers[0].first
-        items, heads = layout.items_and_heads(site)
-        is_square = layout.has_tokens and layout.items == site.queries
-        is_flat_or_even = heads > 1 and (len(site.leading) == 1 or items == heads or items != layout.items)
-        may_be_turned = site.stated_heads is None and is_flat_or_even
-        if layout.items == 1 or self.call.input is None or not (is_square or may_be_turned):
-            return
-        index = self.layers[0].indices[0]
-        try:
-            before = Disturber(self.call, [], None, ("v",)).run().watcher.sites[index].arrays
-            after = Disturber(self.call, [self.call.input], self.change_first_item, ("v",)).run()
-            arrays = after.watcher.sites[index].arrays
-            if before is None or arrays is None or before.v is None or arrays.v is None:
-                return
-            changed = changed_values(before.v, arrays.v).any(-1).reshape(-1, site.keys)
-        except Obstructed:
-            return
-        if is_square and changed[:, 0].all() and not changed[:, 1:].any():
-            layout.item_axis = 1
-        elif len(changed) % layout.items == 0:
-            by_head = changed.any(-1).reshape(-1, layout.items)
-            layout.heads_come_first = bool(len(by_head) > 1 and by_head[:, 0].all() and not by_head[:, 1:].any())
+    @functools.cached_property
+    def live(self) -> set[Node]:
+        """The nodes that lead to something that is returned, or that Python reads."""
+        read = [node for node in self.run.nodes if node.escapes]
+        return ancestors(self.run.outputs if any(node.sites for node in self.run.outputs) else self.run.outputs + read)
 
-    def change_first_item(self, states: Tensor, _: Argument) -> None:
-        first = self.layout.by_item(states)[0]
-        first += noise_like(first)
+    def block_of(self, layer: Layer) -> Scope | None:
+        """The outermost module that holds a layer and no other of its kind, short of the whole model."""
+        others = [other.first.mix.index for other in self.all_layers if other is not layer and other.kind == layer.kind]
+        scopes = layer.scope.and_outer() if layer.scope else []
+        own = [one for one in scopes if one.parent and not any(one.start <= index <= one.end for index in others)]
+        return own[-1] if own else None
 
-    def _first_of(self, kind: str) -> Layer | None:
+    def layer_at(self, index: int) -> Layer | None:
+        """The layer that a node belongs to."""
+        blocks = [(layer, self.block_of(layer)) for layer in self.layers]
+        inside = [layer for layer, block in blocks if block and block.start <= index <= block.end]
+        begun = [layer for layer in inside or self.layers if layer.first.mix.index <= index]
+        return begun[-1] if begun else inside[0] if inside else None
+
+    def _note_what_is_left_out(self) -> None:
+        if len(self.layers) < len(self.all_layers):
+            self.clues.add("some-layers", None, all=len(self.all_layers), kept=[layer.number for layer in self.layers])
+        for softmax in self.unmixed[:1]:
+            self.clues.add("softmax-unmixed", None, softmax)
+        seen = {scope.name for layer in self.all_layers if layer.scope for scope in layer.scope.and_outer()}
+        unseen = []
+        for scope in self.run.scopes:
+            named = [
+                one for one in scope.and_outer() if type(one.module).__name__.endswith(("Attention", "Attn", "MHA"))
+            ]
+            if named == [scope] and scope.name not in seen and scope.name not in unseen:
+                unseen.append(scope.name)
+        if unseen:
+            self.clues.add("modules-unseen", None, names=unseen)
+
+    def first_layer(self, side: str) -> Layer | None:
         """The first layer whose keys are the source's tokens, or for "decoder" the target's."""
-        kinds = ["self", "cross"] if kind == "self" else ["decoder"]
-        return next((layer for one in kinds for layer in self.layers if layer.kind == one), None)
+        kinds = ["self", "cross"] if side == "self" else ["decoder"]
+        return next((layer for kind in kinds for layer in self.layers if layer.kind == kind), None)
 
-    def _real_tokens(self, kind: str) -> Tensor | None:
-        layer = self._first_of(kind)
-        if layer is None or self.has_swapped_axes:
+    def sequence_of(self, side: str) -> Sequence | None:
+        return next((one for one in self.sequences if (one.layer.kind == "decoder") == (side == "decoder")), None)
+
+    def real_keys(self, side: str) -> Tensor | None:
+        """[items, keys]: which keys of that side's first layer are not padding, if that is known."""
+        layer = self.first_layer(side)
+        sequence = self.sequence_of(side)
+        if layer is None or (sequence is not None and sequence.has_swapped_axes):
             return None
-        items, _ = self.layout.items_and_heads(layer.first)
-        given = self.call.input
-        has_ids = kind == "self" and given is not None and not given.tensor.is_floating_point()
-        ids = self.layout.by_item(given.tensor).cpu() if given and has_ids else None
-        real = self.call.real_tokens(items, layer.first.keys, ids, of_target=kind == "decoder")
-        # With the tokens first and as many items, a mask could be read either way round.
-        if real is not None and not (self.layout.item_axis == 1 and items == layer.first.keys):
-            return real
-        real = real_by_scores(layer.array(self.layout, "scores"), ids)
-        if real is not None or given is None or ids is None or ids.shape != (items, layer.first.keys):
-            return real
-        return real_by_ids(ids, [value for bits, value in self.run.watcher.singled_out if bits == given.bit])
+        items, _, _, keys = layer.first.shape
+        if sequence is not None and sequence.places is not None and sequence.places.shape == (items, keys):
+            # Keys that come from neighbouring blocks leave open which queries are padding.
+            if sequence.real is not None and (layer.first.shape[2] >= keys or sequence.places[:, 0].all()):
+                return sequence.at_keys(sequence.real, otherwise=True)
+            if keys == sequence.tokens or sequence.real is not None:
+                return None
+        if self.call.lengths is not None and side == "self" and (sequence is None or sequence.real is None):
+            return real_by_lengths(self.call.lengths, items, keys)
+        others = [one for one in self.call.arguments if sequence is None or one is not sequence.argument]
+        real = real_by_arguments(others, items, keys, None, of_target=side == "decoder")
+        return real_by_scores(layer.arrays_of().scores, None) if real is None else real
 
-    def _measure(self) -> dict[str, Any]:
-        readings = [
-            read_layer(layer, self.layout, self.real if layer.kind == "self" else None) for layer in self.layers
-        ]
-        measured: dict[str, Any] = {
-            "layers": readings,
-            "all_layers": len(self.all_layers) if len(self.layers) < len(self.all_layers) else None,
-            "unseen": self._unseen(),
-            "unmixed": [describe_line(line) for line in dict.fromkeys(self.run.watcher.unmixed.values()) if line],
-            "epsilon": max(torch.finfo(layer.first.dtype).eps for layer in self.layers),
-            "ran": [],
-            "skipped": [],
-        }
-        if self.layout.item_axis == 1 and self.call.input is not None:
-            first, second = self.call.input.tensor.shape[:2]
-            measured["axes"] = {"first": first, "second": second, "declared_items": self.call.declared_items()}
-        self.measured = measured
-        self.note_dropout(self.run.watcher.dropout)
-        self.note_layers("scale", [reading["scale"] is not None for reading in readings])
-        return measured
-
-    def note_dropout(self, dropout: Dropout | None) -> None:
-        if dropout is None:
-            return
-        scopes = list(dropout.scope.and_outer()) if dropout.scope else []
-        # It belongs to the layer that shares the innermost module with it, and among those to the last that has begun.
-        layer = 0
-        for scope in scopes:
-            inside = [index for index, one in enumerate(self.layers) if is_within(one, scope.name)]
-            if inside:
-                begun = [index for index in inside if self.layers[index].indices[0] < dropout.sites_before]
-                layer = begun[-1] if begun else inside[0]
-                break
-        module = scopes[0].name if scopes else None
-        line = describe_line(dropout.line)
-        self.measured["dropout"] = {"rate": dropout.rate, "layer": layer, "module": module, "line": line}
-
-    def note_layers(self, experiment: str, has_run: list[bool]) -> None:
-        """Notes that an experiment ran, or the layers in which it could not."""
-        if all(has_run):
-            self.measured["ran"].append(experiment)
-            return
-        missing = [index for index, ran in enumerate(has_run) if not ran] if any(has_run) else []
-        self.measured["skipped"].append({"experiment": experiment, "obstacle": "not-traced", "layers": missing})
-
-    def _unseen(self) -> list[str]:
-        """The outermost modules that are named like attention and had none."""
-        watcher = self.run.watcher
-        seen = {scope for site in watcher.sites if site.step.scope for scope in site.step.scope.and_outer()}
-        names = []
-        for scope in watcher.scopes:
-            named = [outer for outer in scope.and_outer() if outer.class_name.endswith(("Attention", "Attn", "MHA"))]
-            if named == [scope] and scope not in seen:
-                names.append(scope.name)
-        return list(dict.fromkeys(names))
-
-    def _side(self, kind: str, labels: list[list[str]] | None) -> Side:
-        real = self.real if kind == "self" else self._real_tokens(kind)
-        layer = self._first_of(kind)
-        if self.has_swapped_axes:
+    def _side(self, side: str, labels: list[list[str]] | None) -> Side:
+        layer = self.first_layer(side)
+        sequence = self.sequence_of(side)
+        if layer is None or (sequence is not None and sequence.has_swapped_axes):
             return Side()
-        if labels is not None and layer is not None:
-            items, _ = self.layout.items_and_heads(layer.first)
-            if len(labels) not in (1, items) or any(len(row) != layer.first.keys for row in labels):
-                sizes = f"{len(labels)} × {len(labels[0])}"
-                raise AttnscopeError(f"There are {sizes} tokens, for {items} items of {layer.first.keys} keys.")
-        return Side(labels, None if real is None else real.numpy())
+        items, _, _, given = layer.first.shape
+        keys = layer.whole("maps", 0.0).shape[3]
+        if labels is not None:
+            sizes = {given, keys, sequence.tokens if sequence else keys}
+            if len(labels) not in (1, items) or any(len(row) not in sizes or len(row) > keys for row in labels):
+                raise AttnscopeError(
+                    f"There are {len(labels)} × {len(labels[0])} tokens, for {items} items of {keys} keys."
+                )
+            labels = [row + [f"+{index + 1}" for index in range(keys - len(row))] for row in labels]
+        real = self.real_keys(side)
+        return Side(labels, None if real is None else torch.constant_pad_nd(real, (0, keys - given), True).numpy())
 
     def _causal(self) -> bool | None:
         """What the caller says, or else the masks. None leaves it to the maps."""
         if self.call.causal is not None:
             return self.call.causal
-        layers = [layer for layer in self.layers if layer.kind == "decoder"] or self.layers
-        if all(hides_later_keys(layer.array(self.layout, "scores")) for layer in layers):
+        decoders = [layer for layer in self.layers if layer.kind == "decoder"]
+        if all(hides_later_keys(layer.whole("scores", -torch.inf)) for layer in decoders or self.layers):
             return True
-        # In a model of two towers, or one that reads a picture first, a causal part says nothing of the other.
-        parts = {(layer.first.keys, layer.first.key.step.inputs & self.call.state_bits) for layer in layers}
-        return False if len(parts) > 1 else None
+        # Learned queries have no future. And in a model of two towers, a causal one says nothing of the other.
+        if decoders:
+            return None if self.sequence_of("decoder") else False
+        return False if len(self.sequences) > 1 or len({layer.first.keys for layer in self.layers}) > 1 else None
 
     def to_trace(self) -> trace.Trace:
+        measured = {
+            "layers": list(self.readings.values()),
+            "clues": self.clues.found,
+            "tested": self.clues.tested,
+            "skipped": self.clues.skipped,
+            "design": self.design,
+        }
         source = self._side("self", self.call.tokens)
-        target = self._side("decoder", self.call.target_tokens)
-        capture = Capture({}, source, target, measured=self.measured)
+        capture = Capture({}, source, self._side("decoder", self.call.target_tokens), measured=measured)
         sites: dict[str, list[trace.Site]] = {}
         for layer in self.layers:
-            tensors = [layer.array(self.layout, name) for name in ("weights", "scores", "q", "k")]
-            maps, scores, q, k = (None if tensor is None else tensor.numpy() for tensor in tensors)
-            mask = None if scores is None else scores <= MASKED
-            capture.maps.setdefault(layer.kind, []).append(maps)
-            sites.setdefault(layer.kind, []).append(trace.Site(layer.number, layer.module, scores, mask, q, k))
+            scores = layer.whole("scores", -torch.inf).numpy()
+            arrays = layer.arrays_of()
+            q, k = (arrays.q.numpy(), arrays.k.numpy()) if len(layer.passes) == 1 else (None, None)
+            capture.maps.setdefault(layer.kind, []).append(layer.whole("maps", 0.0).numpy())
+            site = trace.Site(layer.number, layer.module, scores, scores <= MASKED, q, k)
+            sites.setdefault(layer.kind, []).append(site)
         return trace.Trace([("capture.safetensors", capture.to_bytes())], {"causal": self._causal()}, sites)
 
 
-def is_within(layer: Layer, name: str) -> bool:
-    innermost = layer.first.step.scope
-    return innermost is not None and any(scope.name == name for scope in innermost.and_outer())
+def read_input(layer: Layer) -> dict[str, Any]:
+    site = layer.first
+    reading = {"site": layer.kind, "number": layer.number, "module": layer.module, "has_sink": site.has_sink}
+    reading["softmax_stack"] = describe(site.softmaxes[0].stack)
+    return {**reading, **layer.input_sizes}
+
+
+def hides_later_keys(scores: Tensor) -> bool:
+    """Whether a causal mask was applied. With a key cache, the queries are the last tokens."""
+    if not 1 < scores.shape[2] <= scores.shape[3]:
+        return False
+    queries, keys = scores.shape[2:]
+    later = torch.ones(queries, keys, dtype=torch.bool, device="cpu").triu(keys - queries + 1)
+    is_hidden = scores <= MASKED
+    return bool(is_hidden[:, :, later].all() and not is_hidden[:, :, -1, :-1].all())
+
+
+def unmixed_softmaxes(run: Run, collector: Collector) -> list[Node]:
+    """The softmaxes of q·k whose Q and K are those of no site."""
+    used = {node for site in collector.sites for node in [*site.softmaxes, site.q.source]}
+    mixes = {site.mix for site in collector.sites}
+    found = []
+    for softmax in (node for node in run.nodes if node.name.endswith("softmax") and node.value.ndim > 2):
+        for product in score_products(softmax, mixes)[:1] if softmax not in used else []:
+            projections = [{node for node in upstream(factor) if Linear.of(node)} for factor in product.factors]
+            if all(projections) and used.isdisjoint(projections[0] | projections[1]):
+                found.append(softmax)
+    return found
+
+
+def why_nothing_is_seen(unmixed: list[Node], odd_einsum: str | None) -> str:
+    if not unmixed:
+        return NOTHING_SEEN
+    place = "".join(f" at {frame.code.co_filename}:{frame.line}" for frame in unmixed[0].stack[-1:])
+    message = f"A softmax of q·k ran{place}, but its weights were not seen to mix values, so nothing was captured."
+    if odd_einsum is None:
+        return f"{message} attnscope looks for weights @ v over the whole map, by matmul, bmm or einsum."
+    return (
+        f'{message} They go into einsum("{odd_einsum}"). To mix values, it must sum over one letter that '
+        'stands for the keys in both the weights and the values, as k does in "bhqk,bkhd->bqhd". A letter that only '
+        "one of them has is summed by itself, and then the weights have no effect."
+    )

@@ -1,221 +1,290 @@
-"""One use of attention, however it was written, as arrays of [..., queries, keys]."""
+"""Finds attention in the graph, however it was written: a softmax of a product, whose weights then mix values."""
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from .products import Factor, Product
-from .roles import Known, Operation, Scale, Weights
-from .steps import Line, Step
+from .graph import Linear, Node, between, side_operands, upstream
+from .replay import follow, numbered
+from .tape import SOFTMAXES
 
 # A score this low was masked: the usual fills are −∞, the least float, −1e9 and −1e4.
 MASKED = -5e3
+MOST_TALKING_HEADS = 128
 
 
-@dataclass
-class Arrays:
-    """All have the same leading axes, which hold items and heads."""
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The vectors of a node that a site uses, in the order [items, heads, tokens]."""
 
-    weights: Tensor
-    scores: Tensor | None = None
-    q: Tensor | None = None
-    k: Tensor | None = None
-    v: Tensor | None = None
+    node: Node
+    axis: int
+    """The one along which a vector lies."""
+    index: Tensor
 
-    def mapped(self, change: Callable[[Tensor], Tensor]) -> Arrays:
-        changed: list[Any] = [None if array is None else change(array) for array in vars(self).values()]
-        return Arrays(*changed)
+    def arrange(self, values: Tensor | None = None) -> Tensor:
+        """Its own values, or others of their shape, as [items, heads, tokens, width]."""
+        values = self.node.value if values is None else values
+        return values.movedim(self.axis, -1).reshape(-1, values.shape[self.axis])[self.index.to(values.device)]
+
+    def spread(self, arranged: Tensor) -> Tensor:
+        """The other way."""
+        shape = self.node.value.movedim(self.axis, -1).shape
+        rows = arranged.new_zeros(math.prod(shape[:-1]), shape[-1])
+        rows[self.index.to(rows.device)] = arranged
+        return rows.reshape(shape).movedim(-1, self.axis)
 
 
-@dataclass(eq=False, repr=False)
-class Site:
-    leading: tuple[int, ...]
-    queries: int
-    keys: int
-    head_width: int
-    value_width: int
-    query: Known
-    key: Known
-    scale: Scale
-    has_learned_bias: bool
-    softmaxes: int
-    softmax_axis: int | None
-    """Among the axes of the arrays."""
-    softmax_line: Line | None
-    mask_line: Line | None
-    dtype: torch.dtype
-    compute: Callable[[], Arrays] | None
-    """Dropped once the site has been seen, so that the run's tensors can be freed."""
-    spread_rows: Callable[[Tensor], Tensor]
-    """Turns a number for each row of the maps into a tensor that broadcasts with the result."""
-    step: Step
-    """The step that mixes the values."""
-    has_sink: bool = False
-    is_applied_transposed: bool = False
-    """Whether the values are mixed by the columns of what the softmax gave. The arrays are still the softmax's."""
-    stated_heads: int | None = None
-    arrays: Arrays | None = None
+@dataclass(eq=False)
+class Vectors:
+    """Q, K or V, and where its numbers come from."""
+
+    rows: Rows
+    projection: Linear | None
+
+    @functools.cached_property
+    def labels(self) -> dict[Node, Tensor]:
+        """At each node since the projection: 1 + token · the projection's width + column."""
+        if self.projection is None:
+            return {}
+        linear = self.projection
+        labels = numbered(linear.node)
+        if self.width > linear.width:
+            labels = labels.view(-1, len(labels), linear.width).transpose(0, 1)
+        return follow({linear.node: linear.from_rows(labels)}, self.rows.node)
 
     @property
-    def bytes(self) -> int:
-        rows = (self.queries + self.keys) * self.head_width + self.keys * self.value_width
-        return 4 * math.prod(self.leading) * (2 * self.queries * self.keys + rows)
+    def width(self) -> int:
+        """The projection's. If each head has a matrix of its own in one batched product, those of all the heads."""
+        if self.projection is None:
+            return 1
+        weight = self.projection.weight.value
+        has_own_matrices = self.projection.axis == -1 and weight.ndim == 3 and weight.stride(0) > 0
+        return self.projection.width * (len(weight) if has_own_matrices else 1)
+
+    def cells(self) -> tuple[Tensor, Tensor] | None:
+        """The projection's row and its column for each number, arranged. They are −1 where it has another source."""
+        labels = self.labels.get(self.rows.node)
+        if labels is None or self.projection is None:
+            return None
+        cells = self.rows.arrange(labels) - 1
+        return cells // self.width, torch.where(cells < 0, -1, cells % self.width)
+
+    def tokens(self) -> Tensor | None:
+        """[items, heads, tokens]: the projection's row for each vector, if each is one head of one token."""
+        cells = self.cells()
+        return None if cells is None or varies(cells[1], -2) else cells[0].amax(-1)
+
+    @property
+    def source(self) -> Node:
+        return self.projection.node if self.projection else self.rows.node
 
 
-def site_of_product(product: Product, weights_are_left: bool, weights: Weights, step: Step) -> Site | None:
-    """The site at which `product` multiplies values by weights. None if its axes are not those of attention."""
-    maps, values = (product.left, product.right) if weights_are_left else (product.right, product.left)
-    if weights.is_flipped:
-        maps = Factor(maps.tensor.mT, maps.letters[:-2] + maps.letters[:-3:-1])
-    key = product.summed
-    own_letters = [letter for letter in maps.letters if letter not in values.letters]
-    features = "".join(letter for letter in values.letters if letter not in maps.letters)
-    if len(key) != 1 or not own_letters or len(features) != 1:
+@dataclass(eq=False)
+class Site:
+    product: Node
+    softmaxes: list[Node]
+    q: Vectors
+    k: Vectors
+    v: Vectors
+    scores: Rows
+    """What the first softmax was given."""
+    weights: Rows
+    result: Rows
+    softmax_axis: str
+    """Keys, queries, heads or items."""
+    is_applied_transposed: bool
+    """Whether the values are mixed by the columns of what the softmax gave. The maps are still the softmax's."""
+    keys: int
+    bit: int = 0
+
+    @property
+    def mix(self) -> Node:
+        return self.result.node
+
+    @property
+    def shape(self) -> tuple[int, int, int, int]:
+        items, heads, queries = self.weights.index.shape
+        return items, heads, queries, self.keys
+
+    @property
+    def has_sink(self) -> bool:
+        return bool(self.scores.node.shape[self.scores.axis] > self.weights.node.shape[self.weights.axis])
+
+    @functools.cached_property
+    def after_softmax(self) -> list[tuple[Node, Node]]:
+        return side_operands(between(self.softmaxes[-1], self.weights.node))
+
+    @property
+    def is_blended(self) -> bool:
+        """Whether something learned acts on the weights, as under talking heads. The maps are then the softmax's."""
+        return any(operand.is_learned and operand.is_float for _, operand in self.after_softmax)
+
+    def maps(self) -> Tensor:
+        last = self.softmaxes[-1]
+        maps = (self.scores.arrange(last.value) if self.is_blended else self.weights.arrange())[
+            ..., : self.keys
+        ].float()
+        # Exponentials may be divided by their sum only once they have mixed the values.
+        is_divided = any(node.name in ("div", "reciprocal") for node in between(last, self.weights.node))
+        return maps / maps.sum(-1, keepdim=True) if last.name == "exp" and not is_divided else maps
+
+    def rearrange(self, of_queries: Callable[[Tensor], Tensor], of_keys: Callable[[Tensor], Tensor]) -> None:
+        for vectors, change in [(self.q, of_queries), (self.k, of_keys), (self.v, of_keys)]:
+            vectors.rows = replace(vectors.rows, index=change(vectors.rows.index))
+        by_query = (self.scores, self.weights, self.result)
+        self.scores, self.weights, self.result = (replace(rows, index=of_queries(rows.index)) for rows in by_query)
+
+
+def varies(labels: Tensor, axis: int) -> bool:
+    """Whether known labels differ along an axis. Unknown ones are negative."""
+    return bool(((labels >= 0) & (labels != labels.amax(axis, keepdim=True))).any())
+
+
+def through_talking_heads(node: Node) -> list[Node]:
+    """What is upstream of a node, and past one small square linear map."""
+    found = list(upstream(node))
+    for linear in filter(None, map(Linear.of, list(found))):
+        if linear.width == linear.input_width <= MOST_TALKING_HEADS and linear.states.shape == linear.node.shape:
+            found += upstream(linear.states)
+    return found
+
+
+def score_products(softmax: Node, mixes: set[Node]) -> list[Node]:
+    """The products of two activations that a softmax is given, the main one first."""
+    found = [node for node in through_talking_heads(softmax) if node.name in ("mm", "bmm") and node not in mixes]
+    products = [node for node in found if not any(factor.is_fixed for factor in node.factors)]
+    return sorted(products, key=lambda node: (-sum(factor.is_state for factor in node.factors), node.index))
+
+
+def find_site(mix: Node, mixes: set[Node], since: int) -> Site | None:
+    """The site at which a product mixes values, if it does. `since` is the index of the last site's product."""
+    if mix.name not in ("mm", "bmm") or any(factor.is_fixed for factor in mix.factors):
         return None
-    # With shared key heads, the heads of a group are the weights' own too.
-    query = max(reversed(own_letters), key=lambda letter: maps.size(letter) == maps.size(key))
-    leading = "".join(letter for letter in maps.letters if letter not in (query, key))
-    value_letters = leading + key + features
-    row_letters = leading + query
-    is_softmax_last = not weights.is_transposed and weights.axis == weights.values.ndim - 1
-    is_applied_transposed = is_softmax_last and maps.letters[-2:] == key + query and maps.size(key) == maps.size(query)
-    if is_applied_transposed:
-        query, key = key, query
-    order = leading + query + key
-    shape = [maps.size(letter) for letter in order]
-
-    # The softmax may have had one more key, a learned sink. If it had many more, this is one block of a sparse map.
-    is_slice = weights.axis is not None and weights.values.numel() > maps.tensor.numel()
-    softmax_length = weights.values.shape[weights.axis] if is_slice else maps.size(key)
-    if softmax_length > maps.size(key) + 1:
-        return None
-
-    scores = weights.scores
-    softmax_letters = None if weights.is_transposed else letters_like(weights.values.shape, maps, query + key)
-    q_and_k = None if weights.is_transposed or scores.is_transposed else find_q_and_k(scores.product, maps, query, key)
-    left_is_query = q_and_k is None or q_and_k[0]
-
-    def compute() -> Arrays:
-        arrays = Arrays(maps.arranged(order))
-        arrays.v = values.arranged(value_letters).expand(*shape[:-2], -1, -1)
-        if softmax_letters is not None:
-            arrays.scores = Factor(weights.values.reshape(maps.tensor.shape), maps.letters).arranged(order)
-        if q_and_k is not None:
-            arrays.q, arrays.k = (tensor.reshape(*shape[:-2], *tensor.shape[-2:]) for tensor in q_and_k[1:])
-        return arrays
-
-    result_letters = product.letters
-    axis_letter = softmax_letters[weights.axis] if softmax_letters and weights.axis is not None else "?"
-    return Site(
-        leading=tuple(shape[:-2]),
-        queries=shape[-2],
-        keys=shape[-1],
-        head_width=math.prod(map(scores.product.left.size, scores.product.summed)),
-        value_width=values.size(features),
-        query=scores.left if left_is_query else scores.right,
-        key=scores.right if left_is_query else scores.left,
-        scale=scores.scale,
-        has_learned_bias=scores.has_learned_bias,
-        softmaxes=weights.softmaxes,
-        softmax_axis=order.index(axis_letter) if axis_letter in order else None,
-        softmax_line=weights.step.line,
-        mask_line=scores.mask_line,
-        dtype=maps.tensor.dtype,
-        compute=compute,
-        spread_rows=lambda rows: Factor(rows, row_letters).arranged(result_letters),
-        step=step,
-        has_sink=softmax_length > maps.size(key),
-        is_applied_transposed=is_applied_transposed,
-    )
-
-
-def letters_like(shape: torch.Size, maps: Factor, last_two: str) -> str | None:
-    """The letters for an earlier form of the maps. Leading axes that were since joined or split get "?"."""
-    if shape == maps.tensor.shape:
-        return maps.letters
-    is_reshaped = shape.numel() == maps.tensor.numel() and shape[-2:] == maps.tensor.shape[-2:]
-    if is_reshaped and set(maps.letters[-2:]) == set(last_two):
-        return "?" * (len(shape) - 2) + maps.letters[-2:]
+    for position, weights in enumerate(mix.factors):
+        for softmax in (node for node in through_talking_heads(weights) if node.name in SOFTMAXES):
+            products = score_products(softmax, mixes)
+            site = read_site(products[0], softmax, mix, position == 0, since) if products else None
+            if site is not None:
+                return site
     return None
 
 
-def find_q_and_k(product: Product, maps: Factor, query: str, key: str) -> tuple[bool, Tensor, Tensor] | None:
-    """Whether Q is the left factor of the scores, and then Q and K as [..., tokens, d_k]."""
-    sizes = {letter: max(product.left.size(letter), product.right.size(letter)) for letter in product.letters}
-    letters = letters_like(torch.Size(sizes.values()), maps, query + key)
-    if letters is None or len(product.summed) != 1:
+def read_site(product: Node, softmax: Node, mix: Node, weights_are_left: bool, since: int) -> Site | None:
+    weights, values = mix.factors if weights_are_left else mix.factors[::-1]
+    softmaxes = [node for node in between(product, softmax) if node.name in SOFTMAXES]
+    softmaxes = [node for node in softmaxes if node.name != "exp"] or [softmax]
+    scores = softmaxes[0].parents[0]
+    cells = follow({scores: numbered(scores)}, weights).get(weights)
+    origins = follow({product: numbered(product)}, scores).get(scores)
+    if cells is None or origins is None or not cells.all():
         return None
-    own_query = product.letters[letters.index(query)]
-    own_key = product.letters[letters.index(key)]
-    left_is_query = own_query in product.left.letters
-    q, k = (product.left, product.right) if left_is_query else (product.right, product.left)
-    if own_key in q.letters or own_query in k.letters:
+
+    summed = -1 if weights_are_left else -2
+    own_axis = None if softmaxes[0].name == "exp" else softmaxes[0].settings[1] % scores.value.ndim
+    key_axis = axis_of_lines(cells, summed, scores.shape, own_axis)
+    last = scores.value.ndim - 1
+    is_square = cells.shape[-1] == cells.shape[-2]
+    is_applied_transposed = (
+        (key_axis, own_axis) == (last - 1, last) and is_square and not is_renormalised(softmax, weights)
+    )
+    weights_axis = -3 - summed if is_applied_transposed else summed
+    key_axis = axis_of_lines(cells, weights_axis, scores.shape, own_axis)
+    keys = cells.shape[weights_axis]
+    # The softmax may have had one more key, a learned sink. If it had many more, this is one block of a sparse map.
+    if key_axis is None or scores.shape[key_axis] > keys + 1:
         return None
-    leading = "".join(letter for letter in product.letters if letter not in (own_query, own_key))
-    shape = [sizes[letter] for letter in leading]
-    q_rows = q.arranged(leading + own_query + product.summed).expand(*shape, -1, -1)
-    k_rows = k.arranged(leading + own_key + product.summed).expand(*shape, -1, -1)
-    return left_is_query, q_rows, k_rows
 
-
-def site_of_fused(operation: Operation, result: Tensor, step: Step, known: Callable[[Tensor], Known]) -> Site:
-    """The site of a call of `scaled_dot_product_attention`, whose maps are computed here as its manual defines them."""
-    q, k, v = (operation.argument(position, name) for position, name in enumerate(["query", "key", "value"]))
-    mask = operation.argument(3, "attn_mask")
-    is_causal = operation.argument(5, "is_causal", False)
-    factor = operation.kwargs.get("scale")
-    factor = q.shape[-1] ** -0.5 if factor is None else float(factor)
-    leading = tuple(result.shape[:-2])
-
-    def for_each_head(tensor: Tensor) -> Tensor:
-        if operation.kwargs.get("enable_gqa"):
-            tensor = tensor.repeat_interleave(q.shape[-3] // tensor.shape[-3], -3)
-        return tensor.float().expand(*leading, -1, -1)
-
-    def compute() -> Arrays:
-        arrays = Arrays(result, q=for_each_head(q), k=for_each_head(k), v=for_each_head(v))
-        with torch.autocast(q.device.type, enabled=False):
-            arrays.scores = masked(for_each_head(q) @ for_each_head(k).mT * factor, mask, is_causal)
-            weights = arrays.scores.softmax(-1)
-        # A row with no key left is zeros or NaN, depending on the kernel.
-        is_empty = (arrays.scores == -math.inf).all(-1, keepdim=True) & result.isfinite().all(-1, keepdim=True)
-        arrays.weights = weights.masked_fill(is_empty, 0.0)
-        return arrays
-
-    scale = Scale(factor, line=operation.line)
-    for projection in filter(None, [known(q).projection, known(k).projection]):
-        scale = scale.times(projection.scale)
+    # The rows of the weights, on the grid of the scores' other axes.
+    first_cells = cells.select(weights_axis, 0).flatten().long() - 1
+    coordinates = list(torch.unravel_index(first_cells, scores.shape))
+    axes = [axis for axis in range(scores.value.ndim) if axis != key_axis]
+    sizes = [len(coordinates[axis].unique()) for axis in axes]
+    if math.prod(sizes) != len(first_cells):
+        return None
+    score_rows = sum(coordinates[axis] * math.prod(scores.shape[one] for one in axes if one > axis) for axis in axes)
+    if len(axes) == 1 and cells.ndim == 3:
+        # The softmax was given all the maps' rows as one matrix.
+        axes, sizes = axes * 2, [len(cells), -1]
+    weight_rows = first_cells.argsort().view(sizes)
+    score_rows = (score_rows + torch.zeros_like(first_cells))[weight_rows]
+    pair = factors_as_q_and_k(product, Rows(scores, key_axis, score_rows), origins, keys)
+    if pair is None:
+        return None
+    q_rows, k_rows, query_axis = pair
+    groups = weight_rows.movedim(query_axis, -1)[..., :1] // cells.shape[-3 - weights_axis]
+    v_rows = Rows(values, summed, groups * keys + torch.arange(keys, device=groups.device))
+    named_axes = {key_axis: "keys", axes[query_axis]: "queries"}
     return Site(
-        leading=leading,
-        queries=q.shape[-2],
-        keys=k.shape[-2],
-        head_width=q.shape[-1],
-        value_width=v.shape[-1],
-        query=known(q),
-        key=known(k),
-        scale=scale,
-        has_learned_bias=mask is not None and mask.is_floating_point() and known(mask).step.uses_weights,
-        softmaxes=1,
-        softmax_axis=len(leading) + 1,
-        softmax_line=operation.line,
-        mask_line=operation.line,
-        dtype=result.dtype,
-        compute=compute,
-        spread_rows=lambda rows: rows[..., None],
-        step=step,
+        product=product,
+        softmaxes=softmaxes,
+        q=Vectors(q_rows, projection_of(q_rows.node, since)),
+        k=Vectors(k_rows, projection_of(k_rows.node, since)),
+        v=Vectors(v_rows, projection_of(values, since)),
+        scores=Rows(scores, key_axis, score_rows.movedim(query_axis, -1)),
+        weights=Rows(weights, weights_axis, weight_rows.movedim(query_axis, -1)),
+        result=Rows(mix, summed, weight_rows.movedim(query_axis, -1)),
+        softmax_axis="keys" if own_axis is None else named_axes.get(own_axis, "heads" if own_axis else "items"),
+        is_applied_transposed=is_applied_transposed,
+        keys=keys,
     )
 
 
-def masked(scores: Tensor, mask: Tensor | None, is_causal: bool) -> Tensor:
-    if is_causal:
-        allowed = torch.ones(scores.shape[-2:], dtype=torch.bool, device=scores.device).tril()
-        scores = scores.masked_fill(~allowed, -math.inf)
-    if mask is None:
-        return scores
-    return scores.masked_fill(~mask, -math.inf) if mask.dtype == torch.bool else scores + mask.float()
+def factors_as_q_and_k(product: Node, scores: Rows, origins: Tensor, keys: int) -> tuple[Rows, Rows, int] | None:
+    """Also the queries' axis among those of the scores' rows. `origins` has the product's cell for each score."""
+    rows, columns = product.shape[-2:]
+
+    def vectors_of(cells: Tensor) -> list[Rows]:
+        right_rows = (cells - 1) // (rows * columns) * columns + (cells - 1) % columns
+        return [Rows(product.factors[0], -1, (cells - 1) // columns), Rows(product.factors[1], -2, right_rows)]
+
+    # Along a row of scores the query stays. Its first key and its last are enough to see that.
+    ends = scores.arrange(origins.index_select(scores.axis, torch.tensor([0, keys - 1], device=origins.device)))
+    left, right = vectors_of(ends)
+    keys_are_left = varies(left.index, -1)
+    q, k = (right, left) if keys_are_left else (left, right)
+    if not ends.all() or varies(q.index, -1):
+        return None
+    query_axis = axis_of_queries(k.index[..., 0], keys)
+    first_rows = replace(scores, index=scores.index.select(query_axis, 0)).arrange(origins)[..., :keys]
+    if not first_rows.all():
+        return None
+    k = vectors_of(first_rows)[0 if keys_are_left else 1]
+    return replace(q, index=q.index[..., 0].movedim(query_axis, -1)), k, query_axis
+
+
+def is_renormalised(softmax: Node, weights: Node) -> bool:
+    return any(node.name == "sum" for node in between(softmax, weights))
+
+
+def axis_of_lines(cells: Tensor, along: int, shape: torch.Size, default: int | None) -> int | None:
+    """The axis of the scores along which these lines of their cells run, if they all run along one."""
+    if cells.shape[along] == 1:
+        return default if default is not None and shape[default] <= 2 else len(shape) - 1
+    first = cells.select(along, 0)
+    step = int((cells.select(along, 1) - first).flatten()[0])
+    is_straight = bool((cells.select(along, -1) - first == step * (cells.shape[along] - 1)).all())
+    axes = [axis for axis, size in enumerate(shape) if size > 1 and math.prod(shape[axis + 1 :]) == step]
+    return axes[0] if axes and is_straight else None
+
+
+def axis_of_queries(first_keys: Tensor, keys: int) -> int:
+    """Queries share their keys. So do the heads of a group, which come earlier, and are seldom as many as the keys."""
+    sizes = first_keys.shape
+    sharing = [axis for axis in range(len(sizes)) if not varies(first_keys, axis)]
+    if len(sizes) - 1 in sharing or not sharing:
+        return len(sizes) - 1
+    return max(sharing, key=lambda axis: (sizes[axis] == keys, sizes[axis] > 1, axis))
+
+
+def projection_of(node: Node, since: int) -> Linear | None:
+    """Beside an adapter or a cache, it is the widest linear map of this layer."""
+    linears = list(filter(None, map(Linear.of, upstream(node))))
+    own = [linear for linear in linears if linear.node.index > since] or linears[:1]
+    return max(own, key=lambda linear: (linear.node.value.numel(), -linear.node.index), default=None)

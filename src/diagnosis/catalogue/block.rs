@@ -57,10 +57,8 @@ pub const ENTRIES: &[Entry] = &[
         shows: Shows::InNextLayer,
         passes_for_a_design: true,
         is_shown_by: |seen| {
-            matches!(
-                seen,
-                Observation::Carried(Carried::Nothing) | Observation::InputLost | Observation::FeedForwardNotBypassed
-            )
+            matches!(seen, Observation::Carried(Carried::Nothing))
+                || seen.is_clue(&["attention-not-bypassed", "feed-forward-not-bypassed"])
         },
         steps: &["attention-residual", "feed-forward-residual"],
         sweep: Some(Sweep {
@@ -83,7 +81,9 @@ pub const ENTRIES: &[Entry] = &[
         ],
         shows: Shows::InNextLayer,
         passes_for_a_design: true,
-        is_shown_by: |seen| matches!(seen, Observation::Carried(Carried::BlockInput)),
+        is_shown_by: |seen| {
+            matches!(seen, Observation::Carried(Carried::BlockInput)) || seen.is_clue(&["block-input-carried"])
+        },
         steps: &["feed-forward-residual"],
         ..Entry::new(Cause::ResidualSource)
     },
@@ -97,7 +97,9 @@ pub const ENTRIES: &[Entry] = &[
         needs: Some(PRE_NORM),
         shows: Shows::InNextLayer,
         passes_for_a_design: true,
-        is_shown_by: |seen| matches!(seen, Observation::Carried(Carried::NormedInput)),
+        is_shown_by: |seen| {
+            matches!(seen, Observation::Carried(Carried::NormedInput)) || seen.is_clue(&["normed-input-carried"])
+        },
         steps: &["attention-residual", "feed-forward-residual"],
         ..Entry::new(Cause::ResidualNormed)
     },
@@ -117,10 +119,9 @@ pub const ENTRIES: &[Entry] = &[
             matches!(
                 seen,
                 Observation::NormChangedNothing { .. }
-                    | Observation::NoNorm
                     | Observation::SharperWithDepth
                     | Observation::LargeInput { has_grown: true, .. }
-            )
+            ) || seen.is_clue(&["norm-missing"])
         },
         is_suggested_by: |seen| matches!(seen, Observation::OneHotForNoKnownReason),
         steps: NORM_STEPS,
@@ -141,7 +142,7 @@ pub const ENTRIES: &[Entry] = &[
         shows: Shows::AfterNorm,
         passes_for_a_design: true,
         explains: &[Rule::Unnormalised, Rule::UnusedWeights],
-        is_shown_by: |seen| matches!(seen, Observation::NormRanOverTokens | Observation::NormSpreads { .. }),
+        is_shown_by: |seen| matches!(seen, Observation::NormRanOverTokens) || seen.is_clue(&["norm-spans-tokens"]),
         steps: NORM_STEPS,
         ..Entry::new(Cause::NormOverTokens)
     },
@@ -155,7 +156,9 @@ pub const ENTRIES: &[Entry] = &[
         needs: Some(SEVERAL_LAYERS),
         first_layer: 1,
         passes_for_a_design: true,
-        is_shown_by: |seen| matches!(seen, Observation::LayerReadsEmbeddings | Observation::EarlierLayerIgnored),
+        is_shown_by: |seen| {
+            matches!(seen, Observation::LayerReadsEmbeddings) || seen.is_clue(&["earlier-layer-ignored"])
+        },
         steps: &["input"],
         ..Entry::new(Cause::LayersNotChained)
     },

@@ -20,7 +20,7 @@ pub const ENTRIES: &[Entry] = &[
         right: "q = q.view(batch, tokens, heads, d_k).transpose(1, 2)",
         planting: Planting::Layer(|layer, _| layer.split_by_reshape = true),
         needs: Some(SEVERAL_HEADS),
-        is_shown_by: |seen| matches!(seen, Observation::TokenScattered { only_in_keys: false, .. }),
+        is_shown_by: |seen| seen.is_clue(&["split-scatters"]),
         steps: &["split"],
         ..Entry::new(Cause::NoTranspose)
     },
@@ -33,7 +33,7 @@ pub const ENTRIES: &[Entry] = &[
         planting: Planting::Layer(|layer, _| layer.joined_by_reshape = true),
         needs: Some(SEVERAL_HEADS),
         shows: Shows::InNextLayer,
-        is_shown_by: |seen| matches!(seen, Observation::HeadsScattered { .. }),
+        is_shown_by: |seen| seen.is_clue(&["join-scatters"]),
         steps: &["join"],
         ..Entry::new(Cause::MergeNoTranspose)
     },
@@ -44,7 +44,7 @@ pub const ENTRIES: &[Entry] = &[
         wrong: "scores = q @ k.reshape(batch, heads, d_k, tokens)",
         right: "scores = q @ k.transpose(-2, -1)",
         planting: Planting::Layer(|layer, _| layer.key_reshaped = true),
-        is_shown_by: |seen| matches!(seen, Observation::TokenScattered { only_in_keys: true, .. }),
+        is_shown_by: |seen| seen.is_clue(&["keys-scattered"]),
         steps: &["scores"],
         ..Entry::new(Cause::KeyReshaped)
     },

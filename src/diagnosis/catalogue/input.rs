@@ -62,11 +62,8 @@ pub const ENTRIES: &[Entry] = &[
         is_shown_by: |seen| {
             matches!(
                 seen,
-                Observation::NoPositionVectors
-                    | Observation::NoPositionsInScores
-                    | Observation::EqualTokensStayEqual
-                    | Observation::TwinsAlike { .. }
-            )
+                Observation::NoPositionVectors | Observation::NoPositionsInScores | Observation::TwinsAlike { .. }
+            ) || seen.is_clue(&["no-order", "one-position", "rotation-constant", "positions-unused"])
         },
         steps: &["input", "rotate", "bias"],
         ..Entry::new(Cause::NoPositions)
@@ -80,16 +77,12 @@ pub const ENTRIES: &[Entry] = &[
         right: "x = x + positions[None, : x.size(1), :]",
         planting: Planting::Input(|input| input.positions = PositionAxis::Items),
         needs: Some(POSITION_VECTORS),
-        explains: &[Rule::NoPositions],
+        explains: &[Rule::NoPositions, Rule::PaddingMatters],
         is_shown_by: |seen| {
-            matches!(
-                seen,
-                Observation::OnePositionVector
-                    | Observation::EqualItemsDiffer { .. }
-                    | Observation::CopiesDiffer { .. }
-            )
+            matches!(seen, Observation::OnePositionVector | Observation::EqualItemsDiffer { .. })
+                || seen.is_clue(&["copies-differ"])
         },
-        is_suggested_by: |seen| matches!(seen, Observation::PositionsOnSecondAxis),
+        is_suggested_by: |seen| seen.is_clue(&["axes-disagree"]),
         steps: &["input"],
         ..Entry::new(Cause::PositionsOverBatch)
     },
@@ -103,18 +96,10 @@ pub const ENTRIES: &[Entry] = &[
         planting: Planting::Input(|input| input.axes_swapped = true),
         explains: &[Rule::SwappedAxes, Rule::NoPositions],
         is_shown_by: |seen| {
-            matches!(
-                seen,
-                Observation::TokensNumberTheBatch { .. } | Observation::TokensOnFirstAxis { is_wrong: true, .. }
-            )
+            matches!(seen, Observation::TokensNumberTheBatch { .. }) || seen.is_clue(&["attends-across-items"])
         },
         is_suggested_by: |seen| {
-            matches!(
-                seen,
-                Observation::TokensOnFirstAxis { .. }
-                    | Observation::CopiesDiffer { is_axis_known: false }
-                    | Observation::ReadTokensFirst { .. }
-            )
+            matches!(seen, Observation::ReadTokensFirst { .. }) || seen.is_clue(&["tokens-first", "axes-disagree"])
         },
         steps: &["input"],
         ..Entry::new(Cause::BatchFirst)

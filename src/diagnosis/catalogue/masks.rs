@@ -41,6 +41,7 @@ pub const ENTRIES: &[Entry] = &[
         explains: &[Rule::PaddingLeak],
         is_shown_by: |seen| {
             matches!(seen, Observation::HiddenKeysUnequal(Mask::Padding) | Observation::ScoresUntouched(Mask::Padding))
+                || seen.is_clue(&["padding-attended", "padding-mask-dropped"])
         },
         is_suggested_by: |seen| {
             matches!(
@@ -69,7 +70,10 @@ pub const ENTRIES: &[Entry] = &[
             Rule::NonFinite,
             Rule::CausalInDoubt,
         ],
-        is_shown_by: |seen| matches!(seen, Observation::AllOnPadding | Observation::EveryScoreMasked),
+        is_shown_by: |seen| {
+            matches!(seen, Observation::AllOnPadding | Observation::EveryScoreMasked)
+                || seen.is_clue(&["every-key-hidden", "only-filler-shown"])
+        },
         is_suggested_by: |seen| {
             matches!(
                 seen,
@@ -122,7 +126,9 @@ pub const ENTRIES: &[Entry] = &[
         planting: Planting::Layer(|layer, _| layer.padding = PaddingMask::Tiled),
         needs: Some(UNEQUAL_ITEMS),
         explains: &[Rule::PaddingLeak, Rule::HiddenKeys, Rule::ZeroRow, Rule::NonFinite],
-        is_shown_by: |seen| matches!(seen, Observation::MaskOfOtherItem { .. }),
+        is_shown_by: |seen| {
+            matches!(seen, Observation::MaskOfOtherItem { .. }) || seen.is_clue(&["masks-differ-by-head"])
+        },
         steps: &["mask"],
         ..Entry::new(Cause::MaskTiled)
     },
@@ -142,7 +148,10 @@ pub const ENTRIES: &[Entry] = &[
         }],
         only_lets_padding_through: true,
         explains: &[Rule::PaddingLeak, Rule::FutureLeak, Rule::CausalInDoubt],
-        is_shown_by: |seen| matches!(seen, Observation::HiddenKeysEqual | Observation::HiddenScoresZero),
+        is_shown_by: |seen| {
+            matches!(seen, Observation::HiddenKeysEqual | Observation::HiddenScoresZero)
+                || seen.is_clue(&["mask-fills"])
+        },
         is_suggested_by: |seen| {
             matches!(
                 seen,
@@ -179,7 +188,7 @@ pub const ENTRIES: &[Entry] = &[
             },
         ],
         explains: &[Rule::PaddingLeak, Rule::FutureLeak, Rule::CausalInDoubt],
-        is_shown_by: |seen| matches!(seen, Observation::ScoresShifted { .. }),
+        is_shown_by: |seen| matches!(seen, Observation::ScoresShifted { .. }) || seen.is_clue(&["mask-shifts"]),
         is_suggested_by: |seen| matches!(seen, Observation::HiddenKeysUnequal(_) | Observation::OnePaddingKey),
         steps: &["mask"],
         ..Entry::new(Cause::MaskAdded)
@@ -198,8 +207,10 @@ pub const ENTRIES: &[Entry] = &[
             planting: Planting::Layer(|layer, _| layer.triangle_fill = Fill::AfterSoftmax),
             ..OtherForm::USUAL
         }],
-        explains: &[Rule::RowSum, Rule::ZeroRow, Rule::PartialRows],
-        is_shown_by: |seen| matches!(seen, Observation::ShortWhereMasked { is_conclusive: true }),
+        explains: &[Rule::RowSum, Rule::ZeroRow, Rule::PartialRows, Rule::RawScores, Rule::NonFinite],
+        is_shown_by: |seen| {
+            matches!(seen, Observation::ShortWhereMasked { is_conclusive: true }) || seen.is_clue(&["weights-masked"])
+        },
         is_suggested_by: |seen| matches!(seen, Observation::ShortWhereMasked { .. }),
         steps: &["mask", "softmax"],
         ..Entry::new(Cause::MaskAfterSoftmax)
@@ -215,6 +226,7 @@ pub const ENTRIES: &[Entry] = &[
         explains: &[Rule::FutureLeak, Rule::CausalInDoubt],
         is_shown_by: |seen| {
             matches!(seen, Observation::HiddenKeysUnequal(Mask::Causal) | Observation::ScoresUntouched(Mask::Causal))
+                || seen.is_clue(&["triangle-unused", "causal-mask-dropped"])
         },
         steps: &["mask"],
         ..Entry::new(Cause::CausalForgotten)
@@ -228,7 +240,7 @@ pub const ENTRIES: &[Entry] = &[
         planting: Planting::Layer(|layer, config| layer.triangle = config.causal.then_some(Triangle::AfterNext)),
         needs: Some(CAUSAL_MASK),
         explains: &[Rule::FutureLeak, Rule::CausalInDoubt],
-        is_shown_by: |seen| matches!(seen, Observation::SeesNextKey),
+        is_shown_by: |seen| matches!(seen, Observation::SeesNextKey) || seen.is_clue(&["next-key-seen"]),
         steps: &["mask"],
         ..Entry::new(Cause::CausalOffByOne)
     },

@@ -1,6 +1,7 @@
 //! The one catalogue of causes. Break it, the findings, the search, the lessons and the manual's list all read it.
 
 mod block;
+pub mod clues;
 mod entry;
 mod form;
 mod heads;

@@ -18,7 +18,9 @@ pub const ENTRIES: &[Entry] = &[
         }),
         can_explain_files: false,
         explains: &[Rule::Dropout, Rule::RowSum, Rule::ZeroRow],
-        is_shown_by: |seen| matches!(seen, Observation::DropoutRate { .. } | Observation::DropoutRan { .. }),
+        is_shown_by: |seen| {
+            matches!(seen, Observation::DropoutRate { .. }) || seen.is_clue(&["dropout-ran", "dropout-in-eval"])
+        },
         is_suggested_by: |seen| matches!(seen, Observation::SumsScatterAroundOne | Observation::EqualSumsAboveOne),
         steps: &["dropout"],
         ..Entry::new(Cause::DropoutOn)

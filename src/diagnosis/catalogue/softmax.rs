@@ -5,7 +5,6 @@ use crate::config::Cause;
 use crate::diagnosis::finding::Rule;
 use crate::diagnosis::observation::Observation;
 use crate::nn::wiring::Softmax;
-use crate::trace::measured::MapAxis;
 
 /// Along another axis, a mask of −∞ gives NaN, and a finite one hides nothing. A causal map that was saved
 /// transposed has its zeros below the diagonal.
@@ -33,9 +32,7 @@ pub const ENTRIES: &[Entry] = &[
         planting: Planting::Layer(|layer, _| layer.softmax = Softmax::OverHeads),
         may_give_nan: true,
         explains: WRONG_AXIS_SYMPTOMS,
-        is_shown_by: |seen| {
-            matches!(seen, Observation::CellsSumOverHeads | Observation::SoftmaxRanOver(MapAxis::Heads))
-        },
+        is_shown_by: |seen| matches!(seen, Observation::CellsSumOverHeads) || seen.is_clue(&["softmax-on-heads"]),
         steps: &["softmax"],
         ..Entry::new(Cause::SoftmaxOverHeads)
     },
@@ -48,9 +45,7 @@ pub const ENTRIES: &[Entry] = &[
         planting: Planting::Layer(|layer, _| layer.softmax = Softmax::OverQueries),
         may_give_nan: true,
         explains: WRONG_AXIS_SYMPTOMS,
-        is_shown_by: |seen| {
-            matches!(seen, Observation::ColumnsSumToOne | Observation::SoftmaxRanOver(MapAxis::Queries))
-        },
+        is_shown_by: |seen| matches!(seen, Observation::ColumnsSumToOne) || seen.is_clue(&["softmax-on-queries"]),
         steps: &["softmax"],
         ..Entry::new(Cause::SoftmaxOverQueries)
     },
@@ -64,10 +59,8 @@ pub const ENTRIES: &[Entry] = &[
         // The second softmax gives masked keys e⁰, like any other small weight.
         explains: &[Rule::PaddingLeak, Rule::FutureLeak, Rule::Flattened, Rule::CausalInDoubt],
         is_shown_by: |seen| {
-            matches!(
-                seen,
-                Observation::SoftmaxOfScoresTwice | Observation::RatioBounded { .. } | Observation::Softmaxes { .. }
-            )
+            matches!(seen, Observation::SoftmaxOfScoresTwice | Observation::RatioBounded { .. })
+                || seen.is_clue(&["several-softmaxes"])
         },
         steps: &["softmax"],
         ..Entry::new(Cause::SoftmaxTwice)

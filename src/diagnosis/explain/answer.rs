@@ -204,7 +204,7 @@ impl FitResult {
             (None, Some(leftover)) if first.rule == Rule::Mismatch && first.cause.is_none() => {
                 wording::replays::leftover_headline(leftover)
             }
-            _ => wording::summary::headline(findings),
+            _ => wording::summary::headline(findings, &[]),
         };
         (headline, first.message.clone())
     }

@@ -31,6 +31,9 @@ pub fn find(trace: TraceView) -> Option<Evidence> {
         Some(true) => None,
         Some(false) => Some(Evidence::measured(Rule::NoPositions, 0, Observation::NoPositionsInScores)),
         None if skipped.any(|skipped| skipped.obstacle == Obstacle::ZeroParameter) => None,
+        None if trace.capture.is_some_and(|capture| capture.tested.iter().any(|id| id == Rule::NoPositions.name())) => {
+            None
+        }
         None => from_maps(trace),
     }
 }

@@ -3,7 +3,6 @@
 use crate::diagnosis::evidence::{Evidence, Fact, Strength};
 use crate::diagnosis::finding::Rule;
 use crate::diagnosis::observation::Observation;
-use crate::trace::measured::Omission;
 use crate::trace::{Remark, SiteKind};
 
 pub fn of_remark(remark: &Remark) -> Evidence {
@@ -23,8 +22,4 @@ pub fn of_remark(remark: &Remark) -> Evidence {
     };
     let evidence = Evidence::new(rule, Strength::SeenInMaps, None).stating(Fact::Read(remark.clone()));
     Evidence { site: site.unwrap_or_default(), ..evidence }
-}
-
-pub fn of_omission(omission: Omission) -> Evidence {
-    Evidence::new(Rule::FileRead, Strength::Measured, None).stating(Fact::Omitted(omission))
 }

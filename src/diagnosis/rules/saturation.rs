@@ -109,13 +109,12 @@ fn reason_in_run(run: RunView, layer: usize) -> Observation {
 /// `None` if the measurements leave the scale or the norms open.
 fn reason_in_capture(layer: &Layer, captured: &MeasuredLayer) -> Option<Observation> {
     let rms = captured.input_rms?;
-    let is_like_t5 = captured.is_library && layer.trace.capture?.has_learned_bias();
     let first_rms = layer.trace.captured(0)?.input_rms;
-    let may_lack_norms = captured.paths.is_none() && first_rms.is_some_and(|first_rms| has_grown(rms, first_rms));
-    if !(captured.has_usual_scale()? || is_like_t5) || (may_lack_norms && !captured.is_library) {
+    let may_lack_norms = !captured.were_norms_read && first_rms.is_some_and(|first_rms| has_grown(rms, first_rms));
+    if !captured.has_right_scale || may_lack_norms {
         return None;
     }
-    let is_large = layer.is_first() && !captured.is_library && is_scaled_twice(rms, captured.state_width.unwrap_or(0));
+    let is_large = layer.is_first() && captured.state_width.is_some_and(|width| is_scaled_twice(rms, width));
     Some(if is_large { Observation::LargeInput { rms, has_grown: false } } else { Observation::ScaleIsRight })
 }
 

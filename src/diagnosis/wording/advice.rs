@@ -61,44 +61,9 @@ pub fn for_observation(seen: &Observation) -> Option<String> {
             "Even an untrained encoder varies a little. Either all scores are equal, as with zero weights or equal tokens, \
              or every key is masked with one finite number."
         }
-        Observation::RunsDiffer { .. } => {
-            "Something in the model draws random numbers. That is fine if it samples or drops layers on purpose. \
-             The other experiments ran in eval mode, with one seed."
-        }
-        Observation::TokensOnFirstAxis { .. } => {
-            "If it is [batch, tokens], items attend to each other: give PyTorch's layers batch_first=True."
-        }
-        Observation::OtherItemsChanged { .. } => {
-            "An item's result should not depend on its batch. Look for a view or reshape that should be a transpose, \
-             and for a mean, norm or softmax over the batch axis."
-        }
-        Observation::PaddingReachesTokens { .. } => {
-            "So results depend on how much padding there is. Convolutions and statistics over the tokens do that, in \
-             published models too. To stop it, mask the padding there as well."
-        }
-        Observation::PaddingReachesPooledOutput => {
-            "So results depend on how much padding there is. If the output is a mean or a maximum over the tokens, or \
-             the last token, leave the padding out of it."
-        }
         Observation::SoftmaxHasSink => "That is a learned sink, as in gpt-oss. It takes the rest of each row's weight.",
-        Observation::WeightsTransposed => {
-            "Write weights @ v, with no transpose. In einsum, sum over the axis of the softmax: \"bhqk,bhkd->bhqd\"."
-        }
         Observation::ScoreScale(_) => {
             "Divide the scores by √d_k, where d_k is the width of one head, unless this temperature is meant."
-        }
-        Observation::ModulesUnused { .. } => {
-            "Look for a call that is missing, or for another module that is called twice in its place. \
-             It is no fault if they serve other inputs."
-        }
-        Observation::SoftmaxRanOver(_) => "Take it over the keys, with dim=-1.",
-        Observation::ScaleByDesign { has_learned_bias: true, .. } => {
-            "T5 is built that way: like this model it adds a learned bias to the scores, and it starts with smaller \
-             weights in place of the scale. If yours does not, divide the scores by √d_k."
-        }
-        Observation::ScaleByDesign { .. } => {
-            "This looks meant: the code is a library's, or a norm or a learned factor sets the size too. \
-             If it is not meant, divide the scores by √d_k."
         }
         Observation::ReadTokensFirst { .. } => {
             "That is PyTorch's default. If you meant the first axis for the batch, the layers need batch_first=True."

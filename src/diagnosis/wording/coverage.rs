@@ -5,7 +5,7 @@ use crate::diagnosis::coverage::{Coverage, Lack, Topic};
 use crate::diagnosis::finding::Unchecked;
 use crate::diagnosis::rules::saturation::LEAST_TOKENS;
 use crate::trace::Trace;
-use crate::trace::measured::{Experiment, Obstacle, Skipped};
+use crate::trace::measured::{Obstacle, Skipped};
 
 /// "padding masks and positions"
 pub(super) fn topics(topics: &[Topic]) -> String {
@@ -21,6 +21,7 @@ pub(super) fn topics(topics: &[Topic]) -> String {
         Topic::Chain => "the chain of layers",
         Topic::Positions => "positions",
         Topic::Batch => "the batch",
+        Topic::Cache => "the key cache",
         Topic::OtherLayers => "the layers without maps",
         Topic::Output => "the output",
     };
@@ -32,7 +33,8 @@ pub(super) fn not_tested(untested: &[Topic]) -> Option<String> {
 }
 
 pub fn unchecked(coverage: &Coverage, trace: &Trace) -> Unchecked {
-    let skipped: Vec<String> = coverage.skipped.iter().map(|skipped| why_skipped(skipped, trace)).collect();
+    let mut skipped: Vec<String> = coverage.skipped.iter().map(|skipped| why_skipped(skipped, trace)).collect();
+    skipped.dedup();
     let reason = coverage.lack.filter(|_| skipped.is_empty()).map_or_else(|| skipped.join(" "), reason);
     Unchecked { rule: coverage.rule, reason }
 }
@@ -63,24 +65,7 @@ fn why_skipped(skipped: &Skipped, trace: &Trace) -> String {
     let places = skipped.layers.iter().filter_map(|&index| trace.measured()?.place(index));
     let names: Vec<String> = places.map(|(kind, layer)| Context::of(trace).place(kind, Some(layer))).collect();
     let scope = if names.is_empty() { String::new() } else { format!(" in {}", short_list(names)) };
-    format!("Could not {}{scope}, because {}.", task(skipped.experiment), obstacle(skipped))
-}
-
-fn task(experiment: Experiment) -> &'static str {
-    match experiment {
-        Experiment::Scale => "read the scale",
-        Experiment::Rerun => "compare two runs",
-        Experiment::OtherItems => "change another item",
-        Experiment::EqualItems => "give identical items",
-        Experiment::Padding => "change the padding",
-        Experiment::EqualTokens => "give identical tokens",
-        Experiment::Split => "follow a token into the heads",
-        Experiment::Merge => "follow a token out of the heads",
-        Experiment::Carry => "follow a token past attention that is forced to zero",
-        Experiment::NormAxis => "follow a token through the norms",
-        Experiment::Paths => "follow the routes around the feed-forward network",
-        Experiment::Chain => "follow each layer to the output",
-    }
+    format!("It could not be tested{scope}, because {}.", obstacle(skipped))
 }
 
 fn obstacle(skipped: &Skipped) -> String {
@@ -94,10 +79,13 @@ fn obstacle(skipped: &Skipped) -> String {
         Obstacle::NoOutput => "the model returns no tensor of floats",
         Obstacle::OneItem => "the batch has one item",
         Obstacle::OneLayer => "there is only one layer",
-        Obstacle::FewTokens => "the input has under three tokens",
+        Obstacle::FewTokens => "the input has too few tokens",
         Obstacle::NoPadding => "no token is known to be padding. Give a padded batch, and pass lengths=",
         Obstacle::NotIds => "the input is not token ids, and may bring its own positions",
         Obstacle::TokensNotFound => "the tokens that attend are not those of the input, one for one",
+        Obstacle::CausalityUnknown => "nothing says that the model is causal. Pass causal=True or causal=False",
+        Obstacle::DeclaredNotCausal => "the model is said to see both ways",
+        Obstacle::FixedPrompt => "the prompt could not be made longer, to set a whole pass beside the cached steps",
         Obstacle::NotTraced => "the steps there are not of a form that attnscope can follow",
     };
     reason.to_owned()

@@ -2,9 +2,10 @@
 
 use super::phrases::{Context, cause_name, list};
 use super::{advice, observations, remarks, replays, titles, training};
-use crate::diagnosis::catalogue::{self, Remedy};
+use crate::diagnosis::catalogue::{self, Remedy, clues};
 use crate::diagnosis::evidence::{Evidence, Fact};
 use crate::diagnosis::finding::{CodeFix, Finding, Severity};
+use crate::diagnosis::observation::Observation;
 use crate::diagnosis::replayed::Replayed;
 
 pub fn finding(evidence: &Evidence, severity: Severity, context: Context) -> Finding {
@@ -17,7 +18,14 @@ pub fn finding(evidence: &Evidence, severity: Severity, context: Context) -> Fin
     }
 
     let remedy = remedy(evidence, context);
-    let advice = remedy.map(|remedy| remedy.advice.to_owned()).or(advice);
+    let clue = evidence.observations().find_map(|seen| match seen {
+        Observation::Clue(clue) => clues::kind(&clue.id),
+        _ => None,
+    });
+    let of_clue = clue.map(|clue| clue.advice).filter(|advice| !advice.is_empty());
+    let advice = of_clue.or(remedy.map(|remedy| remedy.advice)).map(str::to_owned).or(advice);
+    let lines = clue.and_then(|clue| clue.lines).or(remedy.map(|remedy| [remedy.wrong, remedy.right]));
+    let lines = lines.filter(|_| severity != Severity::Note || remedy.is_some());
     let advice = advice.unwrap_or_else(|| advice::for_rule(evidence.rule).to_owned());
     let alternatives: Vec<String> = evidence.suspects.alternatives.iter().map(|&cause| cause_name(cause)).collect();
     let advice = match (remedy, &alternatives[..]) {
@@ -33,14 +41,15 @@ pub fn finding(evidence: &Evidence, severity: Severity, context: Context) -> Fin
         title: titles::of(evidence.suspects.cause, evidence.rule).to_owned(),
         cause: evidence.suspects.cause,
         alternatives: evidence.suspects.alternatives.clone(),
-        code: remedy.map(|remedy| CodeFix { wrong: remedy.wrong.to_owned(), right: remedy.right.to_owned() }),
+        code: lines.map(|[wrong, right]| CodeFix { wrong: wrong.to_owned(), right: right.to_owned() }),
         site: evidence.site,
         layer: evidence.layer,
         head: evidence.row.map(|row| row.head),
         row: evidence.row.map(|row| row.query),
         item: evidence.row.map(|row| row.item),
         module: evidence.module.clone(),
-        source: evidence.source.clone(),
+        source: evidence.stack.last().cloned(),
+        stack: evidence.stack.clone(),
         message: sentences.join(" "),
         advice,
     }
@@ -55,7 +64,6 @@ fn words(fact: &Fact, evidence: &Evidence, context: Context) -> (String, Option<
         }
         Fact::Replayed(replayed) => replays::words(replayed, &context.place(evidence.site, evidence.layer), context),
         Fact::Read(remark) => with_advice(remarks::words(remark)),
-        Fact::Omitted(omission) => with_advice(remarks::on_omission(omission)),
         Fact::Training(fault) => (training::message(fault.symptom), Some(training::advice(*fault))),
     }
 }

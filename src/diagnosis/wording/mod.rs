@@ -2,6 +2,7 @@
 
 mod advice;
 pub mod coverage;
+pub mod design;
 mod findings;
 mod fit_notes;
 mod observations;

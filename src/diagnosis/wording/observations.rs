@@ -1,18 +1,18 @@
 //! A sentence for each observation.
 
-use super::phrases::short_list;
+use super::phrases::fill;
+use crate::diagnosis::catalogue::clues;
 use crate::diagnosis::finding::Rule;
 use crate::diagnosis::observation::{FaultyRow, Mask, Observation, ScoreScale};
 use crate::diagnosis::rules::saturation::ONE_HOT;
 use crate::limits::counted;
 use crate::trace::connections::Carried;
-use crate::trace::measured::MapAxis;
 
 /// `place` is such as "layer 2". It is empty for an observation that the sentence before it has said.
 pub fn sentence(seen: &Observation, place: &str) -> String {
     use Observation::*;
-    let where_seen = |only_in_output| if only_in_output { "the output".to_owned() } else { format!("{place}'s input") };
     match *seen {
+        Clue(ref clue) => clues::kind(&clue.id).map_or_else(String::new, |kind| fill(kind.message, clue, place)),
         Observation::FaultyRow(ref row) => faulty_row(row, place),
         EmptyItem { item } => format!("Item {item} is all padding, so none of its rows has a key to attend to."),
         NoRealRow => format!("Every query is marked as padding, so no row of {place} was judged."),
@@ -27,24 +27,14 @@ pub fn sentence(seen: &Observation, place: &str) -> String {
 
         CellsSumOverHeads => format!("Each cell of {place} sums to 1 across the heads."),
         ColumnsSumToOne => format!("In every head of {place}, the columns sum to 1."),
-        SoftmaxRanOver(axis) => format!("In {place}, the softmax runs over the {}.", axis_name(axis)),
-        WeightsTransposed => format!(
-            "In {place}, the softmax makes each row sum to 1, but the weights are applied transposed: each token mixes \
-             the values by its column. The maps here are those that the softmax gave."
-        ),
         SoftmaxOfScoresTwice => format!("The weights of {place} are the softmax of the softmax of its scores."),
         RatioBounded { largest } => format!(
             "In {place}, no row's largest weight exceeds e = 2.718 times its least, and the sharpest reaches {largest:.3}."
         ),
-        Softmaxes { count } => format!("In {place}, the scores pass through {count} softmaxes."),
 
         DropoutRate { rate } => format!("The sums and the scattered zeros fit dropout with p ≈ {rate:.2}."),
-        DropoutRan { rate } => format!("Dropout ran with p = {rate}, first in or before {place}."),
         EqualSumsAboveOne => "Every row has that sum, and no weight is 0.".into(),
         SumsScatterAroundOne => "The sums scatter on both sides of 1, and their mean is 1.".into(),
-        RunsDiffer { change } => {
-            format!("Two runs on the same input differ by {}, and no dropout ran.", percent(change))
-        }
 
         AllOnPadding => "Wherever a query can reach padding, all its weight is there.".into(),
         PaddingKeysBoosted => {
@@ -92,14 +82,6 @@ pub fn sentence(seen: &Observation, place: &str) -> String {
             "The padding keys have equal weights, but the tokens look alike too, so that says nothing of the mask."
                 .into()
         }
-        PaddingReachesTokens { change, only_in_output } => format!(
-            "The maps hide the padding, but a change to it moved real tokens by {} in {}.",
-            percent(change),
-            where_seen(only_in_output)
-        ),
-        PaddingReachesPooledOutput => {
-            "A change to the padding leaves the real tokens alone, but moves the model's pooled output.".into()
-        }
 
         InputNotFinite => "The input to layer 0 holds NaN or infinity already.".into(),
         StatesNotFinite => format!("The output of {place} holds NaN or infinity, though its attention is finite."),
@@ -114,10 +96,6 @@ pub fn sentence(seen: &Observation, place: &str) -> String {
         }
 
         Observation::ScoreScale(scale) => wrong_scale(scale, place),
-        ScaleByDesign { scale, .. } => format!(
-            "In {place}, the constants on q·k multiply to {:.4}, where 1/√d_k is {:.4}.",
-            scale.factor, scale.expected
-        ),
         OneHotRows { share, later_layers } => one_hot_rows(share, later_layers, place),
         OneHotForNoKnownReason => String::new(),
         SharperWithDepth => "The rows are soft in layer 0, and sharpen from each layer to the next.".into(),
@@ -127,42 +105,19 @@ pub fn sentence(seen: &Observation, place: &str) -> String {
         ScaleIsRight => "The scores have the scale that they are meant to have.".into(),
         LargeInput { rms, .. } => format!("The input to {place} has an RMS of {rms:.1}, where about 1 is usual."),
 
-        TokenScattered { positions, only_in_keys: false } => {
-            format!("In {place}, the values of one token land at {positions} positions of Q.")
-        }
-        TokenScattered { positions, only_in_keys: true } => {
-            format!("In {place}, the values of one token land at one position of Q, but at {positions} of K.")
-        }
-        HeadsScattered { positions } => {
-            format!("In {place}, the heads' results for one token land at {positions} tokens once they are joined.")
-        }
         TiledHeadsAgree { key_heads } => {
             format!("Just the heads agree that keep their keys when {key_heads} shared key heads are tiled.")
         }
 
         Observation::Carried(carried) => wrongly_carried(carried, place),
-        InputLost => format!("With the attention of {place} forced to zero, a change to its input goes no further."),
-        FeedForwardNotBypassed => {
-            format!("In {place}, every route from the attention leads through the feed-forward network.")
-        }
         NormChangedNothing { rms } => {
             format!("In {place}, states with an RMS of {rms:.2} leave the norm just as they came.")
         }
         NormRanOverTokens => {
             format!("In {place}, each feature is normalised over the tokens, and no token over its features.")
         }
-        NoNorm => format!(
-            "Nothing in {place} normalises the states that it passes on. A few designs, such as ReZero, mean that."
-        ),
-        NormSpreads { tokens } => format!("In {place}, a norm spreads a change to one token over {tokens:.0} tokens."),
         LayerReadsEmbeddings => {
             format!("The input to {place} is the embeddings, not the output of the layer before it.")
-        }
-        EarlierLayerIgnored => {
-            format!("Neither {place} nor the model's output reads anything that the layer before it made.")
-        }
-        ModulesUnused { ref names } => {
-            format!("In {place}, this run never used the weights of {}.", short_list(names.clone()))
         }
 
         NoPositionVectors => "Nothing is added to the embeddings to tell the positions apart.".into(),
@@ -170,35 +125,18 @@ pub fn sentence(seen: &Observation, place: &str) -> String {
         NoPositionsInScores => {
             "Copies of one token all get the same score, so no rotation and no bias tells their places apart.".into()
         }
-        EqualTokensStayEqual => {
-            "When every token is given the same embedding, all scores and all values are equal in every layer.".into()
-        }
         TwinsAlike { ref token, first, second } => format!(
             "“{token}” at positions {first} and {second} gets the same weight from every query, in every head of {place}."
         ),
         EqualItemsDiffer { first, second } => {
             format!("Yet items {first} and {second}, which have the same tokens, have different maps.")
         }
-        CopiesDiffer { .. } | PositionsOnSecondAxis => {
-            format!("Copies of one item already differ when they enter {place}.")
-        }
         TokensNumberTheBatch { tokens, keys } => {
             format!("There are {tokens} tokens, but the maps are {keys} × {keys}, and there is one for each token.")
         }
-        TokensOnFirstAxis { first, second, is_declared: true, .. } => {
-            format!("The input has {first} items of {second} tokens, and {place} attends across the {first} items.")
-        }
-        TokensOnFirstAxis { first, second, is_declared: false, .. } => format!(
-            "The input's shape starts [{first}, {second}], and attention runs along its first axis. That is right if \
-             it is {first} tokens of {second} items, and wrong if it is {first} items of {second} tokens. Pass lengths to \
-             say which."
-        ),
         ReadTokensFirst { tokens, items } => format!(
             "Attention runs along the input's first axis, so it was read as {tokens} tokens in a batch of {items}."
         ),
-        OtherItemsChanged { change, only_in_output } => {
-            format!("A change to item 0 moved other items by {} in {}.", percent(change), where_seen(only_in_output))
-        }
 
         NearlyUniform { entropy, .. } => {
             format!("The mean normalised entropy of {place} is {entropy:.3}, where 1 is perfectly flat.")
@@ -271,18 +209,5 @@ fn wrongly_carried(carried: Carried, place: &str) -> String {
         Carried::NormedInput => {
             format!("In {place}, what is added to a sublayer's output is the norm's result, not the states themselves.")
         }
-    }
-}
-
-fn percent(change: f32) -> String {
-    format!("{:.2}%", 100.0 * change)
-}
-
-fn axis_name(axis: MapAxis) -> &'static str {
-    match axis {
-        MapAxis::Items => "batch",
-        MapAxis::Heads => "heads",
-        MapAxis::Queries => "queries",
-        MapAxis::Keys => "keys",
     }
 }

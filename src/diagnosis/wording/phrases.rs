@@ -2,8 +2,11 @@
 
 use std::ops::Range;
 
+use serde_json::Value;
+
 use crate::config::{Cause, Config};
 use crate::diagnosis::catalogue;
+use crate::trace::measured::Phrase;
 use crate::trace::{SiteKind, Trace};
 
 /// A list of names stops after so many.
@@ -70,6 +73,28 @@ pub fn short_list(mut names: Vec<String>) -> String {
         names.push(format!("{others} more"));
     }
     list(&names, "and")
+}
+
+/// Puts a phrase's values into a sentence, where their names stand in braces.
+pub fn fill(template: &str, phrase: &Phrase, place: &str) -> String {
+    let part = |(index, text): (usize, &str)| match text {
+        _ if index % 2 == 0 => text.to_owned(),
+        "place" => place.to_owned(),
+        name => phrase.values.get(name).map_or("?".to_owned(), value),
+    };
+    template.split(['{', '}']).enumerate().map(part).collect()
+}
+
+fn value(given: &Value) -> String {
+    match given {
+        Value::String(text) => text.clone(),
+        Value::Array(entries) => short_list(entries.iter().map(value).collect()),
+        Value::Number(number) if number.is_f64() => {
+            let three_digits = format!("{:.2e}", number.as_f64().unwrap_or_default());
+            three_digits.parse::<f64>().unwrap_or_default().to_string()
+        }
+        other => other.to_string(),
+    }
 }
 
 /// A share as a percentage, with at least one digit that is not 0.

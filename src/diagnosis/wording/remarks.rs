@@ -1,10 +1,9 @@
 //! Notes on how an input or a file was read, and the doubts that reading it raised.
 
 use super::observations;
-use super::phrases::{examples, short_list, site_name};
+use super::phrases::{examples, site_name};
 use crate::diagnosis::observation::Observation;
 use crate::limits::counted;
-use crate::trace::measured::Omission;
 use crate::trace::{Beams, Polarity, PolarityClue, Remark, SiteShape};
 
 /// What was noticed, and what follows from it.
@@ -102,27 +101,6 @@ pub fn words(remark: &Remark) -> (String, &'static str) {
             "The encoder gives later tokens exactly zero, as a decoder does.".to_owned(),
             "That is right for an encoder that reads a stream. Any other has been given the decoder's causal mask.",
         ),
-    }
-}
-
-/// The same for what a capture leaves out.
-pub fn on_omission(omission: &Omission) -> (String, &'static str) {
-    match omission {
-        Omission::Layers { kept, all } => {
-            let kept = short_list(kept.iter().map(usize::to_string).collect());
-            let advice = "Here they are numbered from 0, and each finding names its module.";
-            (format!("Of the model's {all} layers, this capture holds only {kept}."), advice)
-        }
-        Omission::Modules(names) => (
-            format!("No attention was seen in {}, which was not checked.", short_list(names.clone())),
-            "If it attends through a custom kernel or TorchScript, switch it to plain PyTorch: in transformers, \
-             attn_implementation=\"eager\" or \"sdpa\".",
-        ),
-        Omission::Softmaxes(lines) => {
-            let places = short_list(lines.iter().map(|line| format!("{}:{}", line.file, line.line)).collect());
-            let advice = "If it is attention, check the product with the values: it must sum over the keys of both.";
-            (format!("A softmax of q·k at {places} was not seen to mix values, and was not checked."), advice)
-        }
     }
 }
 

@@ -9,9 +9,10 @@ use crate::diagnosis::summary::{Caveat, Spread, Summary};
 use crate::limits::counted;
 
 /// `findings` are ranked.
-pub fn headline(findings: &[Finding]) -> String {
+pub fn headline(findings: &[Finding], untested: &[Topic]) -> String {
     match findings.first().filter(|first| first.is_fault()) {
-        None => "No fault found".to_owned(),
+        None if untested.is_empty() => "No fault found".to_owned(),
+        None => format!("No fault found; {} not tested", coverage::topics(untested)),
         Some(first) if first.cause.is_some() && !first.alternatives.is_empty() => {
             format!("{}, or a mistake with the same effect", first.title())
         }

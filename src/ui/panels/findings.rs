@@ -12,6 +12,7 @@ use crate::widgets::{Look, button, code_fix, fold, hint, memo, when};
 pub fn findings(app: App) -> impl IntoView {
     let found = memo(move || app.shown.get().map(|shown| shown.findings()).unwrap_or_default());
     let checked = app.result(|overview| overview.verdict.checked.clone());
+    let design = app.result(|overview| overview.report.design.clone());
     let is_checked = app.result(|overview| overview.checked.is_some());
     let is_compared = app.result(|overview| matches!(overview.comparison, Some(Ok(_))));
     let unchecked_in_maps = app.result(|overview| overview.verdict.unchecked.clone());
@@ -36,11 +37,16 @@ pub fn findings(app: App) -> impl IntoView {
     };
     view! {
         {move || list(app, found.get())}
+        {when(move || !design.read().is_empty(), move || fold("The model as built", || true, move || as_built(design)))}
         {when(is_clean, clean)}
         {when(move || !is_clean(), move || fold("What was looked for", || false, move || rules(checked)))}
         {when(move || !unchecked.read().is_empty(), move || fold("Not checked, and why", || false, not_checked))}
         {fold("How heads are labelled", || false, conventions)}
     }
+}
+
+fn as_built(design: Memo<String>) -> impl IntoView {
+    view! { <pre class="design">{design}</pre> }
 }
 
 fn rules(rules: Memo<Vec<Rule>>) -> AnyView {

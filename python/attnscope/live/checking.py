@@ -1,0 +1,111 @@
+"""The two ways through a live model: a capture, and a check that reads every form and tests every law."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+
+from ..errors import AttnscopeError
+from ..trace import Trace
+from .call import Call
+from .clues import Obstructed
+from .forms.attention import read_attention
+from .forms.design import read_design
+from .graph import Node
+from .laws import cache, dependence, future, order, program, reruns, weights
+from .recording import Recording
+from .replay import noise_like, replay
+from .shortening import shortened, tokens_of
+
+# The tape, and one run of it on other values, may take so many times `max_bytes`.
+TAPE_SHARE = 2
+
+
+def capture(call: Call, layers: Iterable[int | str] | None, max_bytes: int) -> Trace:
+    with call.measuring():
+        recording = Recording(call, layers, max_bytes)
+        for layer in recording.layers:
+            read_attention(recording, layer, in_full=False)
+        if recording.run.opener.dropout is not None:
+            is_training = any(module.training for module in recording.run.stand_in.modules)
+            reruns.note_dropout(
+                recording, "dropout-ran" if is_training else "dropout-in-eval", recording.run.opener.dropout
+            )
+        return recording.to_trace()
+
+
+def check(call: Call, max_bytes: int) -> Trace:
+    with call.measuring():
+        recording = record_what_fits(call, max_bytes)
+
+        def test(rules: list[str], law: Callable[[Recording], None], obstacle: Obstructed | None = None) -> None:
+            with recording.clues.testing(*rules):
+                if obstacle is not None:
+                    raise obstacle
+                law(recording)
+
+        blocks = read_design(recording)
+        unfollowed = None if recording.output is not None else Obstructed("no-output")
+        if unfollowed is not None:
+            recording.clues.add("not-followed", None)
+        test([], program.no_nan)
+        test(["dropout"], reruns.no_dropout)
+        test(["not-trainable"], reruns.repeats)
+        test(["not-trainable"], weights.all_trainable)
+        test(["shared-module"], weights.modules_distinct)
+        test(["shared-module"], weights.none_called_for_another)
+        test(["result-dropped"], program.nothing_dropped)
+        test([], program.one_softmax_before_loss)
+        test(["unchained"], program.layers_chained, unfollowed)
+        test(["unused-weights"], lambda _: weights.all_used(recording, blocks), unfollowed)
+
+        is_finite = all(layer.arrays_of().maps.isfinite().all() for layer in recording.layers)
+        obstacle = unfollowed or (
+            None if is_finite and not recording.clues.has("first-nan") else Obstructed("not-finite")
+        )
+        test([], order.axes_agree)
+        if cache.cached_layers(recording):
+            test(["cache-differs"], cache.changes_nothing, obstacle)
+        test([], wake_zeros, obstacle)
+        test(["items-mix"], dependence.items_independent, obstacle)
+        test(["padding-leak", "padding-matters"], dependence.padding_ignored, obstacle)
+        test(["padding-matters"], reruns.alone_as_in_batch, obstacle)
+        test(["future-leak"], future.is_hidden, obstacle)
+        test(["no-positions"], order.order_matters, obstacle)
+        test(["input-ignored"], dependence.inputs_matter, obstacle)
+        return recording.to_trace()
+
+
+def record_what_fits(call: Call, max_bytes: int) -> Recording:
+    """An input that is too long is cut until it fits. One that cannot be cut gets the memory that its tape needs."""
+    attempt: Call | None = call
+    while attempt is not None:
+        try:
+            recording = Recording(attempt, None, max_bytes, TAPE_SHARE * max_bytes)
+        except Exception as error:
+            if isinstance(error, AttnscopeError) and error.code == "too-large":
+                attempt = shortened(attempt)
+            elif attempt is call:
+                raise
+            else:
+                break
+        else:
+            if attempt is not call:
+                recording.clues.add("cut-short", None, tokens=tokens_of(call), kept=tokens_of(attempt))
+            return recording
+    return Recording(call, None, max_bytes, math.inf)
+
+
+def wake_zeros(recording: Recording) -> None:
+    """Weights that start at zero would hide every dependence behind them, so the tape goes on with noise in them."""
+    leaves = [node for node in recording.live if not node.parents and node.is_learned and node.is_float]
+    zeros = [node for node in leaves if not node.value.any() and not is_bias(node)]
+    changes = {node: 0.1 * noise_like(node.value, node.index).to(node.value) for node in zeros}
+    for node, value in replay(changes, [recording.output]).items() if changes and recording.output else []:
+        node.value = value
+
+
+def is_bias(node: Node) -> bool:
+    return node.value.ndim == 1 and all(
+        user.is_product or user.name == "add" or "norm" in user.name for user in node.users
+    )

@@ -1,0 +1,178 @@
+"""The way from q·k to the weights: the scale, biases and caps, and the softmax."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..clues import Clues, Obstructed, Phrase, phrase
+from ..frames import Stack, origin_of_setting
+from ..graph import Node, ancestors, between, side_operands
+from ..layers import Layer
+from ..replay import probe, size_of
+from ..sites import MASKED, Site
+from .rotation import Response
+
+# Wide enough for a constant that was rounded to 16 bits.
+SCALE_PRECISION = 0.01
+
+
+@dataclass
+class ScoreMap:
+    """The softmax's input as a function of q·k. Each tensor is [items, heads, queries, keys]."""
+
+    site: Site
+    route: list[Node]
+    offset: Tensor
+    """What it is where q·k is 0."""
+    slope: Tensor
+
+    @staticmethod
+    def of(site: Site) -> ScoreMap:
+        route = between(site.product, site.scores.node)
+        offset = scores_under(site, route, 0.0)
+        return ScoreMap(site, route, offset, scores_under(site, route, 1.0) - offset)
+
+    @functools.cached_property
+    def is_open(self) -> Tensor:
+        return (self.offset > MASKED) & self.offset.isfinite()
+
+    @functools.cached_property
+    def levels(self) -> Tensor:
+        """The least offset of an open cell and the largest, if there are no others."""
+        lowest = self.offset.masked_fill(~self.is_open, math.inf).amin()
+        highest = self.offset.masked_fill(~self.is_open, -math.inf).amax()
+        has_others = (self.is_open & (self.offset != lowest) & (self.offset != highest)).any()
+        return self.offset.new_empty(0) if has_others else torch.stack([lowest, highest])
+
+    @property
+    def operands(self) -> list[tuple[Node, Node]]:
+        """What is brought in on the way, other than single numbers and a sink."""
+        found = side_operands(self.route)
+        return [(node, other) for node, other in found if other.value.numel() > 1 and node.name != "cat"]
+
+    @property
+    def further_terms(self) -> int:
+        return sum(node.name == "add" and other.is_state for node, other in self.operands)
+
+    @property
+    def has_learned_bias(self) -> bool:
+        return any(node.name == "add" and other.is_learned and not other.is_state for node, other in self.operands)
+
+    @property
+    def has_learned_factor(self) -> bool:
+        factors = [other for node, other in side_operands(self.route) if node.name in ("mul", "div") or node.is_product]
+        return any(other.is_learned for other in factors)
+
+
+def scores_under(site: Site, route: list[Node], product: float) -> Tensor:
+    # A row's largest score is taken off only to keep the exponentials small.
+    shifts = [node for node in route if node.name in ("amax", "max", "logsumexp")]
+    changes = {node: torch.zeros(node.shape, device=node.device) for node in shifts}
+    changes[site.product] = torch.full(site.product.shape, product, device=site.product.device)
+    return site.scores.arrange(probe(changes, site.scores.node))[..., : site.keys]
+
+
+def read_scale(layer: Layer, scores: ScoreMap, q: Response, k: Response, clues: Clues) -> tuple[Phrase, bool]:
+    """Also whether it is a right one."""
+    # The last query of each map sees the most, and is enough.
+    slopes = (
+        scores.slope[:, :, -1][scores.is_open[:, :, -1]]
+        if scores.is_open[:, :, -1].any()
+        else scores.slope[scores.is_open]
+    )
+    slopes = slopes[slopes != 0]
+    if len(slopes) == 0:
+        raise Obstructed()
+    factor = abs(float(slopes.median())) * q.gain * k.gain
+    width = q.values.shape[-1]
+    terms = scores.further_terms + 1
+    if scores.has_learned_factor or (math.isnan(factor) and q.is_linear and k.is_linear):
+        return phrase("learned-scale"), True
+    if math.isnan(factor):
+        # Norms on Q and K set the size, and the factor is free.
+        return phrase("query-key-norm"), True
+    if is_near(factor, width**-0.5):
+        return phrase("usual-scale"), True
+    for count in range(2, terms + 2) if terms > 1 else []:
+        if is_near(factor, (count * width) ** -0.5):
+            return phrase("scale-over-terms", terms=count), True
+    if is_near(factor, 1) and size_of(q.projection.weight.value) < width**-0.25 * size_of(k.projection.weight.value):
+        return phrase("scale-in-weights"), True
+
+    state_width = q.projection.input_width
+    inner_width = width * layer.heads
+    slips = [1, width, width**2, width**-1, width**0.5, layer.heads, state_width, inner_width, state_width**2]
+    is_slip = any(is_near(factor, divisor**-0.5) for divisor in [*slips, layer.first.keys])
+    sizes = {"head_width": width, "state_width": state_width, "inner_width": inner_width}
+    line = scale_line(scores, [q, k])
+    clues.add("other-scale", layer, line, is_meant=not is_slip, factor=factor, ratio=factor * width**0.5, **sizes)
+    return phrase("scale", factor=factor), not is_slip
+
+
+def is_near(factor: float, expected: float) -> bool:
+    return abs(factor / expected - 1) < SCALE_PRECISION
+
+
+def scale_line(scores: ScoreMap, sides: list[Response]) -> Stack:
+    """The last step that multiplies by one number, or the line of the constructor that made that number."""
+    steps = [node for route in [*(side.route for side in sides), scores.route] for node in route[1:]]
+    scalings = [node for node in steps if node.name in ("mul", "div") and is_by_one_number(node)]
+    step = scalings[-1] if scalings else scores.site.product
+    for scope in step.scope.and_outer() if scalings and step.scope and step.stack else []:
+        for name, value in vars(scope.module).items():
+            is_factor = isinstance(value, float) or (isinstance(value, Tensor) and value.numel() == 1)
+            if is_factor and f"self.{name}" in step.stack[-1].text:
+                return step.stack + origin_of_setting(scope, name)
+    return step.stack
+
+
+def is_by_one_number(node: Node) -> bool:
+    return len(node.parents) == 1 or any(parent.value.numel() == 1 for parent in node.parents)
+
+
+def read_bias(layer: Layer, scores: ScoreMap, clues: Clues) -> list[Phrase]:
+    forms = []
+    if any(node.name == "tanh" for node in scores.route):
+        forms.append(phrase("capped", cap=float(scores_under(scores.site, scores.route, 1e9)[scores.is_open].median())))
+    if scores.further_terms:
+        return [*forms, phrase("further-terms")]
+    if scores.has_learned_bias:
+        return [*forms, phrase("learned-bias")]
+    bias = scores.offset.masked_fill(~scores.is_open, math.nan)
+    if len(scores.levels) > 0:
+        return forms
+
+    # From each key to the next, among those before the query.
+    queries, keys = bias.shape[2:]
+    is_earlier = torch.ones(queries, keys - 1, dtype=torch.bool, device=bias.device).tril(keys - queries - 1)
+    steps = bias.diff(dim=-1)[:, :, is_earlier]
+    steps = steps[~steps.isnan()]
+    if layer.kind != "cross" and len(steps) > 2 and (steps < 0).all():
+        adder, added = next((node, other) for node, other in scores.operands if other.is_float)
+        makers = [node for node in ancestors([added]) if node.name in ("mul", "neg", "sub") and node.is_float]
+        clues.add("bias-rewards-distance", layer, max(makers, key=lambda node: node.index, default=adder))
+    return [*forms, phrase("distance-bias" if len(steps) > 0 and (steps > 0).all() else "fixed-bias")]
+
+
+def read_softmax(layer: Layer, clues: Clues) -> list[Phrase]:
+    site = layer.first
+    maps = layer.arrays[site].maps
+    sums = maps.sum(-1)
+    # Slot attention takes the softmax over the queries, and then makes each row sum to 1.
+    if site.softmax_axis != "keys" and not ((sums - 1).abs() < 0.01).all():
+        clues.add(f"softmax-on-{site.softmax_axis}", layer, site.softmaxes[0])
+    elif len(site.softmaxes) > 1:
+        clues.add("several-softmaxes", layer, site.softmaxes[-1], count=len(site.softmaxes))
+    elif site.is_applied_transposed:
+        clues.add("weights-transposed", layer, site.mix)
+    elif not site.is_blended:
+        masks = [node for node, other in site.after_softmax if other.is_fixed and not other.is_random]
+        is_cut = (maps <= 0) & (layer.arrays[site].scores.softmax(-1) > 1e-3)
+        if masks and (is_cut.any(-1) & (maps > 0).any(-1) & ((sums - 1).abs() > 1e-3)).any():
+            clues.add("weights-masked", layer, masks[0])
+    return [phrase(name) for name, holds in [("sink", site.has_sink), ("talking-heads", site.is_blended)] if holds]

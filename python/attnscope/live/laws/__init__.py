@@ -1,0 +1,1 @@
+"""Tests what every correct Transformer obeys, whatever its layout. docs/python.md lists the laws."""

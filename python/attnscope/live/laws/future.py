@@ -1,0 +1,82 @@
+"""The law of a causal model: no output depends on a later token."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from ..clues import Obstructed
+from ..forms.masks import TRIANGLES, where_missing
+from ..forms.scores import ScoreMap
+from ..graph import Node, walk
+from ..recording import Recording, hides_later_keys
+from ..sequences import Sequence
+from ..sites import MASKED
+from .disturbance import Leak, first_sequence
+
+
+def is_hidden(recording: Recording) -> None:
+    """The caller may say that the model is causal. Otherwise a triangle that is built was meant to act."""
+    declared = recording.call.causal
+    if declared is False:
+        raise Obstructed("declared-not-causal")
+    sequence = recording.sequence_of("decoder") or first_sequence(recording)
+    own = [
+        layer
+        for layer in recording.layers
+        if layer.kind != "cross" and layer.first.k.source.inputs & sequence.argument.bit
+    ]
+    own = [layer for layer in own if layer.kind == sequence.layer.kind]
+    masked = [layer for layer in own if hides_later_keys(layer.arrays_of().scores)]
+    if not declared and not masked:
+        if unused_triangle(recording, sequence) is None:
+            raise Obstructed("causality-unknown")
+        recording.clues.add("triangle-unused", sequence.layer, where_missing(ScoreMap.of(sequence.layer.first)))
+        return
+    if sequence.token_axis is None or sequence.tokens < 4:
+        raise Obstructed("tokens-not-found" if sequence.token_axis is None else "few-tokens")
+
+    item = 0 if sequence.real is None else int(sequence.real.sum(1).argmax())
+    read = sequence.tokens if sequence.places is None else min(sequence.tokens, sequence.places.shape[1])
+    cut = read - max(read // 3, 2)
+    # A model that pools neighbouring tokens leaks only inside a group, and one of two cuts falls inside one.
+    for first_changed in (cut, cut + 1):
+        leak = Leak(recording, sequence, item, torch.arange(sequence.tokens, device="cpu") >= first_changed)
+        states = leak.token_states()
+        if not states:
+            raise Obstructed("tokens-not-found")
+        if leak.reaches(states[-1]):
+            layer = leak.attending_layer()
+            link = leak.first_link() or states[-1]
+            line = where_missing(ScoreMap.of(layer.first)) if layer else link.stack
+            clue = "future-seen" if declared else "future-seen-despite-mask"
+            recording.clues.add(clue, layer or recording.layer_at(link.index), line, name=sequence.argument.name)
+            return
+
+
+def unused_triangle(recording: Recording, sequence: Sequence) -> Tensor | None:
+    """One that is built in the run or kept by a module, where no layer hides anything but padding."""
+    if any(hides_pairs(layer.arrays_of().scores) for layer in recording.layers):
+        return None
+    built = [node for node in recording.run.nodes if node.name in TRIANGLES and not indexes_a_table(node)]
+    kept = [buffer for scope in recording.run.scopes for buffer in scope.module.buffers(recurse=False)]
+    candidates = [node.value for node in built] + kept
+    return next((one for one in candidates if is_triangle(one, sequence.layer.first.keys)), None)
+
+
+def hides_pairs(scores: Tensor) -> bool:
+    """Whether a mask hides more than whole keys and whole queries."""
+    is_open = scores > MASKED
+    return not torch.equal(is_open, is_open.any(2, keepdim=True) & is_open.any(3, keepdim=True))
+
+
+def indexes_a_table(triangle: Node) -> bool:
+    return any(node.is_lookup or node.is_product for node in walk([triangle], lambda one: one.is_fixed, forward=True))
+
+
+def is_triangle(tensor: Tensor, tokens: int) -> bool:
+    if tensor.ndim < 2 or min(tensor.shape[-2:]) < max(tokens, 3) or tensor.is_complex():
+        return False
+    corner = tensor.reshape(-1, *tensor.shape[-2:])[0, :tokens, :tokens]
+    is_like_last = corner == corner[0, -1]
+    return any(torch.equal(is_like_last, torch.ones_like(is_like_last).triu(offset)) for offset in (0, 1))

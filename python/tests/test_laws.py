@@ -1,0 +1,183 @@
+"""Each law is broken by one model and kept by its twin. tests/fixtures/models has more."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from stand_ins import VOCAB, Causal, D, Layer, Text, later, some_ids
+from torch import Tensor, nn
+from torch.nn import functional
+
+import attnscope
+from designs import HEADS, WIDTH, Embedded, Stack, textbook, torch_encoder
+from planting import batch
+from tiny_families import SETTINGS
+
+
+def rules(model: Any, *args: Any, **options: Any) -> list[str]:
+    return [finding.rule for finding in attnscope.check(model, args or (some_ids(),), **options).faults]
+
+
+def test_padding_that_gets_past_the_mask() -> None:
+    def unmasked_mean(q: Tensor, k: Tensor, v: Tensor, padding: Tensor) -> Tensor:
+        return textbook(q, k, v, padding) + v.mean(1, keepdim=True)
+
+    ids = batch()[0]
+    pooled = attnscope.check(Stack(masks_pooling=False), (ids,)).faults
+    assert [(one.rule, "x.mean(1)" in str(one.source)) for one in pooled] == [("padding-matters", True)]
+    assert rules(Stack(unmasked_mean), ids) == ["padding-matters"]
+    assert rules(Stack(), ids) == []
+
+
+def test_the_future_gets_past_a_causal_mask() -> None:
+    class Convolved(Causal):
+        def __init__(self, padding: tuple[int, int]) -> None:
+            super().__init__()
+            self.padding = padding
+            self.convolution = nn.Conv1d(D, D, 3)
+
+        def forward(self, x: Tensor, real: None = None) -> Tensor:
+            return super().forward(x + self.convolution(functional.pad(x.mT, self.padding)).mT)
+
+    assert rules(Text(lambda: Convolved((2, 0)))) == []
+    assert rules(Text(lambda: Convolved((1, 1)))) == ["causal-in-doubt"]
+    assert rules(Text(lambda: Convolved((1, 1))), causal=True) == ["future-leak"]
+    assert rules(Text(lambda: Convolved((1, 1))), causal=False) == []
+
+
+def test_a_triangle_that_is_built_was_meant_to_act() -> None:
+    model = Text()
+    model.register_buffer("hidden", later(32))
+    assert [finding.cause for finding in attnscope.check(model, some_ids()).faults] == ["causal-forgotten"]
+    assert rules(model, causal=False) == []
+
+
+def test_a_decoder_with_no_mask() -> None:
+    model = nn.Transformer(WIDTH, HEADS, 1, 1, 32, batch_first=True).eval()
+    assert rules(model, torch.randn(3, 9, WIDTH), torch.randn(3, 5, WIDTH)) == ["causal-in-doubt"]
+
+
+@pytest.mark.parametrize("items", [5, 8, 10, 32])
+def test_attention_along_the_first_axis_is_a_question_until_it_is_answered(items: int) -> None:
+    model = torch_encoder(batch_first=False)
+    vectors = torch.randn(items, 10, WIDTH)
+    assert rules(model, vectors) == ["axes-in-doubt"]
+    assert rules(model, vectors, lengths=[items] * 10) == []
+
+
+def test_weights_that_are_shared_or_out_of_reach() -> None:
+    model = Text()
+    model.layers = nn.ModuleList([Layer()] * 2)
+    assert rules(model) == ["shared-module"]
+    del model.layers
+    model.layers = [Layer(), Layer()]
+    assert rules(model) == ["not-trainable"]
+
+    model = Text()
+    model.forward = lambda ids: model.layers[0](model.layers[0](model.embedding(ids) + model.positions[:12]))
+    assert rules(nn.Sequential(model)) == ["shared-module"]
+
+
+def test_weights_that_are_made_in_the_first_call_are_no_fault() -> None:
+    class Late(Text):
+        head = None
+
+        def forward(self, ids: Tensor) -> Tensor:
+            self.made = getattr(self, "made", None) or nn.Linear(D, 5)
+            return self.made(super().forward(ids))
+
+    assert rules(Late()) == []
+
+
+def test_results_that_go_nowhere() -> None:
+    model = Text()
+
+    def drops_a_norm(ids: Tensor) -> Tensor:
+        x = model(ids)
+        functional.layer_norm(x, (D,))
+        return x
+
+    def ignores_the_layers(ids: Tensor) -> Tensor:
+        x = model.embedding(ids) + model.positions[:12]
+        _ = model.layers[1](model.layers[0](x))
+        return x[:, 0]
+
+    assert rules(drops_a_norm) == ["result-dropped"]
+    assert rules(ignores_the_layers) == ["unchained"]
+
+
+def test_a_softmax_before_the_loss() -> None:
+    model, head = Text(), nn.Linear(D, VOCAB)
+    assert rules(lambda ids: functional.cross_entropy(head(model(ids)).mT, ids)) == []
+    assert rules(lambda ids: functional.cross_entropy(head(model(ids)).softmax(-1).flatten(0, 1), ids.flatten())) == [
+        "softmax-before-loss"
+    ]
+
+
+def test_what_could_not_be_tested_does_not_pass() -> None:
+    model = Text()
+    calls, more_calls = itertools.count(), itertools.count()
+    assert rules(lambda ids: model(ids) * (1 + next(calls))) == ["not-tested"]
+    assert rules(lambda ids: model(ids) * (1 / (1 - next(more_calls)))) == ["not-tested"]
+    assert rules(lambda ids: model(ids).numpy()) == []
+
+
+def test_dropout_in_eval_mode_is_not_told_to_call_eval() -> None:
+    model = Text().eval()
+    (fault,) = attnscope.check(lambda ids: functional.dropout(model(ids), 0.1), some_ids()).faults
+    assert (
+        fault.cause == "dropout-on" and "even in eval mode" in fault.message and "model.eval()" not in str(fault.right)
+    )
+
+
+def test_a_long_input_is_cut_and_not_refused() -> None:
+    ids = torch.randint(1, 40, (2, 512))
+    model = nn.Sequential(nn.Embedding(40, WIDTH), torch_encoder())
+    report = attnscope.check(model, ids, max_bytes=3_000_000)
+    assert (report.trace.keys, report.faults[0].cause) == (128, "no-positions")
+    assert any("512 tokens, and 128" in finding.message for finding in report.findings)
+    assert attnscope.check(Embedded(torch_encoder()), batch()[0], max_bytes=50_000).trace.keys == 11
+
+
+def writer(name: str) -> Any:
+    config = transformers.AutoConfig.for_model(name, initializer_range=0.25, **SETTINGS[name])
+    return transformers.AutoModelForCausalLM.from_config(config).eval()
+
+
+@pytest.mark.parametrize("settings", [{}, {"cache_implementation": "static"}, {"use_cache": False}])
+@pytest.mark.parametrize("name", ["gpt2", "llama"])
+def test_a_generation_is_one_map_for_each_layer(name: str, settings: dict[str, Any]) -> None:
+    model = writer(name)
+    mask = batch()[1].flip(1)
+    ids = torch.randint(3, 40, mask.shape) * mask
+    arguments = {"attention_mask": mask, "max_new_tokens": 4, "min_new_tokens": 4, **settings}
+    report = attnscope.check(model.generate, (ids,), arguments)
+    assert report.faults == [] and ("cache-differs" in report.checked) == settings.get("use_cache", True)
+
+    # Item 0 has no padding, so a whole pass needs nothing but its ids.
+    whole = attnscope.capture(model, model.generate(ids, **arguments)[:1, :-1])
+    assert (report.trace.layers, report.trace.queries, report.trace.keys) == (2, 14, 14)
+    np.testing.assert_allclose(report.trace.maps(1)[:1], whole.maps(1), atol=1e-4)
+
+
+@pytest.mark.parametrize("counts_on", [True, False])
+def test_a_loop_that_is_written_by_hand(counts_on: bool) -> None:
+    model = writer("llama")
+
+    def write(ids: Tensor) -> list[int]:
+        step = model(ids)
+        written = []
+        for count in range(3):
+            written.append(int(step.logits[0, -1].argmax()))
+            place = torch.tensor([[ids.shape[1] + count if counts_on else 0]])
+            step = model(torch.tensor([written[-1:]]), past_key_values=step.past_key_values, position_ids=place)
+        return written
+
+    report = attnscope.check(write, torch.randint(3, 40, (1, 8)))
+    assert [finding.rule for finding in report.faults] == ([] if counts_on else ["cache-differs"])
+    assert (report.trace.layers, report.trace.queries) == (2, 11) and "cache-differs" in report.checked
