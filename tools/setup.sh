@@ -180,6 +180,20 @@ need_python_tests() {
   export ATTNSCOPE_PYTHON=$folder/bin/python
 }
 
+# For timm. It is built against one PyTorch, whose minor version is 15 less, so it comes from where that did.
+need_torchvision() {
+  local folder=$CACHE/wild/vision
+  [ ! -d "$folder" ] || return 0
+  local version
+  version=0.$("$ATTNSCOPE_PYTHON" -c 'import torch; print(int(torch.__version__.split(".")[1]) + 15)')
+  if [ -z "$CONDA" ]; then
+    "$ATTNSCOPE_PYTHON" -m pip install --quiet --no-deps --target "$folder" "torchvision==$version.*"
+  else
+    conda_create "$folder-conda" --no-deps "torchvision=$version.*=cpu_py312*"
+    cp -r "$folder-conda/lib/python3.12/site-packages" "$folder"
+  fi
+}
+
 # pip brings its own when it builds the package.
 need_maturin() {
   has maturin || python_install "$CACHE/maturin" maturin==1.16.0
