@@ -133,7 +133,7 @@ fn no_file_of_the_diagnosis_imports_another_in_a_circle() {
 }
 
 #[test]
-fn a_cause_is_named_in_few_files_and_never_by_the_search_the_experiments_or_the_lessons() {
+fn a_cause_is_named_in_few_files_and_never_by_the_search_the_live_check_or_the_lessons() {
     let files = module("");
     for cause in attnscope::Cause::ALL {
         let names = [format!("Cause::{cause:?}"), format!("Bug::{cause:?}"), format!("\"{cause}\"")];
@@ -141,7 +141,7 @@ fn a_cause_is_named_in_few_files_and_never_by_the_search_the_experiments_or_the_
         let naming: Vec<&String> = naming.map(|(file, _)| file).collect();
         // The list of ids is one more.
         assert!((1..6).contains(&naming.len()), "{cause}: {naming:?}");
-        for folder in ["explain/", "compare/", "search/", "experiments/", "lesson/", "wording/", "resolve.rs"] {
+        for folder in ["explain/", "compare/", "search/", "live.rs", "lesson/", "wording/", "resolve.rs"] {
             assert!(!naming.iter().any(|file| file.contains(folder)), "{cause}: {naming:?}");
         }
     }

@@ -37,7 +37,9 @@ fn answers_stand_beside_those_of_the_untouched_model() {
     for &bug in Bug::ALL {
         browser.act(plant(bug));
         assert!(browser.state.grid_effects().is_empty());
-        assert!((now(&browser).untouched.unwrap() - best.probability.unwrap()).abs() < 1e-5, "{bug}");
+        // A causal mask cannot be forgotten where there is none, so some bugs leave the model untouched.
+        let untouched = now(&browser).untouched.or(now(&browser).probability);
+        assert!((untouched.unwrap() - best.probability.unwrap()).abs() < 1e-5, "{bug}");
         assert_eq!(now(&browser).probability.is_none(), answers(&browser).problem.is_some(), "{bug}");
     }
 }

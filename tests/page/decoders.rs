@@ -95,6 +95,6 @@ fn a_batch_with_any_bug_is_shown_and_answered_in_cross_attention() {
         browser.act(Action::CompareWith(Reference::Correct));
         assert_eq!((browser.state.problems(), browser.shown().overview.site), (vec![], SiteKind::Cross), "{bug}");
         let now = browser.state.answers().unwrap().candidates.iter().find(|other| other.id == best.id).unwrap();
-        assert!((now.untouched.unwrap() - best.probability.unwrap()).abs() < 1e-5, "{bug}");
+        assert!((now.untouched.or(now.probability).unwrap() - best.probability.unwrap()).abs() < 1e-5, "{bug}");
     }
 }

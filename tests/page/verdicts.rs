@@ -8,10 +8,10 @@ use super::*;
 fn with_preset(preset: Preset) -> Browser {
     let mut browser = Browser::open(SMALL);
     browser.act(Action::SetPreset(preset));
-    browser.edit_design(|design| (design.d_model, design.layers) = (64, 2));
+    browser.edit_design(|design| (design.d_model, design.layers) = (128, 2));
     browser.edit_input(|input| {
         input.kind = InputKind::Text;
-        input.text = "the cat saw the dog and the dog saw the cat".into();
+        input.text = "the quick brown fox jumps over the lazy dog at dawn".into();
     });
     browser
 }

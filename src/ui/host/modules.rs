@@ -2,7 +2,7 @@
 
 use leptos::prelude::{document, window};
 use leptos::task::spawn_local;
-use wasm_bindgen::JsCast;
+use wasm_bindgen::{JsCast, JsValue};
 use web_sys::{HtmlProgressElement, ServiceWorkerRegistration};
 
 use crate::browser::{Thrown, field, wait};
@@ -33,7 +33,8 @@ pub fn keep_offline(folder: String) {
 
 async fn tell_service_worker(folder: &str) -> Thrown<()> {
     let registering = window().navigator().service_worker().register("./offline.js");
-    let registration: ServiceWorkerRegistration = wait(registering).await?;
+    // Whatever blocks service workers may answer with nothing.
+    let registration: ServiceWorkerRegistration = wait::<JsValue>(registering).await?.dyn_into()?;
     // The host's files belong to the newest release.
     let newest = registration.installing().or(registration.waiting()).or(registration.active());
     newest.ok_or("it could not be installed")?.post_message(&folder.into())

@@ -151,10 +151,12 @@ class Blocks:
         self.used_norms.update(branch.norms)
         names = [read_norm(norm, layer, self.clues) for norm in branch.norms]
         if branch.join is None:
-            return phrase("no-residual", sublayer=branch.name)
+            return phrase("without-residual", sublayer=branch.name)
         if (again := branch.second_join) is not None:
             self.clues.add("input-added-twice", layer, again)
         if branch.before and branch.inside:
             return phrase("sandwich", sublayer=branch.name, norm=names[0], after=names[1])
-        form = "pre-norm" if branch.before else "branch-norm" if branch.inside else "post-norm" if names else "no-norm"
-        return phrase(form, sublayer=branch.name, norm=names[0] if names else None)
+        if not names:
+            return phrase("without-norm", sublayer=branch.name)
+        form = "pre-norm" if branch.before else "branch-norm" if branch.inside else "post-norm"
+        return phrase(form, sublayer=branch.name, norm=names[0])
