@@ -40,7 +40,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     };
     if formats::read_anything(&files[0]).is_ok() {
         let _ = import_attention(&files, &ImportOptions::default()).map(|trace| (trace.report(), trace.svg(0, 0)));
-        let _ = (checkpoint::propose(&files), import::classify(&files));
+        let _ = (checkpoint::propose(&files), import::classify(&files[..]));
         run(Model::load(&files, &Options { heads: Some(1), ..Options::default() }));
     }
 });

@@ -2,8 +2,8 @@
 //!
 //! Items are opened one by one, so that the compiler reports whatever nothing calls.
 
-pub mod check {
-    pub use crate::api::check::check;
+pub mod command {
+    pub use crate::api::command::{Command, check_sizes};
 }
 
 pub mod checkpoint {
@@ -29,7 +29,7 @@ pub mod figure {
     }
 
     pub mod export {
-        pub use crate::figure::export::csv;
+        pub use crate::figure::export::{csv, svg_of};
     }
 
     pub mod palette {

@@ -6,6 +6,7 @@ import io
 import json
 import math
 import os
+import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from ._native import check_sizes
 from .errors import AttnscopeError
 
 Array: TypeAlias = NDArray[Any]
@@ -29,6 +31,10 @@ class Side:
 
     labels: list[list[str]] | None = None
     real: Array | None = None
+
+    def of_item(self, item: int) -> Side:
+        labels = self.labels and [self.labels[item % len(self.labels)]]
+        return Side(labels, None if self.real is None else self.real[item % len(self.real)][None])
 
 
 @dataclass
@@ -87,7 +93,7 @@ def write_safetensors(arrays: Mapping[str, Array], metadata: Mapping[str, str]) 
     return b"".join([len(text).to_bytes(8, "little"), text, *chunks])
 
 
-def read_paths(paths: Sequence[str | os.PathLike[str]]) -> list[File]:
+def read_paths(paths: Sequence[str | os.PathLike[str]], is_limited: bool = True) -> list[File]:
     """A folder gives every file in it that is not hidden. Names start below the folder that holds all the files."""
     found = []
     for path in map(Path, paths):
@@ -100,7 +106,36 @@ def read_paths(paths: Sequence[str | os.PathLike[str]]) -> list[File]:
         return []
     whole_paths = [Path(os.path.abspath(path)) for path in found]
     root = os.path.commonpath([path.parent for path in whole_paths])
-    return [(whole.relative_to(root).as_posix(), path.read_bytes()) for whole, path in zip(whole_paths, found)]
+    named = [(whole.relative_to(root).as_posix(), path) for whole, path in zip(whole_paths, found)]
+    if is_limited:
+        check_sizes([(name, path.stat().st_size) for name, path in named])
+    return [(name, path.read_bytes()) for name, path in named]
+
+
+def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
+    """If it fails, whatever was there stays whole."""
+    target = Path(path).resolve()
+    partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
+    try:
+        partial.write_bytes(content)
+        partial.replace(target)
+    except OSError as error:
+        raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def without_folders(value: Any) -> Any:
+    """Measurements in which each line of code names its file from the working folder on, or else by its name alone."""
+    if isinstance(value, list):
+        return [without_folders(entry) for entry in value]
+    if not isinstance(value, dict):
+        return value
+    if "line" in value and os.path.isabs(value.get("file", "")):
+        path = Path(value["file"])
+        is_near = path.is_relative_to(Path.cwd()) and Path.cwd() != Path(path.anchor)
+        return {**value, "file": path.relative_to(Path.cwd()).as_posix() if is_near else path.name}
+    return {name: without_folders(entry) for name, entry in value.items()}
 
 
 def to_array(value: Any) -> Array:

@@ -80,9 +80,15 @@ class Report:
     unchecked: list[Unchecked]
     design: str
     """A live model as built. Empty unless the report comes from `check`."""
-    trace: Trace = field(compare=False)
+    _trace: Trace | None = field(compare=False)
     _text: str
     _data: dict[str, Any]
+
+    @property
+    def trace(self) -> Trace:
+        if self._trace is None:
+            raise AttnscopeError("No maps were seen, so there is no trace. Give them to attnscope.load.", "unsupported")
+        return self._trace
 
     @property
     def faults(self) -> list[Finding]:
@@ -134,6 +140,24 @@ class Report:
         )
 
 
+@dataclass(frozen=True, repr=False)
+class Comparison(Report):
+    """A report whose first fault is the first step that differs from the reference."""
+
+    reference: Trace = field(compare=False)
+
+    @property
+    def agrees(self) -> bool:
+        return not self.faults
+
+    def show(self, *, height: int = 900, block: bool | None = None) -> None:
+        """Opens the page on both sets of maps and their difference."""
+        from .viewer import show
+
+        traces = {"reference.safetensors": self.reference, "mine.safetensors": self.trace}
+        show([[(name, trace.to_bytes())] for name, trace in traces.items()], height=height, block=block)
+
+
 def known_ids(ids: str | Iterable[str], known: list[str], what: str) -> list[str]:
     listed = [ids] if isinstance(ids, str) else list(ids)
     for name in listed:
@@ -182,7 +206,7 @@ def read_finding(data: dict[str, Any]) -> Finding:
     )
 
 
-def read_report(text: str, trace: Trace) -> Report:
+def read_report(text: str, trace: Trace | None) -> Report:
     answer = json.loads(text)
     data = answer["report"]
     return Report(
@@ -193,7 +217,7 @@ def read_report(text: str, trace: Trace) -> Report:
         checked=data["checked"],
         unchecked=[Unchecked(entry["rule"], entry["reason"]) for entry in data["unchecked"]],
         design=data.get("design", ""),
-        trace=trace,
+        _trace=trace,
         _text=answer["text"],
         _data=data,
     )

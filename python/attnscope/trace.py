@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import copy
 import json
 import operator
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +14,25 @@ import numpy as np
 
 from ._native import Maps
 from .errors import AttnscopeError
-from .files import Array, Capture, File, Side
+from .figure import Figure
+from .files import Array, Capture, File, Side, without_folders, write_whole
 from .report import Report, read_report
+
+# Each column of `head_stats`: the crate's name for it, and what stands where it has no value.
+STATISTICS: dict[str, tuple[str, Any]] = {
+    "label": ("label", ""),
+    "entropy": ("entropy", np.nan),
+    "effective_keys": ("effectiveKeys", np.nan),
+    "mean_max": ("meanMax", np.nan),
+    "mean_distance": ("meanDistance", np.nan),
+    "previous": ("previous", np.nan),
+    "self": ("self", np.nan),
+    "next": ("next", np.nan),
+    "induction": ("induction", np.nan),
+    "sink": ("sinkShare", np.nan),
+    "sink_token": ("sink", ""),
+    "fault": ("fault", ""),
+}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -102,9 +118,12 @@ class Trace:
         kinds = [part["kind"] for part in self._description["parts"]]
         if self._part > 0 or kind not in kinds[1:]:
             return None
-        other = copy.copy(self)
-        other._part = kinds.index(kind)
-        return other
+        return self._view(kinds.index(kind))
+
+    def _view(self, part: int) -> Trace:
+        view = object.__new__(Trace)
+        vars(view).update(vars(self), _part=part)
+        return view
 
     def attention(self, layer: int, head: int, item: int = 0) -> Array:
         """One head's map: queries × keys."""
@@ -125,11 +144,44 @@ class Trace:
         """Says what is wrong with the model. It covers the decoder and cross-attention too."""
         return read_report(self._maps.report(), self)
 
+    def head_stats(self, *, per_item: bool = False) -> dict[str, Array]:
+        """Columns with an entry for each head, or for each item and head. `pandas.DataFrame` takes them as they are."""
+        traces = [self._of_item(item) for item in range(self.items)] if per_item else [self]
+        rows = [
+            {"item": item, "layer": layer, "head": head, **stats}
+            for item, trace in enumerate(traces)
+            for layer, heads in enumerate(json.loads(trace._maps.head_stats(trace._part)))
+            for head, stats in enumerate(heads)
+        ]
+        columns = {name: np.array([row[name] for row in rows]) for name in ["item", "layer", "head"][not per_item :]}
+        for name, (field, absent) in STATISTICS.items():
+            columns[name] = np.array([row.get(field, absent) for row in rows])
+        return columns
+
+    def _of_item(self, item: int) -> Trace:
+        whole = self._capture()
+        if any(len(maps) != self.items for layers in whole.maps.values() for maps in layers):
+            raise AttnscopeError("The layers differ in their number of items, so there are no statistics for each.")
+        maps = {kind: [layer[item : item + 1] for layer in layers] for kind, layers in whole.maps.items()}
+        capture = Capture(maps, whole.source.of_item(item), whole.target.of_item(item), whole.causal)
+        return Trace([("capture.safetensors", capture.to_bytes())])._view(self._part)
+
+    def figure(self, layer: int | None = None, head: int | None = None, item: int = 0) -> Figure:
+        """One head as a labelled heatmap or, with no layer and head, the grid of them all."""
+        item = checked_index("item", item, self.items)
+        if layer is None and head is None:
+            return Figure(self._maps.svg(self._part, None, item))
+        if layer is None or head is None:
+            raise AttnscopeError("Give a layer and a head, or neither for the grid of them all.")
+        layer = checked_index("layer", layer, self.layers)
+        head = checked_index("head", head, self._facts["shapes"][layer]["heads"])
+        return Figure(self._maps.svg(self._part, (layer, head), item))
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a file that the page and `load` open, with the same findings."""
         if Path(path).suffix.lower() != ".safetensors":
             raise AttnscopeError(f"A trace is saved as safetensors, so {path} must end in .safetensors.")
-        Path(path).write_bytes(self._to_bytes())
+        write_whole(path, self.to_bytes())
 
     def show(self, *, height: int = 900, block: bool | None = None) -> None:
         """Opens the page: inside a notebook, `height` pixels tall, and otherwise in the browser.
@@ -138,15 +190,25 @@ class Trace:
         """
         from .viewer import show
 
-        show([("capture.safetensors", self._to_bytes())], height=height, block=block)
+        show([[("capture.safetensors", self.to_bytes())]], height=height, block=block)
 
-    def _to_bytes(self) -> bytes:
+    def to_bytes(self) -> bytes:
+        """What `save` writes."""
+        capture = self._capture()
+        return replace(capture, measured=without_folders(capture.measured)).to_bytes()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_maps": self._capture().to_bytes()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _maps=Maps([("capture.safetensors", state["_maps"])], "{}"))
+
+    def _capture(self) -> Capture:
         causal = True if self._description["is_declared_causal"] else self._causal
         capture = Capture({}, causal=causal, measured=self._description["measured"])
         # Cross-attention goes first, since a side's own attention knows its tokens better.
         for index, part in reversed(list(enumerate(self._description["parts"]))):
-            view = copy.copy(self)
-            view._part = index
+            view = self._view(index)
             capture.maps[part["kind"]] = [view.maps(layer) for layer in range(view.layers)]
             if part["kind"] == "decoder":
                 capture.target = read_side(part["keys"])
@@ -154,7 +216,7 @@ class Trace:
                 capture.source = read_side(part["keys"])
             if part["kind"] == "cross":
                 capture.target = read_side(part["queries"])
-        return capture.to_bytes()
+        return capture
 
     def __repr__(self) -> str:
         sizes = f"{self.layers} layers × {self.heads} heads × {self.queries} queries × {self.keys} keys"

@@ -1,10 +1,12 @@
 //! `attnscope._native`: the crate's readers and rules, for the Python package. Results cross as JSON or as bytes.
 
-use attnscope::internal::check::check;
+use attnscope::internal::command::{self, Command};
 use attnscope::internal::diagnosis::catalogue::clues;
 use attnscope::internal::diagnosis::report_as_text;
+use attnscope::internal::figure::export::svg_of;
 use attnscope::internal::import;
-use attnscope::{Cause, File, ImportOptions, Rule, Trace};
+use attnscope::{Cause, File, ImportOptions, Report, Rule, Trace};
+use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
@@ -20,20 +22,36 @@ fn refused(error: serde_json::Error) -> PyErr {
     raised(attnscope::Error::InvalidInput(format!("An option is not valid: {error}.")))
 }
 
-fn to_files(files: Vec<(String, PyBackedBytes)>) -> Vec<File> {
-    files.into_iter().map(|(name, bytes)| File::new(name, &*bytes)).collect()
+fn to_files(files: Vec<(String, PyBackedBytes)>) -> PyResult<Vec<File>> {
+    let copied = |(name, bytes): (String, PyBackedBytes)| {
+        let mut copy = Vec::new();
+        copy.try_reserve_exact(bytes.len()).map_err(|_| PyMemoryError::new_err(name.clone()))?;
+        copy.extend_from_slice(&bytes);
+        Ok(File::new(name, copy))
+    };
+    files.into_iter().map(copied).collect()
+}
+
+fn report_as_json(report: &Report) -> String {
+    json!({ "report": report, "text": report_as_text(report) }).to_string()
 }
 
 /// Attention that was read from files. A `part` is 0 for the trace itself, and counts on for a decoder and cross-attention.
 #[pyclass(frozen)]
 struct Maps(Trace);
 
+impl Maps {
+    fn part(&self, part: usize) -> &Trace {
+        [Some(&self.0), self.0.decoder(), self.0.cross()].into_iter().flatten().nth(part).unwrap_or(&self.0)
+    }
+}
+
 #[pymethods]
 impl Maps {
     #[new]
     fn new(python: Python, files: Vec<(String, PyBackedBytes)>, options: &str) -> PyResult<Self> {
         let settings: ImportOptions = serde_json::from_str(options).map_err(refused)?;
-        let files = to_files(files);
+        let files = to_files(files)?;
         let imported = python.detach(|| attnscope::import_attention(&files, &settings));
         imported.map(Self).map_err(raised)
     }
@@ -51,30 +69,47 @@ impl Maps {
         head: usize,
         item: usize,
     ) -> PyResult<Bound<'py, PyBytes>> {
-        let mut parts = [Some(&self.0), self.0.decoder(), self.0.cross()].into_iter().flatten();
-        let trace = parts.nth(part).unwrap_or(&self.0);
-        let map = trace.attention(layer, head, item).map_err(raised)?;
+        let map = self.part(part).attention(layer, head, item).map_err(raised)?;
         let bytes: Vec<u8> = map.into_iter().flat_map(f32::to_le_bytes).collect();
         Ok(PyBytes::new(python, &bytes))
     }
 
     fn report(&self, python: Python) -> String {
-        let report = python.detach(|| self.0.report());
-        json!({ "report": report, "text": report_as_text(&report) }).to_string()
+        report_as_json(&python.detach(|| self.0.report()))
+    }
+
+    /// Each layer's heads.
+    fn head_stats(&self, python: Python, part: usize) -> String {
+        json!(python.detach(|| self.part(part).report().heads)).to_string()
+    }
+
+    /// One (layer, head), or else the grid.
+    fn svg(&self, part: usize, head: Option<(usize, usize)>, item: usize) -> PyResult<String> {
+        svg_of(self.part(part), head, item).map_err(raised)
     }
 }
 
-/// The level, the text and the JSON of `attnscope check`.
 #[pyfunction]
-fn check_files(
-    python: Python,
-    files: Vec<(String, PyBackedBytes)>,
-    options: &str,
-) -> PyResult<(String, String, String)> {
-    let options = serde_json::from_str(options).map_err(refused)?;
-    let files = to_files(files);
-    let checked = python.detach(|| check(&files, options)).map_err(raised)?;
-    Ok((checked.level.to_string(), checked.text, checked.json))
+fn report_without_maps(measured: &str) -> PyResult<String> {
+    Ok(report_as_json(&Report::without_maps(&serde_json::from_str(measured).map_err(refused)?)))
+}
+
+/// The files and folders that the arguments of `attnscope check` name.
+#[pyfunction]
+fn check_paths(arguments: Vec<String>) -> PyResult<Vec<String>> {
+    Ok(Command::parse(&arguments).map_err(raised)?.paths)
+}
+
+#[pyfunction]
+fn check_sizes(files: Vec<(String, u64)>) -> PyResult<()> {
+    command::check_sizes(&files).map_err(raised)
+}
+
+/// What to print, and the exit status.
+#[pyfunction]
+fn check_files(python: Python, arguments: Vec<String>, files: Vec<(String, PyBackedBytes)>) -> PyResult<(String, u8)> {
+    let files = to_files(files)?;
+    python.detach(|| Command::parse(&arguments)?.run(files)).map_err(raised)
 }
 
 #[pymodule]
@@ -83,6 +118,9 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("RULES", Rule::ALL.iter().map(|rule| rule.name()).collect::<Vec<_>>())?;
     module.add("CAUSES", Cause::ALL.iter().map(|cause| cause.name()).collect::<Vec<_>>())?;
     module.add("CLUES", clues::kinds().map(|kind| kind.id).collect::<Vec<_>>())?;
+    module.add_function(wrap_pyfunction!(report_without_maps, module)?)?;
+    module.add_function(wrap_pyfunction!(check_paths, module)?)?;
+    module.add_function(wrap_pyfunction!(check_sizes, module)?)?;
     module.add_function(wrap_pyfunction!(check_files, module)?)?;
     module.add_class::<Maps>()
 }

@@ -33,7 +33,7 @@ def test_a_saved_check_has_the_same_maps_and_findings(tmp_path: Path) -> None:
     report = attnscope.check(Encoder(Design()).plant("merge-no-transpose", 1), batch(), tokens=tokens)
     report.trace.save(tmp_path / "run.safetensors")
     again = attnscope.load(tmp_path / "run.safetensors")
-    assert again.report() == report
+    assert str(again.report()) == str(report).replace(f"{Path.cwd()}/", "")
     assert again.sites[1].module == "blocks.1.attention"
     assert np.array_equal(safetensors.numpy.load_file(tmp_path / "run.safetensors")["attentions.2"], again.maps(2))
     with pytest.raises(attnscope.AttnscopeError, match="must end in .safetensors"):

@@ -1,6 +1,6 @@
 //! `attnscope check`, which the Python package and the npm package both offer.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::explain::Explainer;
 use crate::checkpoint::Roles;
@@ -10,18 +10,16 @@ use crate::error::{Result, ensure};
 use crate::formats::File;
 use crate::import::{self, ImportOptions};
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields, default)]
+#[derive(Debug, Default)]
 pub struct CheckOptions {
     pub causal: Option<bool>,
     /// For attention by itself.
     pub axes: Option<String>,
-    /// For weights.
     pub heads: Option<usize>,
 }
 
 /// What the command prints, and what decides its exit status.
-#[derive(Debug, Serialize)]
+#[derive(Debug)]
 pub struct Checked {
     pub level: Level,
     pub text: String,
@@ -55,16 +53,17 @@ struct Explained<'a> {
 }
 
 /// Judges attention by itself, or explains it if weights come with it.
-pub fn check(files: &[File], options: CheckOptions) -> Result<Checked> {
+pub fn check(files: Vec<File>, options: CheckOptions) -> Result<Checked> {
     let CheckOptions { causal, axes, heads } = options;
     let dropped = import::classify(files)?;
     let left_out = &dropped.left_out.clone();
     let footer: String = left_out.iter().map(|sentence| wrap(sentence, "")).collect();
     ensure!(!dropped.attention.is_empty(), BadFile, "No file holds attention. {}", left_out.join(" "));
+    // A verdict on the rest would be taken for one on all the files.
+    ensure!(dropped.unread.is_empty(), BadFile, "{}", dropped.unread.join(" "));
 
     if dropped.weights.is_empty() {
-        ensure!(heads.is_none(), InvalidInput, "--heads is for weights, and no file holds any.");
-        let settings = ImportOptions { causal: causal.or(dropped.causal), axes, ..ImportOptions::default() };
+        let settings = ImportOptions { causal: causal.or(dropped.causal), axes, heads, ..ImportOptions::default() };
         let report = dropped.read_attention(&settings)?.trace.report();
         let judged = Judged { report: &report, left_out };
         return Ok(Checked { level: report.level, text: report_as_text(&report) + &footer, json: to_json(&judged) });

@@ -43,6 +43,9 @@ pub struct Explanation {
     /// That encoder's run on the input.
     #[doc(hidden)]
     pub reference: Option<Trace>,
+    /// The saved maps as they were read, if that is in another order than the file's.
+    #[doc(hidden)]
+    pub sorted: Option<Trace>,
 }
 
 /// Explains weights, an input and the attention that they gave, which are told apart by their contents.
@@ -87,17 +90,19 @@ impl Explainer {
         let unread = dropped.left_out.iter().map(|sentence| format!(" {sentence}")).collect::<String>();
         ensure!(!dropped.weights.is_empty(), BadFile, "{needs} No file holds weights.{unread}");
         ensure!(!dropped.attention.is_empty(), BadFile, "{needs} No file holds attention.{unread}");
-        let attention = dropped.read_attention(&ImportOptions::default())?.trace;
         let Some(saved) = dropped.input.take() else {
             fail!(BadFile, "{needs} No file holds token ids or vectors.{unread}")
         };
-        if let Some(real_tokens) = &saved.real_tokens {
-            explain::padding_at_the_end(real_tokens)?;
-        }
+        let causal = options.causal.or(dropped.causal);
+        // Padding at the end reaches the search as the input's lengths. Any other must be in the maps' own tokens.
+        let elsewhere = saved.real_tokens.as_ref().filter(|rows| import::lengths_of(rows).is_none());
+        let as_numbers = |row: &Vec<bool>| row.iter().copied().map(u8::from).collect();
+        let attention_mask = elsewhere.map(|rows| rows.iter().map(as_numbers).collect());
+        let attention = dropped.read_attention(&ImportOptions { causal, attention_mask, ..Default::default() })?.trace;
         Self::new(Case {
             weights: CaseWeights::Files(dropped.weights),
             roles,
-            options: Options { causal: options.causal.or(dropped.causal), ..options.clone() },
+            options: Options { causal, ..options.clone() },
             input: saved.input,
             mask_fits_input: saved.real_tokens.is_some(),
             attention: Rc::new(attention),
@@ -106,16 +111,19 @@ impl Explainer {
     }
 
     pub fn new(case: Case) -> Result<Self> {
-        let Case { weights, roles, mut options, input, mask_fits_input, attention, output } = case;
+        let Case { weights, roles, mut options, mut input, mask_fits_input, attention, mut output } = case;
+        let moved = explain::move_to_the_end(&attention, &mut input, output.as_mut())?;
         options.causal = options.causal.or((attention.site(0).causal == Causal::Declared).then_some(true));
         let budget = Rc::new(SearchBudget::thorough());
         let shared_budget = Rc::clone(&budget);
         let search = async move {
             let seek = async |source: ModelSource<'_>| {
-                let planner = Planner::new(source, &attention, output.clone(), input.clone(), mask_fits_input)?;
+                let maps = moved.as_ref().unwrap_or(&attention);
+                let mut planner = Planner::new(source, maps, output.clone(), input.clone(), mask_fits_input)?;
+                planner.padding_was_moved = moved.is_some();
                 explain::explain(&planner, &options, &shared_budget).await
             };
-            match &weights {
+            let outcome = match &weights {
                 CaseWeights::Files(files) if !checkpoint::are_described(files) => {
                     let gathered = checkpoint::gather(files)?;
                     seek(ModelSource::Own(&OwnWeights::open(&gathered, roles.as_ref())?)).await
@@ -127,7 +135,8 @@ impl Explainer {
                     let encoder = model.encoder.reconfigured(options.over(model.config().clone()))?;
                     seek(ModelSource::Described(&Checkpoint::described(encoder, model.tokenizer.clone()))).await
                 }
-            }
+            }?;
+            Ok(Outcome { sorted: outcome.sorted.or(moved), ..outcome })
         };
         Ok(Self { search: Box::pin(search), budget, outcome: None })
     }
@@ -165,7 +174,7 @@ impl Explainer {
 
 impl From<Outcome> for Explanation {
     fn from(outcome: Outcome) -> Self {
-        let Outcome { answer, fitted, roles, checkpoint, reference } = outcome;
+        let Outcome { answer, fitted, roles, checkpoint, reference, sorted } = outcome;
         let first_fault = answer.findings.first().filter(|_| !answer.agrees);
         let culprit = first_fault.filter(|finding| finding.cause.is_some());
         Self {
@@ -181,6 +190,7 @@ impl From<Outcome> for Explanation {
             verdict: answer.verdict,
             findings: answer.findings,
             reference,
+            sorted,
         }
     }
 }

@@ -1,7 +1,8 @@
 //! The public face: a model, and what can be done with one.
 
 mod answers;
-pub mod check;
+mod check;
+pub mod command;
 pub mod explain;
 mod files;
 mod training;

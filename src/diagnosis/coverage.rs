@@ -38,6 +38,8 @@ pub enum Lack {
     /// Nothing says whether it is meant to.
     KnownCausality,
     LongInput,
+    /// Only a function's inputs and outputs were seen.
+    Maps,
     Scores,
     States,
     /// A capture has only the maps, unless experiments ran.
@@ -140,12 +142,23 @@ pub struct Coverage<'a> {
 impl<'a> Coverage<'a> {
     /// One for each rule. It is enough if one kind of attention has what a rule needs.
     pub fn of(trace: &'a Trace) -> Vec<Self> {
-        let mut all = Vec::new();
-        for &Check { rule, topic, lack } in CHECKS {
-            let lacks: Option<Vec<Lack>> = trace.views().map(lack).collect();
-            all.push(Self { rule, topic: Some(topic), lack: lacks.map(|lacks| lacks[0]), skipped: Vec::new() });
-        }
-        if let Some(capture) = trace.measured() {
+        let lack_of = |check: &Check| Some(trace.views().map(check.lack).collect::<Option<Vec<Lack>>>()?[0]);
+        Self::with(lack_of, trace.measured())
+    }
+
+    pub fn without_maps(capture: &'a Measured) -> Vec<Self> {
+        Self::with(|_| Some(Lack::Maps), Some(capture))
+    }
+
+    fn with(lack_of: impl Fn(&Check) -> Option<Lack>, capture: Option<&'a Measured>) -> Vec<Self> {
+        let of_check = |check: &Check| Self {
+            rule: check.rule,
+            topic: Some(check.topic),
+            lack: lack_of(check),
+            skipped: Vec::new(),
+        };
+        let mut all: Vec<Self> = CHECKS.iter().map(of_check).collect();
+        if let Some(capture) = capture {
             let is_mentioned = |rule: &Rule| {
                 let mut ids = capture.tested.iter().chain(capture.skipped.iter().map(|skipped| &skipped.rule));
                 *rule == Rule::ItemsMix || ids.any(|id| id == rule.name())

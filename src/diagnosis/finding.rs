@@ -32,6 +32,7 @@ pub enum Level {
 /// What was seen. Within one layer, findings come in this order.
 #[apply(choice)]
 pub enum Rule {
+    Differs,
     SwappedAxes,
     NonFinite,
     RawScores,
@@ -51,6 +52,7 @@ pub enum Rule {
     NotCompared,
     NoRows,
     PartialRows,
+    MaskLeak,
     CausalInDoubt,
     AxesInDoubt,
     UnusedWeights,
@@ -98,7 +100,8 @@ impl Rule {
     /// How much a finding of this rule matters. Only a `mismatch` can matter less, so read a finding's own `severity`.
     pub fn severity(self) -> Severity {
         match self {
-            Self::SwappedAxes
+            Self::Differs
+            | Self::SwappedAxes
             | Self::NonFinite
             | Self::RawScores
             | Self::AllOneRow
@@ -117,6 +120,7 @@ impl Rule {
             Self::NotCompared
             | Self::NoRows
             | Self::PartialRows
+            | Self::MaskLeak
             | Self::CausalInDoubt
             | Self::AxesInDoubt
             | Self::UnusedWeights

@@ -9,7 +9,7 @@ use crate::trace::measured::{Clue, Measured, Stack};
 
 /// Joins the clues to what the maps have shown. `site` is the model's first kind of attention, which stands for the whole.
 pub fn add_clues(all: &mut Vec<Evidence>, capture: &Measured, site: SiteKind) {
-    all.retain(|evidence| applies(evidence, capture));
+    all.retain(|evidence| !capture.is_comparison() && applies(evidence, capture));
     let clues: Vec<Evidence> = capture.clues.iter().filter_map(|clue| of_clue(clue, capture, site)).collect();
     for evidence in all.iter_mut().filter(|evidence| evidence.rule.severity() != Severity::Note) {
         let clue = clues.iter().find(|clue| clue.rule == evidence.rule && !clue.stack.is_empty());

@@ -44,8 +44,11 @@ pub struct Design {
     pub is_causal: bool,
     pub norm: Option<Norm>,
     pub has_rms_norm: bool,
+    pub eps: Option<f64>,
     pub is_rotary: bool,
     pub activation: Option<Activation>,
+    /// Whether both forms of GELU fit.
+    pub is_gelu_open: bool,
     pub is_gated: bool,
     pub heads: usize,
 }
@@ -124,6 +127,12 @@ pub enum Note {
     NormsAlike,
     NoPadding,
     PaddingGuessed,
+    PaddingMoved,
+    /// Only an eps that is no small number fits.
+    LargeEps {
+        eps: f64,
+        d_model: usize,
+    },
     NoOutput,
     /// The output has this shape, which is not that of the states.
     OutputNotCompared(Vec<usize>),

@@ -8,6 +8,7 @@ use super::evidence::{Evidence, Fact, Strength};
 use super::examine;
 use super::finding::{Finding, Level, Rule, Unchecked};
 use super::layer::Layer;
+use super::live;
 use super::resolve;
 use super::rows::RowFaults;
 use super::rules::saturation;
@@ -15,7 +16,8 @@ use super::stats::{self, HeadStats, LayerStats};
 use super::summary::{Spread, Summary};
 use super::training::TrainingFault;
 use super::wording::{self, Context};
-use crate::trace::Trace;
+use crate::trace::measured::Measured;
+use crate::trace::{SiteKind, Trace};
 
 /// What the checks found. A clean report says what was checked, never that the model is correct.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -45,6 +47,47 @@ pub struct Report {
 }
 
 impl Report {
+    /// With no verdict yet, and nothing on heads or layers.
+    fn new(findings: Vec<Finding>, coverage: &[Coverage], capture: Option<&Measured>, context: Context) -> Self {
+        let (checked, unchecked): (Vec<_>, Vec<_>) = coverage.iter().partition(|coverage| coverage.is_tested());
+        let mut lacking = coverage::untested(coverage);
+        // Whoever checks a live model can give it another input, so what this one lacks is part of the answer.
+        lacking.retain(|topic| {
+            capture.is_some() && matches!(topic, Topic::PaddingMasks | Topic::Causality | Topic::Cache)
+        });
+        Self {
+            headline: wording::summary::headline(&findings, &lacking),
+            design: capture.map_or_else(String::new, |capture| wording::design::describe(&capture.design)),
+            level: resolve::level(&findings),
+            findings,
+            checked: checked.iter().map(|coverage| coverage.rule).collect(),
+            unchecked: unchecked
+                .iter()
+                .map(|coverage| wording::coverage::unchecked(coverage, capture, context))
+                .collect(),
+            ..Self::default()
+        }
+    }
+
+    /// The report on a function of which only inputs and outputs were seen.
+    #[doc(hidden)]
+    pub fn without_maps(capture: &Measured) -> Self {
+        let mut evidence = Vec::new();
+        live::add_clues(&mut evidence, capture, SiteKind::default());
+        let findings = resolve::findings(evidence, Context::default());
+        let coverage = Coverage::without_maps(capture);
+        let (headline, verdict) = wording::summary::without_maps(&findings, &coverage::untested(&coverage));
+        Self { headline, verdict, ..Self::new(findings, &coverage, Some(capture), Context::default()) }
+    }
+
+    /// A comparison tests one rule, and all else by the way.
+    fn answer_comparison(&mut self, capture: &Measured, untested: &[Topic]) {
+        let lacks_padding = untested.contains(&Topic::PaddingMasks);
+        (self.headline, self.verdict) = wording::summary::of_comparison(&self.findings, capture, lacks_padding);
+        self.checked = vec![Rule::Differs];
+        self.unchecked.retain(|unchecked| lacks_padding && unchecked.rule == Rule::PaddingLeak);
+    }
+
     /// The answer in a few words.
     pub fn headline(&self) -> String {
         self.headline.clone()
@@ -67,26 +110,14 @@ impl Examination {
         mark_faults(trace, &mut heads, &findings);
 
         let coverage = Coverage::of(trace);
-        let checked = coverage.iter().filter(|coverage| coverage.is_tested());
-        let unchecked = coverage.iter().filter(|coverage| !coverage.is_tested());
         let untested = coverage::untested(&coverage);
-        // Whoever checks a live model can give it another input, so what this one lacks is part of the answer.
-        let is_up_to_input = |topic: &Topic| matches!(topic, Topic::PaddingMasks | Topic::Causality | Topic::Cache);
-        let lacking: Vec<Topic> =
-            untested.iter().copied().filter(|topic| trace.measured().is_some() && is_up_to_input(topic)).collect();
-        let report = Report {
-            headline: wording::summary::headline(&findings, &lacking),
-            design: trace.measured().map_or_else(String::new, |capture| wording::design::describe(&capture.design)),
-            level: resolve::level(&findings),
-            verdict: String::new(),
-            findings,
-            heads,
-            layers: (0..trace.layers()).map(|layer| trace.layer_stats(layer)).collect(),
-            checked: checked.map(|coverage| coverage.rule).collect(),
-            unchecked: unchecked.map(|coverage| wording::coverage::unchecked(coverage, trace)).collect(),
-        };
+        let layers = (0..trace.layers()).map(|layer| trace.layer_stats(layer)).collect();
+        let report = Report { heads, layers, ..Report::new(findings, &coverage, trace.measured(), Context::of(trace)) };
         let mut examination = Self { report, evidence, summary, untested };
         examination.report.verdict = examination.sentences(None);
+        if let Some(capture) = trace.measured().filter(|capture| capture.is_comparison()) {
+            examination.report.answer_comparison(capture, &examination.untested);
+        }
         examination
     }
 

@@ -200,7 +200,9 @@ fn add_symptom(lead: &mut Evidence, explained: &[Evidence]) {
     let best = symptoms.min_by_key(|&(other, _, _, place)| (is_elsewhere(other), place));
     let Some((symptom, fact, rule, place)) = best else { return };
 
-    if place_of(lead.rule).map_or(rule.severity() < lead.rule.severity(), |own_place| place < own_place) {
+    let says_more =
+        rule.severity() < lead.rule.severity() || (lead.rule == Rule::Mismatch && rule.severity() == Severity::Error);
+    if place_of(lead.rule).map_or(says_more, |own_place| place < own_place) {
         lead.rule = rule;
     }
     // The surest fact opens the message, and the row is the one that it speaks of.

@@ -56,6 +56,16 @@ pub struct HeadStats {
     /// Positions between a query and its keys, by weight. Absent where keys are not the queries' tokens.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mean_distance: Option<f32>,
+    /// The shares of its weight on the token before, on the query itself and on the token after. They are absent there too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub previous: Option<f32>,
+    #[serde(default, rename = "self", skip_serializing_if = "Option::is_none")]
+    pub own: Option<f32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next: Option<f32>,
+    /// The share on each item's most attended key.
+    #[serde(default)]
+    pub sink_share: f32,
     pub label: Label,
     /// The token that a sink head rests on, if that is the same one in every item.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -97,11 +107,16 @@ pub fn of_heads(layer: &Layer, faults: &RowFaults) -> Vec<HeadStats> {
         let rows = survey.counted().count() as f32;
         let label = label(layer, survey);
         let is_fused = layer.trace.fusion_split().is_some();
+        let per_row = |mass: f32| (layer.site.is_square() && rows > 0.0).then(|| mass / rows);
         heads.push(HeadStats {
             entropy: survey.entropy.unwrap_or(0.0),
             effective_keys: mean(survey.counted().map(|row| row.entropy)).map_or(0.0, f32::exp),
             mean_max: mean(survey.counted().map(|row| row.peak())).unwrap_or(0.0),
-            mean_distance: (layer.site.is_square() && rows > 0.0).then(|| survey.masses.distance / rows),
+            mean_distance: per_row(survey.masses.distance),
+            previous: per_row(survey.masses.previous),
+            own: per_row(survey.masses.own),
+            next: per_row(survey.masses.next),
+            sink_share: survey.masses.sink / rows.max(1.0),
             label,
             sink: if label == Label::Sink { sink_token(layer, survey) } else { None },
             induction: survey.induction.score(),

@@ -7,6 +7,8 @@ mod ndarray;
 mod npy;
 mod pickle;
 pub mod safetensors;
+mod settings;
+mod table;
 mod tensor;
 mod torch;
 mod tree;
@@ -18,6 +20,9 @@ pub use tensor::{Element, Tensor};
 
 use crate::error::{Result, ensure, fail};
 use crate::limits;
+
+const KERAS_AS_NPZ: &str = r#"Save np.savez("weights.npz", **{w.path: w.numpy() for w in model.weights})."#;
+const FLAX_AS_NPZ: &str = r#"Save np.savez("weights.npz", **flax.traverse_util.flatten_dict(params, sep="/"))."#;
 
 /// A file's name, which may start with folders, and what it holds.
 #[derive(Clone, PartialEq, Eq)]
@@ -56,6 +61,20 @@ pub fn names_arrays(name: &str) -> bool {
     ["safetensors", "pt", "pth", "bin", "ckpt", "npy", "npz", "json"].contains(&extension(name).as_str())
 }
 
+fn is_table(name: &str) -> bool {
+    ["csv", "tsv"].contains(&extension(name).as_str())
+}
+
+pub fn holds_table(file: &File) -> bool {
+    (is_table(&file.name) || extension(&file.name) == "txt") && !is_hidden(file) && read(file).is_ok()
+}
+
+/// Whether it is a text, a script or a picture, which nobody expects to be read as weights or maps.
+pub fn is_document(file: &File) -> bool {
+    let is_picture = ["png", "jpg", "jpeg", "gif", "pdf"].contains(&extension(&file.name).as_str());
+    is_picture || !is_table(&file.name) && text(&file.bytes).is_ok()
+}
+
 /// Whether the system made it, as macOS leaves a "._" companion beside each file that it copies.
 pub fn is_hidden(file: &File) -> bool {
     let name = base_name(&file.name);
@@ -78,11 +97,14 @@ pub fn read_bytes<'a>(name: &str, bytes: &'a [u8]) -> Result<Contents<'a>> {
     refuse_impostors(name, bytes)?;
     let found = Format::of_bytes(bytes);
     let format = match (Format::of_name(name), found) {
+        // Its first label may be [CLS].
+        (Some(Format::Table), Some(Format::Json)) => Format::Table,
         (Some(named), Some(found)) if named != found => {
             fail!(BadFile, "its name says {}, but it holds {}.", named.description(), found.description())
         }
         (Some(format), _) | (_, Some(format)) => format,
-        (None, None) => fail!(BadFile, "this is not safetensors, .npy, .npz, JSON or a file from torch.save."),
+        (None, None) if extension(name) == "txt" => Format::Table,
+        (None, None) => fail!(BadFile, "this is not safetensors, .npy, .npz, JSON, CSV or a file from torch.save."),
     };
     if format != Format::Safetensors {
         check_size(bytes.len() as u64)?;
@@ -91,6 +113,7 @@ pub fn read_bytes<'a>(name: &str, bytes: &'a [u8]) -> Result<Contents<'a>> {
         Format::Safetensors => safetensors::read(bytes)?,
         Format::Npy => npy::read(bytes)?,
         Format::Json => json::read(bytes)?,
+        Format::Table => table::read(bytes)?,
         Format::Container if bytes.starts_with(archive::MAGIC) => read_zip(bytes)?,
         Format::Container if found.is_some() => torch::read_legacy(bytes)?,
         Format::Container => fail!(BadFile, "it does not start as a .npz or a file from torch.save does."),
@@ -118,6 +141,7 @@ enum Format {
     Safetensors,
     Npy,
     Json,
+    Table,
     /// A zip or a pickle.
     Container,
 }
@@ -128,6 +152,7 @@ impl Format {
             "safetensors" => Some(Self::Safetensors),
             "npy" => Some(Self::Npy),
             "json" => Some(Self::Json),
+            _ if is_table(name) => Some(Self::Table),
             "npz" | "pt" | "pth" | "ckpt" => Some(Self::Container),
             _ => None,
         }
@@ -151,6 +176,7 @@ impl Format {
             Self::Safetensors => "safetensors",
             Self::Npy => "a .npy array",
             Self::Json => "JSON",
+            Self::Table => "a table of text",
             Self::Container => "a .npz or a file from torch.save",
         }
     }
@@ -186,8 +212,9 @@ pub fn refuse_impostors(name: &str, start: &[u8]) -> Result<()> {
             "ONNX exports have no attention outputs. Use the model's safetensors, with its config.json and tokenizer."
         ),
         "gguf" | "ggml" => "GGUF",
-        "h5" | "hdf5" | "keras" | "tflite" | "pb" => "TensorFlow",
-        "msgpack" => "Flax",
+        "tflite" | "pb" => "TensorFlow",
+        "h5" | "hdf5" | "keras" => fail!(Unsupported, "Keras's own files cannot be read. {KERAS_AS_NPZ}"),
+        "msgpack" => fail!(Unsupported, "Flax's own files cannot be read. {FLAX_AS_NPZ}"),
         _ => return Ok(()),
     };
     fail!(Unsupported, "{format} files cannot be read. Use safetensors, or save the attention as .npy and import it.")

@@ -191,6 +191,16 @@ impl<'a> Tensor<'a> {
         matches!(self.data, TensorData::Stored(..))
     }
 
+    /// Whether it is a matrix of weights, by the name that Keras and Flax give those.
+    pub fn is_kernel(&self) -> bool {
+        self.name.trim_end_matches(":0").rsplit(['/', '.']).next() == Some("kernel") && self.shape.len() >= 2
+    }
+
+    /// The same values in another shape of the same size.
+    pub fn reshaped(&self, shape: Vec<usize>) -> Result<Self> {
+        Ok(Self::parsed(self.name.clone(), shape, self.values()?))
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.shape.iter().product()
     }

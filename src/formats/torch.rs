@@ -41,7 +41,13 @@ pub(super) fn read_archive<'a>(entries: &Entries<'a>) -> Result<Contents<'a>> {
 /// Five pickles (a magic number, a version, facts about the machine, the data, the storages' keys), then each storage.
 pub(super) fn read_legacy(mut rest: &[u8]) -> Result<Contents<'_>> {
     let marked = rest.windows(LEGACY_MAGIC.len()).take(16).any(|window| window == LEGACY_MAGIC);
-    ensure!(marked, BadFile, "this pickle is cut off or not from torch.save. Save it with torch.save or np.savez.");
+    ensure!(
+        marked,
+        BadFile,
+        "this pickle is cut off or not from torch.save. Save named arrays with np.savez(\"weights.npz\", **arrays). Are \
+         they Flax's? {FLAX_AS_NPZ}",
+        FLAX_AS_NPZ = super::FLAX_AS_NPZ
+    );
     for _ in 0..3 {
         Pickle::parse(&mut rest)?;
     }

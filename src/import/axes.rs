@@ -13,6 +13,8 @@ pub enum StatedAxes<'a> {
     Letters(&'a str, fn(String) -> Error),
     /// Only how many rows of tokens or of a mask came with the maps.
     Items(usize),
+    /// How many heads each layer has, in one long list of maps.
+    Heads(usize),
 }
 
 #[derive(Debug)]
@@ -39,14 +41,27 @@ impl Axes {
         match stated {
             StatedAxes::Letters(letters, error) => Self::parse(letters, shape).map_err(error),
             StatedAxes::Items(items) => Self::guess(shape, listed, items),
+            StatedAxes::Heads(heads) => match *shape {
+                [maps, queries, keys] if heads > 0 && maps.is_multiple_of(heads) => {
+                    Self::parse("LHQK", &[maps / heads, heads, queries, keys]).map_err(Error::InvalidInput)
+                }
+                _ => fail!(
+                    InvalidInput,
+                    "heads parts one list of maps into layers, and {shape:?} is no list of {heads} for each."
+                ),
+            },
         }
     }
 
     fn parse(letters: &str, shape: &[usize]) -> std::result::Result<Self, String> {
-        let letters = letters.trim().to_uppercase();
+        let mut letters = letters.trim().to_uppercase();
         let known_once = letters.chars().all(|letter| ORDER.contains(letter) && letters.matches(letter).count() == 1);
-        if !(known_once && letters.contains('Q') && letters.contains('K')) {
-            return Err(format!("axes \"{letters}\" must have Q and K, and may have L, B and H, each once."));
+        if !(known_once && letters.contains('K')) {
+            return Err(format!("axes \"{letters}\" must have K, and may have L, B, H and Q, each once."));
+        }
+        // One query may have been saved with an axis of its own or without.
+        if !letters.contains('Q') && shape.len() == letters.len() + 1 && shape[shape.len() - 2] == 1 {
+            letters.insert(letters.len() - 1, 'Q');
         }
         if letters.len() != shape.len() {
             return Err(format!("axes \"{letters}\" must have one letter for each axis of the shape {shape:?}."));

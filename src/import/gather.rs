@@ -59,7 +59,8 @@ pub fn gather(files: Vec<ClassifiedFile>) -> Result<SavedAttention> {
     let mut found = SavedAttention::default();
     let mut attention = Vec::new();
     let mut absence = Ok(());
-    for ClassifiedFile { name: file_name, mut arrays, rest: mut contents } in files {
+    for ClassifiedFile { name: file_name, mut arrays, rest: mut contents, causal } in files {
+        found.causal = found.causal.or(causal);
         check_version(&contents)?;
         let stem = if is_only_file { "" } else { stem(file_name) };
         if is_only_file {
@@ -107,9 +108,6 @@ impl<'a> SavedAttention<'a> {
     /// Moves the tokens, masks and beam indices out of a file.
     fn take_companions(&mut self, arrays: &mut Vec<Array>, contents: &mut Contents) -> Result<()> {
         gaps::check_companions(contents)?;
-        if self.causal.is_none() {
-            self.causal = contents.scalar(&["causal"]).map(|value| value != 0.0);
-        }
         for (name, texts) in contents.strings.extract_if(.., |(name, texts)| is_tokens(name) && !texts.is_empty()) {
             self.add_tokens(&name, texts);
         }

@@ -47,6 +47,7 @@ pub fn read(found: &mut SavedAttention, options: &mut ImportOptions, remarks: &m
     let file_letters = found.axes.take();
     let mut stated = match (&option_letters, &file_letters) {
         (Some(letters), _) => StatedAxes::Letters(letters, Error::InvalidInput),
+        (None, _) if let Some(heads) = options.heads => StatedAxes::Heads(heads),
         (None, Some(letters)) => StatedAxes::Letters(letters, Error::BadFile),
         (None, None) => StatedAxes::Items(rows_given(found, options)),
     };

@@ -5,6 +5,7 @@ use super::grid::Grid;
 use super::layers::Layer;
 use super::names::{Side, key, side_and_role, without_indices};
 use super::padding::{Extent, Padding};
+use super::pattern::{NO_WEIGHT, Pattern};
 use crate::error::{Error, Result};
 use crate::formats::{Element, Tensor};
 use crate::kernel::smaller;
@@ -29,8 +30,6 @@ const NAMES: [(&str, Option<Polarity>); 10] = [
 const DOCUMENTED: [&str; 4] = ["attention_mask", "attentionMask", "padding", "src_key_padding_mask"];
 /// Adding this to a score leaves a key no weight to speak of. Smaller additions may be a bias.
 const HIDING_ADDEND: f32 = -100.0;
-/// A row with less than this on some keys ignores them.
-const NO_WEIGHT: f32 = 1e-3;
 
 pub fn is_mask(name: &str) -> bool {
     let (_, role) = side_and_role(name);
@@ -59,6 +58,8 @@ pub struct MaskMeaning {
     pub padding: Padding,
     /// Whether it hides every later token.
     pub causal: bool,
+    /// `None` if it has no row for each query.
+    pub pattern: Option<Pattern>,
     pub polarity: Polarity,
     pub clue: PolarityClue,
 }
@@ -173,7 +174,9 @@ impl Mask {
         if self.convention.is_none() && polarity != Polarity::Additive && !padding.is_only_at_the_ends() {
             return None;
         }
-        Some(MaskMeaning { causal: grid.is_causal(&hides, &padding), padding, polarity, clue })
+        let is_hidden = || self.values.iter().map(|&value| hides(value)).collect();
+        let pattern = (grid.shape.queries > 1).then(|| Pattern { shape: grid.shape, is_hidden: is_hidden() });
+        Some(MaskMeaning { causal: grid.is_causal(&hides, &padding), padding, pattern, polarity, clue })
     }
 
     /// Whether a value hides its key.

@@ -18,6 +18,7 @@ mod mask;
 mod names;
 mod options;
 mod padding;
+mod pattern;
 mod saved_input;
 mod sequence;
 mod sites;
@@ -48,7 +49,10 @@ pub struct Imported {
 /// Reads files that are said to be attention. Whatever else they hold is listed as left out.
 pub fn read(files: &[File], options: &ImportOptions) -> Result<Imported> {
     ensure!(!files.is_empty(), BadFile, "No files were given.");
-    let array_files = formats::array_files(files);
+    let mut array_files = formats::array_files(files);
+    if array_files.len() < files.len() {
+        array_files.extend(files.iter().filter(|file| formats::holds_table(file)));
+    }
     let is_passed_over = |file: &&File| !array_files.iter().any(|read| read.name == file.name);
     let others = files.iter().filter(is_passed_over).filter(|file| !formats::is_hidden(file));
     let left_out = others.map(|file| file.name.clone()).collect();

@@ -21,4 +21,7 @@ pub struct ImportOptions {
     pub causal: Option<bool>,
     /// A letter for each axis: Layers, Batch, Heads, Queries, Keys. A list of arrays counts as the first axis.
     pub axes: Option<String>,
+    /// How many heads each layer has, if the maps of all layers are in one list.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub heads: Option<usize>,
 }

@@ -119,7 +119,7 @@ impl SavedInput {
             input,
             shape,
             real_tokens: None,
-            causal: file.causal(),
+            causal: file.causal,
             was_tokens_first,
         };
         // Rows of ids that differ in length need no mask: the shorter ones are padded.

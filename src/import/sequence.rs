@@ -7,6 +7,7 @@ use super::layers::Layer;
 use super::mask::{self, Context, Mask};
 use super::names::Side;
 use super::padding::{Extent, Padding, row_of};
+use super::pattern::Pattern;
 use crate::error::{Error, Result, fail};
 use crate::input::token::{self, Kind, Token};
 use crate::limits;
@@ -59,6 +60,8 @@ struct SequenceDraft<'k> {
     extent: Extent,
     /// The first layer of their self-attention.
     layer: Option<&'k Layer>,
+    /// All its layers. They are empty in a decoder.
+    layers: &'k [Layer],
     /// Where each generated item ends.
     lengths: Option<&'k [usize]>,
     labels: Option<Vec<Vec<String>>>,
@@ -179,6 +182,7 @@ impl<'k> SequenceDraft<'k> {
             side,
             extent,
             layer: is_own.then_some(layer),
+            layers: if maps.kind == SiteKind::SelfAttention { &maps.layers } else { &[] },
             lengths: generation.map(|generation| &generation.lengths[..]),
             labels: None,
             given_padding: None,
@@ -216,6 +220,9 @@ impl<'k> SequenceDraft<'k> {
                 remarks.push(remark);
             }
             has_causal_mask |= reading.causal;
+            let breach =
+                |pattern: &Pattern| pattern.first_breach(&mask.name, self.layers, &reading.padding, reading.causal);
+            remarks.extend(reading.pattern.as_ref().and_then(breach));
             // A bare triangle says nothing about padding, so the labels still may.
             if !(reading.causal && reading.padding.count() == 0) {
                 padding = Some(padding.map_or(reading.padding.clone(), |earlier| earlier.union(&reading.padding)));

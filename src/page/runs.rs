@@ -304,6 +304,15 @@ impl State {
         self.hold(format!("{name}.safetensors"), bytes, reading)
     }
 
+    /// A reference that Python has compared a model with.
+    pub(super) fn pin_file(&mut self, key: Key, name: String) {
+        self.unpin();
+        let subject = Subject::Imported { key, options: Default::default() };
+        let model = ModelName::Named(name);
+        self.pin =
+            Some(Pin { key: self.assets.new_key(), subject, model, details: String::new(), added_padding: false });
+    }
+
     pub(super) fn unpin(&mut self) {
         self.pin = None;
         self.runs.pin_in_making = None;

@@ -18,6 +18,7 @@ mod rollout;
 mod rounding;
 mod run;
 mod site;
+mod sorting;
 pub mod survey;
 pub mod thumbnail;
 pub mod view;

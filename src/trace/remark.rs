@@ -55,6 +55,15 @@ pub enum Remark {
         polarity: Polarity,
         clue: PolarityClue,
     },
+    /// The first row that has weight on real keys that a saved mask hides from it.
+    MaskBreached {
+        name: String,
+        layer: usize,
+        head: usize,
+        item: usize,
+        query: usize,
+        weight: f32,
+    },
     /// No mask says which tokens are padding, so those with this label were taken for it.
     PaddingFromLabels {
         label: String,

@@ -9,12 +9,9 @@ use super::run::Traced;
 use super::store::{Store, missing};
 use crate::Model;
 use crate::api::explain::{self, CaseWeights, Explainer, Explanation};
-use crate::error::{Result, ensure};
-use crate::import::{SavedArray, lengths_of};
+use crate::error::Result;
+use crate::import::SavedArray;
 use crate::trace::Trace;
-
-pub const PADS_ON_THE_LEFT: &str =
-    "These cannot be compared: the file has padding before a real token, and a run here pads only at the end.";
 
 /// What a check found.
 pub struct Fit {
@@ -22,6 +19,8 @@ pub struct Fit {
     /// The correct encoder that fits best, and its run on the user's input if that fits in memory.
     pub model: Model,
     pub reference: Option<Rc<Traced>>,
+    /// The user's maps as the check read them, if the file has them in another order.
+    pub sorted: Option<Rc<Traced>>,
 }
 
 pub struct Checking {
@@ -33,7 +32,6 @@ pub struct Checking {
 impl Checking {
     pub fn start(case: &Case, store: &Store) -> Result<Self> {
         let attention = Rc::new(store.imported(case.attention, &case.import)?);
-        ensure!(lengths_of(&attention.real_keys()).is_some(), Unsupported, "{PADS_ON_THE_LEFT}");
         let weights = match store.files(case.weights)?.weights.as_ref().ok_or_else(|| missing("those weights"))? {
             Weights::Whole(model) => CaseWeights::Loaded(model.clone()),
             Weights::Bare(files) => CaseWeights::Files(files.clone()),
@@ -55,15 +53,18 @@ impl Checking {
     }
 
     pub fn finish(self) -> Result<Fit> {
-        let Explanation { agrees, level, headline, verdict, findings, model, reference, .. } =
+        let Explanation { agrees, level, headline, verdict, findings, model, reference, sorted, .. } =
             self.explainer.finish()?;
         let differing = reference.as_ref().filter(|_| !agrees);
-        let first_difference = differing.and_then(|reference| self.attention.first_difference(reference));
+        let first_difference =
+            differing.and_then(|reference| sorted.as_ref().unwrap_or(&self.attention).first_difference(reference));
         let info = ModelInfo::of(&model);
         let checked = Checked { agrees, level, headline, verdict, findings, first_difference, model: info };
+        let file = Subject::Imported { key: self.case.attention, options: self.case.import.clone() };
+        let sorted = sorted.map(|trace| Rc::new(Traced::new(file, trace, None)));
         let subject = Subject::Fitted(Box::new(self.case));
         let traced = |trace| Rc::new(Traced::new(subject, trace, Some(model.clone())));
-        Ok(Fit { checked, reference: reference.map(traced), model })
+        Ok(Fit { checked, reference: reference.map(traced), sorted, model })
     }
 }
 

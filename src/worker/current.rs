@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::check::{Fit, PADS_ON_THE_LEFT};
+use super::check::Fit;
 use super::events::{Checked, Drawn, Failure};
 use super::requests::{Drawing, RunRequest, Subject};
 use super::run::Traced;
@@ -14,10 +14,15 @@ use crate::trace::Trace;
 use crate::trace::{SiteKind, SiteShape};
 use crate::train::GradientFlow;
 
+const PADS_ON_THE_LEFT: &str =
+    "These cannot be compared: the file has padding before a real token, and a run here pads only at the end.";
+
 pub struct Current {
     /// The id of the request that made it.
     pub id: u32,
     pub traced: Rc<Traced>,
+    /// The same, unless a check has put its maps in another order.
+    as_asked: Rc<Traced>,
     site: Option<SiteKind>,
     pub item: usize,
     /// What it is compared with, and the title of that trace's figure.
@@ -33,7 +38,17 @@ impl Current {
     /// A trace that is compared with nothing.
     fn alone(id: u32, request: &RunRequest, traced: Rc<Traced>) -> Self {
         let (site, item, training) = (request.target.site, request.target.item, request.training.clone());
-        Self { id, traced, site, item, other: None, comparison: None, checked: None, training }
+        Self {
+            id,
+            as_asked: traced.clone(),
+            traced,
+            site,
+            item,
+            other: None,
+            comparison: None,
+            checked: None,
+            training,
+        }
     }
 
     pub fn new(
@@ -58,7 +73,8 @@ impl Current {
     }
 
     /// A user's attention beside the correct encoder that was fitted to it. The check has judged the two already.
-    pub fn of_check(id: u32, request: &RunRequest, traced: Rc<Traced>, fit: &Fit) -> Self {
+    pub fn of_check(id: u32, request: &RunRequest, as_asked: Rc<Traced>, fit: &Fit) -> Self {
+        let traced = fit.sorted.clone().unwrap_or(as_asked.clone());
         // Maps that do not line up with the encoder's, as when axes are swapped, have an answer but no differences.
         let gaps = fit.reference.as_ref().and_then(|reference| traced.trace.gaps(&reference.trace).ok());
         let first_fault = fit.checked.findings.iter().find(|finding| finding.is_fault());
@@ -69,14 +85,15 @@ impl Current {
             other: fit.reference.clone().zip(title),
             comparison: Some(Ok(Compared { comparison, evidence: Vec::new() })),
             checked: Some(fit.checked.clone()),
-            ..Self::alone(id, request, traced)
+            traced,
+            ..Self::alone(id, request, as_asked)
         }
     }
 
     /// Those that a new run with the same subject can take over.
     pub fn traces(&self) -> Vec<Rc<Traced>> {
         let other = self.other.iter().map(|(other, _)| other.clone());
-        other.chain([self.traced.clone()]).collect()
+        other.chain([self.as_asked.clone()]).collect()
     }
 
     /// The attention file that a model's run is compared with. It is what the user wants judged.

@@ -108,7 +108,10 @@ fn describe(rest: &Dropped) -> Opened {
     };
     if !rest.attention.is_empty() {
         match rest.read_attention(&ImportOptions::default()) {
-            Ok(imported) => opened.attention = Some(describe_attention(rest, imported)),
+            Ok(imported) => {
+                opened.side = imported.trace.measured().and_then(|capture| capture.side);
+                opened.attention = Some(describe_attention(rest, imported));
+            }
             Err(error) => opened.failures.push((FileKind::Attention, error.to_string())),
         }
     }

@@ -7,6 +7,7 @@ use super::requests::FileKind;
 use crate::checkpoint::Proposal;
 use crate::diagnosis::{Finding, Level};
 use crate::trace::Shape;
+use crate::trace::measured::ComparedSide;
 
 /// What some files turned out to hold.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -18,6 +19,8 @@ pub struct Opened {
     pub output: Option<Vec<usize>>,
     /// Whether `input` and `attention` are two readings of one array.
     pub is_either: bool,
+    /// Which side of a comparison in Python the attention is.
+    pub side: Option<ComparedSide>,
     /// What they hold that could not be read, and why.
     pub failures: Vec<(FileKind, String)>,
     /// A sentence for each file that plays no part.

@@ -21,7 +21,7 @@ const isInSight = (locator) =>
 
 test("three files give the verdict with no question, and Replace and Remove change it", async (ui) => {
   await ui.drop(dropped("correct-pre-gelu"), dropped("weights_3"), dropped("input"));
-  await says(ui.page.locator(".verdict"), /Matches a Pre-LN encoder with GELU and 4 heads/);
+  await says(ui.page.locator(".verdict"), /Matches a Pre-LN encoder with erf GELU and 4 heads/);
   await says(card(ui, "Weights"), /weights_3\.pt\s+3 layers, d_model 24/);
   await says(card(ui, "Input"), /input\.pt\s+Token ids: 2 items of 9 tokens/);
   await says(card(ui, "Attention"), /3 layers × 4 heads.*output was saved/);

@@ -89,6 +89,17 @@ attnscope.load({"encoder_attentions": flat(5, 5), "cross_attentions": flat(3, 5)
   });
 });
 
+test("a comparison shows both sets of maps and their difference", async () => {
+  const script = `import test_compare
+test_compare.pair("bert", "scale").show()`;
+  await serving(["-c", script], OWN_ADDRESS, async (page, address) => {
+    await page.goto(address);
+    await says(parts(page).subject, /mine\.safetensors.*compared with/);
+    await says(parts(page).findings, /Layer 1, attention: the scores have the scale/);
+    await says(page.locator("main"), /Difference/);
+  });
+});
+
 test("show() in JupyterLab draws the page with no request of its own, and two widgets keep apart", async () => {
   const sources = [
     `import attnscope, planted, planting

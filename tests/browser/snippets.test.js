@@ -1,7 +1,7 @@
 // The page's snippets: copied, run in PyTorch, and what they save dropped on the page.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { mkdtempSync, readFileSync, readdirSync, rmSync } from "node:fs";
+import { copyFileSync, mkdirSync, mkdtempSync, readFileSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, before } from "node:test";
@@ -23,13 +23,19 @@ test(
   "each snippet is copied whole",
   async (ui) => {
     await ui.tab("My files").click();
-    await ui.button("How to save them in Python").click();
-    const ways = { "Your own module": "own_module", "nn.TransformerEncoder": "transformer_encoder", "Hugging Face": "hugging_face" };
+    await ui.button("How to save them").click();
+    const ways = {
+      "Your own module": "own_module.py",
+      "nn.TransformerEncoder": "transformer_encoder.py",
+      "Hugging Face": "hugging_face.py",
+      NumPy: "numpy_encoder.py",
+      JavaScript: "javascript_encoder.js",
+    };
     for (const [title, name] of Object.entries(ways)) {
       await ui.tab(title).click();
       await ui.button("Copy").click();
       await says(ui.page.locator(".sheet"), /Copied/);
-      assert.equal(await ui.page.evaluate(() => navigator.clipboard.readText()), readFileSync(join(ROOT, `www/snippets/${name}.py`), "utf8"));
+      assert.equal(await ui.page.evaluate(() => navigator.clipboard.readText()), readFileSync(join(ROOT, `www/snippets/${name}`), "utf8"));
       assert.ok(await ui.page.locator(".sheet pre").evaluate((code) => code.scrollWidth <= code.clientWidth), `${name} is cut off`);
     }
   },
@@ -40,7 +46,7 @@ test(
   "a user's own module is cleared, and its mistake is named",
   async (ui) => {
     await dropAll(ui, "own");
-    await says(ui.page.locator(".verdict"), /Matches a Pre-LN encoder with GELU and 3 heads/);
+    await says(ui.page.locator(".verdict"), /Matches a Pre-LN encoder with erf GELU and 3 heads/);
     await dropAll(ui, "own_unscaled");
     await says(ui.findings, /no-scale/);
     await says(ui.page.locator(".verdict"), /layer 1/i);
@@ -53,13 +59,38 @@ test(
   needsPython,
 );
 
+test("an encoder in JavaScript is cleared, and one long list of its maps is drawn as layers", async (ui) => {
+  const folder = join(saved, "javascript");
+  mkdirSync(folder);
+  copyFileSync(join(ROOT, "tests/fixtures/students/my_encoder.js"), join(folder, "my_encoder.js"));
+  writeFileSync(join(folder, "package.json"), '{"type": "module"}');
+  const snippet = readFileSync(join(ROOT, "www/snippets/javascript_encoder.js"), "utf8");
+  for (const code of [snippet, snippet.replace("stringify({ input, attention,", "stringify({ input, attention: attention.flat(),")]) {
+    execFileSync("node", ["--input-type=module", "-e", code], { cwd: folder });
+    await ui.drop(join(folder, "weights.json"), join(folder, "run.json"));
+    await says(ui.headline, /Matches a Post-LN encoder with ReLU and 4 heads/);
+    await says(ui.subject, /3 layers × 4 heads/);
+    await ui.button(/^Remove/).last().click();
+  }
+});
+
+test(
+  "an encoder in NumPy has its wrong scale named",
+  async (ui) => {
+    await dropAll(ui, "numpy");
+    await says(ui.findings, /scale-d-model|no-root/);
+    await says(ui.readout, /cat|the/);
+  },
+  needsPython,
+);
+
 test(
   "nn.TransformerEncoder is cleared under either norm order, with padding and a causal mask",
   async (ui) => {
     await dropAll(ui, "encoder");
     await says(ui.page.locator(".verdict"), /Matches a Post-LN encoder with ReLU and 8 heads/);
     await dropAll(ui, "encoder_causal");
-    await says(ui.page.locator(".verdict"), /Matches a (causal )?Pre-LN encoder with GELU and 8 heads/);
+    await says(ui.page.locator(".verdict"), /Matches a (causal )?Pre-LN encoder with erf GELU and 8 heads/);
   },
   needsPython,
 );

@@ -65,7 +65,7 @@ fn names_and_order_do_not_matter() {
     ];
     for _ in 0..3 {
         files.rotate_left(1);
-        let dropped = classify(&files).unwrap();
+        let dropped = classify(&files[..]).unwrap();
         assert_eq!(names(&dropped.weights), ["attention.pt"]);
         assert_eq!(names(&dropped.attention), ["input.pt"]);
         assert_eq!(input_shape(&dropped), [2, 9]);
@@ -99,7 +99,7 @@ fn every_file_that_imports_is_attention_however_faulty() {
 fn every_file_of_weights_is_weights_alone() {
     for file in fixture("own").into_iter().chain(fixture("encoders")).filter(|file| file.name != "cases.json") {
         let files = [file];
-        let dropped = classify(&files).unwrap();
+        let dropped = classify(&files[..]).unwrap();
         assert_eq!(names(&dropped.weights), names(&files));
         assert!(dropped.attention.is_empty() && dropped.input.is_none() && dropped.output.is_none(), "{files:?}");
     }
@@ -118,7 +118,7 @@ fn inputs_are_not_taken_for_attention() {
     ];
     for (file, shape) in cases {
         for files in [vec![file.clone()], vec![maps(), file.clone(), weights()]] {
-            let dropped = classify(&files).unwrap();
+            let dropped = classify(&files[..]).unwrap();
             assert_eq!(input_shape(&dropped), shape, "{files:?}");
             assert!(!names(&dropped.attention).contains(&file.name.as_str()));
         }
@@ -199,7 +199,7 @@ fn attention_is_found_within_a_checkpoints_folder() {
         ["checkpoints/trainer_folder_bin_and_checkpoint", "checkpoints/bert_added_tokens", "families/bert_shards"]
     {
         let checkpoint = fixture(folder);
-        let dropped = classify(&[&checkpoint[..], &[maps(), File::new("cut.pt", "PK")]].concat()).unwrap();
+        let dropped = classify([&checkpoint[..], &[maps(), File::new("cut.pt", "PK")]].concat()).unwrap();
         assert_eq!(names(&dropped.attention), ["m.pt"]);
         assert!(dropped.input.is_none());
         attnscope::Model::load(&dropped.weights, &Default::default()).unwrap();
@@ -218,7 +218,7 @@ fn nothing_is_dropped_in_silence() {
     assert_refused(read, "bad-file", &["attentions[0]", "holds the text"]);
 
     let others = [npy("loss.npy", &[9], 0.0), npy("cat.npy", &[1, 3, 16, 16], -1.0), File::new("train.py", "pass")];
-    let dropped = classify(&[&others[..], &[maps()]].concat()).unwrap();
+    let dropped = classify([&others[..], &[maps()]].concat()).unwrap();
     assert_eq!(names(&dropped.attention), ["m.pt"]);
     let mentioned: Vec<&str> = dropped.left_out.iter().filter_map(|sentence| sentence.split(':').next()).collect();
     assert_eq!(mentioned, names(&others));
@@ -238,7 +238,7 @@ fn an_output_that_was_saved_with_its_maps_is_left_out_on_every_route() {
         for shape in [&[1, 5, 8][..], &[1, 2, 5, 4]] {
             let files = [joined(&[(output_key, npy("", shape, -1.0)), (maps_key, probabilities())])];
             let imported = attnscope::import_attention(&files, &ImportOptions::default()).unwrap();
-            let dropped = classify(&files).unwrap().read_attention(&ImportOptions::default()).unwrap().trace;
+            let dropped = classify(&files[..]).unwrap().read_attention(&ImportOptions::default()).unwrap().trace;
             assert_eq!([all_maps(&imported), all_maps(&dropped)], [[0.2; 50]; 2], "{output_key}: {shape:?}");
         }
     }

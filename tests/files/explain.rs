@@ -116,7 +116,7 @@ fn every_plain_layout_loads_with_no_roles() {
 #[test]
 fn the_answer_says_how_the_encoder_is_built_or_shows_the_line() {
     let correct = mistake("correct-pre-gelu.pt", &Options::default());
-    assert_eq!(correct.headline, "Matches a Pre-LN encoder with GELU and 4 heads");
+    assert_eq!(correct.headline, "Matches a Pre-LN encoder with erf GELU and 4 heads, at eps 1e-5");
     assert_eq!((correct.fitted.norm, correct.fitted.activation), (Some(Norm::Pre), Some(Activation::Gelu)));
     assert_eq!(correct.level, Level::Ok);
 
@@ -197,7 +197,7 @@ fn other_weights_get_the_first_difference_and_no_guess() {
     let files = ["layouts/gamma_beta/weights.pt", "layouts/nanogpt/input.pt", "layouts/rms_norm/attention.pt"];
     let explanation = explain(&files.map(fixture).concat(), &Options::default()).unwrap();
     assert_eq!((explanation.agrees, explanation.bug, explanation.layer), (false, None, Some(0)));
-    assert_eq!(explanation.headline, "Nothing known explains your maps in layer 0");
+    assert_eq!(explanation.headline, "Your maps in layer 0 cannot be fitted");
     assert!(explanation.findings[0].advice.contains("were tried"));
     assert_eq!(explanation.fitted, heads(4));
 }

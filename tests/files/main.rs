@@ -3,6 +3,7 @@
 
 mod answers;
 mod attention;
+mod brought;
 mod checkpoints;
 mod damage;
 mod decoders;

@@ -46,7 +46,7 @@ for (const [name, [program, ...start]] of Object.entries(COMMANDS)) {
       [["missing.npy"], /missing\.npy/],
       [["tutorial/weights_3.pt"], /No file holds attention/],
       [["tutorial/weights_3.pt", "tutorial/no-scale-in-layer-1.pt"], /No file holds token ids or vectors/],
-      [["attention/healthy.npy", "--heads", "4"], /--heads is for weights/],
+      [["attention/healthy.npy", "--heads", "4"], /heads parts one list/],
       [["attention/healthy.npy", "--heads", "many"], /many/],
       [[], /FILE/],
     ];

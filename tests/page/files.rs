@@ -106,7 +106,7 @@ fn a_padding_that_does_not_fit_is_refused_beside_its_control() {
         assert_has(&browser.problem(Place::Padding), words);
     }
     type_padding(&mut browser, "0 1 1 1 1 1 1 1 1");
-    assert_has(&browser.shown().verdict().detail, "pads only at the end");
+    assert_eq!(browser.shown().verdict().findings[0].cause, Some(attnscope::Cause::MaskForgotten));
 }
 
 #[test]

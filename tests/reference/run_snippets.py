@@ -4,11 +4,14 @@ Usage: run_snippets.py FOLDER
 """
 
 import contextlib
+import re
 import runpy
 import sys
 import types
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 import transformers
 from torch import nn
@@ -66,8 +69,10 @@ def run(snippet: str, folder: Path, edits: dict[str, str] | None = None) -> None
     script.write_text(code)
     folder.mkdir()
     torch.manual_seed(1)
+    # As in a notebook, whose cell runs again on the model that it has made.
+    again = re.sub(r"^(model|encoder) = .*$", "", code, flags=re.MULTILINE)
     with contextlib.chdir(folder):
-        runpy.run_path(str(script))
+        exec(again, runpy.run_path(str(script)))  # noqa: S102
 
 
 def run_own_module(folder: Path, unscaled_layer: int | None = None, dropout: float = 0.0) -> None:
@@ -75,6 +80,18 @@ def run_own_module(folder: Path, unscaled_layer: int | None = None, dropout: flo
     vars(module)["Encoder"] = lambda: Encoder(unscaled_layer, dropout)
     sys.modules["my_encoder"] = module
     run("own_module.py", folder)
+
+
+class NumpyEncoder:
+    def __init__(self) -> None:
+        self.layers = np.random.default_rng(0).normal(0, 0.3, (2, 3, 16, 16))
+
+    def forward(self, x: Any) -> Any:
+        for weights in self.layers:
+            q, k, v = ((x @ W).reshape(1, -1, 4, 4).swapaxes(1, 2) for W in weights)
+            exponentials = np.exp(q @ k.swapaxes(2, 3) / 4)
+            x = x + (exponentials / exponentials.sum(-1, keepdims=True) @ v).swapaxes(1, 2).reshape(x.shape)
+        return x
 
 
 def save_models(folder: Path) -> None:
@@ -91,6 +108,8 @@ def main(out: Path) -> None:
     run_own_module(out / "own")
     run_own_module(out / "own_dropout", dropout=0.1)
     run_own_module(out / "own_unscaled", unscaled_layer=1)
+    vars(sys.modules["my_encoder"])["Encoder"] = NumpyEncoder
+    run("numpy_encoder.py", out / "numpy")
     run("transformer_encoder.py", out / "encoder")
     other_settings = 'norm_first=True, activation="gelu"'
     edits = {"batch_first=True": other_settings, "causal = None  # or ": "causal = ", "(2, 10, 64)": "(10, 2, 64)"}
@@ -99,7 +118,7 @@ def main(out: Path) -> None:
     run("transformer_encoder.py", out / "encoder_forgotten_flag", edits)
     run("transformer_encoder.py", out / "encoder_tokens_first", {**edits, "(2, 10, 64)": "(10, 2, 64)"})
 
-    run("transformer_encoder.py", out / "nan_padding", {"batch, tokens =": "x[1, 7:] = torch.nan\nbatch, tokens ="})
+    run("transformer_encoder.py", out / "nan_padding", {"batch, length =": "x[1, 7:] = torch.nan\nbatch, length ="})
     run("transformer_encoder.py", out / "empty_item", {"[[10], [7]]": "[[10], [0]]"})
     times_infinity = "causal = torch.ones(10, 10).triu(1) * -torch.inf  # "
     run("transformer_encoder.py", out / "times_infinity", {"causal = None  # ": times_infinity})

@@ -11,6 +11,7 @@ import {
   plainRoles,
   refuseUnknown,
 } from "./arguments.js";
+import { asFiles } from "./data.js";
 import { acquire, release, withMemory } from "./memory.js";
 import { start } from "./site/engine.js";
 
@@ -31,6 +32,7 @@ import { start } from "./site/engine.js";
 /** @typedef {Wasm.Prediction} Prediction */
 /** @typedef {Record<string, string>} Roles From a tensor's or a module's name to what it is for. */
 /** @typedef {Record<string, Uint8Array | ArrayBuffer | Blob | string>} Files */
+/** @typedef {Record<string, unknown>} Data Arrays and objects under `attention`, `weights`, `input`, `output`, `tokens` and the like. */
 
 /**
  * One of text, ids, vectors, image and audio. Text or ids may follow an image or audio in the same sequence.
@@ -315,11 +317,11 @@ export class Model {
 
 /**
  * Attention that other code computed.
- * @param {Files} files
+ * @param {Files | Data | readonly unknown[]} files Or the maps themselves, as [layer][head][query][key].
  * @param {ImportOptions} [options]
  */
 export async function importAttention(files, options) {
-  const contents = checkedFiles(files);
+  const contents = asFiles(files);
   const settings = plainOptions(optionFields(options));
   const engine = await startOnce();
   return new Trace(await acquire(started, () => engine.TraceHandle.import(contents, settings)));
@@ -342,13 +344,13 @@ export async function importAttention(files, options) {
 
 /**
  * Explains weights, an input and the attention that they gave, which are told apart by their contents.
- * @param {Files} files
+ * @param {Files | Data} files
  * @param {Options & { roles?: Roles, onProgress?: (progress: { share: number, activity: string }) => void, signal?: AbortSignal }} [options]
  *   Config fields are fixed, and those left out are fitted.
  * @returns {Promise<Explanation>}
  */
 export async function explain(files, options) {
-  const contents = checkedFiles(files);
+  const contents = asFiles(files);
   const { roles, onProgress, signal, ...rest } = optionFields(options);
   const config = plainOptions(rest);
   const given = plainRoles(roles);

@@ -20,6 +20,7 @@ with torch.no_grad():
     outputs = encoder(**inputs, output_attentions=True, output_hidden_states=True)
 if "input_ids" not in saved:
     saved["input"] = outputs.hidden_states[0]  # the vectors that enter the first layer
+    saved["tokens"] = [f"t{place}" for place in range(saved["input"].shape[1])]
 
 # Drop the folder "run". It has the weights, and attention.pt has the rest.
 model.save_pretrained("run")

@@ -7,6 +7,7 @@ from torch.overrides import TorchFunctionMode
 model = Encoder().eval()  # yours
 ids = torch.tensor([[5, 8, 2, 9, 4, 7, 3], [6, 2, 8, 5, 0, 0, 0]])  # yours: token ids, or vectors
 mask = ids != 0  # True for a real token
+tokens = [[str(number) for number in row] for row in ids.tolist()]  # yours: a label for each token
 
 
 class KeepSoftmax(TorchFunctionMode):
@@ -30,4 +31,4 @@ assert maps, "The model calls no softmax on four axes. Append each layer's atten
 # Drop all three files.
 torch.save(model.state_dict(), "weights.pt")
 torch.save({"input": ids, "attention_mask": mask}, "input.pt")
-torch.save({"attentions": maps, "attention_mask": mask, "output": output}, "attention.pt")
+torch.save({"attentions": maps, "attention_mask": mask, "tokens": tokens, "output": output}, "attention.pt")

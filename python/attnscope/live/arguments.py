@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..calling import parameter_names
 from .padding import NOT_PADDING, real_by_form, real_by_mask
 from .sites import MASKED
 
@@ -55,16 +55,6 @@ def find_arguments(model: Callable[..., Any], args: tuple[Any, ...], kwargs: Map
         tensor = given.detach() if isinstance(given, Tensor) else torch.from_numpy(np.array(given))
         found.setdefault(id(given), Argument(name, tensor, given, 1 << len(found)))
     return list(found.values())
-
-
-def parameter_names(model: Callable[..., Any], count: int) -> list[str]:
-    numbers = [f"number {index + 1}" for index in range(count)]
-    try:
-        parameters = inspect.signature(getattr(model, "forward", model)).parameters.values()
-    except (TypeError, ValueError):
-        return numbers
-    names = [parameter.name for parameter in parameters if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD]
-    return names[:count] + numbers[len(names) :]
 
 
 def named_arrays(name: str, value: Any) -> Iterator[tuple[str, Any]]:

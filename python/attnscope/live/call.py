@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import random
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
@@ -14,9 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..errors import AttnscopeError
+from ..calling import Intent, undrawn
 from .arguments import Argument, find_arguments
-from .copying import Copier
+from .copying import TorchCopier
 from .frames import Locator, Scope
 from .fused import Opener
 from .graph import Node
@@ -51,31 +50,11 @@ class Run:
 
 
 class Call:
-    def __init__(
-        self,
-        model: Callable[..., Any],
-        args: Any,
-        kwargs: Mapping[str, Any] | None,
-        tokens: list[list[str]] | None,
-        target_tokens: list[list[str]] | None,
-        lengths: Sequence[int] | None,
-        causal: bool | None,
-    ) -> None:
-        if not callable(model):
-            raise AttnscopeError(f"The model must be a module or a function, not a {type(model).__name__}.")
-        if causal is not None and not isinstance(causal, bool):
-            raise AttnscopeError(f"causal must be True, False or None, not {causal!r}.")
-        self.model = model
-        self.kwargs = dict(kwargs or {})
-        if isinstance(args, Mapping):
-            self.kwargs = {**args, **self.kwargs}
-            args = ()
-        self.args = tuple(args) if isinstance(args, (tuple, list)) else (args,)
-        self.tokens = tokens
-        self.target_tokens = target_tokens
-        self.lengths = None if lengths is None else [int(length) for length in lengths]
-        self.causal = causal
-        self.arguments = find_arguments(model, self.args, self.kwargs)
+    def __init__(self, intent: Intent) -> None:
+        self.model, self.args, self.kwargs = intent.model, intent.args, intent.kwargs
+        self.tokens, self.target_tokens = intent.tokens, intent.target_tokens
+        self.lengths, self.causal = intent.lengths, intent.causal
+        self.arguments = find_arguments(self.model, self.args, self.kwargs)
         devices = {"cpu", "cuda", "mps"}
         self.autocast = {one: torch.get_autocast_dtype(one) for one in devices if torch.is_autocast_enabled(one)}
 
@@ -85,7 +64,7 @@ class Call:
         return next((len(one.tensor) for one in self.arguments if one.holds_states and one.tensor.ndim > 1), 1)
 
     def stand_in(self, in_eval_mode: bool, changes: Mapping[Argument, Tensor] | None = None) -> StandIn:
-        copier = Copier(getattr(self.model, "func", self.model))
+        copier = TorchCopier(self.model)
         for argument, tensor in (changes or {}).items():
             copier.copies[id(argument.given)] = argument.in_its_form(tensor)
         model, args, kwargs = copier.copy((self.model, self.args, self.kwargs))
@@ -152,19 +131,6 @@ def stands_for(tensor: Tensor, given: Any) -> bool:
         return tensor is given
     array = np.asarray(given)
     return bool(array.shape == tensor.shape and torch.equal(torch.tensor(array).to(tensor), tensor))
-
-
-@contextlib.contextmanager
-def undrawn() -> Iterator[None]:
-    """Puts back what the model draws from `random` and NumPy, unless another thread may have drawn too."""
-    python_state = random.getstate()
-    numpy_state = np.random.get_state()
-    try:
-        yield
-    finally:
-        if threading.active_count() == 1:
-            random.setstate(python_state)
-            np.random.set_state(numpy_state)
 
 
 def tensors_returned(value: Any) -> Iterator[Tensor]:

@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable, Iterable
 
 from ..errors import AttnscopeError
+from ..evidence import Obstructed
 from ..trace import Trace
 from .call import Call
-from .clues import Obstructed
 from .forms.attention import read_attention
 from .forms.design import read_design
 from .graph import Node

@@ -137,6 +137,9 @@ class Recording:
             return Side()
         items, _, _, given = layer.first.shape
         keys = layer.whole("maps", 0.0).shape[3]
+        if labels is None and sequence is not None and sequence.is_ids and sequence.places is not None:
+            ids = sequence.by_item(sequence.argument.tensor)
+            labels = [list(map(str, row)) for row in ids.tolist()] if ids.shape == (items, given) else None
         if labels is not None:
             sizes = {given, keys, sequence.tokens if sequence else keys}
             if len(labels) not in (1, items) or any(len(row) not in sizes or len(row) > keys for row in labels):
@@ -159,14 +162,9 @@ class Recording:
             return None if self.sequence_of("decoder") else False
         return False if len(self.sequences) > 1 or len({layer.first.keys for layer in self.layers}) > 1 else None
 
-    def to_trace(self) -> trace.Trace:
-        measured = {
-            "layers": list(self.readings.values()),
-            "clues": self.clues.found,
-            "tested": self.clues.tested,
-            "skipped": self.clues.skipped,
-            "design": self.design,
-        }
+    def to_trace(self, **more: Any) -> trace.Trace:
+        """`more` are further fields of the crate's `Measured`."""
+        measured = {"layers": list(self.readings.values()), "design": self.design, **self.clues.measured(), **more}
         source = self._side("self", self.call.tokens)
         capture = Capture({}, source, self._side("decoder", self.call.target_tokens), measured=measured)
         sites: dict[str, list[trace.Site]] = {}

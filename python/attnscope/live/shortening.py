@@ -6,7 +6,7 @@ import copy
 
 from .arguments import Argument, find_arguments, real_by_arguments
 from .call import Call
-from .copying import Copier
+from .copying import TorchCopier
 
 FEWEST_TOKENS = 16
 
@@ -37,7 +37,7 @@ def shortened(call: Call) -> Call | None:
     )
     start = tokens - count if real is not None and not real[:, 0].all() else 0
 
-    copier = Copier(None)
+    copier = TorchCopier(None)
     for argument in call.arguments:
         tensor = argument.tensor
         for axis in range(tensor.ndim - argument.holds_vectors):

@@ -20,9 +20,9 @@ function passingCaches() {
 
 /**
  * @param {() => Promise<unknown>} startPage
- * @param {File[]} files
+ * @param {File[][]} drops
  */
-export async function visit(startPage, files) {
+export async function visit(startPage, drops) {
   // No later visit would clear away what was stored here, and two widgets must not open each other's state.
   Object.defineProperty(window, "localStorage", { value: passingStorage() });
   Object.defineProperty(window, "sessionStorage", { value: passingStorage() });
@@ -30,8 +30,9 @@ export async function visit(startPage, files) {
   Object.defineProperty(navigator, "serviceWorker", { value: undefined });
   await startPage();
 
-  if (files.length === 0) return;
-  const dataTransfer = new DataTransfer();
-  for (const file of files) dataTransfer.items.add(file);
-  window.dispatchEvent(new DragEvent("drop", { dataTransfer, cancelable: true }));
+  for (const files of drops) {
+    const dataTransfer = new DataTransfer();
+    for (const file of files) dataTransfer.items.add(file);
+    window.dispatchEvent(new DragEvent("drop", { dataTransfer, cancelable: true }));
+  }
 }

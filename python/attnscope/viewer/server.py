@@ -16,31 +16,42 @@ from ..errors import AttnscopeError
 from ..files import File
 from .site import HERE, site_files, type_of
 
+# A long session shows many traces, and nobody has so many tabs open.
+KEPT_SHOWINGS = 16
+
 
 class PageServer(ThreadingHTTPServer):
-    """Answers only for a fixed list of paths, within a folder whose name other users and other sites cannot guess."""
+    """Answers only for fixed lists of paths, each within a folder whose name other users and other sites cannot guess."""
 
-    def __init__(self, files: list[File], port: int) -> None:
-        self.folder = f"/{secrets.token_urlsafe(16)}/"
+    def __init__(self, port: int) -> None:
         site = site_files()
-        self.contents: dict[str, Path | bytes] = {**site, "from_server.js": HERE / "from_server.js"}
-        self.contents["index.html"] = site["index.html"].read_bytes().replace(b"./main.js", b"./from_server.js")
-        self.contents["files.json"] = json.dumps([name for name, _ in files]).encode()
-        self.contents.update({f"files/{index}": content for index, (_, content) in enumerate(files)})
+        self.site: dict[str, Path | bytes] = {**site, "from_server.js": HERE / "from_server.js"}
+        self.site["index.html"] = site["index.html"].read_bytes().replace(b"./main.js", b"./from_server.js")
+        self.showings: dict[str, dict[str, Path | bytes]] = {}
         super().__init__(("127.0.0.1", port), Handler)
+        self.serving = threading.Thread(target=self.serve_forever, daemon=True)
+        self.serving.start()
 
-    @property
-    def address(self) -> str:
-        return f"http://127.0.0.1:{self.server_port}{self.folder}"
+    def add(self, drops: list[list[File]]) -> str:
+        """Returns the address of the page on these files."""
+        contents = {**self.site, "files.json": json.dumps([[name for name, _ in files] for files in drops]).encode()}
+        for drop, files in enumerate(drops):
+            contents.update({f"files/{drop}/{index}": content for index, (_, content) in enumerate(files)})
+        folder = secrets.token_urlsafe(16)
+        self.showings = dict([*self.showings.items(), (folder, contents)][-KEPT_SHOWINGS:])
+        return f"http://127.0.0.1:{self.server_port}/{folder}/"
+
+
+running: list[PageServer] = []
 
 
 class Handler(BaseHTTPRequestHandler):
     server: PageServer
 
     def do_GET(self) -> None:
-        path = self.path.partition("?")[0]
-        name = path.removeprefix(self.server.folder) or "index.html"
-        content = self.server.contents.get(name) if path.startswith(self.server.folder) else None
+        folder, slash, name = self.path.partition("?")[0].removeprefix("/").partition("/")
+        name = name or "index.html"
+        content = self.server.showings.get(folder, {}).get(name) if slash else None
         if content is None:
             self.send_error(HTTPStatus.NOT_FOUND)
             return
@@ -60,21 +71,28 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-def open_in_browser(files: list[File], *, block: bool, port: int = 0, launch: bool = True) -> None:
+def open_in_browser(drops: list[list[File]], *, block: bool, port: int = 0, launch: bool = True) -> None:
     try:
-        server = PageServer(files, port)
+        running[:] = running or [PageServer(port)]
     except (OSError, OverflowError) as error:
         raise AttnscopeError(f"Cannot listen on port {port}: {error}.", "network") from error
-    serving = threading.Thread(target=server.serve_forever, daemon=True)
-    serving.start()
-    print(f"attnscope is at {server.address}" + (" (Ctrl-C stops it)" if block else ""), flush=True)
+    server = running[0]
+    address = server.add(drops)
+    ending = "Ctrl-C" if block else "attnscope.stop_server()"
+    print(f"attnscope is at {address} ({ending} stops it)", flush=True)
     if launch:
         # A browser that runs in the terminal would hold up this thread.
-        threading.Thread(target=webbrowser.open, args=[server.address], daemon=True).start()
+        threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
     if not block:
         return
     with contextlib.suppress(KeyboardInterrupt):
-        while serving.is_alive():
-            serving.join(0.5)
-    server.shutdown()
-    server.server_close()
+        while server.serving.is_alive():
+            server.serving.join(0.5)
+    stop()
+
+
+def stop() -> None:
+    while running:
+        server = running.pop()
+        server.shutdown()
+        server.server_close()

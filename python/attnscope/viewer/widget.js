@@ -41,9 +41,9 @@ function addresses(site) {
 /**
  * Runs in the frame. The page's WebAssembly names its worker, its samples and its icon by path, where no script can be relinked.
  * @param {Record<string, string>} paths
- * @param {File[]} files
+ * @param {File[][]} drops
  */
-async function startInFrame(paths, files) {
+async function startInFrame(paths, drops) {
   const resolved = (/** @type {any} */ path) => paths[String(path).replace(/^\.\//, "")] ?? path;
   const { Worker, fetch } = window;
   window.fetch = (path, options) => fetch(resolved(path), options);
@@ -55,25 +55,28 @@ async function startInFrame(paths, files) {
   // The Back button belongs to the notebook.
   history.pushState = history.replaceState = () => {};
   const { visit } = await import(paths["guest.js"]);
-  await visit(() => import(paths["main.js"]), files);
+  await visit(() => import(paths["main.js"]), drops);
   for (const image of Array.from(document.images)) image.src = resolved(image.getAttribute("src"));
 }
 
-/** @param {{ model: { get(name: string): any }, el: HTMLElement }} widget */
-function render({ model, el }) {
+/** @typedef {{ get(name: string): any, widget_manager: { get_model(id: string): Promise<Model> } }} Model */
+
+/** @param {{ model: Model, el: HTMLElement }} widget */
+async function render({ model, el }) {
+  const holder = await model.widget_manager.get_model(model.get("holder").replace("IPY_MODEL_", ""));
   /** @type {Entry[]} */
-  const site = model.get("site");
+  const site = holder.get("site");
   const { made, relinked } = addresses(site);
-  const files = model.get("files").map((/** @type {Entry} */ { name, bytes }) => new File([bytes], name));
+  const drops = model.get("drops").map((/** @type {Entry[]} */ files) => files.map(({ name, bytes }) => new File([bytes], name)));
 
   const index = /** @type {Entry} */ (site.find(({ name }) => name === "index.html"));
   const page = new DOMParser().parseFromString(relinked(index), "text/html");
   page.querySelector("meta[http-equiv]")?.setAttribute("content", POLICY);
-  const starter = `await (${startInFrame})(${JSON.stringify(Object.fromEntries(made))}, frameElement.files);`;
+  const starter = `await (${startInFrame})(${JSON.stringify(Object.fromEntries(made))}, frameElement.drops);`;
   const starterAddress = URL.createObjectURL(new Blob([starter], { type: "text/javascript" }));
   page.querySelector("script")?.setAttribute("src", starterAddress);
 
-  const frame = Object.assign(document.createElement("iframe"), { title: "attnscope", files });
+  const frame = Object.assign(document.createElement("iframe"), { title: "attnscope", drops });
   frame.style.cssText = `width: 100%; height: ${model.get("height")}px; border: 1px solid #8884; box-sizing: border-box`;
   frame.srcdoc = `<!doctype html>${page.documentElement.outerHTML}`;
   el.append(frame);

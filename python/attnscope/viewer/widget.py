@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from ..errors import AttnscopeError
@@ -10,6 +11,7 @@ from .site import HERE, site_files, type_of
 
 try:
     import anywidget
+    import ipywidgets
     import traitlets
 except ImportError as error:
     raise AttnscopeError("In a notebook, show() needs anywidget: pip install anywidget.", "unsupported") from error
@@ -18,10 +20,20 @@ except ImportError as error:
 UNUSED = "engine/threads/"
 
 
+class SiteWidget(anywidget.AnyWidget):
+    """Holds the page's own files for every showing in a notebook. It is never displayed."""
+
+    _esm = "export default {};"
+    site = traitlets.List().tag(sync=True)
+
+    def __repr__(self) -> str:
+        return "<attnscope's page>"
+
+
 class PageWidget(anywidget.AnyWidget):
     _esm = (HERE / "widget.js").read_text(encoding="utf-8")
-    site = traitlets.List().tag(sync=True)
-    files = traitlets.List().tag(sync=True)
+    holder = traitlets.Instance(SiteWidget).tag(sync=True, **ipywidgets.widget_serialization)
+    drops = traitlets.List().tag(sync=True)
     height = traitlets.Int().tag(sync=True)
 
     def __repr__(self) -> str:
@@ -33,6 +45,15 @@ def entry(name: str, content: bytes) -> dict[str, Any]:
     return {"name": name, "type": type_of(name), "bytes": content}
 
 
-def page_widget(files: list[File], height: int) -> PageWidget:
-    site = [entry(name, path.read_bytes()) for name, path in site_files().items() if not name.startswith(UNUSED)]
-    return PageWidget(site=site, files=[entry(*file) for file in files], height=height)
+@functools.cache
+def site_widget() -> SiteWidget:
+    return SiteWidget(
+        site=[entry(name, path.read_bytes()) for name, path in site_files().items() if not name.startswith(UNUSED)]
+    )
+
+
+def page_widget(drops: list[list[File]], height: int) -> PageWidget:
+    if site_widget().comm is None:
+        # The user has closed all widgets.
+        site_widget.cache_clear()
+    return PageWidget(holder=site_widget(), drops=[[entry(*file) for file in files] for files in drops], height=height)

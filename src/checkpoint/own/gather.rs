@@ -1,5 +1,6 @@
 //! Reads the files of a user's own weights as one.
 
+use super::kernels;
 use super::stack::Stack;
 use crate::checkpoint::locate::depth;
 use crate::checkpoint::other_format;
@@ -50,9 +51,11 @@ pub fn gather(files: &[File]) -> Result<Gathered<'_>> {
 
 fn read_weights(file: &File) -> Result<Contents<'_>> {
     let mut contents = formats::read(file)?;
+    contents.scalars = contents.settings(&file.name);
     // Beside real tensors, a list of numbers is a setting, such as a LayerNorm's shape.
     if contents.tensors.iter().any(Tensor::is_binary) {
         contents.tensors.retain(Tensor::is_binary);
     }
+    kernels::make_plain(&mut contents).map_err(|error| error.in_file(&file.name))?;
     Ok(contents)
 }

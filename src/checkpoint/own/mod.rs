@@ -8,6 +8,7 @@ mod fill;
 mod foreign;
 mod gather;
 mod guess;
+mod kernels;
 mod linears;
 mod modules;
 mod names;
@@ -76,8 +77,8 @@ impl<'g> OwnWeights<'g> {
         self.with_variants(self.likely.clone())
     }
 
-    /// The readings that use tensors outside the layers for their shapes alone, and those that go against the order
-    /// of the modules' numbers.
+    /// The readings that use tensors outside the layers for their shapes alone, that leave out the table of positions,
+    /// or that go against the order of the modules' numbers.
     pub fn unusual_readings(&self) -> Vec<Reading> {
         let likeliest = &self.likely[0];
         let tensors = &self.gathered.contents.tensors;
@@ -86,6 +87,10 @@ impl<'g> OwnWeights<'g> {
         for outer in self.sizes().map(by_shape).unwrap_or_default() {
             readings.extend(self.likely.iter().map(|likely| Reading { outer: outer.clone(), ..likely.clone() }));
         }
+        // A table may be saved and never added, as when rotary positions have taken its place.
+        let mut without_table = likeliest.clone();
+        without_table.outer.retain(|_, role| role != "positions.weight");
+        readings.extend((without_table != *likeliest).then_some(without_table));
         readings.extend(self.guess.unusual.iter().map(|layer| Reading { layer: layer.clone(), ..likeliest.clone() }));
         self.with_variants(readings)
     }

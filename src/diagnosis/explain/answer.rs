@@ -39,6 +39,8 @@ pub struct FitResult {
     pub reproduction: Option<Reproduction>,
     pub leftover: Option<Leftover>,
     pub notes: Vec<Note>,
+    /// Whether a tenth of the fitted eps would not fit as well, and neither would ten times it.
+    eps_is_settled: bool,
     /// What needs no sentence of a reproduction's.
     evidence: Vec<Evidence>,
 }
@@ -53,6 +55,7 @@ impl FitResult {
             reproduction: None,
             leftover: None,
             notes: Vec::new(),
+            eps_is_settled: false,
             evidence: Vec::from_iter(evidence),
         }
     }
@@ -67,6 +70,7 @@ impl FitResult {
             shown.evidence.push(in_input.unwrap_or_else(nan::comes_from_the_weights));
             return Ok(shown);
         }
+        shown.notes.extend(planner.padding_was_moved.then_some(Note::PaddingMoved));
         if best.reach > 0 {
             shown.add_axes(replay, planner, &mut reproduction);
             shown.notes.extend(notes::saved_table(replay.setting, best.trial.variant, planner).map(Note::SavedTable));
@@ -104,6 +108,7 @@ impl FitResult {
 
     async fn add_blind_spots(&mut self, replay: &mut Replay<'_>, best: &Fit, planner: &Planner<'_>) -> Result<()> {
         let undetermined: Vec<&str> = notes::undetermined(replay, best).await?.into_iter().map(Choice::name).collect();
+        self.eps_is_settled = notes::eps_is_settled(replay, best).await?;
         let mut invisible = notes::invisible(replay, best).await?;
         // Then no input would show a mistake in the positions, and the table has a warning of its own.
         if self.notes.contains(&Note::SavedTable(Table::EqualRows)) {
@@ -182,7 +187,9 @@ impl FitResult {
             Note::SavedTable(Table::OtherFormula) => Some(Rule::FitInDoubt),
             Note::SavedTable(_) => self.agrees().then_some(Rule::Fitted),
             Note::Invisible(forms) if forms.iter().any(is_unscaled) => Some(Rule::FitInDoubt),
-            Note::OutputBeforeFinalNorm | Note::Scatter | Note::AgreesWithOtherOptions(_) => Some(Rule::FitInDoubt),
+            Note::OutputBeforeFinalNorm | Note::Scatter | Note::AgreesWithOtherOptions(_) | Note::LargeEps { .. } => {
+                Some(Rule::FitInDoubt)
+            }
             _ => Some(Rule::Fitted),
         }
     }
@@ -218,7 +225,6 @@ impl FitResult {
         let activation = match config.activation {
             _ if !self.has_compared_feed_forward() => None,
             settled if !is_open(Choice::Activation) => Some(settled),
-            // The two forms of GELU are often too alike to tell apart, and both go by that name.
             Activation::Gelu | Activation::GeluTanh => Some(Activation::Gelu),
             _ => None,
         };
@@ -226,8 +232,10 @@ impl FitResult {
             is_causal: config.causal,
             norm: Some(config.norm).filter(|_| !is_open(Choice::Norm)),
             has_rms_norm: config.norm_style == NormStyle::Rms && !is_open(Choice::NormStyle),
+            eps: self.eps_is_settled.then_some(config.eps),
             is_rotary: config.positions.is_rotary() && !is_open(Choice::Positions),
             activation,
+            is_gelu_open: is_open(Choice::Activation),
             is_gated: config.architecture.gated,
             heads: config.heads,
         }

@@ -7,10 +7,12 @@
 mod answer;
 mod nan;
 mod notes;
+mod padding;
 mod plans;
 mod run;
 mod table;
 
 pub use super::search::budget::SearchBudget;
-pub use plans::{ModelSource, Planner, padding_at_the_end};
+pub use padding::move_to_the_end;
+pub use plans::{ModelSource, Planner};
 pub use run::{Outcome, explain};

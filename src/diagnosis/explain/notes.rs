@@ -10,7 +10,7 @@ use crate::diagnosis::search::mistakes::{Mistake, Trial};
 use crate::diagnosis::search::naming::is_tie;
 use crate::diagnosis::search::replay::{Fit, Replay};
 use crate::diagnosis::search::setting::{Axes, Setting};
-use crate::diagnosis::search::variants::{Choice, Variant};
+use crate::diagnosis::search::variants::{Choice, LARGEST_USUAL_EPS, Variant};
 use crate::error::Result;
 
 /// What the user's own table of positions holds, if the input meets one.
@@ -34,6 +34,16 @@ pub async fn undetermined(replay: &mut Replay<'_>, best: &Fit) -> Result<Vec<Cho
         }
     }
     Ok(undetermined)
+}
+
+/// Whether the numbers tell the fitted eps from one that is ten times smaller or larger.
+pub async fn eps_is_settled(replay: &mut Replay<'_>, best: &Fit) -> Result<bool> {
+    let mut is_settled = !replay.setting.space.others(best.trial.variant, Choice::Eps).is_empty();
+    for factor in [0.1, 10.0] {
+        let variant = Variant { eps: factor * best.trial.variant.eps, ..best.trial.variant };
+        is_settled = is_settled && !is_tie(&replay.fit(Trial { variant, ..best.trial.clone() }).await?, best, replay);
+    }
+    Ok(is_settled)
 }
 
 /// A form of each mistake that would leave these numbers as they are. `best` agrees throughout, and makes none.
@@ -68,6 +78,8 @@ pub fn readings(replay: &Replay, best: &Fit, planner: &Planner, is_noisy: bool) 
         (!changed_roles.is_empty()).then_some(Note::Roles(changed_roles)),
         setting.maps_are_averaged().then_some(Note::MapsAveraged { heads: plan.heads }),
         (saved.len() < setting.layers()).then_some(Note::SomeLayers { saved, all: setting.layers() }),
+        (best.trial.variant.eps > LARGEST_USUAL_EPS && setting.space.fixed.eps.is_none())
+            .then(|| Note::LargeEps { eps: best.trial.variant.eps, d_model: setting.encoder.config.d_model }),
         setting.padding_is_guessed.then_some(Note::PaddingGuessed),
         unused_output.map(|output| Note::OutputNotCompared(output.shape.clone())),
         (best.is_whole() && best.skips_final_norm).then_some(Note::OutputBeforeFinalNorm),

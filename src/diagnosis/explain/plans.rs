@@ -39,6 +39,8 @@ pub struct Planner<'a> {
     pub mask_fits_input: bool,
     /// The linear layer that the input's vectors were sent through, since they are not d_model wide.
     pub projection: Option<String>,
+    /// Whether the real tokens were moved to the front.
+    pub padding_was_moved: bool,
 }
 
 impl<'a> Planner<'a> {
@@ -50,7 +52,7 @@ impl<'a> Planner<'a> {
         mask_fits_input: bool,
     ) -> Result<Self> {
         check_square(attention)?;
-        let lengths = padding_at_the_end(&attention.real_keys())?;
+        let lengths = import::lengths_of(&attention.real_keys()).unwrap_or_default();
         let saved_lengths = lengths.iter().any(|&length| length < attention.keys()).then_some(lengths);
         let mut projection = None;
         if let (ModelSource::Own(weights), Some((values, [items, tokens, width]))) = (&source, &mut input.vectors) {
@@ -85,6 +87,7 @@ impl<'a> Planner<'a> {
             shape,
             mask_fits_input,
             projection,
+            padding_was_moved: false,
         })
     }
 
@@ -202,6 +205,20 @@ impl<'a> Planner<'a> {
         };
         counts.retain(|&heads| width.is_none_or(|width| width.is_multiple_of(heads)));
         Ok(counts)
+    }
+
+    /// The saved maps as a plan sorts them, if that is not how the file does.
+    pub fn sorted_maps(&self, setting: &Setting) -> Option<Trace> {
+        let (trace, grouping) = (self.saved.trace, setting.plan.grouping);
+        let mut tokens = setting.prepared.tokens.clone();
+        let is_as_saved = (grouping.layers, grouping.items) == (trace.layers(), trace.items());
+        if is_as_saved || tokens.len() != grouping.items || tokens[0].len() != trace.keys() {
+            return None;
+        }
+        if grouping.items == 1 && !trace.tokens().is_empty() {
+            tokens = vec![trace.site(0).keys_of(0).to_vec()];
+        }
+        Some(trace.parted(grouping.layers, &tokens))
     }
 
     /// The roles of a plan's weights that are not what loading assumes, each as "name as role".
@@ -344,16 +361,4 @@ fn check_square(attention: &Trace) -> Result<()> {
         );
     }
     attention.reserve_maps(2)
-}
-
-/// Each item's length. The encoder here has its padding after the real tokens.
-pub fn padding_at_the_end(real_tokens: &[Vec<bool>]) -> Result<Vec<usize>> {
-    let Some(lengths) = import::lengths_of(real_tokens) else {
-        fail!(
-            Unsupported,
-            "The mask hides tokens that come before real ones, and such a run cannot be repeated here. If the mask is \
-             right, run your model on a batch that is padded at the end."
-        )
-    };
-    Ok(lengths)
 }

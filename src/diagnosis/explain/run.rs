@@ -28,6 +28,8 @@ pub struct Outcome {
     pub checkpoint: Checkpoint,
     /// Its run on the input. It is missing if that would not fit in memory.
     pub reference: Option<Trace>,
+    /// The saved maps as layers and heads, if the file had them otherwise.
+    pub sorted: Option<Trace>,
 }
 
 pub async fn explain(planner: &Planner<'_>, options: &Options, budget: &SearchBudget) -> Result<Outcome> {
@@ -102,6 +104,7 @@ fn outcome(
     let with_fitted = Choice::all().fold(options.clone(), |options, choice| choice.copied(&fitted, options));
     let checkpoint = planner.checkpoint(plan, &with_fitted, false)?;
 
+    let sorted = planner.sorted_maps(&setting);
     let config = variant.options().over(setting.encoder.config.clone());
     let encoder = setting.encoder.reconfigured(config)?;
     let mut wiring = Wiring::new(&encoder.config);
@@ -110,8 +113,8 @@ fn outcome(
     let mut reference = Trace::start(&encoder, setting.prepared, wiring, AfterEncoder::default()).ok();
     while reference.as_mut().is_some_and(Trace::advance) {}
 
-    let answer = result.answer(planner.saved.trace, &checkpoint, reference.as_ref());
-    Ok(Outcome { answer, fitted, roles, checkpoint, reference })
+    let answer = result.answer(sorted.as_ref().unwrap_or(planner.saved.trace), &checkpoint, reference.as_ref());
+    Ok(Outcome { answer, fitted, roles, checkpoint, reference, sorted })
 }
 
 /// The variant as options for loading the weights, without those that nothing saved depends on.

@@ -2,13 +2,18 @@
 
 use crate::diagnosis::evidence::{Evidence, Fact, Strength};
 use crate::diagnosis::finding::Rule;
-use crate::diagnosis::observation::Observation;
+use crate::diagnosis::observation::{Observation, RowPlace};
 use crate::trace::{Remark, SiteKind};
 
 pub fn of_remark(remark: &Remark) -> Evidence {
     let (rule, site) = match *remark {
         Remark::TokensNumberTheBatch { tokens, keys } => {
             return Evidence::seen(Rule::SwappedAxes, 0, Observation::TokensNumberTheBatch { tokens, keys });
+        }
+        Remark::MaskBreached { layer, head, item, query, .. } => {
+            let evidence =
+                Evidence::new(Rule::MaskLeak, Strength::SeenInMaps, layer).at(RowPlace { head, item, query });
+            return evidence.stating(Fact::Read(remark.clone())).into_aftermath();
         }
         Remark::UnknownTokens { .. } => (Rule::UnknownTokens, None),
         Remark::Truncated { .. } => (Rule::Truncated, None),

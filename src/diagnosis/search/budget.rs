@@ -58,6 +58,11 @@ impl SearchBudget {
         self.work.set(self.work.get().saturating_add(multiply_adds));
     }
 
+    /// Leaves an eighth of the time for long shots, however much of it has gone.
+    pub fn renew(&self) {
+        self.work.set(self.work.get().min(self.most_work / 8 * 7));
+    }
+
     /// Whether there is time for a trial that is unlikely to succeed.
     pub fn allows_long_shot(&self) -> bool {
         let is_allowed = self.work.get() < self.most_work;

@@ -4,6 +4,7 @@
 //! they differ, and are then mended: by another correct variant if one will do, and only otherwise by a mistake.
 
 use super::budget::Activity;
+use super::eps;
 use super::mistakes::{Mistake, Trial};
 use super::replay::{Fit, NEAR, Replay};
 use super::variants::{Choice, Variant};
@@ -24,6 +25,8 @@ pub struct Search<'a> {
     pub replay: Replay<'a>,
     /// Whether to stop when the time for long shots is over.
     pub is_long_shot: bool,
+    /// Whether eps may have any value, and not only a usual one. It can then close a gap of any size.
+    pub frees_eps: bool,
 }
 
 /// Puts the furthest first and, among those, the simplest and then the nearest.
@@ -120,6 +123,9 @@ impl Search<'_> {
         stuck.retain(|fit| fit.reach == step);
         bases.retain(|base| stuck.iter().any(|fit| fit.trial.mistakes == base.mistakes));
 
+        if self.frees_eps {
+            return Ok(stuck);
+        }
         self.replay.budget.activity.set(Activity::SeekingMistakes);
         let plain_distance = stuck[0].misfit();
         let was_long_shot = self.is_long_shot;
@@ -178,12 +184,13 @@ impl Search<'_> {
             fits.push(fit);
         }
         rank(&mut fits);
-        for index in 0..fits.len().min(REFINED) {
-            let is_near_miss = fits[index].reach == step && fits[index].misfit() < NEAR;
-            if !is_near_miss {
-                break;
+        for index in 0..fits.len().min(if self.frees_eps { 2 * BEAM } else { REFINED }) {
+            if self.frees_eps && fits[index].reach == step && self.replay.budget.allows_long_shot() {
+                fits[index] = eps::fit_freely(&mut self.replay, fits[index].clone()).await?;
             }
-            fits[index] = refine(&mut self.replay, fits[index].clone()).await?;
+            if fits[index].reach == step && fits[index].misfit() < NEAR {
+                fits[index] = refine(&mut self.replay, fits[index].clone()).await?;
+            }
             if fits[index].reach > step {
                 break;
             }

@@ -4,6 +4,7 @@
 
 pub mod budget;
 pub mod distance;
+mod eps;
 pub mod inspection;
 mod mend;
 pub mod mistakes;

@@ -41,6 +41,7 @@ pub struct Rounds<'a> {
     pub tolerance: Tolerance,
     /// Whether that was widened, since f32 numbers scatter as those of 16-bit arithmetic do.
     pub is_noisy: bool,
+    frees_eps: bool,
     best: Option<Best>,
     /// The least distance at the first step with no mistake.
     plain_distance: f32,
@@ -58,6 +59,7 @@ impl<'a> Rounds<'a> {
             budget,
             tolerance: Tolerance::of(saved.rounding),
             is_noisy: false,
+            frees_eps: false,
             best: None,
             plain_distance: f32::INFINITY,
             noise: None,
@@ -73,6 +75,13 @@ impl<'a> Rounds<'a> {
             let fresh = Self::new(self.setting_of, self.saved, self.budget);
             *self = Self { tolerance: Tolerance::of_noise(noise), is_noisy: true, ..fresh };
             self.with_at_most_one_mistake(usual, unusual).await?;
+        }
+        // In 16 bits, some eps would make up for a small mistake.
+        if self.tolerance == Tolerance::F32 {
+            self.frees_eps = true;
+            self.budget.renew();
+            self.round(usual, 0, true).await?;
+            self.frees_eps = false;
         }
         if !self.first_step_agrees() {
             self.round(&[usual, unusual].concat(), 2, true).await?;
@@ -123,7 +132,7 @@ impl<'a> Rounds<'a> {
 
     async fn search(&mut self, setting: Setting, mistakes: usize, is_long_shot: bool) -> Result<()> {
         let replay = Replay::new(&setting, self.saved, self.budget, self.tolerance);
-        let mut search = Search { replay, is_long_shot };
+        let mut search = Search { replay, is_long_shot, frees_eps: self.frees_eps };
         let fits = search.run(mistakes, self.plain_distance).await?;
         let Some(first) = fits.first() else { return Ok(()) };
         if first.reach == 0 && mistakes == 0 {

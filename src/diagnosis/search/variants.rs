@@ -4,6 +4,7 @@ use crate::config::{Activation, Config, Norm, NormStyle, Options, Positions};
 use crate::diagnosis::catalogue::InputKind;
 
 const EPS: [f64; 8] = [1e-5, 1e-6, 1e-12, 1e-8, 1e-7, 1e-4, 1e-3, 1e-2];
+pub const LARGEST_USUAL_EPS: f64 = 1e-2;
 const ROTARY_BASES: [f64; 7] = [1e4, 1e2, 1e3, 5e4, 1e5, 5e5, 1e6];
 /// Above this width, the Annotated Transformer's norm is so near the standard one that refining finds it.
 const NARROW: usize = 128;

@@ -4,8 +4,7 @@ use super::phrases::{Context, list, short_list};
 use crate::diagnosis::coverage::{Coverage, Lack, Topic};
 use crate::diagnosis::finding::Unchecked;
 use crate::diagnosis::rules::saturation::LEAST_TOKENS;
-use crate::trace::Trace;
-use crate::trace::measured::{Obstacle, Skipped};
+use crate::trace::measured::{Measured, Obstacle, Skipped};
 
 /// "padding masks and positions"
 pub(super) fn topics(topics: &[Topic]) -> String {
@@ -32,8 +31,9 @@ pub(super) fn not_tested(untested: &[Topic]) -> Option<String> {
     (!untested.is_empty()).then(|| format!("Not tested: {}.", topics(untested)))
 }
 
-pub fn unchecked(coverage: &Coverage, trace: &Trace) -> Unchecked {
-    let mut skipped: Vec<String> = coverage.skipped.iter().map(|skipped| why_skipped(skipped, trace)).collect();
+pub fn unchecked(coverage: &Coverage, capture: Option<&Measured>, context: Context) -> Unchecked {
+    let mut skipped: Vec<String> =
+        coverage.skipped.iter().map(|skipped| why_skipped(skipped, capture, context)).collect();
     skipped.dedup();
     let reason = coverage.lack.filter(|_| skipped.is_empty()).map_or_else(|| skipped.join(" "), reason);
     Unchecked { rule: coverage.rule, reason }
@@ -47,6 +47,7 @@ fn reason(lack: Lack) -> String {
         Lack::CausalMask => "The attention is not causal.",
         Lack::KnownCausality => "Nothing says that the attention is causal. If it is meant to be, set causal to true.",
         Lack::LongInput => return format!("Under {LEAST_TOKENS} tokens, healthy rows are often one-hot too."),
+        Lack::Maps => "It needs the attention, and no maps were seen.",
         Lack::Scores => "It needs the scores, Q and K, and a file has only the maps.",
         Lack::States => "It needs the states between the layers, and a file has only the maps.",
         Lack::Experiments => "It takes experiments on the live model, which attnscope.check runs.",
@@ -61,9 +62,9 @@ fn reason(lack: Lack) -> String {
     reason.to_owned()
 }
 
-fn why_skipped(skipped: &Skipped, trace: &Trace) -> String {
-    let places = skipped.layers.iter().filter_map(|&index| trace.measured()?.place(index));
-    let names: Vec<String> = places.map(|(kind, layer)| Context::of(trace).place(kind, Some(layer))).collect();
+fn why_skipped(skipped: &Skipped, capture: Option<&Measured>, context: Context) -> String {
+    let places = skipped.layers.iter().filter_map(|&index| capture?.place(index));
+    let names: Vec<String> = places.map(|(kind, layer)| context.place(kind, Some(layer))).collect();
     let scope = if names.is_empty() { String::new() } else { format!(" in {}", short_list(names)) };
     format!("It could not be tested{scope}, because {}.", obstacle(skipped))
 }
@@ -76,7 +77,7 @@ fn obstacle(skipped: &Skipped) -> String {
         Obstacle::NotFinite => "the model's numbers are not finite",
         Obstacle::NotRepeatable => "runs differ even in eval mode with one seed",
         Obstacle::NoInput => "no argument is a tensor that reaches the attention",
-        Obstacle::NoOutput => "the model returns no tensor of floats",
+        Obstacle::NoOutput => "the model returns no array of floats",
         Obstacle::OneItem => "the batch has one item",
         Obstacle::OneLayer => "there is only one layer",
         Obstacle::FewTokens => "the input has too few tokens",

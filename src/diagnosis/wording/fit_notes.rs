@@ -34,6 +34,21 @@ pub fn words(note: &Note, context: Context) -> (String, Option<&'static str>) {
             "No mask was saved, so the last tokens that no query sees were taken for padding.".to_owned(),
             "Save the attention_mask to have checked that those are the right tokens.",
         ),
+        Note::PaddingMoved => (
+            "The padding does not follow the real tokens, so those were moved to the front, and rows count from the \
+             first of them."
+                .to_owned(),
+            "Positions must skip the padding for that to fit. If only the padded items differ, give the model \
+             position_ids = (mask.cumsum(-1) - 1).clamp(min=0).",
+        ),
+        Note::LargeEps { eps, d_model } => {
+            let is_width = if *eps == *d_model as f64 { ", which is d_model" } else { "" };
+            (
+                format!("The norms fit only with eps {eps}{is_width}. A usual eps is 1e-5 or 1e-6."),
+                "So large an eps keeps a norm from normalising. The second argument of nn.LayerNorm is eps, and so is \
+                 the first of Flax's.",
+            )
+        }
         Note::NoOutput => (
             "No output was saved, so what the last layer does after its softmax is unchecked.".to_owned(),
             "Save the encoder's output beside the maps, under “output”.",

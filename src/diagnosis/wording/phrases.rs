@@ -80,6 +80,7 @@ pub fn fill(template: &str, phrase: &Phrase, place: &str) -> String {
     let part = |(index, text): (usize, &str)| match text {
         _ if index % 2 == 0 => text.to_owned(),
         "place" => place.to_owned(),
+        "where" => place_and_part(phrase, place),
         name => phrase.values.get(name).map_or("?".to_owned(), value),
     };
     template.split(['{', '}']).enumerate().map(part).collect()
@@ -89,11 +90,23 @@ fn value(given: &Value) -> String {
     match given {
         Value::String(text) => text.clone(),
         Value::Array(entries) => short_list(entries.iter().map(value).collect()),
-        Value::Number(number) if number.is_f64() => {
-            let three_digits = format!("{:.2e}", number.as_f64().unwrap_or_default());
-            three_digits.parse::<f64>().unwrap_or_default().to_string()
-        }
+        Value::Number(given) if given.is_f64() => number(given.as_f64().unwrap_or_default()),
         other => other.to_string(),
+    }
+}
+
+/// To three digits: "0.354", "10000", "1e-5".
+pub fn number(value: f64) -> String {
+    let rounded: f64 = format!("{value:.2e}").parse().unwrap_or_default();
+    if rounded != 0.0 && rounded.abs() < 1e-3 { format!("{rounded:e}") } else { rounded.to_string() }
+}
+
+/// "Layer 0, feed-forward"
+fn place_and_part(phrase: &Phrase, place: &str) -> String {
+    match phrase.values.get("part").and_then(Value::as_str).unwrap_or_default() {
+        "input" => "Before the first layer".to_owned(),
+        "output" => "After the last layer".to_owned(),
+        part => format!("{}{}, {part}", place[..1].to_uppercase(), &place[1..]),
     }
 }
 

@@ -12,6 +12,14 @@ pub fn words(remark: &Remark) -> (String, &'static str) {
         &Remark::TokensNumberTheBatch { tokens, keys } => {
             (observations::sentence(&Observation::TokensNumberTheBatch { tokens, keys }, ""), "")
         }
+        Remark::MaskBreached { name, layer, head, item, query, weight } => (
+            format!(
+                "In layer {layer}, head {head}, row {query} of item {item} has {weight:.3} of its weight on keys that \
+                 “{name}” hides from it."
+            ),
+            "Unless this layer is meant to have another mask, it does not get this one, or gets another item's. For \
+             nn.MultiheadAttention, write mask.repeat_interleave(heads, dim=0), and not mask.repeat(heads, 1, 1).",
+        ),
         Remark::UnknownTokens { texts } => (
             format!("The vocabulary lacks {} of the tokens: {}.", texts.len(), examples(texts)),
             "The model sees the same placeholder for each. For another language or script, pick a model that reads it.",

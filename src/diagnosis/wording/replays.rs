@@ -1,6 +1,6 @@
 //! What `compare` and `explain` found, in words.
 
-use super::phrases::{Context, examples, layer_range, list, percent};
+use super::phrases::{Context, examples, layer_range, list, number, percent};
 use super::{coverage, fit_notes};
 use crate::config::{Activation, Norm};
 use crate::diagnosis::coverage::Topic;
@@ -122,16 +122,18 @@ fn kind_of_encoder(design: &Design) -> String {
     let features = [
         design.has_rms_norm.then(|| "RMSNorm".to_owned()),
         design.is_rotary.then(|| "rotary positions".to_owned()),
-        design.activation.map(|activation| format!("{gated}{}", activation_name(activation))),
+        design.activation.map(|activation| format!("{gated}{}", activation_name(activation, design.is_gelu_open))),
         Some(counted(design.heads, "head")),
     ];
-    format!("{kind} with {}", list(&features.into_iter().flatten().collect::<Vec<_>>(), "and"))
+    let eps = design.eps.map_or(String::new(), |eps| format!(", at eps {}", number(eps)));
+    format!("{kind} with {}{eps}", list(&features.into_iter().flatten().collect::<Vec<_>>(), "and"))
 }
 
-fn activation_name(activation: Activation) -> &'static str {
+fn activation_name(activation: Activation, is_gelu_open: bool) -> &'static str {
     match activation {
         Activation::Relu => "ReLU",
-        Activation::Gelu => "GELU",
+        Activation::Gelu if is_gelu_open => "GELU",
+        Activation::Gelu => "erf GELU",
         Activation::GeluTanh => "tanh GELU",
         Activation::Silu => "SiLU",
     }
@@ -176,7 +178,7 @@ fn reproduced(mistake: &PlacedMistake, others: &[PlacedMistake], agreement: &Agr
 }
 
 pub fn leftover_headline(leftover: &Leftover) -> String {
-    format!("Nothing known explains {}", step_name(leftover.step, "your"))
+    format!("{} cannot be fitted", step_name(leftover.step, "Your"))
 }
 
 fn step_name(step: Step, whose: &str) -> String {
@@ -192,8 +194,7 @@ fn unexplained(leftover: &Leftover) -> String {
     } else {
         "has numbers where yours has NaN, or the other way round".to_owned()
     };
-    let place = step_name(leftover.step, "your");
-    let mut sentences = vec![format!("Nothing that was tried gives {place}: the nearest {size}.")];
+    let mut sentences = vec![format!("{}: the nearest that was tried {size}.", leftover_headline(leftover))];
     if let Some(agreement) = &leftover.before {
         let with = if leftover.follows_mistakes { "The mistakes named here give" } else { "A known design gives" };
         sentences.push(format!("{with} {}.", what_agrees(agreement)));

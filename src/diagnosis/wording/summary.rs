@@ -1,12 +1,13 @@
 //! The verdict in words.
 
 use super::coverage;
-use super::phrases::Context;
+use super::phrases::{Context, number};
 use crate::diagnosis::coverage::Topic;
-use crate::diagnosis::finding::{Finding, Severity};
+use crate::diagnosis::finding::{Finding, Rule, Severity};
 use crate::diagnosis::rules::saturation::LEAST_TOKENS;
 use crate::diagnosis::summary::{Caveat, Spread, Summary};
 use crate::limits::counted;
+use crate::trace::measured::Measured;
 
 /// `findings` are ranked.
 pub fn headline(findings: &[Finding], untested: &[Topic]) -> String {
@@ -17,6 +18,33 @@ pub fn headline(findings: &[Finding], untested: &[Topic]) -> String {
             format!("{}, or a mistake with the same effect", first.title())
         }
         Some(first) => first.title().to_owned(),
+    }
+}
+
+/// The headline and the verdict on a function whose attention could not be seen.
+pub fn without_maps(findings: &[Finding], untested: &[Topic]) -> (String, String) {
+    let has_fault = findings.first().is_some_and(Finding::is_fault);
+    let headline =
+        if has_fault { headline(findings, &[]) } else { "No law is broken, but no maps were seen".to_owned() };
+    let mut sentences = vec!["No maps were seen, so only inputs and outputs were tested.".to_owned()];
+    sentences.extend(coverage::not_tested(untested));
+    (headline, sentences.join(" "))
+}
+
+/// The same on a model beside its reference.
+pub fn of_comparison(findings: &[Finding], capture: &Measured, lacks_padding: bool) -> (String, String) {
+    let steps = counted(capture.agreeing_steps, "step");
+    let within = number(capture.largest_error.into());
+    match findings.first().filter(|first| first.is_fault()) {
+        Some(first) if first.rule == Rule::Differs => (
+            first.message.trim_end_matches('.').to_owned(),
+            format!("That is the first difference, after {steps} with none. Nothing after it was compared."),
+        ),
+        Some(_) => (headline(findings, &[]), format!("No difference was found in {steps}.")),
+        None => (
+            format!("Agrees with the reference{}", if lacks_padding { "; padding masks not tested" } else { "" }),
+            format!("On this input, each of {steps} gives the reference's numbers, to within {within} of their size."),
+        ),
     }
 }
 

@@ -8,6 +8,8 @@ impl Rule {
     /// The rule in a few plain words.
     pub fn title(self) -> &'static str {
         match self {
+            Self::Differs => "The first step that differs from the reference",
+            Self::MaskLeak => "Attention on keys that the mask hides",
             Self::SwappedAxes => "Attention across the batch",
             Self::NonFinite => "NaN or infinity",
             Self::RawScores => "Scores, not weights",

@@ -16,6 +16,12 @@ use crate::trace::Trace;
 impl Trace {
     /// One head of the first item as a labelled heatmap, with its legend.
     pub fn svg(&self, layer: usize, head: usize) -> Result<String> {
-        Ok(svg::heatmaps(&[self.figure(&FigureSpec::of_head(layer, head))?], Scale::Head, ""))
+        svg_of(self, Some((layer, head)), 0)
     }
+}
+
+/// One item's map in one (layer, head), or else the grid of them all.
+pub fn svg_of(trace: &Trace, head: Option<(usize, usize)>, item: usize) -> Result<String> {
+    let Some((layer, head)) = head else { return svg::grid(trace, item, Scale::Auto, "") };
+    Ok(svg::heatmaps(&[trace.figure(&FigureSpec { item, ..FigureSpec::of_head(layer, head) })?], Scale::Head, ""))
 }

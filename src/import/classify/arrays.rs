@@ -85,22 +85,26 @@ pub struct ClassifiedFile<'a> {
     pub arrays: Vec<Array<'a>>,
     /// All that it holds but arrays.
     pub rest: Contents<'a>,
+    /// Whether it says that the model is causal.
+    pub causal: Option<bool>,
 }
 
 impl<'a> ClassifiedFile<'a> {
     /// Judges the file by itself. The other files may still settle a square array or a picture.
     pub fn open(file: &'a File) -> Result<Self> {
         let mut rest = read_named(file)?;
+        let causal = stated_causal(&rest, &file.name);
         let arrays = with_roles(std::mem::take(&mut rest.tensors)).map_err(|error| error.in_file(&file.name))?;
-        Ok(Self { name: &file.name, arrays, rest })
+        Ok(Self { name: &file.name, arrays, rest, causal })
     }
 
     /// Opens a file whose roles are known, without the arrays that have none.
     pub fn reopen(file: &'a File, roles: &[Option<ArrayRole>]) -> Result<Self> {
         let mut rest = read_named(file)?;
+        let causal = stated_causal(&rest, &file.name);
         let with_role = |(tensor, &role): (_, &Option<_>)| Some(Array { tensor, role: role?, is_named: false });
         let arrays = rest.tensors.drain(..).zip(roles).filter_map(with_role).collect();
-        Ok(Self { name: &file.name, arrays, rest })
+        Ok(Self { name: &file.name, arrays, rest, causal })
     }
 
     pub fn with_role(&self, role: ArrayRole) -> impl Iterator<Item = &Array<'a>> {
@@ -113,11 +117,6 @@ impl<'a> ClassifiedFile<'a> {
 
     pub fn has_input(&self) -> bool {
         self.has(ArrayRole::Ids) || self.has(ArrayRole::Vectors)
-    }
-
-    /// Whether it says that the model is causal.
-    pub fn causal(&self) -> Option<bool> {
-        self.rest.scalar(&["causal"]).map(|value| value != 0.0)
     }
 
     /// Whether it has tokens or a mask that the reader of attention would take.
@@ -139,6 +138,12 @@ impl<'a> ClassifiedFile<'a> {
             is_at_the_top && (is_attention_key(name) || (is_unnamed(name) && self.arrays.is_empty()))
         })
     }
+}
+
+fn stated_causal(contents: &Contents, file_name: &str) -> Option<bool> {
+    contents.scalar(&["causal"])?;
+    let (_, value) = contents.settings(file_name).into_iter().find(|(name, _)| last_key(name) == "causal")?;
+    Some(value != 0.0)
 }
 
 /// Reads a file. In one such as `attention_mask.npy` or `tokens.json`, a value with no name takes the file's.
@@ -225,7 +230,8 @@ fn has_weights(tensors: &[Tensor]) -> Result<bool> {
     let mut has_vectors = false;
     for tensor in tensors {
         let axes = tensor.shape.len();
-        if axes <= 2 && tensor.name.contains('.') && matches!(last_key(&tensor.name), "weight" | "bias") {
+        let is_pytorchs = axes <= 2 && tensor.name.contains('.') && matches!(last_key(&tensor.name), "weight" | "bias");
+        if is_pytorchs || tensor.is_kernel() {
             return Ok(true);
         }
         if !tensor.element.is_float() || is_unnamed(&tensor.name) || is_training_state(&tensor.name) {
@@ -252,7 +258,9 @@ fn role_by_key(tensor: &Tensor) -> Result<Option<ArrayRole>> {
     let key = key.as_str();
     let is_of_encoder = side != Some(Side::Target);
     let axes = tensor.shape.len();
-    let role = if is_attention_key(name) {
+    let role = if tensor.is_kernel() {
+        ArrayRole::Other
+    } else if is_attention_key(name) {
         ArrayRole::Map
     } else if is_training_state(name) || tensor.element == Element::Other || tensor.len() == 0 {
         ArrayRole::Other

@@ -42,6 +42,8 @@ pub struct Dropped {
     pub beside_weights: Vec<String>,
     /// A sentence for each file or array that plays no part, with the reason.
     pub left_out: Vec<String>,
+    /// Those of the sentences that are about files which could have been weights or maps.
+    pub unread: Vec<String>,
     /// Whether `input` and `attention` are two readings of one square array. [`classify`] refuses that, and the page asks.
     pub is_either: bool,
 }
@@ -55,8 +57,8 @@ impl Dropped {
     }
 }
 
-pub fn classify(files: &[File]) -> Result<Dropped> {
-    let dropped = classify_as(files.to_vec(), None)?;
+pub fn classify(files: impl Into<Vec<File>>) -> Result<Dropped> {
+    let dropped = classify_as(files.into(), None)?;
     ensure!(
         !dropped.is_either,
         BadFile,
@@ -122,7 +124,7 @@ fn plan(files: &[File], asked: Option<ArrayRole>, dropped: &mut Dropped) -> Resu
     let input_file = take_input_or_square(&mut opened, dropped)?;
     take_output(&opened, dropped)?;
     let of_input = dropped.input.as_ref().and_then(|input| input.causal);
-    dropped.causal = of_input.or(opened.iter().find_map(ClassifiedFile::causal));
+    dropped.causal = of_input.or(opened.iter().find_map(|file| file.causal));
 
     let has_weights = is_checkpoint || opened.iter().any(|file| file.has(ArrayRole::Weight));
     let has_maps = opened.iter().any(|file| file.has(ArrayRole::Map));
@@ -147,6 +149,9 @@ fn plan(files: &[File], asked: Option<ArrayRole>, dropped: &mut Dropped) -> Resu
         destinations[place].weights = has_weight_files;
         if !is_checkpoint || formats::names_arrays(&files[place].name) {
             dropped.left_out.push(error.to_string());
+        }
+        if !is_checkpoint && !formats::is_document(&files[place]) {
+            dropped.unread.push(error.to_string());
         }
     }
     Ok(destinations)
@@ -331,6 +336,7 @@ fn note_the_rest(file: &ClassifiedFile, destination: Destination, is_input: bool
     let is_read = destination.weights || destination.attention;
     if !is_read && !is_used_mask && !file.has_input() && !file.has(ArrayRole::Output) {
         dropped.left_out.push(holds_nothing(file));
+        dropped.unread.extend((!file.arrays.is_empty()).then(|| holds_nothing(file)));
     }
 }
 

@@ -2,14 +2,26 @@
 
 use wasm_bindgen::prelude::*;
 
-use crate::api::check::check;
+use crate::api::command::{self, Command};
 use crate::error::Result;
-use crate::js::convert::{options, to_js};
+use crate::js::convert::to_js;
 use crate::js::local::{self, LocalFile};
 
-#[wasm_bindgen(js_name = checkFiles, unchecked_return_type = "{ level: Level, text: string, json: string }")]
-pub async fn check_files(files: JsValue, settings: JsValue) -> Result<JsValue> {
-    let settings = options(&settings)?;
-    let files = local::read_whole(&LocalFile::all(&files)?).await?;
-    Ok(to_js(&check(&files, settings)?))
+/// The files and folders that the arguments name.
+#[wasm_bindgen(js_name = checkPaths)]
+pub fn check_paths(words: Vec<String>) -> Result<Vec<String>> {
+    Ok(Command::parse(&words)?.paths)
+}
+
+#[wasm_bindgen(js_name = checkSizes)]
+pub fn check_sizes(names: Vec<String>, sizes: Vec<f64>) -> Result<()> {
+    command::check_sizes(&names.into_iter().zip(sizes.into_iter().map(|size| size as u64)).collect::<Vec<_>>())
+}
+
+/// What to print, and the exit status.
+#[wasm_bindgen(js_name = checkFiles, unchecked_return_type = "[string, number]")]
+pub async fn check_files(words: Vec<String>, files: JsValue) -> Result<JsValue> {
+    let command = Command::parse(&words)?;
+    let files = if command.paths.is_empty() { Vec::new() } else { local::read_whole(&LocalFile::all(&files)?).await? };
+    Ok(to_js(&command.run(files)?))
 }

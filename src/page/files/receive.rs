@@ -3,7 +3,8 @@
 use super::{AttentionFile, FilesTab, InputFile, OutputFile, UndecidedFile, WeightAnswers, WeightsFile};
 use crate::import::ArrayRole;
 use crate::page::outbox::Purpose;
-use crate::page::{FileInfo, InputKind, Origin, Place, ReadAs, State, Tab};
+use crate::page::{FileInfo, InputKind, Origin, Place, ReadAs, Reference, State, Tab};
+use crate::trace::measured::ComparedSide;
 use crate::worker::events::{Event, Opened, OpenedArray, OpenedWeights, Outcome, Reply};
 use crate::worker::requests::{FileKind, Key, Request};
 
@@ -111,6 +112,11 @@ impl State {
     pub(in crate::page) fn on_files_opened(&mut self, key: Key, mut opened: Opened) {
         let Some(index) = self.assets.incoming_files.iter().position(|files| files.key == key) else { return };
         let incoming = self.assets.incoming_files.remove(index);
+        if opened.side == Some(ComparedSide::Reference) {
+            return self.pin_file(key, opened.attention.map(|file| file.name).unwrap_or_default());
+        }
+        // Its reference was given just before it, and may still be on its way.
+        let is_compared = opened.side.is_some() && (self.pin.is_some() || index > 0);
         for kind in incoming.overtaken {
             opened.forget(kind);
         }
@@ -124,6 +130,9 @@ impl State {
         }
         self.take_failures(&opened.failures);
         self.take_files(key, opened);
+        if is_compared {
+            self.tabs.files.work.reference = Reference::Pinned;
+        }
 
         if let Some(mask) = incoming.sample_mask.filter(|_| self.tabs.files.key_of(FileKind::Attention) == Some(key)) {
             let files = &mut self.tabs.files;

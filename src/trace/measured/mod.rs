@@ -38,6 +38,18 @@ pub struct Measured {
     pub skipped: Vec<Skipped>,
     /// The model as built.
     pub design: Vec<Part>,
+    /// Set if the model was compared with another, and not checked by itself.
+    pub side: Option<ComparedSide>,
+    /// How many of its steps were found to agree with the reference's, and the largest error among them.
+    pub agreeing_steps: usize,
+    pub largest_error: f32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ComparedSide {
+    Mine,
+    Reference,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -153,6 +165,11 @@ impl Phrase {
 }
 
 impl Measured {
+    /// Whether its clues answer a comparison, on which its maps have nothing to say.
+    pub fn is_comparison(&self) -> bool {
+        self.side == Some(ComparedSide::Mine)
+    }
+
     /// The layers of one kind of attention, as its trace numbers them.
     pub fn layers_of(&self, kind: SiteKind) -> impl Iterator<Item = &MeasuredLayer> + Clone {
         self.layers.iter().filter(move |layer| layer.site == kind)

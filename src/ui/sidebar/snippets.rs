@@ -1,4 +1,4 @@
-//! The ways to save the three files in Python, in a sheet over the page.
+//! The ways to save the three files, in a sheet over the page.
 
 use leptos::prelude::*;
 use strum::{Display, VariantArray};
@@ -16,6 +16,8 @@ enum Way {
     HuggingFace,
     #[strum(to_string = "Any PyTorch model")]
     AnyModel,
+    NumPy,
+    JavaScript,
 }
 
 impl Way {
@@ -24,11 +26,15 @@ impl Way {
             Self::OwnModule => {
                 "Put your model and input where it says so. Each softmax that the model calls is kept as a layer's attention."
             }
-            Self::TransformerEncoder => "Its layers never ask for their attention weights, so hooks ask for them.",
+            Self::TransformerEncoder => {
+                "Its layers never ask for their attention weights, so hooks on a copy ask for them."
+            }
             Self::HuggingFace => "For a model that is too large for a browser, drop attention.pt alone.",
             Self::AnyModel => {
                 "With attnscope's Python package, which also tests the model itself. Drop the one file that it saves."
             }
+            Self::NumPy => "With attnscope's Python package, which watches your encoder as it is. It needs no PyTorch.",
+            Self::JavaScript => "Have your encoder return each layer's maps. Run this in Node.",
         }
     }
 
@@ -38,6 +44,8 @@ impl Way {
             Self::TransformerEncoder => include_str!("../../../www/snippets/transformer_encoder.py"),
             Self::HuggingFace => include_str!("../../../www/snippets/hugging_face.py"),
             Self::AnyModel => include_str!("../../../www/snippets/any_model.py"),
+            Self::NumPy => include_str!("../../../www/snippets/numpy_encoder.py"),
+            Self::JavaScript => include_str!("../../../www/snippets/javascript_encoder.js"),
         }
     }
 }
@@ -45,11 +53,11 @@ impl Way {
 pub fn snippets() -> impl IntoView {
     let chosen = Binding::of(RwSignal::new(Way::OwnModule));
     view! {
-        <button class="link" popovertarget="snippets">"How to save them in Python"</button>
-        <section id="snippets" class="card sheet" popover="auto" aria-label="Saving in Python">
+        <button class="link" popovertarget="snippets">"How to save them"</button>
+        <section id="snippets" class="card sheet" popover="auto" aria-label="Saving your files">
             <div class="stack">
                 <div class="row">
-                    <h2 class="grow">"Save your files in Python"</h2>
+                    <h2 class="grow">"Save your files"</h2>
                     <button class="quiet" popovertarget="snippets" aria-label="Close">"✕"</button>
                 </div>
                 {tabs("Kind of model", chosen)}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ..clues import Phrase, phrase
+from ...evidence import Phrase, phrase
 from ..layers import Layer
 from ..recording import Recording
 from . import heads, masks

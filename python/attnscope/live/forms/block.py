@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..clues import Obstructed, Phrase, phrase
+from ...evidence import Obstructed, Phrase, phrase
 from ..frames import until_they_part
 from ..graph import Node, between, side_operands, upstream
 from ..layers import Layer
@@ -47,6 +47,7 @@ class Blocks:
         self.norms = find_norms(recording.run.nodes)
         self.networks = find_networks(recording)
         self.used_norms: set[Norm] = set()
+        self.branches: list[tuple[Layer, Branch]] = []
 
     def read(self, layer: Layer) -> tuple[list[Phrase], list[Phrase]]:
         """The forms of its attention's connection, and those of its feed-forward network."""
@@ -149,6 +150,7 @@ class Blocks:
 
     def _equation(self, branch: Branch, layer: Layer) -> Phrase:
         self.used_norms.update(branch.norms)
+        self.branches.append((layer, branch))
         names = [read_norm(norm, layer, self.clues) for norm in branch.norms]
         if branch.join is None:
             return phrase("without-residual", sublayer=branch.name)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..clues import Phrase, phrase
+from ...evidence import Phrase, phrase
 from ..graph import Linear
 from ..recording import Recording
 from .attention import read_attention

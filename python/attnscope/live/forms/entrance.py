@@ -7,7 +7,8 @@ import re
 import torch
 from torch import Tensor
 
-from ..clues import Clues, Phrase, phrase
+from ...evidence import Phrase, phrase
+from ..clues import Clues
 from ..frames import Stack, definition, line_in_constructor, line_of_global
 from ..graph import Linear, Node, ancestors, between, side_operands
 from ..replay import follow, numbered

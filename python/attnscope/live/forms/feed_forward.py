@@ -9,12 +9,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..clues import Clues, Obstructed, Phrase, phrase
+from ...evidence import Obstructed, Phrase, phrase
+from ..clues import Clues
 from ..graph import Linear, Node, between, side_operands, upstream
 from ..layers import Layer
 from ..replay import probe
 
+NO_ACTIVATION = "no activation"
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    NO_ACTIVATION: lambda x: x,
     "ReLU": functional.relu,
     "GELU": functional.gelu,
     "GELU by tanh": lambda x: functional.gelu(x, approximate="tanh"),
@@ -57,7 +60,15 @@ class FeedForward:
         return FeedForward(ups, down) if is_per_token and ups[0].input_width == down.width else None
 
 
-def read_activation(network: FeedForward, layer: Layer, clues: Clues) -> Phrase:
+@dataclass(frozen=True)
+class Activation:
+    name: str | None
+    """None if it is of no known form."""
+    is_gated: bool
+    gelu_error: float
+
+
+def activation_of(network: FeedForward) -> Activation:
     """Gives all of a token's wide features one number, so that a gate and what it gates are equal."""
     down = network.down
     tokens = network.tokens
@@ -66,19 +77,27 @@ def read_activation(network: FeedForward, layer: Layer, clues: Clues) -> Phrase:
     result = down.rows(probe(changes, down.states))
     if tokens < 3 or result.shape[0] != tokens:
         raise Obstructed("few-tokens")
-    width = down.input_width
-    is_gated = sum(up.width for up in network.ups) == 2 * width
+    is_gated = sum(up.width for up in network.ups) == 2 * down.input_width
     factor = given if is_gated else 1.0
     errors = {name: float((result - one(given) * factor).abs().max()) for name, one in ACTIVATIONS.items()}
     nearest = min(errors, key=lambda name: errors[name])
-    if errors[nearest] < 1e-3:
-        return phrase("gated" if is_gated else "plain", activation=nearest, width=width)
+    return Activation(
+        nearest if errors[nearest] < 1e-3 else None, is_gated, min(errors["GELU"], errors["GELU by tanh"])
+    )
+
+
+def read_activation(network: FeedForward, layer: Layer, clues: Clues) -> Phrase:
+    down = network.down
+    width = down.input_width
+    activation = activation_of(network)
+    if activation.name not in (None, NO_ACTIVATION):
+        return phrase("gated" if activation.is_gated else "plain", activation=activation.name, width=width)
     # A narrow pair is a linear map of low rank, and means to be.
-    if torch.allclose(result, given.expand_as(result), atol=1e-4) and width >= down.width:
+    if activation.name == NO_ACTIVATION and not activation.is_gated and width >= down.width:
         clues.add("no-activation", layer, down.node)
         return phrase("linear", width=width)
     route = between(network.ups[0].output, down.states)
     curves = [node for node in route if node.name in ("tanh", "erf")]
     if curves and not any(other.is_learned for _, other in side_operands(route) if other.is_fixed):
-        clues.add("odd-gelu", layer, curves[0], error=min(errors["GELU"], errors["GELU by tanh"]))
+        clues.add("odd-gelu", layer, curves[0], error=activation.gelu_error)
     raise Obstructed()

@@ -5,7 +5,8 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from ..clues import Clues, Obstructed, Phrase, phrase
+from ...evidence import Obstructed, Phrase, phrase
+from ..clues import Clues
 from ..frames import Stack
 from ..graph import COPIES, Linear, Node, downstream
 from ..layers import Layer

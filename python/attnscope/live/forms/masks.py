@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..clues import Clues, Phrase, phrase
+from ...evidence import Phrase, phrase
+from ..clues import Clues
 from ..frames import Stack, definition, describe
 from ..graph import Node, ancestors
 from ..layers import Arrays, Layer

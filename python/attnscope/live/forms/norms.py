@@ -140,6 +140,16 @@ def read_norm(norm: Norm, layer: Layer, clues: Clues) -> str:
     return name or "norm"
 
 
+def eps_of(norm: Norm) -> float | None:
+    """The small number that keeps it from dividing by 0, if it has one that can be read."""
+    for node in between(norm.input, norm.core)[1:]:
+        numbers = [one for one in node.settings if isinstance(one, float)]
+        numbers += [float(one.value) for one in node.parents if one.value.numel() == 1 and not one.is_learned]
+        if numbers and (node.name == "add" or node.name in FUSED):
+            return numbers[0]
+    return None
+
+
 def line_of(norm: Norm) -> Stack:
     return construction(norm.core.scope) or norm.core.stack
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..clues import Clues, Obstructed, Phrase, phrase
+from ...evidence import Obstructed, Phrase, phrase
+from ..clues import Clues
 from ..graph import Linear, Node, between, side_operands
 from ..layers import Layer
 from ..replay import noise_like, probe

@@ -9,16 +9,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..clues import Clues, Obstructed, Phrase, phrase
+from ...evidence import Obstructed, Phrase, is_likely_slip, is_near, phrase
+from ..clues import Clues
 from ..frames import Stack, origin_of_setting
 from ..graph import Node, ancestors, between, side_operands
 from ..layers import Layer
 from ..replay import probe, size_of
 from ..sites import MASKED, Site
 from .rotation import Response
-
-# Wide enough for a constant that was rounded to 16 bits.
-SCALE_PRECISION = 0.01
 
 
 @dataclass
@@ -79,16 +77,7 @@ def scores_under(site: Site, route: list[Node], product: float) -> Tensor:
 
 def read_scale(layer: Layer, scores: ScoreMap, q: Response, k: Response, clues: Clues) -> tuple[Phrase, bool]:
     """Also whether it is a right one."""
-    # The last query of each map sees the most, and is enough.
-    slopes = (
-        scores.slope[:, :, -1][scores.is_open[:, :, -1]]
-        if scores.is_open[:, :, -1].any()
-        else scores.slope[scores.is_open]
-    )
-    slopes = slopes[slopes != 0]
-    if len(slopes) == 0:
-        raise Obstructed()
-    factor = abs(float(slopes.median())) * q.gain * k.gain
+    factor = scale_of(scores, q, k)
     width = q.values.shape[-1]
     terms = scores.further_terms + 1
     if scores.has_learned_factor or (math.isnan(factor) and q.is_linear and k.is_linear):
@@ -106,16 +95,22 @@ def read_scale(layer: Layer, scores: ScoreMap, q: Response, k: Response, clues: 
 
     state_width = q.projection.input_width
     inner_width = width * layer.heads
-    slips = [1, width, width**2, width**-1, width**0.5, layer.heads, state_width, inner_width, state_width**2]
-    is_slip = any(is_near(factor, divisor**-0.5) for divisor in [*slips, layer.first.keys])
+    is_slip = is_likely_slip(factor, width, layer.heads, state_width, layer.first.keys)
     sizes = {"head_width": width, "state_width": state_width, "inner_width": inner_width}
     line = scale_line(scores, [q, k])
     clues.add("other-scale", layer, line, is_meant=not is_slip, factor=factor, ratio=factor * width**0.5, **sizes)
     return phrase("scale", factor=factor), not is_slip
 
 
-def is_near(factor: float, expected: float) -> bool:
-    return abs(factor / expected - 1) < SCALE_PRECISION
+def scale_of(scores: ScoreMap, *sides: Response) -> float:
+    """What q·k is multiplied by, together with the factors on these sides."""
+    # The last query of each map sees the most, and is enough.
+    is_open = scores.is_open[:, :, -1]
+    slopes = scores.slope[:, :, -1][is_open] if is_open.any() else scores.slope[scores.is_open]
+    slopes = slopes[slopes != 0]
+    if len(slopes) == 0:
+        raise Obstructed()
+    return abs(float(slopes.median())) * math.prod(side.gain for side in sides)
 
 
 def scale_line(scores: ScoreMap, sides: list[Response]) -> Stack:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice, takewhile
 
-from ..clues import Obstructed
+from ...evidence import Obstructed
 from ..frames import Stack, until_they_part
 from ..graph import Linear, Node, downstream, upstream
 from .norms import Norm, norm_after, norm_before, state_parents

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
+from ...evidence import Obstructed
 from ..arguments import Argument
-from ..clues import Obstructed
 from ..forms.masks import where_applied
 from ..forms.scores import ScoreMap
 from ..frames import Stack

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import torch
 
-from ..clues import Obstructed
+from ...evidence import Obstructed
 from ..forms.masks import where_missing
 from ..forms.scores import ScoreMap
 from ..frames import construction

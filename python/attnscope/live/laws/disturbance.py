@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from ..clues import Obstructed
+from ...evidence import Obstructed
 from ..graph import Node
 from ..layers import Layer
 from ..recording import Recording

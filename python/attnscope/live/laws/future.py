@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from ..clues import Obstructed
+from ...evidence import Obstructed
 from ..forms.masks import TRIANGLES, where_missing
 from ..forms.scores import ScoreMap
 from ..graph import Node, walk

@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from ..clues import Obstructed
+from ...evidence import Obstructed
 from ..frames import Stack, construction, definition
 from ..graph import Node, between, side_operands
 from ..layers import Layer

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..clues import Obstructed
+from ...evidence import Obstructed
 from ..forms.masks import TRIANGLES
 from ..frames import bare_calls
 from ..graph import Node, ancestors, walk

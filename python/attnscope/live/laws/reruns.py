@@ -7,8 +7,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from ...evidence import Obstructed, summary
 from ..call import Run, StandIn
-from ..clues import Obstructed, summary
 from ..frames import Stack
 from ..fused import Dropout
 from ..graph import Node, between, side_operands, upstream

@@ -37,6 +37,7 @@ pub const KINDS: &[ClueKind] = &[
         "When every token is given the same embedding, all scores and all values are equal, from {place} on.",
     )
     .explaining(&[Rule::UnusedWeights]),
+    clue("order-ignored", Rule::NoPositions, "When two tokens of {name} change places, their outputs only change places too."),
     clue(
         "order-by-mask-alone",
         Rule::Design,
@@ -76,6 +77,9 @@ pub const KINDS: &[ClueKind] = &[
          of statistics. Many published models do not: accept that with ignore=[\"padding-matters\"].",
     )
     .aftermath(),
+    clue("padding-moves-output", Rule::PaddingMatters, "A change to the padding moves the output of the real tokens.")
+        .advice("The mask may not reach the attention, or a mean or a convolution may read the padding.")
+        .aftermath(),
     clue(
         "padding-moves-pooled",
         Rule::PaddingMatters,
@@ -132,6 +136,7 @@ pub const KINDS: &[ClueKind] = &[
          every cached key.",
     ),
     clue("first-nan", Rule::NonFinite, "The output holds NaN, and it starts at this line.").aftermath(),
+    clue("output-not-finite", Rule::NonFinite, "The output holds NaN or infinity.").aftermath(),
     clue("result-dropped", Rule::ResultDropped, "The result of {name} is computed and never used.")
         .advice("Most of PyTorch's functions return a new tensor, and leave their input as it was. Assign the result.")
         .lines("x.masked_fill(hidden, 0)", "x = x.masked_fill(hidden, 0)")
@@ -202,6 +207,9 @@ pub const KINDS: &[ClueKind] = &[
         "Something outside the model's tensors changes from call to call, so what was tested on one run may not \
          hold for the next.",
     ),
+    clue("runs-differ", Rule::NotTested, "Two calls with the same input give different outputs.").advice(
+        "Dropout may be on, or the weights may be drawn anew in each call. The other laws cannot be tested until a call repeats.",
+    ),
     clue(
         "second-run-failed",
         Rule::NotTested,
@@ -217,8 +225,8 @@ pub const KINDS: &[ClueKind] = &[
         "The run could not be followed from the input to the output, so the laws were not tested.",
     )
     .advice(
-        "Return a tensor that PyTorch has computed from the arguments, with no detour through NumPy or Python's \
-         numbers.",
+        "Return an array of floats. In PyTorch, it must be computed from the arguments with no detour through NumPy \
+         or Python's numbers.",
     )
     .aftermath(),
     clue("cut-short", Rule::Truncated, "The input has {tokens} tokens, and {kept} of them were checked.")

@@ -3,6 +3,7 @@
 mod attention;
 mod block;
 mod laws;
+mod ports;
 
 use crate::diagnosis::finding::Rule;
 
@@ -44,7 +45,7 @@ impl ClueKind {
 }
 
 pub fn kinds() -> impl Iterator<Item = &'static ClueKind> {
-    [attention::KINDS, block::KINDS, laws::KINDS].into_iter().flatten()
+    [attention::KINDS, block::KINDS, laws::KINDS, ports::KINDS].into_iter().flatten()
 }
 
 pub fn kind(id: &str) -> Option<&'static ClueKind> {

@@ -45,7 +45,24 @@ fn heatmap(svg: &mut Svg, left: f32, figure: &Figure, palette: &Palette) {
         key_label(svg, x + (column as f32 + 0.5) * cell_width, y - 5.0, &label(&line.token));
     }
 
-    let pool = rows.max(columns).div_ceil(MOST_CELLS);
+    let pool = cells(svg, [x, y, width, height], figure, palette, MOST_CELLS);
+    legend(svg, x, y + height + LINE, figure, palette);
+    if pool > 1 {
+        let kept = if figure.signed { "furthest from 0" } else { "largest" };
+        svg.caption(x, y + height + 5.5 * LINE, &format!("Each cell is the {kept} of {pool} × {pool}"));
+    }
+}
+
+/// Fills a rectangle with a map of at most `most` cells a side. Returns how many were pooled into one along each.
+pub(super) fn cells(
+    svg: &mut Svg,
+    [x, y, width, height]: [f32; 4],
+    figure: &Figure,
+    palette: &Palette,
+    most: usize,
+) -> usize {
+    let (rows, columns) = figure.size();
+    let pool = rows.max(columns).div_ceil(most);
     let across = width / columns.div_ceil(pool) as f32;
     let down = height / rows.div_ceil(pool) as f32;
     let cells = Element::new("g")
@@ -54,12 +71,7 @@ fn heatmap(svg: &mut Svg, left: f32, figure: &Figure, palette: &Palette) {
     let filled = |(colour, path)| Element::new("path").with("fill", hex(colour)).with("d", path);
     svg.add(cells.holding(paths(figure, palette, pool).into_iter().map(filled)));
     svg.grow_to(x + width, y + height);
-
-    legend(svg, x, y + height + LINE, figure, palette);
-    if pool > 1 {
-        let kept = if figure.signed { "furthest from 0" } else { "largest" };
-        svg.caption(x, y + height + 5.5 * LINE, &format!("Each cell is the {kept} of {pool} × {pool}"));
-    }
+    pool
 }
 
 /// Above the column whose centre is `x`, ending at `y`.
@@ -92,7 +104,7 @@ fn paths(figure: &Figure, palette: &Palette, pool: usize) -> BTreeMap<Rgb, Strin
     paths
 }
 
-fn legend(svg: &mut Svg, x: f32, y: f32, figure: &Figure, palette: &Palette) {
+pub(super) fn legend(svg: &mut Svg, x: f32, y: f32, figure: &Figure, palette: &Palette) {
     const WIDTH: f32 = 160.0;
     const STEPS: usize = 64;
     for step in 0..STEPS {

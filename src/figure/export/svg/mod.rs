@@ -3,10 +3,12 @@
 //! Each takes a `caption` that names the run, and is left out if it is empty.
 
 mod arcs;
+mod grid;
 mod heatmap;
 mod query;
 
 pub use arcs::arcs;
+pub use grid::grid;
 pub use heatmap::heatmaps;
 pub use query::query_table;
 

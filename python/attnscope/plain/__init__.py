@@ -1,0 +1,1 @@
+"""Checks a function of plain arrays, with no PyTorch: NumPy's attention is watched, and any function obeys the laws."""
