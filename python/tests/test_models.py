@@ -43,6 +43,6 @@ def test_a_reported_bug_and_its_twin(case: Any, size: int) -> None:
 
 
 def test_the_crate_has_a_sentence_for_every_clue_and_none_to_spare() -> None:
-    source = "".join(path.read_text("utf-8") for path in (Path(attnscope.__file__).parent / "live").rglob("*.py"))
+    source = "".join(path.read_text("utf-8") for path in Path(attnscope.__file__).parent.rglob("*.py"))
     assert set(re.findall(r'clues\.add\(\s*"([a-z-]+)"', source)) <= set(CLUES)
     assert [clue for clue in CLUES if f'"{clue}"' not in source and not clue.startswith("softmax-on-")] == []
