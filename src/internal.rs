@@ -83,9 +83,10 @@ pub mod page {
     pub use crate::page::{
         Action, Arrangement, AttentionAnswers, BugOutcome, Choice, Design, Download, Effect, FileInfo, FilesTab,
         Format, Group, HeadId, Input, InputKind, LISTED, ListedModel, MINILM, Masks, ModelName, NextStep, OpenQuestion,
-        Order, Origin, Panel, Pattern, Pin, Place, RankBy, Ranking, ReadAs, Reference, SENTENCE, STORAGE_BYTES, Sample,
-        Selection, Shown, State, StoredState, Tab, Tabs, TourStop, Training, TrainingAction, TrainingCommand,
-        TrainingRun, View, WeightAnswers, WeightsFile, Workspace, Zoom, site_name, update,
+        Order, Origin, Panel, Pattern, Pin, Place, RankBy, Ranking, ReadAs, Reference, SENTENCE, SHELF_ENTRIES,
+        STORAGE_BYTES, Sample, Selection, Shelved, Shown, State, StoredState, Tab, Tabs, TourStop, Training,
+        TrainingAction, TrainingCommand, TrainingRun, View, WeightAnswers, WeightsFile, Workspace, Zoom, site_name,
+        update,
     };
 }
 

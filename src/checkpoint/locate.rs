@@ -126,7 +126,6 @@ pub fn folder_name(names: &[String]) -> Option<&str> {
 }
 
 /// The indices of the config.json, and of the files of arrays that are no part of any checkpoint, such as saved attention.
-#[cfg(feature = "js")]
 pub fn beside_checkpoint(names: &[String]) -> Vec<usize> {
     let own_weights: Vec<usize> = WEIGHT_FILES.iter().filter_map(|wanted| locate(wanted, names)).collect();
     let mut indices = Vec::new();

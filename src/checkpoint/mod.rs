@@ -22,11 +22,11 @@ mod width;
 mod writing;
 
 pub use loader::Loader;
-pub use locate::{ensure_one_model, locate};
+pub use locate::{beside_checkpoint, ensure_one_model, locate};
 pub use own::{OwnWeights, Proposal, Proposed, ROLES, Reading, Roles, StandIns, gather, guess_d_model};
 pub use saved::{is_saved, save};
 #[cfg(feature = "js")]
-pub use {locate::beside_checkpoint, locate::folder_name, saved::is_saved_with_tokenizer};
+pub use {locate::folder_name, saved::is_saved_with_tokenizer};
 
 use crate::config::{Config, Norm, Options, Positions};
 use crate::error::{Error, Result, ensure};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{FigureSpec, Line, MASKED, own_text};
+use super::{FigureSpec, Line, MASKED, label, own_text};
 use crate::input::token::{Kind, Token};
 
 pub struct Axis<'a> {
@@ -37,9 +37,17 @@ impl<'a> Axis<'a> {
             for piece in &self.tokens[group.start + 1..group.end] {
                 token.text += own_text(piece);
             }
-            Line { token, index: group.start, entropy: None, fault: None, buckets: Vec::new() }
+            Line { token, writes: None, index: group.start, entropy: None, fault: None, buckets: Vec::new() }
         };
         self.groups.iter().map(line).collect()
+    }
+
+    /// The tokens that follow each of a group's. `None` if there are none, or if they are mere numbers.
+    pub fn text_after(&self, group: &Range<usize>) -> Option<String> {
+        let following = self.tokens[group.start + 1..].iter().take(group.len());
+        let mut following = following.filter(|token| token.is_real() && token.kind != Kind::Numbered);
+        let first = label(following.next()?);
+        Some(following.fold(first, |text, token| text + own_text(token)))
     }
 
     fn is_whole(&self) -> bool {

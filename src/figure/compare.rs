@@ -20,6 +20,13 @@ impl Figure {
         vec![self, other, difference]
     }
 
+    /// The figures of two runs that are of different sizes, on one scale.
+    pub fn beside(mut self, mut other: Self) -> Vec<Self> {
+        self.share_scale(&mut other);
+        self.notes.push("The two runs do not line up, so there is no difference to draw".to_owned());
+        vec![self, other]
+    }
+
     /// For a file that names no tokens. The two figures must be of one size.
     pub fn take_labels(&mut self, other: &Self) {
         for (line, named) in self.queries.iter_mut().zip(&other.queries) {

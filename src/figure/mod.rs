@@ -7,6 +7,7 @@ pub(crate) mod element;
 pub mod export;
 pub mod palette;
 mod text;
+mod zoom;
 
 use macro_rules_attribute::apply;
 use serde::{Deserialize, Serialize};
@@ -16,10 +17,11 @@ use crate::diagnosis::Rule;
 use crate::error::{Result, ensure};
 use crate::input::token::{Kind, Token};
 use crate::kernel::summarize;
-use crate::trace::Trace;
 pub use crate::trace::thumbnail::{MASKED, larger};
+use crate::trace::{SiteKind, Trace};
 use axis::Axis;
 pub use text::{label, own_text, stands_upright};
+pub use zoom::Zoom;
 
 /// What a figure's cells hold.
 #[apply(choice)]
@@ -73,6 +75,8 @@ impl FigureSpec {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Line {
     pub token: Token,
+    /// In cross-attention, the token that this row writes. The row looks for that one's source, and not for its own.
+    pub writes: Option<String>,
     /// The position in the sequence; of the first piece, if several were merged.
     pub index: usize,
     /// A row's normalised entropy.
@@ -80,6 +84,16 @@ pub struct Line {
     pub fault: Option<Rule>,
     /// Under LSH, the token's bucket in each round.
     pub buckets: Vec<usize>,
+}
+
+impl Line {
+    /// "has ▸ Haus", or just the token's label.
+    pub fn label(&self) -> String {
+        match &self.writes {
+            Some(written) => format!("{} ▸ {written}", label(&self.token)),
+            None => label(&self.token),
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -171,6 +185,15 @@ impl Trace {
         for (line, cells) in rows.iter_mut().zip(cells.chunks_exact(columns.len())) {
             line.entropy = entropy(cells);
         }
+        if self.kind() == SiteKind::Cross {
+            for (line, group) in rows.iter_mut().zip(&queries.groups) {
+                line.writes = queries.text_after(group);
+            }
+        }
+        let mut notes = self.figure_notes(spec);
+        if rows.iter().any(|line| line.writes.is_some()) {
+            notes.push("Each row reads the token before ▸, and writes the one after it".to_owned());
+        }
         if spec.is_one_head() {
             let faults = self.row_faults(spec.layer, spec.head, spec.item);
             let buckets = self.record().map(|record| record.head(spec.layer, spec.head, spec.item).buckets());
@@ -182,7 +205,7 @@ impl Trace {
         Ok(Figure {
             title: title(spec),
             head: spec.head,
-            notes: self.figure_notes(spec),
+            notes,
             queries: rows,
             keys: columns,
             role: Role::Alone,
@@ -205,7 +228,7 @@ impl Trace {
         if site.queries_of(spec.item).iter().any(|token| token.kind == Kind::Silence) {
             notes.push("Cropped to the clip: the rest of each row is on the silence after it".to_owned());
         }
-        if self.record().is_some() && !site.is_square() && self.kind() != crate::trace::SiteKind::Cross {
+        if self.record().is_some() && !site.is_square() && self.kind() != SiteKind::Cross {
             notes.push("Columns are Linformer's slots, each a mix of all tokens".to_owned());
         }
         if spec.measure == Measure::Rollout && self.rollout_group() > 1 {

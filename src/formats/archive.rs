@@ -16,8 +16,9 @@ pub const MAGIC: &[u8] = b"PK\x03\x04";
 
 pub type Entries<'a> = BTreeMap<String, Bytes<'a>>;
 
-fn damaged(cause: impl std::fmt::Display) -> Error {
-    Error::BadFile(format!("the zip is cut off or damaged: {cause}."))
+/// The library's own words for it are the format's jargon.
+fn damaged<Cause>(_: Cause) -> Error {
+    Error::BadFile("the zip is cut off or damaged. Save or copy it again.".into())
 }
 
 /// Every entry by name. Stored ones, which is all that PyTorch writes, are not copied.

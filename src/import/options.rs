@@ -24,4 +24,8 @@ pub struct ImportOptions {
     /// How many heads each layer has, if the maps of all layers are in one list.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub heads: Option<usize>,
+    /// Whether `tokens` and `target_tokens` have the labels of one item after another.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub labels_each_item: bool,
 }

@@ -82,8 +82,8 @@ pub fn read(
     // The options are about the keys of the first kind, but `tokens` leaves the target to `target_tokens`.
     let own_side = if kinds.all[0].kind == SiteKind::Decoder { Side::Target } else { Side::Source };
     let tokens_side = if options.target_tokens.is_some() { Side::Source } else { own_side };
-    take_labels_option(draft_of(&mut drafts, tokens_side), "tokens", options.tokens.as_deref())?;
-    take_labels_option(draft_of(&mut drafts, Side::Target), "targetTokens", options.target_tokens.as_deref())?;
+    take_labels_option(draft_of(&mut drafts, tokens_side), "tokens", options.tokens.as_deref(), options)?;
+    take_labels_option(draft_of(&mut drafts, Side::Target), "targetTokens", options.target_tokens.as_deref(), options)?;
     if let Some(draft) = draft_of(&mut drafts, own_side) {
         draft.given_padding = padding_option(options, draft.extent)?;
     }
@@ -130,12 +130,23 @@ fn side_that_fits(drafts: &[SequenceDraft], usual: Side, length: usize) -> Side 
     if let [only] = fitting[..] { only.side } else { usual }
 }
 
-fn take_labels_option(draft: Option<&mut SequenceDraft>, name: &str, labels: Option<&[String]>) -> Result<()> {
+fn take_labels_option(
+    draft: Option<&mut SequenceDraft>,
+    name: &str,
+    labels: Option<&[String]>,
+    options: &ImportOptions,
+) -> Result<()> {
     let Some(labels) = labels.filter(|labels| !labels.is_empty()) else { return Ok(()) };
     let Some(draft) = draft else {
         fail!(InvalidInput, "{name} has nothing to label: only cross-attention has both a source and a target.")
     };
-    let rows = vec![labels.to_vec()];
+    let Extent { items, tokens, .. } = draft.extent;
+    let mut rows = vec![labels.to_vec()];
+    if options.labels_each_item && labels.len().is_multiple_of(tokens) {
+        rows = labels.chunks(tokens).map(<[String]>::to_vec).collect();
+        // The items that were given no labels keep their numbers.
+        rows.resize(items.max(rows.len()), (0..tokens).map(|position| position.to_string()).collect());
+    }
     check_rows(&rows, name, draft.extent).map_err(Error::InvalidInput)?;
     draft.labels = Some(rows);
     Ok(())

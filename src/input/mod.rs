@@ -31,7 +31,8 @@ pub struct Input {
     pub(crate) types: Option<Vec<Vec<u32>>>,
     pub(crate) image: Option<Image>,
     pub(crate) audio: Option<audio::Audio>,
-    pub(crate) decoder_text: Option<String>,
+    /// One for all items of the batch, or one for each.
+    pub(crate) decoder_text: Option<Vec<String>>,
     /// One list for each item of the batch.
     pub(crate) decoder_ids: Option<Vec<Vec<u32>>>,
 }
@@ -84,7 +85,7 @@ impl Input {
 
     /// Gives a decoder this answer, after its start tokens, in place of the one that it would write.
     pub fn with_decoder_text(self, text: impl Into<String>) -> Self {
-        Self { decoder_text: Some(text.into()), ..self }
+        Self { decoder_text: Some(vec![text.into()]), ..self }
     }
 
     /// Gives a decoder these ids as they are, start token included: one list for each item of the batch.

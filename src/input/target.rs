@@ -12,10 +12,17 @@ use crate::limits;
 pub enum Target {
     /// Each item's ids, start token included.
     Ids(Vec<Vec<u32>>),
-    /// What follows the start token and the prompt in every item.
-    Text { ids: Vec<u32>, tokens: Vec<Token>, unknown: Vec<String> },
+    /// What follows the start token and the prompt, in each item.
+    Text(Vec<TargetText>),
     /// The decoder writes its own.
     Written,
+}
+
+#[derive(Debug, Clone)]
+pub struct TargetText {
+    pub ids: Vec<u32>,
+    pub tokens: Vec<Token>,
+    pub unknown: Vec<String>,
 }
 
 impl Target {
@@ -27,7 +34,17 @@ impl Target {
         };
         let target = match (&input.decoder_text, &input.decoder_ids) {
             (Some(_), Some(_)) => fail!(InvalidInput, "Give decoderText or decoderIds, and not both."),
-            (Some(text), None) => Self::of_text(text, decoder, &stack, tokenizer)?,
+            (Some(texts), None) => {
+                let count = texts.len();
+                let advice = "Give one for all, or one for each.";
+                ensure!(
+                    [1, items].contains(&count),
+                    InvalidInput,
+                    "There are {count} targets for {items} items. {advice}"
+                );
+                let read = |text: &String| Self::read(text, decoder, &stack, tokenizer);
+                Self::Text(texts.iter().cycle().take(items).map(read).collect::<Result<_>>()?)
+            }
             (None, Some(ids)) => Self::of_ids(ids, items)?,
             (None, None) if decoder.writing.start.is_some() && decoder.output != Output::Absent => Self::Written,
             (None, None) => return Ok(None),
@@ -47,7 +64,7 @@ impl Target {
         Ok(Self::Ids(ids.to_vec()))
     }
 
-    fn of_text(text: &str, decoder: &DecoderConfig, stack: &Config, tokenizer: &Tokenizer) -> Result<Self> {
+    fn read(text: &str, decoder: &DecoderConfig, stack: &Config, tokenizer: &Tokenizer) -> Result<TargetText> {
         let writing = &decoder.writing;
         ensure!(writing.start.is_some(), Unsupported, "This model's files name no start token. Give it decoderIds.");
         ensure!(!text.trim().is_empty(), InvalidInput, "The decoder's text is empty. Leave it out to let it write.");
@@ -64,14 +81,17 @@ impl Target {
                 tokens.push(token);
             }
         }
-        Ok(Self::Text { ids, tokens, unknown: encoded.unknown })
+        Ok(TargetText { ids, tokens, unknown: encoded.unknown })
     }
 
     /// The most tokens that an item can come to have.
     pub fn most_tokens(&self, decoder: &DecoderConfig) -> usize {
         match self {
             Self::Ids(items) => items.iter().map(Vec::len).max().unwrap_or(0),
-            Self::Text { ids, .. } => 1 + decoder.writing.prompt.len() + ids.len(),
+            Self::Text(texts) => {
+                let longest = texts.iter().map(|text| text.ids.len()).max().unwrap_or(0);
+                1 + decoder.writing.prompt.len() + longest
+            }
             Self::Written => decoder.max_tokens.min(limits::WRITTEN_TOKENS),
         }
     }
@@ -80,12 +100,12 @@ impl Target {
         let DecoderConfig { vocab_size, max_tokens, .. } = *decoder;
         let tokens = self.most_tokens(decoder);
         ensure!(tokens <= max_tokens, TooLarge, "{tokens} tokens are past the decoder's limit of {max_tokens}.");
-        let lists = match self {
-            Self::Ids(items) => items.as_slice(),
-            Self::Text { ids, .. } => std::slice::from_ref(ids),
-            Self::Written => &[],
+        let ids: Vec<&u32> = match self {
+            Self::Ids(items) => items.iter().flatten().collect(),
+            Self::Text(texts) => texts.iter().flat_map(|text| &text.ids).collect(),
+            Self::Written => Vec::new(),
         };
-        if let Some(id) = lists.iter().flatten().find(|&&id| id as usize >= vocab_size) {
+        if let Some(id) = ids.into_iter().find(|&&id| id as usize >= vocab_size) {
             fail!(InvalidInput, "Id {id} is out of range: the decoder's vocabulary has {vocab_size}, counted from 0.");
         }
         Ok(())

@@ -108,7 +108,9 @@ impl Tokenizer {
     pub fn text_of(&self, ids: &[u32]) -> String {
         let piece = |&id: &u32| self.piece_of(id).unwrap_or_else(|| format!("▁{id}"));
         let spelling: String = ids.iter().map(piece).collect();
-        token::spelled(&spelling, self.is_byte_level()).trim().to_owned()
+        let text = token::spelled(&spelling, self.is_byte_level());
+        // Among bytes, a leading space is part of the first token. Other vocabularies put one there themselves.
+        if self.is_byte_level() { text.trim_end().to_owned() } else { text.trim().to_owned() }
     }
 
     /// Whether the vocabulary spells bytes as GPT-2's does.

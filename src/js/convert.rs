@@ -128,7 +128,7 @@ pub fn input(value: &JsValue) -> Result<Input> {
         pair: fields.pair,
         pad_to: fields.pad_to,
         ids: ids(&field(value, "ids"))?,
-        decoder_text: fields.decoder_text,
+        decoder_text: fields.decoder_text.map(|text| vec![text]),
         decoder_ids: ids(&field(value, "decoderIds"))?,
         vectors: vectors.zip(fields.shape),
         lengths: fields.lengths,

@@ -15,7 +15,9 @@ use crate::worker::requests::{FileKind, Key, Request};
 pub enum Action {
     /// The first action of a visit. After a reload, what was saved is newer than the address.
     Start {
+        /// What this tab of the browser saved, and what the last of all its tabs did.
         saved: Option<Box<StoredState>>,
+        shared: Option<Box<StoredState>>,
         fragment: String,
         reloaded: bool,
     },
@@ -106,6 +108,10 @@ pub enum Action {
 
     /// Goes to a stop of the tour, or ends it.
     Tour(Option<TourStop>),
+    /// These two name an entry of the shelf.
+    BringBack(Key),
+    DeleteShelved(Key),
+    DismissShelfNews,
     /// Removes all that the page has stored, and starts afresh.
     ClearStorage,
     Dismiss(Place),

@@ -2,13 +2,20 @@
 
 use super::input::entries;
 use super::link::{Fields, Link};
-use super::{Design, Effect, HeadId, InputKind, Interventions, Place, Reference, State, Tab, Workspace, Zoom};
+use super::{
+    Design, Effect, HeadId, InputKind, Interventions, Place, Reference, State, Tab, TourStop, Workspace, Zoom,
+};
 use crate::worker::{DEFAULT_ENDPOINT, HubAddress};
+
+/// The tour's whole address. Its settings stay out of the history, where Back would make them the user's.
+const TOUR: &str = "tour";
 
 #[derive(Default)]
 pub struct Address {
     /// The link that is in the address bar.
     published: Option<Link>,
+    /// Whether the address bar has [`TOUR`] in place of that link.
+    is_at_tour: bool,
     /// Whether a link was followed and its run has not come. The address must not go back to the old run meanwhile.
     is_settling: bool,
     /// Build's settings as a link left them.
@@ -150,6 +157,14 @@ impl State {
                 link.selection = selection;
             }
         }
+        let was_at_tour = std::mem::replace(&mut self.address.is_at_tour, self.tour.is_some());
+        if self.tour.is_some() {
+            if !was_at_tour {
+                self.outbox.push(Effect::Address { fragment: TOUR.to_owned(), push: true });
+            }
+            return;
+        }
+        self.address.is_settling |= was_at_tour;
         if self.address.is_settling && self.is_running() {
             return;
         }
@@ -165,6 +180,14 @@ impl State {
     }
 
     pub(super) fn follow_link(&mut self, fragment: &str) {
+        if fragment == TOUR {
+            self.address.is_at_tour = true;
+            return self.go_to_stop(TourStop::Untrained);
+        }
+        let leaves_tour = self.address.published.as_ref().is_some_and(|link| link.encode() == fragment);
+        if self.tour.is_some() && leaves_tour {
+            return self.end_tour();
+        }
         let link = match Link::decode(fragment) {
             Ok(link) => link,
             Err(cause) => {
@@ -184,7 +207,7 @@ impl State {
         }
     }
 
-    fn follow_to_pretrained(&mut self, link: Link) {
+    pub(super) fn follow_to_pretrained(&mut self, link: Link) {
         let Fields { model, endpoint, .. } = &link.fields;
         let endpoint = if endpoint.is_empty() { &self.endpoint } else { endpoint };
         match HubAddress::parse(model, Some(endpoint), None) {
@@ -209,6 +232,9 @@ impl State {
 
     fn follow_to_build(&mut self, link: &Link) {
         let build = &mut self.tabs.build;
+        if build.design != link.design {
+            build.end_experiment();
+        }
         build.set_design(link.design.clone());
         build.work.masks = link.masks.clone();
         if let Some(run) = &mut build.training.run {

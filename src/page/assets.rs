@@ -96,6 +96,8 @@ pub struct Asset {
 pub struct Assets {
     pub all: BTreeMap<Key, Asset>,
     last_key: Key,
+    /// Those that could not be opened again.
+    lost: Vec<Key>,
     pub incoming_files: Vec<IncomingFiles>,
     pub incoming_media: Vec<IncomingMedia>,
 }
@@ -106,7 +108,13 @@ const FIRST_KEY: Key = 16;
 impl Assets {
     pub fn new(first_key: Key) -> Self {
         let last_key = FIRST_KEY + first_key / 2;
-        Self { all: BTreeMap::new(), last_key, incoming_files: Vec::new(), incoming_media: Vec::new() }
+        Self {
+            all: BTreeMap::new(),
+            last_key,
+            lost: Vec::new(),
+            incoming_files: Vec::new(),
+            incoming_media: Vec::new(),
+        }
     }
 
     pub fn new_key(&mut self) -> Key {
@@ -139,6 +147,10 @@ impl Assets {
         self.all.get(&key).is_some_and(|asset| asset.in_engine)
     }
 
+    pub fn is_lost(&self, key: Key) -> bool {
+        self.lost.contains(&key) || !self.all.contains_key(&key)
+    }
+
     pub fn set_kept(&mut self, key: Key, kept: bool) {
         if let Some(asset) = self.all.get_mut(&key) {
             asset.status = if kept { StorageStatus::Kept } else { StorageStatus::Refused };
@@ -152,10 +164,10 @@ impl Assets {
         }
     }
 
-    /// The bytes that are in storage, or being written to it.
-    pub fn stored_bytes(&self) -> u64 {
-        let stored =
-            self.all.values().filter(|asset| matches!(asset.status, StorageStatus::Writing | StorageStatus::Kept));
+    /// The bytes of these that are in storage, or being written to it.
+    pub fn stored_bytes(&self, keys: &[Key]) -> u64 {
+        let listed = self.all.iter().filter(|(key, _)| keys.contains(key)).map(|(_, asset)| asset);
+        let stored = listed.filter(|asset| matches!(asset.status, StorageStatus::Writing | StorageStatus::Kept));
         stored.map(|asset| asset.origin.bytes()).sum()
     }
 
@@ -245,6 +257,8 @@ impl State {
     pub(super) fn forget_asset(&mut self, key: Key) {
         self.assets.incoming_files.retain(|files| files.key != key);
         self.assets.incoming_media.retain(|media| media.key != key);
+        self.assets.lost.push(key);
+        self.forget_on_shelf(key);
         for tabs in self.all_tabs_mut() {
             tabs.forget(key);
         }
@@ -259,20 +273,36 @@ impl State {
         for &key in &incoming {
             self.require(key);
         }
+        let used = self.keys_in_use();
+        let shelved = self.shelved_keys();
+        let mut unused: Vec<Key> = self.assets.all.keys().copied().collect();
+        unused.retain(|key| !used.contains(key) && !incoming.contains(key) && media::sample(*key).is_none());
+        for key in unused {
+            if shelved.contains(&key) { self.unload(key) } else { self.free(key) }
+        }
+        // The shelf has a limit of its own, so a file has the room of the one that it replaces.
+        for &key in &used {
+            self.keep(key, STORAGE_BYTES.saturating_sub(self.assets.stored_bytes(&used)));
+        }
+        for key in shelved {
+            self.keep(key, STORAGE_BYTES);
+        }
+    }
+
+    pub(super) fn keys_in_use(&self) -> Vec<Key> {
         let mut used = self.tabs.keys();
         used.extend(self.tour.iter().flat_map(|tour| tour.before.keys()));
         used.extend(self.pin.iter().flat_map(|pin| pin.subject.keys()));
         used.extend(self.runs.pin_in_making.iter().flat_map(|pin| pin.subject.keys()));
+        used
+    }
 
-        let keys: Vec<Key> = self.assets.all.keys().copied().collect();
-        for &key in &keys {
-            if !used.contains(&key) && !incoming.contains(&key) && media::sample(key).is_none() {
-                self.free(key);
-            }
-        }
-        // After the others are freed, so that a file has the room of the one that it replaces.
-        for key in used {
-            self.keep(key);
+    /// Frees the engine's copy of something that can be loaded again.
+    fn unload(&mut self, key: Key) {
+        let Some(asset) = self.assets.all.get_mut(&key) else { return };
+        if asset.in_engine && asset.origin != Origin::Training {
+            asset.in_engine = false;
+            self.outbox.tell(Request::Release(key));
         }
     }
 
@@ -285,8 +315,7 @@ impl State {
         }
     }
 
-    fn keep(&mut self, key: Key) {
-        let room = STORAGE_BYTES.saturating_sub(self.assets.stored_bytes());
+    fn keep(&mut self, key: Key, room: u64) {
         let Some(asset) = self.assets.all.get_mut(&key) else { return };
         if !matches!(asset.status, StorageStatus::NotYet | StorageStatus::PastLimit) {
             return;

@@ -1,8 +1,8 @@
-//! The check of a user's code, and what the page shows while My files has no run.
+//! The check of a user's code, and what the page shows while a tab has no run.
 
 use super::outbox::Purpose;
 use super::plan::Refusal;
-use super::{OpenQuestion, Place, Shown, State, Tab};
+use super::{OpenQuestion, Place, Shown, State, Tab, Tabs};
 use crate::config::Options;
 use crate::worker::requests::{Case, FileKind, InputSpec, Subject};
 
@@ -14,7 +14,29 @@ pub struct CheckProgress {
     pub doing: String,
 }
 
+const NO_MODEL: &str = "Choose a model from the list, or give its name on the Hub. Its attention is then shown here.";
+const MODEL_ON_OFFER: &str = "The link's model is not here yet. Download it to see what the link shows.";
+const MODEL_ON_ITS_WAY: &str = "The model is on its way.";
+const NO_FILES: &str = "Drop your model's attention to have it diagnosed, or its weights to run them. With the weights, \
+    an input and the attention, the page looks for the mistake in your code.";
+const ONLY_AN_OUTPUT: &str = "Your model's output is here. Drop its weights, its input and its attention too.";
+
 impl State {
+    /// What the chosen tab must be given, if it has nothing to show. Another model's run is not shown in its place.
+    pub fn what_is_missing(&self) -> Option<&'static str> {
+        let Tabs { pretrained, files, .. } = &self.tabs;
+        match self.tabs.chosen {
+            Tab::Pretrained => match &pretrained.choice {
+                _ if self.offer().is_some() => Some(MODEL_ON_OFFER),
+                Some(choice) if choice.link.is_some() || pretrained.model.is_none() => Some(MODEL_ON_ITS_WAY),
+                _ => pretrained.model.is_none().then_some(NO_MODEL),
+            },
+            Tab::Files if files.has_any_file() => None,
+            Tab::Files => Some(if files.output.is_some() { ONLY_AN_OUTPUT } else { NO_FILES }),
+            Tab::Build => None,
+        }
+    }
+
     /// What the user must answer before the tab in view can run.
     pub fn open_question(&self) -> Option<OpenQuestion> {
         self.tabs.files.open_question().filter(|_| self.tabs.in_view() == Tab::Files)
@@ -22,7 +44,7 @@ impl State {
 
     /// Whether there is a model to give an input to, and to intervene in.
     pub fn has_model_in_view(&self) -> bool {
-        !self.tabs.shows_attention_file() && self.open_question().is_none()
+        !self.tabs.shows_attention_file() && self.open_question().is_none() && self.what_is_missing().is_none()
     }
 
     /// All three files with the user's answers. `None` while one is missing.

@@ -1,7 +1,7 @@
 //! Files made from the run that is shown.
 
 use super::outbox::Purpose;
-use super::{Effect, ModelName, Place, Shown, State};
+use super::{Effect, ModelName, Place, Selection, Shown, State, Workspace};
 use crate::worker::events::{Event, Outcome, Reply};
 use crate::worker::requests::{Export, Question, Request};
 
@@ -31,7 +31,7 @@ impl Shown {
 impl State {
     pub(super) fn export(&mut self, format: Format) {
         self.dismiss(Place::Export);
-        if self.details.has_trace {
+        if self.details.has_trace && self.what_is_missing().is_none() {
             self.details.exports.push(format);
         } else {
             self.report(Place::Export, "There is no run to export yet.");
@@ -45,10 +45,11 @@ impl State {
         if self.outbox.is_pending(Purpose::Export) {
             return;
         }
-        let selection = &self.tabs.work_of(shown.plan.tab).selection;
+        let Workspace { selection, zoom, .. } = self.tabs.work_of(shown.plan.tab);
         let export = match format {
             Format::Svg | Format::Png => {
-                Export::Svg { drawing, scale: selection.scale, sentences: selection.sentences, caption: shown.name() }
+                let Selection { scale, sentences, .. } = *selection;
+                Export::Svg { drawing, scale, zoom: *zoom, sentences, caption: shown.name() }
             }
             Format::Csv => Export::Csv(drawing),
             Format::Npy => Export::Npy,

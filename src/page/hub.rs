@@ -56,6 +56,13 @@ impl PretrainedTab {
         self.choice.take_if(|choice| choice.key == key);
     }
 
+    /// Changes what the model in use cannot take.
+    pub(super) fn suit_work(&mut self) {
+        if let Some(model) = &self.model {
+            self.work.suit(Some(&model.info));
+        }
+    }
+
     fn has(&self, address: &HubAddress) -> bool {
         self.model.as_ref().is_some_and(|model| model.address == *address)
     }
@@ -136,10 +143,7 @@ impl State {
         let input = &mut self.tabs.pretrained.work.input;
         *input = Input { kind: InputKind::Text, text, one_text, pair, paired, ..input.clone() };
         // The model that is there stays until the new one has come, and may not read text.
-        let tab = &mut self.tabs.pretrained;
-        if let Some(model) = &tab.model {
-            tab.work.suit(Some(&model.info));
-        }
+        self.tabs.pretrained.suit_work();
         self.choose_model(name);
     }
 
@@ -232,6 +236,7 @@ impl State {
             tab.work.suit(Some(&info));
         } else {
             tab.work.welcome(Some(&info));
+            self.runs.awaits_first_cross = choice.link.is_none();
         }
         tab.model = Some(HubModel { key, address: choice.address, info, fetched: Some(fetched) });
         if let Some(link) = choice.link {

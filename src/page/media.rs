@@ -41,6 +41,10 @@ impl State {
             self.abandon_media(tab);
         }
         self.abandon_example(tab);
+        // A position means another token now.
+        if input != *self.tabs.input() {
+            self.tabs.work_mut().selection.token = None;
+        }
         *self.tabs.input_of_mut(tab) = input;
     }
 
@@ -61,6 +65,7 @@ impl State {
             return self.report(Place::Media, message);
         }
         self.abandon_example(tab);
+        self.tabs.chosen = tab;
         self.assets.incoming_media.push(IncomingMedia { key, tab, kind });
     }
 

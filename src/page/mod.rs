@@ -9,6 +9,7 @@
 mod action;
 mod address;
 mod assets;
+mod belongings;
 mod bugs;
 mod check;
 mod design;
@@ -31,6 +32,7 @@ mod ranking;
 mod runs;
 mod samples;
 mod selection;
+mod shelf;
 mod shown;
 mod storage;
 mod stored;
@@ -39,6 +41,7 @@ mod tour;
 mod training;
 mod update;
 
+pub use crate::figure::Zoom;
 pub use action::{Action, Effect};
 pub use assets::{FileInfo, Origin, ReadAs};
 pub use bugs::{BugOutcome, Interventions};
@@ -56,7 +59,8 @@ pub use plan::{ModelName, Pin, Plan, Reference};
 pub use problems::Place;
 pub use ranking::{RankBy, Ranking};
 pub use samples::Sample;
-pub use selection::{HeadId, Panel, Selection, View, Zoom, site_name};
+pub use selection::{HeadId, Panel, Selection, View, site_name};
+pub use shelf::{SHELF_ENTRIES, Shelved};
 pub use shown::Shown;
 pub use storage::STORAGE_BYTES;
 pub use stored::StoredState;
@@ -65,7 +69,7 @@ pub use tour::TourStop;
 pub use training::{Training, TrainingAction, TrainingCommand, TrainingRun};
 pub use update::update;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::worker::CachedModel;
 use crate::worker::requests::Key;
@@ -80,6 +84,10 @@ pub struct State {
     /// The engine's name, or that it is starting.
     pub engine: String,
     tour: Option<tour::Tour>,
+    /// The oldest entry first.
+    shelf: Vec<Shelved>,
+    /// The key of everything that this page has had, by which it tells other pages' work from its own.
+    known: BTreeSet<Key>,
     /// `None` until the engine has listed them.
     cached: Option<Vec<CachedModel>>,
     assets: assets::Assets,
@@ -100,6 +108,8 @@ impl State {
             endpoint,
             engine: "starting".to_owned(),
             tour: None,
+            shelf: Vec::new(),
+            known: BTreeSet::new(),
             cached: None,
             assets: assets::Assets::new(first_key),
             runs: runs::Runs::default(),

@@ -5,7 +5,7 @@ use strum::{Display, VariantArray};
 
 use super::HeadId;
 use crate::diagnosis::Label;
-use crate::worker::events::Grid;
+use crate::worker::events::{Grid, GridLayer};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, VariantArray)]
 #[serde(rename_all = "kebab-case")]
@@ -65,4 +65,28 @@ impl Arrangement {
         ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
         ranked.into_iter().map(|(_, id, number)| (id, number)).collect()
     }
+}
+
+impl Grid {
+    /// The head whose weight moves on through the keys most steadily, as it does in one that follows its source.
+    pub(super) fn most_diagonal_head(&self) -> HeadId {
+        let covariance = |&(layer, head): &HeadId| covariance(&self.layers[layer], head);
+        self.head_ids().into_iter().max_by(|a, b| covariance(a).total_cmp(&covariance(b))).unwrap_or_default()
+    }
+}
+
+/// Of a row's place and its weights' mean place, in a head's thumbnail.
+fn covariance(layer: &GridLayer, head: usize) -> f32 {
+    let centred = |place: usize, count: usize| (place as f32 + 0.5) / count as f32 - 0.5;
+    let mut sum = 0.0;
+    for (row, cells) in layer.cells.chunks(layer.columns).skip(head * layer.rows).take(layer.rows).enumerate() {
+        let mut total = f32::MIN_POSITIVE;
+        let mut moment = 0.0;
+        for (column, cell) in cells.iter().enumerate() {
+            total += cell.max(0.0);
+            moment += cell.max(0.0) * centred(column, layer.columns);
+        }
+        sum += centred(row, layer.rows) * moment / total;
+    }
+    sum
 }

@@ -222,7 +222,11 @@ impl State {
         Ok(ModelRun {
             source: case.map_or_else(|| self.source(), |case| ModelSource::Fitted(Box::new(case))),
             input,
-            target: if self.tabs.takes_target() { self.tabs.input().target.trim().to_owned() } else { String::new() },
+            target: if self.tabs.takes_target() {
+                self.tabs.input().target.trim_end().to_owned()
+            } else {
+                String::new()
+            },
             padding,
             causal: self.tabs.is_causal(),
             attention,
@@ -265,7 +269,7 @@ impl State {
         }
     }
 
-    fn model_name(&self) -> ModelName {
+    pub(super) fn model_name(&self) -> ModelName {
         let tabs = &self.tabs;
         if let Some(run) = tabs.trained() {
             return ModelName::Trained { steps: run.step_in_view() };

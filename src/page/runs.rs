@@ -12,6 +12,7 @@ use super::{
     CheckProgress, ModelName, Pin, Place, Plan, ReadAs, Reference, Selection, Shown, State, Tab, Workspace, Zoom,
 };
 use crate::input::Image;
+use crate::trace::SiteKind;
 use crate::worker::events::{Drawn, Event, Grid, Outcome, Overview, Reply, attach};
 use crate::worker::requests::{FileKind, Key, ModelSource, Request, RunRequest, Subject};
 
@@ -43,6 +44,8 @@ pub struct Runs {
     failure: Option<(Tab, Refusal)>,
     /// Whether files have just been dropped, so that their check may choose the maps to open on.
     pub awaits_first_check: bool,
+    /// Whether a model has just been opened, so that its cross-attention may choose the head to open on.
+    pub awaits_first_cross: bool,
     /// The sample picture or sound, if it could not be fetched.
     pub missing_sample: Option<Key>,
     /// A pin of a model in training, whose weights are being saved.
@@ -252,6 +255,13 @@ impl State {
         if let Some((layer, head, item)) = first_difference.filter(|_| is_new_answer) {
             let selection = &mut self.tabs.work_of_mut(plan.tab).selection;
             *selection = Selection { layer, head, item, ..selection.clone() };
+        }
+        let is_of_model_in_view = plan.model == self.model_name() && plan.tab == self.tabs.in_view();
+        if is_of_model_in_view && std::mem::take(&mut self.runs.awaits_first_cross) && overview.site == SiteKind::Cross
+        {
+            let (layer, head) = overview.grid.most_diagonal_head();
+            let selection = &mut self.tabs.work_of_mut(plan.tab).selection;
+            *selection = Selection { layer, head, ..selection.clone() };
         }
         let grid = Arc::new(std::mem::take(&mut overview.grid));
         self.runs.shown = Some(Arc::new(Shown { id, plan, model, overview, grid, spectrogram, picture }));

@@ -27,7 +27,7 @@ pub enum Sample {
 }
 
 impl Sample {
-    fn text(&self) -> String {
+    pub(super) fn text(&self) -> String {
         let with_gap = |(start, end): (&str, &str), mask: &str| format!("{start} {mask}{end}");
         match self {
             Self::Repeated => REPEATED.to_owned(),
@@ -50,6 +50,5 @@ impl State {
             target: String::new(),
             ..before
         });
-        self.tabs.work_mut().selection.token = None;
     }
 }

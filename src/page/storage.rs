@@ -1,8 +1,9 @@
 //! What outlives a reload: the controls and the pin here, and the content of the assets beside them.
 
 use super::assets::{Asset, StorageStatus};
+use super::link::Link;
 use super::outbox::Purpose;
-use super::stored::{StoredAsset, StoredState, StoredTabs, VERSION};
+use super::stored::{StoredAsset, StoredShelved, StoredState, StoredTabs, VERSION};
 use super::{Origin, Place, State, Tabs, media};
 use crate::limits::readable;
 
@@ -12,8 +13,9 @@ pub const STORAGE_BYTES: u64 = 500_000_000;
 impl State {
     /// During the tour, it is the user's own settings that are saved.
     pub fn saved(&self) -> StoredState {
-        let tabs = self.tour.as_ref().map_or(&self.tabs, |tour| &tour.before);
+        let tabs = self.own_tabs();
         let mut used = tabs.keys();
+        used.extend(self.shelved_keys());
         used.extend(self.pin.iter().flat_map(|pin| pin.subject.keys()));
         let mut assets = Vec::new();
         for (&key, asset) in &self.assets.all {
@@ -22,18 +24,29 @@ impl State {
             }
         }
         let was_training = self.tour.is_none() && self.is_training();
-        StoredState { version: VERSION, tabs: StoredTabs::of(tabs), pin: self.pin.clone(), assets, was_training }
+        // The tour takes a download along.
+        let choice = self.tabs.pretrained.choice.as_ref();
+        StoredState {
+            version: VERSION,
+            tabs: StoredTabs::of(tabs),
+            pin: self.pin.clone(),
+            assets,
+            was_training,
+            shelf: self.shelf.iter().map(StoredShelved::of).collect(),
+            awaited_link: choice.and_then(|choice| Some(choice.link.as_ref()?.encode())),
+        }
     }
 
-    /// The bytes that the page keeps in storage.
+    /// The bytes that the page keeps in storage, besides the shelf's.
     pub fn stored_bytes(&self) -> u64 {
-        self.assets.stored_bytes()
+        self.assets.stored_bytes(&self.keys_in_use())
     }
 
     /// What will be gone after a reload, a sentence for each.
     pub fn not_kept(&self) -> Vec<String> {
         let mut sentences = Vec::new();
-        for asset in self.assets.all.values() {
+        let used = self.keys_in_use();
+        for (_, asset) in self.assets.all.iter().filter(|(key, _)| used.contains(key)) {
             let reason = match asset.status {
                 StorageStatus::PastLimit => format!("the page keeps at most {} of files", readable(STORAGE_BYTES)),
                 StorageStatus::Refused => "this browser refused to store it".to_owned(),
@@ -44,20 +57,34 @@ impl State {
         sentences
     }
 
-    pub(super) fn start(&mut self, saved: Option<Box<StoredState>>, fragment: &str, reloaded: bool) {
-        let restored = saved.is_some_and(|saved| self.restore(*saved));
-        if !(restored && reloaded) {
+    pub(super) fn start(
+        &mut self,
+        saved: Option<Box<StoredState>>,
+        mut shared: Option<Box<StoredState>>,
+        fragment: &str,
+        reloaded: bool,
+    ) {
+        let restored = saved.or_else(|| shared.take()).is_some_and(|saved| self.restore(*saved));
+        if let Some(shared) = shared {
+            self.sync_known();
+            self.restore(self.saved_with(*shared));
+        }
+        // The plain address of the site asks for nothing, so it opens where the user left off.
+        if !restored || !(reloaded || fragment.is_empty()) {
+            let before = self.as_it_is(true);
             self.follow_link(fragment);
+            self.shelve_what_is_gone(before);
         }
     }
 
-    fn restore(&mut self, saved: StoredState) -> bool {
+    pub(super) fn restore(&mut self, saved: StoredState) -> bool {
         if !(1..=VERSION).contains(&saved.version) {
             self.report(Place::Storage, "What this browser had kept is from a newer attnscope, and was not opened.");
             return false;
         }
         self.tabs = saved.tabs.open(saved.version);
         self.pin = saved.pin;
+        self.shelf = saved.shelf.into_iter().map(|entry| entry.open(saved.version)).collect();
         let mut losses: Vec<String> = self.end_live_training().into_iter().collect();
         if saved.was_training && losses.is_empty() && self.tabs.build.training.run.is_some() {
             losses.push("Training was under way, and is back at the step where it last paused.".to_owned());
@@ -77,12 +104,16 @@ impl State {
         if !losses.is_empty() {
             self.report(Place::Storage, losses.join(" "));
         }
+        if let Some(link) = saved.awaited_link.and_then(|fragment| Link::decode(&fragment).ok()) {
+            self.follow_to_pretrained(link);
+        }
         true
     }
 
     /// With nothing left that refers to them, the assets are discarded.
     pub(super) fn clear_storage(&mut self) {
         self.tour = None;
+        self.shelf.clear();
         self.unpin();
         self.tabs = Tabs::default();
         self.assets.incoming_files.clear();

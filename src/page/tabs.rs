@@ -4,10 +4,11 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray};
 
 use super::{
-    Arrangement, Design, FilesTab, Input, InputKind, Interventions, Masks, Pattern, PretrainedTab, Reference,
-    Selection, Training, TrainingRun, Zoom,
+    Arrangement, Design, FilesTab, Input, InputKind, Interventions, Masks, Pattern, PretrainedTab, Reference, SENTENCE,
+    Sample, Selection, Training, TrainingRun, Zoom,
 };
 use crate::config::{Attention, DecoderConfig, Task};
+use crate::trace::SiteKind;
 use crate::worker::events::ModelInfo;
 use crate::worker::requests::Key;
 
@@ -58,6 +59,17 @@ impl Workspace {
         self.interventions = Interventions::default();
         self.selection.token = None;
         self.input.target.clear();
+        if self.input.kind != InputKind::File {
+            self.input.kind = InputKind::taken_by(info)[0];
+        }
+        if info.is_some_and(|info| info.config.architecture.decoder.is_some()) {
+            self.selection.site = Some(SiteKind::Cross);
+            if self.input.text == SENTENCE {
+                self.input.text = Sample::Translation.text();
+            }
+        } else if self.input.text == Sample::Translation.text() {
+            self.input.text = SENTENCE.to_owned();
+        }
         self.suit(info);
     }
 
@@ -75,7 +87,7 @@ impl Workspace {
 
 impl Tabs {
     /// The tab whose model is shown and whose workspace the controls act on.
-    /// A tab that has no model yet goes on showing Build's, and says so.
+    /// Behind a tab that has no model yet, that is Build.
     pub fn in_view(&self) -> Tab {
         match self.chosen {
             Tab::Pretrained if self.pretrained.model.is_some() => Tab::Pretrained,

@@ -21,6 +21,10 @@ impl TourStop {
     pub fn next(self) -> Option<Self> {
         Self::VARIANTS.get(self as usize + 1).copied()
     }
+
+    pub fn previous(self) -> Option<Self> {
+        Some(Self::VARIANTS[(self as usize).checked_sub(1)?])
+    }
 }
 
 pub struct Tour {
@@ -51,10 +55,7 @@ impl State {
                 "A real model has heads with habits: the next token, the one before, or a rest on a special token. \
                  Some stay broad, and that is healthy too."
             }
-            TourStop::Pretrained => {
-                "This stop needs a real model. Until you load one, the picture is still the small encoder from the \
-                 last stop."
-            }
+            TourStop::Pretrained => "This stop needs a real model. Load one, or go on without it.",
             TourStop::Broken => {
                 "Now the padding mask is forgotten. The maps look plausible and every row sums to 1, but the \
                  diagnosis finds the leak. Try the other mistakes under Break it."
@@ -62,9 +63,15 @@ impl State {
         })
     }
 
-    /// The tabs in use, and the user's own if the tour has put them aside.
+    /// The tabs in use, unless they are the tour's.
+    pub(super) fn own_tabs(&self) -> &Tabs {
+        self.tour.as_ref().map_or(&self.tabs, |tour| &tour.before)
+    }
+
+    /// The tabs in use, the user's own if the tour has put them aside, and those on the shelf.
     pub(super) fn all_tabs_mut(&mut self) -> impl Iterator<Item = &mut Tabs> {
-        std::iter::once(&mut self.tabs).chain(self.tour.as_mut().map(|tour| &mut tour.before))
+        let shelved = self.shelf.iter_mut().filter_map(|entry| entry.content.tabs_mut());
+        std::iter::once(&mut self.tabs).chain(self.tour.as_mut().map(|tour| &mut tour.before)).chain(shelved)
     }
 
     /// Nothing is downloaded without a click.
@@ -73,16 +80,19 @@ impl State {
             self.begin_tour();
         }
         self.pause_training();
+        // The last stop's bug must not be seen at an earlier one.
+        self.tabs.work_mut().interventions.plant(None, None);
         match stop {
             TourStop::Untrained => {}
-            TourStop::Trained => self.start_training(None, None),
+            TourStop::Trained => self.start_training(None),
             TourStop::Pretrained => {
                 self.tabs.chosen = Tab::Pretrained;
                 self.tabs.work_mut().selection.panel = Panel::Findings;
             }
             TourStop::Broken => {
                 // A causal mask would hide the padding anyway.
-                if self.tabs.input().kind != InputKind::Text || self.tabs.is_always_causal() {
+                let is_unfit = self.tabs.input().kind != InputKind::Text || self.tabs.is_always_causal();
+                if is_unfit || self.what_is_missing().is_some() {
                     self.tabs.chosen = Tab::Build;
                 }
                 let work = self.tabs.work_mut();

@@ -6,7 +6,11 @@ use crate::worker::events::{Outcome, Reply};
 
 /// Applies an action, and returns what the browser must now do.
 pub fn update(state: &mut State, action: Action) -> Vec<Effect> {
+    let before = state.before(&action);
     state.apply(action);
+    if let Some(before) = before {
+        state.shelve_what_is_gone(before);
+    }
     // Each of these compares what is wanted with what was asked for, so no action need know what it makes stale.
     state.sync_weights();
     state.sync_hub();
@@ -16,6 +20,7 @@ pub fn update(state: &mut State, action: Action) -> Vec<Effect> {
     state.sync_stand_in();
     state.sync_details();
     state.sync_ranking();
+    state.sync_known();
     state.sync_assets();
     state.sync_address();
     state.outbox.take_effects()
@@ -24,7 +29,7 @@ pub fn update(state: &mut State, action: Action) -> Vec<Effect> {
 impl State {
     fn apply(&mut self, action: Action) {
         match action {
-            Action::Start { saved, fragment, reloaded } => self.start(saved, &fragment, reloaded),
+            Action::Start { saved, shared, fragment, reloaded } => self.start(saved, shared, &fragment, reloaded),
             Action::FollowLink(fragment) => self.follow_link(&fragment),
             Action::SwitchTab(tab) => {
                 self.tabs.chosen = tab;
@@ -82,6 +87,9 @@ impl State {
 
             Action::Tour(Some(stop)) => self.go_to_stop(stop),
             Action::Tour(None) => self.end_tour(),
+            Action::BringBack(id) => self.bring_back(id),
+            Action::DeleteShelved(id) => _ = self.take_from_shelf(id),
+            Action::DismissShelfNews => self.dismiss_shelf_news(),
             Action::ClearStorage => self.clear_storage(),
             Action::Dismiss(place) => self.dismiss(place),
 

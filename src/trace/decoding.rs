@@ -107,13 +107,13 @@ impl Decoding {
     fn batch(&self, padding_id: Option<u32>, vocab_size: usize) -> (Batch, Vec<Vec<Token>>) {
         let mut items = match &self.target {
             Target::Ids(given) => given.clone(),
-            Target::Text { .. } | Target::Written => self.written.clone(),
+            Target::Text(_) | Target::Written => self.written.clone(),
         };
         let mut labels: Vec<Vec<Token>> = items.iter().map(|ids| self.labels(ids)).collect();
-        if let Target::Text { ids, tokens, .. } = &self.target {
-            for (item, labels) in items.iter_mut().zip(&mut labels) {
-                item.extend(ids);
-                labels.extend_from_slice(tokens);
+        if let Target::Text(texts) = &self.target {
+            for ((item, labels), text) in items.iter_mut().zip(&mut labels).zip(texts) {
+                item.extend(&text.ids);
+                labels.extend_from_slice(&text.tokens);
             }
         }
 
@@ -134,8 +134,9 @@ impl Decoding {
 
     pub fn remark(&self) -> Option<Remark> {
         match &self.target {
-            Target::Text { unknown, .. } if !unknown.is_empty() => {
-                Some(Remark::UnknownTokens { texts: unknown.clone() })
+            Target::Text(texts) => {
+                let text = texts.iter().find(|text| !text.unknown.is_empty())?;
+                Some(Remark::UnknownTokens { texts: text.unknown.clone() })
             }
             Target::Written if self.written.iter().any(|ids| ids.len() == self.most_written) => {
                 Some(Remark::WritingCutOff { tokens: self.most_written })
@@ -177,7 +178,7 @@ pub(super) fn in_item_order(output: &Matrix, wiring: &Wiring, source: &Sequences
 /// Before a typed text, only the start and the prompt are written.
 fn most_written(target: &Target, decoder: &DecoderConfig) -> usize {
     match target {
-        Target::Text { .. } => 1 + decoder.writing.prompt.len(),
+        Target::Text(_) => 1 + decoder.writing.prompt.len(),
         Target::Ids(_) | Target::Written => target.most_tokens(decoder),
     }
 }

@@ -177,7 +177,7 @@ impl Given {
             }
             (TaskKind::NextToken, None) => length - 1..length,
             (TaskKind::MaskedWord, None) => {
-                let mask = self.first_mask(item)?;
+                let mask = self.first_mask(item, encoder.config.max_tokens)?;
                 mask..mask + 1
             }
             (TaskKind::TokenClass, None) => {
@@ -208,12 +208,16 @@ impl Given {
         last.unwrap_or(0) + 1
     }
 
-    fn first_mask(&self, item: usize) -> Result<usize> {
+    fn first_mask(&self, item: usize, max_tokens: usize) -> Result<usize> {
         let Some((name, mask_id)) = self.tokenizer.mask() else {
             fail!(InvalidInput, "This model's mask token is not known. Choose the token to read.")
         };
         match self.ids(item).iter().position(|&id| id == mask_id) {
             Some(position) => Ok(position),
+            None if self.batch.sequences.lengths[item] >= max_tokens => fail!(
+                InvalidInput,
+                "There is no {name} among the first {max_tokens} tokens, and this model reads no more. Shorten the text."
+            ),
             None => fail!(InvalidInput, "Put {name} in the text for the model to fill in, or choose a token to read."),
         }
     }

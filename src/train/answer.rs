@@ -18,8 +18,8 @@ pub struct Answer {
     pub right_keys: Vec<Option<usize>>,
 }
 
-/// The answer for item 0, given the encoder's output for the batch or for that item.
-pub fn answer(encoder: &Encoder, batch: &Batch, output: &Matrix) -> Answer {
+/// The answer for one item, given the encoder's output for the batch.
+pub fn answer(encoder: &Encoder, batch: &Batch, output: &Matrix, item: usize) -> Answer {
     let tokens = batch.sequences.tokens;
     let mut answer =
         Answer { predicted: vec![None; tokens], expected: vec![None; tokens], right_keys: vec![None; tokens] };
@@ -28,9 +28,10 @@ pub fn answer(encoder: &Encoder, batch: &Batch, output: &Matrix) -> Answer {
     };
     let keys_are_tokens = !matches!(encoder.config.attention, Attention::Linformer { .. });
     let word = |id: usize| record.vocabulary.get(id).cloned();
-    for (position, question) in questions(record.task, &record.vocabulary, batch).into_iter().enumerate() {
+    for (position, question) in questions(record.task, &record.vocabulary, batch, item).into_iter().enumerate() {
         let Some(question) = question else { continue };
-        let state = output.cut(position..position + 1, 0..output.cols);
+        let row = item * tokens + position;
+        let state = output.cut(row..row + 1, 0..output.cols);
         let scores = readout.forward(&state, &encoder.weights).data;
         if scores.iter().all(|score| score.is_finite()) {
             answer.predicted[position] = word(argmax(&scores));

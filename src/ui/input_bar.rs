@@ -12,6 +12,9 @@ use crate::widgets::{
     text_box, when,
 };
 
+const NO_VOCABULARY: &str = "No vocabulary came with these weights, so they take token ids and not words. For words, \
+    drop the checkpoint's folder with its tokenizer.json or vocab.txt.";
+
 pub fn input_bar(app: App) -> impl IntoView {
     let takes_input = app.watch(State::has_model_in_view);
     view! { {when(move || takes_input.get(), move || controls(app))}{problem(app, Place::Media)} }
@@ -21,7 +24,12 @@ fn controls(app: App) -> impl IntoView {
     let kind = bind!(app, INPUT.kind);
     let kinds = app.watch(|state| state.tabs.input_kinds());
     let choices = move || kinds.get().into_iter().map(|kind| (kind, kind.to_string())).collect();
-    let why_no_text = app.watch(|state| state.tabs.loaded_model()?.config.inputs.text.refusal.clone());
+    let why_no_text = app.watch(|state| {
+        let model = state.tabs.loaded_model()?;
+        let lacks_vocabulary =
+            model.config.vocab_size > 0 && !model.reads_text && state.tabs.input().kind == InputKind::Ids;
+        model.config.inputs.text.refusal.clone().or(lacks_vocabulary.then(|| NO_VOCABULARY.to_owned()))
+    });
     let has_decoder = app.watch(|state| state.tabs.takes_target());
     let checks = app.result(|overview| overview.checks.clone());
     let is_untrained = app.watch(|state| state.shown().is_some_and(|shown| shown.model == ModelName::Untrained));
@@ -68,10 +76,12 @@ fn sentences(app: App) -> impl IntoView {
 fn target(app: App) -> impl IntoView {
     let typed = bind!(app, INPUT.target);
     let written = app.result(|overview| overview.decoded.as_ref()?.written.clone());
+    let as_target = app.result(|overview| Some(overview.decoded.as_ref()?.as_target.clone()));
+    let edit = move || typed.set.run(as_target.get_untracked().unwrap_or_default());
     let answer = move || {
         let text = written.get().filter(|_| typed.value.read().trim().is_empty())?;
         let shown = if text.is_empty() { "nothing".to_owned() } else { format!("“{text}”") };
-        let edit = (!text.is_empty()).then(|| button("Edit", "link", move || typed.set.run(text.clone())));
+        let edit = (!text.is_empty()).then(|| button("Edit", "link", edit));
         Some(
             view! { <p class="written grow"><span class="hint">"The model writes "</span><bdi>{shown}</bdi>" "{edit}</p> },
         )

@@ -16,7 +16,7 @@ mod verdict;
 mod widgets;
 
 use app::App;
-use attnscope::internal::page::{State, Tab};
+use attnscope::internal::page::{Place, State, Tab};
 use leptos::prelude::*;
 
 fn main() {
@@ -32,7 +32,16 @@ fn page() -> impl IntoView {
     host::start(app);
     let is_old = app.watch(State::is_old);
     let has_cards = app.watch(|state| state.tabs.chosen == Tab::Files);
-    let has_no_run = app.watch(|state| state.shown().is_none() && state.tabs.in_view() == Tab::Files);
+    let missing = app.watch(State::what_is_missing);
+    let has_no_run = app.watch(|state| {
+        state.what_is_missing().is_some() || (state.shown().is_none() && state.tabs.in_view() == Tab::Files)
+    });
+    let top = move |missing| match missing {
+        Some(text) => {
+            view! { <p class="empty" role="status">{text}</p>{widgets::problem(app, Place::Media)} }.into_any()
+        }
+        None => view! { {input_bar::input_bar(app)}{verdict::verdict(app)} }.into_any(),
+    };
     let is_comparing = Memo::new(move |_| app.drawn.get().is_some_and(|drawn| drawn.is_comparison()));
     view! {
         {header::header(app)}
@@ -42,9 +51,10 @@ fn page() -> impl IntoView {
             <main>
                 {widgets::general_problems(app)}
                 {sidebar::storage::not_kept(app)}
+                {sidebar::shelf::news(app)}
                 {tour::tour(app)}
                 {sidebar::hub::offer(app)}
-                <section class="card top">{input_bar::input_bar(app)}{verdict::verdict(app)}</section>
+                <section class="card top">{widgets::switch(missing, top)}</section>
                 <div class="views" class:gone=has_no_run class:old=is_old class:comparing=is_comparing>
                     {grid::grid(app)}
                     {detail::detail(app)}

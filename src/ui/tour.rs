@@ -25,6 +25,7 @@ fn banner(app: App, stop: TourStop) -> impl IntoView {
             <p class="grow"><b>{heading}</b>{move || text.get()}</p>
             <div class="row">
                 {when(move || stop == TourStop::Pretrained && lacks_model.get(), load)}
+                {stop.previous().map(|previous| action_button(app, "Back", "", Action::Tour(Some(previous))))}
                 {stop.next().map(|next| action_button(app, "Next", "primary", Action::Tour(Some(next))))}
                 {action_button(app, "End the tour", "quiet", Action::Tour(None))}
             </div>

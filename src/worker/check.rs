@@ -53,13 +53,13 @@ impl Checking {
     }
 
     pub fn finish(self) -> Result<Fit> {
-        let Explanation { agrees, level, headline, verdict, findings, model, reference, sorted, .. } =
+        let Explanation { agrees, level, headline, verdict, findings, model, reference, sorted, roles, .. } =
             self.explainer.finish()?;
         let differing = reference.as_ref().filter(|_| !agrees);
         let first_difference =
             differing.and_then(|reference| sorted.as_ref().unwrap_or(&self.attention).first_difference(reference));
         let info = ModelInfo::of(&model);
-        let checked = Checked { agrees, level, headline, verdict, findings, first_difference, model: info };
+        let checked = Checked { agrees, level, headline, verdict, findings, first_difference, model: info, roles };
         let file = Subject::Imported { key: self.case.attention, options: self.case.import.clone() };
         let sorted = sorted.map(|trace| Rc::new(Traced::new(file, trace, None)));
         let subject = Subject::Fitted(Box::new(self.case));

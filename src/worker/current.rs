@@ -107,10 +107,13 @@ impl Current {
         at_site(&self.traced.trace, self.site).unwrap_or(&self.traced.trace)
     }
 
-    /// The trace to draw beside it, if the two could be compared, and its title.
+    fn lines_up(&self) -> bool {
+        matches!(&self.comparison, Some(Ok(compared)) if !compared.comparison.differences.is_empty())
+    }
+
+    /// The trace to draw beside it, and its title.
     fn other(&self) -> Option<(&Trace, &str)> {
-        let lines_up = matches!(&self.comparison, Some(Ok(compared)) if !compared.comparison.differences.is_empty());
-        let (other, title) = self.other.as_ref().filter(|_| lines_up)?;
+        let (other, title) = self.other.as_ref()?;
         let kind = self.trace().kind();
         let part = if kind == self.traced.trace.kind() { &other.trace } else { at_site(&other.trace, Some(kind))? };
         Some((part, title))
@@ -118,7 +121,7 @@ impl Current {
 
     /// The trace beside it, if that names the tokens and this one does not.
     pub fn lender_of_labels(&self) -> Option<&Trace> {
-        let (other, _) = self.other()?;
+        let (other, _) = self.other().filter(|_| self.lines_up())?;
         let is_needed = self.trace().tokens().is_empty() && !other.tokens().is_empty();
         (is_needed && other.site(0).shape == self.trace().site(0).shape).then_some(other)
     }
@@ -144,7 +147,8 @@ impl Current {
         match &drawn.drawing {
             Drawing::Heatmap(spec) => {
                 if let Some((other, title)) = self.other() {
-                    drawn.figures = compared(drawn.figures[0].clone(), other, title, spec)?;
+                    let pair = if self.lines_up() { compared } else { side_by_side };
+                    drawn.figures = pair(drawn.figures[0].clone(), other, title, spec)?;
                 }
             }
             Drawing::Arcs(spec, heads) => {
@@ -202,4 +206,12 @@ fn compared(ours: Figure, other: &Trace, title: &str, spec: &FigureSpec) -> Resu
         theirs.take_labels(&ours);
     }
     Ok(ours.compared(theirs))
+}
+
+/// A figure, and the nearest one that a trace of another size has.
+fn side_by_side(ours: Figure, other: &Trace, title: &str, spec: &FigureSpec) -> Result<Vec<Figure>> {
+    let nearest = Drawing::Heatmap(*spec).within(&shapes(other), other.record().is_some()).spec();
+    let mut theirs = other.figure(&nearest)?;
+    theirs.title = if nearest == *spec { title.to_owned() } else { format!("{title}: {}", theirs.title) };
+    Ok(ours.beside(theirs))
 }

@@ -10,6 +10,8 @@ pub struct Decoded {
     pub ids: Vec<Vec<u32>>,
     /// The text of the item in view, if the decoder wrote it itself.
     pub written: Option<String>,
+    /// In that case, the target that gives the same run: a line for each item.
+    pub as_target: String,
     /// The position that writes the first word, in that case.
     pub first_writer: Option<usize>,
 }
@@ -24,8 +26,9 @@ impl Traced {
 
         let has_written = self.subject.run()?.target.is_empty();
         let prompt_length = model.config().architecture.decoder.as_ref()?.writing.prompt.len();
-        let after_prompt = ids[item.min(ids.len() - 1)].get(1 + prompt_length..).unwrap_or_default();
-        let written = has_written.then(|| model.tokenizer.text_of(after_prompt));
-        Some(Decoded { ids, written, first_writer: has_written.then_some(prompt_length) })
+        let text_of = |ids: &Vec<u32>| model.tokenizer.text_of(ids.get(1 + prompt_length..).unwrap_or_default());
+        let texts: Vec<String> = ids.iter().filter(|_| has_written).map(text_of).collect();
+        let written = texts.get(item).or(texts.last()).map(|text| text.trim().to_owned());
+        Some(Decoded { ids, written, as_target: texts.join("\n"), first_writer: has_written.then_some(prompt_length) })
     }
 }

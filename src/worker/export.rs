@@ -12,15 +12,18 @@ use crate::trace::SiteKind;
 impl Current {
     pub fn export(&self, export: &Export) -> Result<File> {
         match export {
-            Export::Svg { drawing, scale, sentences, caption } => {
-                let drawn = self.draw_whole(drawing)?;
+            Export::Svg { drawing, scale, zoom, sentences, caption } => {
+                let mut drawn = self.draw_whole(drawing)?;
                 let svg = match drawn.drawing {
                     Drawing::Query(spec, query) => {
                         let (detail, vectors) = self.trace().query_detail(spec.layer, spec.head, spec.item, query)?;
                         svg::query_table(&drawn.figures[0], &detail, vectors.each_ref().map(Vec::as_slice), caption)
                     }
                     Drawing::Arcs(..) => svg::arcs(&drawn.figures, *sentences, *scale, caption),
-                    _ => svg::heatmaps(&drawn.figures, *scale, caption),
+                    Drawing::Heatmap(_) => {
+                        drawn.figures.iter_mut().for_each(|figure| figure.crop(*zoom));
+                        svg::heatmaps(&drawn.figures, *scale, caption)
+                    }
                 };
                 Ok(File::new(self.with_site(file_name(&drawn, "svg")), svg.into_bytes()))
             }

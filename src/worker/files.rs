@@ -64,11 +64,11 @@ impl Files {
         let mut files = Self::default();
         match import::classify_as(others, None) {
             Ok(rest) => files.rest = rest,
-            Err(error) => files.rest.left_out.push(error.to_string()),
+            Err(error) => files.rest.damaged.push(error.to_string()),
         }
         files.rest.weights.clear();
+        files.rest.damaged.extend(unread);
         let mut opened = describe(&files.rest);
-        opened.left_out.extend(unread);
         match model {
             Ok(model) => {
                 let info = Some(ModelInfo::of(&model));
@@ -114,6 +114,16 @@ fn describe(rest: &Dropped) -> Opened {
             }
             Err(error) => opened.failures.push((FileKind::Attention, error.to_string())),
         }
+    }
+    // A damaged file may have been meant for either card.
+    opened.left_out.retain(|sentence| !rest.damaged.contains(sentence));
+    for kind in [FileKind::Input, FileKind::Attention] {
+        if !opened.kinds().contains(&kind) {
+            opened.failures.extend(rest.damaged.iter().map(|message| (kind, message.clone())));
+        }
+    }
+    if opened.failures.is_empty() {
+        opened.left_out.extend(rest.damaged.iter().cloned());
     }
     opened
 }

@@ -6,9 +6,9 @@ use super::requests::{Drawing, Export};
 use super::store::Store;
 use super::sweep::{Sweeping, point_of};
 use crate::error::Result;
-use crate::figure::FigureSpec;
 use crate::figure::arcs::Sentences;
 use crate::figure::palette::Scale;
+use crate::figure::{FigureSpec, Zoom};
 use crate::formats::File;
 use crate::lesson::steps::{Replay, Steps, StepsSpec};
 use crate::lesson::sweep::SweepSpec;
@@ -138,9 +138,13 @@ fn query_table(spec: &StepsSpec, caption: Option<&str>) -> Export {
     let figure = FigureSpec { item: spec.item, ..FigureSpec::of_head(spec.layer, spec.head) };
     let drawing = Drawing::Query(figure, spec.query);
     match caption {
-        Some(caption) => {
-            Export::Svg { drawing, scale: Scale::Head, sentences: Sentences::All, caption: caption.into() }
-        }
+        Some(caption) => Export::Svg {
+            drawing,
+            scale: Scale::Head,
+            zoom: Zoom::default(),
+            sentences: Sentences::All,
+            caption: caption.into(),
+        },
         None => Export::Csv(drawing),
     }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::events::ModelInfo;
 use super::requests::FileKind;
-use crate::checkpoint::Proposal;
+use crate::checkpoint::{Proposal, Roles};
 use crate::diagnosis::{Finding, Level};
 use crate::trace::Shape;
 use crate::trace::measured::ComparedSide;
@@ -116,4 +116,6 @@ pub struct Checked {
     pub first_difference: Option<(usize, usize, usize)>,
     /// The correct encoder that fits best.
     pub model: ModelInfo,
+    /// The roles that it gives the tensors, where they are not what loading assumes.
+    pub roles: Roles,
 }

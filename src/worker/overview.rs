@@ -99,7 +99,7 @@ pub fn overview(current: &Current) -> Overview {
         ablation: whole.ablation_effect(),
         comparison: current.comparison.as_ref().map(comparison),
         checked: current.checked.clone(),
-        answer: answer(trace),
+        answer: answer(trace, item),
         decoded: current.traced.decoded(item),
         side: record.and_then(|record| record.batch.sequences.grid),
         bands: frames(whole).filter(|_| trace.kind() != SiteKind::Decoder).map(|frames| frames.cols),
@@ -157,10 +157,10 @@ pub fn spectrogram(trace: &Trace) -> Vec<f32> {
     frames.band(0..2 * heard).to_vec()
 }
 
-fn answer(trace: &Trace) -> Option<Answer> {
+fn answer(trace: &Trace, item: usize) -> Option<Answer> {
     let record = trace.record()?;
     let can_answer = record.encoder.config.training.is_some() && !record.batch.ids.is_empty();
-    can_answer.then(|| crate::train::answer(&record.encoder, &record.batch, &record.state))
+    can_answer.then(|| crate::train::answer(&record.encoder, &record.batch, &record.state, item))
 }
 
 fn vector_checks(trace: &Trace) -> Option<VectorChecks> {

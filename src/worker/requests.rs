@@ -14,7 +14,7 @@ use crate::config::{Attention, Options, Task, choice};
 use crate::diagnosis::Finding;
 use crate::figure::arcs::Sentences;
 use crate::figure::palette::Scale;
-use crate::figure::{FigureSpec, Measure, Pool};
+use crate::figure::{FigureSpec, Measure, Pool, Zoom};
 use crate::import::{ArrayRole, ImportOptions};
 use crate::lesson::Lesson;
 use crate::trace::RunOptions;
@@ -345,6 +345,7 @@ pub enum Export {
     Svg {
         drawing: Drawing,
         scale: Scale,
+        zoom: Zoom,
         sentences: Sentences,
         caption: String,
     },

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::Clock;
 use super::events::Failure;
-use super::requests::{ModelRun, ModelSource, Subject};
+use super::requests::{InputSpec, ModelRun, ModelSource, Subject};
 use super::store::Store;
 use crate::Model;
 use crate::config::Attention;
@@ -96,7 +96,10 @@ fn start_run(model: &Model, run: &ModelRun, store: &Store) -> Result<Trace, Fail
     let input = store.input(&run.input, run.padding, model.config().d_model);
     let mut input = input.map_err(|error| Failure::about(Part::Input, error))?;
     if !run.target.is_empty() {
-        input = input.with_decoder_text(&run.target);
+        // A batch of texts has one on each line, and so have its targets.
+        let is_batch = matches!(run.input, InputSpec::Texts { .. });
+        let lines = run.target.lines().filter(|line| !line.trim().is_empty());
+        input.decoder_text = Some(if is_batch { lines.map(String::from).collect() } else { vec![run.target.clone()] });
     }
     model.start(&input, &run.options).map_err(|error| blame(model, &input, run, error))
 }

@@ -36,6 +36,8 @@ test("one click runs the same sentence through MiniLM, which then comes from the
 
   await ui.unfold("Cached models");
   await says(ui.page.locator("aside details"), /all-MiniLM-L6-v2 from .* 9\d MB/);
+  await ui.button(new RegExp(`^Remove ${MINILM}`)).dblclick();
+  await ui.button(new RegExp(`^Keep ${MINILM}`)).click();
   await ui.button(new RegExp(`^Remove ${MINILM}`)).click();
   await says(ui.page.locator("aside details"), /No model is cached/);
 });

@@ -36,7 +36,7 @@ test(
     await stores(ui.page, 0);
     await ui.page.reload();
     await ui.tab("My files").click();
-    await says(ui.page.locator("aside"), /Until this tab has a model/);
+    await says(ui.page.locator("main"), /^Drop your model's attention/);
   },
   SMALL,
 );
@@ -62,6 +62,48 @@ test("two pages at once keep their own state, and each other's files", async (ui
   await stores(ui.page, 2);
   await ui.page.reload();
   await says(ui.subject, /^nan_row\.npy/);
+});
+
+test(
+  "a model that one tab trained outlives an older tab's later click",
+  async (ui) => {
+    const newer = parts(await ui.context.newPage());
+    await newer.page.goto(ui.page.url());
+    await newer.tab("Training").click();
+    await newer.button("Single step").click();
+    const trained = await says(newer.subject, /after 1 step/);
+    await stores(ui.page, 1);
+    await newer.page.close({ runBeforeUnload: true });
+    await ui.number("Layers").fill("2");
+    await eventually(async () => assert.match(await ui.page.evaluate(() => localStorage.getItem("attnscope-v1-state")), /"is_from_elsewhere":true/));
+    await ui.page.goto("about:blank");
+
+    const next = parts(await ui.context.newPage());
+    await next.page.goto(ui.site.url);
+    await says(next.subject, /^An untrained encoder: 2 layers/);
+    await next.button("Bring it back").click();
+    await eventually(async () => assert.equal(await next.subject.innerText(), trained));
+  },
+  SMALL,
+);
+
+test("Undo brings back what a sample replaced, and Back leaves the tour with nothing changed", async (ui) => {
+  await ui.box("Text").fill("my own words");
+  await says(ui.subject, /3 queries/);
+  await ui.button("Tour").click();
+  await ui.button("Next").click();
+  await ui.button("Back").click();
+  await says(ui.page.getByRole("region", { name: "Tour" }), /^1 of 4/);
+  await ui.page.goBack();
+  await eventually(async () => assert.equal(await ui.box("Text").inputValue(), "my own words"));
+
+  await ui.drop(fixture("attention/healthy.npy"));
+  await says(ui.subject, /^healthy\.npy/);
+  await ui.unfold("Sample files");
+  await ui.button("One row of NaN").click();
+  await says(ui.subject, /^nan_row\.npy/);
+  await ui.button("Undo").dblclick();
+  await says(ui.subject, /^healthy\.npy/);
 });
 
 test("the theme and the endpoint of version 1 still hold, and a damaged state is reported", async (ui) => {

@@ -79,10 +79,13 @@ test(
   "an experiment fails with its finding, and its button cures it",
   async (ui) => {
     await ui.choose(/^Experiment/, "Exploding gradients");
+    await says(ui.subject, /^An untrained encoder/);
+    await ui.button("Run the experiment").click();
     await says(ui.findings, /Training diverged/);
     await says(ui.headline, /^(Error|Warning)/);
     assert.equal(await ui.number("Layers").inputValue(), "4");
     await ui.choose(/^Experiment/, "Overfitting");
+    await ui.button("Run the experiment").click();
     await says(ui.findings, /^\W*Overfitting/);
     await ui.button("Train on 256 sequences").click();
     await says(status(ui), /Step (\d+) of \1 .*accuracy (9|100)/);

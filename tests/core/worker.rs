@@ -193,6 +193,7 @@ fn exports_keep_tokens_as_text_and_import_again_unchanged() {
     let text = |bytes| String::from_utf8(bytes).unwrap();
     for drawing in [Drawing::Heatmap(spec), Drawing::Arcs(spec, vec![1])] {
         let svg = text(export(Export::Svg {
+            zoom: Default::default(),
             drawing,
             scale: Scale::Fixed,
             sentences: Sentences::All,

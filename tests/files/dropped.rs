@@ -58,7 +58,7 @@ fn input_shape(dropped: &Dropped) -> &[usize] {
 
 #[test]
 fn names_and_order_do_not_matter() {
-    let mut files = vec![
+    let mut files = [
         named("attention.pt", "tutorial/weights_3.pt"),
         named("weights.pt", "tutorial/input.pt"),
         named("input.pt", "tutorial/correct-pre-gelu.pt"),

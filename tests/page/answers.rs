@@ -92,6 +92,8 @@ fn a_tagger_tags_every_token_and_a_model_without_a_head_says_so() {
 
     let mut browser = with_model("bert_masked", "the cat");
     assert_has(&answers(&browser).problem.unwrap(), "Put [MASK]");
+    browser.edit_input(|input| input.text = format!("{} [MASK]", "the cat ".repeat(400)));
+    assert_has(&answers(&browser).problem.unwrap(), "no [MASK] among the first");
     browser.act(Action::UseSample(Sample::Gap(answers(&browser).mask.unwrap())));
     assert_eq!(answers(&browser).problem, None);
 

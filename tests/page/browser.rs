@@ -19,9 +19,14 @@ fn clock() -> f64 {
     NOW.get()
 }
 
+fn parse(json: &str) -> Box<StoredState> {
+    serde_json::from_str(json).unwrap()
+}
+
 /// What outlives a visit.
 #[derive(Clone, Default)]
 pub struct Disk {
+    /// The state that all of the browser's tabs share.
     pub state: Option<String>,
     pub files: BTreeMap<Key, Vec<File>>,
     pub models: Vec<HubAddress>,
@@ -44,6 +49,10 @@ pub struct Browser {
     pub state: State,
     pub disk: Disk,
     pub history: Vec<String>,
+    /// The addresses that Forward leads to, the next one last.
+    ahead: Vec<String>,
+    /// Whether another tab is open, which may need any of the files.
+    pub has_company: bool,
     pub downloads: Vec<File>,
     /// The models that were fetched from the Hub, and not from the cache.
     pub fetched: Vec<String>,
@@ -60,13 +69,20 @@ impl Browser {
         Self::visit(Disk::default(), fragment, false, 0)
     }
 
-    pub fn visit(mut disk: Disk, fragment: &str, reloaded: bool, visit: Key) -> Self {
-        let saved: Option<Box<StoredState>> = disk.state.as_ref().map(|json| serde_json::from_str(json).unwrap());
-        disk.files.retain(|key, _| saved.iter().flat_map(|saved| saved.keys()).any(|kept| kept == *key));
+    pub fn visit(disk: Disk, fragment: &str, reloaded: bool, visit: Key) -> Self {
+        let saved = disk.state.as_deref().filter(|_| reloaded).map(parse);
+        Self::start(disk, saved, fragment, visit, false)
+    }
+
+    /// A reload has what the tab itself `saved`.
+    fn start(disk: Disk, saved: Option<Box<StoredState>>, fragment: &str, visit: Key, has_company: bool) -> Self {
+        let shared = disk.state.as_deref().map(parse);
         let mut browser = Self {
             state: State::new(visit * 10_000, String::new()),
             disk,
             history: vec![fragment.to_owned()],
+            ahead: Vec::new(),
+            has_company,
             downloads: Vec::new(),
             fetched: Vec::new(),
             session: Session::new(clock),
@@ -75,24 +91,65 @@ impl Browser {
             replies: VecDeque::new(),
             visit,
         };
-        browser.act(Action::Start { saved, fragment: fragment.into(), reloaded });
+        let reloaded = saved.is_some();
+        browser.send(Action::Start { saved, shared, fragment: fragment.into(), reloaded });
+        let kept: Vec<Key> = browser.state.saved().keys().collect();
+        browser.disk.files.retain(|key, _| has_company || kept.contains(key));
+        browser.settle();
         browser
     }
 
-    pub fn reload(&mut self) {
+    /// Writes the shared state.
+    pub fn save(&mut self) {
         self.disk.was_cut_off |= self.tasks.iter().any(|task| matches!(task, Task::Keep(_)));
-        let disk = Disk { state: Some(serde_json::to_string(&self.state.saved()).unwrap()), ..self.disk.clone() };
-        *self = Self::visit(disk, self.address(), true, self.visit + 1);
+        let others = self.disk.state.as_deref().map(parse);
+        let saved = others.map_or_else(|| self.state.saved(), |others| self.state.saved_with(*others));
+        self.disk.state = Some(serde_json::to_string(&saved).unwrap());
+    }
+
+    pub fn reload(&mut self) {
+        self.save();
+        let saved = parse(&serde_json::to_string(&self.state.saved()).unwrap());
+        let history = self.history.clone();
+        *self = Self::start(self.disk.clone(), Some(saved), self.address(), self.visit + 1, self.has_company);
+        self.history.splice(..0, history[..history.len() - 1].iter().cloned());
+    }
+
+    /// Closes this tab, and opens the site again at this address.
+    pub fn reopen(&mut self, fragment: &str) {
+        self.save();
+        *self = Self::start(self.disk.clone(), None, fragment, self.visit + 1, self.has_company);
+    }
+
+    /// Opens another tab beside this one. Only one of them has the disk at a time: see [`Self::hand_over`].
+    pub fn open_another_tab(&mut self) -> Self {
+        self.save();
+        self.has_company = true;
+        Self::start(self.disk.clone(), None, "", self.visit + 500, true)
+    }
+
+    /// The user goes on in the other tab.
+    pub fn hand_over(&mut self, other: &mut Self) {
+        self.save();
+        other.disk = self.disk.clone();
     }
 
     pub fn back(&mut self) {
         if self.history.len() > 1 {
-            self.history.pop();
+            self.ahead.extend(self.history.pop());
             self.send(Action::FollowLink(self.address().to_owned()));
         }
     }
 
+    pub fn forward(&mut self) {
+        if let Some(fragment) = self.ahead.pop() {
+            self.history.push(fragment.clone());
+            self.send(Action::FollowLink(fragment));
+        }
+    }
+
     pub fn paste_link(&mut self, fragment: &str) {
+        self.ahead.clear();
         self.history.push(fragment.to_owned());
         self.send(Action::FollowLink(fragment.to_owned()));
     }
@@ -114,11 +171,13 @@ impl Browser {
                 Effect::Keep(key) => self.tasks.push(Task::Keep(key)),
                 Effect::Discard(key) => {
                     self.held.remove(&key);
-                    self.disk.files.remove(&key);
+                    self.disk.files.retain(|other, _| *other != key || self.has_company);
                 }
                 Effect::Download { name, bytes, .. } => self.downloads.push(File::new(name, bytes)),
                 Effect::Address { fragment, push } => {
-                    if !push {
+                    if push {
+                        self.ahead.clear();
+                    } else {
                         self.history.pop();
                     }
                     self.history.push(fragment);

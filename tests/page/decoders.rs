@@ -98,3 +98,41 @@ fn a_batch_with_any_bug_is_shown_and_answered_in_cross_attention() {
         assert!((now.untouched.or(now.probability).unwrap() - best.probability.unwrap()).abs() < 1e-5, "{bug}");
     }
 }
+
+#[test]
+fn a_model_with_a_decoder_opens_on_a_translation_whose_rows_say_what_they_write() {
+    let mut browser = Browser::open(SMALL);
+    browser.act(Action::ChooseModel("answers/t5_next".into()));
+    assert_has(&browser.state.tabs.input().text, "translate English to German");
+    assert_eq!(browser.shown().overview.site, SiteKind::Cross);
+
+    browser.edit_input(|input| input.target = "the dog".into());
+    let rows = &browser.drawn().figures[0].queries;
+    for pair in rows.windows(2) {
+        assert!(pair[0].writes.as_ref().unwrap().ends_with(&pair[1].token.text));
+    }
+    assert_eq!(rows.last().unwrap().writes, None);
+    let label = rows[1].label();
+    assert_has(&browser.export_text(Format::Svg), &label);
+    assert_has(&browser.export_text(Format::Csv), &label);
+
+    browser.act(Action::ChooseModel(BERT.into()));
+    assert_eq!(browser.state.tabs.input().text, SENTENCE);
+}
+
+#[test]
+fn each_text_of_a_batch_has_its_own_target() {
+    let mut browser = with_t5();
+    let ids = |browser: &Browser| browser.shown().overview.decoded.clone().unwrap().ids;
+    let mut alone = Vec::new();
+    for target in ["the dog", "a cat sat"] {
+        browser.edit_input(|input| input.target = target.into());
+        alone.extend(ids(&browser));
+    }
+    browser
+        .edit_input(|input| (input.text, input.target) = ("the cat\nthe dog sat".into(), "the dog\na cat sat".into()));
+    assert_eq!(ids(&browser), alone);
+
+    browser.edit_input(|input| input.target = "a\nb\nc".into());
+    assert_has(&browser.problem(Place::Input), "3 targets for 2 items");
+}

@@ -8,16 +8,16 @@ use serde_json::{Value, json};
 use super::browser::Disk;
 use super::*;
 
-const WEIGHTS: &str = "encoders/post_relu.safetensors";
-const VECTORS: &str = "views/vectors.npy";
+pub const WEIGHTS: &str = "encoders/post_relu.safetensors";
+pub const VECTORS: &str = "views/vectors.npy";
 
-fn with(paths: &[&str]) -> Browser {
+pub fn with(paths: &[&str]) -> Browser {
     let mut browser = Browser::open(SMALL);
     browser.drop_fixtures(paths);
     browser
 }
 
-fn type_padding(browser: &mut Browser, text: &str) {
+pub fn type_padding(browser: &mut Browser, text: &str) {
     browser.edit_input(|input| input.lengths = text.into());
 }
 
@@ -35,20 +35,20 @@ fn edited(file: &File, change: impl FnOnce(&mut Value)) -> File {
     File::new(&file.name, value.to_string())
 }
 
-fn checking(attention: File) -> Browser {
+pub fn checking(attention: File) -> Browser {
     let mut browser = Browser::open(SMALL);
     browser.drop_files(vec![fixture(WEIGHTS), fixture(VECTORS), attention]);
     browser
 }
 
 #[track_caller]
-fn agrees(browser: &Browser) -> bool {
+pub fn agrees(browser: &Browser) -> bool {
     assert!(browser.state.is_current(), "{:?}", browser.state.problems());
     let overview = &browser.shown().overview;
     overview.checked.as_ref().unwrap_or_else(|| panic!("not checked: {:?}", overview.comparison)).agrees
 }
 
-fn cause(browser: &Browser) -> Option<Cause> {
+pub fn cause(browser: &Browser) -> Option<Cause> {
     browser.shown().first_alarm()?.cause
 }
 

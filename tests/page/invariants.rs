@@ -2,7 +2,7 @@
 
 use attnscope::Attention;
 use attnscope::internal::figure::export;
-use attnscope::internal::worker::requests::InputSpec;
+use attnscope::internal::worker::requests::{InputSpec, Key};
 use strum::VariantArray;
 
 use super::browser::Disk;
@@ -63,7 +63,7 @@ pub fn controls_are_in_effect(browser: &Browser) {
 
 /// The exports are of the run that is shown.
 pub fn exports_agree(browser: &mut Browser) {
-    if !browser.state.is_current() || browser.drawn().problem.is_some() {
+    if !browser.state.is_current() || browser.drawn().problem.is_some() || browser.state.what_is_missing().is_some() {
         return;
     }
     let drawn = browser.drawn().clone();
@@ -89,8 +89,9 @@ pub fn link_leads_here(browser: &Browser) {
     if browser.state.shown().is_none() || browser.state.offer().is_some() {
         return;
     }
-    assert_eq!(browser.address(), browser.state.fragment());
-    let mut other = Browser::visit(Disk::default(), browser.address(), false, 1000);
+    let fragment = browser.state.fragment();
+    assert_eq!(browser.address(), if browser.state.tour_stop().is_some() { "tour" } else { &fragment });
+    let mut other = Browser::visit(Disk::default(), &fragment, false, 1000);
     assert_eq!(other.fetched, [""; 0], "a link starts no download");
     other.act(Action::AcceptOffer);
     if browser.state.left_behind().is_empty() {
@@ -146,6 +147,49 @@ pub fn reload_restores(browser: &mut Browser) {
     let is_told = browser.state.offer().is_some() || !browser.state.problems().is_empty();
     if let Some(view) = view.filter(|_| is_all_kept || !is_told) {
         assert_eq!(browser.view(), view);
+    }
+}
+
+/// The keys of the trained model, the pinned run's files, and the user's own files, pictures and sounds.
+pub fn work_in_use(state: &State) -> Vec<Key> {
+    let Tabs { build, files, .. } = &state.tabs;
+    let mut keys: Vec<Key> = build.training.run.iter().map(|run| run.key).collect();
+    keys.extend(files.weights.as_ref().map(|file| file.key));
+    keys.extend(files.input.as_ref().map(|file| file.key));
+    keys.extend(files.attention.as_ref().map(|file| file.key));
+    keys.extend(files.output.as_ref().map(|file| file.key));
+    keys.extend(files.undecided.as_ref().map(|file| file.key));
+    keys.extend(Tab::VARIANTS.iter().filter_map(|&tab| state.tabs.work_of(tab).input.picture));
+    keys
+}
+
+/// Whatever the user has had is in use, or comes back from the shelf and then loads.
+pub fn work_can_be_brought_back(browser: &mut Browser, mut wanted: Vec<Key>) {
+    browser.act(Action::Tour(None));
+    let entries: Vec<Key> = browser.state.shelf().map(|entry| entry.id).collect();
+    let mut has_filled_up = entries.len() == SHELF_ENTRIES;
+    wanted.retain(|key| !work_in_use(&browser.state).contains(key));
+    for id in entries {
+        browser.act(Action::BringBack(id));
+        has_filled_up |= browser.state.shelf().count() == SHELF_ENTRIES;
+        wanted.retain(|key| !work_in_use(&browser.state).contains(key));
+        problems_are_in_sight(browser);
+        controls_are_in_effect(browser);
+    }
+    assert!(wanted.is_empty() || has_filled_up, "{wanted:?} are lost");
+}
+
+/// A tab shows nothing of another's, and a check is of the files that are on the cards.
+pub fn results_are_of_what_they_name(browser: &Browser) {
+    let state = &browser.state;
+    assert!(state.tabs.chosen == state.tabs.in_view() || state.what_is_missing().is_some());
+    if !state.is_current() || !state.tabs.shows_attention_file() {
+        return;
+    }
+    let files = &state.tabs.files;
+    assert!(browser.name().starts_with(&files.attention.as_ref().unwrap().opened.name));
+    if files.weights.is_some() && files.input.is_some() && files.work.reference == Reference::File {
+        assert!(browser.shown().overview.comparison.is_some(), "the maps alone pass for a check");
     }
 }
 

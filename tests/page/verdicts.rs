@@ -44,7 +44,8 @@ fn a_preset_s_own_warning_is_no_symptom_of_a_planted_bug() {
 
 #[test]
 fn a_run_that_was_changed_on_purpose_is_no_fault() {
-    let changes: [(&str, fn(&mut Browser)); 4] = [
+    type Change = fn(&mut Browser);
+    let changes: [(&str, Change); 4] = [
         ("inputs", |browser| browser.edit_input(|input| input.text = "one two six four".into())),
         ("weights", |browser| browser.edit_design(|design| design.seed += 1)),
         ("weights", |browser| browser.edit_design(|design| design.d_model = 16)),

@@ -4,7 +4,7 @@
 
 use attnscope::internal::figure::{Measure, Pool};
 use attnscope::internal::train::Experiment;
-use attnscope::internal::worker::requests::FileKind;
+use attnscope::internal::worker::requests::{FileKind, Key};
 use attnscope::{Options, SiteKind, Task};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -15,7 +15,8 @@ use super::*;
 use attnscope::internal::lesson::sweep::Axis;
 
 const ACTIONS: usize = 14;
-const DROPS: [&[&str]; 11] = [
+const DROPS: [&[&str]; 12] = [
+    &["families/bert/config.json", "families/bert/model.safetensors", "attention/cut_short.npy"],
     &["reports/nan_in_cross.pt"],
     &["reports/swin_stages.pt"],
     &["attention/nan_row.npy"],
@@ -45,6 +46,10 @@ struct Walk {
     chosen_model: Option<&'static str>,
     /// Likewise the attention file that was dropped last.
     dropped_attention: Option<&'static str>,
+    /// Another tab of the same browser, once one has been opened.
+    other: Option<Browser>,
+    /// All that the user has had in either, while nothing has happened that may cost some of it.
+    work: Vec<Key>,
 }
 
 impl Walk {
@@ -54,7 +59,15 @@ impl Walk {
         browser.send(training_field("steps", "4"));
         browser.send(training_field("batch", "2"));
         let random = ChaCha8Rng::seed_from_u64(seed);
-        Self { random, browser, links: vec![SMALL.into()], chosen_model: None, dropped_attention: None }
+        Self {
+            random,
+            browser,
+            links: vec![SMALL.into()],
+            chosen_model: None,
+            dropped_attention: None,
+            other: None,
+            work: Vec::new(),
+        }
     }
 
     fn below(&mut self, count: usize) -> usize {
@@ -80,7 +93,12 @@ impl Walk {
             38..50 => self.files_action(),
             50..61 => self.input_action(),
             61..76 => self.intervention(),
-            76..94 => self.view_action(),
+            76..89 => self.view_action(),
+            89..91 if self.browser.state.shelf().count() > 0 => {
+                self.forget_last_choices();
+                let ids: Vec<Key> = self.browser.state.shelf().map(|entry| entry.id).collect();
+                Action::BringBack(self.pick(&ids))
+            }
             _ => return self.navigate(),
         };
         log(format_args!("{action:?}"));
@@ -88,7 +106,7 @@ impl Walk {
     }
 
     fn navigate(&mut self) {
-        let choice = self.below(6);
+        let choice = self.below(12);
         let link = self.pick(&self.links.clone());
         log(format_args!("navigation {choice}: {link} {:?}", self.browser.history));
         if choice > 0 {
@@ -97,16 +115,49 @@ impl Walk {
             // A model that the cache could not take goes with the engine, and is offered again.
             self.chosen_model = None;
         }
+        // Weights that were not written yet go with the engine, and the page says so.
+        if matches!(choice, 0..=2) && !self.browser.is_idle() {
+            self.work.clear();
+        }
         match choice {
             0 => self.browser.crash_engine(),
             1 => self.browser.reload(),
-            2 => self.browser.back(),
+            2 => {
+                let fragment = self.pick(&["", &link]);
+                self.browser.reopen(fragment);
+            }
             3 => self.browser.paste_link(&link),
+            4 | 5 => self.browser.back(),
+            6 => self.browser.forward(),
+            7..10 => self.go_to_other_tab(),
             _ => {
                 let next = self.browser.state.tour_stop().map_or(Some(TourStop::Untrained), TourStop::next);
                 self.browser.send(Action::Tour(next));
             }
         }
+    }
+
+    fn go_to_other_tab(&mut self) {
+        self.come_to_rest();
+        let mut other = self.other.take().unwrap_or_else(|| self.browser.open_another_tab());
+        self.browser.hand_over(&mut other);
+        self.other = Some(std::mem::replace(&mut self.browser, other));
+    }
+
+    fn note_work(&mut self) {
+        if self.browser.state.tour_stop().is_none() && !self.browser.disk.is_full {
+            self.work.extend(work_in_use(&self.browser.state));
+        }
+    }
+
+    /// Some of a drop's files arrive cut off.
+    fn damaged_at_times(&mut self, path: &str) -> File {
+        let mut file = fixture(path);
+        if self.below(12) == 0 {
+            file = File::new(&file.name, file.bytes[..file.bytes.len() / 2].to_vec());
+            self.dropped_attention = None;
+        }
+        file
     }
 
     fn design_action(&mut self) -> Action {
@@ -190,7 +241,11 @@ impl Walk {
                 if !["cut_short", "input", "vectors", "safetensors"].iter().any(|other| last.contains(other)) {
                     self.dropped_attention = Some(last);
                 }
-                self.browser.dropping(paths.iter().map(|path| fixture(path)).collect())
+                if paths.len() > 1 && last.contains("cut_short") {
+                    self.dropped_attention = None;
+                }
+                let files = paths.iter().map(|path| self.damaged_at_times(path)).collect();
+                self.browser.dropping(files)
             }
         }
     }
@@ -317,6 +372,7 @@ fn walk(seed: u64) {
     for _ in 0..ACTIONS {
         walk.take_step();
         walk.let_time_pass();
+        walk.note_work();
         walk.links.push(walk.browser.address().to_owned());
     }
     walk.come_to_rest();
@@ -324,10 +380,17 @@ fn walk(seed: u64) {
 
     let browser = &mut walk.browser;
     controls_are_in_effect(browser);
+    results_are_of_what_they_name(browser);
     link_leads_here(browser);
     exports_agree(browser);
     tabs_lose_nothing(browser);
     reload_restores(browser);
+    // The other tab is closed by now.
+    browser.has_company = false;
+    browser.reopen("");
+    if seed.is_multiple_of(2) {
+        work_can_be_brought_back(browser, walk.work);
+    }
     clearing_frees_everything(browser);
 }
 

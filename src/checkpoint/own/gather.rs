@@ -1,10 +1,12 @@
 //! Reads the files of a user's own weights as one.
 
+use std::collections::HashSet;
+
 use super::kernels;
 use super::stack::Stack;
 use crate::checkpoint::locate::depth;
 use crate::checkpoint::other_format;
-use crate::error::Result;
+use crate::error::{Result, fail};
 use crate::formats::{self, Contents, File, Tensor};
 
 /// What the files hold together.
@@ -30,6 +32,10 @@ pub fn gather(files: &[File]) -> Result<Gathered<'_>> {
         }
         for file in level {
             let contents = read_weights(file)?;
+            if let Some(name) = shared_name(&gathered.contents, &contents) {
+                let earlier = holders.join(", ");
+                fail!(BadFile, "{earlier} and {} are two checkpoints: each has its own {name}. Give one.", file.name);
+            }
             if !contents.tensors.is_empty() || chosen.len() == 1 {
                 holders.push(file.name.as_str());
             }
@@ -47,6 +53,16 @@ pub fn gather(files: &[File]) -> Result<Gathered<'_>> {
     }
     gathered.source = holders.join(", ");
     Ok(gathered)
+}
+
+/// A tensor that both have, if each has layers. The shards of one checkpoint share none.
+fn shared_name<'c>(earlier: &Contents, later: &'c Contents) -> Option<&'c str> {
+    let earlier_prefix = Stack::find(&earlier.tensors)?.prefix;
+    let later_prefix = Stack::find(&later.tensors)?.prefix;
+    let earlier_names: HashSet<&str> =
+        earlier.tensors.iter().filter_map(|tensor| tensor.name.strip_prefix(&earlier_prefix)).collect();
+    let is_shared = |name: &&str| name.strip_prefix(&later_prefix).is_some_and(|name| earlier_names.contains(name));
+    later.tensors.iter().map(|tensor| tensor.name.as_str()).find(is_shared)
 }
 
 fn read_weights(file: &File) -> Result<Contents<'_>> {

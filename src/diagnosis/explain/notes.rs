@@ -79,7 +79,7 @@ pub fn readings(replay: &Replay, best: &Fit, planner: &Planner, is_noisy: bool) 
         setting.maps_are_averaged().then_some(Note::MapsAveraged { heads: plan.heads }),
         (saved.len() < setting.layers()).then_some(Note::SomeLayers { saved, all: setting.layers() }),
         (best.trial.variant.eps > LARGEST_USUAL_EPS && setting.space.fixed.eps.is_none())
-            .then(|| Note::LargeEps { eps: best.trial.variant.eps, d_model: setting.encoder.config.d_model }),
+            .then_some(Note::LargeEps { eps: best.trial.variant.eps, d_model: setting.encoder.config.d_model }),
         setting.padding_is_guessed.then_some(Note::PaddingGuessed),
         unused_output.map(|output| Note::OutputNotCompared(output.shape.clone())),
         (best.is_whole() && best.skips_final_norm).then_some(Note::OutputBeforeFinalNorm),

@@ -54,7 +54,8 @@ pub fn csv(figures: &[Figure]) -> Vec<u8> {
         }
         for (index, query) in figure.queries.iter().enumerate() {
             let mut row = start_of_row(&figure.title);
-            row.push(label(&query.token));
+            let written = query.writes.iter().map(|written| format!(" ▸ {written}"));
+            row.push(label(&query.token) + &written.collect::<String>());
             row.extend(figure.row(index).iter().copied().map(number));
             table.add(row);
         }

@@ -44,6 +44,8 @@ pub struct Dropped {
     pub left_out: Vec<String>,
     /// Those of the sentences that are about files which could have been weights or maps.
     pub unread: Vec<String>,
+    /// Those that are about damaged files beside a checkpoint, which may have been its input or its maps.
+    pub damaged: Vec<String>,
     /// Whether `input` and `attention` are two readings of one square array. [`classify`] refuses that, and the page asks.
     pub is_either: bool,
 }
@@ -144,7 +146,12 @@ fn plan(files: &[File], asked: Option<ArrayRole>, dropped: &mut Dropped) -> Resu
         return Err(why_nothing(opened, unread));
     }
     let has_weight_files = destinations.iter().any(|to| to.weights);
+    let names: Vec<String> = files.iter().map(|file| file.name.clone()).collect();
+    let beside_checkpoint = checkpoint::beside_checkpoint(&names);
     for (place, error) in unread {
+        if beside_checkpoint.contains(&place) {
+            dropped.damaged.push(error.to_string());
+        }
         // A vocabulary is no file of arrays, and the loader knows which files it needs.
         destinations[place].weights = has_weight_files;
         if !is_checkpoint || formats::names_arrays(&files[place].name) {

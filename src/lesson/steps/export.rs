@@ -78,7 +78,9 @@ impl Sheet {
 impl Steps {
     /// Whether the open step is exported as the table of one query against every key.
     pub fn exports_query_table(&self) -> bool {
-        IN_QUERY_TABLE.contains(&self.open().id.as_str())
+        // That table ends with the map's weights, which dropout has changed since the softmax.
+        let has_dropout = self.steps.iter().any(|step| step.id == "dropout");
+        IN_QUERY_TABLE.contains(&self.open().id.as_str()) && !has_dropout
     }
 
     /// `caption` names the run.

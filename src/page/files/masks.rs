@@ -89,8 +89,9 @@ fn real_counts(rows: &Rows) -> Vec<usize> {
 
 /// The tokens that were typed with spaces between them, or pasted from Python.
 fn tokens(text: &str) -> Option<Vec<String>> {
-    // A Python list of strings is valid JSON5.
-    let listed: Option<Vec<String>> = json5::from_str(text).ok();
+    // A Python list of strings is valid JSON5, and so is a list of such lists.
+    let nested: Option<Vec<Vec<String>>> = json5::from_str(text).ok();
+    let listed: Option<Vec<String>> = nested.map(|items| items.concat()).or_else(|| json5::from_str(text).ok());
     let tokens = listed.unwrap_or_else(|| text.split_whitespace().map(String::from).collect());
     (!tokens.is_empty()).then_some(tokens)
 }
@@ -210,6 +211,7 @@ impl FilesTab {
             attention_mask: self.attention_mask(file, size)?.map(as_numbers),
             causal: self.stated_causal(),
             axes: has_axes.then(|| file.axes()),
+            labels_each_item: size.items > 1,
             ..ImportOptions::default()
         })
     }

@@ -115,6 +115,25 @@ impl WeightsFile {
         Some(roles)
     }
 
+    /// The user's changes, with one more. A bias goes along with its weight.
+    pub fn changed_roles(&self, name: &str, role: &str) -> Roles {
+        let mut roles = self.answers.roles.clone().unwrap_or_default();
+        roles.insert(name.to_owned(), role.to_owned());
+        let bias = name.rsplit_once("weight").map(|(start, end)| format!("{start}bias{end}"));
+        let bias = bias.filter(|bias| self.roles().is_some_and(|all| all.contains_key(bias)));
+        if let Some(bias) = bias.filter(|_| !role.ends_with(".bias")) {
+            roles.insert(bias, role.replace(".weight", ".bias"));
+        }
+        roles
+    }
+
+    /// Whether other weights are these, saved again: the same file, with the same tensors.
+    fn is_saved_again_as(&self, other: &OpenedWeights) -> bool {
+        let config = |opened: &OpenedWeights| opened.model.as_ref().map(|model| model.config.clone());
+        let has_same_config = other.proposal.is_some() || config(&self.opened) == config(other);
+        self.opened.name == other.name && self.opened.proposal == other.proposal && has_same_config
+    }
+
     /// Those that the user has changed or confirmed. The others are the loader's to find.
     pub(super) fn given_roles(&self) -> Option<Roles> {
         if self.answers.roles_confirmed { self.roles() } else { self.answers.roles.clone() }
@@ -150,7 +169,10 @@ impl FilesTab {
     /// What keeps the tab from showing anything.
     pub(super) fn open_question(&self) -> Option<OpenQuestion> {
         if self.shows_attention() {
-            return None;
+            // The maps alone must not pass for the check that was asked for.
+            let wants_check =
+                self.input.is_some() && matches!(self.work.reference, Reference::File | Reference::Fitted);
+            return (wants_check && self.weights.is_some() && !self.can_check()).then_some(OpenQuestion::Roles);
         }
         match (&self.weights, &self.input) {
             // The check tries every reading, and every number of heads.

@@ -37,6 +37,10 @@ fn why_unreadable(files: &[FileInfo]) -> Option<&'static str> {
     }
 }
 
+fn is_saved_again(earlier: &OpenedArray, later: &OpenedArray) -> bool {
+    earlier.name == later.name && earlier.shape == later.shape
+}
+
 impl FilesTab {
     fn take_input(&mut self, key: Key, opened: OpenedArray) {
         // The same code, run again, most likely has its axes as before.
@@ -47,8 +51,13 @@ impl FilesTab {
     }
 
     fn take_attention(&mut self, key: Key, opened: OpenedArray) {
-        self.attention = Some(AttentionFile { key, opened, answers: Default::default() });
-        self.output = None;
+        let earlier = self.attention.take();
+        // An output that came first waits for its maps. One that had maps belongs to those.
+        if earlier.is_some() {
+            self.output = None;
+        }
+        let answers = earlier.filter(|file| is_saved_again(&file.opened, &opened)).map(|file| file.answers);
+        self.attention = Some(AttentionFile { key, opened, answers: answers.unwrap_or_default() });
         self.work.interventions.restore_heads();
     }
 
@@ -64,14 +73,19 @@ impl FilesTab {
         self.set_checking(true);
     }
 
-    /// The weights may have come in another drop. Only an input that is there already leaves the question open.
-    fn decide_by_width(&mut self) {
+    /// Another drop may settle it: by the weights' width, or else by filling one of its two cards.
+    fn decide_by_others(&mut self, drop: Key) {
+        let Some(file) = &self.undecided else { return };
         let model = self.weights.as_ref().and_then(|weights| weights.opened.model.as_ref());
-        let Some((model, file)) = model.zip(self.undecided.as_ref()) else { return };
-        if ArrayRole::of_square(&file.as_input.shape, model.config.d_model) == ArrayRole::Map {
-            self.decide(Some(FileKind::Attention));
-        } else if self.input.is_none() {
-            self.decide(Some(FileKind::Input));
+        let role = model.map(|model| ArrayRole::of_square(&file.as_input.shape, model.config.d_model));
+        let newer = |kind| self.key_of(kind) == Some(drop);
+        match role {
+            _ if newer(FileKind::Input) && newer(FileKind::Attention) => self.decide(None),
+            Some(ArrayRole::Map) | None if newer(FileKind::Input) => self.decide(Some(FileKind::Attention)),
+            _ if newer(FileKind::Attention) => self.decide(Some(FileKind::Input)),
+            Some(ArrayRole::Map) => self.decide(Some(FileKind::Attention)),
+            Some(_) if self.input.is_none() => self.decide(Some(FileKind::Input)),
+            _ => {}
         }
     }
 }
@@ -123,6 +137,9 @@ impl State {
         for earlier in &mut self.assets.incoming_files[..index] {
             earlier.overtaken.extend(opened.kinds());
         }
+        if let Some(refusal) = self.why_weights_stay(key, &opened) {
+            return self.report(Place::Files, refusal);
+        }
         if !self.tabs.files.used {
             self.tabs.files.work = self.tabs.first_workspace();
             self.tabs.files.clear_masks();
@@ -142,19 +159,33 @@ impl State {
         }
     }
 
+    /// Weights that make no encoder were most likely dropped by mistake, unless they were chosen on their card.
+    fn why_weights_stay(&self, key: Key, opened: &Opened) -> Option<String> {
+        let new = opened.weights.as_ref().filter(|_| opened.kinds() == [FileKind::Weights])?;
+        let fault = new.fault_of_roles.as_ref()?;
+        let old = self.tabs.files.weights.as_ref().filter(|old| old.opened.model.is_some())?;
+        let was_dropped = self.assets.all.get(&key)?.read_as == ReadAs::Files(None);
+        (was_dropped && !old.is_saved_again_as(new)).then(|| {
+            let name = &old.opened.name;
+            format!("{fault} So {name} stays. To give the new tensors their roles yourself, use Replace.")
+        })
+    }
+
     /// The files that a drop was meant to replace go too, or they would be checked against its others.
     fn take_failures(&mut self, failures: &[(FileKind, String)]) {
         for &(kind, _) in failures {
             self.tabs.files.remove(kind);
         }
-        let messages: Vec<&str> = failures.iter().map(|(_, message)| message.as_str()).collect();
+        let mut messages: Vec<&str> = failures.iter().map(|(_, message)| message.as_str()).collect();
+        messages.sort();
+        messages.dedup();
         if !messages.is_empty() {
             self.report(Place::Files, messages.join(" "));
         }
     }
 
     fn take_files(&mut self, key: Key, mut opened: Opened) {
-        if opened.attention.is_some() && self.has_unrelated_attention() {
+        if self.brings_another_model(&opened) {
             self.tabs.files.clear_masks();
         }
         if opened.input.is_some() {
@@ -166,7 +197,6 @@ impl State {
 
         let files = &mut self.tabs.files;
         files.left_out = opened.left_out;
-        files.undecided = None;
         if opened.is_either {
             let readings = opened.input.take().zip(opened.attention.take());
             files.undecided = readings.map(|(as_input, as_attention)| UndecidedFile { key, as_input, as_attention });
@@ -187,16 +217,20 @@ impl State {
         if files.attention.is_some() {
             files.set_checking(true);
         }
-        files.decide_by_width();
+        files.decide_by_others(key);
     }
 
-    /// Whether the masks that were typed are about the attention file alone, and not about the user's model.
-    fn has_unrelated_attention(&self) -> bool {
+    /// The masks that were typed are about the weights, or else about the attention file.
+    fn brings_another_model(&self, opened: &Opened) -> bool {
         let files = &self.tabs.files;
-        let Some(attention) = &files.attention else { return false };
-        let is_sample =
-            self.assets.all.get(&attention.key).is_some_and(|asset| matches!(asset.origin, Origin::Site(_)));
-        is_sample || files.weights.is_none()
+        if let Some((old, new)) = files.weights.as_ref().zip(opened.weights.as_ref())
+            && !old.is_saved_again_as(new)
+        {
+            return true;
+        }
+        let Some((old, new)) = files.attention.as_ref().zip(opened.attention.as_ref()) else { return false };
+        let is_sample = self.assets.all.get(&old.key).is_some_and(|asset| matches!(asset.origin, Origin::Site(_)));
+        is_sample || (files.weights.is_none() && !is_saved_again(&old.opened, new))
     }
 
     fn take_weights(&mut self, key: Key, opened: OpenedWeights) {
@@ -207,8 +241,15 @@ impl State {
             self.ask_for_example(Tab::Files, key, 0);
         }
         let files = &mut self.tabs.files;
-        files.work.welcome(opened.model.as_ref());
-        files.weights = Some(WeightsFile { key, opened, answers: WeightAnswers::default(), described_roles: None });
+        let answers = match files.weights.take() {
+            Some(earlier) if earlier.is_saved_again_as(&opened) => earlier.answers,
+            _ => {
+                files.work.welcome(opened.model.as_ref());
+                self.runs.awaits_first_cross = true;
+                WeightAnswers::default()
+            }
+        };
+        files.weights = Some(WeightsFile { key, opened, answers, described_roles: None });
     }
 
     /// Other roles make another model, with other sizes and other settings to ask for.

@@ -2,6 +2,7 @@
 //!
 //! Only what outlives a reload has a field. The controls are stored as the plain values that they are.
 
+mod sharing;
 mod version_1;
 
 use serde::{Deserialize, Serialize};
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::assets::{Asset, StorageStatus};
 use super::files::{InputFile, OutputFile, UndecidedFile};
 use super::hub::HubModel;
+use super::shelf::{Content, Shelved};
 use super::{AttentionAnswers, AttentionFile, BuildTab, Design, FilesTab, Origin, Pin, PretrainedTab};
 use super::{ReadAs, Tab, Tabs, Training, WeightsFile, Workspace};
 use crate::worker::HubAddress;
@@ -16,7 +18,7 @@ use crate::worker::events::{ModelInfo, OpenedArray};
 use crate::worker::requests::Key;
 
 /// Raise it when an earlier release would misread what is stored. Every earlier version must still open.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct StoredState {
@@ -26,6 +28,47 @@ pub struct StoredState {
     pub(super) assets: Vec<(Key, StoredAsset)>,
     /// Whether training had gone on past the weights that are kept.
     pub(super) was_training: bool,
+    #[serde(default)]
+    pub(super) shelf: Vec<StoredShelved>,
+    /// The link whose model was on offer or on its way.
+    #[serde(default)]
+    pub(super) awaited_link: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct StoredShelved {
+    id: Key,
+    name: String,
+    content: StoredContent,
+    is_from_elsewhere: bool,
+    is_news: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+enum StoredContent {
+    Tab(Tab, Box<StoredTabs>),
+    Pin(Box<Pin>),
+}
+
+impl StoredShelved {
+    pub fn of(entry: &Shelved) -> Self {
+        let Shelved { id, name, content, is_from_elsewhere, is_news } = entry.clone();
+        let content = match content {
+            Content::Tab(tab, tabs) => StoredContent::Tab(tab, Box::new(StoredTabs::of(&tabs))),
+            Content::Pin(pin) => StoredContent::Pin(pin),
+        };
+        // An offer of Undo ends with the visit.
+        Self { id, name, content, is_from_elsewhere, is_news: is_news && is_from_elsewhere }
+    }
+
+    pub fn open(self, version: u32) -> Shelved {
+        let Self { id, name, content, is_from_elsewhere, is_news } = self;
+        let content = match content {
+            StoredContent::Tab(tab, tabs) => Content::Tab(tab, Box::new(tabs.open(version))),
+            StoredContent::Pin(pin) => Content::Pin(pin),
+        };
+        Shelved { id, name, content, is_from_elsewhere, is_news }
+    }
 }
 
 impl StoredState {

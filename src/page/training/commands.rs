@@ -1,10 +1,9 @@
 //! What the user can do with training.
 
-use super::{Form, OwnSettings, TrainingRun};
-use crate::config::{Config, Options, Preset, Task};
-use crate::page::link::pairs_of;
+use super::{Form, TrainingRun};
+use crate::config::{Options, Task};
 use crate::page::outbox::Purpose;
-use crate::page::{Design, Input, Interventions, Masks, Origin, Panel, Place, ReadAs, Reference, State, Tab};
+use crate::page::{Input, Origin, Panel, Place, ReadAs, State, Tab};
 use crate::train::Experiment;
 use crate::worker::requests::{Key, Request, TrainingForm};
 
@@ -22,6 +21,8 @@ pub enum TrainingAction {
         experiment: Experiment,
         cured: bool,
     },
+    /// Gives the user's own settings back.
+    EndExperiment,
     Reset,
     /// Shows the weights of an earlier step, or the last ones.
     Replay(Option<usize>),
@@ -84,6 +85,7 @@ impl State {
         let build = &mut self.tabs.build;
         match action {
             TrainingAction::SetTask(task) => {
+                build.end_experiment();
                 build.training.form.task = task;
                 self.pause_training();
             }
@@ -94,17 +96,22 @@ impl State {
                 self.tabs.chosen = Tab::Build;
             }
             TrainingAction::ShowTrained => build.show_trained(),
-            TrainingAction::Command(TrainingCommand::Start | TrainingCommand::Replace) => {
-                self.start_training(None, None)
-            }
+            TrainingAction::Command(TrainingCommand::Start | TrainingCommand::Replace) => self.start_training(None),
             TrainingAction::Command(TrainingCommand::Pause) => self.pause_training(),
             TrainingAction::Command(TrainingCommand::Resume) => self.resume_training(None),
             TrainingAction::Command(TrainingCommand::More) => self.resume_training(Some(MORE_STEPS)),
             TrainingAction::SingleStep => match self.training_command() {
-                TrainingCommand::Start => self.start_training(Some(1), None),
+                TrainingCommand::Start => self.start_training(Some(1)),
                 _ => self.resume_training(Some(1)),
             },
-            TrainingAction::Experiment { experiment, cured } => self.start_experiment(experiment, cured),
+            TrainingAction::Experiment { experiment, cured } => {
+                build.take_experiment(experiment, cured);
+                self.start_training(None);
+            }
+            TrainingAction::EndExperiment => {
+                build.end_experiment();
+                self.pause_training();
+            }
             TrainingAction::Reset => self.reset_training(),
             TrainingAction::Replay(step) => {
                 if let Some(run) = build.training.run.as_mut().filter(|run| run.is_live) {
@@ -117,15 +124,13 @@ impl State {
     }
 
     /// Trains the model that Build's controls describe, for some steps or to the end.
-    pub(in crate::page) fn start_training(&mut self, steps: Option<usize>, experiment: Option<(Experiment, bool)>) {
+    pub(in crate::page) fn start_training(&mut self, steps: Option<usize>) {
         self.pause_training();
         self.dismiss(Place::Training);
         self.tabs.chosen = Tab::Build;
         let build = &mut self.tabs.build;
         build.work.selection.panel = Panel::Training;
-        build.work.interventions = Interventions::default();
-        // The pinned run had another input. It stays pinned, and the Compare panel offers it.
-        build.work.reference = Reference::Nothing;
+        let experiment = build.experiment();
         let masks = build.work.masks.clone();
         let attention = match masks.attention() {
             Ok(attention) => attention,
@@ -170,38 +175,15 @@ impl State {
         self.outbox.cancel(|purpose| matches!(purpose, Purpose::Train(_)));
     }
 
-    fn start_experiment(&mut self, experiment: Experiment, cured: bool) {
-        let build = &mut self.tabs.build;
-        if build.training.own_settings.is_none() {
-            let design = build.design.clone();
-            let masks = build.work.masks.clone();
-            build.training.own_settings = Some(OwnSettings { design, masks, form: build.training.form.clone() });
-        }
-        let mut options = if cured { experiment.cured() } else { experiment.broken() };
-        let small = Config { d_model: 16, heads: 1, layers: 1, d_ff: 32, ..Config::default() };
-        let config = options.model.take().unwrap_or_default().over(small);
-        build.set_design(Design::of_config(&config, Preset::Default, config.seed as usize));
-        build.work.masks = Masks::default();
-
-        let mut form = Form { task: options.task.take().unwrap_or(Task::Reverse), ..Form::default() };
-        form.fields.extend(pairs_of(&options));
-        build.training.form = form;
-        self.start_training(None, Some((experiment, cured)));
-    }
-
     fn reset_training(&mut self) {
-        self.outbox.withdraw(|purpose| matches!(purpose, Purpose::Train(_)));
+        self.pause_training();
         self.abandon_example(Tab::Build);
         self.dismiss(Place::Training);
         let build = &mut self.tabs.build;
         build.training.run = None;
         build.training.starting = None;
         build.work.interventions.silenced.clear();
-        if let Some(own) = build.training.own_settings.take() {
-            build.set_design(own.design);
-            build.work.masks = own.masks;
-            build.training.form = own.form;
-        }
+        build.end_experiment();
     }
 
     pub(super) fn another_example(&mut self) {

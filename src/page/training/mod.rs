@@ -1,6 +1,7 @@
 //! Training the model under Build: the form, and the run that it gave.
 
 mod commands;
+mod experiments;
 mod replies;
 
 pub use commands::{TrainingAction, TrainingCommand};
@@ -16,6 +17,7 @@ use crate::diagnosis::Rule;
 use crate::train::{Experiment, Step};
 use crate::worker::events::TrainingProgress;
 use crate::worker::requests::{Key, ModelSource};
+use experiments::OwnSettings;
 
 /// What the next run will be asked to do.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -29,14 +31,6 @@ impl Default for Form {
     fn default() -> Self {
         Self { task: Task::Reverse, fields: BTreeMap::new() }
     }
-}
-
-/// The user's own settings, while an experiment's stand in their place.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-struct OwnSettings {
-    design: Design,
-    masks: Masks,
-    form: Form,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -185,15 +179,5 @@ impl BuildTab {
         let differs =
             |run: &TrainingRun| run.masks.causal != masks.causal || run.masks.attention() != masks.attention();
         self.trained().is_some_and(|run| run.is_live && differs(run))
-    }
-
-    /// Brings back the controls as they were when the run started.
-    pub(super) fn show_trained(&mut self) {
-        let Some(run) = &mut self.training.run else { return };
-        run.set_aside = false;
-        self.training.form.task = run.task;
-        self.work.masks = Masks { padding: self.work.masks.padding, ..run.masks.clone() };
-        let design = run.design.clone();
-        self.set_design(design);
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Kept, Record, TrainingRun};
 use crate::page::outbox::Purpose;
-use crate::page::{BuildTab, InputKind, Place, ReadAs, State, Tab};
+use crate::page::{BuildTab, InputKind, Interventions, Place, ReadAs, Reference, State, Tab};
 use crate::train::Step;
 use crate::worker::events::{Event, Outcome, Reply, TrainingProgress};
 use crate::worker::requests::{Key, Request};
@@ -55,7 +55,7 @@ impl BuildTab {
 }
 
 impl State {
-    /// The run with this key, which the tour may have put aside.
+    /// The run with this key, which may have been put aside.
     fn training_run(&mut self, key: Key) -> Option<&mut TrainingRun> {
         let mut runs = self.all_tabs_mut().filter_map(|tabs| tabs.build.training.run.as_mut());
         runs.find(|run| run.key == key || run.source().key() == Some(key))
@@ -68,6 +68,10 @@ impl State {
             Outcome::Progress(Event::Training(progress)) | Outcome::Done(Event::Training(progress)) => {
                 if started.is_some() {
                     training.run = started;
+                    let work = &mut self.tabs.build.work;
+                    work.interventions = Interventions::default();
+                    // The pinned run had another input. It stays pinned, and the Compare panel offers it.
+                    work.reference = Reference::Nothing;
                     self.another_example();
                 }
                 for tabs in self.all_tabs_mut() {
@@ -143,6 +147,10 @@ impl State {
 
     /// Says what was lost, if anything.
     pub(in crate::page) fn end_live_training(&mut self) -> Option<String> {
+        self.shelf.retain_mut(|entry| {
+            let run = entry.content.tabs_mut().and_then(|tabs| tabs.build.training.run.as_ref());
+            run.is_none_or(|run| run.kept.is_some())
+        });
         let losses: Vec<String> = self.all_tabs_mut().filter_map(|tabs| tabs.build.training.end_live_run()).collect();
         losses.into_iter().next()
     }

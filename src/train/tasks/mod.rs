@@ -183,10 +183,10 @@ impl Data {
 }
 
 /// What a task asks at each real position of a user's first item.
-pub fn questions(task: Task, vocabulary: &[String], batch: &Batch) -> Questions {
+pub fn questions(task: Task, vocabulary: &[String], batch: &Batch, item: usize) -> Questions {
     let media_tokens = batch.media_tokens();
-    let words = batch.sequences.lengths[0].saturating_sub(media_tokens);
-    let ids = &batch.ids[..words];
+    let words = batch.sequences.lengths[item].saturating_sub(media_tokens);
+    let ids = &batch.ids[item * batch.text_tokens()..][..words];
     match (task, &batch.media) {
         (Task::Fusion, Some(Media::Patches(patches))) => fusion::read(patches, ids, media_tokens),
         (Task::Fusion, _) | (_, Some(_)) => Vec::new(),

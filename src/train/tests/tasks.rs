@@ -50,7 +50,7 @@ fn ask(trainer: &Trainer, input: &Input) -> Answer {
     let batch = input::prepare(input, &encoder, &Tokenizer::for_config(&encoder.config)).unwrap().batch;
     let wiring = Wiring::new(&encoder.config);
     let pass = encoder.pass(&wiring, &batch.sequences);
-    answer(&encoder, &batch, &encoder.run_to_end(encoder.embed(&batch, &pass), &pass))
+    answer(&encoder, &batch, &encoder.run_to_end(encoder.embed(&batch, &pass), &pass), 0)
 }
 
 #[test]

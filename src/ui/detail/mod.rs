@@ -9,7 +9,7 @@ mod running_text;
 use attnscope::HeadStats;
 use attnscope::internal::figure::arcs::is_crowd;
 use attnscope::internal::figure::palette::Scale;
-use attnscope::internal::figure::{MASKED, Measure, Pool, label, line_at};
+use attnscope::internal::figure::{MASKED, Measure, Pool, line_at};
 use attnscope::internal::page::{State, View};
 use attnscope::internal::worker::requests::Drawing;
 use leptos::prelude::*;
@@ -29,8 +29,8 @@ const POOLS: &[(Pool, &str)] = &[
     (Pool::ModelMax, "Maximum of the model"),
 ];
 
-const ABOUT_ROLLOUT: &str = "Rollout multiplies the layers' mean attention. Over many layers it evens out, or gathers \
-    on a sink. Click an earlier layer, or try the stretched or the log scale, to see the rest.";
+const ABOUT_ROLLOUT: &str = "Rollout multiplies the layers' mean attention, each mixed half and half with the identity, \
+    which stands for the residual. Over many layers it evens out, or gathers on a sink. Click an earlier layer, or try the stretched or the log scale, to see the rest.";
 
 /// Every part follows what was drawn, and only the controls follow what was asked for. So they cannot disagree.
 pub fn detail(app: App) -> impl IntoView {
@@ -144,7 +144,7 @@ fn readout(app: App) -> impl IntoView {
             None => line.entropy.map(|entropy| format!("row entropy {entropy:.2}")),
         };
         Some(view! {
-            <bdi>{label(&line.token)}</bdi>" → "<bdi>{label(&first.keys[column].token)}</bdi>" "
+            <bdi>{line.label()}</bdi>" → "<bdi>{first.keys[column].label()}</bdi>" "
             <b>{values.join(" | ")}</b>" "
             <span class="hint">{about_row}</span>
         })

@@ -22,8 +22,9 @@ use engine::Attachment;
 
 pub fn start(app: App) {
     engine::start(app);
-    let saved = storage::start(app);
-    app.send(Action::Start { saved, fragment: address::fragment(), reloaded: browser::was_reloaded() });
+    let [saved, shared] = storage::read(app);
+    app.send(Action::Start { saved, shared, fragment: address::fragment(), reloaded: browser::was_reloaded() });
+    storage::start(app);
     window_event_listener(leptos::ev::hashchange, move |_| app.send(Action::FollowLink(address::follow())));
 }
 

@@ -1,13 +1,13 @@
 //! What outlives a reload.
 //!
 //! The state is JSON, written twice: to the session's storage for this browser tab, and to the local storage for the
-//! next visit. The content of the user's files is in a cache, with an entry for each file at "kept/KEY/INDEX".
+//! next visit, with what other tabs have left there. The content of the user's files is in a cache, with an entry for each file at "kept/KEY/INDEX".
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::time::Duration;
 
-use attnscope::internal::page::{Place, StoredState};
+use attnscope::internal::page::{Place, State, StoredState};
 use attnscope::internal::worker::requests::Key;
 use js_sys::{Array, Function, JSON, Promise};
 use leptos::prelude::{document, set_timeout, window, window_event_listener_untyped};
@@ -40,32 +40,40 @@ extern "C" {
     fn query_locks() -> Thrown<Promise>;
 }
 
-fn storages() -> impl Iterator<Item = Storage> {
-    [window().session_storage(), window().local_storage()].into_iter().flatten().flatten()
+/// This tab's own, and the one that all tabs share.
+fn storages() -> [Option<Storage>; 2] {
+    [window().session_storage(), window().local_storage()].map(|storage| storage.ok().flatten())
 }
 
-/// Returns what was saved, and clears away the files that it does not refer to.
-pub fn start(app: App) -> Option<Box<StoredState>> {
+fn text_in(storage: Option<&Storage>) -> Option<String> {
+    storage?.get_item(STATE).ok()?
+}
+
+/// What was saved in each of the two storages.
+pub fn read(app: App) -> [Option<Box<StoredState>>; 2] {
+    storages().map(|storage| {
+        let saved = parse(&text_in(storage.as_ref())?);
+        if saved.is_none() {
+            let message = "What this browser had kept is damaged, or from a newer attnscope, and was not opened.";
+            app.report(Place::Storage, message);
+        }
+        saved
+    })
+}
+
+/// Saves whenever the page may be about to close, and clears away the files that it does not refer to.
+pub fn start(app: App) {
     window_event_listener_untyped("pagehide", move |_| save(app));
     window_event_listener_untyped("visibilitychange", move |_| {
         if document().hidden() {
             save(app);
         }
     });
-    let text = storages().find_map(|storage| storage.get_item(STATE).ok().flatten());
-    let saved = text.as_deref().map(parse);
-    if matches!(saved, Some(None)) {
-        let message = "What this browser had kept is damaged, or from a newer attnscope, and was not opened.";
-        app.report(Place::Storage, message);
-    }
-    let saved = saved.flatten();
-
-    let kept: Vec<Key> = saved.iter().flat_map(|saved| saved.keys()).collect();
+    let kept: Vec<Key> = app.peek(|state| state.saved().keys().collect());
     spawn_local(async move {
         join_open_pages().await;
         let _ = remove(|key| !kept.contains(&key) && !HELD.with_borrow(|held| held.contains_key(&key))).await;
     });
-    saved
 }
 
 fn parse(text: &str) -> Option<Box<StoredState>> {
@@ -82,22 +90,24 @@ fn save(app: App) {
     if !SAVE_IS_DUE.replace(false) {
         return;
     }
-    if write_state(&app.peek(|state| state.saved())).is_err() && !SAVE_HAS_FAILED.replace(true) {
+    let [own, shared] = storages();
+    let saved = app.peek(State::saved);
+    let _ = write_state(own, &saved);
+    let of_others = text_in(shared.as_ref()).and_then(|text| parse(&text));
+    let saved = of_others.map_or(saved, |others| app.peek(|state| state.saved_with(*others)));
+    if write_state(shared, &saved).is_err() && !SAVE_HAS_FAILED.replace(true) {
         let message = "This browser will not store the page's settings. A reload keeps only what is in the link.";
         app.report(Place::Storage, message);
     }
 }
 
-fn write_state(saved: &StoredState) -> Thrown<()> {
+fn write_state(storage: Option<Storage>, saved: &StoredState) -> Thrown<()> {
+    let storage = storage.ok_or("there is no storage")?;
     let value = saved.serialize(&serde_wasm_bindgen::Serializer::json_compatible())?;
-    let text = String::from(JSON::stringify(&value)?);
-    let mut written = Err(JsValue::from("there is no storage"));
-    for storage in storages() {
-        written = storage.set_item(STATE, &text);
-        if written.is_err() {
-            // An older state would come back as if it were the last.
-            storage.remove_item(STATE)?;
-        }
+    let written = storage.set_item(STATE, &String::from(JSON::stringify(&value)?));
+    if written.is_err() {
+        // An older state would come back as if it were the last.
+        storage.remove_item(STATE)?;
     }
     written
 }
@@ -163,12 +173,15 @@ pub fn discard(key: Key) {
     spawn_local(async move { _ = remove(|other| other == key).await });
 }
 
-/// Removes every file, though another open page may refer to some.
+/// Removes what tabs that are closed have left, too.
 pub fn clear() {
     spawn_local(async {
-        if let Ok(caches) = field(&window(), "caches").dyn_into::<web_sys::CacheStorage>() {
-            let _ = wait::<JsValue>(caches.delete(CACHE)).await;
+        if count_open_pages().await.unwrap_or(1) == 1
+            && let [_, Some(shared)] = storages()
+        {
+            let _ = shared.remove_item(STATE);
         }
+        let _ = remove(|_| true).await;
     });
 }
 

@@ -10,8 +10,8 @@ use super::progress;
 use crate::app::App;
 use crate::export;
 use crate::widgets::{
-    Binding, action_button, checkbox, fold, hint, problem, select_from, select_grouped, switch, text_area, text_box,
-    when,
+    Binding, action_button, button, checkbox, fold, hint, problem, select_from, select_grouped, switch, text_area,
+    text_box, when,
 };
 
 /// Each task, its title, and what it asks.
@@ -71,7 +71,7 @@ fn panel(app: App) -> impl IntoView {
     let about = move || TASKS.iter().find(|entry| entry.0 == task.value.get()).map(|entry| entry.2);
     let passage = move || text_area("Passage to learn from", "Paste a few hundred words or more", field(app, "text"));
     let shows_run = app.watch(|state| state.tabs.trained().is_some());
-    let experiment = app.watch(|state| state.tabs.trained()?.experiment);
+    let experiment = app.watch(|state| state.tabs.build.experiment());
     let has_other_masks = app.watch(|state| state.tabs.build.trains_under_other_masks());
     let has_bug = app.watch(|state| state.tabs.build.work.interventions.bug.is_some());
     view! {
@@ -139,16 +139,26 @@ fn settings(app: App) -> impl IntoView {
     }
 }
 
+/// A choice in the menu starts nothing, since the arrow keys pass over every one.
 fn experiments(app: App) -> impl IntoView {
-    let failing = app.watch(|state| state.tabs.trained()?.experiment.filter(|(_, cured)| !cured));
-    let start = move |experiment: Option<Experiment>| {
-        let action = experiment.map(|experiment| TrainingAction::Experiment { experiment, cured: false });
-        app.send(Action::Training(action.unwrap_or(TrainingAction::Reset)));
+    let in_force = app.watch(|state| Some(state.tabs.build.experiment()?.0));
+    let waiting = RwSignal::new(None::<Experiment>);
+    let choose = move |experiment: Option<Experiment>| {
+        waiting.set(experiment.filter(|_| experiment != in_force.get_untracked()));
+        if experiment.is_none() {
+            app.send(Action::Training(TrainingAction::EndExperiment));
+        }
     };
-    let chosen = Binding::new(move || failing.get().map(|(experiment, _)| experiment), start);
+    let start = move |experiment: Experiment| {
+        button("Run the experiment", "primary", move || {
+            waiting.set(None);
+            app.send(Action::Training(TrainingAction::Experiment { experiment, cured: false }));
+        })
+    };
+    let chosen = Binding::new(move || waiting.get().or(in_force.get()), choose);
     let titles = Experiment::ALL.iter().map(|&experiment| (Some(experiment), experiment.title())).collect();
     let groups = vec![("", vec![(None, "None")]), ("Each replaces the model and the present run", titles)];
-    view! { <div class="row">{select_grouped("Experiment: make training fail", chosen, groups)}</div> }
+    view! { <div class="row">{select_grouped("Experiment: make training fail", chosen, groups)}{move || waiting.get().map(start)}</div> }
 }
 
 fn outcome(app: App, experiment: Experiment, cured: bool) -> impl IntoView {
@@ -159,7 +169,7 @@ fn outcome(app: App, experiment: Experiment, cured: bool) -> impl IntoView {
     let cure = TrainingAction::Experiment { experiment, cured: true };
     view! {
         <div class="notice row">
-            <p class="grow"><b>{experiment.title()}". "</b>{text}" Reset gives your own settings back."</p>
+            <p class="grow"><b>{experiment.title()}". "</b>{text}" Its settings stand until you choose None or another task."</p>
             {(!cured).then(|| training_button(app, experiment.cure(), "primary", cure))}
         </div>
     }

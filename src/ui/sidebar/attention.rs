@@ -64,7 +64,7 @@ fn corrections(app: App) -> impl IntoView {
     view! {
         {text_box("Axes", "such as BLHQK", answer!(axes))}
         {hint("L is layers, B the batch, H heads, Q queries and K keys.")}
-        {text_area("Tokens", "spaced, or a Python list", answer!(tokens))}
+        {text_area("Tokens", "spaced, or a Python list; item after item", answer!(tokens))}
         {text_area("Target tokens", "for a decoder or cross-attention", answer!(target_tokens))}
     }
 }

@@ -1,5 +1,7 @@
 //! Picking, fetching and removing pretrained models.
 
+use std::time::Duration;
+
 use attnscope::internal::limits::readable;
 use attnscope::internal::page::{Action, Download, Group, LISTED, ListedModel, Place, State};
 use attnscope::internal::worker::{CachedModel, DEFAULT_ENDPOINT, HubAddress};
@@ -9,7 +11,11 @@ use web_sys::{ReferrerPolicy, RequestInit, Response};
 
 use crate::app::App;
 use crate::browser;
-use crate::widgets::{Binding, action_button, button, fold, hint, problem, switch, text_box, when};
+use crate::widgets::{
+    Binding, action_button, button, fold, hint, memo, problem, single_click_button, switch, text_box, when,
+};
+
+const TIME_TO_UNDO: Duration = Duration::from_secs(6);
 
 /// Whatever comes and goes stands under the list, so that the list does not move under the pointer.
 pub fn hub(app: App) -> impl IntoView {
@@ -108,21 +114,46 @@ fn progress(app: App) -> impl IntoView {
 }
 
 fn cached(app: App) -> impl IntoView {
-    let entry = move |CachedModel { address, bytes }| {
-        let name = address.label();
-        let label = format!("Remove {name}");
-        let open = action_button(app, name, "link", Action::OpenModel(address.clone()));
-        view! {
-            <div class="row">
-                <span class="grow">{open}" "<small>{readable(bytes)}</small></span>
-                <button aria-label=label on:click=move |_| app.send(Action::RemoveCached(address.clone()))>"Remove"</button>
-            </div>
-        }
-    };
+    // Those that wait to be removed. The timer outlives this part of the page.
+    let leaving = ArcRwSignal::new(Vec::<HubAddress>::new());
     switch(app.watch(|state| state.cached_models().to_vec()), move |models| match models.is_empty() {
         true => hint("No model is cached."),
-        false => models.into_iter().map(entry).collect_view().into_any(),
+        false => models.into_iter().map(|model| cached_model(app, model, leaving.clone())).collect_view().into_any(),
     })
+}
+
+fn cached_model(app: App, model: CachedModel, leaving: ArcRwSignal<Vec<HubAddress>>) -> impl IntoView {
+    let CachedModel { address, bytes } = model;
+    let name = address.label();
+    let open = action_button(app, name.clone(), "link", Action::OpenModel(address.clone()));
+    let is_leaving = memo({
+        let (leaving, address) = (leaving.clone(), address.clone());
+        move || leaving.read().contains(&address)
+    });
+    let toggle = move |is_leaving: bool| {
+        let (leaving, address) = (leaving.clone(), address.clone());
+        if is_leaving {
+            single_click_button("Undo", format!("Keep {name}"), move || {
+                leaving.write().retain(|other| *other != address)
+            })
+        } else {
+            single_click_button("Remove", format!("Remove {name}"), move || remove_soon(app, &address, &leaving))
+        }
+    };
+    let size = move || if is_leaving.get() { "removed".to_owned() } else { readable(bytes) };
+    view! { <div class="row"><span class="grow">{open}" "<small>{size}</small></span>{switch(is_leaving, toggle)}</div> }
+}
+
+fn remove_soon(app: App, address: &HubAddress, leaving: &ArcRwSignal<Vec<HubAddress>>) {
+    let (address, leaving) = (address.clone(), leaving.clone());
+    leaving.write().push(address.clone());
+    let remove = move || {
+        if leaving.read_untracked().contains(&address) {
+            leaving.write().retain(|other| *other != address);
+            app.send(Action::RemoveCached(address));
+        }
+    };
+    set_timeout(remove, TIME_TO_UNDO);
 }
 
 /// A link never starts a download. This names the host and the size, and waits for a click.

@@ -7,6 +7,7 @@ pub mod files;
 pub mod hub;
 mod input;
 mod masks;
+pub mod shelf;
 mod snippets;
 pub mod storage;
 mod weights;
@@ -16,7 +17,7 @@ use attnscope::internal::worker::events::ModelInfo;
 use leptos::prelude::*;
 
 use crate::app::App;
-use crate::widgets::{button, count, duration, fold, hint, problem, switch, when};
+use crate::widgets::{button, count, duration, fold, problem, switch, when};
 
 pub fn sidebar(app: App) -> impl IntoView {
     let source = move |tab| match tab {
@@ -40,14 +41,12 @@ pub fn sidebar(app: App) -> impl IntoView {
 }
 
 fn interventions(app: App) -> impl IntoView {
-    let is_borrowed = app.watch(|state| state.tabs.chosen != state.tabs.in_view());
     let is_masked = app.watch(|state| {
         let masks = &state.tabs.work().masks;
         if state.tabs.has_file_masks() { masks.pattern != Pattern::Full } else { masks.hide_anything() }
     });
     let has_bug = app.watch(|state| state.tabs.work().interventions.bug.is_some());
     view! {
-        {when(move || is_borrowed.get(), || hint("Until this tab has a model, the page shows Build's."))}
         <div id="break-it">{fold("Break it", move || has_bug.get(), move || bugs::bugs(app))}</div>
         {problem(app, Place::Bug)}
         {fold("Masks and patterns", move || is_masked.get(), move || masks::masks(app))}
@@ -65,7 +64,10 @@ fn parameters(model: &ModelInfo) -> String {
 }
 
 fn footer(app: App) -> impl IntoView {
-    let cost = app.result(|overview| Some((parameters(overview.model.as_ref()?), duration(overview.milliseconds))));
+    let cost = app.watch(|state| {
+        let overview = &state.shown().filter(|_| state.what_is_missing().is_none())?.overview;
+        Some((parameters(overview.model.as_ref()?), duration(overview.milliseconds)))
+    });
     view! {
         <footer class="hint">
             {move || cost.get().map(|(size, time)| view! { <p>{size}</p><p>"Forward pass: "{time}</p> })}

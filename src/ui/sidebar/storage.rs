@@ -9,8 +9,10 @@ use crate::host;
 use crate::widgets::{button, hint};
 
 pub fn storage(app: App) -> impl IntoView {
-    let used =
-        app.watch(|state| format!("Files take {} of {}.", readable(state.stored_bytes()), readable(STORAGE_BYTES)));
+    let used = app.watch(|state| {
+        let [used, most, shelved] = [state.stored_bytes(), STORAGE_BYTES, state.shelved_bytes()].map(readable);
+        format!("Files take {used} of {most}, and those that were put aside {shelved}.")
+    });
     let clear = move || {
         app.send(Action::ClearStorage);
         host::storage::clear();
@@ -18,7 +20,9 @@ pub fn storage(app: App) -> impl IntoView {
     view! {
         {hint("Your settings, files, pictures and sounds, the trained model and the pinned run outlive a reload. Downloaded models are apart, under Pretrained.")}
         <p class="hint">{used}</p>
+        {super::shelf::list(app)}
         {button("Clear them and start afresh", "", clear)}
+        {hint("Clearing cannot be undone. Files that another open tab may need go once it is closed.")}
     }
 }
 

@@ -234,13 +234,23 @@ fn roles_question(app: App) -> AnyView {
 }
 
 fn roles(app: App, proposal: Proposal) -> AnyView {
-    let roles = watch(app, |files| files.weights.as_ref()?.roles());
+    // What the fit chose comes before what was proposed.
+    let roles = app.watch(|state| {
+        let mut roles = state.tabs.files.weights.as_ref()?.roles()?;
+        let checked = state.shown().filter(|_| state.is_current()).and_then(|shown| shown.overview.checked.as_ref());
+        roles.extend(checked.map(|checked| checked.roles.clone()).unwrap_or_default());
+        Some(roles)
+    });
+    let change = move |name: &str, role: &str| {
+        let changed = app.peek(|state| Some(state.tabs.files.weights.as_ref()?.changed_roles(name, role)));
+        answer(app, |answers| answers.roles = changed);
+    };
     let menu = move |Proposed { name, shape, .. }: Proposed| {
         let title = format!("{name} {shape:?}");
         let name = StoredValue::new(name);
         let role = Binding::new(
             move || roles.get().and_then(|mut roles| roles.remove(&name.get_value())).unwrap_or_default(),
-            move |role| answer(app, |answers| _ = answers.roles.get_or_insert_default().insert(name.get_value(), role)),
+            move |role: String| change(&name.get_value(), &role),
         );
         select_from(title, role, || ROLES.iter().map(|&role| (role.to_owned(), role.to_owned())).collect())
     };

@@ -51,6 +51,16 @@ fn boxed_button(text: String, class: &'static str, action: Box<dyn Fn()>) -> Any
     view! { <button class=class on:click=move |_| action()>{text}</button> }.into_any()
 }
 
+/// A button after whose click another may stand in its place, which the rest of a double click must not press.
+pub fn single_click_button(text: &'static str, name: impl Into<String>, action: impl Fn() + 'static) -> AnyView {
+    let on_click = move |event: leptos::ev::MouseEvent| {
+        if event.detail() < 2 {
+            action();
+        }
+    };
+    view! { <button aria-label=name.into() on:click=on_click>{text}</button> }.into_any()
+}
+
 pub fn action_button(app: App, text: impl Into<String>, class: &'static str, action: Action) -> AnyView {
     button(text, class, move || app.send(action.clone()))
 }

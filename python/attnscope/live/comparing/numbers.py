@@ -50,9 +50,8 @@ class Pair:
     def tolerance(self, mine: list[Node], theirs: list[Node]) -> float:
         """It follows the coarsest type that any of these steps has read."""
         sides = [(self.mine, mine), (self.reference, theirs)]
-        return self.least_tolerance + max(
-            (side.precision(node) for side, nodes in sides for node in nodes), default=0.0
-        )
+        precisions: list[float] = [side.precision(node) for side, nodes in sides for node in nodes]
+        return float(self.least_tolerance + max(precisions, default=0.0))
 
     def row_orders(self, my_rows: int, their_rows: int) -> Iterator[tuple[Tensor, Tensor]]:
         """Each way in which the rows of the two could be the same real tokens."""

@@ -1,6 +1,6 @@
 //! Arcs between two columns of tokens.
 
-use super::{GREY, LINE, MARGIN, Svg, anchored, label, label_width};
+use super::{GREY, LINE, MARGIN, Svg, anchored, label_width};
 use crate::figure::Figure;
 use crate::figure::arcs::{Columns, KEPT_IN_A_CROWD, Sentences, full_weight, is_crowd};
 use crate::figure::element::Element;
@@ -24,10 +24,10 @@ pub fn arcs(figures: &[Figure], sentences: Sentences, scale: Scale, caption: &st
     svg.add(anchored(left - 5.0, top - 1.2 * LINE, "end", "Queries").with("fill", GREY));
     svg.caption(right + 5.0, top - 1.2 * LINE, "Keys");
     for (place, &row) in columns.queries.iter().enumerate() {
-        svg.add(anchored(left - 5.0, y(place) + 4.0, "end", label(&first.queries[row].token)));
+        svg.add(anchored(left - 5.0, y(place) + 4.0, "end", first.queries[row].label()));
     }
     for (place, &column) in columns.keys.iter().enumerate() {
-        svg.add(anchored(right + 5.0, y(place) + 4.0, "start", label(&first.keys[column].token)));
+        svg.add(anchored(right + 5.0, y(place) + 4.0, "start", first.keys[column].label()));
     }
 
     let most = full_weight(figures, scale);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{FONT, GREY, LINE, MARGIN, Svg, anchored, label, label_width, turned};
+use super::{FONT, GREY, LINE, MARGIN, Svg, anchored, label_width, turned};
 use crate::figure::element::Element;
 use crate::figure::palette::{MASKED_COLOUR, NAN_COLOUR, Palette, Rgb, Scale, hex};
 use crate::figure::{Figure, MASKED, stands_upright};
@@ -39,10 +39,10 @@ fn heatmap(svg: &mut Svg, left: f32, figure: &Figure, palette: &Palette) {
     svg.add(anchored(x + width / 2.0, MARGIN + 2.0 * LINE, "middle", "Keys").with("fill", GREY));
     svg.add(turned(left + 8.0, y + height / 2.0, "middle", "Queries").with("fill", GREY));
     for (row, line) in figure.queries.iter().enumerate().step_by((LINE / cell_height).ceil() as usize) {
-        svg.add(anchored(x - 5.0, y + (row as f32 + 0.5) * cell_height + 4.0, "end", label(&line.token)));
+        svg.add(anchored(x - 5.0, y + (row as f32 + 0.5) * cell_height + 4.0, "end", line.label()));
     }
     for (column, line) in figure.keys.iter().enumerate().step_by((LINE / cell_width).ceil() as usize) {
-        key_label(svg, x + (column as f32 + 0.5) * cell_width, y - 5.0, &label(&line.token));
+        key_label(svg, x + (column as f32 + 0.5) * cell_width, y - 5.0, &line.label());
     }
 
     let pool = cells(svg, [x, y, width, height], figure, palette, MOST_CELLS);

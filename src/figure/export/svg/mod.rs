@@ -41,7 +41,7 @@ fn text_width(text: &str) -> f32 {
 }
 
 fn label_width(lines: &[Line]) -> f32 {
-    lines.iter().map(|line| text_width(&label(&line.token))).fold(0.0, larger) + 6.0
+    lines.iter().map(|line| text_width(&line.label())).fold(0.0, larger) + 6.0
 }
 
 /// Text with its "start", "middle" or "end" at `x`.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use attnscope::internal::figure::arcs::{Columns, full_weight, is_crowd};
 use attnscope::internal::figure::palette::{Scale, hex, series_colour};
-use attnscope::internal::figure::{Figure, Line, label, line_at};
+use attnscope::internal::figure::{Figure, Line, line_at};
 
 use crate::widgets::canvas::Surface;
 
@@ -85,11 +85,11 @@ impl Scene<'_> {
             }
         }
         for place in self.in_sight(surface, self.columns.queries.len()) {
-            let text = label(&first.queries[self.columns.queries[place]].token);
+            let text = first.queries[self.columns.queries[place]].label();
             surface.write(&text, &surface.ink.text, (width - 8.0, self.y(place)), "right", 0.0);
         }
         for place in self.in_sight(surface, self.columns.keys.len()) {
-            let text = label(&first.keys[self.columns.keys[place]].token);
+            let text = first.keys[self.columns.keys[place]].label();
             surface.write(&text, &surface.ink.text, (keys_left + 8.0, self.y(place)), "left", 0.0);
         }
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use attnscope::internal::figure::{Figure, Line, label};
+use attnscope::internal::figure::{Figure, Line};
 use attnscope::internal::page::Zoom;
 
 use crate::widgets::canvas;
@@ -30,10 +30,12 @@ impl Margins {
         let room = |lines: &[Line]| {
             // Measuring is slow, and the widest label is among the longest.
             let mut longest: Vec<&Line> = lines.iter().collect();
-            longest.sort_by_key(|line| std::cmp::Reverse(line.token.text.len()));
-            let measured = longest.iter().take(8).filter_map(|line| pen.measure_text(&label(&line.token)).ok());
+            longest.sort_by_key(|line| {
+                std::cmp::Reverse(line.token.text.len() + line.writes.as_ref().map_or(0, String::len))
+            });
+            let measured = longest.iter().take(8).filter_map(|line| pen.measure_text(&line.label()).ok());
             let widest = measured.map(|metrics| metrics.width()).fold(12.0, f64::max);
-            widest.min(WIDEST_LABEL).ceil() + 8.0 + TITLE
+            widest.min(if lines[0].writes.is_some() { 1.5 * WIDEST_LABEL } else { WIDEST_LABEL }).ceil() + 8.0 + TITLE
         };
         Self { left: room(&figure.queries), top: room(&figure.keys) }
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use attnscope::internal::figure::palette::{Palette, hex, series_colour};
-use attnscope::internal::figure::{Figure, Line, MASKED, Role, label, line_at, stands_upright};
+use attnscope::internal::figure::{Figure, Line, MASKED, Role, line_at, stands_upright};
 use attnscope::internal::input::token::Kind;
 
 use super::frame::{BUCKET, Frame, TITLE};
@@ -82,11 +82,12 @@ fn segment_lines(surface: &Surface, frame: &Frame, figure: &Figure) {
 }
 
 fn shortened(line: &Line) -> String {
-    let text = label(&line.token);
+    let text = line.label();
+    let most = if line.writes.is_some() { 24 } else { 14 };
     let mut width = 0;
     for (end, char) in text.char_indices() {
         width += if char < '\u{2e80}' { 1 } else { 2 };
-        if width > 14 {
+        if width > most {
             return format!("{}…", &text[..end]);
         }
     }

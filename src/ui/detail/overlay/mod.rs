@@ -7,7 +7,7 @@ mod spoken;
 use std::sync::Arc;
 
 use attnscope::internal::figure::palette::{Palette, Scale};
-use attnscope::internal::figure::{Figure, label, line_at};
+use attnscope::internal::figure::{Figure, line_at};
 use attnscope::internal::input::seen_shares;
 use attnscope::internal::input::token::Kind;
 use attnscope::internal::page::{Selection, Shown};
@@ -178,8 +178,7 @@ fn figure(app: App, media: Media) -> impl IntoView {
     };
     let caption = move || {
         let legend = weights.read().as_ref()?.legend(media);
-        let query =
-            app.with_figure(|figure| label(&figure.queries[line_at(&figure.queries, app.focus.get().0)].token))?;
+        let query = app.with_figure(|figure| figure.queries[line_at(&figure.queries, app.focus.get().0)].label())?;
         Some(format!("The query is “{query}”; click a {part} to choose another. {legend}"))
     };
     let played = RwSignal::new(None::<f64>);
@@ -209,7 +208,7 @@ pub fn export(app: App) -> Option<()> {
     let Selection { query, scale, .. } = app.peek(|state| state.shown_work().selection.clone());
     let weights = Weights::new(figure, media, query, scale)?;
     let line = &figure.queries[line_at(&figure.queries, query)];
-    let caption = [format!("{}, query “{}”", figure.title, label(&line.token)), weights.legend(media), shown.name()];
+    let caption = [format!("{}, query “{}”", figure.title, line.label()), weights.legend(media), shown.name()];
 
     let height = if matches!(media, Media::Picture { .. }) { WIDTH / 2.0 + picture::LEGEND } else { 280.0 };
     let (element, mut surface) = Surface::on_paper(WIDTH, height + LINE * (caption.len() + 1) as f64);
