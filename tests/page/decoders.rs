@@ -18,7 +18,7 @@ fn every_view_export_and_link_works_on_each_kind() {
     assert!(browser.shown().overview.decoded.as_ref().unwrap().written.is_some());
     assert_has(&browser.export_text(Format::Markdown), "which the model wrote");
     browser.edit_input(|input| input.target = "the dog".into());
-    let source = browser.shown().overview.queries.len();
+    let source = browser.shown().overview.keys.len();
     let target = browser.shown().overview.decoded.as_ref().unwrap().ids[0].len();
     assert_ne!(source, target);
 

@@ -49,7 +49,7 @@ fn the_tour_gives_back_the_model_and_the_settings() {
     assert_has(&browser.name(), "An untrained encoder: 3 layers");
     browser.act(Action::Tour(Some(TourStop::Pretrained)));
     assert!(browser.name().starts_with(&format!("{BERT}: ")));
-    assert_has(browser.address(), "model=families%2Fbert");
+    assert_has(&browser.state.fragment(), "model=families%2Fbert");
     browser.act(Action::Tour(None));
     assert_eq!(browser.state.tabs, tabs);
     assert_eq!(browser.address(), link);
@@ -207,6 +207,7 @@ fn a_stored_state_of_version_2_opens_and_is_stored_as_it_was() {
 
     let mut browser = Browser::visit(Disk { state: Some(json.clone()), files, ..earlier.disk }, "", true, 1);
     let again = serde_json::to_string(&browser.state.saved()).unwrap();
+    let json = json.replacen("\"version\":2", "\"version\":3", 1);
     assert!(keeps_all_of(&serde_json::from_str(&again).unwrap(), &serde_json::from_str(&json).unwrap()), "{again}");
     assert_has(&browser.name(), "correct.pt: 3 layers × 4 heads");
     assert!(browser.shown().overview.checked.as_ref().unwrap().agrees);
@@ -221,7 +222,7 @@ fn a_stored_state_of_version_2_opens_and_is_stored_as_it_was() {
 fn a_stored_state_of_a_later_version_is_not_opened() {
     let mut browser = Browser::open(SMALL);
     browser.edit_design(|design| design.layers = 1);
-    let json = serde_json::to_string(&browser.state.saved()).unwrap().replacen("\"version\":2", "\"version\":3", 1);
+    let json = serde_json::to_string(&browser.state.saved()).unwrap().replacen("\"version\":3", "\"version\":4", 1);
     let later = Browser::visit(Disk { state: Some(json), ..Disk::default() }, SMALL, true, 1);
     assert_has(&general_problem(&later), "newer attnscope");
     assert_has(&later.name(), "2 layers");

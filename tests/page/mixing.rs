@@ -15,8 +15,8 @@ fn lstm() -> File {
     let mut weights = serde_json::Map::new();
     for layer in 0..2 {
         for part in ["ih", "hh"] {
-            weights.insert(format!("lstm.{layer}.weight_{part}_l0"), json!(matrix));
-            weights.insert(format!("lstm.{layer}.bias_{part}_l0"), json!(vec![0.5; 16]));
+            weights.insert(format!("lstm.weight_{part}_l{layer}"), json!(matrix));
+            weights.insert(format!("lstm.bias_{part}_l{layer}"), json!(vec![0.5; 16]));
         }
     }
     File::new("lstm.json", json!(weights).to_string())
@@ -30,7 +30,7 @@ fn weights_that_make_no_encoder_never_turn_an_error_green() {
     assert_eq!(browser.shown().verdict().level, Level::Error);
 
     browser.choose_as(FileKind::Weights, vec![lstm()]);
-    assert_eq!(browser.state.open_question(), Some(OpenQuestion::Roles));
+    assert_eq!(browser.state.open_question(), Some(OpenQuestion::Roles), "{:?}", browser.state.problems());
     assert!(browser.state.shown().is_none());
 }
 
@@ -161,7 +161,7 @@ fn under_dropout_steps_exports_the_weights_that_it_shows() {
     browser
         .select(|selection| *selection = Selection { view: View::Steps, step: "softmax".into(), ..selection.clone() });
     let csv = browser.export_text(Format::Csv);
-    let weights = csv.lines().filter_map(|line| line.rsplit(',').next()?.parse::<f32>().ok());
+    let weights = csv.lines().filter(|line| line.starts_with('w')).filter_map(|line| line.rsplit(',').next()?.parse::<f32>().ok());
     assert!((weights.sum::<f32>() - 1.0).abs() < 1e-4, "{csv}");
 }
 

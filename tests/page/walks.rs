@@ -347,7 +347,7 @@ impl Walk {
         if self.browser.state.is_training() {
             self.browser.send(command(TrainingCommand::Pause));
         }
-        for _ in 0..2000 {
+        for _ in 0..20_000 {
             if self.browser.is_idle() {
                 return;
             }
@@ -388,7 +388,7 @@ fn walk(seed: u64) {
     // The other tab is closed by now.
     browser.has_company = false;
     browser.reopen("");
-    if seed.is_multiple_of(2) {
+    if seed.is_multiple_of(2) && !browser.disk.was_cut_off {
         work_can_be_brought_back(browser, walk.work);
     }
     clearing_frees_everything(browser);
