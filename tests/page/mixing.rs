@@ -11,14 +11,20 @@ use super::*;
 const CHECKPOINT: [&str; 2] = ["families/bert/config.json", "families/bert/model.safetensors"];
 
 fn lstm() -> File {
-    let matrix = vec![vec![0.5; 4]; 16];
+    let matrix = |rows: usize| {
+        let row = |row: usize| (0..8).map(|column| ((8 * row + column) as f32).sin()).collect::<Vec<_>>();
+        json!((0..rows).map(row).collect::<Vec<_>>())
+    };
     let mut weights = serde_json::Map::new();
+    weights.insert("embedding.weight".into(), matrix(50));
     for layer in 0..2 {
         for part in ["ih", "hh"] {
-            weights.insert(format!("lstm.weight_{part}_l{layer}"), json!(matrix));
-            weights.insert(format!("lstm.bias_{part}_l{layer}"), json!(vec![0.5; 16]));
+            weights.insert(format!("lstm.weight_{part}_l{layer}"), matrix(32));
+            weights.insert(format!("lstm.bias_{part}_l{layer}"), json!(vec![0.5; 32]));
         }
     }
+    weights.insert("fc.weight".into(), matrix(3));
+    weights.insert("fc.bias".into(), json!(vec![0.5; 3]));
     File::new("lstm.json", json!(weights).to_string())
 }
 
