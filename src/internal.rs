@@ -28,14 +28,16 @@ pub mod figure {
         pub use crate::figure::arcs::{Columns, KEPT_IN_A_CROWD, Sentences, full_weight, is_crowd};
     }
 
+    pub mod chart {
+        pub use crate::figure::chart::{Axis, Chart, HEIGHT, Series, WIDTH};
+    }
+
     pub mod export {
         pub use crate::figure::export::{csv, svg_of};
     }
 
     pub mod palette {
-        pub use crate::figure::palette::{
-            MASKED_COLOUR, NAN_COLOUR, Palette, Rgb, Scale, auto_top, hex, series_colour,
-        };
+        pub use crate::figure::palette::{Colours, NAN_COLOUR, Palette, Rgb, Scale, auto_top, hex, series_colour};
     }
 }
 
@@ -83,10 +85,10 @@ pub mod page {
     pub use crate::page::{
         Action, Arrangement, AttentionAnswers, BugOutcome, Choice, Design, Download, Effect, FileInfo, FilesTab,
         Format, Group, HeadId, Input, InputKind, LISTED, ListedModel, MINILM, Masks, ModelName, NextStep, OpenQuestion,
-        Order, Origin, Panel, Pattern, Pin, Place, RankBy, Ranking, ReadAs, Reference, SENTENCE, SHELF_ENTRIES,
-        STORAGE_BYTES, Sample, Selection, Shelved, Shown, State, StoredState, Tab, Tabs, TourStop, Training,
-        TrainingAction, TrainingCommand, TrainingRun, View, WeightAnswers, WeightsFile, Workspace, Zoom, site_name,
-        update,
+        Order, Origin, Panel, Pattern, Picture, Pin, Place, RankBy, Ranking, ReadAs, Reference, SENTENCE,
+        SHELF_ENTRIES, STORAGE_BYTES, Sample, Selection, Shelved, Shown, Stage, State, StoredState, Tab, Tabs,
+        TourStop, Training, TrainingAction, TrainingCommand, TrainingRun, View, WeightAnswers, WeightsFile, Workspace,
+        Zoom, site_name, update,
     };
 }
 

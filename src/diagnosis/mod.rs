@@ -6,6 +6,7 @@
 
 mod axes;
 pub mod catalogue;
+mod checklist;
 mod compare;
 mod coverage;
 mod evidence;
@@ -29,10 +30,11 @@ pub mod training;
 mod verdict;
 mod wording;
 
+pub use checklist::{Advice, ChecklistItem, Gradients, Mark, Spot};
 pub use compare::{Compared, Comparison};
 pub use finding::{CodeFix, Finding, Level, Rule, Severity, Unchecked};
 pub use plain::{answer_as_text, report_as_text, wrap};
 pub use report::{Examination, Report, of_training};
-pub use stats::{HeadStats, Label, LayerStats};
+pub use stats::{HeadStats, Label, LayerStats, SPARSE};
 pub use summary::Spread;
 pub use verdict::{Grounds, Verdict};

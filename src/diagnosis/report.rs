@@ -13,7 +13,7 @@ use super::resolve;
 use super::rows::RowFaults;
 use super::rules::saturation;
 use super::stats::{self, HeadStats, LayerStats};
-use super::summary::{Spread, Summary};
+use super::summary::{Caveat, Spread, Summary};
 use super::training::TrainingFault;
 use super::wording::{self, Context};
 use crate::trace::measured::Measured;
@@ -98,8 +98,8 @@ impl Report {
 pub struct Examination {
     pub report: Report,
     pub evidence: Vec<Evidence>,
-    summary: Summary,
-    untested: Vec<Topic>,
+    pub(super) summary: Summary,
+    pub(super) untested: Vec<Topic>,
 }
 
 impl Examination {
@@ -121,6 +121,10 @@ impl Examination {
         examination
     }
 
+    pub(super) fn caveat(&self) -> Option<Caveat> {
+        self.summary.caveat(&self.evidence, &self.report.findings)
+    }
+
     /// The verdict on these maps. It leaves out their fault's title if the `headline` is about the same.
     pub fn sentences(&self, headline: Option<&Finding>) -> String {
         let findings = &self.report.findings;
@@ -131,7 +135,7 @@ impl Examination {
             fault,
             with_title: fault.map(subject) != headline.map(subject),
             rows_fall_short: findings.iter().any(|finding| matches!(finding.rule, Rule::PartialRows | Rule::NoRows)),
-            caveat: self.summary.caveat(&self.evidence, findings),
+            caveat: self.caveat(),
             // An error must be mended first, and can hide anything.
             untested: if self.report.level == Level::Error { &[] } else { &self.untested },
         }

@@ -68,7 +68,7 @@ impl RowFaults {
         self.faults.contains(&Some(rule))
     }
 
-    fn count(&self, rule: Rule) -> usize {
+    pub fn count(&self, rule: Rule) -> usize {
         self.faults.iter().filter(|&&fault| fault == Some(rule)).count()
     }
 

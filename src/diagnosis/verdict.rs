@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::checklist::{self, ChecklistItem, Gradients};
 use super::compare::Compared;
 use super::evidence::Evidence;
 use super::finding::{Finding, Level, Rule, Severity, Unchecked};
@@ -17,8 +18,11 @@ pub struct Verdict {
     /// A few words that name the first fault.
     pub headline: String,
     pub detail: String,
+    /// The same without what the checklist says.
+    pub beside_checklist: String,
     pub findings: Vec<Finding>,
-    /// Of the maps that are judged.
+    /// These three are of the maps that are judged.
+    pub checklist: Vec<ChecklistItem>,
     pub checked: Vec<Rule>,
     pub unchecked: Vec<Unchecked>,
 }
@@ -45,6 +49,7 @@ impl Verdict {
             }
             None => Vec::new(),
         };
+        let judged_trace = file.unwrap_or(trace);
         let file = file.map(Examination::of);
         let mut evidence = of_comparison;
         if let Some(file) = &file {
@@ -72,17 +77,66 @@ impl Verdict {
             Err(reason) => reason.clone(),
         });
         let on_training = training.first().map(|finding| finding.message.clone());
-        let sentences: Vec<String> = [on_comparison, on_training, Some(on_maps)].into_iter().flatten().collect();
+        let ending_in = |last: Option<String>| {
+            let sentences: Vec<String> =
+                [on_comparison.clone(), on_training.clone(), last].into_iter().flatten().collect();
+            sentences.join(" ")
+        };
+        let detail = ending_in(Some(on_maps));
+        let is_plain = examination.report.level == Level::Ok && file.is_none();
+        let beside_checklist =
+            if is_plain { ending_in(wording::coverage::not_tested(&examination.untested)) } else { detail.clone() };
 
-        let judged = &file.as_ref().unwrap_or(examination).report;
+        let judged = file.as_ref().unwrap_or(examination);
         Self {
             level: resolve::level(&findings),
-            headline: if first.is_some() { wording::summary::headline(&findings, &[]) } else { judged.headline() },
-            detail: sentences.join(" "),
+            headline: if first.is_some() {
+                wording::summary::headline(&findings, &[])
+            } else {
+                judged.report.headline()
+            },
+            detail,
+            beside_checklist,
+            checklist: checklist::of_run(judged_trace, judged, &findings),
             findings,
-            checked: judged.checked.clone(),
-            unchecked: judged.unchecked.clone(),
+            checked: judged.report.checked.clone(),
+            unchecked: judged.report.unchecked.clone(),
         }
+    }
+
+    /// A verdict that `explain` has reached already on these maps.
+    pub fn of_explanation(
+        trace: &Trace,
+        examination: &Examination,
+        answer: [String; 2],
+        findings: Vec<Finding>,
+    ) -> Self {
+        let [headline, detail] = answer;
+        Self {
+            level: resolve::level(&findings),
+            headline,
+            beside_checklist: detail.clone(),
+            detail,
+            checklist: checklist::of_run(trace, examination, &findings),
+            findings,
+            checked: examination.report.checked.clone(),
+            unchecked: examination.report.unchecked.clone(),
+        }
+    }
+
+    /// Completes the checklist. What the backward pass found counts like any other finding.
+    pub fn with_gradients(mut self, gradients: Gradients) -> Self {
+        if let Gradients::Measured { findings: found @ [_, ..], .. } = gradients {
+            self.findings.extend_from_slice(found);
+            resolve::rank(&mut self.findings);
+            let level = resolve::level(&self.findings);
+            if level != self.level {
+                self.level = level;
+                self.headline = wording::summary::headline(&self.findings, &[]);
+            }
+        }
+        self.checklist.push(checklist::of_gradients(gradients, &self.findings));
+        self
     }
 
     /// The fault that the headline names.

@@ -49,7 +49,7 @@ impl<Choice> Element<Choice> {
         elements
     }
 
-    fn to_xml(&self) -> String {
+    pub(crate) fn to_xml(&self) -> String {
         let mut xml = format!("<{}", self.tag);
         for (name, value) in &self.attributes {
             xml += &format!(" {name}=\"{}\"", escape(value));

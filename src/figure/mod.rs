@@ -2,6 +2,7 @@
 
 pub mod arcs;
 mod axis;
+pub mod chart;
 mod compare;
 pub(crate) mod element;
 pub mod export;

@@ -20,10 +20,19 @@ pub enum Scale {
     Log,
 }
 
+/// The colours of weights. Both grow steadily darker or lighter, so they also read in grey and to colour-blind eyes.
+#[apply(choice)]
+pub enum Colours {
+    /// From pale yellow to dark blue, and the other way round on a dark page.
+    Standard,
+    Viridis,
+}
+
 pub type Rgb = [u8; 3];
 
-/// Neither is in any palette, and both stand out from its dark end, which means zero.
-pub const MASKED_COLOUR: Rgb = [148, 152, 160];
+/// None of these is in any palette.
+const MASKED_AMONG_DARK: Rgb = [148, 152, 160];
+const MASKED_AMONG_PALE: Rgb = [204, 207, 214];
 pub const NAN_COLOUR: Rgb = [255, 64, 96];
 
 /// For heads drawn together as arcs: Tableau 10, and six more so that sixteen heads each have their own.
@@ -36,7 +45,7 @@ pub fn series_colour(index: usize) -> Rgb {
     }
 }
 
-/// On the automatic scale, a weight gets the brightest colour only if it is this many times the mean.
+/// On the automatic scale, a weight gets the strongest colour only if it is this many times the mean.
 const TIMES_THE_MEAN: f32 = 12.0;
 
 /// The weight at the end of the automatic scale.
@@ -77,7 +86,10 @@ fn table(gradient: colorous::Gradient) -> [Rgb; STEPS] {
     std::array::from_fn(|step| gradient.eval_rational(step, STEPS).as_array())
 }
 
-static SEQUENTIAL: LazyLock<[Rgb; STEPS]> = LazyLock::new(|| table(colorous::VIRIDIS));
+static STANDARD: LazyLock<[Rgb; STEPS]> = LazyLock::new(|| table(colorous::YELLOW_GREEN_BLUE));
+static STANDARD_ON_DARK: LazyLock<[Rgb; STEPS]> =
+    LazyLock::new(|| std::array::from_fn(|step| STANDARD[STEPS - 1 - step]));
+static VIRIDIS: LazyLock<[Rgb; STEPS]> = LazyLock::new(|| table(colorous::VIRIDIS));
 static DIVERGING: LazyLock<[Rgb; STEPS]> = LazyLock::new(|| table(colorous::RED_BLUE));
 static DIVERGING_ON_DARK: LazyLock<[Rgb; STEPS]> = LazyLock::new(|| std::array::from_fn(glowing));
 static HEAT: LazyLock<[Rgb; STEPS]> = LazyLock::new(|| table(colorous::YELLOW_ORANGE_RED));
@@ -93,6 +105,7 @@ fn glowing(step: usize) -> Rgb {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Palette {
     colours: &'static [Rgb; STEPS],
+    pub masked: Rgb,
     log: bool,
     signed: bool,
     top: f32,
@@ -107,7 +120,15 @@ impl Palette {
         let follows_weights = matches!(scale, Scale::Auto | Scale::Head) && full > 0.0;
         let top = if follows_weights { full } else { full.max(1.0) };
         let log = scale == Scale::Log;
-        Self { colours: &SEQUENTIAL, log, signed: false, top, role: Role::Alone, is_held_back: false }
+        Self {
+            colours: &STANDARD,
+            masked: MASKED_AMONG_PALE,
+            log,
+            signed: false,
+            top,
+            role: Role::Alone,
+            is_held_back: false,
+        }
     }
 
     /// For values from −`most` (red) to `most` (blue).
@@ -127,9 +148,15 @@ impl Palette {
         Self { colours: &HEAT, ..Self::new(scale, scale.full_weight(weights)) }
     }
 
-    /// On a dark page a signed palette's zero is dark too, so that what stands out is what is far from zero.
-    pub fn themed(self, is_dark: bool) -> Self {
-        if is_dark && self.signed { Self { colours: &DIVERGING_ON_DARK, ..self } } else { self }
+    /// On a dark page zero is dark too, so that what stands out is what is far from zero.
+    pub fn themed(self, choice: Colours, is_dark: bool) -> Self {
+        let colours = match (self.signed, choice, is_dark) {
+            (true, _, true) => &DIVERGING_ON_DARK,
+            (false, Colours::Viridis, _) => &VIRIDIS,
+            (false, Colours::Standard, true) => &STANDARD_ON_DARK,
+            (_, _, false) => return self,
+        };
+        Self { colours, masked: MASKED_AMONG_DARK, ..self }
     }
 
     /// Where a value stands between the palette's ends, from 0 to 1.
@@ -153,7 +180,7 @@ impl Palette {
     #[inline]
     pub fn colour(&self, value: f32) -> Rgb {
         match value {
-            MASKED => MASKED_COLOUR,
+            MASKED => self.masked,
             _ if !value.is_finite() => NAN_COLOUR,
             _ => self.at(self.position(value)),
         }

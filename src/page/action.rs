@@ -2,10 +2,10 @@
 
 use super::{
     Arrangement, AttentionAnswers, Design, Format, HeadId, Input, InputKind, Masks, Origin, Place, RankBy, ReadAs,
-    Reference, Sample, Selection, StoredState, Tab, TourStop, TrainingAction, WeightAnswers, Zoom,
+    Reference, Sample, Selection, Stage, StoredState, Tab, TourStop, TrainingAction, WeightAnswers, Zoom,
 };
 use crate::config::{Bug, Preset};
-use crate::diagnosis::Finding;
+use crate::diagnosis::{Finding, Spot};
 use crate::lesson::Choice;
 use crate::worker::HubAddress;
 use crate::worker::events::Reply;
@@ -30,6 +30,7 @@ pub enum Action {
     SetWidth(usize),
     SetHeads(usize),
     SetPreset(Preset),
+    SetStage(Stage),
     Training(TrainingAction),
 
     // Pretrained models.
@@ -90,6 +91,7 @@ pub enum Action {
     SelectHead(HeadId),
     /// Selects the place that a finding names.
     GoTo(Box<Finding>),
+    GoToSpot(Spot),
     SetZoom(Zoom),
     Arrange(Arrangement),
     CompareWith(Reference),
@@ -105,6 +107,7 @@ pub enum Action {
     ForgetRanking,
     MeasureGradients,
     Export(Format),
+    SetCaptions(bool),
 
     /// Goes to a stop of the tour, or ends it.
     Tour(Option<TourStop>),

@@ -3,7 +3,7 @@
 use super::input::entries;
 use super::link::{Fields, Link};
 use super::{
-    Design, Effect, HeadId, InputKind, Interventions, Place, Reference, State, Tab, TourStop, Workspace, Zoom,
+    Design, Effect, HeadId, InputKind, Interventions, Place, ReadAs, Reference, State, Tab, TourStop, Workspace, Zoom,
 };
 use crate::worker::{DEFAULT_ENDPOINT, HubAddress};
 
@@ -66,23 +66,28 @@ impl State {
 
     /// What is on screen and cannot travel with a link, a sentence for each.
     pub fn left_behind(&self) -> Vec<&'static str> {
-        let Some(Link { fields, .. }) = self.link() else { return Vec::new() };
+        let Some(Link { fields, training, .. }) = self.link() else { return Vec::new() };
         let caveats = [
             (fields.files, "Your files cannot travel with a link. Send them separately."),
             (fields.media, "Your picture or sound cannot travel with a link, so it opens on the sample."),
             (
-                fields.trained,
-                "Trained weights cannot travel with a link, so it opens untrained. Download the model to send it.",
+                fields.trained.filter(|_| training.task.is_none()),
+                "A link cannot train this model again, so it opens untrained. Download the model to send it.",
             ),
             (fields.pinned, "The pinned run cannot travel with a link."),
         ];
         caveats.into_iter().filter(|(key, _)| key.is_some()).map(|(_, caveat)| caveat).collect()
     }
 
-    /// The link to the run that is shown. While the model of a link that was followed is awaited, it is that link.
+    /// The link that was followed, while its model is on offer, on its way or in training.
+    pub(super) fn awaited_link(&self) -> Option<&Link> {
+        let of_download = self.tabs.pretrained.choice.as_ref().and_then(|choice| choice.link.as_deref());
+        of_download.or(self.link_in_training())
+    }
+
+    /// The link to the run that is shown, or the one that is awaited.
     fn link(&self) -> Option<Link> {
-        let awaited = self.tabs.pretrained.choice.as_ref().and_then(|choice| choice.link.as_deref());
-        if let Some(link) = awaited.filter(|_| self.tabs.chosen == Tab::Pretrained) {
+        if let Some(link) = self.awaited_link().filter(|link| self.tabs.chosen == link.fields.tab) {
             return Some(link.clone());
         }
         let plan = &self.shown()?.plan;
@@ -108,6 +113,9 @@ impl State {
         let trained = self.tabs.build.trained().filter(|_| tab == Tab::Build);
         let input = trained.map_or(&work.input, |run| &run.input);
         let compare = if tab == self.tabs.in_view() { self.reference() } else { work.reference };
+        let picture = input.own_media().and_then(|key| self.assets.all.get(&key));
+        let is_example = picture.is_some_and(|asset| matches!(asset.read_as, ReadAs::Pixels { .. }));
+        let training = trained.map(|run| run.linked(is_example)).unwrap_or_default();
         let mut fields = Fields {
             tab,
             bug: work.interventions.bug,
@@ -128,7 +136,7 @@ impl State {
             lengths: input.lengths.clone(),
             trained: trained.map(|run| run.key),
             files: self.tabs.files.main_key().filter(|_| tab == Tab::Files),
-            media: input.own_media(),
+            media: input.own_media().filter(|_| training.example.is_none()),
             pinned: self.pin.as_ref().map(|pin| pin.key).filter(|_| compare == Reference::Pinned),
             ..Fields::default()
         };
@@ -147,6 +155,7 @@ impl State {
             selection: selection.clone(),
             zoom: *zoom,
             arrangement: *arrangement,
+            training,
         }
     }
 
@@ -199,6 +208,9 @@ impl State {
         self.dismiss(Place::Link);
         self.address.is_settling = true;
         self.tabs.pretrained.choice.take_if(|choice| choice.link.is_some());
+        if self.link_in_training().is_some() {
+            self.set_training_aside();
+        }
         self.tabs.chosen = link.fields.tab;
         match link.fields.tab {
             Tab::Pretrained if !link.fields.model.is_empty() => self.follow_to_pretrained(link),
@@ -230,7 +242,7 @@ impl State {
         }
     }
 
-    fn follow_to_build(&mut self, link: &Link) {
+    pub(super) fn follow_to_build(&mut self, link: &Link) {
         let build = &mut self.tabs.build;
         if build.design != link.design {
             build.end_experiment();
@@ -238,15 +250,23 @@ impl State {
         build.set_design(link.design.clone());
         build.work.masks = link.masks.clone();
         if let Some(run) = &mut build.training.run {
-            run.set_aside = link.fields.trained != Some(run.key);
+            run.set_aside = !run.is_that_of(link);
             if !run.set_aside {
                 build.training.form.task = run.task;
             }
         }
-        if link.fields.trained.is_some() && build.trained().is_none() {
-            self.note_missing("a trained model, whose weights cannot travel with a link. This is that model untrained");
+        if build.trained().is_some() {
+            self.apply_to_trained(link);
+        } else if self.train_for_link(link) {
+            return;
+        } else {
+            if link.fields.trained.is_some() {
+                self.note_missing(
+                    "a trained model, whose weights cannot travel with a link. This is that model untrained",
+                );
+            }
+            self.apply_workspace(link, Tab::Build);
         }
-        self.apply_workspace(link, Tab::Build);
         let input = self.tabs.input_of_mut(Tab::Build);
         if input.kind == InputKind::File {
             input.kind = InputKind::Random;

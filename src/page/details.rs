@@ -16,7 +16,7 @@ use crate::worker::events::{Cost, Drawn, Event, Outcome, Reply, attach};
 use crate::worker::requests::{Drawing, Question, Request};
 
 /// A forward pass this quick has its gradients measured without being asked.
-const QUICK_MILLISECONDS: f64 = 150.0;
+pub const QUICK_MILLISECONDS: f64 = 150.0;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Detail {
@@ -42,7 +42,7 @@ pub struct Details {
     last_questions: [LastQuestion; 6],
     /// Whether a new run has made their questions and answers stale.
     has_new_run: bool,
-    gradients_requested: bool,
+    pub gradients_requested: bool,
     /// The last that came. They stay in sight until the next come, so that the panel does not jump.
     answers: Option<Box<Answers>>,
     /// Likewise the last of Steps or Sweep, and which of the two it is.
@@ -128,7 +128,9 @@ impl State {
 
     pub(super) fn measure_gradients(&mut self) {
         self.details.gradients_requested = true;
-        self.details.last_questions[Detail::Gradients as usize] = LastQuestion::default();
+        if self.problems.remove(&Place::Gradients).is_some() {
+            self.details.last_questions[Detail::Gradients as usize] = LastQuestion::default();
+        }
     }
 
     pub(super) fn sync_details(&mut self) {
@@ -176,8 +178,8 @@ impl State {
             }
             Detail::Gradients => {
                 let is_quick = is_encoder && shown.overview.milliseconds < QUICK_MILLISECONDS;
-                let is_wanted = self.details.gradients_requested || is_quick;
-                (model.is_some() && is_wanted && work.selection.panel == Panel::Layers).then_some(Question::Gradients)
+                let is_wanted = self.details.gradients_requested || (is_quick && work.selection.panel == Panel::Layers);
+                (model.is_some() && is_wanted).then_some(Question::Gradients)
             }
             Detail::Lesson => self.lesson_of(shown).map(Question::Lesson),
             Detail::Answers => {

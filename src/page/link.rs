@@ -2,17 +2,18 @@
 //!
 //! A link is a flat list of names and values, and holds only what differs from the defaults. Version 2 added the
 //! sorting, the zoom, the site, the bug's layer, the comparison, `lengths` and `through`.
-//! In version 1, rollout ended at `layer`. Until version 4, the colours were stretched unless a link said otherwise.
+//! Version 5 added `colours`, and how to train a model again. In version 1, rollout ended at `layer`. Until version 4, the colours were stretched unless a link said otherwise.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::training::LinkedTraining;
 use super::{Arrangement, Design, Input, InputKind, Masks, Reference, Selection, Tab, View, Zoom};
 use crate::config::Bug;
 use crate::figure::palette::Scale;
 use crate::worker::requests::Key;
 
-const VERSION: u32 = 4;
+const VERSION: u32 = 5;
 
 /// The names that the default link does not have, since their defaults are "not set".
 const OPTIONAL_NAMES: &[&str] = &[
@@ -30,6 +31,9 @@ const OPTIONAL_NAMES: &[&str] = &[
     "pinned",
     "sweepBug",
     "sweepLayer",
+    "task",
+    "replay",
+    "example",
 ];
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -40,6 +44,7 @@ pub struct Link {
     pub selection: Selection,
     pub zoom: Zoom,
     pub arrangement: Arrangement,
+    pub training: LinkedTraining,
 }
 
 /// The settings that a link spells otherwise than the state does.
@@ -117,6 +122,14 @@ pub(super) fn pairs_of(part: &impl Serialize) -> Vec<Pair> {
     serde_urlencoded::from_str(&encoded).unwrap_or_default()
 }
 
+/// Those that differ from the defaults.
+pub(super) fn changed_pairs<T: Serialize + Default>(part: &T) -> Vec<Pair> {
+    let defaults = pairs_of(&T::default());
+    let mut pairs = pairs_of(part);
+    pairs.retain(|pair| !defaults.contains(pair));
+    pairs
+}
+
 /// Each part reads its own names and passes over the others.
 fn part_of<T: DeserializeOwned>(encoded: &str) -> Option<T> {
     serde_urlencoded::from_str(encoded).ok()
@@ -130,6 +143,7 @@ impl Link {
         pairs.extend(pairs_of(&self.selection));
         pairs.extend(pairs_of(&self.zoom));
         pairs.extend(pairs_of(&self.arrangement));
+        pairs.extend(pairs_of(&self.training));
         pairs
     }
 
@@ -142,8 +156,9 @@ impl Link {
             selection: part_of(&encoded)?,
             zoom: part_of(&encoded)?,
             arrangement: part_of(&encoded)?,
+            training: part_of(&encoded)?,
         };
-        link.has_possible_numbers().then_some(link)
+        (link.has_possible_numbers() && link.training.is_possible()).then_some(link)
     }
 
     fn has_possible_numbers(&self) -> bool {

@@ -11,7 +11,9 @@ mod address;
 mod assets;
 mod belongings;
 mod bugs;
+mod charts;
 mod check;
+mod checklist;
 mod design;
 mod details;
 mod export;
@@ -34,6 +36,7 @@ mod samples;
 mod selection;
 mod shelf;
 mod shown;
+mod stage;
 mod storage;
 mod stored;
 mod tabs;
@@ -47,7 +50,7 @@ pub use assets::{FileInfo, Origin, ReadAs};
 pub use bugs::{BugOutcome, Interventions};
 pub use check::CheckProgress;
 pub use design::Design;
-pub use export::Format;
+pub use export::{Format, Picture};
 pub use files::{AttentionAnswers, AttentionFile, FilesTab, OpenQuestion, WeightAnswers, WeightsFile};
 pub use hub::{Choice, Download, PretrainedTab};
 pub use input::{Input, InputKind, SENTENCE};
@@ -62,6 +65,7 @@ pub use samples::Sample;
 pub use selection::{HeadId, Panel, Selection, View, site_name};
 pub use shelf::{SHELF_ENTRIES, Shelved};
 pub use shown::Shown;
+pub use stage::Stage;
 pub use storage::STORAGE_BYTES;
 pub use stored::StoredState;
 pub use tabs::{BuildTab, Tab, Tabs, Workspace};
@@ -83,6 +87,8 @@ pub struct State {
     pub endpoint: String,
     /// The engine's name, or that it is starting.
     pub engine: String,
+    /// Whether exported pictures name their run.
+    pub has_captions: bool,
     tour: Option<tour::Tour>,
     /// The oldest entry first.
     shelf: Vec<Shelved>,
@@ -107,6 +113,7 @@ impl State {
             pin: None,
             endpoint,
             engine: "starting".to_owned(),
+            has_captions: true,
             tour: None,
             shelf: Vec::new(),
             known: BTreeSet::new(),

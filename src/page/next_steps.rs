@@ -17,7 +17,6 @@ pub enum NextStep {
     BreakIt,
     RemoveBug,
     ScaleEmbeddings,
-    Train,
     TryPretrained,
 }
 
@@ -46,7 +45,7 @@ impl State {
             steps.push(NextStep::RemoveBug);
             return steps;
         }
-        if alarm.is_none() && shown.run().is_some() && shown.plan.tab != Tab::Files && !self.is_training() {
+        if alarm.is_none() && shown.run().is_some() && shown.plan.tab == Tab::Pretrained {
             steps.push(NextStep::BreakIt);
         }
         if shown.model != ModelName::Untrained || shown.plan.tab != Tab::Build {
@@ -56,16 +55,9 @@ impl State {
         let design = &self.tabs.build.design;
         let reads_text = self.tabs.input().kind == InputKind::Text;
         let has_large_embeddings = design.scale_embedding && design.embedding_init != EmbeddingInit::Scaled;
-        match alarm {
-            Some(alarm)
-                if alarm.rule == Rule::Saturated && alarm.layer == Some(0) && has_large_embeddings && reads_text =>
-            {
-                steps.push(NextStep::ScaleEmbeddings);
-            }
-            None if self.tabs.chosen == Tab::Build && self.tabs.build.training.run.is_none() => {
-                steps.push(NextStep::Train)
-            }
-            _ => {}
+        let is_saturated = alarm.is_some_and(|alarm| alarm.rule == Rule::Saturated && alarm.layer == Some(0));
+        if is_saturated && has_large_embeddings && reads_text {
+            steps.push(NextStep::ScaleEmbeddings);
         }
         if reads_text && self.downloading().is_none() {
             steps.push(NextStep::TryPretrained);

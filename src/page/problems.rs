@@ -70,17 +70,24 @@ impl State {
         problems
     }
 
+    /// The problems to show where there is only a picture.
+    pub fn problems_without_controls(&self) -> Vec<(Place, String)> {
+        let mut problems = self.problems();
+        problems.retain(|(place, _)| *place != Place::Gradients);
+        problems
+    }
+
     fn is_on_screen(&self, place: Place) -> bool {
-        let panel = self.tabs.work().selection.panel;
+        let panel = self.panel();
         let has_model = self.has_model_in_view();
         match place {
             Place::Link | Place::Engine | Place::Storage | Place::Export => false,
-            Place::Model | Place::Media => true,
+            // The checklist says why there are no gradients.
+            Place::Model | Place::Media | Place::Gradients => true,
             Place::Masks | Place::Bug | Place::Input => has_model,
             Place::Hub => self.tabs.chosen == Tab::Pretrained,
             Place::Files | Place::Padding => self.tabs.chosen == Tab::Files,
             Place::Training => panel == Panel::Training,
-            Place::Gradients => has_model && panel == Panel::Layers,
             Place::Ablation => has_model && panel == Panel::Ablation,
             Place::Predictions => has_model && panel == Panel::Predictions,
             Place::Compare => panel == Panel::Compare,

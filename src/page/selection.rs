@@ -3,12 +3,12 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray};
 
-use super::State;
 use super::input::numbers;
+use super::{State, Tab};
 use crate::config::Bug;
-use crate::diagnosis::Finding;
+use crate::diagnosis::{Finding, Spot};
 use crate::figure::arcs::Sentences;
-use crate::figure::palette::Scale;
+use crate::figure::palette::{Colours, Scale};
 use crate::figure::{FigureSpec, Measure, Pool, line_at};
 use crate::lesson::steps::INPUT;
 use crate::lesson::sweep::Axis;
@@ -18,7 +18,7 @@ use crate::worker::requests::Drawing;
 /// (layer, head)
 pub type HeadId = (usize, usize);
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, VariantArray)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, Display, VariantArray)]
 #[serde(rename_all = "kebab-case")]
 pub enum View {
     #[default]
@@ -31,7 +31,7 @@ pub enum View {
     Sweep,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, VariantArray)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, Display, VariantArray)]
 #[serde(rename_all = "kebab-case")]
 pub enum Panel {
     #[default]
@@ -69,6 +69,7 @@ pub struct Selection {
     pub measure: Measure,
     pub pool: Pool,
     pub scale: Scale,
+    pub colours: Colours,
     pub hide_special: bool,
     pub merge_pieces: bool,
     pub sentences: Sentences,
@@ -99,6 +100,7 @@ impl Default for Selection {
             measure: Measure::Attention,
             pool: Pool::Head,
             scale: Scale::Auto,
+            colours: Colours::Standard,
             hide_special: false,
             merge_pieces: false,
             sentences: Sentences::All,
@@ -169,6 +171,37 @@ pub fn toggle<T: PartialEq>(list: &mut Vec<T>, entry: T) {
 }
 
 impl State {
+    /// The panels that apply to what is in view.
+    pub fn panels(&self) -> Vec<Panel> {
+        let applies = |panel: &Panel| match panel {
+            Panel::Training => self.tabs.in_view() == Tab::Build,
+            Panel::Predictions => self.shown().is_some_and(|shown| shown.overview.gives_answers),
+            Panel::Ablation => self.has_weights_in_view(),
+            Panel::Findings | Panel::Layers | Panel::Compare => true,
+        };
+        Panel::VARIANTS.iter().copied().filter(applies).collect()
+    }
+
+    /// The one that is open. The chosen one comes back once it applies again.
+    pub fn panel(&self) -> Panel {
+        Some(self.tabs.work().selection.panel).filter(|panel| self.panels().contains(panel)).unwrap_or_default()
+    }
+
+    /// The views that apply, and the chosen one, which says why if it does not.
+    pub fn views(&self) -> Vec<View> {
+        let applies = |view: &View| match view {
+            _ if *view == self.tabs.work().selection.view => true,
+            View::Steps => self.has_weights_in_view(),
+            View::Sweep => self.tabs.uses_design(),
+            View::Heatmap | View::Arcs | View::Rollout => true,
+        };
+        View::VARIANTS.iter().copied().filter(applies).collect()
+    }
+
+    fn has_weights_in_view(&self) -> bool {
+        !self.tabs.shows_attention_file() || self.tabs.files.weights.is_some()
+    }
+
     pub(super) fn select(&mut self, mut selection: Selection) {
         let before = &self.tabs.work().selection;
         if selection.view == View::Steps && before.view != View::Steps && selection.step.is_empty() {
@@ -203,25 +236,31 @@ impl State {
     }
 
     pub(super) fn go_to(&mut self, finding: &Finding) {
-        self.stop_following();
-        let before = self.tabs.work().selection.clone();
-        let selection = Selection {
-            site: if self.shown().is_some_and(|shown| shown.overview.sites.len() > 1) {
-                Some(finding.site)
-            } else {
-                None
-            },
+        let before = &self.tabs.work().selection;
+        self.go_to_spot(Spot {
+            site: finding.site,
             item: finding.item.unwrap_or(before.item),
             layer: finding.layer.unwrap_or(before.layer),
             head: finding.head.or(self.first_head_with(finding)).unwrap_or(before.head),
             query: finding.row.unwrap_or(before.query),
+        });
+    }
+
+    pub(super) fn go_to_spot(&mut self, Spot { site, layer, head, item, query }: Spot) {
+        self.stop_following();
+        let has_other_sites = self.shown().is_some_and(|shown| shown.overview.sites.len() > 1);
+        self.select(Selection {
+            site: has_other_sites.then_some(site),
+            item,
+            layer,
+            head,
+            query,
             view: View::Heatmap,
             measure: Measure::Attention,
             pool: Pool::Head,
             hide_special: false,
-            ..before
-        };
-        self.select(selection);
+            ..self.tabs.work().selection.clone()
+        });
     }
 
     /// For a finding that names only a layer.

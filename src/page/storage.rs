@@ -4,7 +4,7 @@ use super::assets::{Asset, StorageStatus};
 use super::link::Link;
 use super::outbox::Purpose;
 use super::stored::{StoredAsset, StoredShelved, StoredState, StoredTabs, VERSION};
-use super::{Origin, Place, State, Tabs, media};
+use super::{Origin, Place, State, Tab, Tabs, media};
 use crate::limits::readable;
 
 /// What the user's files, pictures, sounds and trained weights may take together. Downloaded models are apart.
@@ -24,8 +24,6 @@ impl State {
             }
         }
         let was_training = self.tour.is_none() && self.is_training();
-        // The tour takes a download along.
-        let choice = self.tabs.pretrained.choice.as_ref();
         StoredState {
             version: VERSION,
             tabs: StoredTabs::of(tabs),
@@ -33,7 +31,7 @@ impl State {
             assets,
             was_training,
             shelf: self.shelf.iter().map(StoredShelved::of).collect(),
-            awaited_link: choice.and_then(|choice| Some(choice.link.as_ref()?.encode())),
+            awaited_link: self.awaited_link().map(Link::encode),
         }
     }
 
@@ -86,7 +84,11 @@ impl State {
         self.pin = saved.pin;
         self.shelf = saved.shelf.into_iter().map(|entry| entry.open(saved.version)).collect();
         let mut losses: Vec<String> = self.end_live_training().into_iter().collect();
-        if saved.was_training && losses.is_empty() && self.tabs.build.training.run.is_some() {
+        let awaited = saved.awaited_link.and_then(|fragment| Link::decode(&fragment).ok());
+        // A link's model is simply trained again.
+        if awaited.as_ref().is_some_and(|link| link.fields.tab == Tab::Build) {
+            losses.clear();
+        } else if saved.was_training && losses.is_empty() && self.tabs.build.training.run.is_some() {
             losses.push("Training was under way, and is back at the step where it last paused.".to_owned());
         }
         for (key, StoredAsset { origin, reading, keeping }) in saved.assets {
@@ -104,8 +106,10 @@ impl State {
         if !losses.is_empty() {
             self.report(Place::Storage, losses.join(" "));
         }
-        if let Some(link) = saved.awaited_link.and_then(|fragment| Link::decode(&fragment).ok()) {
-            self.follow_to_pretrained(link);
+        match awaited {
+            Some(link) if link.fields.tab == Tab::Build => self.follow_to_build(&link),
+            Some(link) => self.follow_to_pretrained(link),
+            None => {}
         }
         true
     }

@@ -13,7 +13,7 @@ use crate::worker::events::ModelInfo;
 use crate::worker::requests::Key;
 
 /// Where a model comes from.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, VariantArray)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, Display, VariantArray)]
 #[serde(rename_all = "kebab-case")]
 pub enum Tab {
     #[default]

@@ -40,6 +40,7 @@ impl State {
             Action::SetWidth(d_model) => self.tabs.build.set_width(d_model),
             Action::SetHeads(heads) => self.tabs.build.set_heads(heads),
             Action::SetPreset(preset) => self.tabs.build.set_preset(preset),
+            Action::SetStage(stage) => self.set_stage(stage),
             Action::Training(action) => self.apply_training(action),
 
             Action::ChooseModel(name) => self.choose_model(&name),
@@ -71,6 +72,7 @@ impl State {
             Action::Select(selection) => self.select(selection),
             Action::SelectHead(head) => self.select_head(head),
             Action::GoTo(finding) => self.go_to(&finding),
+            Action::GoToSpot(spot) => self.go_to_spot(spot),
             Action::SetZoom(zoom) => self.tabs.work_mut().zoom = zoom,
             Action::Arrange(arrangement) => self.tabs.work_mut().arrangement = arrangement,
             Action::CompareWith(reference) => self.tabs.work_mut().reference = reference,
@@ -84,6 +86,7 @@ impl State {
             Action::StopRanking => self.stop_ranking(),
             Action::MeasureGradients => self.measure_gradients(),
             Action::Export(format) => self.export(format),
+            Action::SetCaptions(has_captions) => self.has_captions = has_captions,
 
             Action::Tour(Some(stop)) => self.go_to_stop(stop),
             Action::Tour(None) => self.end_tour(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use attnscope::internal::figure::Figure;
 use attnscope::internal::lesson::Node;
 use attnscope::internal::page::{
-    Action, Arrangement, Design, Input, Masks, Place, Selection, Shown, State, Workspace, update,
+    Action, Arrangement, Design, Input, Masks, Place, Selection, Shown, State, Tab, Workspace, update,
 };
 use attnscope::internal::trace::SiteShape;
 use attnscope::internal::worker::events::{Drawn, Grid, Overview};
@@ -37,6 +37,10 @@ pub struct App {
     pub hover: RwSignal<Option<Hover>>,
     /// Whether the theme is dark.
     pub dark: RwSignal<bool>,
+    /// Whether More is on.
+    pub shows_more: RwSignal<bool>,
+    /// Whether the page keeps to what a newcomer needs, as it does under Build until More is pressed.
+    pub is_plain: Memo<bool>,
 }
 
 /// A group of controls that one action sets as a whole.
@@ -72,8 +76,11 @@ impl App {
                 None => (query, key),
             }
         });
+        let shows_more = RwSignal::new(browser::recall("more") == "true");
         Self {
             state,
+            shows_more,
+            is_plain: Memo::new(move |_| !shows_more.get() && state.read().tabs.chosen == Tab::Build),
             shown: shared(state, State::shown),
             grid: shared(state, State::grid),
             drawn: shared(state, State::drawn),

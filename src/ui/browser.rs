@@ -4,7 +4,7 @@ use js_sys::{Array, Promise, Uint8Array};
 use leptos::prelude::*;
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
-use web_sys::{Blob, BlobPropertyBag, Element, HtmlElement, Response};
+use web_sys::{Blob, BlobPropertyBag, Element, HtmlElement, Response, Storage};
 
 pub type Thrown<T> = Result<T, JsValue>;
 
@@ -37,18 +37,35 @@ pub async fn fetch_blob(path: &str) -> Thrown<Blob> {
     if response.ok() { wait(response.blob()?).await } else { Err(response.status().into()) }
 }
 
+/// This tab's own storage, and the one that all tabs share. An embedded view has neither.
+pub fn storages() -> [Option<Storage>; 2] {
+    if is_embedded() {
+        return [None, None];
+    }
+    [window().session_storage(), window().local_storage()].map(|storage| storage.ok().flatten())
+}
+
+pub fn is_embedded() -> bool {
+    crate::embed::asked().is_some()
+}
+
+/// Whether the heatmap stands under the grid, and not beside it. The width is that of layout.css.
+pub fn is_narrow() -> bool {
+    window().match_media("(max-width: 1100px)").ok().flatten().is_some_and(|query| query.matches())
+}
+
 fn setting_key(name: &str) -> String {
     format!("attnscope-v1-{name}")
 }
 
 /// A setting from an earlier visit. Empty if there is none, or if the browser allows no storage.
 pub fn recall(name: &str) -> String {
-    let storage = window().local_storage().ok().flatten();
+    let [_, storage] = storages();
     storage.and_then(|storage| storage.get_item(&setting_key(name)).ok()?).unwrap_or_default()
 }
 
 pub fn remember(name: &str, value: &str) {
-    if let Ok(Some(storage)) = window().local_storage() {
+    if let [_, Some(storage)] = storages() {
         let _ = storage.set_item(&setting_key(name), value);
     }
 }
@@ -73,9 +90,10 @@ pub fn scroll_to(element: &Element) {
 }
 
 /// The same, once the page has been drawn.
-pub fn reveal(selector: &'static str) {
+pub fn reveal(selector: impl Into<String>) {
+    let selector = selector.into();
     request_animation_frame(move || {
-        if let Ok(Some(element)) = document().query_selector(selector) {
+        if let Ok(Some(element)) = document().query_selector(&selector) {
             scroll_to(&element);
         }
     });

@@ -1,24 +1,35 @@
 //! The Export menu.
 
-use attnscope::internal::page::{Action, Format};
+use attnscope::internal::page::{Action, Format, Picture};
 use leptos::prelude::*;
 
 use crate::app::App;
 use crate::detail::overlay;
-use crate::widgets::{action_button, button, hint, when};
+use crate::widgets::{action_button, button, checkbox, hint, when};
 
 pub fn menu(app: App) -> impl IntoView {
     let export = move |name: &str, format| action_button(app, name, "", Action::Export(format));
     let has_model = app.result(|overview| overview.model.is_some());
     let has_overlay = app.result(|overview| overlay::Media::of(overview).is_some());
+    let has_curves = app.watch(|state| state.tabs.trained().is_some());
+    let pictures = move |name: &'static str, picture| {
+        let save = move |kind: &'static str, format| {
+            view! { <button aria-label=format!("{name} as {kind}") on:click=move |_| app.send(Action::Export(format))>{kind}</button> }
+        };
+        view! { <div class="row"><p class="hint grow">{name}</p>{save("SVG", Format::Svg(picture))}{save("PNG", Format::Png(picture))}</div> }
+    };
     view! {
         {hint("The view on show")}
         <div class="row">
-            {export("SVG", Format::Svg)}
-            {export("PNG", Format::Png)}
+            {export("SVG", Format::Svg(Picture::View))}
+            {export("PNG", Format::Png(Picture::View))}
             {export("CSV", Format::Csv)}
             {when(move || has_overlay.get(), move || button("Overlay PNG", "", move || _ = overlay::export(app)))}
         </div>
+        {pictures("The grid", Picture::Grid)}
+        {pictures("The layers' charts", Picture::LayerCharts)}
+        {when(move || has_curves.get(), move || pictures("The training curves", Picture::TrainingCurves))}
+        {checkbox("A caption that names the run", app.binding(|state| state.has_captions, Action::SetCaptions))}
         {hint("Every map, which this page opens again")}
         <div class="row">{export("NumPy .npy", Format::Npy)}{export("JSON", Format::Json)}</div>
         {hint("The diagnosis, and the weights")}

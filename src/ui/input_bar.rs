@@ -8,8 +8,8 @@ use leptos::prelude::*;
 use crate::app::{App, bind};
 use crate::drop;
 use crate::widgets::{
-    Binding, action_button, button, checkbox, file_button, hint, number, problem, select_from, switch, text_area,
-    text_box, when,
+    Binding, action_button, button, checkbox, extra, file_button, hint, number, problem, select_from, switch,
+    text_area, text_box, when,
 };
 
 const NO_VOCABULARY: &str = "No vocabulary came with these weights, so they take token ids and not words. For words, \
@@ -24,6 +24,7 @@ fn controls(app: App) -> impl IntoView {
     let kind = bind!(app, INPUT.kind);
     let kinds = app.watch(|state| state.tabs.input_kinds());
     let choices = move || kinds.get().into_iter().map(|kind| (kind, kind.to_string())).collect();
+    let kind_menu = move || view! { <div class="row kind">{select_from("Input", kind, choices)}</div> };
     let why_no_text = app.watch(|state| {
         let model = state.tabs.loaded_model()?;
         let lacks_vocabulary =
@@ -44,7 +45,7 @@ fn controls(app: App) -> impl IntoView {
         InputKind::Picture | InputKind::Sound => media(app, kind).into_any(),
     };
     view! {
-        <div class="input">{switch(kind.value, fields)}<div class="row kind">{select_from("Input", kind, choices)}</div></div>
+        <div class="input">{switch(kind.value, fields)}{extra(app, move || kind.value.get() != InputKind::Text, kind_menu)}</div>
         {when(move || has_decoder.get(), move || target(app))}
         {problem(app, Place::Input)}
         {move || why_no_text.get().map(hint)}
@@ -56,6 +57,9 @@ fn controls(app: App) -> impl IntoView {
 fn sentences(app: App) -> impl IntoView {
     let paired = bind!(app, INPUT.paired);
     let toggle = move |_| paired.set.run(!paired.value.get_untracked());
+    let pair_button = move || {
+        view! { <button class="pair" on:click=toggle>{move || if paired.value.get() { "Remove sentence B" } else { "Add sentence B" }}</button> }
+    };
     let has_lines = app.watch(|state| state.tabs.input().lines().len() > 1);
     let as_batch = move || {
         let one_text = bind!(app, INPUT.one_text);
@@ -68,7 +72,7 @@ fn sentences(app: App) -> impl IntoView {
             {when(move || has_lines.get(), as_batch)}
             {when(move || paired.value.get(), move || text_area("Sentence B", "A second sentence", bind!(app, INPUT.pair)))}
         </div>
-        <button class="pair" on:click=toggle>{move || if paired.value.get() { "Remove sentence B" } else { "Add sentence B" }}</button>
+        {extra(app, move || paired.value.get(), pair_button)}
     }
 }
 

@@ -2,15 +2,20 @@
 
 mod app;
 mod browser;
+mod checklist;
 mod detail;
 mod drop;
+mod embed;
 mod export;
 mod grid;
+mod guide;
 mod header;
 mod host;
 mod input_bar;
 mod panels;
+mod share;
 mod sidebar;
+mod theme;
 mod tour;
 mod verdict;
 mod widgets;
@@ -21,15 +26,21 @@ use leptos::prelude::*;
 
 fn main() {
     std::panic::set_hook(Box::new(|panic| leptos::logging::error!("{panic}")));
-    mount_to_body(page);
+    mount_to_body(|| {
+        let app = App::new();
+        let theme = theme::follow(app);
+        host::start(app);
+        match embed::asked() {
+            Some(view) => embed::page(app, &view),
+            None => page(app, theme).into_any(),
+        }
+    });
     if let Some(frame) = document().get_element_by_id("starting") {
         frame.remove();
     }
 }
 
-fn page() -> impl IntoView {
-    let app = App::new();
-    host::start(app);
+fn page(app: App, theme: RwSignal<String>) -> impl IntoView {
     let is_old = app.watch(State::is_old);
     let has_cards = app.watch(|state| state.tabs.chosen == Tab::Files);
     let missing = app.watch(State::what_is_missing);
@@ -44,15 +55,15 @@ fn page() -> impl IntoView {
     };
     let is_comparing = Memo::new(move |_| app.drawn.get().is_some_and(|drawn| drawn.is_comparison()));
     view! {
-        {header::header(app)}
+        {tour::tour(app)}
+        {header::header(app, theme)}
         {drop::overlay(app)}
         <div class="columns" class:wide=has_cards>
             {sidebar::sidebar(app)}
             <main>
-                {widgets::general_problems(app)}
+                {widgets::general_problems(app, State::general_problems)}
                 {sidebar::storage::not_kept(app)}
                 {sidebar::shelf::news(app)}
-                {tour::tour(app)}
                 {sidebar::hub::offer(app)}
                 <section class="card top">{widgets::switch(missing, top)}</section>
                 <div class="views" class:gone=has_no_run class:old=is_old class:comparing=is_comparing>

@@ -1,14 +1,15 @@
 //! The answer in plain words, the name of the run that it is about, and the next step as a button.
 
 use attnscope::internal::diagnosis::Verdict;
-use attnscope::internal::page::{Action, MINILM, NextStep, OpenQuestion, State, TrainingAction, TrainingCommand};
+use attnscope::internal::page::{Action, MINILM, NextStep, OpenQuestion, Place, State};
 use attnscope::{EmbeddingInit, Level};
 use leptos::prelude::*;
 
 use crate::app::{App, DESIGN};
 use crate::browser;
+use crate::checklist::checklist;
 use crate::panels::findings;
-use crate::widgets::{Look, action_button, button, code_fix, each, memo, switch, when};
+use crate::widgets::{Look, action_button, button, code_fix, each, explained, memo, switch, when};
 
 pub fn verdict(app: App) -> impl IntoView {
     let is_pending = app.watch(|state| state.open_question().is_some() || state.check_progress().is_some());
@@ -42,7 +43,12 @@ fn pending(app: App) -> impl IntoView {
 }
 
 fn answer(app: App) -> impl IntoView {
-    let verdict = memo(move || app.shown.get().map(|shown| shown.verdict()));
+    let is_measured = app.watch(|state| (state.gradient_flow().is_some(), state.problem_at(Place::Gradients)));
+    let verdict = memo(move || {
+        app.shown.track();
+        is_measured.track();
+        app.peek(State::verdict)
+    });
     let look =
         move || verdict.with(|verdict| verdict.as_ref().map_or(Look::WAITING, |verdict| Look::of_level(verdict.level)));
     let is_running = app.watch(State::is_running);
@@ -58,21 +64,34 @@ fn answer(app: App) -> impl IntoView {
     let is_stale = app.watch(|state| state.is_old() && state.shown().is_some());
     let is_training = app.watch(State::is_training);
     let steps = app.watch(State::next_steps);
+    let steps = move || {
+        steps.get().into_iter().filter(|&step| !(step == NextStep::TryPretrained && app.is_plain.get())).collect()
+    };
+    let why = app.watch(State::stage_note);
+    let rest = memo(move || verdict.read().as_ref().map_or(String::new(), |verdict| verdict.beside_checklist.clone()));
+    // The sentences say what the checklist shows, so a clean verdict has them only for screen readers.
+    let is_brief =
+        memo(move || verdict.read().as_ref().is_some_and(|verdict| verdict.beside_checklist != verdict.detail));
     view! {
         <div class=move || format!("verdict {}", look().class)>
             <span class="sign" aria-hidden="true">{move || look().sign}</span>
             <div class="grow">
                 <p class="headline">{move || verdict.get().map(|verdict| headline(&verdict))}</p>
-                <p role="status" aria-label="Verdict" aria-live=move || if is_training.get() { "off" } else { "polite" }>{text}</p>
+                <p class="why explained">{move || why.get().map(|why| explained(&why))}</p>
+                <p role="status" aria-label="Verdict" class:unseen=is_brief aria-live=move || if is_training.get() { "off" } else { "polite" }>{text}</p>
                 {move || line.get().map(|code| code_fix(code.wrong, code.right))}
-                <p class="hint">{name}<span class="stale" class:on=is_stale>" · Out of date"</span></p>
             </div>
-            <div class="row">{each(move || steps.get(), move |step| step_button(app, step))}</div>
+            <div class="row">{each(steps, move |step| step_button(app, step))}</div>
+            {checklist(app, verdict)}
+            <div class="small-print">
+                <p class="hint">{name}<span class="stale" class:on=is_stale>" · Out of date"</span></p>
+                {when(move || is_brief.get(), move || view! { <p aria-hidden="true">{rest}</p> })}
+            </div>
         </div>
     }
 }
 
-fn headline(verdict: &Verdict) -> String {
+pub fn headline(verdict: &Verdict) -> String {
     match verdict.level {
         Level::Ok => verdict.headline.clone(),
         Level::Warning => format!("Warning: {}", verdict.headline),
@@ -88,7 +107,7 @@ fn step_button(app: App, step: NextStep) -> AnyView {
         NextStep::Check => action_button(app, "Check my code", "primary", Action::Check(true)),
         NextStep::ShowFinding => button("Show me", "", move || {
             if let Some(finding) = app.shown.get_untracked().and_then(|shown| shown.where_alarm_shows()) {
-                findings::go_to(app, finding);
+                findings::show(app, finding);
             }
         }),
         NextStep::BreakIt => button("Break it", "", || browser::unfold("#break-it details")),
@@ -96,9 +115,6 @@ fn step_button(app: App, step: NextStep) -> AnyView {
         NextStep::ScaleEmbeddings => button("Use scaled embeddings", "primary", move || {
             app.edit(DESIGN, |design| design.embedding_init = EmbeddingInit::Scaled);
         }),
-        NextStep::Train => {
-            action_button(app, "Train", "primary", Action::Training(TrainingAction::Command(TrainingCommand::Start)))
-        }
         NextStep::TryPretrained => {
             let host = app.watch(|state| state.hub_host());
             let title = move || format!("The same text through a pretrained model, fetched from {}", host.get());

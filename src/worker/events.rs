@@ -169,6 +169,10 @@ impl Grid {
         self.layers.get(layer)?.heads.get(head)
     }
 
+    pub fn has_sparse_head(&self) -> bool {
+        self.layers.iter().flat_map(|layer| &layer.heads).any(|head| head.entropy < crate::diagnosis::SPARSE)
+    }
+
     /// A head's thumbnail, and the cells in each of its rows.
     pub fn thumbnail(&self, (layer, head): (usize, usize)) -> Option<(&[f32], usize)> {
         let layer = self.layers.get(layer)?;
@@ -218,6 +222,8 @@ pub struct Overview {
     pub report: Report,
     /// The one answer on the attention, the comparison, and the model's training.
     pub verdict: Verdict,
+    /// Whether the model has a task head.
+    pub gives_answers: bool,
     /// The kind of attention that is shown, and every kind that the trace has.
     pub site: SiteKind,
     pub sites: Vec<SiteKind>,

@@ -12,7 +12,7 @@ use crate::trace::SiteKind;
 impl Current {
     pub fn export(&self, export: &Export) -> Result<File> {
         match export {
-            Export::Svg { drawing, scale, zoom, sentences, caption } => {
+            Export::Svg { drawing, scale, colours, zoom, sentences, caption } => {
                 let mut drawn = self.draw_whole(drawing)?;
                 let svg = match drawn.drawing {
                     Drawing::Query(spec, query) => {
@@ -22,10 +22,15 @@ impl Current {
                     Drawing::Arcs(..) => svg::arcs(&drawn.figures, *sentences, *scale, caption),
                     Drawing::Heatmap(_) => {
                         drawn.figures.iter_mut().for_each(|figure| figure.crop(*zoom));
-                        svg::heatmaps(&drawn.figures, *scale, caption)
+                        svg::heatmaps(&drawn.figures, *scale, *colours, caption)
                     }
                 };
                 Ok(File::new(self.with_site(file_name(&drawn, "svg")), svg.into_bytes()))
+            }
+            Export::Grid { scale, colours, caption } => {
+                let item = self.item.min(self.trace().items() - 1);
+                let svg = svg::grid(self.trace(), item, *scale, *colours, caption)?;
+                Ok(File::new(self.with_site("grid.svg".into()), svg.into_bytes()))
             }
             Export::Csv(drawing) => {
                 let drawn = self.draw_whole(drawing)?;

@@ -7,7 +7,7 @@ use super::store::Store;
 use super::sweep::{Sweeping, point_of};
 use crate::error::Result;
 use crate::figure::arcs::Sentences;
-use crate::figure::palette::Scale;
+use crate::figure::palette::{Colours, Scale};
 use crate::figure::{FigureSpec, Zoom};
 use crate::formats::File;
 use crate::lesson::steps::{Replay, Steps, StepsSpec};
@@ -141,6 +141,7 @@ fn query_table(spec: &StepsSpec, caption: Option<&str>) -> Export {
         Some(caption) => Export::Svg {
             drawing,
             scale: Scale::Head,
+            colours: Colours::Standard,
             zoom: Zoom::default(),
             sentences: Sentences::All,
             caption: caption.into(),

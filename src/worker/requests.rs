@@ -13,7 +13,7 @@ use crate::checkpoint::Roles;
 use crate::config::{Attention, Options, Task, choice};
 use crate::diagnosis::Finding;
 use crate::figure::arcs::Sentences;
-use crate::figure::palette::Scale;
+use crate::figure::palette::{Colours, Scale};
 use crate::figure::{FigureSpec, Measure, Pool, Zoom};
 use crate::import::{ArrayRole, ImportOptions};
 use crate::lesson::Lesson;
@@ -345,8 +345,14 @@ pub enum Export {
     Svg {
         drawing: Drawing,
         scale: Scale,
+        colours: Colours,
         zoom: Zoom,
         sentences: Sentences,
+        caption: String,
+    },
+    Grid {
+        scale: Scale,
+        colours: Colours,
         caption: String,
     },
     Csv(Drawing),

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use attnscope::internal::figure::arcs::Sentences;
-use attnscope::internal::figure::palette::Scale;
+use attnscope::internal::figure::palette::{Colours, Scale};
 use attnscope::internal::figure::{Figure, FigureSpec, MASKED, Pool};
 use attnscope::internal::worker::events::{Event, Outcome, Reply};
 use attnscope::internal::worker::requests::{
@@ -193,6 +193,7 @@ fn exports_keep_tokens_as_text_and_import_again_unchanged() {
     let text = |bytes| String::from_utf8(bytes).unwrap();
     for drawing in [Drawing::Heatmap(spec), Drawing::Arcs(spec, vec![1])] {
         let svg = text(export(Export::Svg {
+            colours: Colours::Standard,
             zoom: Default::default(),
             drawing,
             scale: Scale::Fixed,

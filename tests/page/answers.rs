@@ -59,7 +59,7 @@ fn effects_can_be_cancelled_and_go_with_their_token() {
 
     browser.select(|selection| selection.token = Some(1));
     assert!(browser.state.grid_effects().is_empty());
-    assert_has(browser.address(), "v=4&");
+    assert_has(browser.address(), "v=5&");
     let mut other = Browser::open(browser.address());
     other.act(Action::AcceptOffer);
     assert_eq!((answers(&other).token, answers(&other)), (Some(1), answers(&browser)));

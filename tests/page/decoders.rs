@@ -35,7 +35,7 @@ fn every_view_export_and_link_works_on_each_kind() {
                 continue;
             }
             assert_eq!((&browser.drawn().problem, browser.drawn().figures[0].size()), (&None, size), "{site} {view:?}");
-            assert_has(&browser.export_text(Format::Svg), &format!("{} attention", site_name(site).to_lowercase()));
+            assert_has(&browser.export_text(SVG), &format!("{} attention", site_name(site).to_lowercase()));
             assert_eq!(browser.export(Format::Csv).name.starts_with(site.name()), site != SiteKind::SelfAttention);
         }
         browser.select(|selection| selection.view = View::Heatmap);
@@ -113,7 +113,7 @@ fn a_model_with_a_decoder_opens_on_a_translation_whose_rows_say_what_they_write(
     }
     assert_eq!(rows.last().unwrap().writes, None);
     let label = rows[1].label();
-    assert_has(&browser.export_text(Format::Svg), &label);
+    assert_has(&browser.export_text(SVG), &label);
     assert_has(&browser.export_text(Format::Csv), &label);
 
     browser.act(Action::ChooseModel(BERT.into()));

@@ -19,7 +19,7 @@ fn q_k_is_of_one_heads_own_tokens_and_exports_its_table() {
     assert_eq!(rows[1][5].parse(), Ok(drawn.figures[0].row(2)[1]));
     assert!(csv.starts_with("\u{feff}query,key,score,scaled,masked,softmax\ndidn't,The,"), "{csv}");
     assert!(csv.ends_with(",-inf,0.0\n"), "{csv}");
-    let svg = browser.export(Format::Svg);
+    let svg = browser.export(SVG);
     assert_eq!(svg.name, "layer-0-head-0-query-2.svg");
     assert_has(&String::from_utf8(svg.bytes).unwrap(), &format!(">{:.3}<", rows[1][2].parse::<f32>().unwrap()));
 }
@@ -30,7 +30,7 @@ fn arcs_export_every_head_that_is_drawn() {
     let csv = browser.export_text(Format::Csv);
     assert_eq!(csv.matches("Layer 0, head 1").count(), 12);
     // There is no sentence B, so the filter that is left over from a pair hides nothing.
-    assert_has(&browser.export_text(Format::Svg), "stroke-opacity");
+    assert_has(&browser.export_text(SVG), "stroke-opacity");
 }
 
 #[test]
@@ -40,7 +40,7 @@ fn a_long_comparison_keeps_its_negative_values_in_svg() {
     let difference = browser.drawn().figures[2].clone();
     let palette = Palette::of(&difference, Scale::Head);
     let least = difference.cells.iter().copied().fold(0.0, f32::min);
-    let svg = browser.export_text(Format::Svg);
+    let svg = browser.export_text(SVG);
     let cells = svg.rsplit("<g transform").next().unwrap().split("</g>").next().unwrap();
     let reds = cells.split("fill=\"#").skip(1).filter(|rest| rest[..2] > rest[4..6]).count();
     assert!(least < 0.0 && reds > 0, "{reds}");
@@ -49,7 +49,7 @@ fn a_long_comparison_keeps_its_negative_values_in_svg() {
     browser.act(Action::Pin);
     browser.act(Action::Plant { bug: None, layer: None });
     let darkest_red = attnscope::internal::figure::palette::hex(palette.at(0.0));
-    assert_has(&browser.export_text(Format::Svg), &format!("<path fill=\"{darkest_red}\""));
+    assert_has(&browser.export_text(SVG), &format!("<path fill=\"{darkest_red}\""));
 }
 
 #[test]

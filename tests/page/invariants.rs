@@ -81,7 +81,7 @@ pub fn exports_agree(browser: &mut Browser) {
     let report = browser.export_text(Format::Markdown).replace('\\', "");
     assert_has(&report, &browser.shown().verdict().detail.replace('&', "&amp;"));
     assert_has(&report, &browser.shown().model.to_string());
-    assert_has(&browser.export_text(Format::Svg), &browser.name());
+    assert_has(&browser.export_text(SVG), &browser.name());
 }
 
 /// Someone else who opens the link sees the picture that is on screen, even an old one, or is told what is missing.

@@ -61,11 +61,11 @@ fn steps_start_at_the_input_and_each_is_in_the_link_and_has_its_exports() {
         browser.click("Next");
         assert!(browser.open_step().starts_with(&format!("{place}. ")), "{}", browser.open_step());
         assert_eq!(Browser::open(browser.address()).lesson_text(), browser.lesson_text());
-        let svg = browser.export_text(Format::Svg);
+        let svg = browser.export_text(SVG);
         assert!(svg.contains(&browser.name()) && !svg.contains("<b>"), "{svg}");
         assert!(!browser.export_text(Format::Csv).contains(",="));
     }
-    assert!(browser.address().starts_with("v=4&"), "{}", browser.address());
+    assert!(browser.address().starts_with("v=5&"), "{}", browser.address());
     assert_eq!(browser.export(Format::Csv).name, "layer-0-head-0-query-0-feed-forward-norm.csv");
 }
 
@@ -74,7 +74,7 @@ fn a_link_to_q_k_opens_the_whole_table() {
     let browser = Browser::open(&format!("{SMALL}&view=query&query=2"));
     assert_eq!(browser.open_step(), "7. Softmax");
     assert_has(&browser.lesson_text(), &format!("{:.3}", browser.drawn().figures[0].row(2)[5]));
-    assert!(browser.address().starts_with("v=4&"), "{}", browser.address());
+    assert!(browser.address().starts_with("v=5&"), "{}", browser.address());
 }
 
 #[test]
@@ -162,7 +162,7 @@ fn the_reason_for_the_root_is_one_picture() {
     let (widest, name) = browser.dots().pop().unwrap();
     browser.act(Action::Choose(Choice::Open(widest)));
     assert_has(&browser.shown().verdict().detail, name.split_once(": ").unwrap().1);
-    assert_has(&browser.export_text(Format::Svg), "Scores not divided by √d_k");
+    assert_has(&browser.export_text(SVG), "Scores not divided by √d_k");
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn a_version_1_link_that_sets_every_field_still_shows_what_it_did() {
     assert_eq!(browser.drawn().figures[0].title, released["shows"][0]);
     assert_eq!(browser.name(), released["shows"][2]);
     assert_eq!(browser.state.problems(), []);
-    assert!(browser.address().starts_with("v=4&"));
+    assert!(browser.address().starts_with("v=5&"));
     assert_eq!(Browser::open(browser.address()).view(), browser.view());
 }
 

@@ -1,7 +1,7 @@
 //! What the page shows: its colours, its labels and the words around its verdict.
 
 use attnscope::internal::figure::arcs::{Columns, KEPT_IN_A_CROWD, Sentences};
-use attnscope::internal::figure::palette::{Palette, Scale, auto_top, series_colour};
+use attnscope::internal::figure::palette::{Colours, Palette, Scale, auto_top, series_colour};
 use attnscope::internal::figure::{MASKED, stands_upright};
 
 use super::*;
@@ -59,27 +59,30 @@ fn links_before_version_4_stay_stretched_and_later_ones_keep_their_scale() {
         let browser = Browser::open(link);
         assert_eq!((scale(&browser), browser.state.problems()), (expected, vec![]), "{link}");
         assert_eq!(scale(&Browser::open(browser.address())), expected, "{link}");
-        assert_eq!(browser.address().starts_with("v=4"), !link.is_empty(), "{link}");
+        assert_eq!(browser.address().starts_with("v=5"), !link.is_empty(), "{link}");
     }
 }
 
 #[test]
 fn exports_have_the_scale_of_the_page() {
     let strongest_arc = |link: &str| {
-        let svg = Browser::open(link).export_text(Format::Svg);
+        let svg = Browser::open(link).export_text(SVG);
         svg.split("stroke-opacity=\"").skip(1).map(|rest| rest[..5].parse().unwrap()).fold(0.0, f32::max)
     };
     assert!(strongest_arc("v=4&view=arcs") < 0.3);
     assert_eq!(strongest_arc("v=2&view=arcs"), 1.0);
-    assert_has(&Browser::open("v=4&input=random&tokens=40").export_text(Format::Svg), "12 × the mean weight");
-    assert_has(&Browser::open("v=2").export_text(Format::Svg), "stretched to this map's maximum");
+    assert_has(&Browser::open("v=4&input=random&tokens=40").export_text(SVG), "12 × the mean weight");
+    assert_has(&Browser::open("v=2").export_text(SVG), "stretched to this map's maximum");
 }
 
 #[test]
 fn no_difference_is_dark_on_a_dark_page() {
     let brightness = |colour: [u8; 3]| colour.map(u32::from).iter().sum::<u32>() / 3;
-    let dark = Palette::signed(1.0).themed(true);
-    assert!(brightness(dark.colour(0.0)) < 60 && brightness(Palette::signed(1.0).themed(false).colour(0.0)) > 200);
+    let dark = Palette::signed(1.0).themed(Colours::Standard, true);
+    assert!(
+        brightness(dark.colour(0.0)) < 60
+            && brightness(Palette::signed(1.0).themed(Colours::Standard, false).colour(0.0)) > 200
+    );
     let ([more_red, _, more_blue], [less_red, _, less_blue]) = (dark.colour(1.0), dark.colour(-1.0));
     assert!(more_blue > more_red && less_red > less_blue);
 }
@@ -102,7 +105,7 @@ fn many_heads_keep_their_strongest_arcs_and_each_has_a_colour() {
 fn chinese_key_labels_stand_upright() {
     assert!(["猫", "世界", "·です", "한국", ","].into_iter().all(stands_upright));
     assert!(!["[CLS]", "it", "שלום"].into_iter().any(stands_upright));
-    let svg = Browser::open("v=4&text=hello+猫").export_text(Format::Svg);
+    let svg = Browser::open("v=4&text=hello+猫").export_text(SVG);
     let is_turned = |text: &str| svg.lines().any(|line| line.contains("rotate") && line.contains(text));
     assert_eq!((is_turned(">hello<"), is_turned(">猫<"), svg.matches(">猫<").count()), (true, false, 2));
 }

@@ -15,7 +15,9 @@ mod links;
 mod looks;
 mod mixing;
 mod models;
+mod opening;
 mod problems;
+mod retraining;
 mod sites;
 mod training;
 mod verdicts;
@@ -27,6 +29,8 @@ use browser::Browser;
 
 /// A link to a model that runs in a millisecond.
 const SMALL: &str = "v=1&dModel=8&heads=2&layers=2";
+
+const SVG: Format = Format::Svg(Picture::View);
 
 /// The models of the stand-in for the Hub. Each is a folder of the fixtures.
 const BERT: &str = "families/bert";

@@ -167,7 +167,10 @@ fn under_dropout_steps_exports_the_weights_that_it_shows() {
     browser
         .select(|selection| *selection = Selection { view: View::Steps, step: "softmax".into(), ..selection.clone() });
     let csv = browser.export_text(Format::Csv);
-    let weights = csv.lines().filter(|line| line.starts_with('w')).filter_map(|line| line.rsplit(',').next()?.parse::<f32>().ok());
+    let weights = csv
+        .lines()
+        .filter(|line| line.starts_with('w'))
+        .filter_map(|line| line.rsplit(',').next()?.parse::<f32>().ok());
     assert!((weights.sum::<f32>() - 1.0).abs() < 1e-4, "{csv}");
 }
 
@@ -177,7 +180,7 @@ fn a_zoomed_picture_is_of_what_is_in_sight() {
     let words: Vec<String> = (0..48).map(|place| format!("w{place}x")).collect();
     browser.edit_input(|input| input.text = words.join(" "));
     browser.act(Action::SetZoom(Zoom { factor: 4.0, x: 1.0, y: 1.0 }));
-    let svg = browser.export_text(Format::Svg);
+    let svg = browser.export_text(SVG);
     assert!(svg.contains(">w36x<") && svg.contains(">w47x<") && !svg.contains(">w35x<"));
     assert_has(&svg, "12 of 48 queries");
 }

@@ -189,6 +189,7 @@ impl Walk {
             12..15 if can_step => TrainingAction::SingleStep,
             15 => TrainingAction::SetField("learningRate".into(), self.pick(&["", "-1", "1e30"]).into()),
             16 => TrainingAction::Experiment { experiment: Experiment::RateTooHigh, cured: false },
+            17..19 => return Action::SetStage(self.pick(Stage::VARIANTS)),
             _ => TrainingAction::Command(main_command),
         })
     }
@@ -308,7 +309,7 @@ impl Walk {
             (3, _) if !self.browser.state.tabs.shows_attention_file() => {
                 return Action::Rank(self.pick(&[RankBy::Output, RankBy::Answer, RankBy::AllAnswers]));
             }
-            (4, _) => return Action::Export(self.pick(&[Format::Svg, Format::Markdown])),
+            (4, _) => return Action::Export(self.pick(&[SVG, Format::Png(Picture::LayerCharts), Format::Markdown])),
             (5, Some(finding)) => return Action::GoTo(Box::new(finding)),
             (6, _) => selection.panel = self.pick(Panel::VARIANTS),
             (7, _) => selection.item = self.below(3),

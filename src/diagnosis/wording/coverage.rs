@@ -27,7 +27,7 @@ pub(super) fn topics(topics: &[Topic]) -> String {
     list(&topics.iter().map(|topic| name(topic).to_owned()).collect::<Vec<_>>(), "and")
 }
 
-pub(super) fn not_tested(untested: &[Topic]) -> Option<String> {
+pub fn not_tested(untested: &[Topic]) -> Option<String> {
     (!untested.is_empty()).then(|| format!("Not tested: {}.", topics(untested)))
 }
 

@@ -1,6 +1,7 @@
 //! Turns evidence into sentences. It judges nothing, nothing else in the diagnosis writes English, and no code reads it back.
 
 mod advice;
+pub mod checklist;
 pub mod coverage;
 pub mod design;
 mod findings;

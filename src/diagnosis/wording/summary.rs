@@ -122,7 +122,7 @@ impl OnMaps<'_> {
     }
 }
 
-fn in_words(caveat: Caveat) -> String {
+pub(super) fn in_words(caveat: Caveat) -> String {
     match caveat {
         Caveat::OversizedScores => {
             "One-hot rows from oversized scores are not the sparsity that training gives.".into()

@@ -10,7 +10,7 @@ pub use table::{Table as CsvTable, as_text, csv, query_csv};
 
 use crate::error::Result;
 use crate::figure::FigureSpec;
-use crate::figure::palette::Scale;
+use crate::figure::palette::{Colours, Scale};
 use crate::trace::Trace;
 
 impl Trace {
@@ -22,6 +22,7 @@ impl Trace {
 
 /// One item's map in one (layer, head), or else the grid of them all.
 pub fn svg_of(trace: &Trace, head: Option<(usize, usize)>, item: usize) -> Result<String> {
-    let Some((layer, head)) = head else { return svg::grid(trace, item, Scale::Auto, "") };
-    Ok(svg::heatmaps(&[trace.figure(&FigureSpec { item, ..FigureSpec::of_head(layer, head) })?], Scale::Head, ""))
+    let Some((layer, head)) = head else { return svg::grid(trace, item, Scale::Auto, Colours::Standard, "") };
+    let figure = trace.figure(&FigureSpec { item, ..FigureSpec::of_head(layer, head) })?;
+    Ok(svg::heatmaps(&[figure], Scale::Head, Colours::Standard, ""))
 }

@@ -169,7 +169,9 @@ impl Sweep {
         paragraphs.extend(self.notes(&scales));
         let text = paragraphs.join("\n");
         let mut lines = textwrap::wrap(&text, 140);
-        lines.push(format!("Varied from: {caption}").into());
+        if !caption.is_empty() {
+            lines.push(format!("Varied from: {caption}").into());
+        }
         let width = (2.0 * WIDTH + 3.0 * MARGIN).max(100.0 + 6.5 * caption.chars().count() as f32);
         let mut y = CHARTS_TOP + HEIGHT;
         for line in lines {

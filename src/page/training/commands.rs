@@ -62,6 +62,14 @@ impl State {
         self.outbox.any_pending(|purpose| matches!(purpose, Purpose::Train(_)))
     }
 
+    /// The steps done and the steps to reach, while training is under way.
+    pub fn training_steps(&self) -> Option<[usize; 2]> {
+        let training = &self.tabs.build.training;
+        let progress = training.starting.as_ref().or(training.run.as_ref())?.progress();
+        let goal = self.link_in_training().map_or(progress.planned, |link| link.training.steps);
+        self.is_training().then_some([progress.done, goal])
+    }
+
     /// The run in view, if it can take more steps.
     fn resumable(&self) -> Option<&TrainingRun> {
         self.tabs.trained().filter(|run| run.is_live && !run.has_diverged() && !self.is_training())
@@ -123,13 +131,49 @@ impl State {
         }
     }
 
-    /// Trains the model that Build's controls describe, for some steps or to the end.
+    /// Whether a run has been asked for, and its first step has not come.
+    pub(in crate::page) fn is_about_to_train(&self) -> bool {
+        self.tabs.build.training.starting.is_some() && self.is_training()
+    }
+
+    /// Shows the model untrained, and keeps its run.
+    pub(in crate::page) fn set_training_aside(&mut self) {
+        self.pause_training();
+        let build = &mut self.tabs.build;
+        build.training.abandon_start();
+        let is_in_view = build.trained().is_some();
+        if let Some(run) = &mut build.training.run {
+            run.set_aside |= is_in_view;
+        }
+    }
+
+    /// Shows the model trained, and does whatever training that still takes.
+    pub(in crate::page) fn train_or_show(&mut self) {
+        if self.is_about_to_train() {
+            return;
+        }
+        if self.tabs.build.run_of_controls().is_none() {
+            return self.begin_training(None);
+        }
+        if let Some(run) = &mut self.tabs.build.training.run {
+            run.set_aside = false;
+        }
+        if self.training_command() == TrainingCommand::Resume {
+            self.resume_training(None);
+        }
+    }
+
     pub(in crate::page) fn start_training(&mut self, steps: Option<usize>) {
+        self.tabs.build.work.selection.panel = Panel::Training;
+        self.begin_training(steps);
+    }
+
+    /// Trains the model that Build's controls describe, for some steps or to the end.
+    pub(super) fn begin_training(&mut self, steps: Option<usize>) {
         self.pause_training();
         self.dismiss(Place::Training);
         self.tabs.chosen = Tab::Build;
         let build = &mut self.tabs.build;
-        build.work.selection.panel = Panel::Training;
         let experiment = build.experiment();
         let masks = build.work.masks.clone();
         let attention = match masks.attention() {
@@ -145,15 +189,18 @@ impl State {
             design: build.design.clone(),
             masks,
             task,
+            fields: Some(fields.clone()),
             experiment,
             input: Input::default(),
+            example: None,
             set_aside: false,
             kept: None,
             is_live: true,
             record: Default::default(),
             replay: None,
             follows_best_head: true,
-            examples_shown: 0,
+            link: None,
+            caption_of_example: None,
             asked_to_keep: None,
         });
         let form = Some(Box::new(TrainingForm { model, task, fields }));
@@ -187,10 +234,15 @@ impl State {
     }
 
     pub(super) fn another_example(&mut self) {
+        let last = self.tabs.build.training.run.as_ref().and_then(|run| run.example);
+        self.show_example(last.map_or(0, |last| last.wrapping_add(1)), None);
+    }
+
+    pub(super) fn show_example(&mut self, index: usize, caption: Option<String>) {
         let Some(run) = self.tabs.build.training.run.as_mut() else { return };
         let Some(key) = run.source().key() else { return };
-        let index = run.examples_shown;
-        run.examples_shown += 1;
+        run.example = Some(index);
+        run.caption_of_example = caption;
         if self.require(key) {
             self.ask_for_example(Tab::Build, key, index);
         }

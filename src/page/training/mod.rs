@@ -2,15 +2,18 @@
 
 mod commands;
 mod experiments;
+mod linked;
 mod replies;
 
 pub use commands::{TrainingAction, TrainingCommand};
+pub use linked::LinkedTraining;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::link::Link;
 use super::{BuildTab, Design, Input, Masks};
 use crate::config::Task;
 use crate::diagnosis::Rule;
@@ -65,10 +68,16 @@ pub struct TrainingRun {
     pub design: Design,
     masks: Masks,
     pub task: Task,
+    /// The form that it started with. Up to version 2, the stored state lacks it.
+    #[serde(default)]
+    fields: Option<BTreeMap<String, String>>,
     /// The experiment that it is, and whether with its cure.
     pub experiment: Option<(Experiment, bool)>,
     pub input: Input,
-    /// Whether a link asked for the same model untrained.
+    /// The last of the task's examples that was made its input.
+    #[serde(default)]
+    example: Option<usize>,
+    /// Whether the same model is wanted untrained.
     pub(super) set_aside: bool,
     kept: Option<Kept>,
 
@@ -83,8 +92,12 @@ pub struct TrainingRun {
     /// Whether the selection follows the best head. It stops once the user picks one.
     #[serde(skip)]
     follows_best_head: bool,
+    /// The link that it is being trained for.
     #[serde(skip)]
-    examples_shown: usize,
+    link: Option<Box<Link>>,
+    /// The words to give the example that is on its way, in place of its own.
+    #[serde(skip)]
+    caption_of_example: Option<String>,
     /// The last step whose weights were asked for, to keep them.
     #[serde(skip)]
     asked_to_keep: Option<usize>,
@@ -166,11 +179,16 @@ impl Training {
 
 impl BuildTab {
     /// The training run, if its model and task are the ones that the controls describe.
-    pub fn trained(&self) -> Option<&TrainingRun> {
+    pub fn run_of_controls(&self) -> Option<&TrainingRun> {
         let run = self.training.run.as_ref()?;
         let same_model =
             run.design.options() == self.design.options() && run.masks.built_in() == self.work.masks.built_in();
-        (same_model && run.task == self.training.form.task && !run.set_aside).then_some(run)
+        (same_model && run.task == self.training.form.task).then_some(run)
+    }
+
+    /// The same, unless the model is wanted untrained.
+    pub fn trained(&self) -> Option<&TrainingRun> {
+        self.run_of_controls().filter(|run| !run.set_aside)
     }
 
     /// Whether the run in view can go on, and would do so under other masks than the controls have now.

@@ -66,13 +66,17 @@ impl State {
         let started = training.starting.take_if(|run| run.key == key);
         match reply.outcome {
             Outcome::Progress(Event::Training(progress)) | Outcome::Done(Event::Training(progress)) => {
-                if started.is_some() {
-                    training.run = started;
+                if let Some(run) = started {
+                    let link = run.link.clone();
+                    training.run = Some(run);
                     let work = &mut self.tabs.build.work;
                     work.interventions = Interventions::default();
                     // The pinned run had another input. It stays pinned, and the Compare panel offers it.
                     work.reference = Reference::Nothing;
-                    self.another_example();
+                    match link.filter(|_| self.tabs.build.trained().is_some()) {
+                        Some(link) => self.apply_to_trained(&link),
+                        None => self.another_example(),
+                    }
                 }
                 for tabs in self.all_tabs_mut() {
                     tabs.build.record_progress(key, (*progress).clone());
@@ -90,6 +94,7 @@ impl State {
         let picture = size.map(|(width, height)| {
             self.hold("An example picture".to_owned(), reply.bytes, ReadAs::Pixels { width, height })
         });
+        let caption = self.training_run(key).and_then(|run| run.caption_of_example.take());
         let input = match tab {
             Tab::Build => self.training_run(key).map(|run| &mut run.input),
             _ => Some(self.tabs.input_of_mut(tab)),
@@ -98,7 +103,7 @@ impl State {
         if picture.is_some() {
             input.kind = InputKind::Picture;
             input.picture = picture;
-            input.caption = text;
+            input.caption = caption.unwrap_or(text);
         } else {
             input.kind = InputKind::Text;
             input.text = text;
@@ -113,6 +118,7 @@ impl State {
         }
         let mut wanted = Vec::new();
         for run in self.all_tabs_mut().filter_map(|tabs| tabs.build.training.run.as_mut()) {
+            run.finish_link();
             let step = run.progress().done;
             if run.is_live && run.asked_to_keep != Some(step) {
                 run.asked_to_keep = Some(step);

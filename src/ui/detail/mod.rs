@@ -8,7 +8,7 @@ mod running_text;
 
 use attnscope::HeadStats;
 use attnscope::internal::figure::arcs::is_crowd;
-use attnscope::internal::figure::palette::Scale;
+use attnscope::internal::figure::palette::{Colours, Scale};
 use attnscope::internal::figure::{MASKED, Measure, Pool, line_at};
 use attnscope::internal::page::{State, View};
 use attnscope::internal::worker::requests::Drawing;
@@ -16,10 +16,13 @@ use leptos::prelude::*;
 
 use crate::app::{App, bind};
 use crate::grid;
-use crate::widgets::{Binding, checkbox, decimal, fold, hint, memo, select, select_from, switch, tabs, when};
+use crate::widgets::{
+    Binding, checkbox, decimal, explained, extra, fold, hint, memo, select, select_from, switch, tabs, when,
+};
 
 const SCALES: &[(Scale, &str)] =
     &[(Scale::Auto, "Automatic"), (Scale::Head, "Stretched"), (Scale::Fixed, "Fixed 0–1"), (Scale::Log, "Log")];
+const COLOURS: &[(Colours, &str)] = &[(Colours::Standard, "Standard"), (Colours::Viridis, "Viridis")];
 const MEASURES: &[(Measure, &str)] = &[(Measure::Attention, "Attention"), (Measure::NormWeighted, "Norm-weighted")];
 const POOLS: &[(Pool, &str)] = &[
     (Pool::Head, "This head"),
@@ -58,26 +61,45 @@ pub fn detail(app: App) -> impl IntoView {
     });
     let problem = memo(move || app.drawn.get()?.problem.clone());
     let has_summary = app.watch(|state| state.tabs.work().selection.has_summary());
-    let summaries_fold = move || fold("Summaries", move || has_summary.get(), move || summaries(app));
+    let summaries_fold = move || {
+        extra(
+            app,
+            move || has_summary.get(),
+            move || fold("Summaries", move || has_summary.get(), move || summaries(app)),
+        )
+    };
+    let about_head = move || {
+        let stats = stats.get().filter(|stats| stats.effective_keys > 0.0)?;
+        let shape = app.drawn_shape()?;
+        let spread = format!("A query here spreads its weight over about {:.1} keys.", stats.effective_keys);
+        Some(if app.is_plain.get() { spread } else { in_words(&stats, shape.items) })
+    };
+    let views = move || {
+        let is_basic = |view: &View| !matches!(view, View::Arcs | View::Rollout) || *view == chosen.value.get();
+        app.read(State::views).into_iter().filter(|view| !app.is_plain.get() || is_basic(view)).collect()
+    };
+    let has_own_colours =
+        app.watch_work(|work| work.selection.scale != Scale::Auto || work.selection.colours != Colours::Standard);
+    let colours = move || {
+        view! { <div class="row colours">{select("Scale", bind!(app, SELECTION.scale), SCALES)}{select("Colours", bind!(app, SELECTION.colours), COLOURS)}</div> }
+    };
     view! {
         <section class="card stack detail" aria-label="Detail">
             <div class="row">
-                <h2 class="grow">
+                <h2 class="grow explained">
                     {move || app.with_figure(|figure| if is_sweep.get() { "Sparsity as the model grows".to_owned() } else { figure.title.clone() })}
-                    <span>{move || stats.get().map(|stats| format!(" · {}", grid::describe(&stats)))}</span>
+                    <span>{move || stats.get().map(|stats| explained(&format!(" · {}", grid::describe(&stats))))}</span>
                 </h2>
                 {item_picker(app)}
-                {tabs("View", chosen)}
+                {tabs("View", chosen, views)}
             </div>
-            <p class="hint">{move || stats.get().filter(|stats| stats.effective_keys > 0.0).map(|stats| in_words(&stats, app.drawn_shape().map_or(1, |shape| shape.items)))}</p>
+            <p class="hint explained">{move || about_head().map(|text| explained(&text))}</p>
+            {readout(app)}
             {move || problem.get().map(|reason| view! { <p class="notice">{reason}</p> })}
             {switch(drawn_view, content)}
             {when(move || chosen.value.get() == View::Rollout && problem.read().is_none(), || hint(ABOUT_ROLLOUT))}
             <p class="followed">{move || app.with_figure(|figure| figure.notes.join(". ")).filter(|notes| !notes.is_empty())}</p>
-            <div class="row">
-                {readout(app)}
-                {when(move || drawn_view.get() == Some(View::Heatmap), move || select("Scale", bind!(app, SELECTION.scale), SCALES))}
-            </div>
+            {when(move || drawn_view.get() == Some(View::Heatmap), move || extra(app, move || has_own_colours.get(), colours))}
             {overlay::overlay(app)}
             {running_text::running_text(app)}
             // Steps is always of one head's own tokens.
@@ -151,7 +173,7 @@ fn readout(app: App) -> impl IntoView {
     };
     let is_training = app.watch(State::is_training);
     let is_moving = move || app.hover.read().is_some() || is_training.get();
-    view! { <p class="readout grow" id="readout" aria-live=move || if is_moving() { "off" } else { "polite" }>{cell}</p> }
+    view! { <p class="readout" id="readout" aria-live=move || if is_moving() { "off" } else { "polite" }>{cell}</p> }
 }
 
 fn summaries(app: App) -> impl IntoView {

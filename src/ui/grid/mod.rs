@@ -11,7 +11,7 @@ use leptos::prelude::*;
 
 use crate::app::{App, SELECTION};
 use crate::browser;
-use crate::widgets::{Binding, each, fold, hint, memo, select_from, switch, when};
+use crate::widgets::{Binding, each, extra, fold, hint, memo, select_from, switch, when};
 use thumbnail::{Shared, thumbnail};
 
 /// A place in the plain grid.
@@ -82,17 +82,17 @@ pub fn grid(app: App) -> impl IntoView {
             {site_switch(app)}
             <div class="scroll">
                 <div class="grid" class:sorted=move || !is_plain.get() class:dense=move || { columns.get() > 8 }
-                    style=("--heads", move || columns.get().to_string()) on:keydown=on_key>{switch(is_plain, content)}</div>
+                    style=("--heads", move || columns.get().to_string()) style=("--layers", move || heads_by_layer.read().len().to_string()) on:keydown=on_key>{switch(is_plain, content)}</div>
             </div>
             {when(move || listed.read().is_empty() && columns.get() > 0, || hint("No head passes the filter."))}
             {when(move || is_silencing.get(), silencing_notice)}
-            {fold("Sort and filter", move || !is_plain.get(), move || sorting::controls(app))}
+            {extra(app, move || !is_plain.get(), move || fold("Sort and filter", move || !is_plain.get(), move || sorting::controls(app)))}
         </section>
     }
 }
 
 fn is_silencing(state: &State) -> bool {
-    state.tabs.work().selection.panel == Panel::Ablation && !state.tabs.shows_attention_file()
+    state.panel() == Panel::Ablation && !browser::is_embedded() && !state.tabs.shows_attention_file()
 }
 
 /// For a file or a model that has more than one kind of attention.

@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 
-use attnscope::internal::figure::palette::{Palette, Rgb, Scale};
+use attnscope::internal::figure::palette::{Colours, Palette, Rgb, Scale};
 use attnscope::internal::figure::{extent, has_negative};
 use attnscope::internal::page::{Action, HeadId};
 use attnscope::{HeadStats, Label};
 use leptos::prelude::*;
 
 use crate::app::App;
+use crate::browser;
 use crate::widgets::{Look, canvas, memo, points, react};
 
 /// "next token", "sink on [SEP]"
@@ -31,6 +32,7 @@ pub struct Shared {
     /// The one that Tab reaches.
     pub entry: Memo<Option<HeadId>>,
     scale: Memo<Scale>,
+    colours: Memo<Colours>,
     silenced: Memo<Vec<HeadId>>,
     /// How far the answer's probability falls without each head, and the largest such change.
     falls: Memo<HashMap<HeadId, f32>>,
@@ -59,6 +61,7 @@ impl Shared {
             selected,
             entry,
             scale: app.watch_work(|work| work.selection.scale),
+            colours: app.watch_work(|work| work.selection.colours),
             silenced: memo(move || app.shown.get().map(|shown| shown.silenced().to_vec()).unwrap_or_default()),
         }
     }
@@ -83,9 +86,10 @@ pub fn thumbnail(app: App, shared: Shared, id: HeadId, is_sorted: bool) -> impl 
         let scale = shared.scale.get();
         let is_dark = app.dark.get();
         let full = scale.full_weight(cells);
-        let signed = |most| Palette::signed(most).themed(is_dark);
-        let palette = if has_negative(cells) { signed(extent(cells)) } else { Palette::new(scale, full) };
-        let tint = fall.get().map(|fall| signed(shared.largest_fall.get()).colour(-fall));
+        let themed = |palette: Palette| palette.themed(shared.colours.get(), is_dark);
+        let palette =
+            themed(if has_negative(cells) { Palette::signed(extent(cells)) } else { Palette::new(scale, full) });
+        let tint = fall.get().map(|fall| themed(Palette::signed(shared.largest_fall.get())).colour(-fall));
         let colour = |&cell: &f32| match tint {
             Some(tint) => shaded(tint, cell / full, is_dark),
             None => palette.colour(cell),
@@ -126,6 +130,8 @@ pub fn thumbnail(app: App, shared: Shared, id: HeadId, is_sorted: bool) -> impl 
         app.send(Action::SelectHead(id));
         if app.peek(super::is_silencing) {
             app.send(Action::ToggleSilence(id));
+        } else if browser::is_narrow() {
+            browser::reveal(".detail");
         }
     };
     view! {

@@ -29,9 +29,14 @@ pub fn follow() -> String {
 
 /// This page's address, with another fragment.
 pub fn with_fragment(fragment: &str) -> String {
+    of_site(&window().location().search().unwrap_or_default(), fragment)
+}
+
+/// The site's address with another query, which is empty or starts with "?".
+pub fn of_site(query: &str, fragment: &str) -> String {
     let address = window().location().href().unwrap_or_default();
-    let page = address.split('#').next().unwrap_or_default();
-    if fragment.is_empty() { page.to_owned() } else { format!("{page}#{fragment}") }
+    let site = address.split(['?', '#']).next().unwrap_or_default();
+    if fragment.is_empty() { format!("{site}{query}") } else { format!("{site}{query}#{fragment}") }
 }
 
 pub fn publish(fragment: String, push: bool) {

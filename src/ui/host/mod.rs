@@ -24,7 +24,9 @@ pub fn start(app: App) {
     engine::start(app);
     let [saved, shared] = storage::read(app);
     app.send(Action::Start { saved, shared, fragment: address::fragment(), reloaded: browser::was_reloaded() });
-    storage::start(app);
+    if !browser::is_embedded() {
+        storage::start(app);
+    }
     window_event_listener(leptos::ev::hashchange, move |_| app.send(Action::FollowLink(address::follow())));
 }
 
@@ -40,6 +42,8 @@ pub fn perform(app: App, effects: Vec<Effect>) {
             }),
             Effect::Discard(key) => storage::discard(key),
             Effect::Download { name, bytes, as_png } => spawn_local(download::save(app, name, bytes, as_png)),
+            // A frame shares the history of the page around it.
+            Effect::Address { .. } if browser::is_embedded() => {}
             Effect::Address { fragment, push } => address::publish(fragment, push),
         }
     }

@@ -5,7 +5,7 @@ use leptos::task::spawn_local;
 use wasm_bindgen::{JsCast, JsValue};
 use web_sys::{HtmlProgressElement, ServiceWorkerRegistration};
 
-use crate::browser::{Thrown, field, wait};
+use crate::browser::{Thrown, field, is_embedded, wait};
 
 /// It stands in index.html, and www/main.js has filled it as far as the page's own module goes.
 fn progress_bar() -> Option<HtmlProgressElement> {
@@ -26,7 +26,7 @@ pub fn hide_progress() {
 
 /// Keeps the site, and the module in `folder`, for offline use. It fails, harmlessly, wherever service workers are not allowed.
 pub fn keep_offline(folder: String) {
-    if !field(&window().navigator(), "serviceWorker").is_undefined() {
+    if !is_embedded() && !field(&window().navigator(), "serviceWorker").is_undefined() {
         spawn_local(async move { _ = tell_service_worker(&folder).await });
     }
 }

@@ -17,7 +17,7 @@ use wasm_bindgen::prelude::*;
 use web_sys::{Blob, Cache, Request, Response, Storage};
 
 use crate::app::App;
-use crate::browser::{Thrown, field, object, wait};
+use crate::browser::{Thrown, field, is_embedded, object, storages, wait};
 
 const STATE: &str = "attnscope-v1-state";
 const CACHE: &str = "attnscope-files-v1";
@@ -38,11 +38,6 @@ extern "C" {
     fn request_lock(name: &str, options: &JsValue, holder: &Function) -> Thrown<Promise>;
     #[wasm_bindgen(catch, js_name = query)]
     fn query_locks() -> Thrown<Promise>;
-}
-
-/// This tab's own, and the one that all tabs share.
-fn storages() -> [Option<Storage>; 2] {
-    [window().session_storage(), window().local_storage()].map(|storage| storage.ok().flatten())
 }
 
 fn text_in(storage: Option<&Storage>) -> Option<String> {
@@ -81,7 +76,7 @@ fn parse(text: &str) -> Option<Box<StoredState>> {
 }
 
 pub fn save_soon(app: App) {
-    if !SAVE_IS_DUE.replace(true) {
+    if !is_embedded() && !SAVE_IS_DUE.replace(true) {
         set_timeout(move || save(app), SAVE_DELAY);
     }
 }
@@ -121,6 +116,9 @@ fn held(key: Key) -> Option<Vec<Blob>> {
 }
 
 async fn cache() -> Thrown<Cache> {
+    if is_embedded() {
+        return Err("an embedded view keeps nothing".into());
+    }
     // It is missing from a page that is served over plain HTTP from another machine.
     let caches = field(&window(), "caches").dyn_into::<web_sys::CacheStorage>()?;
     wait(caches.open(CACHE)).await

@@ -1,12 +1,13 @@
 //! Two runs side by side.
 
 use attnscope::Comparison;
+use attnscope::internal::figure::chart::{Axis, Chart, Series};
 use attnscope::internal::page::{Action, Pin, Place, State};
 use leptos::prelude::*;
 
 use super::findings;
 use crate::app::App;
-use crate::widgets::chart::{Axis, Series, chart};
+use crate::widgets::chart::chart;
 use crate::widgets::{action_button, decimal, hint, memo, problem, select_from, when};
 
 pub fn compare(app: App) -> impl IntoView {
@@ -50,6 +51,7 @@ fn result(app: App, comparison: Comparison) -> impl IntoView {
     let largest: Vec<f32> = differences.iter().map(|heads| heads.iter().copied().fold(0.0, f32::max)).collect();
     let most = largest.iter().copied().fold(0.0, f32::max);
     let series = vec![Series::new("largest", largest.iter().copied().enumerate())];
+    let by_layer = Chart { title: "Difference", along: "layer", axis: Axis::Log, series };
     let mut agreement = String::from("They agree");
     if half_precision {
         agreement += " as far as 16-bit arithmetic can";
@@ -58,6 +60,6 @@ fn result(app: App, comparison: Comparison) -> impl IntoView {
     view! {
         {(findings.is_empty() && !largest.is_empty()).then(|| view! { <p class="notice">{agreement}</p> })}
         {findings::list(app, findings)}
-        {(most > 0.0).then(|| view! { <div class="charts">{chart("Difference", "layer", Axis::Log, move || series.clone())}</div> })}
+        {(most > 0.0).then(|| view! { <div class="charts">{chart(move || by_layer.clone())}</div> })}
     }
 }

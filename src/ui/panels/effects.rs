@@ -2,7 +2,7 @@
 
 use attnscope::Prediction;
 use attnscope::internal::figure::extent;
-use attnscope::internal::figure::palette::Palette;
+use attnscope::internal::figure::palette::{Colours, Palette};
 use attnscope::internal::page::{Action, Place, RankBy, Ranking};
 use leptos::prelude::*;
 
@@ -83,7 +83,7 @@ fn in_words(answers: &[Prediction], largest_change: f32, has_all_heads: bool) ->
 }
 
 fn legend(app: App, most: Memo<f32>) -> impl IntoView {
-    let colours = move || gradient(&Palette::signed(1.0).themed(app.dark.get()));
+    let colours = move || gradient(&Palette::signed(1.0).themed(Colours::Standard, app.dark.get()));
     view! {
         <div class="legend">
             <div class="ramp">

@@ -1,17 +1,16 @@
 //! The list of findings, and what was checked.
 
 use attnscope::internal::diagnosis::{Unchecked, catalogue};
-use attnscope::internal::page::Action;
+use attnscope::internal::page::{Action, TrainingAction};
 use attnscope::{Cause, Finding, Rule, Severity};
 use leptos::prelude::*;
 
 use crate::app::App;
 use crate::browser;
-use crate::widgets::{Look, button, code_fix, fold, hint, memo, when};
+use crate::widgets::{Look, button, code_fix, explained, fold, hint, memo, when};
 
 pub fn findings(app: App) -> impl IntoView {
     let found = memo(move || app.shown.get().map(|shown| shown.findings()).unwrap_or_default());
-    let checked = app.result(|overview| overview.verdict.checked.clone());
     let design = app.result(|overview| overview.report.design.clone());
     let is_checked = app.result(|overview| overview.checked.is_some());
     let is_compared = app.result(|overview| matches!(overview.comparison, Some(Ok(_))));
@@ -28,9 +27,7 @@ pub fn findings(app: App) -> impl IntoView {
         (_, true) => "That does not prove a model correct.",
         _ => "That does not prove a model correct; comparing it with a reference comes closer.",
     };
-    let clean = move || {
-        view! { <p>"No error and no warning. None of these was found:"</p>{rules(checked)}<p class="hint">{limits}</p> }
-    };
+    let clean = move || view! { <p>"No error and no warning. "<span class="hint">{limits}</span></p> };
     let not_checked = move || {
         let scope = || hint("These rules look at the maps alone. The fit to your weights goes further.");
         view! { {when(move || is_checked.get(), scope)}{reasons(unchecked)} }
@@ -39,7 +36,6 @@ pub fn findings(app: App) -> impl IntoView {
         {move || list(app, found.get())}
         {when(move || !design.read().is_empty(), move || fold("The model as built", || true, move || as_built(design)))}
         {when(is_clean, clean)}
-        {when(move || !is_clean(), move || fold("What was looked for", || false, move || rules(checked)))}
         {when(move || !unchecked.read().is_empty(), move || fold("Not checked, and why", || false, not_checked))}
         {fold("How heads are labelled", || false, conventions)}
     }
@@ -49,13 +45,19 @@ fn as_built(design: Memo<String>) -> impl IntoView {
     view! { <pre class="design">{design}</pre> }
 }
 
-fn rules(rules: Memo<Vec<Rule>>) -> AnyView {
-    let entries = move || rules.get().into_iter().map(|rule| view! { <li>{rule.title()}</li> }).collect_view();
-    view! { <ul class="rules">{entries}</ul> }.into_any()
+/// Goes to where the verdict's finding shows: a chart if it is about training, and else a map.
+pub fn show(app: App, finding: Finding) {
+    let chart = match finding.rule {
+        Rule::LossStalled | Rule::Overfitting => "Loss",
+        Rule::Diverged | Rule::GradientFlow => "Gradient norm",
+        _ => return go_to(app, finding),
+    };
+    app.send(Action::Training(TrainingAction::OpenPanel));
+    browser::reveal(format!(".panels .chart[data-title='{chart}']"));
 }
 
 /// Selects the place that a finding names, and scrolls to it.
-pub fn go_to(app: App, finding: Finding) {
+fn go_to(app: App, finding: Finding) {
     app.point_at(None);
     app.send(Action::GoTo(Box::new(finding)));
     browser::reveal(".detail");
@@ -91,7 +93,7 @@ fn entry(finding: Finding, action: Option<AnyView>) -> impl IntoView {
             <span class="sign" aria-hidden="true">{sign}</span>
             <div>
                 <h3>{title}" "<span class="tag">{tag}</span></h3>
-                <p>{finding.message}</p>
+                <p class="explained">{explained(&finding.message)}</p>
                 {origin}
                 <p class="hint">{finding.advice}</p>
                 {finding.code.map(|code| code_fix(code.wrong, code.right))}

@@ -9,14 +9,30 @@ mod predictions;
 mod progress;
 mod training;
 
-use attnscope::internal::page::Panel;
+use attnscope::internal::page::{Panel, State};
 use leptos::prelude::*;
 
-use crate::app::{App, bind};
-use crate::widgets::{switch, tabs};
+use crate::app::{App, SELECTION};
+use crate::guide::guide;
+use crate::widgets::{Binding, memo, switch, tabs};
 
+/// The opening screen has the guide in their place, until there is something to show in them.
 pub fn panels(app: App) -> impl IntoView {
-    let panel = bind!(app, SELECTION.panel);
+    let is_wanted = app.watch(|state| {
+        let has_alarm = state.shown().is_some_and(|shown| shown.first_alarm().is_some());
+        has_alarm || state.panel() != Panel::Findings
+    });
+    let has_been_used = RwSignal::new(false);
+    let are_shown = memo(move || is_wanted.get() || has_been_used.get() || !app.is_plain.get());
+    switch(are_shown, move |are_shown| if are_shown { all(app, has_been_used).into_any() } else { guide().into_any() })
+}
+
+fn all(app: App, has_been_used: RwSignal<bool>) -> impl IntoView {
+    let choose = move |panel| {
+        has_been_used.set(true);
+        app.edit(SELECTION, |selection| selection.panel = panel);
+    };
+    let panel = Binding::new(move || app.read(State::panel), choose);
     let content = move |panel| match panel {
         Panel::Findings => findings::findings(app).into_any(),
         Panel::Predictions => predictions::predictions(app).into_any(),
@@ -27,7 +43,7 @@ pub fn panels(app: App) -> impl IntoView {
     };
     view! {
         <section class="card stack panels" aria-label="Analysis">
-            {tabs("Analysis", panel)}
+            {tabs("Analysis", panel, move || app.read(State::panels))}
             <div class="stack" role="tabpanel" aria-label="Chosen analysis">{switch(panel.value, content)}</div>
         </section>
     }

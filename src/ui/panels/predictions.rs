@@ -7,21 +7,9 @@ use leptos::prelude::*;
 
 use super::effects::effects;
 use crate::app::{App, SELECTION, bind};
-use crate::sidebar::files::offer_weights_run;
-use crate::widgets::{Binding, action_button, hint, memo, percent, points, select_from, switch, when};
+use crate::widgets::{Binding, action_button, memo, percent, points, select_from, switch, when};
 
 pub fn predictions(app: App) -> impl IntoView {
-    switch(app.watch(|state| state.tabs.shows_attention_file()), move |is_file| match is_file {
-        true => vec![
-            hint("An answer needs the model's weights, and an attention file has only the maps."),
-            offer_weights_run(app),
-        ]
-        .into_any(),
-        false => panel(app).into_any(),
-    })
-}
-
-fn panel(app: App) -> impl IntoView {
     let answers = app.watch(|state| state.answers().cloned().unwrap_or_default());
     let is_old = app.watch(|state| state.is_old() || state.awaits_answers());
     let has_candidates = move || !answers.read().candidates.is_empty();

@@ -1,15 +1,15 @@
 //! How a training run is going: its numbers, its report, its charts, and the replay.
 
+use attnscope::Severity;
 use attnscope::internal::limits::readable;
 use attnscope::internal::page::{Action, TrainingAction, TrainingRun};
 use attnscope::internal::train::{Memory, Timing};
-use attnscope::{HeldOut, Severity, Step};
 use leptos::prelude::*;
 
 use super::findings;
 use crate::app::App;
-use crate::widgets::chart::{Axis, Series, chart};
-use crate::widgets::{Binding, Value, decimal, hint, range, switch};
+use crate::widgets::chart::chart;
+use crate::widgets::{Binding, Value, decimal, each, hint, memo, range, switch};
 
 fn status(run: &TrainingRun) -> String {
     let mut text = format!("Step {} of {}", run.progress().done, run.progress().planned);
@@ -97,31 +97,10 @@ fn replay(app: App) -> impl IntoView {
 fn charts(app: App) -> impl IntoView {
     // A long history is read again only when it has grown.
     let version = of_run(app, |run| (run.key, run.history().len()));
-    let series = move |name: &str, read: &dyn Fn(&Step) -> Option<f32>| {
+    let charts = memo(move || {
         version.track();
-        app.peek(|state| {
-            let history = state.tabs.trained().map_or(&[][..], TrainingRun::history);
-            Series::new(name, history.iter().filter_map(|step| Some((step.step, read(step)?))))
-        })
-    };
-    let held_out =
-        move |name: &str, read: &dyn Fn(&HeldOut) -> Option<f32>| series(name, &|step| read(step.held_out.as_ref()?));
-    let layers = of_run(app, |run| run.design.layers);
-
-    let loss = move || vec![series("training", &|step| Some(step.loss)), held_out("held-out", &|test| Some(test.loss))];
-    let accuracy = move || {
-        vec![series("training", &|step| Some(step.accuracy)), held_out("held-out", &|test| Some(test.accuracy))]
-    };
-    let rate = move || vec![series("rate", &|step| Some(step.learning_rate))];
-    let entropy = move |layer| held_out(&format!("layer {layer}"), &|test| test.entropy.get(layer).copied());
-    let gradient = move |layer| series(&format!("layer {layer}"), &|step| step.gradient_norms.get(layer).copied());
-    view! {
-        <div class="charts">
-            {chart("Loss", "step", Axis::FromZero, loss)}
-            {chart("Accuracy", "step", Axis::Unit, accuracy)}
-            {chart("Learning rate", "step", Axis::FromZero, rate)}
-            {chart("Entropy", "step", Axis::Unit, move || (0..layers.get()).map(entropy).collect())}
-            {chart("Gradient norm", "step", Axis::Log, move || (0..layers.get()).map(gradient).collect())}
-        </div>
-    }
+        app.peek(|state| state.tabs.trained().map(TrainingRun::charts)).unwrap_or_default()
+    });
+    let one = move |index: usize| chart(move || charts.read().get(index).cloned().unwrap_or_default());
+    view! { <div class="charts">{each(move || (0..charts.read().len()).collect(), one)}</div> }
 }

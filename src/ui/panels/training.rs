@@ -1,7 +1,7 @@
 //! The controls of training: the task, the settings, and the experiments.
 
 use attnscope::Task;
-use attnscope::internal::page::{Action, Place, State, Tab, TrainingAction, TrainingCommand};
+use attnscope::internal::page::{Action, Place, State, TrainingAction, TrainingCommand};
 use attnscope::internal::train::Experiment;
 use attnscope::internal::worker::requests::FORM_NUMBERS;
 use leptos::prelude::*;
@@ -10,8 +10,8 @@ use super::progress;
 use crate::app::App;
 use crate::export;
 use crate::widgets::{
-    Binding, action_button, button, checkbox, fold, hint, problem, select_from, select_grouped, switch, text_area,
-    text_box, when,
+    Binding, action_button, button, checkbox, fold, hint, problem, select_from, select_grouped, text_area, text_box,
+    when,
 };
 
 /// Each task, its title, and what it asks.
@@ -51,21 +51,6 @@ fn field(app: App, name: &'static str) -> Binding<String> {
 }
 
 pub fn training(app: App) -> impl IntoView {
-    let content = move |is_build| match is_build {
-        true => panel(app).into_any(),
-        false => view! {
-            <div class="row">
-                <p class="hint grow">"Training works on the model under Build, not on the one in view."</p>
-                {training_button(app, "Go to Build", "", TrainingAction::OpenPanel)}
-            </div>
-            {problem(app, Place::Training)}
-        }
-        .into_any(),
-    };
-    switch(app.watch(|state| state.tabs.in_view() == Tab::Build), content)
-}
-
-fn panel(app: App) -> impl IntoView {
     let task = app
         .binding(|state| state.tabs.build.training.form.task, |task| Action::Training(TrainingAction::SetTask(task)));
     let about = move || TASKS.iter().find(|entry| entry.0 == task.value.get()).map(|entry| entry.2);
@@ -79,7 +64,7 @@ fn panel(app: App) -> impl IntoView {
             {select_from("Task", task, || TASKS.map(|(task, title, _)| (task, title.to_owned())).into())}
             {commands(app)}
         </div>
-        <p class="hint">{about}" It trains the model under Build."</p>
+        <p class="hint">{about}</p>
         {experiments(app)}
         {when(move || task.value.get() == Task::Masked, passage)}
         {problem(app, Place::Training)}
@@ -134,7 +119,7 @@ fn settings(app: App) -> impl IntoView {
         </div>
         <div class="row">
             {training_button(app, "Clear these settings", "", TrainingAction::ClearFields)}
-            {hint("They apply from the next start. Dropout is under More, with the model.")}
+            {hint("They apply from the next start. Dropout is under Architecture.")}
         </div>
     }
 }

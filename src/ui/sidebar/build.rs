@@ -41,29 +41,36 @@ pub fn build(app: App) -> impl IntoView {
     let preset = app.binding(|state| state.tabs.build.design.preset, Action::SetPreset);
     let follows_preset = app.watch(|state| state.tabs.build.design.follows_preset());
     let about_preset =
-        move || if follows_preset.get() { lesson(preset.value.get()) } else { "With changes, under More." };
+        move || if follows_preset.get() { lesson(preset.value.get()) } else { "With changes to its architecture." };
     let width = app.binding(|state| state.tabs.build.design.d_model, Action::SetWidth);
     let heads = app.binding(|state| state.tabs.build.design.heads, Action::SetHeads);
     let slider = |name, slider_name, binding, step, most| {
         view! { <div class="slider">{number(name, binding, 1)}{range(slider_name, binding, move || step..=most, step)}</div> }
     };
     let adjustment = app.watch(|state| state.tabs.build.adjustment().map(String::from));
-    let next_seed = move |_| app.edit(DESIGN, |design| design.seed = design.seed.wrapping_add(1));
     let has_hidden_run =
-        app.watch(|state| state.tabs.build.training.run.is_some() && state.tabs.build.trained().is_none());
+        app.watch(|state| state.tabs.build.training.run.is_some() && state.tabs.build.run_of_controls().is_none());
     view! {
-        <div class="preset">{select_grouped("Preset", preset, presets())}<p class="hint">{about_preset}</p></div>
+        {super::stage::stages(app)}
         {slider("d_model", "Model width", width, 8, 512)}
         {slider("Heads", "Head count", heads, 1, 16)}
         {slider("Layers", "Layer count", bind!(app, DESIGN.layers), 1, 48)}
         <p class="followed" aria-live="polite">{move || adjustment.get()}</p>
+        <div class="preset">{select_grouped("Preset", preset, presets())}<p class="hint">{about_preset}</p></div>
+        {problem(app, Place::Model)}
+        {when(move || has_hidden_run.get(), move || hidden_run(app))}
+    }
+}
+
+/// What stands under More.
+pub fn more(app: App) -> impl IntoView {
+    let next_seed = move |_| app.edit(DESIGN, |design| design.seed = design.seed.wrapping_add(1));
+    view! {
         <div class="row seed">
             {number("Seed", bind!(app, DESIGN.seed), 0)}
             <button aria-label="Draw new weights" on:click=next_seed>"⟳"</button>
         </div>
-        {problem(app, Place::Model)}
-        {when(move || has_hidden_run.get(), move || hidden_run(app))}
-        {fold("More", || false, move || more(app))}
+        {fold("Architecture", || false, move || architecture(app))}
     }
 }
 
@@ -76,7 +83,7 @@ fn hidden_run(app: App) -> impl IntoView {
     }
 }
 
-fn more(app: App) -> impl IntoView {
+fn architecture(app: App) -> impl IntoView {
     let d_ff = Binding::new(
         move || app.read(|state| state.tabs.build.design.d_ff()),
         move |d_ff| app.edit(DESIGN, |design| design.d_ff = Some(d_ff)),

@@ -9,6 +9,7 @@ mod input;
 mod masks;
 pub mod shelf;
 mod snippets;
+pub mod stage;
 pub mod storage;
 mod weights;
 
@@ -17,7 +18,8 @@ use attnscope::internal::worker::events::ModelInfo;
 use leptos::prelude::*;
 
 use crate::app::App;
-use crate::widgets::{button, count, duration, fold, problem, switch, when};
+use crate::browser;
+use crate::widgets::{button, count, duration, extra, fold, problem, switch, when};
 
 pub fn sidebar(app: App) -> impl IntoView {
     let source = move |tab| match tab {
@@ -29,14 +31,35 @@ pub fn sidebar(app: App) -> impl IntoView {
     // On a phone, a loaded model's or file's controls would stand between the heads and the large map.
     let is_wanted = RwSignal::new(false);
     let is_done = app.watch(|state| state.tabs.in_view() != Tab::Build && state.shown().is_some());
+    let is_build = app.watch(|state| state.tabs.chosen == Tab::Build);
+    let last = move || view! { {fold("Kept in this browser", || false, move || storage::storage(app))}{footer(app)} };
     view! {
         <aside class="card stack" class:tucked=move || is_done.get() && !is_wanted.get() aria-label="Controls">
             {button("Show the controls", "untuck", move || is_wanted.set(true))}
             {switch(app.watch(|state| state.tabs.chosen), source)}
-            {when(move || has_model.get(), move || interventions(app))}
-            {fold("Kept in this browser", || false, move || storage::storage(app))}
-            {footer(app)}
+            {when(move || has_model.get() && !is_build.get(), move || interventions(app))}
+            {more_button(app)}
+            {when(move || is_build.get() && app.shows_more.get(), move || build::more(app))}
+            {when(move || is_build.get(), move || interventions(app))}
+            {when(move || app.shows_more.get(), last)}
         </aside>
+    }
+}
+
+fn more_button(app: App) -> impl IntoView {
+    let toggle = move |_| {
+        let shows_more = !app.shows_more.get_untracked();
+        browser::remember("more", &shows_more.to_string());
+        app.shows_more.set(shows_more);
+    };
+    let about = move || {
+        let about = if app.is_plain.get() { "masks, training, other views…" } else { "storage, the engine" };
+        (!app.shows_more.get()).then_some(about)
+    };
+    view! {
+        <button class="more" aria-label="More" aria-expanded=move || app.shows_more.get().to_string() on:click=toggle>
+            "More "<small>{about}</small>
+        </button>
     }
 }
 
@@ -46,10 +69,13 @@ fn interventions(app: App) -> impl IntoView {
         if state.tabs.has_file_masks() { masks.pattern != Pattern::Full } else { masks.hide_anything() }
     });
     let has_bug = app.watch(|state| state.tabs.work().interventions.bug.is_some());
+    let break_it =
+        move || view! { <div id="break-it">{fold("Break it", move || has_bug.get(), move || bugs::bugs(app))}</div> };
+    let masks = move || fold("Masks and patterns", move || is_masked.get(), move || masks::masks(app));
     view! {
-        <div id="break-it">{fold("Break it", move || has_bug.get(), move || bugs::bugs(app))}</div>
+        {extra(app, move || has_bug.get(), break_it)}
         {problem(app, Place::Bug)}
-        {fold("Masks and patterns", move || is_masked.get(), move || masks::masks(app))}
+        {extra(app, move || is_masked.get(), masks)}
         {problem(app, Place::Masks)}
     }
 }

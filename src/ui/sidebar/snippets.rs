@@ -6,7 +6,7 @@ use strum::{Display, VariantArray};
 use crate::browser;
 use crate::widgets::{Binding, hint, switch, tabs};
 
-#[derive(Clone, Copy, PartialEq, Display, VariantArray)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Display, VariantArray)]
 enum Way {
     #[strum(to_string = "Your own module")]
     OwnModule,
@@ -60,7 +60,7 @@ pub fn snippets() -> impl IntoView {
                     <h2 class="grow">"Save your files"</h2>
                     <button class="quiet" popovertarget="snippets" aria-label="Close">"✕"</button>
                 </div>
-                {tabs("Kind of model", chosen)}
+                {tabs("Kind of model", chosen, || Way::VARIANTS.to_vec())}
                 {switch(chosen.value, way)}
             </div>
         </section>

@@ -1,14 +1,14 @@
 //! Menus and rows of tabs.
 
 use std::fmt::Display;
+use std::hash::Hash;
 
 use leptos::ev::KeyboardEvent;
 use leptos::prelude::*;
-use strum::VariantArray;
 use wasm_bindgen::JsCast;
 
 use super::controls::{Binding, Value, label};
-use super::memo;
+use super::{each, memo};
 
 /// A menu whose choices can change.
 pub fn select_from<T: Value>(
@@ -83,16 +83,22 @@ pub fn select_position(name: &'static str, position: Binding<usize>, tokens: Mem
 }
 
 /// A row of tabs. Tab reaches the chosen one, and the arrow keys the others.
-pub fn tabs<T: Value + Copy + Display + VariantArray>(name: &'static str, binding: Binding<T>) -> AnyView {
-    let choices = T::VARIANTS;
-    let tab = move |(index, &value): (usize, &T)| {
-        let chosen = move || binding.value.get() == value;
+pub fn tabs<T: Value + Copy + Display + Hash + Eq>(
+    name: &'static str,
+    binding: Binding<T>,
+    choices: impl Fn() -> Vec<T> + Send + Sync + 'static,
+) -> AnyView {
+    let choices = memo(choices);
+    let tab = move |value: T| {
+        let chosen = memo(move || binding.value.get() == value);
         let on_key = move |event: KeyboardEvent| {
+            let choices = choices.get_untracked();
             let step = match event.key().as_str() {
                 "ArrowRight" => 1,
                 "ArrowLeft" => choices.len() - 1,
                 _ => return,
             };
+            let index = choices.iter().position(|&choice| choice == value).unwrap_or(0);
             let next = (index + step) % choices.len();
             binding.set.run(choices[next]);
             let siblings = event_target::<web_sys::Element>(&event).parent_element().map(|list| list.children());
@@ -101,9 +107,9 @@ pub fn tabs<T: Value + Copy + Display + VariantArray>(name: &'static str, bindin
             }
         };
         view! {
-            <button role="tab" aria-selected=move || chosen().to_string() tabindex=move || if chosen() { 0 } else { -1 }
+            <button role="tab" aria-selected=move || chosen.get().to_string() tabindex=move || if chosen.get() { 0 } else { -1 }
                 on:click=move |_| binding.set.run(value) on:keydown=on_key>{value.to_string()}</button>
         }
     };
-    view! { <div class="tabs" role="tablist" aria-label=name>{choices.iter().enumerate().map(tab).collect_view()}</div> }.into_any()
+    view! { <div class="tabs" role="tablist" aria-label=name>{each(move || choices.get(), tab)}</div> }.into_any()
 }

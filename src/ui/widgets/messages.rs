@@ -18,8 +18,8 @@ pub fn problem(app: App, place: Place) -> AnyView {
 }
 
 /// The problems whose place is not on screen. They stay in sight however far the page is scrolled.
-pub fn general_problems(app: App) -> impl IntoView {
-    let problems = app.watch(State::general_problems);
+pub fn general_problems(app: App, list: fn(&State) -> Vec<(Place, String)>) -> impl IntoView {
+    let problems = app.watch(list);
     move || {
         let alerts: Vec<AnyView> =
             problems.get().into_iter().map(|(place, message)| alert(app, place, message)).collect();

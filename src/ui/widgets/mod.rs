@@ -5,10 +5,14 @@ pub mod chart;
 mod controls;
 mod menus;
 mod messages;
+mod popup;
+mod terms;
 
 pub use controls::*;
 pub use menus::*;
 pub use messages::*;
+pub use popup::popup;
+pub use terms::explained;
 
 use std::hash::Hash;
 
@@ -103,6 +107,19 @@ pub fn fold<V: IntoView + 'static>(
         </details>
     }
     .into_any()
+}
+
+/// Part of the page that the opening screen leaves out. It also comes when it is `wanted`, and then stays.
+pub fn extra<V: IntoView + 'static>(
+    app: crate::app::App,
+    wanted: impl Fn() -> bool + Send + Sync + 'static,
+    content: impl Fn() -> V + Send + Sync + 'static,
+) -> AnyView {
+    let has_come = Memo::new(move |had_come: Option<&bool>| {
+        unsubscribe_when_gone();
+        wanted() || had_come == Some(&true)
+    });
+    when(move || has_come.get() || !app.is_plain.get(), content)
 }
 
 /// A palette from end to end, as a CSS background.

@@ -4,7 +4,7 @@ use super::heatmap::{cells, legend};
 use super::{GREY, LINE, MARGIN, Svg, anchored};
 use crate::diagnosis::HeadStats;
 use crate::error::Result;
-use crate::figure::palette::{Palette, Scale};
+use crate::figure::palette::{Colours, Palette, Scale};
 use crate::figure::{Figure, FigureSpec};
 use crate::trace::Trace;
 
@@ -14,7 +14,8 @@ const GAP: f32 = 10.0;
 const MOST_CELLS: usize = 48;
 
 /// Each map has the colours that it has by itself, and its head's label below it.
-pub fn grid(trace: &Trace, item: usize, scale: Scale, caption: &str) -> Result<String> {
+pub fn grid(trace: &Trace, item: usize, scale: Scale, colours: Colours, caption: &str) -> Result<String> {
+    let palette = |figure: &Figure| Palette::of(figure, scale).themed(colours, false);
     let mut svg = Svg::default();
     let left = MARGIN + 4.0 * LINE;
     let mut y = MARGIN + 3.0 * LINE;
@@ -25,7 +26,7 @@ pub fn grid(trace: &Trace, item: usize, scale: Scale, caption: &str) -> Result<S
         for (head, HeadStats { label, .. }) in trace.head_stats(layer).into_iter().enumerate() {
             let figure = trace.figure(&FigureSpec { item, ..FigureSpec::of_head(layer, head) })?;
             let x = left + head as f32 * (SIDE + GAP);
-            cells(&mut svg, [x, y, SIDE, SIDE], &figure, &Palette::of(&figure, scale), MOST_CELLS);
+            cells(&mut svg, [x, y, SIDE, SIDE], &figure, &palette(&figure), MOST_CELLS);
             svg.add(anchored(x + SIDE / 2.0, y + SIDE + 12.0, "middle", label.name()).with("fill", GREY));
             if layer == 0 {
                 svg.add(anchored(x + SIDE / 2.0, y - 6.0, "middle", format!("Head {head}")));
@@ -37,7 +38,7 @@ pub fn grid(trace: &Trace, item: usize, scale: Scale, caption: &str) -> Result<S
     let figure = Figure { title: "Every layer and head".into(), ..last.expect("a trace has a head") };
     svg.grow_to(left, y);
     if matches!(scale, Scale::Fixed | Scale::Log) {
-        legend(&mut svg, left, y, &figure, &Palette::of(&figure, scale));
+        legend(&mut svg, left, y, &figure, &palette(&figure));
     } else {
         svg.footnote("Rows are queries and columns keys. Each map has its own colour scale.");
     }

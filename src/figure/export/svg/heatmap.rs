@@ -4,18 +4,18 @@ use std::collections::BTreeMap;
 
 use super::{FONT, GREY, LINE, MARGIN, Svg, anchored, label_width, turned};
 use crate::figure::element::Element;
-use crate::figure::palette::{MASKED_COLOUR, NAN_COLOUR, Palette, Rgb, Scale, hex};
+use crate::figure::palette::{Colours, NAN_COLOUR, Palette, Rgb, Scale, hex};
 use crate::figure::{Figure, MASKED, stands_upright};
 
 /// Longer maps are pooled to this many cells a side, which is more than print resolves.
 const MOST_CELLS: usize = 512;
 
 /// Heatmaps side by side. There must be at least one.
-pub fn heatmaps(figures: &[Figure], scale: Scale, caption: &str) -> String {
+pub fn heatmaps(figures: &[Figure], scale: Scale, colours: Colours, caption: &str) -> String {
     let mut svg = Svg::default();
     for figure in figures {
         let left = svg.width + MARGIN;
-        heatmap(&mut svg, left, figure, &Palette::of(figure, scale));
+        heatmap(&mut svg, left, figure, &Palette::of(figure, scale).themed(colours, false));
     }
     svg.finish(&figures[0], caption)
 }
@@ -70,6 +70,9 @@ pub(super) fn cells(
         .with("shape-rendering", "crispEdges");
     let filled = |(colour, path)| Element::new("path").with("fill", hex(colour)).with("d", path);
     svg.add(cells.holding(paths(figure, palette, pool).into_iter().map(filled)));
+    // Low weights are nearly white, so the map needs an edge.
+    let edge = Element::new("path").with("d", format!("M{x:.1} {y:.1}h{width:.1}v{height:.1}h-{width:.1}z"));
+    svg.add(edge.with("fill", "none").with("stroke", "#999").with("stroke-width", 0.5));
     svg.grow_to(x + width, y + height);
     pool
 }
@@ -120,7 +123,7 @@ pub(super) fn legend(svg: &mut Svg, x: f32, y: f32, figure: &Figure, palette: &P
 
     let mut left = x + WIDTH + 16.0;
     for (name, colour, is_present) in
-        [("Masked", MASKED_COLOUR, figure.has_masked()), ("NaN", NAN_COLOUR, figure.has_nan())]
+        [("Masked", palette.masked, figure.has_masked()), ("NaN", NAN_COLOUR, figure.has_nan())]
     {
         if is_present {
             svg.rectangle([left, y, 10.0, 10.0], colour);

@@ -3,11 +3,13 @@
 //! Each takes a `caption` that names the run, and is left out if it is empty.
 
 mod arcs;
+mod charts;
 mod grid;
 mod heatmap;
 mod query;
 
 pub use arcs::arcs;
+pub use charts::charts;
 pub use grid::grid;
 pub use heatmap::heatmaps;
 pub use query::query_table;
@@ -100,9 +102,13 @@ impl Svg {
         for note in &figure.notes {
             self.footnote(note);
         }
+        self.finish_as(&figure.title, caption)
+    }
+
+    fn finish_as(mut self, title: &str, caption: &str) -> String {
         if !caption.is_empty() {
             self.footnote(caption);
         }
-        svg_file(&figure.title, [self.width, self.height], FONT, self.elements)
+        svg_file(title, [self.width, self.height], FONT, self.elements)
     }
 }

@@ -6,7 +6,7 @@ mod paint;
 
 use std::sync::Arc;
 
-use attnscope::internal::figure::palette::{MASKED_COLOUR, NAN_COLOUR, Palette, Rgb, hex};
+use attnscope::internal::figure::palette::{NAN_COLOUR, Palette, Rgb, hex};
 use attnscope::internal::figure::{Figure, Line, Role, line_at};
 use attnscope::internal::page::{Action, Zoom};
 use leptos::ev::{KeyboardEvent, MouseEvent, PointerEvent, WheelEvent};
@@ -77,13 +77,15 @@ fn heatmap(app: App, index: usize, zoom: Memo<Zoom>) -> impl IntoView {
     let top = NodeRef::<Canvas>::new();
     let size = canvas::watch_size(base);
     let scale = app.watch_work(|work| work.selection.scale);
+    let colours = app.watch_work(|work| work.selection.colours);
     let right_keys =
         app.result(|overview| overview.answer.as_ref().map(|answer| answer.right_keys.clone()).unwrap_or_default());
     let levels = Memo::new_with_compare(move |_| Levels::new(app.drawn.get()?, index).map(Arc::new), |_, _| true);
     let margins = memo(move || Some(Margins::of(levels.get()?.figure())));
     let frame = memo(move || Some(Frame::new(levels.get()?.figure(), size.get(), margins.get()?, zoom.get())));
     let height = memo(move || frame::height_of_wide_map(levels.get()?.figure(), size.get().0, margins.get()?));
-    let palette = memo(move || Some(Palette::of(levels.get()?.figure(), scale.get()).themed(app.dark.get())));
+    let palette =
+        memo(move || Some(Palette::of(levels.get()?.figure(), scale.get()).themed(colours.get(), app.dark.get())));
 
     canvas::paint(app, base, size, move |surface| {
         if let (Some(levels), Some(frame), Some(palette)) = (levels.get(), frame.get(), palette.get()) {
@@ -159,7 +161,7 @@ fn heatmap(app: App, index: usize, zoom: Memo<Zoom>) -> impl IntoView {
             </div>
             <div class="legend">
                 {move || palette.get().map(ramp)}
-                {when(has(Figure::has_masked), || swatch("Masked", MASKED_COLOUR))}
+                {when(has(Figure::has_masked), move || move || palette.get().map(|palette| swatch("Masked", palette.masked)))}
                 {when(has(Figure::has_nan), || swatch("NaN", NAN_COLOUR))}
                 {when(move || right_keys.read().iter().any(Option::is_some), || view! { <span><i class="outline" />"Right key"</span> })}
             </div>

@@ -25,6 +25,7 @@ pub fn map(surface: &Surface, frame: &Frame, levels: &Levels, palette: &Palette)
         }
         segment_lines(surface, frame, figure);
     });
+    outline(surface, frame);
     labels(surface, frame, figure);
     if figure.role != Role::Difference {
         row_measures(surface, frame, figure);
@@ -47,6 +48,14 @@ fn cells(surface: &Surface, frame: &Frame, levels: &Levels, palette: &Palette) {
     let y = frame.y(rows.start << level);
     let area = [x, y, frame.x(columns.end << level) - x, frame.y(rows.end << level) - y];
     surface.stretch(&pixels, columns.len(), area, false);
+}
+
+/// Low weights are nearly the page's colour, so the map needs an edge.
+fn outline(surface: &Surface, frame: &Frame) {
+    let [x, y, width, height] = frame.area;
+    surface.pen.set_stroke_style_str("#8888");
+    surface.pen.set_line_width(1.0);
+    surface.pen.stroke_rect(x - 0.5, y - 0.5, width + 1.0, height + 1.0);
 }
 
 fn numbers(surface: &Surface, frame: &Frame, figure: &Figure, palette: &Palette) {
@@ -74,10 +83,10 @@ fn segment_lines(surface: &Surface, frame: &Frame, figure: &Figure) {
     let [x, y, width, height] = frame.area;
     let second_segment = |lines: &[Line]| lines.iter().position(|line| line.token.segment > 0);
     if let Some(row) = second_segment(&figure.queries) {
-        surface.fill("#fff", [x, frame.y(row) - 0.75, width, 1.5]);
+        surface.fill(&surface.ink.text, [x, frame.y(row) - 0.75, width, 1.5]);
     }
     if let Some(column) = second_segment(&figure.keys) {
-        surface.fill("#fff", [frame.x(column) - 0.75, y, 1.5, height]);
+        surface.fill(&surface.ink.text, [frame.x(column) - 0.75, y, 1.5, height]);
     }
 }
 
@@ -197,10 +206,10 @@ pub fn crosshair(surface: &Surface, frame: &Frame, figure: &Figure, (query, key)
     surface.within(frame.area, || {
         // Hairlines along the row and the column, and not a wash over them, which would falsify their colours.
         for edge in [y, y + height - 0.5] {
-            surface.fill("#fff9", [left, edge, across, 0.5]);
+            surface.fill("#888b", [left, edge, across, 0.5]);
         }
         for edge in [x, x + width - 0.5] {
-            surface.fill("#fff9", [edge, top, 0.5, down]);
+            surface.fill("#888b", [edge, top, 0.5, down]);
         }
         surface.frame("#fff", [x + 0.5, y + 0.5, width - 1.0, height - 1.0]);
     });

@@ -6,7 +6,7 @@ mod spoken;
 
 use std::sync::Arc;
 
-use attnscope::internal::figure::palette::{Palette, Scale};
+use attnscope::internal::figure::palette::{Colours, Palette, Scale};
 use attnscope::internal::figure::{Figure, line_at};
 use attnscope::internal::input::seen_shares;
 use attnscope::internal::input::token::Kind;
@@ -208,7 +208,8 @@ pub fn export(app: App) -> Option<()> {
     let Selection { query, scale, .. } = app.peek(|state| state.shown_work().selection.clone());
     let weights = Weights::new(figure, media, query, scale)?;
     let line = &figure.queries[line_at(&figure.queries, query)];
-    let caption = [format!("{}, query “{}”", figure.title, line.label()), weights.legend(media), shown.name()];
+    let mut caption = vec![format!("{}, query “{}”", figure.title, line.label()), weights.legend(media)];
+    caption.extend(app.peek(|state| state.has_captions).then(|| shown.name()));
 
     let height = if matches!(media, Media::Picture { .. }) { WIDTH / 2.0 + picture::LEGEND } else { 280.0 };
     let (element, mut surface) = Surface::on_paper(WIDTH, height + LINE * (caption.len() + 1) as f64);
@@ -237,7 +238,7 @@ fn background(shown: &Shown, media: Media) -> Option<Background> {
     };
     let values = &shown.spectrogram;
     let frames = values.len() / bands;
-    let palette = Palette::new(Scale::Fixed, 1.0);
+    let palette = Palette::new(Scale::Fixed, 1.0).themed(Colours::Viridis, false);
     // Whisper keeps eight decades below the loudest value, which its scaling makes a range of 2.
     let loudest = values.iter().copied().fold(f32::MIN, f32::max);
     let mut colours = Vec::with_capacity(values.len());
