@@ -48,7 +48,7 @@ async function hoverAndZoom(page) {
 /** @param {Page} page */
 async function trainUntilSparse(page) {
   const start = performance.now();
-  await page.getByRole("button", { name: "Train", exact: true }).click();
+  await page.getByRole("button", { name: "Trained", exact: true }).click();
   await page.waitForFunction(() => Number(document.querySelector("#training-status")?.textContent?.match(/([\d.]+) on the right key/)?.[1]) > 0.7);
   return performance.now() - start;
 }

@@ -99,7 +99,7 @@ pub struct Examination {
     pub report: Report,
     pub evidence: Vec<Evidence>,
     pub(super) summary: Summary,
-    pub(super) untested: Vec<Topic>,
+    untested: Vec<Topic>,
 }
 
 impl Examination {
@@ -127,6 +127,21 @@ impl Examination {
 
     /// The verdict on these maps. It leaves out their fault's title if the `headline` is about the same.
     pub fn sentences(&self, headline: Option<&Finding>) -> String {
+        self.on_maps(headline).sentences()
+    }
+
+    /// The first of those sentences, if there is a fault.
+    pub(super) fn fault_in_words(&self, headline: Option<&Finding>) -> Option<String> {
+        let on_maps = self.on_maps(headline);
+        on_maps.fault.map(|_| on_maps.on_rows())
+    }
+
+    /// The last of them.
+    pub(super) fn untested_in_words(&self) -> Option<String> {
+        wording::coverage::not_tested(self.on_maps(None).untested)
+    }
+
+    fn on_maps(&self, headline: Option<&Finding>) -> wording::summary::OnMaps<'_> {
         let findings = &self.report.findings;
         let fault = findings.first().filter(|first| first.is_fault());
         let subject = |finding: &Finding| finding.cause.ok_or(finding.rule);
@@ -139,7 +154,6 @@ impl Examination {
             // An error must be mended first, and can hide anything.
             untested: if self.report.level == Level::Error { &[] } else { &self.untested },
         }
-        .sentences()
     }
 }
 

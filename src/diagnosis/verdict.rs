@@ -18,8 +18,9 @@ pub struct Verdict {
     /// A few words that name the first fault.
     pub headline: String,
     pub detail: String,
-    /// The same without what the checklist says.
+    /// The same in two parts, without what the checklist says.
     pub beside_checklist: String,
+    pub not_tested: Option<String>,
     pub findings: Vec<Finding>,
     /// These three are of the maps that are judged.
     pub checklist: Vec<ChecklistItem>,
@@ -83,9 +84,10 @@ impl Verdict {
             sentences.join(" ")
         };
         let detail = ending_in(Some(on_maps));
-        let is_plain = examination.report.level == Level::Ok && file.is_none();
-        let beside_checklist =
-            if is_plain { ending_in(wording::coverage::not_tested(&examination.untested)) } else { detail.clone() };
+        let (beside_checklist, not_tested) = match file {
+            None => (ending_in(examination.fault_in_words(first)), examination.untested_in_words()),
+            Some(_) => (detail.clone(), None),
+        };
 
         let judged = file.as_ref().unwrap_or(examination);
         Self {
@@ -97,6 +99,7 @@ impl Verdict {
             },
             detail,
             beside_checklist,
+            not_tested,
             checklist: checklist::of_run(judged_trace, judged, &findings),
             findings,
             checked: judged.report.checked.clone(),
@@ -116,6 +119,7 @@ impl Verdict {
             level: resolve::level(&findings),
             headline,
             beside_checklist: detail.clone(),
+            not_tested: None,
             detail,
             checklist: checklist::of_run(trace, examination, &findings),
             findings,

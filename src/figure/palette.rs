@@ -23,7 +23,7 @@ pub enum Scale {
 /// The colours of weights. Both grow steadily darker or lighter, so they also read in grey and to colour-blind eyes.
 #[apply(choice)]
 pub enum Colours {
-    /// From pale yellow to dark blue, and the other way round on a dark page.
+    /// From nearly white to dark blue, and the other way round on a dark page.
     Standard,
     Viridis,
 }
@@ -86,7 +86,7 @@ fn table(gradient: colorous::Gradient) -> [Rgb; STEPS] {
     std::array::from_fn(|step| gradient.eval_rational(step, STEPS).as_array())
 }
 
-static STANDARD: LazyLock<[Rgb; STEPS]> = LazyLock::new(|| table(colorous::YELLOW_GREEN_BLUE));
+static STANDARD: LazyLock<[Rgb; STEPS]> = LazyLock::new(|| table(colorous::BLUES));
 static STANDARD_ON_DARK: LazyLock<[Rgb; STEPS]> =
     LazyLock::new(|| std::array::from_fn(|step| STANDARD[STEPS - 1 - step]));
 static VIRIDIS: LazyLock<[Rgb; STEPS]> = LazyLock::new(|| table(colorous::VIRIDIS));

@@ -64,8 +64,7 @@ impl State {
         }
         let is_flat = shown.overview.verdict.findings.iter().any(|finding| finding.rule == Rule::Uniform);
         let note = if is_flat {
-            "Untrained attention is flat, and should be: random weights give every key about the same score. \
-             Sparsity comes from training."
+            "Untrained attention is flat, and should be: random weights score every key alike. Training makes it sparse."
         } else {
             "These weights are random, so any pattern comes from their size or from a mask. Nothing was learned."
         };
@@ -96,10 +95,7 @@ fn about_training(run: &TrainingRun, has_sparse_head: bool) -> String {
     } else if !progress.finished || run.replay.is_some() {
         format!("It is partway through learning a toy task, {task}.")
     } else if has_sparse_head {
-        format!(
-            "It has learned a toy task, {task}, and no language. The heads that do this work became sparse, since \
-             each query needs few keys. Others may stay flat."
-        )
+        format!("It has learned a toy task, {task}, and no language. The heads that do this work became sparse.")
     } else {
         format!("It has learned a toy task, {task}, and no language. It needed no sparse head for that.")
     }

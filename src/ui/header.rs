@@ -14,7 +14,7 @@ pub fn header(app: App, theme: RwSignal<String>) -> impl IntoView {
         <header>
             <h1><img src="./icon.svg" alt="" />"attnscope"</h1>
             {tabs("Model", tab, || Tab::VARIANTS.to_vec())}
-            <p class="purpose-of-page">"See where a Transformer's attention goes, and whether that is healthy."</p>
+            <p class="purpose-of-page">"See a Transformer's attention, and whether it is healthy."</p>
             <div class="actions">
                 <div id="tour-button">{action_button(app, "Tour", "quiet", Action::Tour(Some(TourStop::Untrained)))}</div>
                 {popup("Share", move || share::menu(app))}

@@ -45,12 +45,11 @@ fn controls(app: App) -> impl IntoView {
         InputKind::Picture | InputKind::Sound => media(app, kind).into_any(),
     };
     view! {
-        <div class="input">{switch(kind.value, fields)}{extra(app, move || kind.value.get() != InputKind::Text, kind_menu)}</div>
+        <div class="input">{switch(kind.value, fields)}{move || answer.get().map(answers)}{extra(app, move || kind.value.get() != InputKind::Text, kind_menu)}</div>
         {when(move || has_decoder.get(), move || target(app))}
         {problem(app, Place::Input)}
         {move || why_no_text.get().map(hint)}
         {move || checks.get().map(|checks| vector_checks(checks, is_untrained.get()))}
-        {move || answer.get().map(answers)}
     }
 }
 

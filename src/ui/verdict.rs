@@ -68,24 +68,27 @@ fn answer(app: App) -> impl IntoView {
         steps.get().into_iter().filter(|&step| !(step == NextStep::TryPretrained && app.is_plain.get())).collect()
     };
     let why = app.watch(State::stage_note);
-    let rest = memo(move || verdict.read().as_ref().map_or(String::new(), |verdict| verdict.beside_checklist.clone()));
-    // The sentences say what the checklist shows, so a clean verdict has them only for screen readers.
-    let is_brief =
-        memo(move || verdict.read().as_ref().is_some_and(|verdict| verdict.beside_checklist != verdict.detail));
+    // The checklist shows most of what the verdict's sentences say, so those are whole only for screen readers.
+    let brief = memo(move || {
+        let verdict = verdict.read();
+        verdict.as_ref().map(|verdict| verdict.beside_checklist.clone()).filter(|brief| *brief != text())
+    });
+    let not_tested = move || verdict.read().as_ref()?.not_tested.clone();
     view! {
         <div class=move || format!("verdict {}", look().class)>
             <span class="sign" aria-hidden="true">{move || look().sign}</span>
             <div class="grow">
                 <p class="headline">{move || verdict.get().map(|verdict| headline(&verdict))}</p>
                 <p class="why explained">{move || why.get().map(|why| explained(&why))}</p>
-                <p role="status" aria-label="Verdict" class:unseen=is_brief aria-live=move || if is_training.get() { "off" } else { "polite" }>{text}</p>
+                <p role="status" aria-label="Verdict" class:unseen=move || brief.read().is_some() aria-live=move || if is_training.get() { "off" } else { "polite" }>{text}</p>
+                <p class="brief" aria-hidden="true">{move || brief.get().filter(|brief| !brief.is_empty())}</p>
                 {move || line.get().map(|code| code_fix(code.wrong, code.right))}
             </div>
             <div class="row">{each(steps, move |step| step_button(app, step))}</div>
             {checklist(app, verdict)}
             <div class="small-print">
                 <p class="hint">{name}<span class="stale" class:on=is_stale>" · Out of date"</span></p>
-                {when(move || is_brief.get(), move || view! { <p aria-hidden="true">{rest}</p> })}
+                <p aria-hidden="true">{not_tested}</p>
             </div>
         </div>
     }

@@ -17,27 +17,40 @@ for (const [colorScheme, width] of [["light", 1400], ["dark", 390]]) {
     const audit = async (state) => {
       await eventually(async () => assert.equal(await ui.page.locator(".old").count(), 0));
       const { violations } = await ui.page.evaluate(() => globalThis.axe.run());
-      const serious = violations.filter(({ impact }) => ["serious", "critical"].includes(impact));
-      assert.deepEqual(serious.map(({ id, nodes }) => `${id}: ${nodes[0].html} ${nodes[0].failureSummary}`), [], state);
+      assert.deepEqual(violations.map(({ id, nodes }) => `${id}: ${nodes[0].html} ${nodes[0].failureSummary}`), [], state);
       assert.equal(await ui.page.evaluate(() => document.documentElement.scrollWidth), width, state);
     };
     await audit("at the start");
-    for (const fold of ["More", "Masks", "Break it", "Sort", "Summaries", "Kept in"]) await ui.unfold(fold);
+    await ui.button(/Attention is sparse/).click();
+    for (const name of ["Share", "Export", "Tour", "End the tour", "More"]) {
+      await ui.button(name).click();
+      await audit(name);
+    }
+    for (const fold of ["Architecture", "Masks", "Break it", "Sort", "Summaries", "Kept in"]) await ui.unfold(fold);
     await ui.choose("Bug", "Padding mask forgotten");
-    for (const tab of ["Arcs", "Sweep", "Steps", "Layers", "Ablation", "Compare", "Training"]) {
+    for (const tab of ["Arcs", "Rollout", "Sweep", "Steps", "Layers", "Ablation", "Compare", "Training"]) {
       await ui.tab(tab).click();
       await audit(tab);
     }
     await ui.button("Single step").click();
     await says(ui.subject, /after 1 step/);
     await audit("in training");
-    await ui.tab("Pretrained").click();
-    await audit("Pretrained");
+    for (const tab of ["Predictions", "My files", "Pretrained"]) {
+      await ui.tab(tab).click();
+      await audit(tab);
+    }
+    await ui.button(/^BERT tiny/).click();
+    await says(ui.subject, /bert_uncased/);
+    await audit("a pretrained model");
     await ui.drop(fixture("own/unknown_names.safetensors"), fixture("attention/nan_row.npy"));
     await says(ui.subject, /nan_row/);
-    await audit("My files");
+    await audit("with files");
+    await ui.page.goto(`${ui.site.url}?embed=heatmap`);
+    await says(ui.readout, /→/);
+    await ui.page.evaluate(axe.source);
+    await audit("embedded");
   };
-  test(`axe finds nothing serious and nothing overflows, ${colorScheme} and ${width} pixels wide`, body, { colorScheme, viewport: { width, height: 900 } });
+  test(`axe finds nothing and nothing overflows, ${colorScheme} and ${width} pixels wide`, body, { colorScheme, newcomer: true, viewport: { width, height: 900 } });
 }
 
 test("the policy blocks inline script", async (ui) => {
@@ -121,6 +134,7 @@ async function mainJob(endpoint) {
   await until(() => all(".model").length);
   type("Hub endpoint", endpoint);
   click("MiniLM");
+  click("More");
   return [...verdicts, await stage(72), all("aside footer")[0].textContent];
 }
 

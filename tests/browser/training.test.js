@@ -8,7 +8,8 @@ const status = (ui) => ui.page.locator("#training-status");
 
 test("one click makes attention sparse; the model answers, replays, survives a moved control, and reopens", async (ui) => {
   const sentence = await ui.box("Text").inputValue();
-  await ui.button("Train").click();
+  await ui.tab("Training").click();
+  await ui.button("Start").click();
   await says(status(ui), /Step (\d+) of \1 .*accuracy (99|100).* (0\.[7-9]\d|1\.00) on the right key/);
   await says(ui.title, /sparse/);
   assert.equal(await ui.page.getByRole("img", { name: /by step: .* ends at/ }).count(), 5);

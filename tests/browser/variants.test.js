@@ -7,7 +7,7 @@ import { fixture } from "./support/servers.js";
 const test = pageTests();
 
 test("Build has RMSNorm, rotary positions and a free head width, and Steps shows them", async (ui) => {
-  await ui.unfold("More");
+  await ui.unfold("Architecture");
   await ui.number("Head width").fill("5");
   await ui.choose("Positions", "rotary");
   await says(ui.alert, /a head cannot be 5 wide/);

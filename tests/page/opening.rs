@@ -133,7 +133,7 @@ fn low_weights_are_near_the_colour_of_the_page_and_the_rest_grow_steadily_from_i
         let palette = Palette::new(Scale::Fixed, 1.0).themed(Colours::Standard, is_dark);
         let distances: Vec<f32> =
             (0..=10).map(|step| (luminance(palette.at(step as f32 / 10.0)) - page).abs()).collect();
-        assert!(distances.is_sorted() && distances[0] < 15.0 && distances[10] > 200.0, "{distances:?}");
+        assert!(distances.is_sorted() && distances[0] < 20.0 && distances[10] > 200.0, "{distances:?}");
     }
 }
 

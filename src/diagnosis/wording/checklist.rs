@@ -49,7 +49,7 @@ pub fn describe(reading: &Reading) -> (String, String) {
             let remark = match caveat {
                 Some(Caveat::OversizedScores | Caveat::KeysHiddenByMistake) => ", by mistake",
                 Some(Caveat::TooShortToTell) => ", cannot tell why",
-                _ if sparse == 0 => ", which is no fault",
+                _ if sparse == 0 => ": no fault",
                 _ => "",
             };
             let moral = caveat.map_or("Healthy models have broad heads too.".to_owned(), in_words);
@@ -64,7 +64,7 @@ pub fn describe(reading: &Reading) -> (String, String) {
             match scales.map(|scales| scales.map(|scale| number(scale.into()))) {
                 None => ("in every layer".to_owned(), found.to_owned()),
                 Some([least, most]) => (
-                    format!("adds {least} to {most} × its size"),
+                    format!("gains {least} to {most} × its size"),
                     format!(
                         "{found} The residual gets {least} to {most} times its own size from a sublayer. Tutorials \
                          expect about 1, but correct models span 0.008 to 27."

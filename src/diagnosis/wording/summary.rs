@@ -77,7 +77,7 @@ impl OnMaps<'_> {
         sentences.join(" ")
     }
 
-    fn on_rows(&self) -> String {
+    pub fn on_rows(&self) -> String {
         let Some(fault) = self.fault else { return "Rows are valid.".to_owned() };
         let place = fault.layer.map(|layer| format!(" in {}", Context::default().place(fault.site, Some(layer))));
         let title = if self.with_title { format!(": “{}”", fault.title()) } else { String::new() };

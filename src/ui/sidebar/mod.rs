@@ -53,7 +53,7 @@ fn more_button(app: App) -> impl IntoView {
         app.shows_more.set(shows_more);
     };
     let about = move || {
-        let about = if app.is_plain.get() { "masks, training, other views…" } else { "storage, the engine" };
+        let about = if app.is_plain.get() { "masks, views, training…" } else { "storage, the engine" };
         (!app.shows_more.get()).then_some(about)
     };
     view! {

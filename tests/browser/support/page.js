@@ -72,18 +72,19 @@ export function parts(page) {
   };
 }
 
-/** Sets up a browser, a site and a Hub for one test file. Returns a `test` whose body gets a freshly opened page. */
+/** Sets up a browser, a site and a Hub for one test file. Returns a `test` whose body gets a freshly opened page, with More on unless it is a `newcomer`'s. */
 export function pageTests() {
   let browser, site, hub;
   before(async () => ([browser, site, hub] = await Promise.all([launchChromium(), serveSite(), serveHub()])));
   after(() => Promise.all([browser.close(), site.close(), hub.close()]));
 
-  return (title, body, { link = "", skip = false, ...settings } = {}) =>
+  return (title, body, { link = "", skip = false, newcomer = false, ...settings } = {}) =>
     test(title, { skip }, async () => {
       Object.assign(hub, { trouble: undefined, requests: [], bytes: 0 });
       site.requests.length = 0;
       const context = await browser.newContext({ viewport: { width: 1400, height: 1000 }, serviceWorkers: "block", ...settings });
       await context.addInitScript((endpoint) => localStorage.getItem("attnscope-v1-endpoint") ?? localStorage.setItem("attnscope-v1-endpoint", endpoint), hub.origin);
+      if (!newcomer) await context.addInitScript(() => localStorage.setItem("attnscope-v1-more", "true"));
       const page = await context.newPage();
       const crashes = [];
       page.on("pageerror", (error) => crashes.push(error.message));
