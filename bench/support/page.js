@@ -13,6 +13,7 @@ export async function withPage({ browser, origin }, task) {
   try {
     page.setDefaultTimeout(120_000);
     await page.addInitScript((hub) => localStorage.setItem("attnscope-v1-endpoint", hub), `${origin}/hub`);
+    await page.addInitScript(() => localStorage.setItem("attnscope-v1-more", "true"));
     await page.goto(`${origin}/dist/`);
     await page.locator("#readout b").waitFor();
     return await task(page);

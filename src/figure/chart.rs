@@ -1,7 +1,7 @@
 //! A small line chart. The page and the exported figures share it.
 
 use super::element::{Element, svg_text};
-use super::palette::{Rgb, hex};
+use super::palette::{Rgb, between, hex};
 
 pub const WIDTH: f32 = 320.0;
 pub const HEIGHT: f32 = 150.0;
@@ -117,11 +117,7 @@ impl Chart {
 
 /// From blue through purple to orange. Each shows on white and on a dark page.
 fn colour(index: usize, count: usize) -> Rgb {
-    const STOPS: [[f32; 3]; 3] = [[59.0, 125.0, 221.0], [184.0, 84.0, 190.0], [226.0, 110.0, 30.0]];
-    let position = 2.0 * index as f32 / (count - 1).max(1) as f32;
-    let before = (position as usize).min(1);
-    let share = position - before as f32;
-    std::array::from_fn(|channel| (STOPS[before][channel] * (1.0 - share) + STOPS[before + 1][channel] * share) as u8)
+    between([[59, 125, 221], [184, 84, 190], [226, 110, 30]], index as f32 / (count - 1).max(1) as f32)
 }
 
 impl Axis {

@@ -23,7 +23,7 @@ pub enum Scale {
 /// The colours of weights. Both grow steadily darker or lighter, so they also read in grey and to colour-blind eyes.
 #[apply(choice)]
 pub enum Colours {
-    /// From nearly white to dark blue, and the other way round on a dark page.
+    /// From nearly white to dark blue, and from dark to bright on a dark page.
     Standard,
     Viridis,
 }
@@ -88,18 +88,22 @@ fn table(gradient: colorous::Gradient) -> [Rgb; STEPS] {
 
 static STANDARD: LazyLock<[Rgb; STEPS]> = LazyLock::new(|| table(colorous::BLUES));
 static STANDARD_ON_DARK: LazyLock<[Rgb; STEPS]> =
-    LazyLock::new(|| std::array::from_fn(|step| STANDARD[STEPS - 1 - step]));
+    LazyLock::new(|| table_of([[30, 36, 50], [64, 140, 230], [238, 246, 255]]));
 static VIRIDIS: LazyLock<[Rgb; STEPS]> = LazyLock::new(|| table(colorous::VIRIDIS));
 static DIVERGING: LazyLock<[Rgb; STEPS]> = LazyLock::new(|| table(colorous::RED_BLUE));
-static DIVERGING_ON_DARK: LazyLock<[Rgb; STEPS]> = LazyLock::new(|| std::array::from_fn(glowing));
+static DIVERGING_ON_DARK: LazyLock<[Rgb; STEPS]> =
+    LazyLock::new(|| table_of([[255, 118, 100], [38, 42, 52], [100, 185, 255]]));
 static HEAT: LazyLock<[Rgb; STEPS]> = LazyLock::new(|| table(colorous::YELLOW_ORANGE_RED));
 
-/// From bright red through a dark grey to bright blue.
-fn glowing(step: usize) -> Rgb {
-    const MIDDLE: [f32; 3] = [38.0, 42.0, 52.0];
-    let side = 2.0 * step as f32 / (STEPS - 1) as f32 - 1.0;
-    let end = if side < 0.0 { [255.0, 118.0, 100.0] } else { [100.0, 185.0, 255.0] };
-    std::array::from_fn(|channel| (MIDDLE[channel] + side.abs() * (end[channel] - MIDDLE[channel])) as u8)
+fn table_of(stops: [Rgb; 3]) -> [Rgb; STEPS] {
+    std::array::from_fn(|step| between(stops, step as f32 / (STEPS - 1) as f32))
+}
+
+/// The colour on the way through three others, at a `position` from 0 to 1.
+pub(super) fn between([first, middle, last]: [Rgb; 3], position: f32) -> Rgb {
+    let end = if position < 0.5 { first } else { last };
+    let share = (2.0 * position - 1.0).abs();
+    std::array::from_fn(|channel| (f32::from(middle[channel]) * (1.0 - share) + f32::from(end[channel]) * share) as u8)
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -100,7 +100,7 @@ pub fn overview(current: &Current) -> Overview {
         comparison: current.comparison.as_ref().map(comparison),
         checked: current.checked.clone(),
         answer: answer(trace, item),
-        gives_answers: gives_answers(whole),
+        gives_answers: whole.record().is_some_and(|record| record.encoder.task().is_ok()),
         decoded: current.traced.decoded(item),
         side: record.and_then(|record| record.batch.sequences.grid),
         bands: frames(whole).filter(|_| trace.kind() != SiteKind::Decoder).map(|frames| frames.cols),
@@ -149,12 +149,6 @@ pub fn spectrogram(trace: &Trace) -> Vec<f32> {
     let heard = trace.site(0).queries_of(0).iter().filter(|token| token.kind == Kind::Frame).count();
     // The stem makes one position of two frames.
     frames.band(0..2 * heard).to_vec()
-}
-
-/// A task head that was left out counts, so that the reason has a place to stand.
-fn gives_answers(trace: &Trace) -> bool {
-    let Ok((record, _)) = trace.answering() else { return trace.record().is_some() };
-    record.encoder.task().is_ok() || record.encoder.config.left_out.task_head.is_some()
 }
 
 fn answer(trace: &Trace, item: usize) -> Option<Answer> {

@@ -69,7 +69,9 @@ fn a_reload_during_its_training_starts_it_again() {
 #[test]
 fn a_passage_of_the_users_own_stays_out_of_it() {
     let mut browser = Browser::open(SMALL);
-    browser.act(training_field("text", &"my secret words stay here and go nowhere else ".repeat(9)));
+    let words = ["my", "secret", "words", "stay", "here", "and", "go", "nowhere", "else"];
+    let passage: Vec<&str> = (0..200_usize).map(|place| words[(place * place / 7 + place) % words.len()]).collect();
+    browser.act(training_field("text", &passage.join(" ")));
     browser.train(2);
     assert!(!browser.address().contains("secret"));
     browser.act(Action::Training(TrainingAction::SetTask(Task::Masked)));

@@ -36,7 +36,10 @@ pub fn describe(reading: &Reading) -> (String, String) {
             ),
         ),
         Reading::BlankRows { zeros, ones, rows } => (
-            format!("{} of {} {}", zeros + ones, counted(rows, "row"), if zeros + ones == 1 { "is" } else { "are" }),
+            match zeros + ones {
+                0 => format!("none of {}", counted(rows, "row")),
+                blank => format!("found in {blank} of {rows}"),
+            },
             format!(
                 "All zeros: {}. All ones: {}. A row of zeros comes of a mask that hides every key, and a row of ones \
                  of a softmax over the wrong axis. A single 1 among zeros is fine.",
@@ -61,10 +64,10 @@ pub fn describe(reading: &Reading) -> (String, String) {
         }
         Reading::Residual { scales } => {
             let found = "Each sublayer's output is added to its input, and the norms do their work.";
-            match scales.map(|scales| scales.map(|scale| number(scale.into()))) {
+            match scales.map(|scales| scales.map(|scale| format!("{scale:.2}"))) {
                 None => ("in every layer".to_owned(), found.to_owned()),
                 Some([least, most]) => (
-                    format!("gains {least} to {most} × its size"),
+                    format!("adds {least} to {most} ×"),
                     format!(
                         "{found} The residual gets {least} to {most} times its own size from a sublayer. Tutorials \
                          expect about 1, but correct models span 0.008 to 27."

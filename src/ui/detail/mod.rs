@@ -94,7 +94,7 @@ pub fn detail(app: App) -> impl IntoView {
                 {tabs("View", chosen, views)}
             </div>
             <p class="hint explained">{move || about_head().map(|text| explained(&text))}</p>
-            {readout(app)}
+            {when(move || !is_sweep.get(), move || readout(app))}
             {move || problem.get().map(|reason| view! { <p class="notice">{reason}</p> })}
             {switch(drawn_view, content)}
             {when(move || chosen.value.get() == View::Rollout && problem.read().is_none(), || hint(ABOUT_ROLLOUT))}

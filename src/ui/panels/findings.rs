@@ -12,6 +12,10 @@ use crate::widgets::{Look, button, code_fix, explained, fold, hint, memo, when};
 pub fn findings(app: App) -> impl IntoView {
     let found = memo(move || app.shown.get().map(|shown| shown.findings()).unwrap_or_default());
     let design = app.result(|overview| overview.report.design.clone());
+    let why_no_answers = app.result(|overview| {
+        let reason = overview.model.as_ref()?.config.left_out.task_head.as_ref()?;
+        Some(format!("This model has no task head, so it has no Predictions: {reason}."))
+    });
     let is_checked = app.result(|overview| overview.checked.is_some());
     let is_compared = app.result(|overview| matches!(overview.comparison, Some(Ok(_))));
     let unchecked_in_maps = app.result(|overview| overview.verdict.unchecked.clone());
@@ -37,6 +41,7 @@ pub fn findings(app: App) -> impl IntoView {
         {when(move || !design.read().is_empty(), move || fold("The model as built", || true, move || as_built(design)))}
         {when(is_clean, clean)}
         {when(move || !unchecked.read().is_empty(), move || fold("Not checked, and why", || false, not_checked))}
+        {move || why_no_answers.get().map(hint)}
         {fold("How heads are labelled", || false, conventions)}
     }
 }
