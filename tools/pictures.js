@@ -40,6 +40,7 @@ const ui = parts(page);
 await page.goto(`${site.url}#v=1&panel=training`);
 for (const [rule, experiment, chart] of EXPERIMENTS) {
   await ui.choose(/^Experiment/, experiment);
+  await ui.button("Run the experiment").click();
   await says(ui.findings, new RegExp(rule));
   await eventually(() => ui.button("Pause").waitFor({ state: "detached" }));
   await page.locator(".chart", { hasText: chart }).screenshot({ path: `${folder}/${rule}.png` });
@@ -55,9 +56,10 @@ await says(ui.title, /^Layer 1/);
 await page.evaluate(() => scrollTo(0, 0));
 await page.screenshot({ path: `${folder}/my-files.png` });
 
-const freshPage = await browser.newPage({ viewport: { width: 1440, height: 830 } });
-await freshPage.goto(`${site.url}#v=4&dModel=256&bug=no-scale&bugLayer=0&head=3&query=7&key=1`);
-await says(parts(freshPage).headline, /Scores not divided/);
+const freshPage = await browser.newPage({ viewport: { width: 1360, height: 830 } });
+await freshPage.goto(site.url);
+await parts(freshPage).button("Trained").click();
+await says(freshPage.locator(".why"), /has learned/);
 await freshPage.waitForTimeout(1000);
 await freshPage.screenshot({ path: `${folder}/page.png` });
 await browser.close();

@@ -202,6 +202,11 @@ impl Link {
         if version < 4 && !names_scale && !fragment.is_empty() {
             link.selection.scale = Scale::Head;
         }
+        // Until version 5, a tab with no model showed Build's, whose settings such a link has.
+        let lacks_model = link.fields.model.is_empty() && link.fields.files.is_none();
+        if version < 5 && lacks_model && pairs.iter().any(|(name, _)| name != "tab") {
+            link.fields.tab = Tab::Build;
+        }
         if version == 1 && link.selection.view == View::Rollout {
             link.selection.through = Some(link.selection.layer);
         }

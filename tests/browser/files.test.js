@@ -32,7 +32,7 @@ test("a file's encoder, decoder and cross attention can each be shown", async (u
   await ui.button("Show me").click();
   await says(ui.subject, /cross attention: .* 7 queries × 11 keys/);
   await ui.box("Target tokens").fill("Das Brot ist sehr warm . Ende");
-  await says(ui.readout, /^Das → translate NaN/);
+  await says(ui.readout, /^Das ▸ Brot → translate NaN/);
 });
 
 test("layers of different shapes have their own heads and items", async (ui) => {

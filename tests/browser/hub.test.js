@@ -46,7 +46,7 @@ test("a download shows its bytes, can be cancelled, and leaves nothing in the ca
   ui.hub.trouble = "stall";
   await load(ui, /^BERT tiny/);
   await says(ui.page.locator("aside .notice"), /model\.safetensors: .* of 18 MB/);
-  await says(ui.subject, /Out of date/);
+  await ui.page.locator(".empty").waitFor();
   await ui.tab("Build").click();
   await eventually(async () => assert.equal(await ui.page.locator(".old").count(), 0));
   await ui.tab("Pretrained").click();

@@ -18,7 +18,7 @@ test("the opening screen has at most 28 controls, the checklist and the whole he
   const controls = await ui.page.locator(":is(button, input, select, textarea, summary, a):not(.thumbnail):visible").count();
   assert.ok(controls <= 28, `${controls}`);
   for (const part of [ui.readout, ui.heatmap, ui.thumbnails.last()]) await isInSight(part);
-  await ui.button("More").click();
+  await ui.button(/^More/).click();
   await says(ui.page.locator("aside"), /Seed[^]*Kept in this browser[^]*Engine: /);
   await ui.page.reload();
   await ui.tab("Training").waitFor();

@@ -63,7 +63,8 @@ test("a decoder writes its own target or takes one, and each kind of attention i
   await ui.box("Target").fill("the dog");
   await ui.choose("Attention", "Cross");
   await says(ui.subject, /cross attention/);
-  await says(ui.readout, /^<pad> → /);
+  await ui.button(/^Layer 0, head 0/).click();
+  await says(ui.readout, /^<pad> ▸ \S+ → /);
   for (const view of ["Arcs", "Steps", "Heatmap"]) {
     await ui.tab(view).click();
     await says(ui.title, /Layer 0, head 0/);

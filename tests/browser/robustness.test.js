@@ -22,7 +22,7 @@ for (const [colorScheme, width] of [["light", 1400], ["dark", 390]]) {
     };
     await audit("at the start");
     await ui.button(/Attention is sparse/).click();
-    for (const name of ["Share", "Export", "Tour", "End the tour", "More"]) {
+    for (const name of ["Share", "Export", "Tour", "End the tour", /^More/]) {
       await ui.button(name).click();
       await audit(name);
     }

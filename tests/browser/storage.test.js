@@ -76,7 +76,7 @@ test(
     await newer.page.close({ runBeforeUnload: true });
     await ui.number("Layers").fill("2");
     await eventually(async () => assert.match(await ui.page.evaluate(() => localStorage.getItem("attnscope-v1-state")), /"is_from_elsewhere":true/));
-    await ui.page.goto("about:blank");
+    await ui.page.goto(`${ui.site.url}icon.svg`);
 
     const next = parts(await ui.context.newPage());
     await next.page.goto(ui.site.url);

@@ -22,7 +22,7 @@ test("Build has RMSNorm, rotary positions and a free head width, and Steps shows
   await says(ui.page.locator(".flow"), /Rotate q and k\s+\[1, 3, \d+, 6\][^]*Add the residual[^]*RMSNorm/);
   await ui.tab(/Rotate/).click();
   await says(ui.page.locator(".equations"), /Rotate[^]*= 500/);
-  await eventually(() => assert.match(ui.page.url(), /v=4.*headWidth=6.*normStyle=rms.*rotaryBase=500/));
+  await eventually(() => assert.match(ui.page.url(), /v=5.*headWidth=6.*normStyle=rms.*rotaryBase=500/));
 });
 
 test("Steps has a column for a relative bias, and its columns add up", async (ui) => {

@@ -80,7 +80,7 @@ async function walk(ui, seed, steps) {
     }
   }
   const seen = await atRest(ui);
-  if (await ui.page.locator(".old").count()) return;
+  if (await ui.page.locator(".old, .empty").count()) return;
 
   await ui.button("Export").click();
   const report = `${(await ui.download(ui.button("Markdown report"))).bytes}`.replaceAll("\\", "");
@@ -88,7 +88,7 @@ async function walk(ui, seed, steps) {
 
   await ui.button("Share").click();
   const link = await ui.box("Link").inputValue();
-  const travels = !/cannot travel/.test(await ui.page.locator(".popup .card").innerText()) && !link.includes("model=");
+  const travels = !/cannot (travel|train)/.test(await ui.page.locator(".popup .card").innerText()) && !link.includes("model=");
   await ui.page.reload();
   await eventually(async () => assert.equal(await sight(ui), seen));
   if (travels) {

@@ -246,3 +246,19 @@ fn stored_settings_are_read_and_the_rest_is_listed_as_assumed() {
     let assumed = Model::load(&fixture("layouts/rms_norm/weights.pt"), &options).unwrap().assumed().join(" ");
     assert_eq!(assumed, "normStyle activation eps causal scaleEmbedding");
 }
+
+/// These are three of the runs that tests/reference/own_encoders.py writes for the benchmark.
+#[test]
+fn a_coincidence_or_a_guess_is_not_taken_for_a_mistake() {
+    let explained = |name: &str| {
+        let files = [".pt", "-run.pt"].map(|ending| fixture(&format!("coincidences/{name}{ending}")));
+        explain(&files.concat(), &Options::default()).unwrap()
+    };
+    // Within bf16's tolerance, a missing scale mimics the embedding's.
+    assert!(explained("time_series").agrees);
+    // With fresh norms, Pre-LN that adds the normalised states mimics Post-LN.
+    let unchained = explained("bert_like_untrained");
+    assert_eq!((unchained.bug.map(|bug| bug.name()), unchained.layer), (Some("layers-not-chained"), Some(1)));
+    // Only the last layer is saved, and no reading of its axes fits.
+    assert_ne!(explained("nameless").level, attnscope::Level::Error);
+}

@@ -103,7 +103,7 @@ test("the Vite example passes tsc --strict, and runs MiniLM when built and in de
 test("npx attnscope serves the page, with threads", () =>
   visit("npx", ["--no", "attnscope", "--", "--port", "0"], async (page) => {
     await says(parts(page).verdict, /^Rows are valid/);
-    await parts(page).button("More").click();
+    await parts(page).button(/^More/).click();
     await says(page.locator("aside footer"), /relaxed SIMD/i);
   }));
 

@@ -50,7 +50,7 @@ for (const isolated of [false, true]) {
     const { site, page, ui } = await setUp(context, { isolated });
     await page.goto(site.url);
     await says(ui.readout, /→/);
-    await parts(page).button("More").click();
+    await parts(page).button(/^More/).click();
     await says(page.locator("aside footer"), isolated ? /Engine: relaxed SIMD/i : /Engine: relaxed SIMD, 1 thread/i);
     const paths = [...new Set(site.requests)].map((path) => (path === "/" ? "/index.html" : path));
     const total = paths.reduce((sum, path) => sum + gzipSync(readFileSync(join(SITE, path))).length, 0);
@@ -126,7 +126,7 @@ test("a browser that runs the single engine keeps that one", async (context) => 
   site.close();
   await page.reload();
   await says(ui.readout, /→/);
-  await parts(page).button("More").click();
+  await parts(page).button(/^More/).click();
   await says(page.locator("aside footer"), /Engine: SIMD/i);
 });
 

@@ -104,7 +104,9 @@ fn outcome(
     let with_fitted = Choice::all().fold(options.clone(), |options, choice| choice.copied(&fitted, options));
     let checkpoint = planner.checkpoint(plan, &with_fitted, false)?;
 
-    let sorted = planner.sorted_maps(&setting);
+    // A reading of the axes under which nothing agrees is a mere guess, and maps that it scrambles would look faulty.
+    let is_guess = result.reproduction.as_ref().is_some_and(|found| found.agreement.is_none());
+    let sorted = planner.sorted_maps(&setting).filter(|_| !is_guess);
     let config = variant.options().over(setting.encoder.config.clone());
     let encoder = setting.encoder.reconfigured(config)?;
     let mut wiring = Wiring::new(&encoder.config);

@@ -109,9 +109,16 @@ impl<'a> Rounds<'a> {
         Ok(())
     }
 
+    /// Whether no simpler answer need be sought. Two mistakes can mimic a design, and within 16 bits so can one.
+    fn is_convinced(&self) -> bool {
+        let most_mistakes = usize::from(self.tolerance == Tolerance::F32);
+        self.best.as_ref().map(Best::fit).is_some_and(|fit| fit.is_whole() && fit.trial.mistakes.len() <= most_mistakes)
+    }
+
     /// Searches under each plan, starting with so many mistakes at the first step.
     async fn round(&mut self, plans: &[Plan], mistakes: usize, is_long_shot: bool) -> Result<()> {
-        if self.best.as_ref().is_some_and(|best| best.fit().is_whole()) {
+        let is_whole = self.best.as_ref().is_some_and(|best| best.fit().is_whole());
+        if self.is_convinced() || (is_whole && (mistakes > 0 || is_long_shot)) {
             return Ok(());
         }
         for plan in plans {

@@ -57,7 +57,7 @@ fn more_button(app: App) -> impl IntoView {
         (!app.shows_more.get()).then_some(about)
     };
     view! {
-        <button class="more" aria-label="More" aria-expanded=move || app.shows_more.get().to_string() on:click=toggle>
+        <button class="more" aria-expanded=move || app.shows_more.get().to_string() on:click=toggle>
             "More "<small>{about}</small>
         </button>
     }
