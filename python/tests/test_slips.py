@@ -131,3 +131,34 @@ def test_weights_that_a_layer_never_uses() -> None:
     report = attnscope.check(model, batch())
     assert [(one.rule, one.layer) for one in report.faults] == [("unused-weights", 1)]
     assert "blocks.1.attention.forgotten" in report.faults[0].message
+
+
+class Talking(nn.Module):
+    """A layer whose heads are mixed after the softmax, and which shifts half of its features by a token."""
+
+    def __init__(self, keeps_the_mix: bool) -> None:
+        super().__init__()
+        self.keeps_the_mix = keeps_the_mix
+        self.norm = nn.LayerNorm(WIDTH)
+        self.qkv = nn.Linear(WIDTH, 3 * WIDTH)
+        self.talk = nn.Parameter(torch.randn(HEADS, HEADS))
+
+    def forward(self, x: Tensor) -> Tensor:
+        own, moved = self.norm(x).chunk(2, -1)
+        shifted = torch.cat([own, nn.functional.pad(moved, (0, 0, 1, -1))], -1)
+        q, k, v = map(split, self.qkv(shifted).chunk(3, -1))
+        weights = (q @ k.transpose(-2, -1) / math.sqrt(D_K)).softmax(-1)
+        mixed = torch.einsum("bhqk,hg->bgqk", weights, self.talk)
+        return x + join((mixed if self.keeps_the_mix else weights) @ v)
+
+
+@pytest.mark.parametrize("keeps_the_mix", [True, False])
+def test_a_token_shift_is_no_fault_and_a_mix_that_is_thrown_away_is(keeps_the_mix: bool) -> None:
+    report = attnscope.check(nn.Sequential(Talking(keeps_the_mix), Talking(keeps_the_mix)), torch.randn(3, 11, WIDTH))
+    assert set(rules(report)) == (set() if keeps_the_mix else {"unused-weights"})
+
+
+def test_one_item_whose_tokens_are_taken_for_the_batch() -> None:
+    model = Encoder(Design(product="einsum")).plant("batch-first")
+    with pytest.raises(attnscope.AttnscopeError, match="tokens are not taken for the batch"):
+        attnscope.check(model, batch((12,)))

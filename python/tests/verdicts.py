@@ -73,7 +73,12 @@ def count_mistake(mistake: str, runs: int, trained: list[Encoder]) -> Counter[st
         layer = random.randrange(design.layers) if is_in_one_layer else None
         arguments = random_batch()
         if can_plant(mistake, design) and changes_output(model, mistake, layer, arguments):
-            report = attnscope.check(model, arguments, causal=design.causal or None)
+            try:
+                report = attnscope.check(model, arguments, causal=design.causal or None)
+            except attnscope.AttnscopeError as error:
+                print("refused", mistake, error, file=sys.stderr)
+                counts["missed"] += 1
+                continue
             result = outcome(report, mistake)
             counts[result] += 1
             if result != "named" and mistake != "keys-values-swapped":

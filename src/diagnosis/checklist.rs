@@ -10,6 +10,7 @@ use super::report::Examination;
 use super::rows::RowFaults;
 use super::summary::{Caveat, Spread};
 use super::wording;
+use crate::kernel::{larger, smaller};
 use crate::trace::{SiteKind, Trace};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -193,7 +194,7 @@ fn residual(examination: &Examination, findings: &[Finding]) -> ChecklistItem {
         return item(Advice::ResidualKeepsScale, Mark::NotTested, Reading::Unchecked(&unchecked.reason), None);
     }
     let scales = report.layers.iter().flat_map(|layer| [layer.attention_scale, layer.feed_forward_scale]).flatten();
-    let scales = scales.clone().reduce(f32::min).zip(scales.reduce(f32::max)).map(<[f32; 2]>::from);
+    let scales = scales.clone().reduce(smaller).zip(scales.reduce(larger)).map(<[f32; 2]>::from);
     item(Advice::ResidualKeepsScale, Mark::Holds, Reading::Residual { scales }, None)
 }
 

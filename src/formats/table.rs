@@ -97,7 +97,9 @@ fn no_number(cell: &str, row: usize, column: usize) -> Error {
 
 /// Whether a row has labels: words, or the columns' own numbers.
 fn is_heading(row: &[String]) -> bool {
-    row[0].is_empty() || row[1..].iter().all(|cell| number(cell).is_none()) && row.len() > 1 || has_words(row)
+    let is_word = |cell: &String| !cell.is_empty() && number(cell).is_none();
+    let has_no_later_number = row.len() > 1 && row[1..].iter().all(|cell| number(cell).is_none());
+    row[0].is_empty() || (has_no_later_number && row.iter().any(is_word)) || has_words(row)
 }
 
 fn has_words(row: &[String]) -> bool {

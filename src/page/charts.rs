@@ -3,6 +3,7 @@
 use super::{Shown, TrainingRun};
 use crate::diagnosis::LayerStats;
 use crate::figure::chart::{Axis, Chart, Series};
+use crate::kernel::{larger, smaller};
 use crate::train::{GradientFlow, HeldOut, Step};
 
 fn by_layer(title: &'static str, axis: Axis, series: Vec<Series>) -> Chart {
@@ -22,7 +23,7 @@ impl Shown {
             Series::new(name, extremes.enumerate())
         };
         let mean = self.series("mean", |stats| stats.entropy);
-        by_layer("Entropy", Axis::Unit, vec![extreme("broadest head", f32::max), mean, extreme("sharpest", f32::min)])
+        by_layer("Entropy", Axis::Unit, vec![extreme("broadest head", larger), mean, extreme("sharpest", smaller)])
     }
 
     pub fn scale_chart(&self) -> Chart {

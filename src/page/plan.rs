@@ -8,6 +8,7 @@ use super::input::numbers;
 use super::media::sample_key;
 use super::{InputKind, Place, State, Tab};
 use crate::config::{Bug, Options};
+use crate::diagnosis::Finding;
 use crate::limits::counted;
 use crate::trace::RunOptions;
 use crate::worker::requests::{Against, InputSpec, Key, ModelRun, ModelSource, Subject, Target};
@@ -86,6 +87,8 @@ pub struct Plan {
     pub paddings: [usize; 2],
     /// Whether its weights are earlier than the end of their training.
     pub is_replay: bool,
+    /// What their training found. A replayed step is part of a run, and is judged with it.
+    pub training: Vec<Finding>,
 }
 
 impl Plan {
@@ -151,6 +154,7 @@ impl State {
             added_padding,
             paddings: [None, Some(Bug::MaskForgotten)].map(|bug| self.padding_under(bug)),
             is_replay: self.tabs.trained().is_some_and(|run| run.replay.is_some()),
+            training: self.tabs.trained().map(|run| run.progress().findings.clone()).unwrap_or_default(),
         })
     }
 

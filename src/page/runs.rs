@@ -176,10 +176,8 @@ impl State {
     }
 
     fn send_run(&mut self, plan: Plan) {
-        // A replayed step is part of a run, and is judged with it.
-        let training = self.tabs.trained().map(|run| run.progress().findings.clone()).unwrap_or_default();
         let drawing = self.tabs.work().selection.drawing();
-        let request = RunRequest { target: plan.target.clone(), drawing, training };
+        let request = RunRequest { target: plan.target.clone(), drawing, training: plan.training.clone() };
         let id = self.outbox.send(Purpose::Run, Request::Run(Box::new(request)));
 
         let input_key = plan.target.subject.run().and_then(|run| run.input.key());

@@ -37,10 +37,7 @@ struct Candidate {
 fn fresh_run(subject: &Subject) -> Result<(&ModelRun, &Options)> {
     let reason = match subject.run().map(|run| (run, &run.source)) {
         Some((run, ModelSource::Fresh(options))) => return Ok((run, options)),
-        Some((_, ModelSource::Trained { .. })) => {
-            "Trained weights fit one size only. Reset the training, or move a slider, to sweep the untrained model."
-        }
-        Some(_) => "These weights fit one size only. Build has a model that can be swept.",
+        Some(_) => "Trained weights fit one size only. Choose Untrained, under Build, to sweep that model.",
         None => "An attention file has only the maps of one model. Build has a model that can be swept.",
     };
     fail!(Unsupported, "A sweep makes untrained models of many sizes. {reason}")

@@ -267,3 +267,14 @@ fn another_build_of_the_model_is_not_called_a_bug() {
         assert_eq!((finding.rule, finding.cause, finding.alternatives.len()), (Rule::Mismatch, None, 0));
     }
 }
+
+#[test]
+fn equal_weights_are_not_taken_for_a_fully_masked_row() {
+    let options = attnscope::Options { heads: Some(1), d_model: Some(16), layers: Some(2), ..Default::default() };
+    let model = attnscope::Model::random(&options).unwrap();
+    let input = attnscope::Input::text("the cat sat on the mat");
+    let right = model.run(&input, &Default::default()).unwrap();
+    let bug = attnscope::Bug::SoftmaxOverHeads;
+    let wrong = model.run(&input, &attnscope::RunOptions { bug: Some(bug), ..Default::default() }).unwrap();
+    assert_eq!(right.compare(&wrong).unwrap().findings[0].cause, Some(bug.into()));
+}

@@ -254,11 +254,11 @@ fn a_coincidence_or_a_guess_is_not_taken_for_a_mistake() {
         let files = [".pt", "-run.pt"].map(|ending| fixture(&format!("coincidences/{name}{ending}")));
         explain(&files.concat(), &Options::default()).unwrap()
     };
-    // Within bf16's tolerance, a missing scale mimics the embedding's.
-    assert!(explained("time_series").agrees);
+    // In bf16 a saturated layer is nearer to unscaled scores than to its own.
+    assert_ne!(explained("time_series").level, Level::Error);
     // With fresh norms, Pre-LN that adds the normalised states mimics Post-LN.
     let unchained = explained("bert_like_untrained");
     assert_eq!((unchained.bug.map(|bug| bug.name()), unchained.layer), (Some("layers-not-chained"), Some(1)));
     // Only the last layer is saved, and no reading of its axes fits.
-    assert_ne!(explained("nameless").level, attnscope::Level::Error);
+    assert_ne!(explained("nameless").level, Level::Error);
 }

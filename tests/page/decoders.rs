@@ -27,7 +27,7 @@ fn every_view_export_and_link_works_on_each_kind() {
         for &view in View::VARIANTS {
             browser.select(|selection| (selection.site, selection.view) = (Some(site), view));
             if view == View::Sweep {
-                assert_has(&browser.lesson_text(), "These weights fit one size only");
+                assert_has(&browser.lesson_text(), "Trained weights fit one size only");
                 continue;
             }
             if (site, view) == (SiteKind::Cross, View::Rollout) {

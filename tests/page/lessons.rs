@@ -121,7 +121,7 @@ fn each_view_says_why_it_does_not_apply() {
     assert_has(&browser.lesson_text(), "Trained weights fit one size only");
     browser.act(Action::ChooseModel(BERT.into()));
     browser.select(|selection| selection.view = View::Sweep);
-    assert_has(&browser.lesson_text(), "These weights fit one size only");
+    assert_has(&browser.lesson_text(), "Trained weights fit one size only");
     browser.drop_fixtures(&["attention/healthy.npy"]);
     browser.select(|selection| selection.view = View::Sweep);
     assert_has(&browser.lesson_text(), "An attention file has only the maps");

@@ -213,6 +213,8 @@ def why_nothing_is_seen(unmixed: list[Node], odd_einsum: str | None) -> str:
         return NOTHING_SEEN
     place = "".join(f" at {frame.code.co_filename}:{frame.line}" for frame in unmixed[0].stack[-1:])
     message = f"A softmax of q·k ran{place}, but its weights were not seen to mix values, so nothing was captured."
+    if unmixed[0].shape[-1] == 1:
+        return f"{message} Each query has a single key. Check that the tokens are not taken for the batch."
     if odd_einsum is None:
         return f"{message} attnscope looks for weights @ v over the whole map, by matmul, bmm or einsum."
     return (

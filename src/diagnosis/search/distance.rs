@@ -48,6 +48,12 @@ impl Tolerance {
         Self { base, growth: 2.5, most: 4.0 * base }
     }
 
+    /// Whether rounding may be all that a distance shows, though it is too large to agree. In 16 bits the scores of a
+    /// saturated layer are off by more than their spread suggests, and some mistake may come nearer by chance.
+    pub fn leaves_in_doubt(self, distance: f32) -> bool {
+        self != Self::F32 && distance < self.most
+    }
+
     pub fn after(self, previous_distance: f32) -> f32 {
         (self.growth * previous_distance).clamp(self.base, self.most)
     }
@@ -132,7 +138,9 @@ fn score_variance(weights: &[f32]) -> f64 {
 /// Whether a row is what a softmax gives when every key is masked: NaN, zeros or equal weights.
 pub fn is_blank(row: &[f32], rounding: Rounding) -> bool {
     let largest = row.iter().copied().fold(0.0, larger);
-    row.iter().all(|&weight| weight.is_nan() || weight == 0.0 || rounding.equal(weight, largest))
+    let sum: f32 = row.iter().filter(|weight| !weight.is_nan()).sum();
+    let is_softmax = sum == 0.0 || (sum - 1.0).abs() <= rounding.sum_tolerance(row.len());
+    is_softmax && row.iter().all(|&weight| weight.is_nan() || weight == 0.0 || rounding.equal(weight, largest))
 }
 
 /// The size of the difference between two sets of states, relative to their own size.

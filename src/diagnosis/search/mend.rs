@@ -45,7 +45,8 @@ impl Search<'_> {
         self.replay.budget.activity.set(activity);
         let mut fits = self.attempt(self.openings(mistakes), 0).await?;
         if mistakes > 0 && plain_distance > 0.0 {
-            fits.retain(|fit| fit.reach == 0 || CONVINCING * fit.distances[0] < plain_distance);
+            let is_in_doubt = self.replay.tolerance.leaves_in_doubt(plain_distance);
+            fits.retain(|fit| fit.reach == 0 || (CONVINCING * fit.distances[0] < plain_distance && !is_in_doubt));
         }
         loop {
             let Some(best) = fits.first() else { return Ok(fits) };

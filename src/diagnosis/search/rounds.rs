@@ -109,10 +109,9 @@ impl<'a> Rounds<'a> {
         Ok(())
     }
 
-    /// Whether no simpler answer need be sought. Two mistakes can mimic a design, and within 16 bits so can one.
+    /// Whether no simpler answer need be sought. Two mistakes together can mimic a design that is still to be tried.
     fn is_convinced(&self) -> bool {
-        let most_mistakes = usize::from(self.tolerance == Tolerance::F32);
-        self.best.as_ref().map(Best::fit).is_some_and(|fit| fit.is_whole() && fit.trial.mistakes.len() <= most_mistakes)
+        self.best.as_ref().map(Best::fit).is_some_and(|fit| fit.is_whole() && fit.trial.mistakes.len() <= 1)
     }
 
     /// Searches under each plan, starting with so many mistakes at the first step.

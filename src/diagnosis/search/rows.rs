@@ -63,7 +63,9 @@ impl LayerRows<'_> {
         let rounding = self.saved.rounding;
         let length = self.setting.sequences.lengths[item];
         let mut mistakes_here = self.trial.mistakes.iter().filter(|mistake| mistake.layers.contains(&self.layer));
-        let depends_on_fill = mistakes_here.any(|mistake| mistake.form.entry().may_give_nan);
+        // A run here fills its mask as the trials do.
+        let is_users_code = self.saved.trace.record().is_none();
+        let depends_on_fill = is_users_code && mistakes_here.any(|mistake| mistake.form.entry().may_give_nan);
 
         let mut our_map = self.our_map(item, head);
         let their_map = self.saved.map(self.setting.plan.grouping, self.layer, item, head);

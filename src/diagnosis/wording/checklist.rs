@@ -4,6 +4,7 @@ use super::phrases::number;
 use super::summary::in_words;
 use crate::diagnosis::checklist::{Advice, Reading};
 use crate::diagnosis::summary::Caveat;
+use crate::kernel::{larger, smaller};
 use crate::limits::counted;
 
 const NOT_TESTED: &str = "not tested";
@@ -76,8 +77,8 @@ pub fn describe(reading: &Reading) -> (String, String) {
             }
         }
         Reading::Gradients { norms } => {
-            let largest = norms.iter().copied().fold(0.0, f32::max);
-            let smallest = norms.iter().copied().fold(largest, f32::min);
+            let largest = norms.iter().copied().fold(0.0, larger);
+            let smallest = norms.iter().copied().fold(largest, smaller);
             let ratio = if largest > 0.0 { largest / smallest } else { 1.0 };
             let evidence = format!(
                 "For a random target, the gradient's norm in a layer runs from {} to {}. Layers up to 100 times apart \

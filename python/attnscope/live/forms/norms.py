@@ -164,7 +164,8 @@ def spans_tokens(norm: Norm) -> bool:
         # A convolution that makes patches, and a linear map that mixes tokens, have no row for each token.
         if labels is not None and (reader.weight.value.ndim <= 3 or reader.weight.value[0, 0].numel() == 1):
             rows = reader.rows(labels)
-            is_shared = bool(torch.isin(rows[0][rows[0] > 0], rows[1:]).any())
+            # A token shift moves some of a token's features to the next one, but no feature to both.
+            is_shared = bool(((rows[1:] == rows[0]) & (rows[0] > 0)).any())
             # One small linear map may read a token head by head.
             return is_shared and (varies(rows - 1, -1) or sum(norm.core.shape[axis] > 1 for axis in norm.axes) > 1)
     return False

@@ -6,6 +6,7 @@ from torch import nn
 
 from ..forms.block import Blocks
 from ..frames import Scope, Stack, definition
+from ..graph import Node
 from ..layers import Layer
 from ..recording import Recording
 
@@ -28,6 +29,19 @@ def all_used(recording: Recording, blocks: Blocks) -> None:
         if unused:
             names = [f"{scope.name}.{name}" for name in unused]
             recording.clues.add("weights-unused", layer, line_of_unused(scope, unused[0], recording), names=names)
+        elif layer is not None and (wasted := used_in_vain(scope, reached, recording)):
+            name, user = wasted
+            recording.clues.add("weights-unused", layer, user, names=[f"{scope.name}.{name}"])
+
+
+def used_in_vain(scope: Scope, reached: set[int], recording: Recording) -> tuple[str, Node] | None:
+    """A parameter of the module itself that multiplies the states to no end, and the product that it goes into."""
+    for node in recording.run.nodes[scope.start : scope.end]:
+        owner = next((factor.origin.owner for factor in node.parents if factor.origin.owner), None)
+        is_own = node.is_product and owner is not None and owner[0] is scope.module
+        if owner and is_own and isinstance(weight := getattr(*owner), nn.Parameter) and id(weight) not in reached:
+            return owner[1], node
+    return None
 
 
 def none_called_for_another(recording: Recording) -> None:
