@@ -141,6 +141,7 @@ class Talking(nn.Module):
         self.keeps_the_mix = keeps_the_mix
         self.norm = nn.LayerNorm(WIDTH)
         self.qkv = nn.Linear(WIDTH, 3 * WIDTH)
+        self.out = nn.Linear(WIDTH, WIDTH)
         self.talk = nn.Parameter(torch.randn(HEADS, HEADS))
 
     def forward(self, x: Tensor) -> Tensor:
@@ -149,7 +150,7 @@ class Talking(nn.Module):
         q, k, v = map(split, self.qkv(shifted).chunk(3, -1))
         weights = (q @ k.transpose(-2, -1) / math.sqrt(D_K)).softmax(-1)
         mixed = torch.einsum("bhqk,hg->bgqk", weights, self.talk)
-        return x + join((mixed if self.keeps_the_mix else weights) @ v)
+        return x + self.out(join((mixed if self.keeps_the_mix else weights) @ v))
 
 
 @pytest.mark.parametrize("keeps_the_mix", [True, False])

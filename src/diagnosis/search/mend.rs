@@ -113,8 +113,10 @@ impl Search<'_> {
             // Within the tolerance of 16 bits, a wrong variant can get further than the right one with a wrong activation.
             let Trial { variant, mistakes } = &stuck[0].trial;
             let rivals = setting.space.varied(&[*variant], Choice::Norm);
-            let variants = rivals.into_iter().flat_map(|rival| setting.space.late(rival));
-            trials.extend(variants.map(|variant| Trial { variant, mistakes: mistakes.clone() }));
+            for mistakes in narrowings(mistakes, layers_run) {
+                let variants = rivals.iter().flat_map(|&rival| setting.space.late(rival));
+                trials.extend(variants.map(|variant| Trial { variant, mistakes: mistakes.clone() }));
+            }
         }
         stuck.extend(self.attempt(trials, step).await?);
         rank(&mut stuck);

@@ -109,15 +109,9 @@ impl<'a> Rounds<'a> {
         Ok(())
     }
 
-    /// Whether no simpler answer need be sought. Two mistakes together can mimic a design that is still to be tried.
-    fn is_convinced(&self) -> bool {
-        self.best.as_ref().map(Best::fit).is_some_and(|fit| fit.is_whole() && fit.trial.mistakes.len() <= 1)
-    }
-
     /// Searches under each plan, starting with so many mistakes at the first step.
     async fn round(&mut self, plans: &[Plan], mistakes: usize, is_long_shot: bool) -> Result<()> {
-        let is_whole = self.best.as_ref().is_some_and(|best| best.fit().is_whole());
-        if self.is_convinced() || (is_whole && (mistakes > 0 || is_long_shot)) {
+        if self.best.as_ref().is_some_and(|best| best.fit().is_whole()) {
             return Ok(());
         }
         for plan in plans {
