@@ -63,7 +63,7 @@ fn rows(text: &str) -> Result<Vec<Vec<String>>> {
         row[0] = row[0][1..].trim_start().to_owned();
         row.retain(|cell| !cell.is_empty());
     }
-    rows.retain(|row| !row.is_empty());
+    rows.retain(|row| !row.is_empty() && row[..] != [""]);
     let numbers = rows.iter().rfind(|row| filled(row) > 0).map_or(0, filled);
     let titles = rows.iter().take_while(|row| is_heading(row) && filled(row) + 1 < numbers.max(2)).count();
     rows.drain(..titles);
