@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use half::{bf16, f16};
 
-use super::rows::dot;
+use super::matrix::Matrix;
+use super::rows::{ROWS_AT_ONCE, dot_with_each};
 use super::simd::F32x4;
 
 /// How the values of an [`Array`] are stored.
@@ -133,7 +134,9 @@ impl Array {
     pub fn slice(&self, range: Range<usize>) -> Cow<'_, [f32]> {
         match self {
             Self::F32(values) => Cow::Borrowed(&values[range]),
-            Self::Half(half, bits) => bits[range].iter().map(|&bits| half.widen_one(bits)).collect(),
+            Self::Half(Half::Bf16, bits) => widen_all(&bits[range], Half::Bf16).into(),
+            Self::Half(Half::F16, bits) => widen_all(&bits[range], Half::F16).into(),
+            Self::Half(Half::ScaledF16, bits) => widen_all(&bits[range], Half::ScaledF16).into(),
         }
     }
 
@@ -164,30 +167,26 @@ impl Array {
         }
     }
 
-    /// The dot product of `vector` and one row, where the rows are as long as it is.
-    pub fn dot_row(&self, row: usize, vector: &[f32]) -> f32 {
-        let range = row * vector.len()..(row + 1) * vector.len();
-        match self {
-            Self::F32(values) => dot(vector, &values[range]),
-            Self::Half(Half::Bf16, bits) => dot_halves(vector, &bits[range], Half::Bf16),
-            Self::Half(Half::F16, bits) => dot_halves(vector, &bits[range], Half::F16),
-            Self::Half(Half::ScaledF16, bits) => dot_halves(vector, &bits[range], Half::ScaledF16),
-        }
+    /// x·Tᵀ, where this is a table T of `count` rows. However many rows x has, the table is read once.
+    pub fn dot_rows(&self, x: &Matrix, count: usize) -> Matrix {
+        let band_len = ROWS_AT_ONCE * x.cols;
+        let by_band =
+            Matrix::from_rows(count.div_ceil(ROWS_AT_ONCE), x.rows * ROWS_AT_ONCE, x.cols as u64, &|band, sums| {
+                let rows = self.slice(band * band_len..(count * x.cols).min((band + 1) * band_len));
+                for (row, sums) in sums.chunks_exact_mut(ROWS_AT_ONCE).enumerate() {
+                    sums.copy_from_slice(&dot_with_each(x.row(row), &rows));
+                }
+            });
+        Matrix::from_fn(x.rows, count, |row, col| {
+            by_band.row(col / ROWS_AT_ONCE)[row * ROWS_AT_ONCE + col % ROWS_AT_ONCE]
+        })
     }
 }
 
-/// Adds in the order that [`dot`] does, so that the width changes no result.
 #[inline(always)]
-fn dot_halves(vector: &[f32], bits: &[u16], half: Half) -> f32 {
-    let (whole, rest) = vector.as_chunks();
-    let (whole_bits, rest_bits) = bits.as_chunks();
-    let mut sums = F32x4::zero();
-    for (&four, &bits) in whole.iter().zip(whole_bits) {
-        sums = F32x4::new(four).mul_add(half.widen(bits), sums);
-    }
-    let mut sum = sums.sum();
-    for (value, &bits) in rest.iter().zip(rest_bits) {
-        sum += value * half.widen_one(bits);
-    }
-    sum
+fn widen_all(bits: &[u16], half: Half) -> Vec<f32> {
+    let (whole, rest) = bits.as_chunks();
+    let mut values = whole.iter().map(|&four| half.widen(four).lanes()).collect::<Vec<_>>().into_flattened();
+    values.extend(rest.iter().map(|&bits| half.widen_one(bits)));
+    values
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::multiply::Target;
 use super::parallel;
+use super::rows::add_scaled;
 use super::simd::{F32x4, combine, unroll};
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -97,6 +98,17 @@ impl Matrix {
     pub fn followed_by(mut self, more: &Self) -> Self {
         self.data.extend_from_slice(&more.data);
         Self::new(self.rows + more.rows, more.cols, self.data)
+    }
+
+    /// All its rows, so many times over.
+    pub fn repeated(&self, times: usize) -> Self {
+        Self::new(times * self.rows, self.cols, self.data.repeat(times))
+    }
+
+    pub fn add_to_rows(&mut self, vector: &[f32]) {
+        for row in self.data.chunks_exact_mut(self.cols) {
+            add_scaled(row, 1.0, vector);
+        }
     }
 
     /// Adds `part` to the rectangle whose first cell is (`row`, `col`).

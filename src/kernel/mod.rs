@@ -3,6 +3,7 @@
 
 mod activation;
 mod array;
+mod gather;
 mod math;
 mod matrix;
 mod multiply;
@@ -18,8 +19,12 @@ mod tile;
 
 pub use activation::{activate, multiply_by_slope};
 pub use array::{Array, Half, Width};
+pub use gather::{add_listed, dot_with_listed};
 pub use math::{larger, smaller};
 pub use matrix::{Matrix, View};
 pub use multiply::{Start, Target, multiply, product};
 pub use packed::Packed;
-pub use rows::{add_scaled, all_finite, dot, mean_and_spread, multiply_each, normalize, softmax, summarize, total};
+pub use rows::{
+    add_scaled, all_finite, dot, largest_gap, mean_and_spread, multiply_each, normalize, softmax, squared_gaps,
+    summarize, total,
+};

@@ -3,7 +3,7 @@
 use std::f32::consts::LOG2_E;
 
 use super::math::{exp2, larger, ln, smaller};
-use super::simd::{F32x4, combine, update, visit};
+use super::simd::{F32x4, combine, unroll, update, visit, visit_pairs};
 
 #[inline(always)]
 pub fn dot(a: &[f32], b: &[f32]) -> f32 {
@@ -18,6 +18,63 @@ pub fn dot(a: &[f32], b: &[f32]) -> f32 {
         sum += a * b;
     }
     sum
+}
+
+/// One sum must wait for its last step, and so many sums keep the processor busy.
+pub const ROWS_AT_ONCE: usize = 6;
+
+/// The [`dot`] of a vector with each of a few rows that follow one another. Rows past the last repeat it.
+pub fn dot_with_each(vector: &[f32], rows: &[f32]) -> [f32; ROWS_AT_ONCE] {
+    let width = vector.len();
+    let last_start = rows.len() - width;
+    let rows: [&[f32]; ROWS_AT_ONCE] = std::array::from_fn(|row| &rows[(row * width).min(last_start)..][..width]);
+    let (whole, rest) = vector.as_chunks();
+    let whole_rows = rows.map(|row| &row.as_chunks().0[..whole.len()]);
+    let mut sums = [F32x4::zero(); ROWS_AT_ONCE];
+    for (index, &four) in whole.iter().enumerate() {
+        unroll!(ROW in [0, 1, 2, 3, 4, 5] => {
+            sums[ROW] = F32x4::new(four).mul_add(F32x4::new(whole_rows[ROW][index]), sums[ROW]);
+        });
+    }
+    let with_rest = |row: usize| {
+        let pairs = rest.iter().zip(&rows[row][4 * whole.len()..]);
+        pairs.fold(sums[row].sum(), |sum, (a, b)| sum + a * b)
+    };
+    std::array::from_fn(with_rest)
+}
+
+/// The largest |a − b| of two finite rows. The shorter one goes on with zeros.
+pub fn largest_gap(a: &[f32], b: &[f32]) -> f32 {
+    let mut largest = F32x4::zero();
+    visit_pairs(
+        a,
+        b,
+        #[inline(always)]
+        |a, b| largest = largest.max((a - b).abs()),
+    );
+    largest.largest()
+}
+
+/// Σ gap² / size, with size the larger of |a| and |b|, and gap what |a − b| has beyond `relative` · size + `absolute`.
+///
+/// The shorter row goes on with zeros. A cell that is NaN in both rows is left out, and any other NaN stays.
+pub fn squared_gaps(a: &[f32], b: &[f32], relative: f32, absolute: f32) -> f32 {
+    /// Products of smaller numbers would be subnormal, which is slow.
+    const LEAST_SIZE: f32 = 1e-20;
+    let mut sum = F32x4::zero();
+    visit_pairs(
+        a,
+        b,
+        #[inline(always)]
+        |a, b| {
+            let size = a.abs().max(b.abs()).max(F32x4::splat(LEAST_SIZE));
+            let allowed = size.mul_add(F32x4::splat(relative), F32x4::splat(absolute));
+            let gap = ((a - b).abs() - allowed).max(F32x4::zero());
+            let has_number = a.equal(a).or(b.equal(b));
+            sum = sum + (gap / size * gap).and(has_number);
+        },
+    );
+    sum.sum()
 }
 
 pub fn all_finite(values: &[f32]) -> bool {

@@ -269,6 +269,19 @@ pub fn visit(values: &[f32], fill: f32, mut visit: impl FnMut(F32x4)) {
     }
 }
 
+/// Calls `visit` on each four values of two rows. The shorter one is topped up with zeros.
+#[inline(always)]
+pub fn visit_pairs(one: &[f32], other: &[f32], mut visit: impl FnMut(F32x4, F32x4)) {
+    for (&one, &other) in one.as_chunks().0.iter().zip(other.as_chunks().0) {
+        visit(F32x4::new(one), F32x4::new(other));
+    }
+    let done = one.len().min(other.len()) / 4 * 4;
+    for first in (done..one.len().max(other.len())).step_by(4) {
+        let four_of = |row: &[f32]| F32x4::new(std::array::from_fn(|lane| *row.get(first + lane).unwrap_or(&0.0)));
+        visit(four_of(one), four_of(other));
+    }
+}
+
 /// Replaces each four values by what `change` makes of them. The last call is topped up with `fill`.
 #[inline(always)]
 pub fn update(values: &mut [f32], fill: f32, mut change: impl FnMut(F32x4) -> F32x4) {

@@ -37,6 +37,23 @@ fn products_match_three_loops_for_every_edge() {
 }
 
 #[test]
+fn listed_rows_give_what_the_whole_product_gives_for_them() {
+    for (cols, count) in [(1, 1), (4, 4), (7, 5), (8, 0), (19, 9)] {
+        let (matrix, vector) = (pattern(12, cols, 1), pattern(1, cols, 2));
+        let listed: Vec<usize> = (0..count).map(|index| index * 5 % 12).collect();
+        let chosen = Matrix::from_fn(count, cols, |row, col| matrix.row(listed[row])[col]);
+        let mut dots = vec![9.0];
+        dot_with_listed(&vector.data, &matrix, &listed, &mut dots);
+        assert_eq!(dots, plain_product(vector.view(), chosen.view().transpose()).data);
+
+        let weights = pattern(1, count, 3);
+        let mut sum = vec![0.0; cols];
+        add_listed(&mut sum, &weights.data, &matrix, &listed);
+        assert_eq!(sum, plain_product(weights.view(), chosen.view()).data);
+    }
+}
+
+#[test]
 fn a_product_starts_from_its_bias_or_its_target() {
     let a = pattern(9, 5, 1);
     let b = pattern(5, 11, 2);
@@ -91,7 +108,9 @@ fn weights_of_16_bits_give_the_very_results_of_f32() {
             let wide = Array::F32(narrow.all().into_owned());
             let of = |array| product(a.view(), &Packed::borrow(array, depth, cols), Start::Bias(&bias.data));
             assert_eq!(of(&narrow), of(&wide), "{half:?}, {rows}×{depth}×{cols}");
-            assert_eq!(narrow.dot_row(2, a.row(0)), wide.dot_row(2, a.row(0)));
+            let table = wide.all();
+            let one_by_one = Matrix::from_fn(rows, cols, |row, col| dot(a.row(row), &table[col * depth..][..depth]));
+            assert_eq!([&narrow.dot_rows(&a, cols), &wide.dot_rows(&a, cols)], [&one_by_one; 2]);
         }
     }
 }

@@ -13,7 +13,7 @@ use super::pattern::{Pattern, Window};
 use super::relative_bias::Bias;
 use super::wrong_softmax::{self, WrongSoftmax};
 use super::{Dropout, Row};
-use crate::kernel::{Matrix, Packed, Start, Target, View, add_scaled, dot, multiply, softmax};
+use crate::kernel::{Matrix, Packed, Start, Target, View, add_listed, dot_with_listed, multiply, softmax};
 
 /// Queries in a band. At 512 keys their weights take 64 kB, and stay in cache from the scores to the mixing.
 const BAND_ROWS: usize = 32;
@@ -101,9 +101,7 @@ impl<'a> Head<'a> {
             if self.goes_pair_by_pair() {
                 let query = queries.start;
                 pattern.list(query, self.k.rows, self.is_causal(), listed);
-                band.cells.clear();
-                band.cells.extend(listed.iter().map(|&key| dot(self.q.row(query), self.k.row(key))));
-                return;
+                return dot_with_listed(self.q.row(query), &self.k, listed, &mut band.cells);
             }
             listed.clear();
             listed.extend(keys.clone());
@@ -229,7 +227,5 @@ impl<'a> Head<'a> {
 
 /// Adds to `sum` the rows of `matrix` that are the keys of `row`, each times its weight.
 pub(super) fn add_weighted_rows(sum: &mut [f32], row: Row, matrix: &Matrix) {
-    for (key, weight) in row.cells() {
-        add_scaled(sum, weight, matrix.row(key));
-    }
+    add_listed(sum, row.weights, matrix, row.keys.expect("only a pattern goes pair by pair"));
 }

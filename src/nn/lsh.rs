@@ -1,5 +1,8 @@
 //! Reformer's locality-sensitive hashing (Kitaev et al. 2020).
 
+use std::cell::RefCell;
+use std::ops::Range;
+
 use super::random;
 use crate::config::{Attention, LayerSpec};
 use crate::kernel::{Matrix, Packed, Start, add_scaled, dot, product};
@@ -11,7 +14,8 @@ const SHORTEST: f32 = 1e-12;
 #[derive(Debug)]
 pub struct Hashing {
     rounds: Vec<Round>,
-    chunk: usize,
+    /// A bit for each token. All are clear between two queries.
+    found: RefCell<Vec<u64>>,
 }
 
 #[derive(Debug)]
@@ -19,22 +23,28 @@ struct Round {
     buckets: Vec<usize>,
     /// Tokens by bucket, and then by position.
     order: Vec<usize>,
-    /// Each token's place in `order`.
-    ranks: Vec<usize>,
+    /// For each token, the places in `order` of those that share its bucket, in its chunk or the one before.
+    neighbours: Vec<Range<usize>>,
 }
 
 impl Round {
     /// h(x) = argmax [xR, −xR]
-    fn new(vectors: &Matrix, rotation: &Matrix) -> Self {
+    fn new(vectors: &Matrix, rotation: &Matrix, chunk: usize) -> Self {
         let rotated = product(vectors.view(), &Packed::new(rotation.view()), Start::Zero);
         let buckets: Vec<usize> = (0..vectors.rows).map(|token| bucket(rotated.row(token))).collect();
         let mut order: Vec<usize> = (0..vectors.rows).collect();
         order.sort_by_key(|&token| buckets[token]);
-        let mut ranks = vec![0; order.len()];
-        for (rank, &token) in order.iter().enumerate() {
-            ranks[token] = rank;
+        let mut neighbours = vec![0..0; order.len()];
+        let mut start = 0;
+        for bucket in order.chunk_by(|&a, &b| buckets[a] == buckets[b]) {
+            let end = start + bucket.len();
+            for (place, &token) in (start..).zip(bucket) {
+                let own_chunk = place / chunk * chunk;
+                neighbours[token] = start.max(own_chunk.saturating_sub(chunk))..end.min(own_chunk + chunk);
+            }
+            start = end;
         }
-        Self { buckets, order, ranks }
+        Self { buckets, order, neighbours }
     }
 }
 
@@ -68,8 +78,8 @@ pub fn rotations(spec: &LayerSpec, head: usize) -> Vec<Matrix> {
 impl Hashing {
     /// Each rotation is d_k × buckets/2.
     pub fn new(vectors: &Matrix, rotations: &[Matrix], chunk: usize) -> Self {
-        let rounds = rotations.iter().map(|rotation| Round::new(vectors, rotation)).collect();
-        Self { rounds, chunk }
+        let rounds = rotations.iter().map(|rotation| Round::new(vectors, rotation, chunk)).collect();
+        Self { rounds, found: vec![0; vectors.rows.div_ceil(64)].into() }
     }
 
     /// Each real token's bucket in each round.
@@ -77,42 +87,30 @@ impl Hashing {
         self.rounds.iter().map(|round| round.buckets.clone()).collect()
     }
 
-    /// Fills the empty `keys` with the tokens that share a bucket with `query`, in its chunk or the one before.
+    /// Fills the empty `keys` with the neighbours of `query` in any round.
     pub fn list(&self, query: usize, causal: bool, keys: &mut Vec<usize>) {
+        // A set of bits puts them in order, and counts a pair that two rounds find once.
+        let mut found = self.found.borrow_mut();
         for round in &self.rounds {
-            let Some(&rank) = round.ranks.get(query) else { break };
-            let chunk = rank / self.chunk;
-            let first_rank = chunk.saturating_sub(1) * self.chunk;
-            let end_rank = round.order.len().min((chunk + 1) * self.chunk);
-            let near = &round.order[first_rank..end_rank];
-
-            let bucket = round.buckets[query];
-            let start = near.partition_point(|&key| round.buckets[key] < bucket);
-            let end = near.partition_point(|&key| round.buckets[key] <= bucket);
-            merge(keys, &near[start..end]);
+            let Some(places) = round.neighbours.get(query) else { break };
+            for &key in &round.order[places.clone()] {
+                found[key / 64] |= 1 << (key % 64);
+            }
         }
-        // A pair found in two rounds counts once.
-        keys.dedup();
-        keys.retain(|&key| key < query || (key > query && !causal));
+        for (index, word) in found.iter_mut().enumerate() {
+            while *word != 0 {
+                keys.push(64 * index + word.trailing_zeros() as usize);
+                *word &= *word - 1;
+            }
+        }
+        if let Ok(own) = keys.binary_search(&query) {
+            keys.drain(own..if causal { keys.len() } else { own + 1 });
+        }
         // A shared query and key would always prefer itself, so it may do so only for want of others.
         if keys.is_empty() {
             keys.push(query);
         }
     }
-}
-
-/// Merges one ascending list into another, from the back. Sorting both together takes a third of a run's time.
-fn merge(keys: &mut Vec<usize>, more: &[usize]) {
-    let mut old = keys.len();
-    let mut new = more.len();
-    keys.extend(more);
-    while old > 0 && new > 0 {
-        let takes_old = keys[old - 1] > more[new - 1];
-        keys[old + new - 1] = keys[old - 1].max(more[new - 1]);
-        old -= usize::from(takes_old);
-        new -= usize::from(!takes_old);
-    }
-    keys[..new].copy_from_slice(&more[..new]);
 }
 
 fn inverse_length(vector: &[f32]) -> f32 {

@@ -77,10 +77,10 @@ impl<'a> Pattern<'a> {
                     Some(side) => neighbourhood(query, radius, side, tokens, keys),
                     None => keys.extend(window(query, radius, tokens)),
                 }
-                if !global.is_empty() {
-                    keys.extend(global);
-                    keys.sort_unstable();
-                    keys.dedup();
+                for &key in global {
+                    if let Err(place) = keys.binary_search(&key) {
+                        keys.insert(place, key);
+                    }
                 }
             }
             Self::Strided { stride } => {
