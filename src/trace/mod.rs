@@ -234,9 +234,7 @@ impl Trace {
 
     /// One query's weight on every key.
     pub(crate) fn row(&self, layer: usize, head: usize, item: usize, query: usize) -> Vec<f32> {
-        let mut weights = vec![0.0; self.sites[layer].shape.keys];
-        self.rows(layer, head, item, query..query + 1, &mut |row| row.spread(&mut weights));
-        weights
+        self.whole_rows(layer, head, item, query..query + 1).into_owned()
     }
 
     /// The measurements of a layer's heads, taken when first asked for.
@@ -345,13 +343,19 @@ impl Trace {
 
     /// The indices must be in range, and the map must fit in memory.
     pub(crate) fn whole_map(&self, layer: usize, head: usize, item: usize) -> Cow<'_, [f32]> {
+        self.whole_rows(layer, head, item, 0..self.sites[layer].shape.queries)
+    }
+
+    /// The same for some of its rows.
+    pub(crate) fn whole_rows(&self, layer: usize, head: usize, item: usize, rows: Range<usize>) -> Cow<'_, [f32]> {
+        let keys = self.sites[layer].shape.keys;
         if let Some(map) = self.map_in_memory(layer, head, item) {
-            return map.into();
+            return map[rows.start * keys..rows.end * keys].into();
         }
-        let SiteShape { queries, keys, .. } = self.sites[layer].shape;
-        let mut map = vec![0.0; queries * keys];
-        self.all_rows(layer, head, item, &mut |row| row.spread(&mut map[row.query * keys..][..keys]));
-        map.into()
+        let first = rows.start;
+        let mut cells = vec![0.0; rows.len() * keys];
+        self.rows(layer, head, item, rows, &mut |row| row.spread(&mut cells[(row.query - first) * keys..][..keys]));
+        cells.into()
     }
 
     /// The encoder's output: tokens × d_model. Of a decoder or its cross-attention, the decoder's last states.

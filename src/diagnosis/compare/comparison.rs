@@ -9,6 +9,7 @@ use crate::diagnosis::catalogue;
 use crate::diagnosis::evidence::Evidence;
 use crate::diagnosis::finding::Finding;
 use crate::diagnosis::resolve;
+use crate::diagnosis::search::budget::{SearchBudget, to_the_end};
 use crate::diagnosis::wording::Context;
 use crate::error::Result;
 use crate::kernel::larger;
@@ -61,14 +62,19 @@ impl Trace {
     }
 
     pub(crate) fn compared_with(&self, other: &Self) -> Result<Compared> {
-        let gaps = Gaps::measure(self, other)?;
-        let mut evidence = reason::behind(&gaps, self, other)?;
+        to_the_end(self.compare_in_steps(other, &SearchBudget::default()))
+    }
+
+    pub(crate) async fn compare_in_steps(&self, other: &Self, budget: &SearchBudget) -> Result<Compared> {
+        let gaps = Gaps::measure(self, other, budget).await?;
+        let mut evidence = reason::behind(&gaps, self, other, budget).await?;
         // What a run's decoder reads, and even what it writes, follows from any difference in its encoder.
         let run = self.record().or(other.record());
         if evidence.is_empty() || run.is_none() {
             for ours in self.parts().skip(1) {
                 let Some(theirs) = other.other(ours.kind()) else { continue };
-                evidence.extend(reason::behind(&Gaps::measure(ours, theirs)?, ours, theirs)?);
+                let gaps = Gaps::measure(ours, theirs, budget).await?;
+                evidence.extend(reason::behind(&gaps, ours, theirs, budget).await?);
             }
         }
         let context = Context { config: run.map(|run| &run.encoder.config), ..Context::of(self) };
@@ -79,13 +85,13 @@ impl Trace {
 
     /// The (layer, head, item) of the first maps that differ, if the two line up.
     pub(crate) fn first_difference(&self, other: &Self) -> Option<(usize, usize, usize)> {
-        let first = Gaps::measure(self, other).ok()?.first?;
+        let first = Gaps::measure_at_once(self, other).ok()?.first?;
         let row = first.difference.row()?;
         Some((first.layer, row.head, row.item))
     }
 
     /// The differences alone, with no finding.
     pub(crate) fn gaps(&self, other: &Self) -> Result<Comparison> {
-        Ok(Comparison::of(&Gaps::measure(self, other)?))
+        Ok(Comparison::of(&Gaps::measure_at_once(self, other)?))
     }
 }

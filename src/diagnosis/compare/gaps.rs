@@ -2,10 +2,11 @@
 
 use crate::diagnosis::observation::RowPlace;
 use crate::diagnosis::replayed::Difference;
+use crate::diagnosis::search::budget::{SearchBudget, to_the_end};
 use crate::diagnosis::search::distance::{self, MapDistance, Tolerance};
 use crate::diagnosis::search::inspection::Inspection;
 use crate::error::{Result, ensure};
-use crate::kernel::larger;
+use crate::kernel::{all_finite, largest_gap};
 use crate::trace::{Rounding, Site, Trace};
 
 #[derive(Debug, Default)]
@@ -33,7 +34,11 @@ struct Pair<'a> {
 }
 
 impl Gaps {
-    pub fn measure(ours: &Trace, theirs: &Trace) -> Result<Self> {
+    pub fn measure_at_once(ours: &Trace, theirs: &Trace) -> Result<Self> {
+        to_the_end(Self::measure(ours, theirs, &SearchBudget::default()))
+    }
+
+    pub async fn measure(ours: &Trace, theirs: &Trace, budget: &SearchBudget) -> Result<Self> {
         check_shapes(ours, theirs)?;
         ours.reserve_maps(2)?;
         theirs.reserve_maps(2)?;
@@ -45,7 +50,10 @@ impl Gaps {
 
         let mut gaps = Self::default();
         let mut last_distance = 0.0;
+        budget.begin_part(0.1);
         for layer in 0..ours.layers() {
+            budget.reach(layer as f32 / ours.layers() as f32);
+            budget.pause().await;
             let (largest, distance, both_nan) = pair.measure(layer);
             gaps.largest.push(largest);
             let allowed = tolerance.after(last_distance);
@@ -73,14 +81,14 @@ impl Gaps {
 }
 
 fn has_nan(row: &[f32]) -> bool {
-    row.iter().any(|weight| !weight.is_finite())
+    !all_finite(row)
 }
 
 fn largest_difference(ours: &[f32], theirs: &[f32]) -> f32 {
     if has_nan(ours) || has_nan(theirs) {
         return f32::INFINITY;
     }
-    distance::cells(ours, theirs).map(|(ours, theirs)| (ours - theirs).abs()).fold(0.0, larger)
+    largest_gap(ours, theirs)
 }
 
 impl Pair<'_> {

@@ -7,7 +7,8 @@ use crate::diagnosis::evidence::{Evidence, Fact};
 use crate::diagnosis::finding::Rule;
 use crate::diagnosis::observation::Observation;
 use crate::diagnosis::replayed::{Change, Difference, Replayed, Step};
-use crate::diagnosis::search::budget::{self, SearchBudget};
+use crate::diagnosis::search::budget::SearchBudget;
+use crate::diagnosis::search::kept::Kept;
 use crate::diagnosis::search::naming::{Named, Reproduction};
 use crate::diagnosis::search::replay::Replay;
 use crate::diagnosis::search::rounds::Rounds;
@@ -21,15 +22,15 @@ use crate::nn::{Sequences, Wiring};
 use crate::trace::{Record, SiteKind, Trace};
 
 /// Empty if the two agree.
-pub fn behind(gaps: &Gaps, ours: &Trace, theirs: &Trace) -> Result<Vec<Evidence>> {
+pub async fn behind(gaps: &Gaps, ours: &Trace, theirs: &Trace, budget: &SearchBudget) -> Result<Vec<Evidence>> {
     let Some(gap) = &gaps.first else { return Ok(Vec::new()) };
-    let found = find(gap, ours, theirs)?;
+    let found = find(gap, ours, theirs, budget).await?;
     let place =
         |evidence| Evidence { site: ours.kind(), layer: Some(gap.layer), row: gap.difference.row(), ..evidence };
     Ok(found.into_iter().map(place).collect())
 }
 
-fn find(gap: &FirstGap, ours: &Trace, theirs: &Trace) -> Result<Vec<Evidence>> {
+async fn find(gap: &FirstGap, ours: &Trace, theirs: &Trace, budget: &SearchBudget) -> Result<Vec<Evidence>> {
     let differs = Replayed::Differs(gap.difference);
     let bare = Evidence::replayed(Rule::Mismatch, gap.layer, differs.clone());
     let expected = |rule, change| {
@@ -44,7 +45,10 @@ fn find(gap: &FirstGap, ours: &Trace, theirs: &Trace) -> Result<Vec<Evidence>> {
         return expected(Rule::Mismatch, change);
     }
 
-    let sides = [reproduce(ours, theirs)?, reproduce(theirs, ours)?];
+    budget.begin_part(0.5);
+    let our_side = reproduce(ours, theirs, budget).await?;
+    budget.begin_part(1.0);
+    let sides = [our_side, reproduce(theirs, ours, budget).await?];
     let mistakes = unshared_mistakes(&sides, &differs);
     if !mistakes.is_empty() {
         return Ok(mistakes);
@@ -105,27 +109,24 @@ fn is_borne_out(named: &Named, side: &Reproduction) -> bool {
 /// What it takes to give one side's numbers, with its own weights or else with the `other` side's.
 ///
 /// `None` if neither is a run, and for cross-attention.
-fn reproduce(side: &Trace, other: &Trace) -> Result<Option<Reproduction>> {
+async fn reproduce(side: &Trace, other: &Trace, budget: &SearchBudget) -> Result<Option<Reproduction>> {
     let Some(run) = side.record().or(other.record()).filter(|_| side.kind() != SiteKind::Cross) else {
         return Ok(None);
     };
     let rows = limits::product(&[side.items(), side.queries().max(other.queries())]);
-    let states = limits::product(&[4, run.encoder.config.d_model, side.layers()]);
+    let states = Kept::bytes_per_token(&run.encoder.config);
     limits::reserve("This comparison", rows.saturating_mul(run.encoder.block_bytes() + states), limits::WORKING_BYTES)?;
 
     let saved = Saved::new(side);
-    let budget = SearchBudget::default();
     let setting_of = |plan: &Plan| Ok(setting(run, side, plan));
-    let mut rounds = Rounds::new(&setting_of, &saved, &budget);
+    let mut rounds = Rounds::new(&setting_of, &saved, budget);
     let plans = plans(run, side);
     if plans.is_empty() {
         return Ok(None);
     }
-    budget::to_the_end(async {
-        let best = rounds.run(&plans, &[]).await?;
-        let mut replay = Replay::new(&best.setting, &saved, &budget, rounds.tolerance);
-        Reproduction::of(&mut replay, best.fit().clone()).await.map(Some)
-    })
+    let best = rounds.run(&plans, &[]).await?;
+    let mut replay = Replay::new(&best.setting, &saved, budget, rounds.tolerance);
+    Reproduction::of(&mut replay, best.fit().clone()).await.map(Some)
 }
 
 /// The ways to read the run's input that give as many items as `side` has.
@@ -161,6 +162,7 @@ fn setting(run: &Record, side: &Trace, plan: &Plan) -> Setting {
         has_mask: true,
         padding_is_guessed: false,
         outputs: Vec::from_iter(side.record().map(|record| record.state.clone())),
+        kept: Kept::new(config),
     }
 }
 

@@ -12,7 +12,7 @@ mod plans;
 mod run;
 mod table;
 
-pub use super::search::budget::SearchBudget;
+pub use super::search::budget::{Activity, SearchBudget};
 pub use padding::move_to_the_end;
 pub use plans::{ModelSource, Planner};
 pub use run::{Outcome, explain};

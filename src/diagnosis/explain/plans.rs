@@ -3,6 +3,7 @@
 use crate::checkpoint::{Checkpoint, OwnWeights, Reading, StandIns};
 use crate::config::{Options, Positions};
 use crate::diagnosis::catalogue::InputKind;
+use crate::diagnosis::search::kept::Kept;
 use crate::diagnosis::search::saved::{Grouping, Saved};
 use crate::diagnosis::search::setting::{Axes, Plan, Setting, SinesFirst};
 use crate::diagnosis::search::variants::{SearchSpace, Variant};
@@ -269,6 +270,7 @@ impl<'a> Planner<'a> {
             outputs: self.outputs(&sequences, config.d_model),
             wiring: Wiring::new(config),
             input_was_saved: true,
+            kept: Kept::new(config),
             encoder: checkpoint.encoder,
             prepared,
             sequences,

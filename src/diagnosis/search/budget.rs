@@ -6,13 +6,15 @@ use std::task::{Context, Poll, Waker};
 /// These multiply-adds take a few seconds.
 const THOROUGH: u64 = 80_000_000_000;
 
-/// What the search is busy with. The first three come in this order.
+/// What a job is busy with. A search goes through the first three in this order.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Activity {
     #[default]
     Fitting,
     SeekingMistakes,
     Checking,
+    Comparing,
+    Silencing,
 }
 
 /// Shared between the search and whoever runs it.
@@ -23,6 +25,8 @@ pub struct SearchBudget {
     pub activity: Cell<Activity>,
     /// From 0 to 1. It never falls.
     share_done: Cell<f32>,
+    /// The share of the whole at which the present part of the work begins, and the share that comes after that part.
+    before_and_after: Cell<(f32, f32)>,
     pub trials: Cell<usize>,
     work: Cell<u64>,
     /// Whether some trials were left out for their cost.
@@ -42,6 +46,10 @@ pub fn to_the_end<T>(search: impl Future<Output = T>) -> T {
 impl SearchBudget {
     pub fn thorough() -> Self {
         Self { most_work: THOROUGH, ..Self::default() }
+    }
+
+    pub fn busy_with(activity: Activity) -> Self {
+        Self { activity: activity.into(), ..Self::default() }
     }
 
     /// Hands control back to whoever runs the search, once.
@@ -72,8 +80,16 @@ impl SearchBudget {
         is_allowed
     }
 
+    /// Starts a part of the work, which takes this share of what is left.
+    pub fn begin_part(&self, share: f32) {
+        let done = self.share_done.get();
+        self.before_and_after.set((done, (1.0 - done) * (1.0 - share)));
+    }
+
+    /// `share` is that of the present part.
     pub fn reach(&self, share: f32) {
-        self.share_done.set(self.share_done.get().max(share));
+        let (before, after) = self.before_and_after.get();
+        self.share_done.set(self.share_done.get().max(before + share * (1.0 - before - after)));
     }
 
     pub fn share_done(&self) -> f32 {

@@ -3,7 +3,7 @@
 //! A difference between two maps is measured as the difference in scores that it stands for, relative to the size of
 //! the scores. So one tolerance suits both the flat maps of an untrained model and the sharp ones of a trained one.
 
-use crate::kernel::larger;
+use crate::kernel::{larger, squared_gaps};
 use crate::trace::Rounding;
 
 /// Where scores spread further than this, rows are one-hot, and a larger error changes them no more.
@@ -11,7 +11,9 @@ const LARGEST_SPREAD: f64 = 4.0;
 /// Maps that are flatter than this are flat as far as f32 can tell.
 const LEAST_SPREAD: f64 = 1e-6;
 /// One wrong row must not be lost among thousands of right ones, so it counts as if there were at most so many.
-const MOST_ROWS_TO_HIDE_IN: f64 = 64.0;
+const MOST_ROWS_TO_HIDE_IN: f64 = (MOST_DILUTION * MOST_DILUTION) as f64;
+/// So all rows together are at most this many times nearer than some of them are.
+pub const MOST_DILUTION: f32 = 8.0;
 /// About so many cells of a row tell the spread of its scores well enough.
 const SAMPLED_CELLS: usize = 64;
 
@@ -74,17 +76,10 @@ pub struct MapDistance {
 impl MapDistance {
     /// A row that is shorter than the other has no weight on the keys that it lacks.
     pub fn of_row(ours: &[f32], theirs: &[f32], [our_rounding, their_rounding]: [Rounding; 2]) -> Self {
-        let mut differences = 0.0;
-        cells(ours, theirs).for_each(|(our_weight, their_weight)| {
-            let larger = our_weight.abs().max(their_weight.abs());
-            let error = our_rounding.error_of(larger) + their_rounding.error_of(larger);
-            let excess = (our_weight - their_weight).abs() - error;
-            if excess > 0.0 {
-                differences += f64::from(excess).powi(2) / f64::from(larger);
-            } else if excess.is_nan() && !(our_weight.is_nan() && their_weight.is_nan()) {
-                differences = f64::INFINITY;
-            }
-        });
+        let absolute = our_rounding.error_of(0.0) + their_rounding.error_of(0.0);
+        let relative = our_rounding.error_of(1.0) + their_rounding.error_of(1.0) - absolute;
+        let gaps = squared_gaps(ours, theirs, relative, absolute);
+        let differences = if gaps.is_nan() { f64::INFINITY } else { f64::from(gaps) };
         Self { rows: 1, differences, worst_row: differences, spreads: score_variance(theirs) }
     }
 
@@ -109,14 +104,6 @@ impl MapDistance {
     pub fn is_mostly_in_one_row(self) -> bool {
         2.0 * self.worst_row > self.differences
     }
-}
-
-/// Both weights of each key.
-pub fn cells<'a>(ours: &'a [f32], theirs: &'a [f32]) -> impl Iterator<Item = (f32, f32)> + 'a {
-    let shared = ours.len().min(theirs.len());
-    let only_ours = ours[shared..].iter().map(|&weight| (weight, 0.0));
-    let only_theirs = theirs[shared..].iter().map(|&weight| (0.0, weight));
-    ours.iter().copied().zip(theirs.iter().copied()).chain(only_ours).chain(only_theirs)
 }
 
 /// The logarithm of a weight is its score, but for a constant.

@@ -6,6 +6,7 @@
 use super::budget::Activity;
 use super::eps;
 use super::mistakes::{Mistake, Trial};
+use super::naming::is_tie;
 use super::replay::{Fit, NEAR, Replay};
 use super::variants::{Choice, Variant};
 use crate::config::{Config, Norm};
@@ -142,23 +143,41 @@ impl Search<'_> {
             self.is_long_shot = was_long_shot;
             fits.retain(|fit| fit.reach > step && CONVINCING * fit.distances[step] < plain_distance);
             if !fits.is_empty() {
+                fits[0] = self.begun_early(fits[0].clone(), count).await?;
                 return Ok(fits);
             }
         }
         Ok(stuck)
     }
 
-    /// The mistakes that could first show at a step: those of all layers, then those that begin later.
+    /// The same fit with its last `count` mistakes made from layer 0 on, wherever that changes nothing.
+    async fn begun_early(&mut self, mut fit: Fit, count: usize) -> Result<Fit> {
+        let config = &self.replay.setting.encoder.config;
+        for index in (0..fit.trial.mistakes.len()).rev().take(count) {
+            let mut trial = fit.trial.clone();
+            let mut mistake = trial.mistakes.remove(index);
+            mistake.layers.start = 0;
+            if !mistake.form.entry().may_give_nan
+                && trial.mistakes.iter().all(|made| made.can_go_with(&mistake, config))
+            {
+                trial.mistakes.insert(index, mistake);
+                let early = self.replay.fit(trial).await?;
+                if is_tie(&early, &fit, &self.replay) {
+                    fit = early;
+                }
+            }
+        }
+        Ok(fit)
+    }
+
+    /// The mistakes that could first show at a step. They begin in the last layer that agrees, or after it.
     fn suspects(&self, base: &Trial, step: usize) -> Vec<Mistake> {
         let setting = self.replay.setting;
         let last_agreeing = setting.layers_before(self.replay.steps[step - 1]);
         let first_differing = setting.layers_before(self.replay.steps[step]);
-        let mut starts = vec![0];
-        starts.extend(last_agreeing.max(1)..=first_differing.min(setting.layers() - 1));
-
         let forms = setting.forms(base.variant);
         let mut suspects = Vec::new();
-        for start in starts {
+        for start in last_agreeing..=first_differing.min(setting.layers() - 1) {
             let could_begin = |form: &&Form| match start {
                 // These are compared leniently, so they must be seen at work in the layer where they begin.
                 _ if form.entry().may_give_nan => start == first_differing,

@@ -6,6 +6,7 @@ pub mod budget;
 pub mod distance;
 mod eps;
 pub mod inspection;
+pub mod kept;
 mod mend;
 pub mod mistakes;
 pub mod naming;

@@ -6,7 +6,7 @@ use super::distance::MapDistance;
 use super::mend::refine;
 use super::mistakes::{Mistake, Trial};
 use super::replay::{Fit, Replay};
-use super::rows::is_followed;
+use super::rows::{Queries, is_followed};
 use crate::config::Cause;
 use crate::diagnosis::catalogue::Form;
 use crate::diagnosis::evidence::{Evidence, Fact, Suspects};
@@ -163,7 +163,7 @@ fn padding_agrees(replay: &mut Replay, fit: &Fit) -> Result<bool> {
         let Step::Maps(layer) = replay.steps[index] else { continue };
         let rows = replay.rows_of(layer);
         for (item, head) in rows.maps() {
-            total.add(rows.distance(item, head).of_padding_rows);
+            total.add(rows.distance(item, head, Queries::All).of_padding_rows);
         }
     }
     Ok(total.value() < PADDING_TOLERANCE)

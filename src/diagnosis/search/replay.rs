@@ -1,19 +1,20 @@
-//! Runs one trial as far as it agrees with the saved numbers, reusing what it shares with the trial before.
+//! Runs one trial as far as it agrees with the saved numbers, reusing what it shares with earlier trials.
+
+use std::rc::Rc;
 
 use super::budget::SearchBudget;
 use super::distance::{self, MapDistance, Tolerance};
+use super::kept::{MapsKey, ProjectionKey, StateKey};
 use super::mistakes::Trial;
-use super::rows::{LayerRows, is_followed};
+use super::rows::{LayerRows, Queries, is_followed};
 use super::saved::Saved;
 use super::setting::Setting;
 use super::variants::Variant;
-use crate::config::{Config, Norm, NormStyle};
+use crate::config::Config;
 use crate::diagnosis::replayed::Step;
 use crate::error::Result;
-use crate::kernel::Matrix;
 use crate::model::{Encoder, Progress};
 use crate::nn::Wiring;
-use crate::nn::wiring::NormAxis;
 use crate::trace::Rounding;
 
 /// Beyond this distance, no fine point can close the gap, so the rest of the layer is not measured.
@@ -44,14 +45,6 @@ impl Fit {
     }
 }
 
-/// What decides a layer's Q, K and V, besides its input.
-#[derive(Debug, Clone, Copy, PartialEq)]
-struct ProjectionKey {
-    layer: usize,
-    norm: Option<(NormStyle, f64, NormAxis)>,
-    reads_embeddings: bool,
-}
-
 pub struct Replay<'a> {
     pub setting: &'a Setting,
     pub saved: &'a Saved<'a>,
@@ -62,11 +55,6 @@ pub struct Replay<'a> {
     trial: Trial,
     encoder: Encoder,
     wiring: Wiring,
-    /// The state before each layer, as far as it has been computed.
-    states: Vec<Progress>,
-    /// The distance at each layer's maps, as far as they have been compared.
-    distances: Vec<f32>,
-    projection: Option<(ProjectionKey, Matrix)>,
 }
 
 impl<'a> Replay<'a> {
@@ -81,9 +69,6 @@ impl<'a> Replay<'a> {
             trial: Trial { variant: Variant::of(config), mistakes: Vec::new() },
             encoder: setting.encoder.clone(),
             wiring: setting.wiring.clone(),
-            states: Vec::new(),
-            distances: Vec::new(),
-            projection: None,
         }
     }
 
@@ -93,21 +78,15 @@ impl<'a> Replay<'a> {
         self.switch_to(&trial)?;
         let mut fit = Fit { trial, reach: 0, distances: Vec::new(), skips_final_norm: false };
         for (index, step) in self.steps.clone().into_iter().enumerate() {
-            let distance = match (step, self.distances.get(index)) {
-                (Step::Maps(_), Some(&known)) => known,
-                (Step::Maps(layer), None) => {
-                    let distance = self.distance_of_maps(layer);
-                    self.distances.push(distance);
-                    self.budget.pause().await;
-                    distance
-                }
-                (Step::Output, _) => {
+            let allowed = self.allowed(index, fit.distances.last().copied());
+            let distance = match step {
+                Step::Maps(layer) => self.distance_of_maps(layer, allowed).await,
+                Step::Output => {
                     let (distance, skips_final_norm) = self.distance_of_output();
                     fit.skips_final_norm = skips_final_norm;
                     distance
                 }
             };
-            let allowed = self.allowed(index, fit.distances.last().copied());
             fit.distances.push(distance);
             if distance > allowed {
                 break;
@@ -125,84 +104,80 @@ impl<'a> Replay<'a> {
         self.tolerance.after(previous)
     }
 
-    /// Makes `trial` the present one, and forgets what it computes otherwise.
+    /// Makes `trial` the present one.
     pub fn switch_to(&mut self, trial: &Trial) -> Result<()> {
-        let (old, new) = (self.trial.variant, trial.variant);
-        if new != old {
-            self.encoder = self.encoder.reconfigured(new.options().over(self.encoder.config.clone()))?;
+        if trial.variant != self.trial.variant {
+            self.encoder = self.encoder.reconfigured(trial.variant.options().over(self.encoder.config.clone()))?;
         }
-        let mut wiring = self.setting.wiring.clone();
+        self.wiring = self.setting.wiring.clone();
         for mistake in &trial.mistakes {
-            mistake.form.plant(&mut wiring, mistake.layers.clone(), &self.encoder.config);
+            mistake.form.plant(&mut self.wiring, mistake.layers.clone(), &self.encoder.config);
         }
-
-        let norms_are_same = (old.norm_style, old.eps) == (new.norm_style, new.eps);
-        let stem_is_same = wiring.input == self.wiring.input
-            && (old.scale_embedding, old.added_positions()) == (new.scale_embedding, new.added_positions())
-            && (norms_are_same || !self.encoder.config.architecture.embedding_norm);
-        let layer_pairs = wiring.layers.iter().zip(&self.wiring.layers);
-        let same_switches = layer_pairs.take_while(|(ours, theirs)| ours == theirs).count();
-        let same_layers = if stem_is_same && new == old { same_switches } else { 0 };
-
-        self.states.truncate(if stem_is_same { same_layers + 1 } else { 0 });
-        self.distances.truncate(same_layers.saturating_sub(self.setting.plan.grouping.first_layer));
-        let states_left = self.states.len();
-        self.projection.take_if(|(key, _)| key.layer >= states_left);
         self.trial = trial.clone();
-        self.wiring = wiring;
         Ok(())
     }
 
-    fn run_up_to(&mut self, layer: usize) {
-        let setting = self.setting;
-        let config = &self.encoder.config;
-        let rows = (setting.sequences.items() * setting.sequences.tokens) as u64;
-        if self.states.is_empty() {
-            let batch = &setting.prepared.batch;
-            let mut start = self.encoder.embed(batch, &self.encoder.pass(&self.wiring, &batch.sequences));
-            if self.wiring.input.axes_swapped {
-                start.state = start.state.swap_row_axes(batch.sequences.items());
-                start.embeddings = start.state.clone().into();
-            }
-            self.states.push(start);
+    fn state_before(&self, layer: usize) -> Rc<Progress> {
+        let states = &self.setting.kept.states;
+        let key = |layer| StateKey::new(&self.encoder, &self.wiring, layer);
+        let latest = (0..=layer).rev().find_map(|earlier| states.get(&key(earlier)));
+        let mut progress = latest.unwrap_or_else(|| states.put(key(0), self.embeddings().into()));
+        while progress.next_layer < layer {
+            let mut next = Progress::clone(&progress);
+            self.encoder.run_layer(&mut next, &self.encoder.pass(&self.wiring, &self.setting.sequences));
+            self.budget.add_work(self.setting.work_of_a_layer());
+            progress = states.put(key(next.next_layer), next.into());
         }
-        while self.states.len() <= layer {
-            let mut progress = self.states[self.states.len() - 1].clone();
-            self.encoder.run_layer(&mut progress, &self.encoder.pass(&self.wiring, &setting.sequences));
-            self.states.push(progress);
-            let widths = 4 * config.d_model + 2 * config.d_ff + 2 * setting.sequences.tokens;
-            self.budget.add_work(rows * config.d_model as u64 * widths as u64);
+        progress
+    }
+
+    fn embeddings(&self) -> Progress {
+        let batch = &self.setting.prepared.batch;
+        let mut start = self.encoder.embed(batch, &self.encoder.pass(&self.wiring, &batch.sequences));
+        if self.wiring.input.axes_swapped {
+            start.state = start.state.swap_row_axes(batch.sequences.items());
+            start.embeddings = start.state.clone().into();
         }
+        start
     }
 
     /// The rows of one layer under the present trial, beside the saved ones.
-    pub fn rows_of(&mut self, layer: usize) -> LayerRows<'_> {
-        self.run_up_to(layer);
-        let variant = self.trial.variant;
-        let switches = &self.wiring.layers[layer];
-        let norm = (variant.norm == Norm::Pre).then_some((variant.norm_style, variant.eps, switches.norm));
-        let key = ProjectionKey { layer, norm, reads_embeddings: switches.reads_embeddings };
+    pub fn rows_of(&self, layer: usize) -> LayerRows<'_> {
+        let projections = &self.setting.kept.projections;
+        let key = ProjectionKey::new(&self.encoder, &self.wiring, layer);
         let pass = self.encoder.pass(&self.wiring, &self.setting.sequences);
         let block = &self.encoder.parts.blocks[layer];
-
-        self.projection.take_if(|(kept, _)| *kept != key);
-        let (_, qkv) = self.projection.get_or_insert_with(|| {
-            let progress = &self.states[layer];
-            let x = if switches.reads_embeddings { &*progress.embeddings } else { &progress.state };
+        let qkv = projections.get(&key).unwrap_or_else(|| {
+            let progress = self.state_before(layer);
+            let x = if self.wiring.layers[layer].reads_embeddings { &*progress.embeddings } else { &progress.state };
             let qkv = block.project(x, &pass);
             self.budget.add_work(qkv.data.len() as u64 * x.cols as u64);
-            (key, qkv)
+            projections.put(key, qkv.into())
         });
         LayerRows { setting: self.setting, saved: self.saved, trial: &self.trial, layer, block, qkv, pass }
     }
 
-    fn distance_of_maps(&mut self, layer: usize) -> f32 {
-        let budget = self.budget;
+    /// A distance that is far past what is `allowed` comes from a few rows only.
+    async fn distance_of_maps(&self, layer: usize, allowed: f32) -> f32 {
+        let distances = &self.setting.kept.distances;
+        let key = MapsKey::new(&self.encoder, &self.wiring, layer);
+        if let Some(known) = distances.get(&key) {
+            return known;
+        }
+        self.budget.pause().await;
         let rows = self.rows_of(layer);
+        let mut distance = self.distance_in(&rows, Queries::Few);
+        if distance <= distance::MOST_DILUTION * allowed && rows.has_more_than_a_few() {
+            distance = self.distance_in(&rows, Queries::All);
+        }
+        distances.put(key, distance)
+    }
+
+    fn distance_in(&self, rows: &LayerRows, queries: Queries) -> f32 {
         let mut total = MapDistance::default();
         for (item, head) in rows.maps() {
-            total.add(rows.distance(item, head).of_real_rows);
-            budget.add_work(rows.work_of_a_map());
+            total.add(rows.distance(item, head, queries).of_real_rows);
+            self.budget.add_work(rows.work_of_a_map(queries));
             if total.value() > NEAR {
                 break;
             }
@@ -211,10 +186,9 @@ impl<'a> Replay<'a> {
     }
 
     /// The least distance, and whether it is that of the states before the final norm.
-    fn distance_of_output(&mut self) -> (f32, bool) {
+    fn distance_of_output(&self) -> (f32, bool) {
         let setting = self.setting;
-        self.run_up_to(setting.layers());
-        let last = &self.states[setting.layers()].state;
+        let last = &self.state_before(setting.layers()).state;
         let finish = |wiring: &Wiring| self.encoder.finish(last, &self.encoder.pass(wiring, &setting.sequences));
         // A mistake in the layers' norms may or may not be in the final one.
         let like_layers = Wiring { final_norm: self.wiring.layers[0].norm, ..self.wiring.clone() };
@@ -242,8 +216,7 @@ impl<'a> Replay<'a> {
     }
 
     /// Whether the embeddings of the present trial are all finite.
-    pub fn input_is_finite(&mut self) -> bool {
-        self.run_up_to(0);
-        self.states[0].state.data.iter().all(|value| value.is_finite())
+    pub fn input_is_finite(&self) -> bool {
+        self.state_before(0).state.is_finite()
     }
 }

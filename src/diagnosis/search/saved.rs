@@ -1,6 +1,7 @@
 //! The numbers to reproduce, and the ways in which their maps can be sorted into layers, items and heads.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use crate::trace::{Rounding, Trace};
 
@@ -64,7 +65,20 @@ impl<'a> Saved<'a> {
 
     /// `layer` is the model's.
     pub fn map(&self, grouping: Grouping, layer: usize, item: usize, head: usize) -> Cow<'a, [f32]> {
-        self.map_at(((layer - grouping.first_layer) * grouping.items + item) * grouping.maps_each + head)
+        self.rows(grouping, layer, item, head, 0..self.trace.queries())
+    }
+
+    pub fn rows(
+        &self,
+        grouping: Grouping,
+        layer: usize,
+        item: usize,
+        head: usize,
+        rows: Range<usize>,
+    ) -> Cow<'a, [f32]> {
+        let index = ((layer - grouping.first_layer) * grouping.items + item) * grouping.maps_each + head;
+        let (layer, item, head) = self.places[index];
+        self.trace.whole_rows(layer, head, item, rows)
     }
 
     /// Each item's length, going by the last keys that no query of any layer gives weight to.

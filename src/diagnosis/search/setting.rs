@@ -1,5 +1,6 @@
 //! What stays the same through one search: a reading of the weights, of the input's axes, and of the saved maps.
 
+use super::kept::Kept;
 use super::mistakes::Mistake;
 use super::saved::Grouping;
 use super::variants::{SearchSpace, Variant};
@@ -58,6 +59,7 @@ pub struct Setting {
     pub padding_is_guessed: bool,
     /// The saved output, laid out as our states are. Where its shape leaves a choice, there are two.
     pub outputs: Vec<Matrix>,
+    pub kept: Kept,
 }
 
 impl Setting {
@@ -81,6 +83,14 @@ impl Setting {
             Step::Maps(layer) => layer,
             Step::Output => self.layers(),
         }
+    }
+
+    /// In multiply-adds.
+    pub fn work_of_a_layer(&self) -> u64 {
+        let config = &self.encoder.config;
+        let rows = self.sequences.items() * self.sequences.tokens;
+        let widths = 4 * config.d_model + 2 * config.d_ff + 2 * self.sequences.tokens;
+        rows as u64 * config.d_model as u64 * widths as u64
     }
 
     pub fn maps_are_averaged(&self) -> bool {

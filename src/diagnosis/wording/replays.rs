@@ -19,6 +19,8 @@ impl Activity {
             Self::Fitting => "Fitting known designs",
             Self::SeekingMistakes => "Trying known mistakes",
             Self::Checking => "Checking what else would fit",
+            Self::Comparing => "Comparing the maps",
+            Self::Silencing => "Silencing heads",
         }
     }
 }
