@@ -1,10 +1,9 @@
 //! From a user's weights, input and attention to what their code does.
 
-use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Context, Poll, Waker};
 
 use super::Model;
+use super::job::Job;
 use crate::checkpoint::{self, Checkpoint, OwnWeights, Roles};
 use crate::config::{Cause, Options};
 use crate::diagnosis::explain::{self, ModelSource, Outcome, Planner, SearchBudget};
@@ -73,12 +72,8 @@ pub struct Case {
     pub output: Option<SavedArray>,
 }
 
-/// An explanation in the making, which can be left between any two steps.
-pub struct Explainer {
-    search: Pin<Box<dyn Future<Output = Result<Outcome>>>>,
-    budget: Rc<SearchBudget>,
-    outcome: Option<Result<Outcome>>,
-}
+/// An explanation in the making. Each step compares one layer of one trial.
+pub type Explainer = Job<Explanation>;
 
 impl Explainer {
     pub fn of_files(files: &[File], options: &Options, roles: Option<Roles>) -> Result<Self> {
@@ -114,14 +109,12 @@ impl Explainer {
         let Case { weights, roles, mut options, mut input, mask_fits_input, attention, mut output } = case;
         let moved = explain::move_to_the_end(&attention, &mut input, output.as_mut())?;
         options.causal = options.causal.or((attention.site(0).causal == Causal::Declared).then_some(true));
-        let budget = Rc::new(SearchBudget::thorough());
-        let shared_budget = Rc::clone(&budget);
-        let search = async move {
+        let search = async move |budget: &SearchBudget| {
             let seek = async |source: ModelSource<'_>| {
                 let maps = moved.as_ref().unwrap_or(&attention);
                 let mut planner = Planner::new(source, maps, output.clone(), input.clone(), mask_fits_input)?;
                 planner.padding_was_moved = moved.is_some();
-                explain::explain(&planner, &options, &shared_budget).await
+                explain::explain(&planner, &options, budget).await
             };
             let outcome = match &weights {
                 CaseWeights::Files(files) if !checkpoint::are_described(files) => {
@@ -136,39 +129,9 @@ impl Explainer {
                     seek(ModelSource::Described(&Checkpoint::described(encoder, model.tokenizer.clone()))).await
                 }
             }?;
-            Ok(Outcome { sorted: outcome.sorted.or(moved), ..outcome })
+            Ok(Outcome { sorted: outcome.sorted.or(moved), ..outcome }.into())
         };
-        Ok(Self { search: Box::pin(search), budget, outcome: None })
-    }
-
-    /// Compares one layer of one trial. Returns whether there is work left.
-    pub fn step(&mut self) -> Result<bool> {
-        if self.outcome.is_none()
-            && let Poll::Ready(outcome) = self.search.as_mut().poll(&mut Context::from_waker(Waker::noop()))
-        {
-            self.outcome = Some(outcome);
-        }
-        match &self.outcome {
-            None => Ok(true),
-            Some(Ok(_)) => Ok(false),
-            Some(Err(error)) => Err(error.clone()),
-        }
-    }
-
-    /// Roughly what share is done, and what it is busy with.
-    pub fn progress(&self) -> (f32, String) {
-        let activity = self.budget.activity.get().title();
-        (self.budget.share_done(), format!("{activity}: {} tried", self.budget.trials.get()))
-    }
-
-    /// Does whatever is left.
-    pub fn finish(mut self) -> Result<Explanation> {
-        loop {
-            match self.outcome.take() {
-                Some(outcome) => return outcome.map(Explanation::from),
-                None => _ = self.step()?,
-            }
-        }
+        Ok(Self::start(SearchBudget::thorough(), search))
     }
 }
 

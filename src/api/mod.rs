@@ -5,6 +5,7 @@ mod check;
 pub mod command;
 pub mod explain;
 mod files;
+pub(crate) mod job;
 mod training;
 
 pub use explain::{Explanation, explain};

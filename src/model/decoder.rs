@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::Encoder;
 use super::encoder::Parts;
 use crate::config::{Config, Output};
-use crate::kernel::{Matrix, add_scaled};
+use crate::kernel::Matrix;
 use crate::nn::{Id, Layout, Memory, Role, Sequences};
 
 /// What the names of a decoder's parameters start with.
@@ -62,19 +62,16 @@ impl Encoder {
         })
     }
 
-    /// From one of a decoder's last states, a score for each token of the vocabulary as the next one.
+    /// From each of a decoder's last states, a score for each token of the vocabulary as the next one.
     ///
     /// `None` unless this is a decoder whose checkpoint has the matrix for that.
-    pub fn next_token_logits(&self, state: &[f32]) -> Option<Vec<f32>> {
+    pub fn next_token_logits(&self, states: &Matrix) -> Option<Matrix> {
         let next_token = self.parts.next_token.as_ref()?;
-        let matrix = self.weights.array(next_token.matrix);
-        let width = state.len();
-        let mut logits = Matrix::from_rows(self.config.vocab_size, 1, width as u64, &|token, logit| {
-            logit[0] = next_token.scale * matrix.dot_row(token, state);
-        });
+        let mut logits = self.weights.array(next_token.matrix).dot_rows(states, self.config.vocab_size);
+        logits.data.iter_mut().for_each(|logit| *logit *= next_token.scale);
         if let Some(bias) = next_token.bias {
-            add_scaled(&mut logits.data, 1.0, &self.weights[bias]);
+            logits.add_to_rows(&self.weights[bias]);
         }
-        Some(logits.data)
+        Some(logits)
     }
 }

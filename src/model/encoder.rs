@@ -48,6 +48,14 @@ pub struct Progress {
     pub embeddings: Arc<Matrix>,
 }
 
+impl Progress {
+    /// That of the same batch, so many times over.
+    pub fn repeated(&self, times: usize) -> Self {
+        let embeddings = Arc::new(self.embeddings.repeated(times));
+        Self { next_layer: self.next_layer, state: self.state.repeated(times), embeddings }
+    }
+}
+
 impl Parts {
     pub(super) fn new(config: &Config) -> Self {
         let mut layout = Layout::default();
@@ -172,7 +180,8 @@ impl Encoder {
     /// A pass with no dropout.
     pub fn pass<'a>(&'a self, wiring: &'a Wiring, sequences: &'a Sequences) -> Pass<'a> {
         let memory = self.memory.as_deref();
-        Pass { weights: &self.weights, wiring, sequences, dropout: None, keep_maps: false, memory, past: None }
+        let copies = std::slice::from_ref(wiring);
+        Pass { weights: &self.weights, wiring, sequences, dropout: None, keep_maps: false, memory, past: None, copies }
     }
 
     /// Turns the input into vectors, ready for layer 0.

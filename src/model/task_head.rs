@@ -60,18 +60,15 @@ impl TaskHead {
         Some(Self { hidden, output_weight, output_bias })
     }
 
-    /// The logit of each answer, from one token's state or from a pooled one.
-    pub fn logits(&self, state: Vec<f32>, weights: &Weights) -> Vec<f32> {
-        let mut x = Matrix::new(1, state.len(), state);
+    /// The logit of each answer, for each row of `x`. That is one token's state, or a pooled one.
+    pub fn logits(&self, mut x: Matrix, weights: &Weights) -> Matrix {
         if let Some(hidden) = &self.hidden {
             x = hidden.forward(&x, weights);
         }
-        let table = weights.array(self.output_weight);
         let bias = &weights[self.output_bias];
-        let logits = Matrix::from_rows(bias.len(), 1, x.cols as u64, &|answer, logit| {
-            logit[0] = table.dot_row(answer, &x.data) + bias[answer];
-        });
-        logits.data
+        let mut logits = weights.array(self.output_weight).dot_rows(&x, bias.len());
+        logits.add_to_rows(bias);
+        logits
     }
 }
 

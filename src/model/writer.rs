@@ -1,55 +1,72 @@
 //! Greedy writing: a decoder takes its likeliest next token, again and again.
 
+use std::cell::LazyCell;
+
 use super::{Batch, Encoder};
 use crate::config::Writing;
 use crate::kernel::Matrix;
 use crate::nn::{Pass, Past, Sequences, Wiring};
 
-/// Writes the answer to one item. Thanks to its key cache, each token goes through the layers only once.
+/// Writes the answers to a batch, all in step, so that they share each product with the weights.
+///
+/// Thanks to the key cache, each token goes through the layers only once.
 #[derive(Debug)]
 pub struct Writer {
-    /// The start token and what has been written, without the end token.
-    pub ids: Vec<u32>,
-    past: Past,
+    /// For each item, the start token and what has been written, without the end token.
+    pub ids: Vec<Vec<u32>>,
+    /// The caches of the items whose answers have not ended.
+    unfinished: Vec<Past>,
 }
 
 impl Writer {
-    pub fn new(decoder: &Encoder, item: usize, start: u32) -> Self {
+    pub fn new(decoder: &Encoder, items: usize, start: u32) -> Self {
         let no_tokens = Matrix::zeros(0, decoder.config.qkv_width());
-        Self { ids: vec![start], past: Past { item, qkv: vec![no_tokens; decoder.config.layers] } }
+        let past = |item| Past { item, qkv: vec![no_tokens.clone(); decoder.config.layers] };
+        Self { ids: vec![vec![start]; items], unfinished: (0..items).map(past).collect() }
     }
 
-    /// Adds a token. Returns false, and adds none, if the decoder ends its answer or has no token to give.
-    pub fn step(&mut self, decoder: &Encoder, wiring: &Wiring, writing: &Writing) -> bool {
-        let state = self.run_last_token(decoder, wiring);
-        let place = self.ids.len() - 1;
-        let next = match writing.prompt.get(place).map(Vec::as_slice) {
-            Some(&[only]) => Some(only),
-            Some(choices) => {
-                decoder.next_token_logits(&state.data).and_then(|logits| best(&logits, choices.iter().copied()))
+    /// Whether some answer has not ended, and has fewer than `most` tokens.
+    pub fn goes_on(&self, most: usize) -> bool {
+        self.unfinished.first().is_some_and(|past| self.ids[past.item].len() < most)
+    }
+
+    /// Adds a token to each answer, unless the decoder ends it or has no token to give.
+    pub fn step(&mut self, decoder: &Encoder, wiring: &Wiring, writing: &Writing) {
+        let states = self.run_last_tokens(decoder, wiring);
+        let logits = LazyCell::new(|| decoder.next_token_logits(&states));
+        for (row, past) in std::mem::take(&mut self.unfinished).into_iter().enumerate() {
+            let ids = &mut self.ids[past.item];
+            let own_logits = || logits.as_ref().map(|logits| logits.row(row));
+            let next = match writing.prompt.get(ids.len() - 1).map(Vec::as_slice) {
+                Some(&[only]) => Some(only),
+                Some(choices) => own_logits().and_then(|logits| best(logits, choices.iter().copied())),
+                None => own_logits().and_then(|logits| free_choice(logits.to_vec(), ids.len() - 1, writing)),
+            };
+            if let Some(next) = next {
+                ids.push(next);
+                self.unfinished.push(past);
             }
-            None => decoder.next_token_logits(&state.data).and_then(|logits| free_choice(logits, place, writing)),
-        };
-        self.ids.extend(next);
-        next.is_some()
+        }
     }
 
-    /// The last token's final state. Its keys and values join the cache.
-    fn run_last_token(&mut self, decoder: &Encoder, wiring: &Wiring) -> Matrix {
-        let last = self.ids[self.ids.len() - 1];
-        let batch = Batch::of_ids(vec![last], Sequences::full(1, 1));
-        let pass = Pass { past: Some(&self.past), ..decoder.pass(wiring, &batch.sequences) };
+    /// The final state of each unfinished answer's last token. Its keys and values join the cache.
+    fn run_last_tokens(&mut self, decoder: &Encoder, wiring: &Wiring) -> Matrix {
+        let last_ids = self.unfinished.iter().filter_map(|past| self.ids[past.item].last().copied()).collect();
+        let batch = Batch::of_ids(last_ids, Sequences::full(self.unfinished.len(), 1));
+        let pass = Pass { past: Some(&self.unfinished), ..decoder.pass(wiring, &batch.sequences) };
         let mut progress = decoder.embed(&batch, &pass);
         let mut new_rows = Vec::new();
         while let Some(activations) = decoder.run_layer(&mut progress, &pass) {
             new_rows.push(activations.attention.sublayer.qkv);
         }
-        let state = decoder.finish(&progress.state, &pass);
+        let states = decoder.finish(&progress.state, &pass);
 
-        for (cached, new_row) in self.past.qkv.iter_mut().zip(&new_rows) {
-            *cached = std::mem::take(cached).followed_by(new_row);
+        for (row, past) in self.unfinished.iter_mut().enumerate() {
+            for (cached, new) in past.qkv.iter_mut().zip(&new_rows) {
+                *cached = std::mem::take(cached).followed_by(&new.cut(row..row + 1, 0..new.cols));
+            }
         }
-        state
+        states
     }
 }
 

@@ -38,7 +38,7 @@ impl Sublayer for SelfAttention {
     fn forward(&self, x: &Matrix, pass: &Pass) -> (Matrix, AttentionActivations) {
         let qkv = self.qkv.forward(x, pass.weights);
         let keep_maps = pass.keep_maps && !self.is_sparse(pass.sequences.tokens);
-        let active = multi_head::active(&self.spec, &pass.wiring.silenced, pass);
+        let active = multi_head::active(&self.spec, |wiring| &wiring.silenced, pass);
         let head = |index: HeadIndex| self.head(&qkv, index.item, index.head, pass);
         let (joined_heads, maps) = multi_head::forward(&active, &head, keep_maps, &self.spec, pass);
         let y = self.output.forward(&joined_heads, pass.weights);
@@ -58,7 +58,7 @@ impl Backward for SelfAttention {
         let spec = &self.spec;
         let d_joined = self.output.backward(&kept.joined_heads, dy, pass.weights, gradients);
 
-        let active = multi_head::active(spec, &pass.wiring.silenced, pass);
+        let active = multi_head::active(spec, |wiring| &wiring.silenced, pass);
         let results = parallel::map(active.len(), |task| {
             let head = self.head(&kept.qkv, active[task].item, active[task].head, pass);
             head.backward(&split(&d_joined, Columns::of_queries(spec), active[task], spec, pass))
@@ -100,7 +100,7 @@ impl SelfAttention {
             Softmax::OverHeads => Some(WrongSoftmax::OverHeads(self.all_heads(qkv, item, pass))),
         };
         if let Some(dropout) = wiring.weight_dropout {
-            result.dropout = Some((dropout, format!("weights {} {item} {head}", self.spec.index)));
+            result.dropout = Some((dropout, format!("weights {} {} {head}", self.spec.index, pass.given_item(item))));
         }
         result
     }

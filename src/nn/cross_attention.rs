@@ -29,7 +29,7 @@ impl Sublayer for CrossAttention {
 
     fn forward(&self, x: &Matrix, pass: &Pass) -> (Matrix, AttentionActivations) {
         let q = self.query.forward(x, pass.weights);
-        let active = multi_head::active(&self.spec, &pass.wiring.silenced_cross, pass);
+        let active = multi_head::active(&self.spec, |wiring| &wiring.silenced_cross, pass);
         let head = |index: HeadIndex| self.head(&q, index.item, index.head, pass);
         let (joined_heads, maps) = multi_head::forward(&active, &head, pass.keep_maps, &self.spec, pass);
         let y = self.output.forward(&joined_heads, pass.weights);
@@ -57,7 +57,7 @@ impl CrossAttention {
     /// One head on one item, from the queries that the forward pass made.
     pub fn head(&self, queries: &Matrix, item: usize, head: usize, pass: &Pass) -> Head<'_> {
         let memory = pass.memory.expect("a decoder is made with its memory");
-        let source_item = pass.past.map_or(item, |past| past.item);
+        let source_item = pass.given_item(item);
         let source_rows = memory.sequences.rows(source_item);
         let keys_values = &memory.keys_values[self.spec.index];
 

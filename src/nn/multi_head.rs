@@ -1,16 +1,16 @@
 //! Concat(head₁, …, headₕ), for every item of a batch.
 
 use super::split::{Columns, HeadIndex, join};
-use super::{Head, Pass};
+use super::{Head, Pass, Wiring};
 use crate::config::LayerSpec;
 use crate::kernel::{Matrix, parallel};
 
 /// Every head of every item, but the silenced ones. Those are (layer, head) pairs.
-pub fn active(spec: &LayerSpec, silenced: &[(usize, usize)], pass: &Pass) -> Vec<HeadIndex> {
+pub fn active(spec: &LayerSpec, silenced: fn(&Wiring) -> &[(usize, usize)], pass: &Pass) -> Vec<HeadIndex> {
     let mut active = Vec::new();
     for item in 0..pass.sequences.items() {
         for head in 0..spec.heads {
-            if !silenced.contains(&(spec.index, head)) {
+            if !silenced(pass.copy_of(item)).contains(&(spec.index, head)) {
                 active.push(HeadIndex { item, head });
             }
         }

@@ -23,6 +23,11 @@ impl Sequences {
         Self { tokens, lengths: vec![tokens; items], grid: None }
     }
 
+    /// All its items, so many times over.
+    pub fn repeated(&self, times: usize) -> Self {
+        Self { lengths: self.lengths.repeat(times), ..*self }
+    }
+
     pub fn items(&self) -> usize {
         self.lengths.len()
     }
@@ -44,7 +49,7 @@ impl Sequences {
     }
 }
 
-/// The key cache: what a decoder keeps of the tokens so far, so that the next one can be run alone.
+/// The key cache: what a decoder keeps of one item's tokens so far, so that the next one can be run alone.
 #[derive(Debug)]
 pub struct Past {
     /// The item of the encoder's batch that is being answered.
@@ -64,8 +69,10 @@ pub struct Pass<'a> {
     pub keep_maps: bool,
     /// Set only in a decoder.
     pub memory: Option<&'a Memory>,
-    /// Set only while a decoder writes. The pass is then of one token.
-    pub past: Option<&'a Past>,
+    /// Set only while a decoder writes. It has an entry for each item, of which the pass then has one token.
+    pub past: Option<&'a [Past]>,
+    /// A batch may run several times over as one larger batch, with other heads silenced in each copy.
+    pub copies: &'a [Wiring],
 }
 
 impl<'a> Pass<'a> {
@@ -76,7 +83,21 @@ impl<'a> Pass<'a> {
 
     /// The position of each item's first token.
     pub fn first_position(&self) -> usize {
-        self.past.map_or(0, |past| past.qkv[0].rows)
+        self.past.map_or(0, |past| past[0].qkv[0].rows)
+    }
+
+    /// The wiring that says which of an item's heads are silenced.
+    pub fn copy_of(&self, item: usize) -> &'a Wiring {
+        &self.copies[item / self.items_in_a_copy()]
+    }
+
+    /// The item that this one stands for, in the batch as it was given.
+    pub fn given_item(&self, item: usize) -> usize {
+        self.past.map_or(item % self.items_in_a_copy(), |past| past[item].item)
+    }
+
+    fn items_in_a_copy(&self) -> usize {
+        self.sequences.items() / self.copies.len()
     }
 
     /// Applies training's dropout. The same `name` gets the same mask, so this is its own backward pass.

@@ -84,7 +84,7 @@ impl Projections {
             k = self.prepared(keys, k, pass);
         }
         if let (Some(past), Some(keys)) = (pass.past, &self.keys) {
-            let earlier = &past.qkv[self.spec.index];
+            let earlier = &past[index.item].qkv[self.spec.index];
             k = keys.columns.cut(earlier, 0..earlier.rows, key_index.head).followed_by(&k);
             v = self.values.cut(earlier, 0..earlier.rows, key_index.head).followed_by(&v);
         }

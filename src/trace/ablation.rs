@@ -5,7 +5,10 @@ use super::{SiteKind, Trace};
 use crate::error::{Result, fail};
 use crate::kernel::Matrix;
 use crate::model::Progress;
-use crate::nn::{Sequences, Wiring};
+use crate::nn::{Pass, Sequences, Wiring};
+
+/// With so many rows, a product is bound by its arithmetic and not by reading the weights.
+const ENOUGH_ROWS: usize = 192;
 
 /// ‖moved − base‖ / ‖base‖ over the real tokens.
 pub fn movement(base: &Matrix, moved: &Matrix, sequences: &Sequences) -> f32 {
@@ -21,7 +24,7 @@ pub fn movement(base: &Matrix, moved: &Matrix, sequences: &Sequences) -> f32 {
 }
 
 /// Silences each head of one kind of attention in turn, layer by layer, and gives the output of each such run.
-/// That is the decoder's output if the run had one.
+/// That is the decoder's output if the run had one. On a short input, one step makes the runs for several heads.
 pub struct Silencing {
     site: SiteKind,
     /// The layers whose heads are tried.
@@ -75,39 +78,64 @@ impl Trace {
     }
 }
 
-impl Iterator for Silencing {
-    type Item = Matrix;
+impl Silencing {
+    /// The layers, and the heads in each.
+    pub fn size(&self) -> (usize, usize) {
+        (self.stack.encoder.config.layers, self.stack.encoder.config.heads)
+    }
 
-    fn next(&mut self) -> Option<Matrix> {
+    fn without(&self, head: usize) -> Wiring {
+        let silenced = vec![(self.progress.next_layer, head)];
+        match self.site {
+            SiteKind::Cross => Wiring { silenced_cross: silenced, ..self.stack.wiring.clone() },
+            _ => Wiring { silenced, ..self.stack.wiring.clone() },
+        }
+    }
+
+    /// Runs the layers that are left on one copy of the batch for each wiring.
+    fn outputs(&self, copies: &[Wiring]) -> Vec<Matrix> {
         let Stack { encoder, batch, wiring } = &self.stack;
-        let layer = self.progress.next_layer;
-        if layer == encoder.config.layers {
+        let sequences = batch.sequences.repeated(copies.len());
+        let pass = Pass { copies, ..encoder.pass(wiring, &sequences) };
+        let all = encoder.run_to_end(self.progress.repeated(copies.len()), &pass);
+        let rows = self.progress.state.rows;
+        let output_of = |copy: usize| {
+            let output = all.cut(copy * rows..(copy + 1) * rows, 0..all.cols);
+            match &self.decoder {
+                Some(decoder) => decoder.after(&output, wiring).output(),
+                None => output,
+            }
+        };
+        (0..copies.len()).map(output_of).collect()
+    }
+}
+
+impl Iterator for Silencing {
+    type Item = Vec<Matrix>;
+
+    fn next(&mut self) -> Option<Vec<Matrix>> {
+        let (layers, heads) = self.size();
+        if self.progress.next_layer == layers {
             return None;
         }
-        let head = vec![(layer, self.next_head)];
-        let without_head = match self.site {
-            SiteKind::Cross => Wiring { silenced_cross: head, ..wiring.clone() },
-            _ => Wiring { silenced: head, ..wiring.clone() },
-        };
-        let mut output = encoder.run_to_end(self.progress.clone(), &encoder.pass(&without_head, &batch.sequences));
-        if let Some(decoder) = &self.decoder {
-            output = decoder.after(&output, wiring).output();
-        }
+        let end = heads.min(self.next_head + ENOUGH_ROWS.div_ceil(self.progress.state.rows));
+        let copies: Vec<Wiring> = (self.next_head..end).map(|head| self.without(head)).collect();
+        let outputs = self.outputs(&copies);
 
-        self.next_head += 1;
-        if self.next_head == encoder.config.heads {
-            self.next_head = 0;
+        self.next_head = end % heads;
+        if end == heads {
+            let Stack { encoder, batch, wiring } = &self.stack;
             encoder.run_layer(&mut self.progress, &encoder.pass(wiring, &batch.sequences));
         }
-        Some(output)
+        Some(outputs)
     }
 }
 
 impl Iterator for Ranking {
-    type Item = f32;
+    type Item = Vec<f32>;
 
-    fn next(&mut self) -> Option<f32> {
-        let moved = self.silencing.next()?;
-        Some(movement(&self.silencing.base, &moved, &self.sequences))
+    fn next(&mut self) -> Option<Vec<f32>> {
+        let outputs = self.silencing.next()?;
+        Some(outputs.iter().map(|moved| movement(&self.silencing.base, moved, &self.sequences)).collect())
     }
 }

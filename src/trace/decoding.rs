@@ -27,7 +27,7 @@ pub struct Decoding {
     source: Sequences,
     source_tokens: Tokens,
     mapped_layers: usize,
-    /// The ids of the items that have been written.
+    /// Each item's ids, once they have been written.
     written: Vec<Vec<u32>>,
     stage: Stage,
 }
@@ -67,7 +67,7 @@ impl Decoding {
         }))
     }
 
-    /// Writes a token or runs a layer. Returns false if there was nothing left to do.
+    /// Writes a token of each answer, or runs a layer. Returns false if there was nothing left to do.
     pub fn advance(&mut self, encoded: &Record) -> bool {
         match &mut self.stage {
             Stage::Waiting => {
@@ -75,29 +75,29 @@ impl Decoding {
                 let Some(decoder) = encoded.encoder.decoder_on(&states, &self.source) else {
                     return false;
                 };
-                self.stage = self.next_stage(decoder);
+                self.stage = match self.writing.start.filter(|_| !matches!(self.target, Target::Ids(_))) {
+                    Some(start) => {
+                        let writer = Writer::new(&decoder, self.source.items(), start);
+                        Stage::Writing { decoder: Box::new(decoder), writer }
+                    }
+                    None => self.running(decoder),
+                };
+            }
+            Stage::Writing { decoder, writer } if writer.goes_on(self.most_written) => {
+                writer.step(decoder, &self.wiring, &self.writing);
             }
             Stage::Writing { decoder, writer } => {
-                let goes_on = writer.ids.len() < self.most_written && writer.step(decoder, &self.wiring, &self.writing);
-                if !goes_on {
-                    let decoder = Encoder::clone(decoder);
-                    self.written.push(std::mem::take(&mut writer.ids));
-                    self.stage = self.next_stage(decoder);
-                }
+                let decoder = Encoder::clone(decoder);
+                self.written = std::mem::take(&mut writer.ids);
+                self.stage = self.running(decoder);
             }
             Stage::Running { record, .. } => return record.advance(),
         }
         true
     }
 
-    /// Starts on the next item that needs writing, or else on the layers.
-    fn next_stage(&self, decoder: Encoder) -> Stage {
-        let item = self.written.len();
-        let is_given = matches!(self.target, Target::Ids(_));
-        if let Some(start) = self.writing.start.filter(|_| !is_given && item < self.source.items()) {
-            let writer = Writer::new(&decoder, item, start);
-            return Stage::Writing { decoder: Box::new(decoder), writer };
-        }
+    /// Starts on the layers, with all the tokens at once.
+    fn running(&self, decoder: Encoder) -> Stage {
         let (batch, tokens) = self.batch(decoder.config.inputs.text.padding_id, decoder.config.vocab_size);
         let record = Record::start_reserved(&decoder, batch, self.wiring.clone(), self.mapped_layers);
         Stage::Running { record: Box::new(record), tokens: Arc::new(tokens) }

@@ -58,18 +58,25 @@ impl Effects {
     pub fn answers(&self) -> Vec<Prediction> {
         self.followed.iter().map(|followed| followed.answer.clone()).collect()
     }
+
+    /// The layers, and the heads in each.
+    pub fn size(&self) -> (usize, usize) {
+        self.silencing.size()
+    }
 }
 
 impl Iterator for Effects {
-    type Item = f32;
+    type Item = Vec<f32>;
 
-    fn next(&mut self) -> Option<f32> {
-        let output = self.silencing.next()?;
-        let mut fall = 0.0;
+    fn next(&mut self) -> Option<Vec<f32>> {
+        let outputs = self.silencing.next()?;
+        let mut falls = vec![0.0; outputs.len()];
         for Followed { readout, answer } in &self.followed {
-            let probabilities = readout.probabilities(&readout.logits(&output));
-            fall += answer.probability - probabilities[answer.id as usize];
+            let logits = readout.logits_of_each(&outputs);
+            for (run, fall) in falls.iter_mut().enumerate() {
+                *fall += answer.probability - readout.probabilities(logits.row(run))[answer.id as usize];
+            }
         }
-        Some(fall / self.followed.len() as f32)
+        Some(falls.iter().map(|fall| fall / self.followed.len() as f32).collect())
     }
 }

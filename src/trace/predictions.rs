@@ -226,16 +226,27 @@ impl Given {
 impl Readout {
     /// `output` is the encoder's, for the whole batch.
     pub fn logits(&self, output: &Matrix) -> Vec<f32> {
-        let states: Vec<&[f32]> = self.rows.iter().map(|&row| output.row(row)).collect();
-        let state = match self.kind {
-            TaskKind::SequenceClass(pooling) => pool(pooling, &states),
-            _ => states[0].to_vec(),
-        };
+        self.logits_of_each(std::slice::from_ref(output)).data
+    }
+
+    /// A row for each of several runs' outputs.
+    pub fn logits_of_each(&self, outputs: &[Matrix]) -> Matrix {
+        let values: Vec<f32> = outputs.iter().flat_map(|output| self.state(output)).collect();
+        let states = Matrix::new(outputs.len(), values.len() / outputs.len(), values);
         let Encoder { parts, weights, .. } = &self.encoder;
         match (&parts.task, &parts.readout) {
-            (Some(head), _) => head.logits(state, weights),
-            (None, Some(readout)) => readout.forward(&Matrix::new(1, state.len(), state), weights).data,
-            (None, None) => self.encoder.next_token_logits(&state).expect("only a model with answers has a readout"),
+            (Some(head), _) => head.logits(states, weights),
+            (None, Some(readout)) => readout.forward(&states, weights),
+            (None, None) => self.encoder.next_token_logits(&states).expect("only a model with answers has a readout"),
+        }
+    }
+
+    /// What the task head is given.
+    fn state(&self, output: &Matrix) -> Vec<f32> {
+        let states: Vec<&[f32]> = self.rows.iter().map(|&row| output.row(row)).collect();
+        match self.kind {
+            TaskKind::SequenceClass(pooling) => pool(pooling, &states),
+            _ => states[0].to_vec(),
         }
     }
 

@@ -35,6 +35,13 @@ import { start } from "./site/engine.js";
 /** @typedef {Record<string, unknown>} Data Arrays and objects under `attention`, `weights`, `input`, `output`, `tokens` and the like. */
 
 /**
+ * For a call that takes long. It lets the event loop turn every few hundredths of a second.
+ * @typedef {object} Watching
+ * @property {(progress: { share: number, activity: string }) => void} [onProgress]
+ * @property {AbortSignal} [signal]
+ */
+
+/**
  * One of text, ids, vectors, image and audio. Text or ids may follow an image or audio in the same sequence.
  * @typedef {object} Input
  * @property {string | readonly string[]} [text] One text, or a batch.
@@ -132,7 +139,7 @@ export class Trace {
 
   /**
    * @template Result
-   * @param {(handle: Wasm.TraceHandle) => Result} read
+   * @param {(handle: Wasm.TraceHandle) => Result | Promise<Result>} read
    */
   #read(read) {
     return withMemory(started, () => read(live(this.#handle)));
@@ -199,11 +206,16 @@ export class Trace {
 
   /**
    * @param {Trace} other
+   * @param {Watching} [options]
    * @returns {Promise<Comparison>}
    */
-  async compare(other) {
+  async compare(other, options) {
     if (!(other instanceof Trace)) throw failure("invalid-input", "compare takes another trace.");
-    return this.#read((handle) => /** @type {Comparison} */ (handle.compare(live(other.#handle))));
+    const { onProgress, signal, ...unknown } = optionFields(options);
+    refuseUnknown(unknown, "onProgress, signal");
+    const callback = checkedCallback(onProgress, "onProgress");
+    const stop = checkedSignal(signal);
+    return /** @type {Comparison} */ (await this.#read((handle) => handle.compare(live(other.#handle), callback, stop)));
   }
 
   /** Gives its memory back now, and not whenever it is collected. That frees its `decoder` and `cross` too. */
@@ -282,12 +294,15 @@ export class Model {
   /**
    * [layer][head]: how far the best answer's probability falls when that head is silenced.
    * @param {Input} input
-   * @param {Wasm.EffectOptions} [options]
+   * @param {Wasm.EffectOptions & Watching} [options]
    */
   async headEffects(input, options) {
     const checked = checkedInput(input, (items, tokens) => live(this.#handle).checkRun(items, tokens));
-    const settings = plainOptions(optionFields(options));
-    return withMemory(started, () => live(this.#handle).headEffects(checked, settings));
+    const { onProgress, signal, ...rest } = optionFields(options);
+    const settings = plainOptions(rest);
+    const callback = checkedCallback(onProgress, "onProgress");
+    const stop = checkedSignal(signal);
+    return withMemory(started, () => live(this.#handle).headEffects(checked, settings, callback, stop));
   }
 
   /**
@@ -345,8 +360,7 @@ export async function importAttention(files, options) {
 /**
  * Explains weights, an input and the attention that they gave, which are told apart by their contents.
  * @param {Files | Data} files
- * @param {Options & { roles?: Roles, onProgress?: (progress: { share: number, activity: string }) => void, signal?: AbortSignal }} [options]
- *   Config fields are fixed, and those left out are fitted.
+ * @param {Options & { roles?: Roles } & Watching} [options] Config fields are fixed, and those left out are fitted.
  * @returns {Promise<Explanation>}
  */
 export async function explain(files, options) {

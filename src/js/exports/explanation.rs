@@ -1,24 +1,15 @@
 //! `explain`, for JavaScript.
 
 use js_sys::{Function, Object, Reflect};
-use serde::Serialize;
 use wasm_bindgen::prelude::*;
 use web_sys::AbortSignal;
 
 use super::model::ModelHandle;
-use super::{PAUSE_EVERY_MILLISECONDS, Thrown, notify};
+use super::{Thrown, run_job};
 use crate::api::explain::{Explainer, Explanation};
 use crate::checkpoint::Roles;
-use crate::error::Error;
 use crate::js::convert::{self, options, to_js};
-use crate::js::host;
 use crate::js::local::{self, LocalFile};
-
-#[derive(Serialize)]
-struct Progress {
-    share: f32,
-    activity: String,
-}
 
 #[wasm_bindgen(unchecked_return_type = "{ model: ModelHandle }")]
 pub async fn explain(
@@ -31,23 +22,9 @@ pub async fn explain(
     let config = options(&config)?;
     let roles: Roles = options(&roles)?;
     let files = local::read_whole(&LocalFile::all(&files)?).await?;
-    let mut explainer = Explainer::of_files(&files, &config, Some(roles))?;
+    let explainer = Explainer::of_files(&files, &config, Some(roles))?;
     drop(files);
-
-    let mut has_work = true;
-    while has_work {
-        let (share, activity) = explainer.progress();
-        notify(on_progress.as_ref(), &Progress { share, activity })?;
-        host::next_task().await;
-        if signal.as_ref().is_some_and(AbortSignal::aborted) {
-            return Err(Error::Cancelled.into());
-        }
-        let start = host::clock();
-        while has_work && host::clock() - start < PAUSE_EVERY_MILLISECONDS {
-            has_work = explainer.step()?;
-        }
-    }
-    Ok(as_object(explainer.finish()?))
+    Ok(as_object(run_job(explainer, on_progress, signal).await?))
 }
 
 fn as_object(explanation: Explanation) -> Object {

@@ -6,11 +6,15 @@ mod model;
 mod trace;
 mod training;
 
-use js_sys::Function;
+use js_sys::{Function, Promise};
 use wasm_bindgen::prelude::*;
+use wasm_bindgen_futures::future_to_promise;
+use web_sys::AbortSignal;
 
 use super::convert::to_js;
 use super::host;
+use crate::api::job::Job;
+use crate::error::Error;
 use crate::limits;
 
 /// Long work lets messages and timers in this often, so that a signal can stop it.
@@ -36,4 +40,37 @@ fn notify(callback: Option<&Function>, news: &impl serde::Serialize) -> Thrown<(
         callback.call1(&JsValue::UNDEFINED, &to_js(news))?;
     }
     Ok(())
+}
+
+#[derive(serde::Serialize)]
+struct JobProgress {
+    share: f32,
+    activity: String,
+}
+
+/// Does a job in short stretches. Between them it tells its progress, and looks at the signal.
+async fn run_job<T>(mut job: Job<T>, on_progress: Option<Function>, signal: Option<AbortSignal>) -> Thrown<T> {
+    let mut has_work = true;
+    while has_work {
+        let (share, activity) = job.progress();
+        notify(on_progress.as_ref(), &JobProgress { share, activity })?;
+        host::next_task().await;
+        if signal.as_ref().is_some_and(AbortSignal::aborted) {
+            return Err(Error::Cancelled.into());
+        }
+        let start = host::clock();
+        while has_work && host::clock() - start < PAUSE_EVERY_MILLISECONDS {
+            has_work = job.step()?;
+        }
+    }
+    Ok(job.finish()?)
+}
+
+/// The job owns what it works on, so the caller may free a model or a trace before the promise is settled.
+fn promise_of<T: serde::Serialize + 'static>(
+    job: Job<T>,
+    on_progress: Option<Function>,
+    signal: Option<AbortSignal>,
+) -> Promise {
+    future_to_promise(async { Ok(to_js(&run_job(job, on_progress, signal).await?)) })
 }

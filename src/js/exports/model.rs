@@ -2,13 +2,13 @@
 
 use std::cell::OnceCell;
 
-use js_sys::{Function, Object, Reflect, Uint8Array};
+use js_sys::{Function, Object, Promise, Reflect, Uint8Array};
 use serde::Deserialize;
 use wasm_bindgen::prelude::*;
 use web_sys::AbortSignal;
 
 use super::trace::TraceHandle;
-use super::{Thrown, notify};
+use super::{Thrown, notify, promise_of};
 use crate::checkpoint::Roles;
 use crate::error::{Result, ensure};
 use crate::js::convert::{self, options, to_js};
@@ -119,9 +119,16 @@ impl ModelHandle {
         Ok(TraceHandle::new(trace))
     }
 
-    #[wasm_bindgen(js_name = headEffects, unchecked_return_type = "number[][]")]
-    pub fn head_effects(&self, input: &JsValue, settings: &JsValue) -> Result<JsValue> {
-        Ok(to_js(&self.0.head_effects(&convert::input(input)?, &options(settings)?)?))
+    #[wasm_bindgen(js_name = headEffects, unchecked_return_type = "Promise<number[][]>")]
+    pub fn head_effects(
+        &self,
+        input: &JsValue,
+        settings: &JsValue,
+        on_progress: Option<Function>,
+        signal: Option<AbortSignal>,
+    ) -> Result<Promise> {
+        let job = self.0.silence_each_head(&convert::input(input)?, &options(settings)?)?;
+        Ok(promise_of(job, on_progress, signal))
     }
 
     #[wasm_bindgen(unchecked_return_type = "GradientFlow")]

@@ -2,9 +2,13 @@
 
 use std::sync::Arc;
 
-use js_sys::Float32Array;
+use js_sys::{Float32Array, Function, Promise};
 use wasm_bindgen::prelude::*;
+use web_sys::AbortSignal;
 
+use super::promise_of;
+use crate::api::job::Job;
+use crate::diagnosis::explain::{Activity, SearchBudget};
 use crate::error::Result;
 use crate::js::convert::{index, options, to_js};
 use crate::js::local::{self, LocalFile};
@@ -21,7 +25,7 @@ impl TraceHandle {
     }
 
     /// The trace, if there is memory left for the statistics of all its maps.
-    fn for_statistics(&self) -> Result<&Trace> {
+    fn for_statistics(&self) -> Result<&Arc<Trace>> {
         const BYTES_PER_MAP: usize = 512;
         let mut bytes = 0;
         for site in self.0.parts().flat_map(Trace::sites) {
@@ -105,9 +109,18 @@ impl TraceHandle {
         Ok(to_js(&self.for_statistics()?.report()))
     }
 
-    #[wasm_bindgen(unchecked_return_type = "Comparison")]
-    pub fn compare(&self, other: &TraceHandle) -> Result<JsValue> {
-        let comparison = self.for_statistics()?.compare(other.for_statistics()?)?;
-        Ok(to_js(&comparison))
+    #[wasm_bindgen(unchecked_return_type = "Promise<Comparison>")]
+    pub fn compare(
+        &self,
+        other: &TraceHandle,
+        on_progress: Option<Function>,
+        signal: Option<AbortSignal>,
+    ) -> Result<Promise> {
+        let ours = Arc::clone(self.for_statistics()?);
+        let theirs = Arc::clone(other.for_statistics()?);
+        let job = Job::start(SearchBudget::busy_with(Activity::Comparing), async move |budget| {
+            Ok(ours.compare_in_steps(&theirs, budget).await?.comparison)
+        });
+        Ok(promise_of(job, on_progress, signal))
     }
 }

@@ -36,8 +36,8 @@ struct Waiting {
 
 struct RankingJob {
     id: u32,
-    /// Each step silences one head.
-    steps: Box<dyn Iterator<Item = f32>>,
+    /// Each step gives the effects of the next few heads.
+    steps: Box<dyn Iterator<Item = Vec<f32>>>,
     effects: Vec<f32>,
     answers: Vec<Prediction>,
 }
@@ -256,19 +256,19 @@ impl Session {
         self.lesson = Some(job);
     }
 
-    fn begin_ranking(&mut self, id: u32, answers: Vec<Prediction>, steps: Box<dyn Iterator<Item = f32>>) {
+    fn begin_ranking(&mut self, id: u32, answers: Vec<Prediction>, steps: Box<dyn Iterator<Item = Vec<f32>>>) {
         if let Some(older) = self.ranking.replace(RankingJob { id, steps, effects: Vec::new(), answers }) {
             self.replies.push(Reply::new(older.id, Outcome::Cancelled));
         }
     }
 
     fn advance_ranking(&mut self, mut job: RankingJob) {
-        let Some(effect) = job.steps.next() else {
+        let Some(effects) = job.steps.next() else {
             return self
                 .replies
                 .push(Reply::done(job.id, Event::Ranked { effects: job.effects, answers: job.answers }));
         };
-        job.effects.push(effect);
+        job.effects.extend(effects);
         let event = Event::Ranked { effects: job.effects.clone(), answers: job.answers.clone() };
         self.replies.push(Reply::new(job.id, Outcome::Progress(event)));
         self.ranking = Some(job);
