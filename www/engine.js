@@ -130,11 +130,9 @@ async function startSingle(observer) {
 }
 
 function canRunThreaded() {
-  // Its promises wait with `Atomics.waitAsync`, which would not keep Node from exiting.
-  const isBrowser = "crossOriginIsolated" in globalThis;
-  // Where that is missing, a helper does the waiting.
+  // Its promises wait with `Atomics.waitAsync`. Where that is missing, a helper does the waiting.
   const canWait = "waitAsync" in Atomics || canUseHelpers();
-  return isBrowser && canWait && WebAssembly.validate(RELAXED_SIMD);
+  return canWait && WebAssembly.validate(RELAXED_SIMD);
 }
 
 /** Only an isolated page may share memory with helpers, and only a dedicated worker may block while it waits for them. */

@@ -1,6 +1,7 @@
 // `npx attnscope check FILE…`: prints what the engine finds, and sets the exit status.
 import { readFileSync, readdirSync, statSync } from "node:fs";
 import { dirname, join, relative, resolve, sep } from "node:path";
+import { withMemory } from "./memory.js";
 import { start } from "./site/engine.js";
 
 const COULD_NOT_CHECK = 2;
@@ -27,13 +28,14 @@ function rootOf(files) {
 
 /** @param {string[]} args */
 async function run(args) {
-  const { engine } = await start();
+  const started = await start();
+  const { engine } = started;
   const files = engine.checkPaths(args).flatMap(filesAt);
   const root = rootOf(files);
   const names = files.map((file) => relative(root, file).replaceAll(sep, "/"));
   engine.checkSizes(names, Float64Array.from(files, (file) => statSync(file).size));
   const contents = Object.fromEntries(files.map((file, index) => [names[index], readFileSync(file)]));
-  const [text, status] = await engine.checkFiles(args, contents);
+  const [text, status] = await withMemory(started, () => engine.checkFiles(args, contents));
   console.log(text);
   return status;
 }

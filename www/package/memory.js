@@ -51,13 +51,17 @@ async function collectGarbage(engine) {
  * @returns {Promise<Result>}
  */
 export async function withMemory({ engine, memory }, work) {
+  // The faster engine waits with `Atomics.waitAsync`, which by itself would not keep Node from exiting.
+  const keepAlive = setInterval(() => undefined, 1000);
   try {
     return await work();
   } catch (error) {
     const isTooLarge = /** @type {{ code?: string }} */ (error)?.code === "too-large";
     if (!isTooLarge || memory.buffer.byteLength < CROWDED_BYTES) throw error;
     await collectGarbage(engine);
-    return work();
+    return await work();
+  } finally {
+    clearInterval(keepAlive);
   }
 }
 
