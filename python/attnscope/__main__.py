@@ -33,7 +33,8 @@ def parser() -> argparse.ArgumentParser:
 def check(arguments: list[str]) -> int:
     # Python's own handler would wait for the crate to return, and a search can be long.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    text, status = _native.check_files(arguments, read_paths(_native.check_paths(arguments)))
+    files = read_paths(_native.check_paths(arguments))
+    text, status = _native.check_files(arguments, [(name, [content]) for name, content in files])
     print(text)
     return status
 

@@ -157,4 +157,5 @@ def load(
         if mask.ndim not in (1, 2) or not ((mask == 0) | (mask == 1)).all():
             raise AttnscopeError("attention_mask must have a row of ones and zeros for each item.")
         options["attentionMask"] = mask.reshape(-1, mask.shape[-1]).astype(int).tolist()
-    return Trace(read_paths(paths) if are_paths else pack_values(source), options)
+    files = read_paths(paths) if are_paths else pack_values(source)
+    return Trace([(name, [content]) for name, content in files], options)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 Phrase = dict[str, Any]
 
+# A score this low was masked: the usual fills are −∞, the least float, −1e9 and −1e4.
+MASKED = -5e3
 # Wide enough for a constant that was rounded to 16 bits.
 SCALE_PRECISION = 0.01
 
@@ -43,7 +45,8 @@ def is_likely_slip(factor: float, head_width: int, heads: int, state_width: int,
 
 
 class Ledger:
-    def __init__(self) -> None:
+    def __init__(self, on_step: Callable[[], object] = lambda: None) -> None:
+        self.on_step = on_step
         self.found: list[dict[str, Any]] = []
         self.tested: list[str] = []
         self._skipped: dict[tuple[str, str, str], list[int]] = {}
@@ -68,6 +71,7 @@ class Ledger:
     @contextlib.contextmanager
     def testing(self, *rules: str, layer: Any = None) -> Iterator[None]:
         """Notes that these rules were tested, or what stood in the way."""
+        self.on_step()
         try:
             yield
         except Obstructed as obstacle:

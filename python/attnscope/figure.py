@@ -19,7 +19,7 @@ class Figure:
     def save(self, path: str | os.PathLike[str]) -> None:
         if Path(path).suffix.lower() != ".svg":
             raise AttnscopeError(f"A figure is saved as SVG, so {path} must end in .svg.")
-        write_whole(path, self.svg.encode())
+        write_whole(path, [self.svg.encode()])
 
     def _repr_svg_(self) -> str:
         return self.svg

@@ -7,10 +7,10 @@ import json
 import math
 import os
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,17 @@ File = tuple[str, bytes]
 
 CAPTURE_VERSION = 2
 MAP_NAMES = {"self": "attentions", "decoder": "decoder_attentions", "cross": "cross_attentions"}
+
+
+class Pieces(NamedTuple):
+    """An array that is handed over a piece at a time, so that no second copy of it is ever whole."""
+
+    shape: tuple[int, ...]
+    pieces: Iterable[Array]
+
+    @staticmethod
+    def of(array: Array) -> Pieces:
+        return Pieces(array.shape, [array])
 
 
 @dataclass
@@ -41,27 +52,28 @@ class Side:
 class Capture:
     """What a saved trace holds. docs/python.md describes the file."""
 
-    maps: dict[str, list[Array]]
+    maps: dict[str, list[Pieces]]
     """For each kind of attention, an array for each layer: [items, heads, queries, keys]."""
     source: Side = field(default_factory=Side)
     target: Side = field(default_factory=Side)
     causal: bool | None = None
     measured: dict[str, Any] | None = None
 
-    def to_bytes(self) -> bytes:
+    def chunks(self) -> Iterator[bytes]:
+        """The file. The pieces of the maps may be used up by it."""
         arrays = {}
         for kind, layers in self.maps.items():
             prefix = "encoder_" if kind == "self" and len(self.maps) > 1 else ""
             arrays.update({f"{prefix}{MAP_NAMES[kind]}.{layer}": maps for layer, maps in enumerate(layers)})
         if self.causal is not None:
-            arrays["causal"] = np.array(self.causal)
+            arrays["causal"] = Pieces.of(np.array(self.causal))
 
         metadata = {"format": "attnscope-capture", "version": str(CAPTURE_VERSION), "axes": "LBHQK"}
         for prefix, side in [("", self.source), ("decoder_", self.target)]:
             if side.labels is not None:
                 metadata[f"{prefix}tokens"] = json.dumps(side.labels)
             if side.real is not None:
-                arrays[f"{prefix}attention_mask"] = side.real
+                arrays[f"{prefix}attention_mask"] = Pieces.of(side.real)
         if self.measured is not None:
             metadata["measured"] = json.dumps(without_gaps(self.measured))
         return write_safetensors(arrays, metadata)
@@ -79,18 +91,17 @@ def without_gaps(value: Any) -> Any:
     return value
 
 
-def write_safetensors(arrays: Mapping[str, Array], metadata: Mapping[str, str]) -> bytes:
+def write_safetensors(arrays: Mapping[str, Pieces], metadata: Mapping[str, str]) -> Iterator[bytes]:
     header: dict[str, Any] = {"__metadata__": metadata}
-    chunks = []
     end = 0
     for name, array in arrays.items():
-        chunk = array.astype("<f4", copy=False).tobytes()
-        header[name] = {"dtype": "F32", "shape": array.shape, "data_offsets": [end, end + len(chunk)]}
-        chunks.append(chunk)
-        end += len(chunk)
+        start, end = end, end + 4 * math.prod(array.shape)
+        header[name] = {"dtype": "F32", "shape": array.shape, "data_offsets": [start, end]}
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)
-    return b"".join([len(text).to_bytes(8, "little"), text, *chunks])
+    yield len(text).to_bytes(8, "little") + text
+    for array in arrays.values():
+        yield from (piece.astype("<f4", copy=False).tobytes() for piece in array.pieces)
 
 
 def read_paths(paths: Sequence[str | os.PathLike[str]], is_limited: bool = True) -> list[File]:
@@ -112,12 +123,13 @@ def read_paths(paths: Sequence[str | os.PathLike[str]], is_limited: bool = True)
     return [(name, path.read_bytes()) for name, path in named]
 
 
-def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
+def write_whole(path: str | os.PathLike[str], chunks: Iterable[bytes]) -> None:
     """If it fails, whatever was there stays whole."""
     target = Path(path).resolve()
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
     try:
-        partial.write_bytes(content)
+        with partial.open("wb") as file:
+            file.writelines(chunks)
         partial.replace(target)
     except OSError as error:
         raise type(error)(error.errno, error.strerror, os.fspath(path)) from None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import operator
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,9 @@ import numpy as np
 
 from ._native import Maps
 from .errors import AttnscopeError
+from .evidence import MASKED
 from .figure import Figure
-from .files import Array, Capture, File, Side, without_folders, write_whole
+from .files import Array, Capture, Pieces, Side, without_folders, write_whole
 from .report import Report, read_report
 
 # Each column of `head_stats`: the crate's name for it, and what stands where it has no value.
@@ -44,12 +45,15 @@ class Site:
     module: str | None = None
     scores: Array | None = None
     """What the softmax was given: [items, heads, queries, keys]."""
-    mask: Array | None = None
-    """True where a mask hid a key, in the same shape."""
     q: Array | None = None
     """[items, heads, queries, d_k], as it entered the product with K."""
     k: Array | None = None
     """[items, heads, keys, d_k]"""
+
+    @property
+    def mask(self) -> Array | None:
+        """True where a mask hid a key, in the shape of the scores."""
+        return None if self.scores is None else self.scores <= MASKED
 
     def __repr__(self) -> str:
         return f"<Site {self.number}: {self.module}>"
@@ -60,7 +64,7 @@ class Trace:
 
     def __init__(
         self,
-        files: list[File],
+        files: Sequence[tuple[str, Iterable[bytes]]],
         options: Mapping[str, Any] | None = None,
         sites: Mapping[str, Sequence[Site]] | None = None,
     ) -> None:
@@ -159,12 +163,11 @@ class Trace:
         return columns
 
     def _of_item(self, item: int) -> Trace:
-        whole = self._capture()
-        if any(len(maps) != self.items for layers in whole.maps.values() for maps in layers):
+        if any(shape["items"] != self.items for part in self._description["parts"] for shape in part["shapes"]):
             raise AttnscopeError("The layers differ in their number of items, so there are no statistics for each.")
-        maps = {kind: [layer[item : item + 1] for layer in layers] for kind, layers in whole.maps.items()}
-        capture = Capture(maps, whole.source.of_item(item), whole.target.of_item(item), whole.causal)
-        return Trace([("capture.safetensors", capture.to_bytes())])._view(self._part)
+        whole = self._capture(only=item)
+        capture = Capture(whole.maps, whole.source.of_item(item), whole.target.of_item(item), whole.causal)
+        return Trace([("capture.safetensors", capture.chunks())])._view(self._part)
 
     def figure(self, layer: int | None = None, head: int | None = None, item: int = 0) -> Figure:
         """One head as a labelled heatmap or, with no layer and head, the grid of them all."""
@@ -181,7 +184,7 @@ class Trace:
         """Writes a file that the page and `load` open, with the same findings."""
         if Path(path).suffix.lower() != ".safetensors":
             raise AttnscopeError(f"A trace is saved as safetensors, so {path} must end in .safetensors.")
-        write_whole(path, self.to_bytes())
+        write_whole(path, self._chunks())
 
     def show(self, *, height: int = 900, block: bool | None = None) -> None:
         """Opens the page: inside a notebook, `height` pixels tall, and otherwise in the browser.
@@ -194,22 +197,32 @@ class Trace:
 
     def to_bytes(self) -> bytes:
         """What `save` writes."""
+        return b"".join(self._chunks())
+
+    def _chunks(self) -> Iterator[bytes]:
         capture = self._capture()
-        return replace(capture, measured=without_folders(capture.measured)).to_bytes()
+        return replace(capture, measured=without_folders(capture.measured)).chunks()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_maps": self._capture().to_bytes()}
+        return {**vars(self), "_maps": b"".join(self._capture().chunks())}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _maps=Maps([("capture.safetensors", state["_maps"])], "{}"))
+        vars(self).update(state, _maps=Maps([("capture.safetensors", [state["_maps"]])], "{}"))
 
-    def _capture(self) -> Capture:
+    def _pieces(self, layer: int, only: int | None) -> Pieces:
+        shape = self._facts["shapes"][layer]
+        items = range(shape["items"]) if only is None else [only]
+        maps = (self.attention(layer, head, item) for item in items for head in range(shape["heads"]))
+        return Pieces((len(items), shape["heads"], shape["queries"], shape["keys"]), maps)
+
+    def _capture(self, only: int | None = None) -> Capture:
+        """`only` keeps the maps of one item."""
         causal = True if self._description["is_declared_causal"] else self._causal
         capture = Capture({}, causal=causal, measured=self._description["measured"])
         # Cross-attention goes first, since a side's own attention knows its tokens better.
         for index, part in reversed(list(enumerate(self._description["parts"]))):
             view = self._view(index)
-            capture.maps[part["kind"]] = [view.maps(layer) for layer in range(view.layers)]
+            capture.maps[part["kind"]] = [view._pieces(layer, only) for layer in range(view.layers)]
             if part["kind"] == "decoder":
                 capture.target = read_side(part["keys"])
             else:

@@ -22,14 +22,21 @@ fn refused(error: serde_json::Error) -> PyErr {
     raised(attnscope::Error::InvalidInput(format!("An option is not valid: {error}.")))
 }
 
-fn to_files(files: Vec<(String, PyBackedBytes)>) -> PyResult<Vec<File>> {
-    let copied = |(name, bytes): (String, PyBackedBytes)| {
-        let mut copy = Vec::new();
-        copy.try_reserve_exact(bytes.len()).map_err(|_| PyMemoryError::new_err(name.clone()))?;
-        copy.extend_from_slice(&bytes);
-        Ok(File::new(name, copy))
-    };
-    files.into_iter().map(copied).collect()
+/// A file's name, and an iterable of its bytes. Python need then never hold a whole file.
+type Chunked<'py> = (String, Bound<'py, PyAny>);
+
+fn to_file((name, chunks): Chunked) -> PyResult<File> {
+    let mut bytes = Vec::new();
+    for chunk in chunks.try_iter()? {
+        let chunk: PyBackedBytes = chunk?.extract()?;
+        bytes.try_reserve(chunk.len()).map_err(|_| PyMemoryError::new_err(name.clone()))?;
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(File::new(name, bytes))
+}
+
+fn to_files(files: Vec<Chunked>) -> PyResult<Vec<File>> {
+    files.into_iter().map(to_file).collect()
 }
 
 fn report_as_json(report: &Report) -> String {
@@ -49,7 +56,7 @@ impl Maps {
 #[pymethods]
 impl Maps {
     #[new]
-    fn new(python: Python, files: Vec<(String, PyBackedBytes)>, options: &str) -> PyResult<Self> {
+    fn new(python: Python, files: Vec<Chunked>, options: &str) -> PyResult<Self> {
         let settings: ImportOptions = serde_json::from_str(options).map_err(refused)?;
         let files = to_files(files)?;
         let imported = python.detach(|| attnscope::import_attention(&files, &settings));
@@ -107,7 +114,7 @@ fn check_sizes(files: Vec<(String, u64)>) -> PyResult<()> {
 
 /// What to print, and the exit status.
 #[pyfunction]
-fn check_files(python: Python, arguments: Vec<String>, files: Vec<(String, PyBackedBytes)>) -> PyResult<(String, u8)> {
+fn check_files(python: Python, arguments: Vec<String>, files: Vec<Chunked>) -> PyResult<(String, u8)> {
     let files = to_files(files)?;
     python.detach(|| Command::parse(&arguments)?.run(files)).map_err(raised)
 }

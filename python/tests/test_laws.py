@@ -181,3 +181,26 @@ def test_a_loop_that_is_written_by_hand(counts_on: bool) -> None:
     report = attnscope.check(write, torch.randint(3, 40, (1, 8)))
     assert [finding.rule for finding in report.faults] == ([] if counts_on else ["cache-differs"])
     assert (report.trace.layers, report.trace.queries) == (2, 11) and "cache-differs" in report.checked
+
+
+@pytest.mark.parametrize("is_aligned", [True, False])
+@pytest.mark.parametrize("step_alone", [True, False])
+def test_a_prompt_that_comes_in_two_chunks(is_aligned: bool, step_alone: bool) -> None:
+    words, places, qkv = nn.Embedding(40, 16), nn.Embedding(20, 16), nn.Linear(16, 48)
+
+    def step(ids: Tensor, past: Tensor) -> tuple[Tensor, Tensor]:
+        start, count = past.shape[3], ids.shape[1]
+        states = words(ids) + places(torch.arange(start, start + count))
+        q, k, v = qkv(states).unflatten(2, (3, 2, 8)).permute(2, 0, 3, 1, 4)
+        k, v = torch.cat([past[0], k], 2), torch.cat([past[1], v], 2)
+        shown = torch.ones(count, start + count, dtype=torch.bool).tril(start if is_aligned else 0)
+        return states + nn.functional.scaled_dot_product_attention(q, k, v, shown).transpose(1, 2).flatten(
+            2
+        ), torch.stack([k, v])
+
+    def in_chunks(ids: Tensor) -> Tensor:
+        return step(ids[:, 7:], past if step_alone else step(ids[:, :7], empty)[1])[0]
+
+    ids, empty = torch.randint(3, 40, (1, 12)), torch.zeros(2, 1, 2, 0, 8)
+    past = step(ids[:, :7], empty)[1].detach()
+    assert rules(in_chunks, ids) == ([] if is_aligned else ["odd-mask"])

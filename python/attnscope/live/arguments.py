@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..evidence import MASKED
 from ..calling import parameter_names
 from .padding import NOT_PADDING, real_by_form, real_by_mask
-from .sites import MASKED
 
 NOT_STATES = re.compile("mask|pad|position|pos_|type|segment|label|length|lens|cache|past")
 OF_TARGET = re.compile("decoder|tgt|trg|target|dec_")

@@ -19,7 +19,7 @@ from .copying import TorchCopier
 from .frames import Locator, Scope
 from .fused import Opener
 from .graph import Node
-from .tape import Tape, is_dense
+from .tape import OnNode, Tape, is_dense
 
 # PyTorch's compiler has switches for the whole process, which two runs at once would set for each other.
 ONE_RUN_AT_A_TIME = threading.RLock()
@@ -51,6 +51,7 @@ class Run:
 
 class Call:
     def __init__(self, intent: Intent) -> None:
+        self.on_step: Callable[[], object] = lambda: None
         self.model, self.args, self.kwargs = intent.model, intent.args, intent.kwargs
         self.tokens, self.target_tokens = intent.tokens, intent.target_tokens
         self.lengths, self.causal = intent.lengths, intent.causal
@@ -72,7 +73,7 @@ class Call:
             module.training = False
         return StandIn(model, args, kwargs, copier.modules, [(one, copier.copy(one.given)) for one in self.arguments])
 
-    def run(self, stand_in: StandIn, on_node: Callable[[Tape, Node], None], skips_dropout: bool) -> Run:
+    def run(self, stand_in: StandIn, on_node: OnNode | None, skips_dropout: bool) -> Run:
         leaves = Leaves(stand_in)
         locator = Locator(stand_in.root, sys._getframe())
         tape = Tape(locator, leaves.recognise, on_node)

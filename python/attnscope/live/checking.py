@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 
 from ..errors import AttnscopeError
 from ..evidence import Obstructed
+from ..progress import Progress
 from ..trace import Trace
 from .call import Call
 from .forms.attention import read_attention
@@ -14,11 +15,11 @@ from .forms.design import read_design
 from .graph import Node
 from .laws import cache, dependence, future, order, program, reruns, weights
 from .recording import Recording
-from .replay import noise_like, replay
+from .replay import noise_like, replayed
 from .shortening import shortened, tokens_of
 
-# The tape, and one run of it on other values, may take so many times `max_bytes`.
-TAPE_SHARE = 2
+# The tape may take this share of `max_bytes`. The rest is for the maps, and for a run on other values.
+TAPE_SHARE = 0.6
 
 
 def capture(call: Call, layers: Iterable[int | str] | None, max_bytes: int) -> Trace:
@@ -35,7 +36,8 @@ def capture(call: Call, layers: Iterable[int | str] | None, max_bytes: int) -> T
 
 
 def check(call: Call, max_bytes: int) -> Trace:
-    with call.measuring():
+    with call.measuring(), Progress() as progress:
+        call.on_step = progress.update
         recording = record_what_fits(call, max_bytes)
 
         def test(rules: list[str], law: Callable[[Recording], None], obstacle: Obstructed | None = None) -> None:
@@ -101,8 +103,9 @@ def wake_zeros(recording: Recording) -> None:
     leaves = [node for node in recording.live if not node.parents and node.is_learned and node.is_float]
     zeros = [node for node in leaves if not node.value.any() and not is_bias(node)]
     changes = {node: 0.1 * noise_like(node.value, node.index).to(node.value) for node in zeros}
-    for node, value in replay(changes, [recording.output]).items() if changes and recording.output else []:
-        node.value = value
+    if changes and recording.output is not None:
+        for node, value in dict(replayed(changes, [recording.output])).items():
+            node.value = value
 
 
 def is_bias(node: Node) -> bool:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ..errors import AttnscopeError
+from .call import Call
 from .frames import Scope
 from .graph import Node, ancestors
 from .grouping import put_in_order
@@ -89,7 +90,7 @@ def joined(parts: Any, axis: int) -> Tensor:
 class Collector:
     """Looks at each node as it is made. Unless it may keep the whole tape, it forgets the states of finished layers."""
 
-    def __init__(self, wanted: Iterable[int | str] | None, max_bytes: int, tape_bytes: float, batch: int) -> None:
+    def __init__(self, wanted: Iterable[int | str] | None, max_bytes: int, tape_bytes: float, call: Call) -> None:
         self.wanted: list[Any] | None = None
         if wanted is not None:
             self.wanted = [wanted] if isinstance(wanted, (int, str)) else list(wanted)
@@ -97,7 +98,7 @@ class Collector:
         self.max_bytes = max_bytes
         self.tape_bytes = tape_bytes
         """What the tape may take. 0 keeps none of it."""
-        self.batch = batch
+        self.call = call
         self.layers: list[Layer] = []
         self.sites: list[Site] = []
         self._array_bytes = 0
@@ -116,7 +117,8 @@ class Collector:
         # Relative positions may use the same weights again. A slice of them is another head.
         if site is None or (last and last.softmaxes == site.softmaxes and is_whole(site)):
             return
-        put_in_order(site, self.batch)
+        self.call.on_step()
+        put_in_order(site, self.call.batch)
         site.bit = 1 << len(self.sites)
         node.sites |= site.bit
         layer = self._place(site)

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ..evidence import MASKED
 from .. import trace
 from ..errors import AttnscopeError
-from ..files import Capture, Side
+from ..files import Array, Capture, Pieces, Side
 from .arguments import real_by_arguments
 from .call import Call, Run
 from .clues import Clues
@@ -20,7 +22,7 @@ from .graph import Linear, Node, ancestors, upstream
 from .layers import Collector, Layer, tell_kinds
 from .padding import real_by_lengths, real_by_scores
 from .sequences import Sequence, find_sequences
-from .sites import MASKED, score_products
+from .sites import score_products
 
 NOTHING_SEEN = (
     "No attention was seen. attnscope looks for scaled_dot_product_attention, flex_attention, nn.MultiheadAttention, "
@@ -33,7 +35,7 @@ NOTHING_SEEN = (
 class Recording:
     def __init__(self, call: Call, wanted: Iterable[int | str] | None, max_bytes: int, tape_bytes: float = 0.0) -> None:
         """One that keeps its tape is for a check. It is made in eval mode, and with no dropout."""
-        collector = Collector(wanted, max_bytes, tape_bytes, call.batch)
+        collector = Collector(wanted, max_bytes, tape_bytes, call)
         self.call = call
         self.run = call.run(call.stand_in(in_eval_mode=tape_bytes > 0), collector.on_node, skips_dropout=tape_bytes > 0)
         self.unmixed = unmixed_softmaxes(self.run, collector)
@@ -50,7 +52,7 @@ class Recording:
         self.sequences = find_sequences(call, self.run, self.all_layers)
         self.returned = [node.value for node in self.run.outputs]
         """The outputs as they came, whatever a law does to the tape."""
-        self.clues = Clues(self.layers)
+        self.clues = Clues(self.layers, call.on_step)
         self.readings = {layer: read_input(layer) for layer in self.layers}
         """What the crate's `MeasuredLayer` holds. The forms add to it."""
         self.design: list[dict[str, Any]] = []
@@ -73,16 +75,31 @@ class Recording:
         read = [node for node in self.run.nodes if node.escapes]
         return ancestors(self.run.outputs if any(node.sites for node in self.run.outputs) else self.run.outputs + read)
 
-    def block_of(self, layer: Layer) -> Scope | None:
-        """The outermost module that holds a layer and no other of its kind, short of the whole model."""
-        others = [other.first.mix.index for other in self.all_layers if other is not layer and other.kind == layer.kind]
-        scopes = layer.scope.and_outer() if layer.scope else []
-        own = [one for one in scopes if one.parent and not any(one.start <= index <= one.end for index in others)]
-        return own[-1] if own else None
+    @functools.cached_property
+    def watched(self) -> Node | None:
+        """The output or, if that is a wide layer of logits, the states that it reads, which tell as much for less."""
+        head = Linear.of(self.output.origin) if self.output else None
+        is_wide = head is not None and head.axis == -1 and head.width > 4 * head.input_width
+        if head is None or self.output is None or not is_wide or not head.weight.value.any():
+            return self.output
+        states = head.states.origin
+        return states if states.shape[:-1] == self.output.shape[:-1] else self.output
+
+    @functools.cached_property
+    def blocks(self) -> dict[Layer, Scope | None]:
+        """For each layer, the outermost module that holds it and no other of its kind, short of the whole model."""
+        around = {layer: list(layer.first.mix.scope.and_outer()) for layer in self.all_layers if layer.first.mix.scope}
+        counts = Counter((layer.kind, scope) for layer, scopes in around.items() for scope in scopes)
+        blocks: dict[Layer, Scope | None] = {}
+        for layer in self.all_layers:
+            scopes = layer.scope.and_outer() if layer.scope else []
+            own = [scope for scope in scopes if scope.parent and counts[layer.kind, scope] == 1]
+            blocks[layer] = own[-1] if own else None
+        return blocks
 
     def layer_at(self, index: int) -> Layer | None:
         """The layer that a node belongs to."""
-        blocks = [(layer, self.block_of(layer)) for layer in self.layers]
+        blocks = [(layer, self.blocks[layer]) for layer in self.layers]
         inside = [layer for layer, block in blocks if block and block.start <= index <= block.end]
         begun = [layer for layer in inside or self.layers if layer.first.mix.index <= index]
         return begun[-1] if begun else inside[0] if inside else None
@@ -163,7 +180,7 @@ class Recording:
         return False if len(self.sequences) > 1 or len({layer.first.keys for layer in self.layers}) > 1 else None
 
     def to_trace(self, **more: Any) -> trace.Trace:
-        """`more` are further fields of the crate's `Measured`."""
+        """`more` are further fields of the crate's `Measured`. The layers give up their maps."""
         measured = {"layers": list(self.readings.values()), "design": self.design, **self.clues.measured(), **more}
         source = self._side("self", self.call.tokens)
         capture = Capture({}, source, self._side("decoder", self.call.target_tokens), measured=measured)
@@ -172,10 +189,15 @@ class Recording:
             scores = layer.whole("scores", -torch.inf).numpy()
             arrays = layer.arrays_of()
             q, k = (arrays.q.numpy(), arrays.k.numpy()) if len(layer.passes) == 1 else (None, None)
-            capture.maps.setdefault(layer.kind, []).append(layer.whole("maps", 0.0).numpy())
-            site = trace.Site(layer.number, layer.module, scores, scores <= MASKED, q, k)
-            sites.setdefault(layer.kind, []).append(site)
-        return trace.Trace([("capture.safetensors", capture.to_bytes())], {"causal": self._causal()}, sites)
+            capture.maps.setdefault(layer.kind, []).append(Pieces(scores.shape, given_up(layer)))
+            sites.setdefault(layer.kind, []).append(trace.Site(layer.number, layer.module, scores, q, k))
+        return trace.Trace([("capture.safetensors", capture.chunks())], {"causal": self._causal()}, sites)
+
+
+def given_up(layer: Layer) -> Iterator[Array]:
+    maps = layer.whole("maps", 0.0)
+    layer.arrays.clear()
+    yield from maps.flatten(0, 1).numpy()
 
 
 def read_input(layer: Layer) -> dict[str, Any]:

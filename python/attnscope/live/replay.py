@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import torch
 from torch import Tensor
@@ -24,21 +24,44 @@ def needed_nodes(starts: Mapping[Node, Tensor], targets: Iterable[Node]) -> list
     return [node for node in found if node.index > first and node not in starts][::-1]
 
 
-def replay(changes: Mapping[Node, Tensor], targets: Iterable[Node], exactly: bool = False) -> dict[Node, Tensor]:
-    """The values that follow from the changed ones, on the way to the targets. `exactly` leaves out 16-bit rounding.
+def changed_nodes(changes: Mapping[Node, Tensor], targets: Iterable[Node]) -> list[Node]:
+    """The changed nodes, and those that can be made again from them on the way to the targets."""
+    changed = dict.fromkeys(changes)
+    for node in needed_nodes(changes, targets):
+        if node.redo is not None and node.is_float and any(parent in changed for parent in node.parents):
+            changed[node] = None
+    return list(changed)
+
+
+def replayed(
+    changes: Mapping[Node, Tensor], targets: Iterable[Node], exactly: bool = False
+) -> Iterator[tuple[Node, Tensor]]:
+    """The changed values, and each that follows from them on the way to the targets. None is kept past its last use.
 
     Masks, indices and random numbers stay as they were. So a token keeps its experts, and no shape changes.
+    `exactly` leaves out 16-bit rounding.
     """
     values = dict(changes)
-    for node in needed_nodes(changes, targets):
-        if node.redo is None or not node.is_float or not any(parent in values for parent in node.parents):
-            continue
+    yield from changes.items()
+    nodes = changed_nodes(changes, targets)[len(changes) :]
+    last_users = {parent: node for node in nodes for parent in node.parents}
+    for node in nodes:
+        assert node.redo is not None
         operands = [values[parent] if parent in values else remembered(parent) for parent in node.parents]
         if exactly:
             operands = [widened(operand) for operand in operands]
         is_rounding = exactly and node.name == "_to_copy" and node.parents[0].is_float
         values[node] = operands[0].to(node.device) if is_rounding else node.redo(operands)
-    return values
+        yield node, values[node]
+        for parent in node.parents:
+            if last_users[parent] is node:
+                values.pop(parent, None)
+
+
+def replay(changes: Mapping[Node, Tensor], targets: Iterable[Node], exactly: bool = False) -> dict[Node, Tensor]:
+    """The new values of those targets that the changes reach."""
+    wanted = set(targets)
+    return {node: value for node, value in replayed(changes, wanted, exactly) if node in wanted}
 
 
 def remembered(node: Node) -> Tensor:

@@ -14,8 +14,6 @@ from .graph import Linear, Node, between, side_operands, upstream
 from .replay import follow, numbered
 from .tape import SOFTMAXES
 
-# A score this low was masked: the usual fills are −∞, the least float, −1e9 and −1e4.
-MASKED = -5e3
 MOST_TALKING_HEADS = 128
 
 

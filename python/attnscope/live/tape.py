@@ -21,13 +21,14 @@ from .operations import Operation, in_steps, tensors_in, written_tensors
 
 SOFTMAXES = {"_softmax", "_safe_softmax", "_log_softmax", "exp"}
 
+OnNode = Callable[["Tape", Node], None]
+
 
 class Tape(TorchDispatchMode):
     supports_higher_order_operators = True
 
-    def __init__(
-        self, locator: Locator, on_leaf: Callable[[Tensor, Node], None], on_node: Callable[[Tape, Node], None]
-    ) -> None:
+    def __init__(self, locator: Locator, on_leaf: Callable[[Tensor, Node], None], on_node: OnNode | None) -> None:
+        """Without `on_node`, it only guards what is the user's, and records nothing."""
         super().__init__()
         self.locator = locator
         self.on_leaf = on_leaf
@@ -51,7 +52,7 @@ class Tape(TorchDispatchMode):
             with self:
                 return steps(*args, **kwargs)
 
-        parents = [self.node_of(tensor) for tensor in tensors]
+        parents = [self.node_of(tensor) for tensor in tensors] if self.on_node else []
         written = written_tensors(function, args, kwargs)
         for tensor in written:
             self._memory(tensor).prepare_write(tensor)
@@ -73,6 +74,8 @@ class Tape(TorchDispatchMode):
     def _add_result(self, operation: Operation, position: int, result: Tensor, parents: list[Node]) -> None:
         reads_only_shape = operation.name.endswith("_like") or operation.name.startswith("new_")
         memory = self._memory(result, is_ours=not operation.function.is_view and not any(operation.writes))
+        if self.on_node is None:
+            return
         node = self._add(operation.name, result, [] if reads_only_shape else parents)
         node.settings = operation.args
         node.is_view = operation.function.is_view

@@ -14,7 +14,8 @@ from .._native import report_without_maps
 from ..calling import Intent, undrawn
 from ..errors import AttnscopeError
 from ..evidence import Ledger, Obstructed, is_likely_slip, is_near
-from ..files import Array, Capture, Side, without_gaps
+from ..files import Array, Capture, Pieces, Side, without_gaps
+from ..progress import Progress
 from ..report import Report, read_report
 from ..trace import Trace
 from .call import Call
@@ -39,8 +40,8 @@ def capture(intent: Intent) -> Trace:
 
 def check(intent: Intent) -> Report:
     call = Call(intent)
-    ledger = Ledger()
-    with undrawn():
+    with undrawn(), Progress() as progress:
+        ledger = Ledger(progress.update)
         output = call.run()
         layers = []
         # Other frameworks may not take the arrays that watch NumPy.
@@ -106,10 +107,9 @@ def to_trace(call: Call, layers: list[tuple[Array, Origin]], ledger: Ledger) -> 
     fits = call.has_tokens and (len(first), first.shape[3]) == (call.items, call.tokens)
     ids = call.input.astype(str).tolist() if call.is_ids and fits else None
     source = Side(call.intent.tokens or ids, call.real if fits else None)
-    capture = Capture(
-        {"self": [maps for maps, _ in layers]}, source, measured={"layers": readings, **ledger.measured()}
-    )
-    return Trace([("capture.safetensors", capture.to_bytes())], {"causal": call.is_causal or call.intent.causal})
+    measured = {"layers": readings, **ledger.measured()}
+    capture = Capture({"self": [Pieces.of(maps) for maps, _ in layers]}, source, measured=measured)
+    return Trace([("capture.safetensors", capture.chunks())], {"causal": call.is_causal or call.intent.causal})
 
 
 def read_scale(number: int, maps: Array, origin: Origin, ledger: Ledger) -> bool:

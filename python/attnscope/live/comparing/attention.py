@@ -9,7 +9,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from ...evidence import Obstructed
+from ...evidence import MASKED, Obstructed
 from ..clues import Clues
 from ..forms.entrance import where_computed
 from ..forms.heads import reader_of
@@ -19,7 +19,7 @@ from ..forms.rotation import Response, maker_of, read_rotation
 from ..forms.scores import ScoreMap, scale_line, scale_of
 from ..graph import Node, between
 from ..layers import Layer
-from ..sites import MASKED, Site, Vectors
+from ..sites import Site, Vectors
 from . import weights
 from .numbers import Pair, error_between
 from .side import Difference, Side

@@ -15,7 +15,6 @@ import torch
 from ...evidence import Obstructed
 from ...trace import Trace
 from ..call import Call
-from ..checking import TAPE_SHARE
 from ..graph import Linear, Node
 from ..laws import program, reruns
 from ..layers import Layer
@@ -28,7 +27,8 @@ from .side import Difference, Place, Side
 def compare(my_call: Call, their_call: Call, max_bytes: int) -> tuple[Trace, Trace]:
     """The traces of both. Mine has the answer."""
     with my_call.measuring():
-        mine, reference = (Recording(call, None, max_bytes, TAPE_SHARE * max_bytes) for call in (my_call, their_call))
+        # An input cannot be cut to fit here, so a tape gets more room than in a check.
+        mine, reference = (Recording(call, None, max_bytes, 2 * max_bytes) for call in (my_call, their_call))
         # These two are gone once the run is made again in 32 bits and without dropout.
         program.no_nan(mine)
         with contextlib.suppress(Obstructed):

@@ -102,7 +102,7 @@ class Blocks:
         """Post-LN computes the same, with each norm at the end of the block before. Only the modules tell them apart."""
         scopes = norm.core.scope.and_outer() if norm.core.scope else []
         scope = next((one for one in scopes if one.end >= join.index), None)
-        return scope is not None and term.index < scope.start and scope.is_within(self.recording.block_of(layer))
+        return scope is not None and term.index < scope.start and scope.is_within(self.recording.blocks[layer])
 
     def _compare_sides(self, layer: Layer) -> None:
         query, key = layer.first.q.projection, layer.first.k.projection

@@ -7,12 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...evidence import Phrase, phrase
+from ...evidence import MASKED, Phrase, phrase
 from ..clues import Clues
 from ..frames import Stack, definition, describe
 from ..graph import Node, ancestors
 from ..layers import Arrays, Layer
-from ..sites import MASKED
 from .scores import ScoreMap
 
 TRIANGLES = {"tril", "triu", "triu_indices", "tril_indices"}
@@ -71,6 +70,21 @@ def read_mask(layer: Layer, scores: ScoreMap, clues: Clues) -> list[Phrase]:
     shape = read_shape(layer, fullest, scores, clues)
     forms = [form for form in (shape, phrase("padding") if hides_padding else None) if form is not None]
     return forms or [phrase("no-mask")]
+
+
+def read_alignment(layer: Layer, clues: Clues) -> list[Phrase]:
+    """Behind a key cache the queries are the last tokens, so their triangle must end at the last key."""
+    for site, *_ in layer.passes if layer.kind != "cross" else []:
+        is_open = layer.arrays[site].scores > MASKED
+        queries, keys = is_open.shape[2:]
+        if queries >= keys or not (is_open == torch.ones_like(is_open).tril()).all():
+            continue
+        # A cache of a fixed size has the new keys first, and empty places after them.
+        own = site.k.tokens()
+        if own is not None and (own[..., -queries:] >= 0).all() and (own[..., :-queries] < 0).all():
+            clues.add("triangle-misaligned", layer, where_made(ScoreMap.of(site)), queries=queries, keys=keys)
+            break
+    return []
 
 
 def hides_nothing(layer: Layer, scores: ScoreMap, clues: Clues) -> bool:

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ...evidence import Obstructed, Phrase, is_likely_slip, is_near, phrase
+from ...evidence import MASKED, Obstructed, Phrase, is_likely_slip, is_near, phrase
 from ..clues import Clues
 from ..frames import Stack, origin_of_setting
 from ..graph import Node, ancestors, between, side_operands
 from ..layers import Layer
 from ..replay import probe, size_of
-from ..sites import MASKED, Site
+from ..sites import Site
 from .rotation import Response
 
 

@@ -65,9 +65,9 @@ class Branch:
 
 
 def terms(states: Node) -> list[Node]:
-    """The results of linear maps and lookups that these states are a sum of, the latest first."""
+    """The results of linear maps and lookups that these states are a sum of: the latest, and the one before it."""
     size = states.value.numel()
-    found = [node for node in upstream(states) if node.is_source and 4 * node.value.numel() > size]
+    found = list(islice((node for node in upstream(states) if node.is_source and 4 * node.value.numel() > size), 2))
     if not found:
         raise Obstructed()
     return found

@@ -38,7 +38,7 @@ def changes_nothing(recording: Recording) -> None:
         raise Obstructed("fixed-prompt")
     new_ids = torch.stack([step.flatten() for step in steps[:count]], 1)
     stand_in = recording.call.stand_in(in_eval_mode=True, changes=lengthened(recording, sequence, new_ids))
-    whole = Collector([], 0, math.inf, recording.call.batch)
+    whole = Collector([], 0, math.inf, recording.call)
     again = run_again(recording, stand_in, whole.on_node)
     longer = next(
         node.parents[-1].value for node in again.nodes if node.is_lookup and node.inputs & sequence.argument.bit

@@ -4,31 +4,30 @@ from __future__ import annotations
 
 import torch
 
-from ...evidence import Obstructed
+from ...evidence import MASKED, Obstructed
 from ..forms.masks import where_missing
 from ..forms.scores import ScoreMap
 from ..frames import construction
-from ..graph import Node, walk
+from ..graph import Node, ancestors, walk
 from ..recording import Recording
 from ..sequences import Sequence
-from ..sites import MASKED
-from .disturbance import Disturbance, Leak, first_sequence, of_item
+from .disturbance import Disturbance, Leak, by_token, first_sequence, of_item
 
 
 def inputs_matter(recording: Recording) -> None:
     for sequence in recording.sequences:
         disturbance = Disturbance(recording, sequence, ~of_item(sequence, 0, slice(0)))
-        others = [node for node in recording.run.outputs if node.is_state and node is not disturbance.output]
+        others = [node for node in recording.run.outputs if node.is_state and node is not recording.output]
         is_elsewhere = not disturbance.output.inputs & sequence.argument.bit
         if is_elsewhere and any(node.inputs & sequence.argument.bit for node in others):
             continue
-        if torch.equal(disturbance.values.get(disturbance.output, disturbance.output.value), disturbance.output.value):
+        if torch.equal(disturbance.value_of(disturbance.output), disturbance.output.value):
             recording.clues.add("input-ignored", None, end_of_trace(disturbance, sequence), name=sequence.argument.name)
 
 
 def end_of_trace(disturbance: Disturbance, sequence: Sequence) -> Node:
     """The step that undoes the noise, or else the last that is made of the input at all."""
-    moved = [node for node in disturbance.values if disturbance.moved(node).any() and node not in sequence.entries]
+    moved = [node for node, cells in disturbance.each_moved() if cells.any() and node not in sequence.entries]
     if moved and moved[-1].users:
         return moved[-1].users[0]
     return list(walk(sequence.entries, lambda node: node.is_float, forward=True))[-1]
@@ -41,13 +40,14 @@ def items_independent(recording: Recording) -> None:
         raise Obstructed("one-item")
     one, other = (Disturbance(recording, sequence, of_item(sequence, item)) for item in (0, sequence.items - 1))
     site = sequence.layer.first
-    keys_moved = one.moved_rows(site.k.rows)
+    keys_moved = by_token(site.k.rows, one.moved(site.k.rows.node))
     if site.keys == sequence.items and keys_moved[..., 0].any(1).sum() > 1 and not keys_moved[..., 1:].any():
         first, second = sequence.argument.tensor.shape[:2]
         line = construction(site.mix.scope) or site.mix.stack
         recording.clues.add("attends-across-items", sequence.layer, line, first=first, second=second)
     elif (one.moved(one.output) & other.moved(other.output)).any():
-        link = next(node for node in one.values if (one.moved(node) & other.moved(node)).any())
+        both = zip(one.each_moved(), other.each_moved(), strict=True)
+        link = next(node for (node, by_one), (_, by_other) in both if (by_one & by_other).any())
         recording.clues.add("items-mix", recording.layer_at(link.index), link)
 
 
@@ -65,10 +65,11 @@ def padding_ignored(recording: Recording) -> None:
         layer = leak.attending_layer()
         if layer is not None and not (layer.arrays_of().scores <= MASKED).all(2).any():
             recording.clues.add("padding-attended", layer, where_missing(ScoreMap.of(layer.first)))
-        elif (link := leak.first_link()) is not None or not leak.token_states():
+        elif (link := leak.first_link()) is not None or not leak.token_states:
             link = link or leak.output
             recording.clues.add("padding-moves-tokens", recording.layer_at(link.index), link)
         else:
-            last = [node for node in leak.token_states() if leak.moved(node).any()][-1]
-            pooling = next((user for user in last.users if user in leak.values), last)
+            last = [node for node, moved in leak.each_token_state() if moved.any()][-1]
+            on_the_way = ancestors([leak.output], last.index)
+            pooling = next((user for user in last.users if user in on_the_way and user.is_float), last)
             recording.clues.add("padding-moves-pooled", None, pooling)

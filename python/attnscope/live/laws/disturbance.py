@@ -2,39 +2,57 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
 
-from ...evidence import Obstructed
+from ...evidence import MASKED, Obstructed
 from ..graph import Node
 from ..layers import Layer
 from ..recording import Recording
-from ..replay import replay
+from ..replay import changed_nodes, replay, replayed
 from ..sequences import Sequence
-from ..sites import MASKED, Rows
+from ..sites import Rows
 
 
 class Disturbance:
+    """Most laws hold, so only the watched states are kept. To find where one breaks, the tape runs once more."""
+
     def __init__(self, recording: Recording, sequence: Sequence, where: Tensor) -> None:
         """`where` is [items, tokens]."""
-        if recording.output is None:
+        if recording.watched is None:
             raise Obstructed("no-output")
-        self.output = recording.output
+        self.output = recording.watched
         self.layers = recording.layers
-        self.values = replay(sequence.disturbed(where), [self.output])
+        self.changes = sequence.disturbed(where)
+        self.values: dict[Node, Tensor] = {}
+
+    def value_of(self, node: Node) -> Tensor:
+        if node not in self.values:
+            self.values[node] = replay(self.changes, [node]).get(node, node.value)
+        return self.values[node]
 
     def moved(self, node: Node) -> Tensor:
-        """Which cells have moved. Those that the noise cannot reach are computed as before, to the bit."""
-        if node not in self.values:
-            return torch.zeros(node.shape, dtype=torch.bool, device=node.device)
-        # Infinite logits that stay so count for nothing.
-        before, after = (values.nan_to_num(0, 0, 0) for values in (node.value, self.values[node]))
-        sizes = before.abs()
-        return (after - before).abs() > 1e-5 * sizes.masked_fill(sizes > -MASKED, 0).max()
+        return moved_cells(node.value, self.value_of(node))
 
-    def moved_rows(self, rows: Rows) -> Tensor:
-        """[items, heads, tokens]"""
-        return rows.arrange(self.moved(rows.node)).any(-1).cpu()
+    def each_moved(self) -> Iterator[tuple[Node, Tensor]]:
+        """Every node that the noise can reach, in order, with its cells that have moved."""
+        return ((node, moved_cells(node.value, value)) for node, value in replayed(self.changes, [self.output]))
+
+
+def moved_cells(before: Tensor, after: Tensor) -> Tensor:
+    """Those that the noise cannot reach are computed as before, to the bit."""
+    # Infinite logits that stay so count for nothing.
+    before, after = before.nan_to_num(0, 0, 0), after.nan_to_num(0, 0, 0)
+    sizes = before.abs()
+    return (after - before).abs() > 1e-5 * sizes.masked_fill(sizes > -MASKED, 0).max()
+
+
+def by_token(rows: Rows, moved: Tensor) -> Tensor:
+    """[items, heads, tokens]: which of the rows have a cell that has moved."""
+    return rows.arrange(moved).any(-1).cpu()
 
 
 def of_item(sequence: Sequence, item: int, tokens: Tensor | slice = slice(None)) -> Tensor:
@@ -70,18 +88,29 @@ class Leak(Disturbance):
         share = 1 - float(self.kept.float().mean())
         return float(moved.float().mean()) * self.items > (1 + share) / 2
 
-    def reaches(self, node: Node) -> bool:
-        moved = self.moved(node)
+    def shows_in(self, moved: Tensor) -> bool:
         return self.leaks(moved, self.token_axes(moved))
 
+    def reaches(self, node: Node) -> bool:
+        return self.shows_in(self.moved(node))
+
+    @functools.cached_property
     def token_states(self) -> list[Node]:
-        """The nodes that have one axis of tokens, and features beside it."""
-        return [node for node in self.values if node.value.ndim > 2 and len(self.token_axes(node.value)) == 1]
+        """The nodes within its reach that have one axis of tokens, and features beside it."""
+        nodes = changed_nodes(self.changes, [self.output])
+        return [node for node in nodes if node.value.ndim > 2 and len(self.token_axes(node.value)) == 1]
+
+    def each_token_state(self) -> Iterator[tuple[Node, Tensor]]:
+        states = set(self.token_states)
+        return ((node, moved) for node, moved in self.each_moved() if node in states)
 
     def attending_layer(self) -> Layer | None:
         """The layer whose attention lets it through first. None if it gets through somewhere else."""
-        for layer in self.layers:
-            values, results = (self.moved_rows(rows) for rows in (layer.first.v.rows, layer.first.result))
+        ends = [(layer.first.v.rows, layer.first.result) for layer in self.layers]
+        nodes = {rows.node for pair in ends for rows in pair}
+        self.values |= {node: node.value for node in nodes} | replay(self.changes, nodes)
+        for layer, pair in zip(self.layers, ends, strict=True):
+            values, results = (by_token(rows, self.moved(rows.node)) for rows in pair)
             if self.leaks(values, [2] if values.shape[2] == len(self.kept) else []):
                 return None
             has_tokens = results.shape[2] == len(self.kept) and layer.kind != "cross"
@@ -90,4 +119,4 @@ class Leak(Disturbance):
         return None
 
     def first_link(self) -> Node | None:
-        return next((node for node in self.token_states() if self.reaches(node)), None)
+        return next((node for node, moved in self.each_token_state() if self.shows_in(moved)), None)

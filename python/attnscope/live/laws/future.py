@@ -5,13 +5,12 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from ...evidence import Obstructed
+from ...evidence import MASKED, Obstructed
 from ..forms.masks import TRIANGLES, where_missing
 from ..forms.scores import ScoreMap
 from ..graph import Node, walk
 from ..recording import Recording, hides_later_keys
 from ..sequences import Sequence
-from ..sites import MASKED
 from .disturbance import Leak, first_sequence
 
 
@@ -42,7 +41,7 @@ def is_hidden(recording: Recording) -> None:
     # A model that pools neighbouring tokens leaks only inside a group, and one of two cuts falls inside one.
     for first_changed in (cut, cut + 1):
         leak = Leak(recording, sequence, item, torch.arange(sequence.tokens, device="cpu") >= first_changed)
-        states = leak.token_states()
+        states = leak.token_states
         if not states:
             raise Obstructed("tokens-not-found")
         if leak.reaches(states[-1]):

@@ -5,14 +5,13 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from ...evidence import Obstructed
+from ...evidence import MASKED, Obstructed
 from ..frames import Stack, construction, definition
 from ..graph import Node, between, side_operands
 from ..layers import Layer
 from ..recording import Recording, hides_later_keys
 from ..replay import noise_like, replay, size_of
 from ..sequences import Sequence
-from ..sites import MASKED
 
 # Nobody tries a model on sequences shorter than this.
 FEWEST_TOKENS = 4

@@ -80,7 +80,7 @@ def layers_chained(recording: Recording) -> None:
         is_passed_over = not following.first.q.source.sites & layer.bits and layer.first.mix not in recording.live
         has_same_input = following.first.q.source.inputs & layer.first.q.source.inputs
         if is_passed_over and has_same_input and layer.kind == following.kind:
-            block = recording.block_of(following)
+            block = recording.blocks[following]
             recording.clues.add("earlier-layer-ignored", following, block.call if block else following.first.mix)
             return
 

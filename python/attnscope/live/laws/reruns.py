@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
 
@@ -15,15 +13,18 @@ from ..graph import Node, between, side_operands, upstream
 from ..recording import Recording
 from ..sequences import Sequence
 from ..sites import Site
-from ..tape import Tape
+from ..tape import OnNode, Tape
+
+# Logits are large, so they are compared so many numbers at a time.
+CHUNK = 1 << 18
 
 
 def forget(_: Tape, node: Node) -> None:
-    """Only the outputs are wanted, and the tape reads those again."""
+    """Only the graph is wanted, and not its numbers."""
     node.value = node.value.to("meta") if node.is_state else node.value
 
 
-def run_again(recording: Recording, stand_in: StandIn, on_node: Callable[[Tape, Node], None] = forget) -> Run:
+def run_again(recording: Recording, stand_in: StandIn, on_node: OnNode | None = None) -> Run:
     try:
         return recording.call.run(stand_in, on_node, skips_dropout=True)
     # The model has run once already, so it is the change that it cannot take. That is no fault of the model's.
@@ -36,8 +37,14 @@ def differ(one: Tensor, other: Tensor, slack: float = 1.0) -> bool:
     if one.shape != other.shape or not one.is_floating_point():
         return one.shape != other.shape or not torch.equal(one, other)
     tolerance = slack * (1e-3 + 16 * torch.finfo(one.dtype).eps)
-    one, other = (values.float().nan_to_num(0, 0, 0).clamp(-1e4, 1e4) for values in (one, other))
-    return one.numel() > 0 and bool((one - other).abs().max() > tolerance * one.abs().max())
+    if torch.equal(one, other):
+        return False
+    largest = gap = 0.0
+    for parts in zip(one.flatten().split(CHUNK), other.flatten().split(CHUNK), strict=True):
+        first, second = (part.float().nan_to_num(0, 0, 0).clamp(-1e4, 1e4) for part in parts)
+        largest = max(largest, float(first.abs().max()))
+        gap = max(gap, float((first - second).abs().max()))
+    return gap > tolerance * largest
 
 
 def no_dropout(recording: Recording) -> None:
@@ -55,7 +62,7 @@ def no_dropout(recording: Recording) -> None:
 
 def note_dropout(recording: Recording, clue: str, dropout: Dropout) -> None:
     names = [scope.name for scope in dropout.scope.and_outer()] if dropout.scope else []
-    inside = [layer for layer in recording.layers if (block := recording.block_of(layer)) and block.name in names]
+    inside = [layer for layer in recording.layers if (block := recording.blocks[layer]) and block.name in names]
     layer = inside[0] if inside else recording.layer_at(dropout.index) or recording.layers[0]
     recording.clues.add(clue, layer, dropout.stack, module=names[0] if names else None, rate=dropout.rate)
 
@@ -67,7 +74,7 @@ def repeats(recording: Recording) -> None:
         again = run_again(recording, recording.call.stand_in(in_eval_mode=True))
         # A module that makes its weights in its first call keeps them from then on.
         fresh = list(filter(is_new_weight, drawn))
-        if fresh and any(map(is_new_weight, run_again(recording, again.stand_in).nodes)):
+        if fresh and any(map(is_new_weight, run_again(recording, again.stand_in, forget).nodes)):
             recording.clues.add("weights-made-in-forward", recording.layer_at(fresh[0].index), fresh[0])
     except Obstructed as obstacle:
         recording.clues.add("second-run-failed", None, error=obstacle.detail)

@@ -15,12 +15,13 @@ def all_used(recording: Recording, blocks: Blocks) -> None:
     """Within a layer every module must reach the output. Outside, only a norm must: a task head may wait for labels."""
     reached = {id(getattr(*node.owner, None)) for node in recording.live if node.owner is not None}
     ran = {id(scope.module) for scope in recording.run.scopes}
+    layers = {recording.blocks[layer]: layer for layer in reversed(recording.layers)}
     seen: set[int] = set()
     for scope in recording.run.scopes:
         if id(scope.module) in seen or not any(id(one) in reached for one in scope.module.parameters()):
             continue
         seen.add(id(scope.module))
-        layer = next((one for one in recording.layers if scope.is_within(recording.block_of(one))), None)
+        layer = next((layers[outer] for outer in scope.and_outer() if outer in layers), None)
         unused = [
             name
             for name, child in scope.module.named_children()

@@ -122,6 +122,15 @@ pub const KINDS: &[ClueKind] = &[
     .lines("hidden = torch.ones(tokens, tokens).triu(0)", "hidden = torch.ones(tokens, tokens).triu(1)")
     .explaining(&[Rule::NonFinite, Rule::ZeroRow, Rule::FutureLeak, Rule::CausalInDoubt]),
     clue(
+        "triangle-misaligned",
+        Rule::OddMask,
+        "In {place}, the queries are the last {queries} of {keys} tokens, but their causal mask starts at the first key. \
+         So they miss their own keys, and part of the cache.",
+    )
+    .advice("Behind a key cache, the triangle must end at the last key. is_causal=True starts it at the first.")
+    .lines("is_causal=True", "attn_mask=causal_lower_right(queries, keys)")
+    .explaining(&[Rule::FutureLeak, Rule::CausalInDoubt, Rule::CacheDiffers, Rule::NotTested]),
+    clue(
         "weights-masked",
         Rule::OddMask,
         "In {place}, a mask changes the weights after the softmax, and nothing makes the rows sum to 1 again.",
