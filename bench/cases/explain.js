@@ -5,10 +5,10 @@ import { withEngine } from "../support/remote.js";
 
 /** @import { Stage } from "../support/remote.js" */
 
-export const title = "Explaining 6 layers of d_model 512 on 64 tokens";
+export const title = "Explaining 6 layers of d_model 512";
 
 const FOLDER = "bench/explain";
-const ROUNDS = 3;
+const LENGTHS = [{ tokens: 32, rounds: 3 }, { tokens: 320, rounds: 1 }];
 /** Each saved run, and the right answer. */
 const ANSWERS = {
   correct: "agrees",
@@ -20,20 +20,21 @@ const ANSWERS = {
 
 /** @param {Stage} stage */
 export async function run(stage) {
-  await python("save_runs.py", join(setting("ATTNSCOPE_MODELS"), FOLDER));
+  await python("save_runs.py", join(setting("ATTNSCOPE_MODELS"), FOLDER), ...LENGTHS.map(({ tokens }) => String(tokens)));
   await withEngine(stage, async (engine) => {
     const rows = [];
     for (const [name, expected] of Object.entries(ANSWERS)) {
-      const times = [];
-      const singleRuns = [];
-      for (let round = 0; round < ROUNDS; round++) {
-        const result = await engine.call("runExplain", FOLDER, name);
-        if (result.answer !== expected) throw new Error(`${name} got the answer ${result.answer}.`);
-        times.push(result.milliseconds);
-        singleRuns.push(result.once);
+      const row = [name];
+      for (const { tokens, rounds } of LENGTHS) {
+        const results = [];
+        while (results.length < rounds) results.push(await engine.call("runExplain", FOLDER, name, tokens));
+        const wrong = results.find(({ answer }) => answer !== expected);
+        if (wrong) throw new Error(`${name} on ${tokens} tokens got the answer ${wrong.answer}.`);
+        const times = results.map((result) => result.milliseconds);
+        row.push(milliseconds(times), ratio(times, results.map((result) => result.once)));
       }
-      rows.push([name, milliseconds(times), ratio(times, singleRuns)]);
+      rows.push(row);
     }
-    printTable(["One thread, no options", "explain", "Against loading and one run"], rows);
+    printTable(["One thread, no options", ...LENGTHS.flatMap(({ tokens }) => [`${tokens} tokens`, "Against loading and one run"])], rows);
   });
 }

@@ -1,4 +1,7 @@
-"""Saves a base-size encoder's weights, and its runs with and without mistakes, into the given folder."""
+"""Saves a base-size encoder's weights, and its runs with and without mistakes, into the given folder.
+
+The further arguments are the lengths of the inputs.
+"""
 
 import sys
 from dataclasses import replace
@@ -23,18 +26,19 @@ RUNS = {
 }
 
 
-def save(folder: Path) -> None:
+def save(folder: Path, lengths: list[int]) -> None:
     torch.manual_seed(0)
     folder.mkdir(parents=True, exist_ok=True)
     weights = draw(DESIGN, sharp=True)
     torch.save(replace(LAYOUTS["conv1d"], design=DESIGN, finish=dict).saved(weights), folder / "weights.pt")
-    ids = torch.randint(1, DESIGN.vocabulary, (1, 64))
-    real = torch.arange(64)[None] < 60
-    for name, mistakes in RUNS.items():
-        output, maps = Encoder(DESIGN, weights).plant_each(mistakes).output_and_maps(ids, real)
-        saved = {"input_ids": ids, "attention_mask": real, "attentions": maps, "output": output}
-        torch.save(saved, folder / f"{name}.pt")
+    for tokens in lengths:
+        ids = torch.randint(1, DESIGN.vocabulary, (1, tokens))
+        real = torch.arange(tokens)[None] < tokens - 4
+        for name, mistakes in RUNS.items():
+            output, maps = Encoder(DESIGN, weights).plant_each(mistakes).output_and_maps(ids, real)
+            saved = {"input_ids": ids, "attention_mask": real, "attentions": maps, "output": output}
+            torch.save(saved, folder / f"{name}-{tokens}.pt")
 
 
 if __name__ == "__main__":
-    save(Path(sys.argv[1]))
+    save(Path(sys.argv[1]), [int(tokens) for tokens in sys.argv[2:]])

@@ -43,3 +43,14 @@ export async function withEngine(stage, task, threads = 1) {
     await engine.close();
   }
 }
+
+/**
+ * The npm package in this very process, behind the same calls.
+ * @param {Stage} stage
+ * @returns {Promise<Remote>}
+ */
+export async function openInNode({ origin }) {
+  Object.assign(globalThis, { location: new URL(origin) });
+  const contender = /** @type {Record<string, Function>} */ ({ ...(await import("../workers/attnscope.js")) });
+  return { call: async (name, ...args) => contender[name](...args), close: async () => undefined };
+}

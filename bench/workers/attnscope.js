@@ -24,6 +24,7 @@ export async function load(repository, threads) {
   const files = Object.fromEntries(await Promise.all(names.map(async (name) => [name, await download(repository, name)])));
   return time(async () => {
     await start(threads);
+    model?.free();
     model = await Model.load(files);
   });
 }
@@ -144,18 +145,61 @@ export async function runGradients(options, tokens) {
  * The time to explain a saved run, and the time to load its weights and run them once on as many tokens.
  * @param {string} folder
  * @param {string} name
+ * @param {number} tokens
  */
-export async function runExplain(folder, name) {
+export async function runExplain(folder, name, tokens) {
   const weights = { "weights.pt": await download(folder, "weights.pt") };
-  const files = { ...weights, "run.pt": await download(folder, `${name}.pt`) };
+  const files = { ...weights, "run.pt": await download(folder, `${name}-${tokens}.pt`) };
   const start = performance.now();
   const { agrees, bug, model: fitted } = await explain(files);
   const milliseconds = performance.now() - start;
   fitted.free();
   const once = await time(async () => {
     const loaded = await Model.load(weights, { heads: 8 });
-    (await loaded.run({ ids: Array(64).fill(1) })).free();
+    (await loaded.run({ ids: Array(tokens).fill(1) })).free();
     loaded.free();
   });
   return { milliseconds, once, answer: agrees ? "agrees" : (bug ?? "unexplained") };
+}
+
+/** @param {import("../../pkg/api.js").Input} input */
+const timeRun = (input) => time(async () => (await model.run(input)).free());
+
+/**
+ * The time to find a bug in one layer of the loaded model by comparing two runs, and the time of one run.
+ * @param {number[]} ids
+ */
+export async function runCompare(ids) {
+  const [right, wrong] = [await model.run({ ids }), await model.run({ ids }, { bug: "merge-no-transpose", bugLayer: 3 })];
+  const start = performance.now();
+  const { findings } = await right.compare(wrong);
+  const milliseconds = performance.now() - start;
+  right.free();
+  wrong.free();
+  if (findings[0]?.cause !== "merge-no-transpose") throw new Error(`compare found ${findings[0]?.cause}.`);
+  return { milliseconds, once: await timeRun({ ids }) };
+}
+
+/**
+ * The time to silence each head of the loaded model, and the time of one run with its predictions.
+ * @param {number[]} ids
+ */
+export async function runEffects(ids) {
+  const milliseconds = await time(() => model.headEffects({ ids }));
+  const once = await time(async () => {
+    const trace = await model.run({ ids });
+    await trace.predictions();
+    trace.free();
+  });
+  return { milliseconds, once };
+}
+
+/**
+ * The time that the loaded model takes to write so many answers, and to write one.
+ * @param {number} answers
+ */
+export async function runWriting(answers) {
+  const text = (/** @type {number} */ count) => `translate English to German: The house has ${count + 2} windows, and the garden is wonderful.`;
+  const texts = Array.from({ length: answers }, (_, index) => text(index));
+  return { milliseconds: await timeRun({ text: texts }), once: await timeRun({ text: text(0) }) };
 }

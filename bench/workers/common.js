@@ -27,7 +27,7 @@ export async function timeEach(count, task) {
  * @param {string} file
  */
 export async function download(repository, file) {
-  const response = await fetch(`/hub/${repository}/resolve/main/${file}`);
+  const response = await fetch(`${location.origin}/hub/${repository}/resolve/main/${file}`);
   if (!response.ok) throw new Error(`${repository}/${file} is missing.`);
   return new Uint8Array(await response.arrayBuffer());
 }
