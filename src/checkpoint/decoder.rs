@@ -1,6 +1,7 @@
 //! Adds to an encoder the decoder that its checkpoint holds.
 
 use super::description::Description;
+use super::names::has_word_table;
 use crate::config::Output;
 use crate::error::{Error, Result};
 use crate::kernel::Width;
@@ -17,7 +18,7 @@ pub fn allocate(description: &Description, encoder: &mut Encoder, names: &[&str]
     if !names.iter().any(|name| name.contains(table.layer_names.path)) {
         return encoder.clear(width);
     }
-    if names.contains(&table.output) {
+    if names.contains(&table.output) && has_word_table(description.family, names) {
         decoder.output = Output::Own;
     }
     decoder.has_output_bias = table.output_bias.is_some_and(|bias| names.contains(&bias));

@@ -12,7 +12,6 @@ use crate::error::{Result, ensure, fail};
 #[derive(Debug)]
 pub struct Description {
     pub family: &'static Family,
-    pub model_type: String,
     /// The encoder's. Whether a decoder is added to it depends on the weights.
     pub config: Config,
     pub decoder: Option<DecoderConfig>,
@@ -28,8 +27,7 @@ pub struct Description {
 
 impl Description {
     pub fn read(mut settings: Settings) -> Result<Self> {
-        let model_type = model_type(&settings)?;
-        let family = family_of(&model_type)?;
+        let family = family_of(&model_type(&settings)?)?;
         for &(alias, key) in family.aliases {
             if let Some(value) = settings.value(alias).cloned() {
                 settings.0.insert(key.to_owned(), value);
@@ -53,7 +51,7 @@ impl Description {
         let decoder = family.decoder.map(|decoder| (decoder.read)(&settings, &config)).transpose()?;
         let tokenizer_class = settings.get("tokenizer_class")?;
         let weights_file = settings.get("transformers_weights")?;
-        Ok(Self { family, model_type, config, decoder, zero, tokenizer_class, weights_file, settings })
+        Ok(Self { family, config, decoder, zero, tokenizer_class, weights_file, settings })
     }
 }
 
@@ -77,7 +75,7 @@ fn model_type(settings: &Settings) -> Result<String> {
 }
 
 fn family_of(model_type: &str) -> Result<&'static Family> {
-    if let Some(family) = FAMILIES.iter().find(|family| family.model_types.contains(&model_type)) {
+    if let Some(family) = FAMILIES.iter().find(|family| family.model_type == model_type) {
         return Ok(family);
     }
     if let Some((addition, _)) = LOOKALIKES.iter().find(|(_, types)| types.contains(&model_type)) {

@@ -165,7 +165,7 @@ impl Loader {
         self.step = match self.step.clone() {
             Step::Config => self.read_config(bytes)?,
             Step::Tokenizer(file) => self.read_tokenizer_file(file, bytes)?,
-            Step::Generation => self.read_generation(&Settings::parse(bytes)?)?,
+            Step::Generation => self.read_generation(Settings::parse(bytes)?)?,
             Step::Processor => self.read_processor(&Settings::parse(bytes)?)?,
             Step::Preprocessor => self.apply_preprocessor(&Settings::parse(bytes)?)?,
             Step::UsualWeights(_) | Step::NamedWeights(_) if name.ends_with(".json") => {
@@ -224,9 +224,10 @@ impl Loader {
         }
     }
 
-    fn read_generation(&mut self, settings: &Settings) -> Result<Step> {
-        if let Some(decoder) = &mut started(&mut self.model).description.decoder {
-            decoder.writing = writing::read(settings, decoder.writing.start, &decoder.writing.ends)?;
+    fn read_generation(&mut self, generation: Settings) -> Result<Step> {
+        let description = &mut started(&mut self.model).description;
+        if let Some(decoder) = &mut description.decoder {
+            decoder.writing = writing::read_generation(generation, &description.settings, &decoder.writing)?;
         }
         Ok(self.step_after_text())
     }

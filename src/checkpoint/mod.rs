@@ -4,6 +4,7 @@ mod copies;
 mod decoder;
 mod description;
 mod families;
+mod languages;
 mod loader;
 mod locate;
 mod names;

@@ -10,6 +10,8 @@ use crate::config::Output;
 use crate::error::{Result, fail};
 use crate::model::{DECODER_PREFIX, Encoder};
 
+const WORD_TABLE: &str = "tokens.embedding";
+
 /// Where a checkpoint keeps the model's body, which is all but the task head.
 struct Body<'n> {
     /// What comes before every name of the body, such as "bert.". It may be empty.
@@ -42,7 +44,9 @@ pub fn plan(description: &Description, encoder: &Encoder, stored_names: &[&str])
     for (name, target) in targets {
         let find = |name: &str| stored_by_modern.get(&format!("{}{name}", body.prefix));
         let aliases = if name == family.outer[0].0 { family.first_table_aliases } else { &[] };
-        let Some(&stored) = find(&name).or_else(|| aliases.iter().find_map(|alias| find(alias))) else {
+        let under_head = || tied_head(description, stored_names).filter(|_| target.slot.name.ends_with(WORD_TABLE));
+        let in_body = find(&name).or_else(|| aliases.iter().find_map(|alias| find(alias)));
+        let Some(stored) = in_body.copied().or_else(under_head) else {
             fail!(BadFile, "it lacks {}{name}, which config.json promises.", body.prefix)
         };
         plan.insert(stored.to_owned(), target);
@@ -53,6 +57,27 @@ pub fn plan(description: &Description, encoder: &Encoder, stored_names: &[&str])
         }
     }
     Ok(plan)
+}
+
+/// The stored matrix that scores the vocabulary, if config.json ties it to the table of words.
+/// safetensors' `save_model` keeps just one of their two names.
+fn tied_head<'n>(description: &Description, stored_names: &[&'n str]) -> Option<&'n str> {
+    let family = description.family;
+    let is_tied = description.settings.get_or("tie_word_embeddings", family.ties_by_default).ok()?;
+    let is_head = |name: &&str| {
+        let mut over_words = family.heads.iter().filter(|form| form.kind.answers_with_tokens());
+        let is_task_head = over_words.any(|form| name.strip_suffix(".weight") == Some(form.output));
+        is_task_head || family.decoder.is_some_and(|decoder| decoder.output == *name)
+    };
+    stored_names.iter().copied().find(is_head).filter(|_| is_tied)
+}
+
+/// Whether the table of words is stored under a name of its own.
+pub fn has_word_table(family: &Family, stored_names: &[&str]) -> bool {
+    let outer = family.outer.iter().chain(family.decoder.into_iter().flat_map(|decoder| decoder.outer));
+    let own_names = outer.filter(|(_, ours)| *ours == WORD_TABLE).map(|(theirs, _)| theirs);
+    let is_stored = |table: &&str| stored_names.iter().any(|name| prefix_before(name, table).is_some());
+    own_names.chain(family.first_table_aliases).any(is_stored)
 }
 
 fn stacks<'a>(family: &'a Family, layer_names: &'a LayerNames, encoder: &Encoder) -> Vec<Stack<'a>> {

@@ -42,9 +42,9 @@ impl PartialModel {
         }
         decoder::allocate(&self.description, &mut self.encoder, names, width)?;
         let mut plan = names::plan(&self.description, &self.encoder, names)?;
-        let Description { model_type, settings, .. } = &self.description;
+        let Description { family, settings, .. } = &self.description;
         task_heads::add(
-            &task_heads::CheckpointContents { model_type, settings, names, shapes },
+            &task_heads::CheckpointContents { family, settings, names, shapes },
             &mut self.encoder,
             &mut plan,
         );

@@ -42,6 +42,12 @@ pub struct Writing {
     pub suppressed: Vec<u32>,
     /// Never written right after the prompt.
     pub suppressed_at_first: Vec<u32>,
+    /// Runs of tokens that are never written.
+    pub banned: Vec<Vec<u32>>,
+    /// No run of so many tokens is written twice. 0 allows any.
+    pub unrepeated: usize,
+    /// The checkpoint's settings that would make transformers write something else.
+    pub unheeded: Vec<String>,
 }
 
 impl Writing {

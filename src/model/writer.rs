@@ -40,7 +40,7 @@ impl Writer {
             let next = match writing.prompt.get(ids.len() - 1).map(Vec::as_slice) {
                 Some(&[only]) => Some(only),
                 Some(choices) => own_logits().and_then(|logits| best(logits, choices.iter().copied())),
-                None => own_logits().and_then(|logits| free_choice(logits.to_vec(), ids.len() - 1, writing)),
+                None => own_logits().and_then(|logits| free_choice(logits.to_vec(), ids, writing)),
             };
             if let Some(next) = next {
                 ids.push(next);
@@ -70,10 +70,14 @@ impl Writer {
     }
 }
 
-/// The best token that may be written at this place after the start, unless it ends the answer.
-fn free_choice(mut logits: Vec<f32>, place: usize, writing: &Writing) -> Option<u32> {
-    let at_first = if place == writing.prompt.len() { &writing.suppressed_at_first[..] } else { &[] };
-    for &id in writing.suppressed.iter().chain(at_first) {
+/// The best token that may follow those that are written, unless it ends the answer.
+fn free_choice(mut logits: Vec<f32>, written: &[u32], writing: &Writing) -> Option<u32> {
+    let is_first = written.len() == 1 + writing.prompt.len();
+    let at_first = if is_first { &writing.suppressed_at_first[..] } else { &[] };
+    let earlier_runs = (writing.unrepeated > 0).then(|| written.windows(writing.unrepeated)).into_iter().flatten();
+    let runs = writing.banned.iter().map(Vec::as_slice).chain(earlier_runs);
+    let last_of_runs = runs.filter_map(<[u32]>::split_last).filter(|(_, before)| written.ends_with(before));
+    for &id in writing.suppressed.iter().chain(at_first).chain(last_of_runs.map(|(last, _)| last)) {
         if let Some(logit) = logits.get_mut(id as usize) {
             *logit = f32::NEG_INFINITY;
         }

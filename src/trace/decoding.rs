@@ -132,7 +132,13 @@ impl Decoding {
         self.tokenizer.labels(ids).into_iter().map(|token| Token { segment: 0, ..token }).collect()
     }
 
-    pub fn remark(&self) -> Option<Remark> {
+    pub fn remarks(&self) -> impl Iterator<Item = Remark> {
+        let keys = self.writing.unheeded.clone();
+        let differs = matches!(self.target, Target::Written) && !keys.is_empty();
+        self.remark_on_tokens().into_iter().chain(differs.then_some(Remark::WritingDiffers { keys }))
+    }
+
+    fn remark_on_tokens(&self) -> Option<Remark> {
         match &self.target {
             Target::Text(texts) => {
                 let text = texts.iter().find(|text| !text.unknown.is_empty())?;

@@ -123,7 +123,7 @@ impl Trace {
         if decoding.advance(record) {
             after.decoding = Some(decoding);
         } else {
-            self.remarks.extend(decoding.remark());
+            self.remarks.extend(decoding.remarks());
             self.others = decoding.into_traces(after.given.is_some());
         }
         true

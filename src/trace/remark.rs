@@ -15,6 +15,10 @@ pub enum Remark {
     WritingCutOff {
         tokens: usize,
     },
+    /// Settings of a checkpoint that its decoder's greedy writing does not follow.
+    WritingDiffers {
+        keys: Vec<String>,
+    },
     /// A checkpoint has a decoder, and it did not run. `None` if it only lacks what it needs to write.
     DecoderLeftOut {
         reason: Option<String>,

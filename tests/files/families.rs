@@ -176,7 +176,7 @@ fn a_variant_that_is_not_computed_exactly_is_refused_by_name() {
     let yarn = json!({ "rope_type": "yarn", "factor": 4.0 });
     for (name, changes, word) in [
         ("llama", json!({ "rope_parameters": yarn }), "yarn"),
-        ("qwen2", json!({ "rope_scaling": { "type": "dynamic", "factor": 2.0 } }), "dynamic"),
+        ("qwen2", json!({ "rope_scaling": { "type": "longrope", "factor": 2.0 } }), "longrope"),
         ("qwen3", json!({ "partial_rotary_factor": 0.5 }), "partial_rotary_factor"),
         ("qwen3", json!({ "layer_types": ["full_attention", "chunked_attention"] }), "chunked_attention"),
         ("mistral", json!({ "is_causal": false }), "is_causal"),

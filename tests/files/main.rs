@@ -16,6 +16,7 @@ mod refusals;
 mod reports;
 mod saved;
 mod saving;
+mod settings;
 mod shapes;
 mod small_models;
 mod support;

@@ -181,6 +181,7 @@ def whisper() -> Case:
     model.generation_config = tf.GenerationConfig(
         decoder_start_token_id=3,
         lang_to_id={"<|en|>": 4, "<|de|>": 5, "<|fr|>": 6},
+        task="transcribe",
         task_to_id={"translate": 7, "transcribe": 8},
         no_timestamps_token_id=39,
         is_multilingual=True,
@@ -192,7 +193,7 @@ def whisper() -> Case:
     samples = np.sin(0.3 * np.arange(8000)).astype(np.float32)
     extractor = tf.WhisperFeatureExtractor(feature_size=8)
     features = extractor(samples, sampling_rate=16_000, return_tensors="pt").input_features
-    ids = model.generate(features, task="transcribe", max_length=12, return_dict_in_generate=True).sequences[:, :12]
+    ids = model.generate(features, max_length=12, return_dict_in_generate=True).sequences[:, :12]
     outputs = model(features, decoder_input_ids=ids, output_attentions=True, output_hidden_states=True)
     return {"name": "whisper", "written": ids.tolist(), **decoded(outputs, [ids.shape[1]])}
 

@@ -1,7 +1,7 @@
 //! BART, and Whisper, whose layers are named like BART's.
 
-use super::bert::BERT;
-use super::{Causal, Decoder, Family, Keys, LayerNames, NONE, StemInput};
+use super::bert::LIKE_BERT;
+use super::{Causal, Decoder, Family, Keys, LayerNames, NONE, StemInput, TokenizerClass};
 use crate::checkpoint::settings::Settings;
 use crate::checkpoint::writing;
 use crate::config::{Config, DecoderConfig, Norm, Output};
@@ -44,7 +44,8 @@ const DECODER_LAYERS: LayerNames = LayerNames {
 
 pub const BART: Family = Family {
     name: "BART",
-    model_types: &["bart"],
+    model_type: "bart",
+    tokenizer: TokenizerClass::Usually("RobertaTokenizer"),
     keys: Keys {
         d_model: ("d_model", 1024),
         heads: ("encoder_attention_heads", 16),
@@ -76,7 +77,7 @@ pub const BART: Family = Family {
         Ok(())
     },
     decoder: Some(&BART_DECODER),
-    ..BERT
+    ..LIKE_BERT
 };
 
 const BART_DECODER: Decoder = Decoder {
@@ -103,7 +104,8 @@ fn read_bart_decoder(settings: &Settings, encoder: &Config) -> Result<DecoderCon
 
 pub const WHISPER: Family = Family {
     name: "Whisper",
-    model_types: &["whisper"],
+    model_type: "whisper",
+    tokenizer: TokenizerClass::Usually("WhisperTokenizer"),
     takes: StemInput::Sound,
     keys: Keys {
         d_model: ("d_model", 384),
@@ -135,7 +137,7 @@ pub const WHISPER: Family = Family {
     zero: &["key.bias", "cross_key.bias"],
     ignored: &[],
     decoder: Some(&WHISPER_DECODER),
-    ..BERT
+    ..LIKE_BERT
 };
 
 const WHISPER_DECODER: Decoder = Decoder {

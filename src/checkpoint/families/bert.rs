@@ -1,13 +1,14 @@
 //! BERT, and the Post-LN encoders that differ from it in little.
 
-use super::{Causal, Family, Keys, LayerNames, NONE, StemInput};
+use super::{Causal, Family, Keys, LayerNames, NONE, StemInput, TokenizerClass, heads};
 use crate::checkpoint::settings::Settings;
 use crate::config::{Config, Norm, RelativeBias};
 use crate::error::{Result, ensure};
 
-pub const BERT: Family = Family {
-    name: "BERT",
-    model_types: &["bert"],
+/// What other families start from. It has no task head and no tokenizer, so that none gets BERT's by an oversight.
+pub const LIKE_BERT: Family = Family {
+    name: "",
+    model_type: "",
     takes: StemInput::Text,
     keys: Keys {
         d_model: ("hidden_size", 768),
@@ -54,19 +55,48 @@ pub const BERT: Family = Family {
     has_common_names: false,
     read_rest: |_, _| Ok(()),
     decoder: None,
+    heads: &[],
+    ties_by_default: true,
+    tokenizer: TokenizerClass::AsNamed,
+};
+
+pub const BERT: Family = Family {
+    name: "BERT",
+    model_type: "bert",
+    heads: heads::BERT,
+    tokenizer: TokenizerClass::Usually("BertTokenizer"),
+    ..LIKE_BERT
 };
 
 pub const ROBERTA: Family = Family {
     name: "RoBERTa",
-    model_types: &["roberta", "xlm-roberta", "camembert"],
-    keys: Keys { vocab_size: ("vocab_size", 50_265), ..BERT.keys },
+    model_type: "roberta",
+    heads: heads::ROBERTA,
+    tokenizer: TokenizerClass::Usually("RobertaTokenizer"),
+    keys: Keys { vocab_size: ("vocab_size", 50_265), ..LIKE_BERT.keys },
     positions_follow_padding: true,
-    ..BERT
+    ..LIKE_BERT
+};
+
+pub const XLM_ROBERTA: Family = Family {
+    name: "XLM-RoBERTa",
+    model_type: "xlm-roberta",
+    tokenizer: TokenizerClass::Usually("XLMRobertaTokenizer"),
+    ..ROBERTA
+};
+
+pub const CAMEMBERT: Family = Family {
+    name: "CamemBERT",
+    model_type: "camembert",
+    tokenizer: TokenizerClass::Usually("CamembertTokenizer"),
+    ..ROBERTA
 };
 
 pub const DISTILBERT: Family = Family {
     name: "DistilBERT",
-    model_types: &["distilbert"],
+    model_type: "distilbert",
+    heads: heads::DISTILBERT,
+    tokenizer: TokenizerClass::Usually("BertTokenizer"),
     keys: Keys {
         d_model: ("dim", 768),
         heads: ("n_heads", 12),
@@ -75,7 +105,7 @@ pub const DISTILBERT: Family = Family {
         token_types: NONE,
         eps: ("", 1e-12),
         activation: ("activation", "gelu"),
-        ..BERT.keys
+        ..LIKE_BERT.keys
     },
     aliases: &[("hidden_size", "dim"), ("num_attention_heads", "n_heads"), ("num_hidden_layers", "n_layers")],
     causal: Causal::Never,
@@ -93,17 +123,19 @@ pub const DISTILBERT: Family = Family {
         ],
         if_gated: &[],
     }],
-    ..BERT
+    ..LIKE_BERT
 };
 
 pub const ELECTRA: Family = Family {
     name: "ELECTRA",
-    model_types: &["electra"],
+    model_type: "electra",
+    heads: heads::ELECTRA,
+    tokenizer: TokenizerClass::Usually("BertTokenizer"),
     keys: Keys {
         d_model: ("hidden_size", 256),
         heads: ("num_attention_heads", 4),
         d_ff: ("intermediate_size", 1024),
-        ..BERT.keys
+        ..LIKE_BERT.keys
     },
     outer: &[
         ("embeddings.word_embeddings.weight", "tokens.embedding"),
@@ -113,7 +145,7 @@ pub const ELECTRA: Family = Family {
         ("embeddings_project", "tokens.projection"),
     ],
     read_rest: read_electra,
-    ..BERT
+    ..LIKE_BERT
 };
 
 fn read_electra(settings: &Settings, config: &mut Config) -> Result<()> {
@@ -125,8 +157,10 @@ fn read_electra(settings: &Settings, config: &mut Config) -> Result<()> {
 
 pub const MPNET: Family = Family {
     name: "MPNet",
-    model_types: &["mpnet"],
-    keys: Keys { vocab_size: ("vocab_size", 30_527), token_types: NONE, ..BERT.keys },
+    model_type: "mpnet",
+    heads: heads::ROBERTA,
+    tokenizer: TokenizerClass::Usually("MPNetTokenizer"),
+    keys: Keys { vocab_size: ("vocab_size", 30_527), token_types: NONE, ..LIKE_BERT.keys },
     // The code in transformers has these two numbers in it, whatever the config says.
     fixed: &[("relative_attention_num_buckets", "32"), ("pad_token_id", "1"), ("pruned_heads", "{}")],
     causal: Causal::Never,
@@ -155,5 +189,5 @@ pub const MPNET: Family = Family {
         config.architecture.relative_bias = Some(RelativeBias { buckets: 32, max_distance: 128, two_sided: true });
         Ok(())
     },
-    ..BERT
+    ..LIKE_BERT
 };

@@ -1,12 +1,14 @@
 //! GPT-2.
 
-use super::bert::BERT;
-use super::{Causal, Family, Keys, LayerNames, NONE};
+use super::bert::LIKE_BERT;
+use super::{Causal, Family, Keys, LayerNames, NONE, TokenizerClass, heads};
 use crate::config::Norm;
 
 pub const GPT2: Family = Family {
     name: "GPT-2",
-    model_types: &["gpt2"],
+    model_type: "gpt2",
+    heads: heads::GPT2,
+    tokenizer: TokenizerClass::Usually("GPT2Tokenizer"),
     keys: Keys {
         d_model: ("n_embd", 768),
         heads: ("n_head", 12),
@@ -49,5 +51,5 @@ pub const GPT2: Family = Family {
     }],
     // These hold the causal mask.
     ignored: &[".attn.bias", ".attn.masked_bias"],
-    ..BERT
+    ..LIKE_BERT
 };

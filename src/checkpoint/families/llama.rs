@@ -1,7 +1,7 @@
 //! Llama and the language models built like it: RMSNorm, rotary positions, SwiGLU and shared key heads.
 
-use super::bert::BERT;
-use super::{Causal, Family, Keys, LayerNames, NONE, rotary};
+use super::bert::LIKE_BERT;
+use super::{Causal, Family, Keys, LayerNames, NONE, TokenizerClass, heads, rotary};
 use crate::checkpoint::settings::Settings;
 use crate::checkpoint::unsupported;
 use crate::config::{Config, Norm, NormStyle, Positions, Unbiased, Window};
@@ -10,7 +10,10 @@ use crate::limits;
 
 pub const LLAMA: Family = Family {
     name: "Llama",
-    model_types: &["llama"],
+    model_type: "llama",
+    heads: heads::LLAMA,
+    tokenizer: TokenizerClass::Usually("TokenizersBackend"),
+    ties_by_default: false,
     keys: Keys {
         d_model: ("hidden_size", 4096),
         heads: ("num_attention_heads", 32),
@@ -46,12 +49,13 @@ pub const LLAMA: Family = Family {
     ignored: &["rotary_emb."],
     has_common_names: true,
     read_rest: read_llama,
-    ..BERT
+    ..LIKE_BERT
 };
 
 pub const MISTRAL: Family = Family {
     name: "Mistral",
-    model_types: &["mistral"],
+    model_type: "mistral",
+    tokenizer: TokenizerClass::Always("TokenizersBackend"),
     keys: Keys { d_ff: ("intermediate_size", 14_336), positions: ("max_position_embeddings", 131_072), ..LLAMA.keys },
     read_rest: read_mistral,
     ..LLAMA
@@ -59,7 +63,8 @@ pub const MISTRAL: Family = Family {
 
 pub const QWEN2: Family = Family {
     name: "Qwen2",
-    model_types: &["qwen2"],
+    model_type: "qwen2",
+    tokenizer: TokenizerClass::Always("Qwen2Tokenizer"),
     keys: Keys {
         d_ff: ("intermediate_size", 22_016),
         vocab_size: ("vocab_size", 151_936),
@@ -70,7 +75,13 @@ pub const QWEN2: Family = Family {
     ..LLAMA
 };
 
-pub const QWEN3: Family = Family { name: "Qwen3", model_types: &["qwen3"], read_rest: read_qwen3, ..QWEN2 };
+pub const QWEN3: Family = Family {
+    name: "Qwen3",
+    model_type: "qwen3",
+    tokenizer: TokenizerClass::Usually("Qwen2Tokenizer"),
+    read_rest: read_qwen3,
+    ..QWEN2
+};
 
 fn read_llama(settings: &Settings, config: &mut Config) -> Result<()> {
     read_common(settings, config, None, None)?;

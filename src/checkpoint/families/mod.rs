@@ -1,8 +1,9 @@
-//! The model families that the encoder computes exactly: their config keys and tensor names.
+//! The model families that the encoder computes exactly: their config keys, tensor names, task heads and tokenizers.
 
 mod bart;
 mod bert;
 mod gpt2;
+pub mod heads;
 mod llama;
 mod modernbert;
 mod rotary;
@@ -28,6 +29,16 @@ pub enum Causal {
     /// If config.json has `is_decoder`.
     AsDecoder,
     Always,
+}
+
+/// Which of transformers' tokenizer classes a family gets.
+#[derive(Debug, Clone, Copy)]
+pub enum TokenizerClass {
+    /// The one that its files name. If they name none, it takes no text.
+    AsNamed,
+    /// This one, unless its files name another.
+    Usually(&'static str),
+    Always(&'static str),
 }
 
 /// The keys of config.json, each with the value that transformers takes when it is left out.
@@ -76,7 +87,7 @@ pub struct Decoder {
 #[derive(Debug)]
 pub struct Family {
     pub name: &'static str,
-    pub model_types: &'static [&'static str],
+    pub model_type: &'static str,
     pub takes: StemInput,
     pub keys: Keys,
     /// A second name that transformers takes for a key, and that key. If both are there, the second name wins.
@@ -109,12 +120,19 @@ pub struct Family {
     /// Reads what only this family's config.json has.
     pub read_rest: fn(&Settings, &mut Config) -> Result<()>,
     pub decoder: Option<&'static Decoder>,
+    /// The task heads that it can have.
+    pub heads: &'static [heads::Form],
+    /// What transformers takes for `tie_word_embeddings` when config.json leaves it out.
+    pub ties_by_default: bool,
+    pub tokenizer: TokenizerClass,
 }
 
 pub const FAMILIES: &[Family] = &[
     bert::BERT,
     bert::DISTILBERT,
     bert::ROBERTA,
+    bert::XLM_ROBERTA,
+    bert::CAMEMBERT,
     bert::ELECTRA,
     bert::MPNET,
     modernbert::MODERNBERT,

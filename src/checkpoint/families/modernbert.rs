@@ -1,7 +1,7 @@
 //! ModernBERT: rotary positions, a gate, and a window in two layers of every three.
 
-use super::bert::BERT;
-use super::{Causal, Family, Keys, LayerNames, NONE, rotary};
+use super::bert::LIKE_BERT;
+use super::{Causal, Family, Keys, LayerNames, NONE, TokenizerClass, heads, rotary};
 use crate::checkpoint::settings::Settings;
 use crate::checkpoint::unsupported;
 use crate::config::{Config, Norm, Positions, Unbiased, Window};
@@ -10,7 +10,9 @@ use crate::limits;
 
 pub const MODERNBERT: Family = Family {
     name: "ModernBERT",
-    model_types: &["modernbert"],
+    model_type: "modernbert",
+    heads: heads::MODERNBERT,
+    tokenizer: TokenizerClass::Always("TokenizersBackend"),
     keys: Keys {
         layers: ("num_hidden_layers", 22),
         d_ff: ("intermediate_size", 1152),
@@ -19,7 +21,7 @@ pub const MODERNBERT: Family = Family {
         token_types: NONE,
         eps: ("norm_eps", 1e-5),
         activation: ("hidden_activation", "gelu"),
-        ..BERT.keys
+        ..LIKE_BERT.keys
     },
     fixed: &[],
     norm: Norm::Pre,
@@ -43,7 +45,7 @@ pub const MODERNBERT: Family = Family {
     }],
     ignored: &["rotary_emb."],
     read_rest,
-    ..BERT
+    ..LIKE_BERT
 };
 
 fn read_rest(settings: &Settings, config: &mut Config) -> Result<()> {

@@ -24,7 +24,8 @@ pub fn scaling(parameters: &Settings, settings: &Settings) -> Result<Option<Rota
         Ok(number)
     };
     let ramp = match kind.as_str() {
-        "default" => return Ok(None),
+        // Dynamic scaling starts past max_position_embeddings, where an input is cut.
+        "default" | "dynamic" => return Ok(None),
         "linear" => None,
         "llama3" => {
             let key = "original_max_position_embeddings";

@@ -1,7 +1,7 @@
 //! T5 and Flan-T5: no biases, no scale on the scores, and a relative bias in place of positions.
 
-use super::bert::BERT;
-use super::{Causal, Decoder, Family, Keys, LayerNames, NONE};
+use super::bert::LIKE_BERT;
+use super::{Causal, Decoder, Family, Keys, LayerNames, NONE, TokenizerClass};
 use crate::checkpoint::description::activation_named;
 use crate::checkpoint::settings::Settings;
 use crate::checkpoint::writing;
@@ -11,7 +11,8 @@ use crate::limits;
 
 pub const T5: Family = Family {
     name: "T5",
-    model_types: &["t5"],
+    model_type: "t5",
+    tokenizer: TokenizerClass::Usually("T5Tokenizer"),
     keys: Keys {
         d_model: ("d_model", 512),
         heads: ("num_heads", 8),
@@ -60,7 +61,7 @@ pub const T5: Family = Family {
     ignored: &["embed_tokens.", "EncDecAttention.relative_attention_bias."],
     read_rest,
     decoder: Some(&DECODER),
-    ..BERT
+    ..LIKE_BERT
 };
 
 const DECODER: Decoder = Decoder {
@@ -124,17 +125,17 @@ fn read_rest(settings: &Settings, config: &mut Config) -> Result<()> {
 }
 
 fn read_decoder(settings: &Settings, encoder: &Config) -> Result<DecoderConfig> {
-    // In the first T5 the embeddings score the vocabulary too, and the states are scaled down for them.
-    let is_first_kind = settings.get_or("scale_decoder_outputs", settings.get_or("tie_word_embeddings", true)?)?;
+    // Until transformers 5 had a key for the scaling, one key said both.
+    let is_tied = settings.get_or("tie_word_embeddings", true)?;
     Ok(DecoderConfig {
         layers: settings.get_or("num_decoder_layers", encoder.layers)?,
         heads: encoder.heads,
         d_ff: encoder.d_ff,
         vocab_size: encoder.vocab_size,
         max_tokens: encoder.max_tokens,
-        output: if is_first_kind { Output::Embeddings } else { Output::Absent },
+        output: if is_tied { Output::Embeddings } else { Output::Absent },
         has_output_bias: false,
-        scales_output: is_first_kind,
+        scales_output: settings.get_or("scale_decoder_outputs", is_tied)?,
         writing: writing::read(settings, Some(settings.get_or("pad_token_id", 0)?), &[1])?,
     })
 }

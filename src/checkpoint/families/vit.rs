@@ -1,7 +1,7 @@
 //! The vision transformers.
 
-use super::bert::BERT;
-use super::{Causal, Family, Keys, LayerNames, NONE, StemInput};
+use super::bert::LIKE_BERT;
+use super::{Causal, Family, Keys, LayerNames, NONE, StemInput, heads};
 use crate::checkpoint::description::square_side;
 use crate::checkpoint::settings::Settings;
 use crate::config::{Activation, Config, Norm};
@@ -9,9 +9,10 @@ use crate::error::Result;
 
 pub const VIT: Family = Family {
     name: "ViT",
-    model_types: &["vit"],
+    model_type: "vit",
+    heads: heads::VIT,
     takes: StemInput::Images,
-    keys: Keys { vocab_size: NONE, positions: NONE, token_types: NONE, ..BERT.keys },
+    keys: Keys { vocab_size: NONE, positions: NONE, token_types: NONE, ..LIKE_BERT.keys },
     fixed: &[("num_channels", "3"), ("pruned_heads", "{}")],
     norm: Norm::Pre,
     causal: Causal::Never,
@@ -53,12 +54,13 @@ pub const VIT: Family = Family {
         },
     ],
     ignored: &["pooler.", "embeddings.mask_token"],
-    ..BERT
+    ..LIKE_BERT
 };
 
 pub const DINOV2: Family = Family {
     name: "DINOv2",
-    model_types: &["dinov2"],
+    model_type: "dinov2",
+    heads: heads::DINOV2,
     keys: Keys { d_ff: NONE, eps: ("layer_norm_eps", 1e-6), ..VIT.keys },
     layer_names: &[
         LayerNames {

@@ -152,25 +152,4 @@ impl Class {
         let name = name.strip_suffix("Tokenizer").unwrap_or(name);
         CLASSES.iter().find(|class| class.names.contains(&name))
     }
-
-    /// The name of the class that a model has if its files name none.
-    pub fn usual_name(model_type: &str) -> &'static str {
-        match model_type {
-            "roberta" | "bart" => "RobertaTokenizer",
-            "xlm-roberta" => "XLMRobertaTokenizer",
-            "camembert" => "CamembertTokenizer",
-            "gpt2" => "GPT2Tokenizer",
-            "mpnet" => "MPNetTokenizer",
-            "t5" => "T5Tokenizer",
-            "qwen2" | "qwen3" => "Qwen2Tokenizer",
-            "whisper" => "WhisperTokenizer",
-            "llama" | "mistral" | "modernbert" => "TokenizersBackend",
-            _ => "BertTokenizer",
-        }
-    }
-
-    /// Whether transformers gives such a model its usual class, whichever its files name.
-    pub fn is_always_usual(model_type: &str) -> bool {
-        matches!(model_type, "mistral" | "modernbert" | "qwen2")
-    }
 }

@@ -16,8 +16,9 @@ use classes::{Class, Pipeline};
 use pipeline::Splitting;
 
 use super::description::Description;
+use super::families::TokenizerClass;
 use super::settings::Settings;
-use crate::config::{Config, PairTypes};
+use crate::config::{Config, PairTypes, Pooling, TaskKind};
 use crate::error::{Result, ensure};
 use crate::formats;
 use crate::input::Tokenizer;
@@ -44,7 +45,7 @@ pub const FILES: [&str; 7] = [
 /// What the files have said so far. The first to read is [`CONFIG_FILE`].
 #[derive(Debug, Default)]
 pub struct TokenizerFiles {
-    class_name: String,
+    class_name: Option<String>,
     /// Whether the files have no say in the class.
     class_is_fixed: bool,
     types_are_words: bool,
@@ -67,12 +68,14 @@ pub struct TokenizerFiles {
 
 impl TokenizerFiles {
     pub fn new(description: &Description) -> Self {
-        let usual_class = Class::usual_name(&description.model_type);
-        let class_is_fixed = Class::is_always_usual(&description.model_type);
-        let named_class = description.tokenizer_class.as_deref().filter(|_| !class_is_fixed);
+        let tokenizer = description.family.tokenizer;
+        let class_name = match (tokenizer, description.tokenizer_class.as_deref()) {
+            (TokenizerClass::Always(name), _) | (_, Some(name)) | (TokenizerClass::Usually(name), None) => Some(name),
+            (TokenizerClass::AsNamed, None) => None,
+        };
         Self {
-            class_name: named_class.unwrap_or(usual_class).to_owned(),
-            class_is_fixed,
+            class_name: class_name.map(str::to_owned),
+            class_is_fixed: matches!(tokenizer, TokenizerClass::Always(_)),
             types_are_words: description.family.types_are_words,
             ..Self::default()
         }
@@ -116,7 +119,7 @@ impl TokenizerFiles {
 
     fn read_config(&mut self, settings: &Settings) -> Result<()> {
         if let Some(name) = settings.get("tokenizer_class")?.filter(|_| !self.class_is_fixed) {
-            self.class_name = name;
+            self.class_name = Some(name);
         }
         let names_code = |classes: &Value| classes.is_array() || classes.get("AutoTokenizer").is_some();
         if settings.value("auto_map").is_some_and(names_code) {
@@ -172,7 +175,7 @@ impl TokenizerFiles {
         if let Some(refusal) = &self.refusal {
             return Err(refusal.clone());
         }
-        let name = &self.class_name;
+        let name = self.class_name.as_ref().ok_or("its files name no tokenizer_class")?;
         Class::named(name)
             .ok_or_else(|| format!("its tokenizer_class is {name}, which splits text in a way of its own"))
     }
@@ -191,7 +194,11 @@ impl TokenizerFiles {
         }
         let added = self.complete_json(class, source).map_err(|error| error.in_file(source))?;
 
-        if let Some(id) = self.special.text("pad_token").and_then(|text| added.id(text)) {
+        // A classifier finds its last token by the padding id of config.json, whatever the tokenizer's is.
+        let task = config.architecture.task.as_ref().map(|task| task.kind);
+        if task != Some(TaskKind::SequenceClass(Pooling::Last))
+            && let Some(id) = self.special.text("pad_token").and_then(|text| added.id(text))
+        {
             config.inputs.text.padding_id = Some(id);
         }
         let takes_types = config.architecture.token_types > 1 || self.types_are_words;

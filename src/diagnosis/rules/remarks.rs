@@ -18,6 +18,7 @@ pub fn of_remark(remark: &Remark) -> Evidence {
         Remark::UnknownTokens { .. } => (Rule::UnknownTokens, None),
         Remark::Truncated { .. } => (Rule::Truncated, None),
         Remark::WritingCutOff { .. } => (Rule::Truncated, Some(SiteKind::Decoder)),
+        Remark::WritingDiffers { .. } => (Rule::FileRead, Some(SiteKind::Decoder)),
         Remark::AxesAssumed { .. } => (Rule::AxesAssumed, None),
         Remark::CausalNoticed { site } => (Rule::FileRead, Some(site)),
         Remark::DecoderLooksAhead { site } => (Rule::CausalInDoubt, Some(site)),

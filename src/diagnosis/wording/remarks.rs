@@ -32,6 +32,13 @@ pub fn words(remark: &Remark) -> (String, &'static str) {
             format!("The decoder was stopped at {tokens} tokens, before it ended its answer."),
             "Greedy writing can repeat itself without end. To inspect a longer answer, give it as the decoder's text.",
         ),
+        Remark::WritingDiffers { keys } => (
+            format!(
+                "The decoder wrote greedily, and did not follow these settings of its checkpoint: {}.",
+                keys.join(", ")
+            ),
+            "So transformers may write another answer. To inspect that one, give it as the decoder's text.",
+        ),
         Remark::DecoderLeftOut { reason: Some(reason) } => {
             (format!("The decoder was left out, because {reason}."), "Only the encoder's attention is shown.")
         }

@@ -37,6 +37,8 @@ pub struct Form {
     pub may_lack_biases: bool,
     /// The name of its one logit, where config.json names no classes.
     pub label: Option<&'static str>,
+    /// A key of config.json that may ask for the "mean" of all tokens.
+    pub pooling_key: Option<&'static str>,
 }
 
 const GELU: ActivationFrom = ActivationFrom::Always(Activation::Gelu);
@@ -49,6 +51,7 @@ const TAGGER: Form = Form {
     output_bias: None,
     may_lack_biases: false,
     label: None,
+    pooling_key: None,
 };
 const CLASSIFIER: Form = Form { classes: &["ForSequenceClassification"], kind: SequenceClass(First), ..TAGGER };
 const IMAGE_CLASSIFIER: Form = Form { classes: &["ForImageClassification"], ..CLASSIFIER };
@@ -81,7 +84,7 @@ const BERT_MASKED: Form = Form {
     output_bias: Some("cls.predictions.bias"),
     ..MASKED
 };
-const BERT: &[Form] = &[
+pub const BERT: &[Form] = &[
     BERT_MASKED,
     causal(BERT_MASKED),
     Form { hidden: hidden("*pooler.dense", ActivationFrom::Tanh, None), ..CLASSIFIER },
@@ -94,7 +97,7 @@ const ROBERTA_MASKED: Form = Form {
     output_bias: Some("lm_head.bias"),
     ..MASKED
 };
-const ROBERTA: &[Form] = &[
+pub const ROBERTA: &[Form] = &[
     ROBERTA_MASKED,
     causal(ROBERTA_MASKED),
     Form {
@@ -105,7 +108,7 @@ const ROBERTA: &[Form] = &[
     TAGGER,
 ];
 
-const DISTILBERT: &[Form] = &[
+pub const DISTILBERT: &[Form] = &[
     Form {
         hidden: hidden("vocab_transform", ActivationFrom::Layers, Some("vocab_layer_norm")),
         output: "vocab_projector",
@@ -120,7 +123,7 @@ const ELECTRA_MASKED: Form = Form {
     output: "generator_lm_head",
     ..MASKED
 };
-const ELECTRA: &[Form] = &[
+pub const ELECTRA: &[Form] = &[
     ELECTRA_MASKED,
     causal(ELECTRA_MASKED),
     Form { hidden: hidden("classifier.dense", GELU, None), output: "classifier.out_proj", ..CLASSIFIER },
@@ -137,35 +140,17 @@ const ELECTRA: &[Form] = &[
 
 const MODERNBERT_HIDDEN: Option<HiddenNames> =
     hidden("head.dense", ActivationFrom::Key("classifier_activation"), Some("head.norm"));
-const MODERNBERT: &[Form] = &[
+pub const MODERNBERT: &[Form] = &[
     Form { hidden: MODERNBERT_HIDDEN, output: "decoder", may_lack_biases: true, ..MASKED },
-    Form { hidden: MODERNBERT_HIDDEN, may_lack_biases: true, ..CLASSIFIER },
+    Form { hidden: MODERNBERT_HIDDEN, may_lack_biases: true, pooling_key: Some("classifier_pooling"), ..CLASSIFIER },
     Form { hidden: MODERNBERT_HIDDEN, may_lack_biases: true, ..TAGGER },
 ];
 
 const LAST_TOKEN_CLASSIFIER: Form =
     Form { kind: SequenceClass(Last), output: "score", may_lack_biases: true, ..CLASSIFIER };
-const GPT2: &[Form] = &[LANGUAGE_MODEL, LAST_TOKEN_CLASSIFIER, TAGGER];
-const LLAMA: &[Form] =
+pub const GPT2: &[Form] = &[LANGUAGE_MODEL, LAST_TOKEN_CLASSIFIER, TAGGER];
+pub const LLAMA: &[Form] =
     &[LANGUAGE_MODEL, LAST_TOKEN_CLASSIFIER, Form { output: "score", may_lack_biases: true, ..TAGGER }];
 
-/// The heads that a `model_type` can have.
-pub fn forms_of(model_type: &str) -> &'static [Form] {
-    match model_type {
-        "bert" => BERT,
-        "roberta" | "xlm-roberta" | "camembert" | "mpnet" => ROBERTA,
-        "distilbert" => DISTILBERT,
-        "electra" => ELECTRA,
-        "modernbert" => MODERNBERT,
-        "gpt2" => GPT2,
-        "llama" | "mistral" | "qwen2" | "qwen3" => LLAMA,
-        "vit" => &[IMAGE_CLASSIFIER],
-        "dinov2" => &[Form { kind: SequenceClass(FirstAndMean), ..IMAGE_CLASSIFIER }],
-        _ => &[],
-    }
-}
-
-/// What transformers takes for `tie_word_embeddings` when config.json leaves it out.
-pub fn ties_by_default(model_type: &str) -> bool {
-    !matches!(model_type, "llama" | "mistral" | "qwen2" | "qwen3")
-}
+pub const VIT: &[Form] = &[IMAGE_CLASSIFIER];
+pub const DINOV2: &[Form] = &[Form { kind: SequenceClass(FirstAndMean), ..IMAGE_CLASSIFIER }];

@@ -3,15 +3,14 @@
 //! A head that is missing or unknown never keeps the model from loading, since attention does not need it. The model
 //! then records why it has no answers.
 
-mod forms;
-
 use std::collections::BTreeMap;
 
+use super::families::Family;
+use super::families::heads::{ActivationFrom, Form};
 use super::plan::{Plan, Target};
 use super::settings::Settings;
 use crate::config::{Activation, Config, HiddenLayer, Pooling, Scoring, TaskConfig, TaskKind};
 use crate::model::Encoder;
-use forms::{ActivationFrom, Form, forms_of, ties_by_default};
 
 /// More classes than any checkpoint has.
 const MOST_LABELS: usize = 1 << 20;
@@ -21,7 +20,7 @@ type OrReason<T> = Result<T, String>;
 
 /// What a checkpoint says and holds.
 pub struct CheckpointContents<'a> {
-    pub model_type: &'a str,
+    pub family: &'a Family,
     /// config.json
     pub settings: &'a Settings,
     /// The name of every tensor.
@@ -63,7 +62,7 @@ impl CheckpointContents<'_> {
             return Err(format!("its decoder was left out, because {reason}"));
         }
         let form = self.form(&encoder.config)?;
-        let task = self.task(&form, &encoder.config)?;
+        let task = self.task(&form, &encoder.config, body)?;
         let mut added = encoder.set_task(Some(task.clone()));
         if added.is_err() && task.kind.answers_with_tokens() && self.says_tied()? {
             // The file's second copy of the embeddings does not fit, and config.json says that it is only a copy.
@@ -95,7 +94,7 @@ impl CheckpointContents<'_> {
 
     /// The head that `architectures` names. Where it names none, a head over the vocabulary is known by its tensors.
     fn form(&self, config: &Config) -> OrReason<Form> {
-        let forms = forms_of(self.model_type);
+        let forms = self.family.heads;
         let classes: Vec<String> = self.setting("architectures")?.unwrap_or_default();
         for class in &classes {
             if let Some(form) = forms.iter().find(|form| form.classes.iter().any(|end| class.ends_with(end))) {
@@ -116,7 +115,7 @@ impl CheckpointContents<'_> {
         }
     }
 
-    fn task(&self, form: &Form, config: &Config) -> OrReason<TaskConfig> {
+    fn task(&self, form: &Form, config: &Config, body: &Plan) -> OrReason<TaskConfig> {
         let mut hidden = None;
         if let Some(names) = form.hidden {
             let activation = self.activation(names.activation, config)?;
@@ -126,7 +125,8 @@ impl CheckpointContents<'_> {
             TaskConfig { kind: form.kind, hidden, tied: false, labels: Vec::new(), scoring: Scoring::Softmax };
         if form.kind.answers_with_tokens() {
             // As in transformers, weights that the file holds win over what config.json says of tying.
-            task.tied = !self.has_module(form.output) && self.says_tied()?;
+            let is_word_table = body.contains_key(&format!("{}.weight", form.output));
+            task.tied = (is_word_table || !self.has_module(form.output)) && self.says_tied()?;
             return Ok(task);
         }
 
@@ -142,8 +142,9 @@ impl CheckpointContents<'_> {
             _ if task.labels.len() == 1 => Scoring::Sigmoid,
             _ => Scoring::Softmax,
         };
-        let pooling: Option<String> = self.setting("classifier_pooling")?;
-        if is_of_sequence && self.model_type == "modernbert" && pooling.as_deref() == Some("mean") {
+        if let Some(key) = form.pooling_key
+            && self.setting::<String>(key)?.as_deref() == Some("mean")
+        {
             task.kind = TaskKind::SequenceClass(Pooling::Mean);
         }
         Ok(task)
@@ -182,7 +183,7 @@ impl CheckpointContents<'_> {
     }
 
     fn says_tied(&self) -> OrReason<bool> {
-        Ok(self.setting("tie_word_embeddings")?.unwrap_or(ties_by_default(self.model_type)))
+        Ok(self.setting("tie_word_embeddings")?.unwrap_or(self.family.ties_by_default))
     }
 
     fn setting<T: serde::de::DeserializeOwned>(&self, key: &str) -> OrReason<Option<T>> {
