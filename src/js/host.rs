@@ -39,6 +39,10 @@ pub async fn next_task() {
     channel.port1().close();
 }
 
+pub async fn sleep(milliseconds: u32) {
+    settle(Promise::new(&mut |resolve, _| _ = set_timeout(&resolve, milliseconds))).await;
+}
+
 /// The outcome of a promise for an object, or `None` if it takes longer than `seconds`.
 pub async fn within(seconds: u32, promise: &Promise) -> Option<Result<JsValue, JsValue>> {
     // After a long computation a timer can fire ahead of bytes that have long arrived. The second wait lets them in.

@@ -116,10 +116,10 @@ impl Worker {
             earlier.abort();
         }
         let told = Cell::new(f64::MIN);
-        let on_progress = |Progress { file, loaded, total }| {
+        let on_progress = |Progress { file, loaded, total, wait }| {
             if host::clock() - told.get() > PROGRESS_MILLISECONDS {
                 told.set(host::clock());
-                post(&Reply::new(id, Outcome::Progress(Event::Downloading { file, loaded, total })));
+                post(&Reply::new(id, Outcome::Progress(Event::Downloading { file, loaded, total, wait })));
             }
         };
         let download = Download { address, signal, on_progress: &on_progress, may_download };

@@ -34,6 +34,8 @@ pub struct Download {
     pub file: String,
     pub loaded: u64,
     pub total: Option<u64>,
+    /// After a failure, the seconds until the next try.
+    pub wait: Option<u32>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -209,11 +211,11 @@ impl State {
     }
 
     pub(super) fn on_download_progress(&mut self, key: Key, event: Event) {
-        if let Event::Downloading { file, loaded, total } = event
+        if let Event::Downloading { file, loaded, total, wait } = event
             && let Some(choice) = &mut self.tabs.pretrained.choice
             && choice.key == key
         {
-            choice.download = Download { file, loaded, total };
+            choice.download = Download { file, loaded, total, wait };
         }
     }
 

@@ -175,6 +175,11 @@ impl HubAddress {
         Url::parse(&self.endpoint).map_or(&self.endpoint, |url| url.host)
     }
 
+    /// Whether a revision is a commit's hash, and so never changes.
+    pub fn is_commit(revision: &str) -> bool {
+        revision.len() >= 7 && revision.chars().all(|char| char.is_ascii_hexdigit())
+    }
+
     pub fn has_default_revision(&self) -> bool {
         self.revision == DEFAULT_REVISION
     }

@@ -125,6 +125,8 @@ pub enum Event {
         file: String,
         loaded: u64,
         total: Option<u64>,
+        /// After a failure, the seconds until the next try.
+        wait: Option<u32>,
     },
     Downloaded(Box<ModelInfo>, Fetched),
     Cached(Vec<CachedModel>),

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { launchChromium } from "../../tools/browsers.js";
-import { ROOT, serveSite } from "../browser/support/servers.js";
+import { ROOT, releaseIn, serveSite } from "../browser/support/servers.js";
 import { checkpoint, serveRepository, shortenLongTimers, withUntiedHead, withUnusedTensor } from "./support.js";
 
 const VERSION_1 = "attnscope-models-v1";
@@ -70,7 +70,8 @@ async function start(context, settings) {
   return { hub, page, open, keys, put, putVersion1, weightsKeys };
 }
 
-const unavailable = (file, response) => response.writeHead(503).end();
+const unavailable = (file, response) => response.writeHead(503, { "Retry-After": "0" }).end();
+const signIn = (file, response) => response.writeHead(200, { "Content-Type": "text/html" }).end("\n<!doctype html>Sign in");
 
 for (const headers of [true, false]) {
   test(`a cached model is used until the host's changes, ${headers ? "by its commit" : "on a mirror that names no commit"}`, async (context) => {
@@ -82,15 +83,51 @@ for (const headers of [true, false]) {
   });
 }
 
-test("the cached copy opens when the host answers 503, hangs or is gone", async (context) => {
+test("the cached copy opens when the host answers 503, asks to sign in, hangs or is gone", async (context) => {
   const { hub, open } = await start(context);
   await open();
-  for (const intercept of [unavailable, () => true]) {
+  for (const intercept of [unavailable, signIn, () => true]) {
     hub.intercept = intercept;
     assert.deepEqual(await open(), await expected(1));
   }
   hub.close();
   assert.deepEqual(await open(), await expected(1));
+});
+
+test("a new commit keeps the weights whose ETag is the same, unless they are damaged", async (context) => {
+  const { hub, open, keys, put, weightsKeys } = await start(context);
+  await open();
+  const [weights, count] = [await weightsKeys(), (await keys(VERSION_2)).length];
+  for (const note of ["first", "second"]) {
+    hub.push({ ...checkpoint(), "README.md": Buffer.from(note) });
+    assert.deepEqual([await open(), await open(), hub.downloads], [await expected(1), await expected(1), 1]);
+    assert.deepEqual([await weightsKeys(), (await keys(VERSION_2)).length], [weights, count]);
+  }
+  await put(VERSION_2, weights[0], [1, 2, 3]);
+  hub.push(checkpoint());
+  assert.deepEqual([await open(), hub.downloads, (await keys(VERSION_2)).length], [await expected(1), 2, count]);
+  hub.close();
+  assert.deepEqual(await open(), await expected(1));
+});
+
+test("a copy of version 2 opens with no download", async (context) => {
+  const { hub, page, open, keys, put } = await start(context);
+  await open();
+  const key = (await keys(VERSION_2)).find((key) => key.endsWith(".record"));
+  const { address, folder, commit, files } = await page.evaluate(async (key) => (await caches.match(key)).json(), key);
+  await put(VERSION_2, key, Buffer.from(JSON.stringify({ address, folder, commit, files })));
+  assert.deepEqual([await open(), hub.downloads], [await expected(1), 1]);
+});
+
+test("where there is room for one copy, new weights take the place of the old", async (context) => {
+  const { hub, page, open } = await start(context);
+  const session = await page.context().newCDPSession(page);
+  await session.send("Storage.overrideQuotaForOrigin", { origin: site.origin, quotaSize: 3_000_000 });
+  hub.push(withUnusedTensor(checkpoint(), 2_000_000));
+  await open();
+  hub.push(withUnusedTensor(checkpoint(2), 2_000_000));
+  for (let visit = 0; visit < 4; visit++) assert.deepEqual(await open(), await expected(2));
+  assert.equal(hub.downloads, 3);
 });
 
 test("an update that fails leaves the old copy whole, and nothing else", async (context) => {
@@ -199,13 +236,13 @@ test("a stalled download of the engine or the tokenizer fails, spares the cache,
 
 test("a loop of runs that frees nothing stays small", async (context) => {
   const { page } = await start(context);
-  const bytes = await page.evaluate(async () => {
+  const bytes = await page.evaluate(async (release) => {
     const { Model } = await import(new URL("api.js", location.href));
     const model = await Model.random({ dModel: 8, heads: 8, layers: 2 });
     // Each trace keeps 64 MB of maps.
     for (let run = 0; run < 30; run++) await model.run({ ids: new Uint32Array(1000) });
-    const engine = await import(new URL("site/engine/threads/attnscope.js", location.href));
+    const engine = await import(new URL(`site/${release}/engine/threads/attnscope.js`, location.href));
     return (await engine.default()).memory.buffer.byteLength;
-  });
+  }, releaseIn());
   assert.ok(bytes > 64e6 && bytes < 1e9, `${bytes} bytes`);
 });

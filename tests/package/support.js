@@ -68,13 +68,15 @@ export async function rejectsWith(code, attempt, message = /./) {
 
 /**
  * A Hub with one repository, a/b, whose branches can be pushed to.
- * `hub.intercept(file, response)` may answer a request itself, and then returns true.
+ * `hub.intercept(file, response, request)` may answer a request itself, and then returns true.
  * Without `headers` it names neither commits nor errors, and without `commits` it serves only branches, as mirrors may.
+ * `hub.cuts` lists the shares of the weights at which the next answers break off. Without `ranges`, each is the whole file.
  */
-export async function serveRepository({ headers = true, commits = true } = {}) {
+export async function serveRepository({ headers = true, commits = true, ranges = true } = {}) {
   const revisions = new Map();
   const hub = {
     downloads: 0,
+    cuts: [],
     intercept: undefined,
     push(files, branch = "main") {
       const commit = createHash("sha1").update(`${revisions.size} ${Math.random()}`).digest("hex");
@@ -89,7 +91,7 @@ export async function serveRepository({ headers = true, commits = true } = {}) {
     if (request.method === "OPTIONS") return response.end();
     const [, name, file] = request.url.match(/^\/a\/b\/resolve\/([^/]+)\/(.*)$/) ?? [];
     if (!file) return response.writeHead(401).end();
-    if (hub.intercept?.(file, response)) return;
+    if (hub.intercept?.(file, response, request)) return;
 
     const revision = revisions.get(decodeURIComponent(name));
     const bytes = revision?.files[file];
@@ -98,10 +100,15 @@ export async function serveRepository({ headers = true, commits = true } = {}) {
       setHubHeader("X-Error-Code", revision ? "EntryNotFound" : "RevisionNotFound");
       return response.writeHead(404).end();
     }
-    const range = request.headers.range?.match(/(\d+)-(\d+)/);
-    const body = range ? bytes.subarray(Number(range[1]), Number(range[2]) + 1) : bytes;
-    if (file.endsWith(".safetensors") && !range) hub.downloads++;
-    response.writeHead(range ? 206 : 200, { "content-length": body.length }).end(body);
+    setHubHeader("ETag", `"${createHash("sha1").update(bytes).digest("hex")}"`);
+    const range = ranges && request.headers.range?.match(/(\d+)-(\d*)/);
+    const [start, end] = range ? [Number(range[1]), Number(range[2] || Infinity) + 1] : [0, Infinity];
+    const body = bytes.subarray(start, end);
+    const isWeights = file.endsWith(".safetensors");
+    if (isWeights && !range) hub.downloads++;
+    response.writeHead(range ? 206 : 200, { "content-length": body.length });
+    if (!isWeights || hub.cuts.length === 0) return response.end(body);
+    response.write(bytes.subarray(start, hub.cuts.shift() * bytes.length), () => setTimeout(() => response.socket?.end(), 100));
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   const close = () => {

@@ -6,6 +6,8 @@
 //! - In version 1 the folder is the model's address, and nothing says which revision the files are from.
 //! - In version 2 each download has a folder of its own. When it is complete, a [`Record`] under the model's address
 //!   is made to point to it. So a reader sees the old files or the new ones, and never some of each.
+//! - Version 3 shares that cache. Its record also has each file's ETag, and weights that a new revision leaves unchanged
+//!   stay in the folder of the download that brought them.
 
 mod store;
 
@@ -29,12 +31,39 @@ const ABANDONED_MILLISECONDS: f64 = 24.0 * 3600.0 * 1000.0;
 
 #[derive(Serialize, Deserialize)]
 struct Record {
+    /// Absent before version 3.
+    #[serde(default)]
+    version: u32,
     address: HubAddress,
     folder: String,
     /// Absent if the host does not say.
     commit: Option<String>,
     /// The files that were downloaded, each with the host's Last-Modified if it sent one.
     files: BTreeMap<String, Option<String>>,
+    /// Those of them for which the host sent an ETag.
+    #[serde(default)]
+    tagged: BTreeMap<String, Tagged>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Tagged {
+    etag: String,
+    folder: String,
+}
+
+impl Record {
+    fn new(address: &HubAddress, folder: String, commit: Option<String>) -> Self {
+        Self { version: 3, address: address.clone(), folder, commit, files: BTreeMap::new(), tagged: BTreeMap::new() }
+    }
+
+    fn folder_with(&self, file: &str) -> &str {
+        self.tagged.get(file).map_or(&self.folder, |tagged| &tagged.folder)
+    }
+
+    /// Whether an entry is a part of this copy.
+    fn has(&self, key: &str) -> bool {
+        folder_of(key) == self.folder_with(file_of(key))
+    }
 }
 
 /// The files of one model, from one revision.
@@ -81,13 +110,18 @@ fn folder_of(key: &str) -> &str {
     key.rfind('/').map_or("", |slash| &key[..=slash])
 }
 
+fn file_of(key: &str) -> &str {
+    let name = &key[folder_of(key).len()..];
+    name.split_once('?').map_or(name, |(file, _)| file)
+}
+
 async fn read_record(store: &Store, key: &str) -> Option<Record> {
     serde_json::from_str(&store.text(key).await?).ok()
 }
 
-async fn delete_folder(store: &Store, folder: &str) {
+async fn delete_where(store: &Store, test: impl Fn(&str) -> bool) {
     for key in store.keys().await {
-        if folder_of(&key) == folder {
+        if test(&key) {
             store.delete(&key).await;
         }
     }
@@ -118,14 +152,14 @@ pub async fn list() -> Vec<CachedModel> {
 pub async fn remove(address: &HubAddress) {
     let prefix = prefix_of(address);
     if let Some(store) = Store::open(VERSION_1).await {
-        delete_folder(&store, &prefix).await;
+        delete_where(&store, |key| folder_of(key) == prefix).await;
     }
     if let Some(store) = Store::open(VERSION_2).await {
         let key = prefix + RECORD;
         let record = read_record(&store, &key).await;
         store.delete(&key).await;
         if let Some(record) = record {
-            delete_folder(&store, &record.folder).await;
+            delete_where(&store, |key| record.has(key)).await;
         }
     }
 }
@@ -138,7 +172,7 @@ async fn tidy(store: &Store) -> Vec<Record> {
         records.extend(read_record(store, key).await);
     }
     for key in &keys {
-        let is_recorded = records.iter().any(|record| record.folder == folder_of(key));
+        let is_recorded = records.iter().any(|record| record.has(key));
         let is_old = began(key).is_some_and(|began| js_sys::Date::now() - began as f64 > ABANDONED_MILLISECONDS);
         if is_old && !is_recorded {
             store.delete(key).await;
@@ -161,7 +195,7 @@ impl Folder {
         if let Some(record) = read_record(&store, &format!("{prefix}{RECORD}")).await {
             return Some(Self { store, record });
         }
-        let record = Record { address: address.clone(), folder: prefix, commit: None, files: BTreeMap::new() };
+        let record = Record::new(address, prefix, None);
         let folder = Self { store: Store::open(VERSION_1).await?, record };
         // Version 1 kept the small files of a download whose weights never arrived.
         for file in folder.files().await {
@@ -180,7 +214,7 @@ impl Folder {
         let now = js_sys::Date::now() as u64;
         let random = (js_sys::Math::random() * 1e9) as u64;
         let folder = format!("{}{DOWNLOAD}{now}-{random}/", prefix_of(address));
-        Some(Self { store, record: Record { address: address.clone(), folder, commit, files: BTreeMap::new() } })
+        Some(Self { store, record: Record::new(address, folder, commit) })
     }
 
     /// Makes this the model's cached copy, in place of any other. Returns whether the cache took it.
@@ -193,17 +227,17 @@ impl Folder {
             return false;
         }
         if let Some(replaced) = replaced {
-            delete_folder(&self.store, &replaced.folder).await;
+            delete_where(&self.store, |key| replaced.has(key) && !self.record.has(key)).await;
         }
         if let Some(old_store) = Store::open(VERSION_1).await {
-            delete_folder(&old_store, &prefix).await;
+            delete_where(&old_store, |key| folder_of(key) == prefix).await;
         }
         true
     }
 
     /// Deletes a folder that was not published.
     pub async fn discard(self) {
-        delete_folder(&self.store, &self.record.folder).await;
+        delete_where(&self.store, |key| folder_of(key) == self.record.folder).await;
     }
 
     pub fn commit(&self) -> Option<&str> {
@@ -214,29 +248,28 @@ impl Folder {
         self.record.files.get(file)?.as_deref()
     }
 
+    pub fn etag(&self, file: &str) -> Option<&str> {
+        Some(&self.record.tagged.get(file)?.etag)
+    }
+
     fn key(&self, file: &str, part: Part) -> String {
         let suffix = match part {
             Part::Whole => "",
             Part::Head => "?head",
             Part::Rest => "?rest",
         };
-        format!("{}{file}{suffix}", self.record.folder)
+        format!("{}{file}{suffix}", self.record.folder_with(file))
     }
 
     async fn keys(&self) -> Vec<String> {
         let mut keys = self.store.keys().await;
-        keys.retain(|key| folder_of(key) == self.record.folder);
+        keys.retain(|key| self.record.has(key));
         keys
     }
 
     /// The names of the files that have an entry, absent ones too.
     pub async fn files(&self) -> BTreeSet<String> {
-        let mut files = BTreeSet::new();
-        for key in self.keys().await {
-            let name = &key[self.record.folder.len()..];
-            files.extend(name.split('?').next().map(str::to_owned));
-        }
-        files
+        self.keys().await.iter().map(|key| file_of(key).to_owned()).collect()
     }
 
     async fn bytes(&self) -> u64 {
@@ -269,8 +302,16 @@ impl Folder {
     }
 
     /// Notes that all of a file's entries were committed.
-    pub fn add(&mut self, file: &str, last_modified: Option<String>) {
+    pub fn add(&mut self, file: &str, last_modified: Option<String>, etag: Option<String>) {
         self.record.files.insert(file.to_owned(), last_modified);
+        let folder = self.record.folder.clone();
+        self.record.tagged.extend(etag.map(|etag| (file.to_owned(), Tagged { etag, folder })));
+    }
+
+    /// Makes a file of another copy a part of this one too, where it lies.
+    pub fn take_over(&mut self, file: &str, other: &Self) {
+        self.record.files.insert(file.to_owned(), None);
+        self.record.tagged.extend(other.record.tagged.get(file).map(|tagged| (file.to_owned(), tagged.clone())));
     }
 
     /// Remembering what is not there lets the model load offline. Returns whether the cache took it.

@@ -1,6 +1,8 @@
 //! Opens a checkpoint of the Hugging Face Hub: from the browser's cache if that is up to date, and else from the host.
 
+mod body;
 mod request;
+mod retry;
 mod revision;
 mod transfer;
 
@@ -28,6 +30,9 @@ pub struct Progress {
     /// Absent if the host does not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub total: Option<u64>,
+    /// After a failure, the seconds until the next try.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wait: Option<u32>,
 }
 
 pub struct Download<'a> {
@@ -54,16 +59,22 @@ impl Download<'_> {
             let model = self.address.label();
             return Err(Error::Network(format!("This browser has no whole copy of {model}. Download it again.")));
         }
-        self.download(options).await
+        let earlier = Folder::find(self.address).await;
+        let has_earlier = earlier.is_some();
+        match self.download(options.clone(), earlier).await {
+            // A file that was taken over from the earlier copy may be the damaged one.
+            Err(Error::BadFile(..)) if has_earlier => self.download(options, None).await,
+            outcome => outcome,
+        }
     }
 
-    fn client(&self, seconds: u32) -> Client {
-        Client { signal: self.signal.clone(), seconds }
+    fn client(&self) -> Client<'_> {
+        let (signal, on_progress) = (self.signal.clone(), self.on_progress);
+        Client { signal, seconds: limits::STALL_SECONDS, retries: retry::RETRIES, knows_host: true, on_progress }
     }
 
     fn transfer<'a>(&'a self, revision: Option<&'a Revision>, folder: Option<Folder>) -> Transfer<'a> {
-        let client = self.client(limits::STALL_SECONDS);
-        Transfer { client, revision, folder, on_progress: self.on_progress, all_stored: true }
+        Transfer { client: self.client(), revision, folder, earlier: None, all_stored: true }
     }
 
     /// `None` if the copy is outdated, and should be replaced.
@@ -89,16 +100,17 @@ impl Download<'_> {
     }
 
     async fn current_revision_if_same(&self, folder: &Folder) -> Result<Option<Revision>> {
-        let client = self.client(CHECK_SECONDS);
+        let client = Client { seconds: CHECK_SECONDS, retries: 0, ..self.client() };
         let revision = Revision::current(&client, self.address).await?;
         let is_same = revision.matches(&client, folder).await?;
         Ok(is_same.then_some(revision))
     }
 
-    async fn download(&self, options: Options) -> Result<(Model, Fetched)> {
-        let revision = Revision::current(&self.client(limits::STALL_SECONDS), self.address).await?;
+    /// Takes the weights from the `earlier` copy, if they have not changed.
+    async fn download(&self, options: Options, earlier: Option<Folder>) -> Result<(Model, Fetched)> {
+        let revision = Revision::current(&Client { knows_host: false, ..self.client() }, self.address).await?;
         let folder = Folder::create(self.address, revision.commit.clone()).await;
-        let mut transfer = self.transfer(Some(&revision), folder);
+        let mut transfer = Transfer { earlier, ..self.transfer(Some(&revision), folder) };
         let loaded = transfer.read_remote(options).await;
 
         let mut kept = false;
@@ -106,6 +118,10 @@ impl Download<'_> {
             kept = loaded.is_ok() && transfer.all_stored && folder.publish().await;
             if !kept {
                 folder.discard().await;
+            }
+            // The outdated copy is never opened while the host answers, and it may be what leaves no room.
+            if loaded.is_ok() && !kept {
+                cache::remove(self.address).await;
             }
         }
         Ok((loaded?, Fetched { kept, source: FetchedFrom::Host }))

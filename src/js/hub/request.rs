@@ -1,42 +1,31 @@
-//! One request for a file, which can be cancelled and never waits for ever.
+//! A request for a file, which can be cancelled, is made again after a passing failure, and never waits for ever.
 
 use std::ops::Range;
 
-use js_sys::{Function, Promise, Uint8Array};
+use js_sys::{Function, Promise};
 use wasm_bindgen::prelude::*;
-use web_sys::{
-    AbortController, AbortSignal, Headers, ReadableStreamDefaultReader, ReferrerPolicy, RequestCache, RequestInit,
-    Response,
-};
+use web_sys::{AbortController, AbortSignal, Headers, ReferrerPolicy, RequestCache, RequestInit};
 
+use super::body::{Body, Source};
+use super::{Progress, retry};
 use crate::error::{Error, Result, fail};
 use crate::js::host::{self, field, reason};
-use crate::limits;
 use crate::worker::HubAddress;
 
-/// When to stop waiting.
+/// When to stop waiting, and when to stop trying.
 #[derive(Clone)]
-pub struct Client {
+pub struct Client<'a> {
     pub signal: Option<AbortSignal>,
     /// How long the host may be silent.
     pub seconds: u32,
-}
-
-/// A response being read, from the host or the cache. Dropping it closes the connection.
-pub struct Body {
-    response: Response,
-    reader: Option<ReadableStreamDefaultReader>,
-    client: Client,
-    file: String,
-    /// The bytes that were read so far.
-    pub loaded: u64,
-    pub total: Option<u64>,
-    /// Absent for a response from the cache.
-    connection: Option<Connection>,
+    pub retries: u32,
+    /// Whether the host has answered before. If it never has, the name or the network is wrong, and waiting mends neither.
+    pub knows_host: bool,
+    pub on_progress: &'a dyn Fn(Progress),
 }
 
 /// Aborts one request when the caller's signal says so, or when it is dropped.
-struct Connection {
+pub struct Connection {
     controller: AbortController,
     signal: Option<AbortSignal>,
     listener: Function,
@@ -63,13 +52,40 @@ impl Drop for Connection {
     }
 }
 
-impl Client {
+impl<'a> Client<'a> {
     pub fn check_cancelled(&self) -> Result<()> {
         if self.signal.as_ref().is_some_and(AbortSignal::aborted) { Err(Error::Cancelled) } else { Ok(()) }
     }
 
-    /// Asks for a file, or for a range of its bytes. Any status counts as an answer.
-    pub async fn get(&self, address: &HubAddress, file: &str, range: Option<Range<u64>>) -> Result<Body> {
+    /// Asks for a file, or for a range of its bytes, which may end at `u64::MAX`. Any status counts as an answer.
+    pub async fn get(&self, address: &HubAddress, file: &str, range: Option<Range<u64>>) -> Result<Body<'a>> {
+        for failures in 0..self.retries {
+            let answer = self.get_once(address, file, range.clone()).await;
+            let wait = match &answer {
+                Ok(body) => retry::wait_after(body.status(), |name| body.header(name), failures),
+                Err(Error::Network(_)) if self.knows_host => Some(retry::backoff(failures)),
+                Err(_) => None,
+            };
+            let Some(seconds) = wait else { return answer };
+            drop(answer);
+            self.pause(file, range.as_ref().map_or(0, |range| range.start), seconds).await?;
+        }
+        self.get_once(address, file, range).await
+    }
+
+    /// Waits before another try, and tells each second how much of the wait is left.
+    pub async fn pause(&self, file: &str, loaded: u64, seconds: u32) -> Result<()> {
+        for left in (1..=seconds).rev() {
+            (self.on_progress)(Progress { file: file.to_owned(), loaded, total: None, wait: Some(left) });
+            for _ in 0..10 {
+                self.check_cancelled()?;
+                host::sleep(100).await;
+            }
+        }
+        Ok(())
+    }
+
+    async fn get_once(&self, address: &HubAddress, file: &str, range: Option<Range<u64>>) -> Result<Body<'a>> {
         self.check_cancelled()?;
         let connection = Connection::new(self.signal.clone())?;
         let options = RequestInit::new();
@@ -77,15 +93,15 @@ impl Client {
         // We keep our own copy, and a second one would double the disk space.
         options.set_cache(RequestCache::NoStore);
         options.set_signal(Some(&connection.controller.signal()));
-        if let (Some(range), Ok(headers)) = (range, Headers::new()) {
-            let _ = headers.set("range", &format!("bytes={}-{}", range.start, range.end - 1));
+        if let (Some(range), Ok(headers)) = (&range, Headers::new()) {
+            let last = if range.end == u64::MAX { String::new() } else { (range.end - 1).to_string() };
+            let _ = headers.set("range", &format!("bytes={}-{last}", range.start));
             options.set_headers(&headers);
         }
         match self.wait(host::fetch(&address.url(file), &options)).await? {
             Ok(response) => {
-                let mut body = Body::new(response.unchecked_into(), file, self);
-                body.connection = Some(connection);
-                Ok(body)
+                let source = Source { address: address.clone(), range, connection };
+                Ok(Body::new(response.unchecked_into(), file, self, Some(source)))
             }
             Err(cause) => {
                 let host = address.host();
@@ -95,69 +111,12 @@ impl Client {
     }
 
     /// What a promise resolves to, or why it did not. Only cancelling is an error here.
-    async fn wait(&self, promise: Promise) -> Result<std::result::Result<JsValue, String>> {
+    pub async fn wait(&self, promise: Promise) -> Result<std::result::Result<JsValue, String>> {
         let outcome = host::within(self.seconds, &promise).await;
         self.check_cancelled()?;
         Ok(match outcome {
             Some(outcome) => outcome.map_err(|thrown| reason(&thrown)),
             None => Err(format!("nothing arrived for {} seconds", self.seconds)),
         })
-    }
-}
-
-impl Body {
-    pub fn new(response: Response, file: &str, client: &Client) -> Self {
-        let reader = response.body().map(|body| body.get_reader().unchecked_into());
-        let (client, file) = (client.clone(), file.to_owned());
-        let mut body = Self { response, reader, client, file, loaded: 0, total: None, connection: None };
-        body.total = body.header("content-length").and_then(|length| length.parse().ok());
-        body
-    }
-
-    pub fn status(&self) -> u16 {
-        self.response.status()
-    }
-
-    pub fn header(&self, name: &str) -> Option<String> {
-        self.response.headers().get(name).ok().flatten()
-    }
-
-    /// The commit that the file is from, if the host says.
-    pub fn commit(&self) -> Option<String> {
-        let commit = self.header("x-repo-commit")?;
-        let is_hash = commit.len() >= 7 && commit.chars().all(|char| char.is_ascii_hexdigit());
-        is_hash.then_some(commit)
-    }
-
-    /// The next bytes, or `None` at the end.
-    pub async fn read(&mut self) -> Result<Option<Uint8Array>> {
-        let Some(reader) = &self.reader else { return Ok(None) };
-        let result = self.client.wait(reader.read()).await?.map_err(|cause| self.broken(&cause))?;
-        if field(&result, "done").is_truthy() {
-            return Ok(None);
-        }
-        // Not checked with instanceof, which fails if fetch is from another realm, as under Jest.
-        let chunk: Uint8Array = field(&result, "value").unchecked_into();
-        self.loaded += u64::from(chunk.length());
-        // The length of a compressed response is not the length of the file.
-        self.total = self.total.filter(|&total| total >= self.loaded);
-        Ok(Some(chunk))
-    }
-
-    fn broken(&self, cause: &str) -> Error {
-        let file = &self.file;
-        if self.connection.is_none() {
-            return Error::BadFile(format!("The cached copy of {file} cannot be read ({cause})."));
-        }
-        let loaded = limits::readable(self.loaded);
-        Error::Network(format!("The download of {file} broke off after {loaded} ({cause}). Try again."))
-    }
-}
-
-impl Drop for Body {
-    fn drop(&mut self) {
-        if let Some(reader) = &self.reader {
-            host::ignore(reader.cancel());
-        }
     }
 }

@@ -3,7 +3,8 @@
 use js_sys::Uint8Array;
 use web_sys::Blob;
 
-use super::request::{Body, Client};
+use super::body::Body;
+use super::request::Client;
 use crate::error::{Error, Result, fail};
 use crate::js::cache::{CachedFile, Folder, Part, is_weights};
 use crate::js::host::settle;
@@ -39,7 +40,7 @@ pub fn refusal(address: &HubAddress, file: &str, status: u16) -> Error {
 }
 
 /// Whether a 404 is about the revision, and not about the model or the file.
-async fn lacks_revision(client: &Client, address: &HubAddress, answer: &Body) -> bool {
+async fn lacks_revision(client: &Client<'_>, address: &HubAddress, answer: &Body<'_>) -> bool {
     if let Some(code) = answer.header("x-error-code") {
         return code == "RevisionNotFound";
     }
@@ -52,8 +53,8 @@ async fn lacks_revision(client: &Client, address: &HubAddress, answer: &Body) ->
 
 impl Revision {
     /// Asks the host what an address stands for.
-    pub async fn current(client: &Client, address: &HubAddress) -> Result<Self> {
-        let answer = client.get(address, CONFIG, None).await?;
+    pub async fn current(client: &Client<'_>, address: &HubAddress) -> Result<Self> {
+        let mut answer = client.get(address, CONFIG, None).await?;
         if answer.status() == 404 && lacks_revision(client, address, &answer).await {
             let HubAddress { repository, revision, .. } = address;
             let host = address.host();
@@ -64,6 +65,13 @@ impl Revision {
         }
         if answer.status() != 200 {
             return Err(refusal(address, CONFIG, answer.status()));
+        }
+        if read_start(&mut answer, 64).await?.trim_ascii_start().starts_with(b"<") {
+            let host = address.host();
+            fail!(
+                Network,
+                "{host} answered with a web page in the place of {CONFIG}. The network may want you to sign in."
+            );
         }
         let mut revision = Self { address: address.clone(), commit: answer.commit() };
         if let Some(commit) = revision.commit.as_ref().filter(|&commit| *commit != address.revision) {
@@ -77,7 +85,7 @@ impl Revision {
     }
 
     /// Fails if an answer is from another commit.
-    pub fn check_same(&self, answer: &Body) -> Result<()> {
+    pub fn check_same(&self, answer: &Body<'_>) -> Result<()> {
         match (&self.commit, answer.commit()) {
             (Some(ours), Some(theirs)) if *ours != theirs => {
                 fail!(Network, "{} changed during the download. Try again.", self.address.repository)
@@ -89,7 +97,7 @@ impl Revision {
     /// Whether a cached copy is of this revision.
     ///
     /// Version 1 of the cache has no commit, and neither have some mirrors. Then the files themselves are compared.
-    pub async fn matches(&self, client: &Client, folder: &Folder) -> Result<bool> {
+    pub async fn matches(&self, client: &Client<'_>, folder: &Folder) -> Result<bool> {
         if let (Some(current), Some(cached)) = (&self.commit, folder.commit()) {
             return Ok(current == cached);
         }
@@ -101,7 +109,7 @@ impl Revision {
         Ok(true)
     }
 
-    async fn matches_file(&self, client: &Client, folder: &Folder, file: &str) -> Result<bool> {
+    async fn matches_file(&self, client: &Client<'_>, folder: &Folder, file: &str) -> Result<bool> {
         let mut answer = self.ask(client, file, 0).await?;
         let exists = ![403, 404].contains(&answer.status());
         let part = match folder.get(file).await {
@@ -111,8 +119,9 @@ impl Revision {
             CachedFile::Lost | CachedFile::Unknown => return Ok(false),
         };
         let Some(blob) = folder.blob(file, part).await.filter(|_| exists) else { return Ok(false) };
-        if let (Some(current), Some(cached)) = (answer.header("last-modified"), folder.last_modified(file))
-            && current != cached
+        let differs = |current: Option<String>, cached: Option<&str>| current.zip(cached).is_some_and(|(a, b)| a != b);
+        if differs(answer.etag(), folder.etag(file))
+            || differs(answer.header("last-modified"), folder.last_modified(file))
         {
             return Ok(false);
         }
@@ -140,7 +149,7 @@ impl Revision {
     }
 
     /// A host without ranges gives no evidence of a change.
-    async fn matches_sample(&self, client: &Client, blob: &Blob, file: &str, start: u64) -> Result<bool> {
+    async fn matches_sample(&self, client: &Client<'_>, blob: &Blob, file: &str, start: u64) -> Result<bool> {
         let mut answer = self.ask(client, file, start).await?;
         match answer.status() {
             200 => Ok(true),
@@ -150,7 +159,7 @@ impl Revision {
     }
 
     /// Asks for as much of a file as is compared. It fails unless the answer says something about the file.
-    async fn ask(&self, client: &Client, file: &str, start: u64) -> Result<Body> {
+    pub async fn ask<'a>(&self, client: &Client<'a>, file: &str, start: u64) -> Result<Body<'a>> {
         const PAST_THE_END: u16 = 416;
         let range = is_weights(file).then_some(start..start + SAMPLE_BYTES);
         let answer = client.get(&self.address, file, range).await?;
@@ -168,7 +177,7 @@ async fn slice(blob: &Blob, start: u64, length: u64) -> Vec<u8> {
 }
 
 /// Up to `length` bytes of an answer.
-async fn read_start(answer: &mut Body, length: u64) -> Result<Vec<u8>> {
+async fn read_start(answer: &mut Body<'_>, length: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     while answer.loaded < length {
         let Some(chunk) = answer.read().await? else { break };

@@ -4,7 +4,8 @@ use js_sys::Uint8Array;
 use web_sys::Response;
 
 use super::Progress;
-use super::request::{Body, Client};
+use super::body::Body;
+use super::request::Client;
 use super::revision::{Revision, refusal};
 use crate::Model;
 use crate::checkpoint::Loader;
@@ -17,12 +18,13 @@ use crate::js::local;
 const WORTH_SKIPPING: u64 = 20_000_000;
 
 pub struct Transfer<'a> {
-    pub client: Client,
+    pub client: Client<'a>,
     /// Absent if the host cannot be asked, or has moved on from the cached copy.
     pub revision: Option<&'a Revision>,
     /// Absent where there is no cache.
     pub folder: Option<Folder>,
-    pub on_progress: &'a dyn Fn(Progress),
+    /// The copy of another revision, whose weights may be the same.
+    pub earlier: Option<Folder>,
     /// Whether the cache has taken every file so far.
     pub all_stored: bool,
 }
@@ -30,46 +32,67 @@ pub struct Transfer<'a> {
 /// A file on its way.
 struct Incoming<'a> {
     file: &'a str,
-    body: Body,
+    body: Body<'a>,
     /// Where a copy is going.
     entry: Option<Entry>,
 }
 
-impl Transfer<'_> {
+impl<'a> Transfer<'a> {
     pub async fn read_remote(&mut self, options: Options) -> Result<Model> {
         let mut loader = Loader::new(options);
         while let Some(file) = loader.wanted() {
-            self.download(&file, &mut loader).await?;
+            if self.take_over(&file).await? {
+                self.read_stored(&file, &mut loader).await?;
+            } else {
+                self.download(&file, &mut loader).await?;
+            }
         }
         local::finish(loader).await
     }
 
     pub async fn read_cached(&mut self, mut loader: Loader) -> Result<Model> {
         while let Some(file) = loader.wanted() {
-            let stored = match &self.folder {
-                Some(folder) => folder.get(&file).await,
-                None => CachedFile::Lost,
-            };
-            match stored {
-                CachedFile::Whole(response) => {
-                    self.read_entry(&file, response, &mut loader).await?;
-                    loader.end()?;
-                }
-                CachedFile::Ranged { head, rest } => self.read_ranged(&file, head, rest, &mut loader).await?,
-                // An earlier release may have read fewer of a model's small files.
-                CachedFile::Unknown if self.revision.is_some() && !is_weights(&file) => {
-                    self.download(&file, &mut loader).await?
-                }
-                CachedFile::Unknown | CachedFile::Absent => loader.absent()?,
-                CachedFile::Lost => fail!(BadFile, "The cached copy of {file} is gone."),
-            }
+            self.read_stored(&file, &mut loader).await?;
         }
         local::finish(loader).await
     }
 
+    /// Makes the earlier copy's file a part of the new one, if it holds weights and the host's has the same ETag.
+    async fn take_over(&mut self, file: &str) -> Result<bool> {
+        let (Some(revision), Some(folder), Some(earlier)) = (self.revision, &mut self.folder, &self.earlier) else {
+            return Ok(false);
+        };
+        let Some(cached) = earlier.etag(file).filter(|_| is_weights(file)) else { return Ok(false) };
+        let answer = revision.ask(&self.client, file, 0).await?;
+        revision.check_same(&answer)?;
+        let is_same = answer.status() < 300 && answer.etag().as_deref() == Some(cached);
+        if is_same {
+            folder.take_over(file, earlier);
+        }
+        Ok(is_same)
+    }
+
+    async fn read_stored(&mut self, file: &str, loader: &mut Loader) -> Result<()> {
+        let stored = match &self.folder {
+            Some(folder) => folder.get(file).await,
+            None => CachedFile::Lost,
+        };
+        match stored {
+            CachedFile::Whole(response) => {
+                self.read_entry(file, response, loader).await?;
+                loader.end()
+            }
+            CachedFile::Ranged { head, rest } => self.read_ranged(file, head, rest, loader).await,
+            // An earlier release may have read fewer of a model's small files.
+            CachedFile::Unknown if self.revision.is_some() && !is_weights(file) => self.download(file, loader).await,
+            CachedFile::Unknown | CachedFile::Absent => loader.absent(),
+            CachedFile::Lost => fail!(BadFile, "The cached copy of {file} is gone."),
+        }
+    }
+
     /// Returns the entry's length.
     async fn read_entry(&self, file: &str, response: Response, loader: &mut Loader) -> Result<u64> {
-        let mut incoming = Incoming { file, body: Body::new(response, file, &self.client), entry: None };
+        let mut incoming = Incoming { file, body: Body::new(response, file, &self.client, None), entry: None };
         while self.feed(&mut incoming, loader).await?.is_some() {}
         Ok(incoming.body.loaded)
     }
@@ -104,8 +127,8 @@ impl Transfer<'_> {
         }
     }
 
-    async fn receive(&mut self, revision: &Revision, file: &str, body: Body, loader: &mut Loader) -> Result<()> {
-        let last_modified = body.header("last-modified");
+    async fn receive(&mut self, revision: &Revision, file: &str, body: Body<'a>, loader: &mut Loader) -> Result<()> {
+        let (last_modified, etag) = (body.header("last-modified"), body.etag());
         let mut incoming = Incoming { file, body, entry: self.begin(file, Part::Whole) };
         let mut entries = Vec::new();
 
@@ -135,13 +158,18 @@ impl Transfer<'_> {
             };
         }
         if let Some(folder) = &mut self.folder {
-            folder.add(file, last_modified);
+            folder.add(file, last_modified, etag);
         }
         Ok(())
     }
 
     /// Asks for only the tensors in use, if that spares much. Any answer but exactly that range means going on without it.
-    async fn request_rest(&self, revision: &Revision, whole: &Incoming<'_>, loader: &Loader) -> Option<(u64, Body)> {
+    async fn request_rest(
+        &self,
+        revision: &Revision,
+        whole: &Incoming<'_>,
+        loader: &Loader,
+    ) -> Option<(u64, Body<'a>)> {
         let needed = loader.needed_range()?;
         let start = needed.start.max(whole.body.loaded);
         let length = needed.end.saturating_sub(start);
@@ -165,7 +193,7 @@ impl Transfer<'_> {
         local::in_chunks(&chunk, &mut |bytes| loader.push(bytes))?;
         incoming.entry = write(incoming.entry.take(), &chunk).await;
         let Body { loaded, total, .. } = incoming.body;
-        (self.on_progress)(Progress { file: incoming.file.to_owned(), loaded, total });
+        (self.client.on_progress)(Progress { file: incoming.file.to_owned(), loaded, total, wait: None });
         Ok(Some(chunk))
     }
 }

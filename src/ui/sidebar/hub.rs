@@ -90,7 +90,10 @@ fn progress(app: App) -> impl IntoView {
     let download = app.watch(|state| state.downloading().map(|choice| choice.download.clone()).unwrap_or_default());
     let name = app.watch(|state| state.downloading().map(|choice| choice.address.name()).unwrap_or_default());
     let text = move || {
-        let Download { file, loaded, total } = download.get();
+        let Download { file, loaded, total, wait } = download.get();
+        if let Some(seconds) = wait {
+            return format!("{file} did not arrive. The next try is in {seconds} s.");
+        }
         match total {
             _ if file.is_empty() => "Connecting…".to_owned(),
             Some(total) => format!("{file}: {} of {}", readable(loaded), readable(total)),
