@@ -4,7 +4,7 @@
 CACHE=${ATTNSCOPE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/attnscope}
 TOOLS=$CACHE/toolchain
 export ATTNSCOPE_MODELS=${ATTNSCOPE_MODELS:-$CACHE/models}
-export PATH=$TOOLS/bin:$CACHE/browsers/bin:$PATH:$CACHE/linters/bin:$CACHE/maturin/bin:$CACHE/node/bin
+export PATH=$TOOLS/bin:$CACHE/browsers/bin:$PATH:$CACHE/linters/bin:$CACHE/maturin/bin:$CACHE/node/bin:$CACHE/actionlint/bin
 # Trunk accepts only "true" and "false" here.
 unset NO_COLOR
 
@@ -142,6 +142,12 @@ python_install() {
 
 need_python_linters() {
   python_install "$CACHE/linters" ruff==0.17.8 mypy==2.5.0
+}
+
+need_actionlint() {
+  has actionlint && return
+  [ -n "$CONDA" ] || stop "Install actionlint, and run this again."
+  conda_create "$CACHE/actionlint" actionlint=1.7.12
 }
 
 # For the test that opens our export.

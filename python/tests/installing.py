@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+import tarfile
 import urllib.request
 import zipfile
 from pathlib import Path
@@ -53,3 +54,15 @@ def test_the_wheel(tmp_path: Path) -> None:
 
 def test_the_last_commit_from_git(tmp_path: Path) -> None:
     install_and_use(f"git+{CHECKOUT.as_uri()}", tmp_path)
+
+
+def test_the_source_package_needs_only_rust(tmp_path: Path) -> None:
+    assert run(sys.executable, "-m", "venv", tmp_path / "builder", folder=tmp_path).returncode == 0
+    assert run(tmp_path / "builder/bin/pip", "install", "--quiet", "build", folder=tmp_path).returncode == 0
+    # It makes the source package, and then a wheel from that alone.
+    assert run(tmp_path / "builder/bin/python", "-m", "build", "--outdir", tmp_path, folder=CHECKOUT).returncode == 0
+    (source,) = tmp_path.glob("attnscope-*.tar.gz")
+    with tarfile.open(source) as archive:
+        names = {Path(name).name for name in archive.getnames()}
+    assert "page_bg.wasm" in names and "dev" not in names
+    install_and_use(source, tmp_path)
