@@ -15,6 +15,11 @@ const THREADED_SECONDS = 8;
 /** Each thread is a worker with its own stack, and no job here is split finely enough for more. */
 const MOST_THREADS = 32;
 
+/** A module with a function type that takes a SIMD vector. */
+const SIMD = new Uint8Array([0, 97, 115, 109, 1, 0, 0, 0, 1, 5, 1, 96, 1, 123, 0]);
+
+export const hasSimd = () => "WebAssembly" in globalThis && WebAssembly.validate(SIMD);
+
 /** A module with one function, which applies `f32x4.relaxed_madd` to its argument. */
 const RELAXED_SIMD = new Uint8Array([
   0, 97, 115, 109, 1, 0, 0, 0, 1, 6, 1, 96, 1, 123, 1, 123, 3, 2, 1, 0, 10, 13, 1, 11, 0, 32, 0, 32, 0, 32, 0, 253, 133, 2, 11,

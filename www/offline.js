@@ -1,4 +1,5 @@
-// The service worker. The host is asked first, so a new release shows at once. The cache answers when the host fails.
+// The service worker. The host is asked first, so a new release shows at once. The cache answers when the host fails,
+// and for the files in a release's own folder, which never change.
 // A module in engine/ is stored only once the page has used it: a browser runs one engine, and may never need the tokenizer.
 
 // tools/finish-site.sh fills this in.
@@ -12,7 +13,7 @@ const worker = /** @type {ServiceWorkerGlobalScope} */ (/** @type {unknown} */ (
 const family = `${PREFIX}${worker.registration.scope} `;
 const name = family + RELEASE.version;
 
-/** Once the host has failed, the rest of that page load comes from the cache: of one release, and with no more waiting. */
+/** Once the host has failed, the rest of that page load comes from the cache, with no more waiting. */
 let isHostDown = false;
 
 /**
@@ -45,8 +46,9 @@ async function storeRelease() {
   await worker.skipWaiting();
 }
 
+/** The release before this one stays, for the tabs that are still open on it. The host no longer has its files. */
 async function dropOlderReleases() {
-  await Promise.all((await olderReleases()).map((older) => caches.delete(older)));
+  await Promise.all((await olderReleases()).slice(0, -1).map((older) => caches.delete(older)));
 }
 
 /**
@@ -58,7 +60,7 @@ async function fetchWhole(request) {
   const startTimer = () => setTimeout(() => connection.abort(), SILENCE_MILLISECONDS);
   let timer = startTimer();
   try {
-    // Checking with the host keeps the HTTP cache from mixing the files of two releases.
+    // An index.html from the HTTP cache may name a release that the host no longer has.
     const response = await fetch(request, { cache: "no-cache", signal: connection.signal });
     const reader = response.clone().body?.getReader();
     while (reader && !(await reader.read()).done) {
@@ -94,7 +96,9 @@ worker.addEventListener("activate", (event) => event.waitUntil(dropOlderReleases
 worker.addEventListener("message", (event) => event.waitUntil(store(RELEASE.files.filter((file) => moduleOf(file) === event.data))));
 worker.addEventListener("fetch", (event) => {
   const address = event.request.url.split(/[?#]/)[0];
-  if (["./", ...RELEASE.files].some((file) => new URL(file, worker.location.href).href === address)) {
+  if (address.startsWith(`${worker.registration.scope}release-`)) {
+    event.respondWith(caches.match(address).then((stored) => stored ?? fetch(event.request)));
+  } else if (["./", ...RELEASE.files].some((file) => new URL(file, worker.location.href).href === address)) {
     event.respondWith(answer(event.request));
   }
 });

@@ -31,6 +31,12 @@ pub fn blob(bytes: &[u8], media_type: &str) -> Thrown<Blob> {
     Blob::new_with_u8_array_sequence_and_options(&Array::of1(&Uint8Array::from(bytes)), &options)
 }
 
+/// The address of a file in the folder of this page's own release.
+pub fn in_release(file: &str) -> String {
+    let tag = document().query_selector("meta[name=release]").ok().flatten();
+    tag.and_then(|tag| tag.get_attribute("content")).unwrap_or_default() + file
+}
+
 /// One of the site's own files.
 pub async fn fetch_blob(path: &str) -> Thrown<Blob> {
     let response: Response = wait(window().fetch_with_str(path)).await?;

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { test as plainTest } from "node:test";
 import axe from "axe-core";
 import { eventually, pageTests, says } from "./support/page.js";
-import { ROOT, TINY, fixture, serveHub, serveSite } from "./support/servers.js";
+import { ROOT, TINY, fixture, releaseIn, serveHub, serveSite } from "./support/servers.js";
 import { launch } from "./support/webdriver.js";
 
 const test = pageTests();
@@ -89,15 +89,15 @@ test(
       await ui.button(/^Download 18 MB/).click();
       await says(ui.subject, /bert_uncased/);
       await ui.page.evaluate(() => navigator.serviceWorker.ready.then(() => true));
-      await eventually(async () => assert.ok(await ui.page.evaluate(async () => Boolean(await caches.match("engine/tokenizer/tokenizer_bg.wasm")))));
-      assert.ok(site.requests.indexOf("/offline.js") > site.requests.indexOf("/engine/threads/attnscope_bg.wasm"));
+      await eventually(async () => assert.ok(await ui.page.evaluate(async (file) => Boolean(await caches.match(file)), `${releaseIn(folder)}/engine/tokenizer/tokenizer_bg.wasm`)));
+      assert.ok(site.requests.indexOf("/offline.js") > site.requests.indexOf(`/${releaseIn(folder)}/engine/threads/attnscope_bg.wasm`));
 
       const edit = (file, from, to) => writeFileSync(join(folder, file), readFileSync(join(folder, file), "utf8").replace(from, to));
       edit("index.html", "<title>", "<title>New ");
       edit("offline.js", 'version: "', 'version: "new');
       await ui.page.reload();
       assert.match(await ui.page.title(), /^New /);
-      await eventually(async () => assert.match((await releases()).join(), /^[^,]* new\d+$/));
+      await eventually(async () => assert.match((await releases()).join(), / newrelease-\d+$/));
     } finally {
       site.close();
       hub.close();

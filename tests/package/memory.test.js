@@ -2,10 +2,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Model, importAttention, train } from "../../pkg/api.js";
-import startedEngine from "../../pkg/site/engine/single/attnscope.js";
+import { releaseIn } from "../browser/support/servers.js";
 import { checkpoint, rejectsWith, serveRepository } from "./support.js";
 
-const grownTo = async () => (await startedEngine()).memory.buffer.byteLength;
+const { start } = await import(`../../pkg/site/${releaseIn()}/engine.js`);
+const grownTo = async () => (await start()).memory.buffer.byteLength;
 
 /** A .npy file of uniform attention. */
 function npy(layers, heads, tokens) {

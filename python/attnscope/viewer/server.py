@@ -9,7 +9,6 @@ import threading
 import webbrowser
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from typing import Any
 
 from ..errors import AttnscopeError
@@ -24,10 +23,9 @@ class PageServer(ThreadingHTTPServer):
     """Answers only for fixed lists of paths, each within a folder whose name other users and other sites cannot guess."""
 
     def __init__(self, port: int) -> None:
-        site = site_files()
-        self.site: dict[str, Path | bytes] = {**site, "from_server.js": HERE / "from_server.js"}
-        self.site["index.html"] = site["index.html"].read_bytes().replace(b"./main.js", b"./from_server.js")
-        self.showings: dict[str, dict[str, Path | bytes]] = {}
+        self.site = {**site_files(), "from_server.js": (HERE / "from_server.js").read_bytes()}
+        self.site["index.html"] = self.site["index.html"].replace(b"./main.js", b"./from_server.js")
+        self.showings: dict[str, dict[str, bytes]] = {}
         super().__init__(("127.0.0.1", port), Handler)
         self.serving = threading.Thread(target=self.serve_forever, daemon=True)
         self.serving.start()
@@ -55,17 +53,16 @@ class Handler(BaseHTTPRequestHandler):
         if content is None:
             self.send_error(HTTPStatus.NOT_FOUND)
             return
-        body = content.read_bytes() if isinstance(content, Path) else content
         self.send_response(HTTPStatus.OK)
         self.send_header("Content-Type", type_of(name))
-        self.send_header("Content-Length", str(len(body)))
+        self.send_header("Content-Length", str(len(content)))
         self.send_header("Cache-Control", "no-store")
         # These let the engine use threads.
         self.send_header("Cross-Origin-Opener-Policy", "same-origin")
         self.send_header("Cross-Origin-Embedder-Policy", "require-corp")
         self.end_headers()
         with contextlib.suppress(ConnectionError):
-            self.wfile.write(body)
+            self.wfile.write(content)
 
     def log_message(self, *_: Any) -> None:
         pass

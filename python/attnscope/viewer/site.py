@@ -26,10 +26,12 @@ def type_of(name: str) -> str:
     return TYPES.get(Path(name).suffix, "application/octet-stream")
 
 
-def site_files() -> dict[str, Path]:
-    """By their paths within the site. There is no offline copy, since each showing has its own address."""
+def site_files() -> dict[str, bytes]:
+    """By their paths. Each showing has its own address, so it needs no offline copy, and no folder for its release."""
     if not (SITE / "index.html").is_file():
         raise AttnscopeError("This copy of attnscope has no page. Install a wheel from ./dev wheel.", "unsupported")
-    paths = [path for path in SITE.resolve().rglob("*") if path.is_file() and path.suffix != ".ts"]
-    files = {path.relative_to(SITE.resolve()).as_posix(): path for path in paths if path.name != "offline.js"}
-    return {**files, "guest.js": HERE / "guest.js"}
+    release = f"{next(SITE.glob('release-*')).name}/"
+    paths = [path for path in SITE.rglob("*") if path.is_file() and path.suffix != ".ts" and path.name != "offline.js"]
+    files = {path.relative_to(SITE).as_posix().removeprefix(release): path.read_bytes() for path in paths}
+    index = files["index.html"].replace(release.encode(), b"")
+    return {**files, "index.html": index, "guest.js": (HERE / "guest.js").read_bytes()}

@@ -48,7 +48,7 @@ def entry(name: str, content: bytes) -> dict[str, Any]:
 @functools.cache
 def site_widget() -> SiteWidget:
     return SiteWidget(
-        site=[entry(name, path.read_bytes()) for name, path in site_files().items() if not name.startswith(UNUSED)]
+        site=[entry(name, content) for name, content in site_files().items() if not name.startswith(UNUSED)]
     )
 
 

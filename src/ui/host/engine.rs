@@ -13,7 +13,7 @@ use web_sys::{MessageEvent, Worker, WorkerOptions, WorkerType};
 
 use super::modules;
 use crate::app::App;
-use crate::browser::{field, is_embedded, object};
+use crate::browser::{field, in_release, is_embedded, object};
 
 /// A worker that dies this often without finishing a run will not do better next time.
 const MOST_RESTARTS: u32 = 3;
@@ -64,7 +64,7 @@ pub fn start(app: App) {
     if is_embedded() {
         options.set_name("embedded");
     }
-    let Ok(worker) = Worker::new_with_options("./worker.js", &options) else {
+    let Ok(worker) = Worker::new_with_options(&in_release("worker.js"), &options) else {
         return give_up(app, "the page must be served over HTTP, not opened as a file");
     };
     let on_message = Closure::<dyn Fn(MessageEvent)>::new(move |event: MessageEvent| receive(app, &event.data()));

@@ -1,6 +1,6 @@
 // Loopback servers for the tests: a plain static host, and a stand-in for the Hugging Face Hub.
 import { once } from "node:events";
-import { createReadStream, existsSync, statSync } from "node:fs";
+import { createReadStream, existsSync, readdirSync, statSync } from "node:fs";
 import { createServer } from "node:http";
 import { homedir } from "node:os";
 import { join } from "node:path";
@@ -13,9 +13,12 @@ export const MINILM = "sentence-transformers/all-MiniLM-L6-v2";
 export const TINY = "google/bert_uncased_L-2_H-128_A-2";
 export const FULL = process.env.ATTNSCOPE_TEST_SIZE === "large";
 
+/** The folder in a site that holds its code. */
+export const releaseIn = (site = join(ROOT, "pkg/site")) => readdirSync(site).find((name) => name.startsWith("release-"));
+
 export const fixture = (path) => join(ROOT, "tests/fixtures", path);
 
-async function listen(handler) {
+export async function listen(handler) {
   const server = createServer(handler).listen(0, "127.0.0.1");
   await once(server, "listening");
   const close = () => {
