@@ -1,5 +1,7 @@
 //! The one error type.
 
+use crate::language::t;
+
 /// Why a call failed. The message is written for the user; [`Error::code`] is for programs.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -51,7 +53,7 @@ impl Error {
     /// Puts the name of the file at fault in front of the message.
     pub(crate) fn in_file(mut self, name: &str) -> Self {
         if let Self::BadFile(message) | Self::TooLarge(message) | Self::Unsupported(message) = &mut self {
-            *message = format!("{name}: {message}");
+            *message = t!("{name}: {message}", name, message);
         }
         self
     }
@@ -66,10 +68,10 @@ pub enum Part {
     Input,
 }
 
-/// Returns early with an [`Error`] of the given kind and a formatted message.
+/// Returns early with an [`Error`] of the given kind and a message, written as for `t!`.
 macro_rules! fail {
     ($kind:ident, $($message:tt)+) => {
-        return Err($crate::error::Error::$kind(format!($($message)+)))
+        return Err($crate::error::Error::$kind($crate::language::t!($($message)+)))
     };
 }
 

@@ -77,8 +77,12 @@ pub mod lesson {
     }
 }
 
+pub mod language {
+    pub use crate::language::{Message, all_of, count, fill, joined, msg, plural, t, tn};
+}
+
 pub mod limits {
-    pub use crate::limits::{HEADS, counted, readable};
+    pub use crate::limits::{HEADS, readable};
 }
 
 pub mod page {
@@ -116,7 +120,7 @@ pub mod worker {
     pub mod requests {
         pub use crate::worker::requests::{
             Drawing, Export, FORM_NUMBERS, FileKind, InputSpec, Key, ModelRun, ModelSource, Question, Request,
-            RunRequest, Subject, Target,
+            RunRequest, Subject, Target, Translation,
         };
     }
 }

@@ -24,6 +24,7 @@ pub mod internal;
 #[cfg(feature = "js")]
 mod js;
 mod kernel;
+mod language;
 mod lesson;
 mod limits;
 mod model;
@@ -46,6 +47,7 @@ pub use error::{Error, Result};
 pub use formats::File;
 pub use import::ImportOptions;
 pub use input::{Image, Input};
+pub use language::Language;
 pub use trace::measured::SourceLine;
 pub use trace::{EffectOptions, Prediction, PredictionOptions, RunOptions, SiteKind, SiteShape, Trace};
 pub use train::{GradientFlow, HeldOut, Optimizer, Precision, Step, TrainOptions};

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::error::{Error, Result, ensure, fail};
+use crate::language::{count, t};
 
 /// Deeper than any encoder that fits in a browser.
 pub const LAYERS: usize = 128;
@@ -46,13 +47,8 @@ pub fn readable(bytes: u64) -> String {
         1e7.. => format!("{:.0} MB", bytes / 1e6),
         1e6.. => format!("{:.1} MB", bytes / 1e6),
         1e3.. => format!("{:.0} kB", bytes / 1e3),
-        _ => format!("{bytes} bytes"),
+        _ => t!("{bytes} bytes", bytes),
     }
-}
-
-/// "1 layer", "2 layers"
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// A product that saturates, for sizes that have not been checked yet.
@@ -72,7 +68,7 @@ pub fn readable_apart(need: u64, limit: u64) -> [String; 2] {
     // "1.0 GB" and "1000 MB" differ only in spelling.
     let same_unit = rounded[0].split(' ').nth(1) == rounded[1].split(' ').nth(1);
     if is_close && (rounded[0] == rounded[1] || !same_unit) {
-        return [need, limit].map(|bytes| format!("{} bytes", with_commas(bytes)));
+        return [need, limit].map(|bytes| t!("{bytes} bytes", bytes = with_commas(bytes)));
     }
     rounded
 }
@@ -83,12 +79,12 @@ pub fn check_maps(items: usize, layers: usize, heads: usize) -> Result<()> {
     ensure!(
         maps <= MAPS,
         TooLarge,
-        "{} × {} × {} make {} attention maps, and the limit is {}. Split the batch.",
-        counted(items, "item"),
-        counted(layers, "layer"),
-        counted(heads, "head"),
-        with_commas(maps),
-        with_commas(MAPS)
+        "{items} × {layers} × {heads} make {maps} attention maps, and the limit is {other_maps}. Split the batch.",
+        items = count::items(items),
+        layers = count::layers(layers),
+        heads = count::heads(heads),
+        maps = with_commas(maps),
+        other_maps = with_commas(MAPS)
     );
     Ok(())
 }
@@ -97,7 +93,7 @@ pub fn check_maps(items: usize, layers: usize, heads: usize) -> Result<()> {
 pub fn check_bytes(what: &str, bytes: u64, limit: u64) -> Result<()> {
     if bytes > limit {
         let [need, limit] = readable_apart(bytes, limit);
-        fail!(TooLarge, "{what} would need {need} of memory, and the limit is {limit}.");
+        fail!(TooLarge, "{what} would need {need} of memory, and the limit is {limit}.", what, need, limit);
     }
     Ok(())
 }
@@ -127,7 +123,11 @@ pub fn check_left(what: &str, bytes: u64) -> Result<()> {
 
 fn none_left(what: &str, bytes: u64) -> Error {
     let size = readable(bytes);
-    Error::TooLarge(format!("{what} would need {size} of memory and some room to work in, which is more than is left."))
+    Error::TooLarge(t!(
+        "{what} would need {size} of memory and some room to work in, which is more than is left.",
+        what,
+        size
+    ))
 }
 
 /// Grows with each large job, by about as much as the job takes. It never falls.

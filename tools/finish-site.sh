@@ -16,6 +16,9 @@ site_files() { find . -type f ! -name '*.ts' ! -name 'offline.js' | sort; }
 bytes=$(cat page_bg.wasm engine/single/attnscope_bg.wasm | wc -c)
 edit index.html "/id=\"loading\"/s/max=\"1\"/max=\"$((bytes))\"/"
 
+languages=$(grep -H '^"X-Native-Name: ' locales/*.po | sed -E 's|locales/(.*)\.po:"X-Native-Name: (.*)\\n".*|\1=\2|' | paste -s -d , -)
+edit index.html "/name=\"languages\"/s|content=\"\"|content=\"$languages\"|"
+
 release=release-$(site_files | xargs cat offline.js | cksum | cut -d ' ' -f 1)
 mkdir "$release"
 for entry in *; do

@@ -63,6 +63,33 @@ async function watchProgress(response, seconds, onBytes) {
 }
 
 /**
+ * Node cannot fetch a file.
+ * @param {URL} url
+ * @returns {Promise<Uint8Array<ArrayBuffer>>}
+ */
+async function readLocal(url) {
+  // Held in a variable so that bundlers for the browser do not try to resolve it.
+  const files = "node:fs/promises";
+  const { readFile } = await import(/* @vite-ignore */ /* webpackIgnore: true */ files);
+  return readFile(url);
+}
+
+/**
+ * The text of a language's catalogue, if there is one.
+ * @param {string} code
+ */
+export async function fetchCatalogue(code) {
+  const url = new URL(`./locales/${code}.po`, import.meta.url);
+  if (url.protocol === "file:") return readLocal(url).then((bytes) => new TextDecoder().decode(bytes), () => undefined);
+  try {
+    const response = await within(STALL_SECONDS, fetch(url));
+    return response.ok ? await response.text() : undefined;
+  } catch (error) {
+    throw networkFailure(`${url.pathname} could not be fetched: ${/** @type {Error} */ (error).message}`);
+  }
+}
+
+/**
  * Fetches and compiles a module.
  * @param {URL} url
  * @param {number} seconds How long the host may be silent.
@@ -70,13 +97,7 @@ async function watchProgress(response, seconds, onBytes) {
  * @returns {Promise<WebAssembly.Module>}
  */
 export async function compile(url, seconds, onBytes) {
-  // Node cannot fetch a file.
-  if (url.protocol === "file:") {
-    // Held in a variable so that bundlers for the browser do not try to resolve it.
-    const files = "node:fs/promises";
-    const { readFile } = await import(/* @vite-ignore */ /* webpackIgnore: true */ files);
-    return WebAssembly.compile(await readFile(url));
-  }
+  if (url.protocol === "file:") return WebAssembly.compile(await readLocal(url));
   const connection = new AbortController();
   try {
     const response = await within(seconds, fetch(url, { signal: connection.signal }));

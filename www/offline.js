@@ -1,6 +1,7 @@
 // The service worker. The host is asked first, so a new release shows at once. The cache answers when the host fails,
 // and for the files in a release's own folder, which never change.
 // A module in engine/ is stored only once the page has used it: a browser runs one engine, and may never need the tokenizer.
+// The same goes for a language's catalogue.
 
 // tools/finish-site.sh fills this in.
 const RELEASE = { version: "", files: /** @type {string[]} */ ([]) };
@@ -17,10 +18,10 @@ const name = family + RELEASE.version;
 let isHostDown = false;
 
 /**
- * The folder in engine/ that holds a file, if one does.
+ * The folder in engine/ that holds a file, if one does, or the language of a catalogue.
  * @param {string} file
  */
-const moduleOf = (file) => /\/engine\/(\w+)\/[^/]+$/.exec(file)?.[1];
+const moduleOf = (file) => /\/(?:engine|locales)\/(\w+)(?:\/[^/]+|\.po)$/.exec(file)?.[1];
 
 const olderReleases = async () => (await caches.keys()).filter((other) => other.startsWith(family) && other !== name);
 

@@ -7,7 +7,7 @@ const MOST_THREADS = 8;
 addEventListener("unhandledrejection", (event) => postMessage({ died: String(event.reason) }));
 
 // An embedded view must neither see nor add to the visitor's downloaded models.
-if (globalThis.name === "embedded") Object.defineProperty(globalThis, "caches", { value: undefined });
+if (self.name === "embedded") Object.defineProperty(globalThis, "caches", { value: undefined });
 
 async function serve() {
   const { engine, threads, name, memory } = await start(Math.min(navigator.hardwareConcurrency, MOST_THREADS), {

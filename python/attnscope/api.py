@@ -63,11 +63,15 @@ def check(
     lengths: Sequence[int] | None = None,
     causal: bool | None = None,
     max_bytes: int = MAX_BYTES,
+    language: str = "en",
 ) -> Report:
     """Reads a model as it is built and tests the laws of Transformers on it, with no reference. It runs a copy.
 
     The arguments are those of `capture`. A small batch with padding lets most laws be tested. Of a function in
     NumPy, JAX or Keras, only the laws that need no more than its inputs and outputs are.
+
+    Args:
+        language: That of the findings: "en" or "zh".
     """
     intent = Intent(model, args, kwargs, tokens, target_tokens, lengths, causal)
 
@@ -75,9 +79,9 @@ def check(
         from .live import checking
         from .live.call import Call
 
-        return checking.check(Call(intent), max_bytes).report()
+        return checking.check(Call(intent), max_bytes).report(language=language)
 
-    return by_framework(intent, in_pytorch, plain.check)
+    return by_framework(intent, in_pytorch, lambda intent: plain.check(intent, language))
 
 
 def compare(
@@ -92,6 +96,7 @@ def compare(
     target_tokens: Tokens | None = None,
     lengths: Sequence[int] | None = None,
     max_bytes: int = MAX_BYTES,
+    language: str = "en",
 ) -> Comparison:
     """Finds the first step at which one PyTorch model's numbers differ from another's. It runs copies of both.
 
@@ -112,7 +117,7 @@ def compare(
         given = () if reference_args is None else reference_args
         their_intent = Intent(reference, given, reference_kwargs, tokens, target_tokens, lengths)
     my_trace, their_trace = walk.compare(Call(my_intent), Call(their_intent), max_bytes)
-    return Comparison(**vars(my_trace.report()), reference=their_trace)
+    return Comparison(**vars(my_trace.report(language=language)), reference=their_trace)
 
 
 def by_framework(intent: Intent, in_pytorch: Callable[[], Result], on_arrays: Callable[[Intent], Result]) -> Result:

@@ -144,9 +144,9 @@ class Trace:
         heads = range(shape["heads"])
         return np.array([[self.attention(layer, head, item) for head in heads] for item in range(shape["items"])])
 
-    def report(self) -> Report:
+    def report(self, *, language: str = "en") -> Report:
         """Says what is wrong with the model. It covers the decoder and cross-attention too."""
-        return read_report(self._maps.report(), self)
+        return read_report(self._maps.report(language), self)
 
     def head_stats(self, *, per_item: bool = False) -> dict[str, Array]:
         """Columns with an entry for each head, or for each item and head. `pandas.DataFrame` takes them as they are."""

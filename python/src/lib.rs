@@ -5,7 +5,7 @@ use attnscope::internal::diagnosis::catalogue::clues;
 use attnscope::internal::diagnosis::report_as_text;
 use attnscope::internal::figure::export::svg_of;
 use attnscope::internal::import;
-use attnscope::{Cause, File, ImportOptions, Report, Rule, Trace};
+use attnscope::{Cause, File, ImportOptions, Language, Report, Rule, Trace};
 use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -39,8 +39,11 @@ fn to_files(files: Vec<Chunked>) -> PyResult<Vec<File>> {
     files.into_iter().map(to_file).collect()
 }
 
-fn report_as_json(report: &Report) -> String {
-    json!({ "report": report, "text": report_as_text(report) }).to_string()
+fn report_as_json(language: &str, make: impl FnOnce() -> Report) -> PyResult<String> {
+    Ok(Language::named(language).map_err(raised)?.during(|| {
+        let report = make();
+        json!({ "report": report, "text": report_as_text(&report) }).to_string()
+    }))
 }
 
 /// Attention that was read from files. A `part` is 0 for the trace itself, and counts on for a decoder and cross-attention.
@@ -81,8 +84,8 @@ impl Maps {
         Ok(PyBytes::new(python, &bytes))
     }
 
-    fn report(&self, python: Python) -> String {
-        report_as_json(&python.detach(|| self.0.report()))
+    fn report(&self, python: Python, language: &str) -> PyResult<String> {
+        python.detach(|| report_as_json(language, || self.0.report()))
     }
 
     /// Each layer's heads.
@@ -97,8 +100,9 @@ impl Maps {
 }
 
 #[pyfunction]
-fn report_without_maps(measured: &str) -> PyResult<String> {
-    Ok(report_as_json(&Report::without_maps(&serde_json::from_str(measured).map_err(refused)?)))
+fn report_without_maps(measured: &str, language: &str) -> PyResult<String> {
+    let measured = serde_json::from_str(measured).map_err(refused)?;
+    report_as_json(language, || Report::without_maps(&measured))
 }
 
 /// The files and folders that the arguments of `attnscope check` name.

@@ -9,6 +9,7 @@ use crate::diagnosis::{Finding, Level, Report, answer_as_text, report_as_text, w
 use crate::error::{Result, ensure};
 use crate::formats::File;
 use crate::import::{self, ImportOptions};
+use crate::language::joined;
 
 #[derive(Debug, Default)]
 pub struct CheckOptions {
@@ -58,9 +59,16 @@ pub fn check(files: Vec<File>, options: CheckOptions) -> Result<Checked> {
     let dropped = import::classify(files)?;
     let left_out = &dropped.left_out.clone();
     let footer: String = left_out.iter().map(|sentence| wrap(sentence, "")).collect();
-    ensure!(!dropped.attention.is_empty(), BadFile, "No file holds attention. {}", left_out.join(" "));
+    ensure!(
+        !dropped.attention.is_empty(),
+        BadFile,
+        "No file holds attention. {left_out}",
+        left_out = left_out.join(" ")
+    );
     // A verdict on the rest would be taken for one on all the files.
-    ensure!(dropped.unread.is_empty(), BadFile, "{}", dropped.unread.join(" "));
+    if !dropped.unread.is_empty() {
+        return Err(crate::Error::BadFile(joined(&dropped.unread)));
+    }
 
     if dropped.weights.is_empty() {
         let settings = ImportOptions { causal: causal.or(dropped.causal), axes, heads, ..ImportOptions::default() };

@@ -4,8 +4,9 @@ use lexopt::{Arg, Parser, ValueExt};
 
 use super::check::{CheckOptions, check};
 use crate::diagnosis::Level;
-use crate::error::{Error, Result, ensure};
+use crate::error::{Error, Result, fail};
 use crate::formats::File;
+use crate::language::t;
 use crate::limits;
 
 pub const USAGE: &str = "Usage: attnscope check [OPTIONS] FILE...
@@ -16,6 +17,7 @@ Judges saved attention, or explains weights, input and attention. A folder stand
   --causal, --no-causal  whether later tokens should be hidden
   --axes LETTERS         the axes of saved attention, such as LBHQK
   --heads NUMBER         the heads of the weights, or of each layer in one long list of maps
+--language CODE        the language of the findings: en or zh
 
 The exit status is 0 if no fault is found, 1 if one is, and 2 if the files cannot be checked.";
 
@@ -23,6 +25,7 @@ The exit status is 0 if no fault is found, 1 if one is, and 2 if the files canno
 pub struct Command {
     /// Empty if only the usage was asked for.
     pub paths: Vec<String>,
+    pub language: Option<String>,
     options: CheckOptions,
     prints_json: bool,
     allows_warnings: bool,
@@ -44,12 +47,13 @@ impl Command {
                 Arg::Long("no-causal") => command.options.causal = Some(false),
                 Arg::Long("axes") => command.options.axes = Some(parser.value()?.string()?),
                 Arg::Long("heads") => command.options.heads = Some(parser.value()?.parse()?),
+                Arg::Long("language") => command.language = Some(parser.value()?.string()?),
                 Arg::Long("help") | Arg::Short('h') => return Ok(Self::default()),
                 Arg::Value(path) => command.paths.push(path.string()?),
                 other => return Err(other.unexpected()),
             }
         }
-        if command.paths.is_empty() { Err("Name the files to check.".into()) } else { Ok(command) }
+        if command.paths.is_empty() { Err(t("Name the files to check.").into()) } else { Ok(command) }
     }
 
     /// What to print, and the exit status.
@@ -57,7 +61,8 @@ impl Command {
         if self.paths.is_empty() {
             return Ok((USAGE.to_owned(), 0));
         }
-        let checked = check(files, self.options)?;
+        let language = crate::Language::named(self.language.as_deref().unwrap_or("en"))?;
+        let checked = language.during(|| check(files, self.options))?;
         let passes = checked.level == Level::Ok || (checked.level == Level::Warning && self.allows_warnings);
         let text = if self.prints_json { checked.json } else { checked.text.trim_end().to_owned() };
         Ok((text, u8::from(!passes)))
@@ -69,7 +74,15 @@ pub fn check_sizes(files: &[(String, u64)]) -> Result<()> {
     let total: u64 = files.iter().map(|(_, size)| size).sum();
     let Some((largest, _)) = files.iter().max_by_key(|(_, size)| size) else { return Ok(()) };
     let [size, limit] = limits::readable_apart(total, limits::FILE_BYTES);
-    let others = if files.len() > 1 { " with the other files" } else { "" };
-    ensure!(total <= limits::FILE_BYTES, TooLarge, "{largest}: it takes {size}{others}, and the limit is {limit}.");
-    Ok(())
+    match files.len() {
+        _ if total <= limits::FILE_BYTES => Ok(()),
+        1 => fail!(TooLarge, "{largest}: it takes {size}, and the limit is {limit}.", largest, size, limit),
+        _ => fail!(
+            TooLarge,
+            "{largest}: it takes {size} with the other files, and the limit is {limit}.",
+            largest,
+            size,
+            limit
+        ),
+    }
 }

@@ -12,6 +12,7 @@ use crate::error::{Result, ensure, fail};
 use crate::formats::File;
 use crate::import::{self, Dropped, ImportOptions, SavedArray};
 use crate::input::Input;
+use crate::language::t;
 use crate::trace::{Causal, Trace};
 
 /// How a user's encoder is built, and what is wrong with it.
@@ -81,12 +82,12 @@ impl Explainer {
     }
 
     pub fn of_dropped(mut dropped: Dropped, options: &Options, roles: Option<Roles>) -> Result<Self> {
-        let needs = "explain needs three things: the weights, the input, and the attention that they gave.";
+        let needs = t("explain needs three things: the weights, the input, and the attention that they gave.");
         let unread = dropped.left_out.iter().map(|sentence| format!(" {sentence}")).collect::<String>();
-        ensure!(!dropped.weights.is_empty(), BadFile, "{needs} No file holds weights.{unread}");
-        ensure!(!dropped.attention.is_empty(), BadFile, "{needs} No file holds attention.{unread}");
+        ensure!(!dropped.weights.is_empty(), BadFile, "{needs} No file holds weights.{unread}", needs, unread);
+        ensure!(!dropped.attention.is_empty(), BadFile, "{needs} No file holds attention.{unread}", needs, unread);
         let Some(saved) = dropped.input.take() else {
-            fail!(BadFile, "{needs} No file holds token ids or vectors.{unread}")
+            fail!(BadFile, "{needs} No file holds token ids or vectors.{unread}", needs, unread)
         };
         let causal = options.causal.or(dropped.causal);
         // Padding at the end reaches the search as the input's lengths. Any other must be in the maps' own tokens.

@@ -5,6 +5,7 @@ use super::names::has_word_table;
 use crate::config::Output;
 use crate::error::{Error, Result};
 use crate::kernel::Width;
+use crate::language::t;
 use crate::limits;
 use crate::model::Encoder;
 
@@ -34,7 +35,7 @@ pub fn allocate(description: &Description, encoder: &mut Encoder, names: &[&str]
         Ok(()) => *encoder = whole,
         Err(_) => {
             let limit = limits::readable(limits::WEIGHT_BYTES);
-            let reason = format!("with it the weights are past the limit of {limit}, or do not fit in memory");
+            let reason = t!("with it the weights are past the limit of {limit}, or do not fit in memory", limit);
             encoder.config.left_out.decoder = Some(reason);
             encoder.clear(width)?;
         }

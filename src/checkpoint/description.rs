@@ -7,6 +7,7 @@ use super::settings::Settings;
 use super::unsupported;
 use crate::config::{Activation, Architecture, AudioConfig, Config, DecoderConfig, ImageConfig, Norm, Positions};
 use crate::error::{Result, ensure, fail};
+use crate::language::t;
 
 /// What config.json says.
 #[derive(Debug)]
@@ -79,10 +80,14 @@ fn family_of(model_type: &str) -> Result<&'static Family> {
         return Ok(family);
     }
     if let Some((addition, _)) = LOOKALIKES.iter().find(|(_, types)| types.contains(&model_type)) {
-        return Err(unsupported(format!("\"{model_type}\" models use {addition}")));
+        return Err(unsupported(t!("\"{model_type}\" models use {addition}", model_type, addition)));
     }
     let known: Vec<&str> = FAMILIES.iter().map(|family| family.name).collect();
-    Err(unsupported(format!("\"{model_type}\" is not one of the known families ({})", known.join(", "))))
+    Err(unsupported(t!(
+        "\"{model_type}\" is not one of the known families ({known})",
+        model_type,
+        known = known.join(", ")
+    )))
 }
 
 fn refuse_other_mathematics(settings: &Settings, family: &Family) -> Result<()> {
@@ -91,10 +96,10 @@ fn refuse_other_mathematics(settings: &Settings, family: &Family) -> Result<()> 
     }
     settings.require("per_layer_config", "{}")?;
     if settings.has("quantization_config") {
-        return Err(unsupported("the weights are quantised"));
+        return Err(unsupported(t("the weights are quantised")));
     }
     if settings.value("auto_map").is_some_and(|classes| classes.get("AutoModel").is_some()) {
-        return Err(unsupported("auto_map names Python code that replaces the family's own"));
+        return Err(unsupported(t("auto_map names Python code that replaces the family's own")));
     }
     Ok(())
 }
@@ -143,7 +148,7 @@ pub fn activation_named(key: &str, name: &str) -> Result<Activation> {
         "gelu_new" | "gelu_fast" | "gelu_accurate" | "gelu_pytorch_tanh" | "gelu_python_tanh" => {
             Ok(Activation::GeluTanh)
         }
-        other => Err(unsupported(format!("{key} is \"{other}\""))),
+        other => Err(unsupported(t!("{key} is \"{other}\"", key, other))),
     }
 }
 
@@ -190,7 +195,7 @@ fn read_patch_stem(settings: &Settings, config: &Config) -> Result<ImageConfig> 
 pub fn square_side(settings: &Settings, key: &str, default: usize) -> Result<usize> {
     match settings.get::<[usize; 2]>(key) {
         Ok(Some([height, width])) if height == width => Ok(height),
-        Ok(Some(_)) => Err(unsupported(format!("{key} is not square"))),
+        Ok(Some(_)) => Err(unsupported(t!("{key} is not square", key))),
         _ => settings.get_or(key, default),
     }
 }

@@ -16,6 +16,7 @@ use crate::formats::safetensors::{Header, PREFIX};
 use crate::formats::{self, File};
 use crate::input::Tokenizer;
 use crate::kernel::{Half, Width};
+use crate::language::t;
 use crate::limits;
 use crate::model::Encoder;
 
@@ -92,8 +93,12 @@ impl Loader {
                 BadFile,
                 "The weights are missing: there is no model.safetensors, no pytorch_model.bin and no index of shards."
             ),
-            Step::NamedWeights(name) => fail!(BadFile, "{name} is missing, and config.json names it as the weights."),
-            Step::Shards(names) => fail!(BadFile, "{} is missing, and the index of shards lists it.", names[0]),
+            Step::NamedWeights(name) => {
+                fail!(BadFile, "{name} is missing, and config.json names it as the weights.", name)
+            }
+            Step::Shards(names) => {
+                fail!(BadFile, "{names} is missing, and the index of shards lists it.", names = names[0])
+            }
             Step::Done => Step::Done,
         };
         Ok(())
@@ -111,7 +116,7 @@ impl Loader {
 
     pub fn finish(self) -> Result<Checkpoint> {
         if let Some(wanted) = self.wanted() {
-            fail!(BadFile, "{wanted} has not been read.");
+            fail!(BadFile, "{wanted} has not been read.", wanted);
         }
         let model = self.model.expect("config.json is read first");
         let mut config = model.encoder.config.clone();
@@ -181,24 +186,29 @@ impl Loader {
     fn read_config(&mut self, bytes: &[u8]) -> Result<Step> {
         let mut description = Description::read(Settings::parse(bytes)?)?;
         if self.layers_only && description.decoder.take().is_some() {
-            description.config.left_out.decoder = Some("this copy was stored without it".to_owned());
+            description.config.left_out.decoder = Some(t("this copy was stored without it").to_owned());
         }
         if self.layers_only {
-            description.config.left_out.task_head = Some("this copy was stored without it".to_owned());
+            description.config.left_out.task_head = Some(t("this copy was stored without it").to_owned());
         }
         match description.config.validate() {
             // The fault is the file's, and not that of the user's options.
-            Err(error @ Error::InvalidConfig { .. }) => fail!(BadFile, "{error}"),
+            Err(error @ Error::InvalidConfig { .. }) => return Err(Error::BadFile(error.to_string())),
             other => other?,
         }
         if let Some(name) = &description.weights_file {
-            ensure!(is_plain_name(name), BadFile, "transformers_weights is \"{name}\", which is no file of weights.");
+            ensure!(
+                is_plain_name(name),
+                BadFile,
+                "transformers_weights is \"{name}\", which is no file of weights.",
+                name
+            );
         }
         let config = overridden(description.config.clone(), &self.options)?;
         let encoder = Encoder::without_weights(config)?;
         // Only the weights' own file says for sure how wide they are.
         let least_bytes = encoder.parts.layout.bytes(Width::Half(Half::Bf16));
-        limits::check_bytes("Even in 16 bits, this model", least_bytes, limits::WEIGHT_BYTES)?;
+        limits::check_bytes(t("Even in 16 bits, this model"), least_bytes, limits::WEIGHT_BYTES)?;
 
         let mut next = Step::Processor;
         if description.family.takes == StemInput::Text || description.decoder.is_some() {

@@ -91,7 +91,9 @@ fn whole_models<'n>(paths: &[Path<'n>]) -> Vec<&'n str> {
 pub fn ensure_one_model(names: &[String]) -> Result<()> {
     let paths: Vec<Path> = names.iter().map(|name| Path::of(name)).collect();
     match whole_models(&paths)[..] {
-        [first, second, ..] => fail!(BadFile, "{first} and {second} each hold a model. Open one of them."),
+        [first, second, ..] => {
+            fail!(BadFile, "{first} and {second} each hold a model. Open one of them.", first, second)
+        }
         _ => Ok(()),
     }
 }

@@ -33,6 +33,7 @@ use crate::config::{Config, Norm, Options, Positions};
 use crate::error::{Error, Result, ensure};
 use crate::formats::{self, File};
 use crate::input::Tokenizer;
+use crate::language::t;
 use crate::model::Encoder;
 
 /// A loaded model.
@@ -57,8 +58,9 @@ impl Checkpoint {
 
 /// Refuses a model because of `cause`, which reads as a sentence without its full stop.
 fn unsupported(cause: impl std::fmt::Display) -> Error {
-    Error::Unsupported(format!(
-        "{cause}, so this model cannot be computed exactly here. Save its attention in Python and import that instead."
+    Error::Unsupported(t!(
+        "{cause}, so this model cannot be computed exactly here. Save its attention in Python and import that instead.",
+        cause
     ))
 }
 
@@ -137,18 +139,25 @@ fn overridden(found: Config, options: &Options) -> Result<Config> {
         sizes.push(("maxTokens", config.max_tokens, found.max_tokens));
     }
     for (name, asked, stored) in sizes {
-        ensure!(asked == stored, InvalidConfig, "{name} is {stored} in these weights, and cannot be set to {asked}.");
+        ensure!(
+            asked == stored,
+            InvalidConfig,
+            "{name} is {stored} in these weights, and cannot be set to {asked}.",
+            name,
+            stored,
+            asked
+        );
     }
     config.validate()?;
     let heads_fit = config.inner_width() == found.inner_width() && config.key_width() == found.key_width();
     ensure!(
         heads_fit,
         InvalidConfig,
-        "{} heads of width {} do not fit these weights, whose queries are {} wide and whose keys are {}.",
-        config.heads,
-        config.head_width(),
-        found.inner_width(),
-        found.key_width()
+        "{heads} heads of width {head_width} do not fit these weights, whose queries are {inner_width} wide and whose keys are {key_width}.",
+        heads = config.heads,
+        head_width = config.head_width(),
+        inner_width = found.inner_width(),
+        key_width = found.key_width()
     );
 
     let attention_has_weights = config.attention.has_own_weights() || found.attention.has_own_weights();
@@ -161,7 +170,7 @@ fn overridden(found: Config, options: &Options) -> Result<Config> {
         ("attention", attention_has_weights && config.attention != found.attention),
     ];
     for (name, changed) in changes {
-        ensure!(!changed, InvalidConfig, "That value of {name} needs other tensors than these weights have.");
+        ensure!(!changed, InvalidConfig, "That value of {name} needs other tensors than these weights have.", name);
     }
     Ok(config)
 }

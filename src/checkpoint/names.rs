@@ -8,6 +8,7 @@ use super::plan::{Plan, Target, slot_in_layer};
 use super::{copies, unsupported};
 use crate::config::Output;
 use crate::error::{Result, fail};
+use crate::language::t;
 use crate::model::{DECODER_PREFIX, Encoder};
 
 const WORD_TABLE: &str = "tokens.embedding";
@@ -47,7 +48,7 @@ pub fn plan(description: &Description, encoder: &Encoder, stored_names: &[&str])
         let under_head = || tied_head(description, stored_names).filter(|_| target.slot.name.ends_with(WORD_TABLE));
         let in_body = find(&name).or_else(|| aliases.iter().find_map(|alias| find(alias)));
         let Some(stored) = in_body.copied().or_else(under_head) else {
-            fail!(BadFile, "it lacks {}{name}, which config.json promises.", body.prefix)
+            fail!(BadFile, "it lacks {prefix}{name}, which config.json promises.", prefix = body.prefix, name)
         };
         plan.insert(stored.to_owned(), target);
     }
@@ -133,11 +134,16 @@ fn find_body<'n>(family: &Family, names: &[&'n str]) -> Result<Body<'n>> {
         [_] => Ok(bodies.remove(0)),
         [first, second, ..] => match copies::main_prefix(&prefixes) {
             Some(index) => Ok(bodies.remove(index)),
-            None => Err(unsupported(format!("it holds two models, under \"{first}\" and \"{second}\""))),
+            None => Err(unsupported(t!("it holds two models, under \"{first}\" and \"{second}\"", first, second))),
         },
         [] => {
             let query = first_query(&family.layer_names[0]);
-            fail!(BadFile, "it lacks {query}, so it is not the {} model that config.json describes.", family.name)
+            fail!(
+                BadFile,
+                "it lacks {query}, so it is not the {name} model that config.json describes.",
+                query,
+                name = family.name
+            )
         }
     }
 }
@@ -223,10 +229,10 @@ fn check_left_over(stored: &str, prefix: &str, family: &Family, stacks: &[Stack]
     }
     for Stack { layer_names, layers, .. } in stacks {
         if layer_number(name, layer_names).is_some_and(|layer| layer >= *layers) {
-            fail!(BadFile, "it has {stored}, but config.json says {layers} layers.");
+            fail!(BadFile, "it has {stored}, but config.json says {layers} layers.", stored, layers);
         }
     }
-    Err(unsupported(format!("{stored} is not a part of {}", family.name)))
+    Err(unsupported(t!("{stored} is not a part of {name}", stored, name = family.name)))
 }
 
 fn first_key(name: &str) -> &str {

@@ -7,6 +7,7 @@ use super::{unsupported, width};
 use crate::error::{Result, ensure};
 use crate::formats::{Element, Tensor};
 use crate::kernel::Width;
+use crate::language::t;
 use crate::limits;
 use crate::model::Encoder;
 use crate::nn::Slot;
@@ -33,7 +34,7 @@ impl Target {
     /// Checks a tensor before any of its values are read.
     pub fn check(&self, name: &str, shape: &[usize], element: Element) -> Result<()> {
         if !element.is_float() {
-            return Err(unsupported(format!("{name} is quantised or not a float")));
+            return Err(unsupported(t!("{name} is quantised or not a float", name)));
         }
         let mut expected = self.slot.shape();
         expected[0] += self.rows_before + self.rows_after;
@@ -41,7 +42,14 @@ impl Target {
             expected.reverse();
         }
         let fits = squeezed(shape) == squeezed(&expected) || is_kernel_of(shape, &expected);
-        ensure!(fits, BadFile, "{name} has shape {shape:?}, but the rest of the model needs {expected:?}.");
+        ensure!(
+            fits,
+            BadFile,
+            "{name} has shape {shape}, but the rest of the model needs {expected}.",
+            name,
+            shape = format!("{shape:?}"),
+            expected = format!("{expected:?}")
+        );
         Ok(())
     }
 

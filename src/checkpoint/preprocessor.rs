@@ -6,6 +6,7 @@ use super::settings::Settings;
 use super::unsupported;
 use crate::config::{AudioConfig, Config, Filter, ImageConfig, ImageProcessor, Resize};
 use crate::error::{Result, ensure, fail};
+use crate::language::t;
 
 /// Holds the settings under a key. transformers looks here first.
 pub const PROCESSOR_FILE: &str = "processor_config.json";
@@ -116,7 +117,11 @@ fn class_of(settings: &Settings) -> Result<&'static Class> {
     }
     match CLASSES.iter().find(|class| class.name == name) {
         Some(class) => Ok(class),
-        None => Err(unsupported(format!("{key} is \"{full_name}\", which prepares pictures in a way of its own"))),
+        None => Err(unsupported(t!(
+            "{key} is \"{full_name}\", which prepares pictures in a way of its own",
+            key,
+            full_name
+        ))),
     }
 }
 
@@ -132,7 +137,7 @@ fn prepared_side(settings: &Settings, class: &Class, trained_side: usize) -> Res
     };
     match size {
         Resize::Exactly { width, height } if width == height => Ok(width),
-        _ => Err(unsupported("its processor makes pictures that are not square")),
+        _ => Err(unsupported(t("its processor makes pictures that are not square"))),
     }
 }
 
@@ -149,16 +154,16 @@ fn read_processor(settings: &Settings, class: &Class, side: usize) -> Result<Ima
     let crop = settings.get_or("do_center_crop", class.crop)?;
     if crop {
         if read_size(settings, "crop_size", side, true)? != square {
-            return Err(unsupported(format!("crop_size is not the model's image_size of {side}")));
+            return Err(unsupported(t!("crop_size is not the model's image_size of {side}", side)));
         }
     } else if ![Resize::None, square, Resize::ShortestEdge(side)].contains(&resize) {
-        return Err(unsupported(format!("size is not the model's image_size of {side}")));
+        return Err(unsupported(t!("size is not the model's image_size of {side}", side)));
     }
 
     let filter = match settings.get::<usize>("resample")? {
         None => class.filter,
         Some(number) if number < FILTERS.len() => FILTERS[number],
-        Some(number) => return Err(unsupported(format!("resample is filter {number}, and only 0 to 5 are known"))),
+        Some(number) => return Err(unsupported(t!("resample is filter {number}, and only 0 to 5 are known", number))),
     };
     Ok(ImageProcessor { resize, filter, crop })
 }
@@ -176,18 +181,18 @@ fn read_size(settings: &Settings, key: &str, default: usize, number_is_square: b
             if number_is_square { Resize::Exactly { width: side, height: side } } else { Resize::ShortestEdge(side) }
         }
     };
-    ensure!(size.is_possible(), BadFile, "{key} must be from 1 to {} pixels.", Resize::LONGEST);
+    ensure!(size.is_possible(), BadFile, "{key} must be from 1 to {longest} pixels.", key, longest = Resize::LONGEST);
     Ok(size)
 }
 
 fn read_size_dictionary(size: &Settings, key: &str) -> Result<Resize> {
     if let Some(bound) = ["longest_edge", "max_height", "max_width"].iter().find(|bound| size.has(bound)) {
-        return Err(unsupported(format!("{key} has a {bound}")));
+        return Err(unsupported(t!("{key} has a {bound}", key, bound)));
     }
     match (size.get("shortest_edge")?, size.get("width")?, size.get("height")?) {
         (Some(edge), _, _) => Ok(Resize::ShortestEdge(edge)),
         (None, Some(width), Some(height)) => Ok(Resize::Exactly { width, height }),
-        _ => fail!(BadFile, "{key} needs a height and a width, or a shortest_edge."),
+        _ => fail!(BadFile, "{key} needs a height and a width, or a shortest_edge.", key),
     }
 }
 

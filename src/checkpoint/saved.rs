@@ -9,6 +9,7 @@ use crate::error::{Error, Result, fail};
 use crate::formats::safetensors::{self, Header};
 use crate::formats::{self, Contents, File};
 use crate::input::Tokenizer;
+use crate::language::t;
 use crate::model::Encoder;
 
 const NAME: &str = "attnscope-model.safetensors";
@@ -72,14 +73,16 @@ fn check_version(contents: &Contents) -> Result<()> {
         Ok(1..=VERSION) => Ok(()),
         Ok(version @ 1..) => fail!(
             Unsupported,
-            "it is in format version {version}, and this release reads up to version {VERSION}. Use a newer attnscope."
+            "it is in format version {version}, and this release reads up to version {newest}. Use a newer attnscope.",
+            version,
+            newest = VERSION
         ),
         _ => fail!(BadFile, "its format version is damaged."),
     }
 }
 
 fn stored_config(contents: &Contents) -> Result<Config> {
-    let damaged = |cause: String| Error::BadFile(format!("its config is damaged: {cause}"));
+    let damaged = |cause: String| Error::BadFile(t!("its config is damaged: {cause}", cause));
     let text = contents.string(CONFIG_KEY).unwrap_or_default();
     let json = serde_json::from_str(text).map_err(|error| damaged(error.to_string()))?;
     let config: Config = config::parse(json, damaged)?;
@@ -92,12 +95,12 @@ fn fill(encoder: &mut Encoder, contents: &Contents) -> Result<()> {
     let mut tensors: BTreeMap<&str, _> = contents.tensors.iter().map(|tensor| (tensor.name.as_str(), tensor)).collect();
     for slot in encoder.parts.layout.slots.clone() {
         let Some(tensor) = tensors.remove(slot.name.as_str()) else {
-            fail!(BadFile, "it lacks {}, which its config promises.", slot.name)
+            fail!(BadFile, "it lacks {name}, which its config promises.", name = slot.name)
         };
         Target::new(slot).fill(encoder, tensor)?;
     }
     match tensors.keys().next() {
-        Some(extra) => fail!(BadFile, "it has {extra}, for which its config has no place."),
+        Some(extra) => fail!(BadFile, "it has {extra}, for which its config has no place.", extra),
         None => Ok(()),
     }
 }

@@ -5,6 +5,7 @@ use serde_json::{Map, Value};
 
 use super::unsupported;
 use crate::error::{Result, fail};
+use crate::language::t;
 use crate::{formats, limits};
 
 /// A parsed vocabulary takes about this many times the bytes of its JSON.
@@ -15,10 +16,10 @@ pub struct Settings(pub Map<String, Value>);
 
 impl Settings {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
-        limits::reserve("reading it", PARSED_SIZE_FACTOR * bytes.len() as u64, limits::WORKING_BYTES)?;
+        limits::reserve(t("reading it"), PARSED_SIZE_FACTOR * bytes.len() as u64, limits::WORKING_BYTES)?;
         match serde_json::from_str(formats::text(bytes)?) {
             Ok(entries) => Ok(Self(entries)),
-            Err(error) => fail!(BadFile, "the JSON is cut off or damaged: {error}."),
+            Err(error) => fail!(BadFile, "the JSON is cut off or damaged: {error}.", error),
         }
     }
 
@@ -36,7 +37,7 @@ impl Settings {
         let Some(value) = self.value(key) else { return Ok(None) };
         match T::deserialize(value) {
             Ok(value) => Ok(Some(value)),
-            Err(error) => fail!(BadFile, "{key} makes no sense: {error}."),
+            Err(error) => fail!(BadFile, "{key} makes no sense: {error}.", key, error),
         }
     }
 
@@ -62,6 +63,6 @@ impl Settings {
         if found == expected || same_number {
             return Ok(());
         }
-        Err(unsupported(format!("{key} is {found} and not {expected}")))
+        Err(unsupported(t!("{key} is {found} and not {expected}", key, found, expected)))
     }
 }

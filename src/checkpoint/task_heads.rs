@@ -10,6 +10,7 @@ use super::families::heads::{ActivationFrom, Form};
 use super::plan::{Plan, Target};
 use super::settings::Settings;
 use crate::config::{Activation, Config, HiddenLayer, Pooling, Scoring, TaskConfig, TaskKind};
+use crate::language::t;
 use crate::model::Encoder;
 
 /// More classes than any checkpoint has.
@@ -59,7 +60,7 @@ impl CheckpointContents<'_> {
 
     fn plan_head(&self, encoder: &mut Encoder, body: &Plan) -> OrReason<Plan> {
         if let Some(reason) = &encoder.config.left_out.decoder {
-            return Err(format!("its decoder was left out, because {reason}"));
+            return Err(t!("its decoder was left out, because {reason}", reason));
         }
         let form = self.form(&encoder.config)?;
         let task = self.task(&form, &encoder.config, body)?;
@@ -68,7 +69,7 @@ impl CheckpointContents<'_> {
             // The file's second copy of the embeddings does not fit, and config.json says that it is only a copy.
             added = encoder.set_task(Some(TaskConfig { tied: true, ..task }));
         }
-        added.map_err(|error| format!("the checkpoint's is too large. {}", without_full_stop(&error)))?;
+        added.map_err(|error| t!("the checkpoint's is too large. {error}", error = without_full_stop(&error)))?;
 
         let mut targets = Plan::new();
         for slot in &encoder.parts.layout.slots {
@@ -82,10 +83,15 @@ impl CheckpointContents<'_> {
                     continue;
                 }
                 let missing = candidates[0].trim_start_matches('*');
-                return Err(format!("config.json names one, but the weights lack {missing}"));
+                return Err(t!("config.json names one, but the weights lack {missing}", missing));
             };
             if let Some(shape) = self.shape_of(stored).filter(|shape| *shape != slot.shape()) {
-                return Err(format!("{stored} has shape {shape:?}, and config.json implies {:?}", slot.shape()));
+                return Err(t!(
+                    "{stored} has shape {shape}, and config.json implies {other_shape}",
+                    stored,
+                    shape = format!("{shape:?}"),
+                    other_shape = format!("{:?}", slot.shape())
+                ));
             }
             targets.insert(stored.to_owned(), Target::new(slot.clone()));
         }
@@ -108,9 +114,9 @@ impl CheckpointContents<'_> {
         let kind = if config.causal { TaskKind::NextToken } else { TaskKind::MaskedWord };
         let is_stored = |form: &&Form| self.has_module(form.hidden.map_or(form.output, |hidden| hidden.dense));
         match forms.iter().find(is_stored) {
-            None => Err("the checkpoint holds only the layers".to_owned()),
+            None => Err(t("the checkpoint holds only the layers").to_owned()),
             Some(_) => forms.iter().filter(is_stored).find(|form| form.kind == kind).copied().ok_or_else(|| {
-                "config.json does not say, under architectures, what the weights after the layers are for".to_owned()
+                t("config.json does not say, under architectures, what the weights after the layers are for").to_owned()
             }),
         }
     }
@@ -158,7 +164,7 @@ impl CheckpointContents<'_> {
             ActivationFrom::Layers => Ok(Some(config.activation)),
             ActivationFrom::Key(key) => match super::description::activation(self.settings, (key, "gelu")) {
                 Ok(activation) => Ok(Some(activation)),
-                Err(_) => Err(format!("its {key} is not one that is computed here")),
+                Err(_) => Err(t!("its {key} is not one that is computed here", key)),
             },
         }
     }
@@ -172,7 +178,7 @@ impl CheckpointContents<'_> {
             None => named.len(),
         };
         if !(1..=MOST_LABELS).contains(&count) {
-            return Err(format!("config.json gives it {count} classes"));
+            return Err(t!("config.json gives it {count} classes", count));
         }
         let label = |id: usize| match named.get(&id.to_string()) {
             Some(serde_json::Value::String(label)) => label.clone(),
@@ -187,7 +193,7 @@ impl CheckpointContents<'_> {
     }
 
     fn setting<T: serde::de::DeserializeOwned>(&self, key: &str) -> OrReason<Option<T>> {
-        self.settings.get(key).map_err(|error| format!("in config.json, {}", without_full_stop(&error)))
+        self.settings.get(key).map_err(|error| t!("in config.json, {error}", error = without_full_stop(&error)))
     }
 
     fn shape_of(&self, stored: &str) -> Option<&[usize]> {
@@ -225,7 +231,7 @@ fn tensor_names(form: &Form, module: &str, part: &str) -> Vec<String> {
 }
 
 fn not_computed(class: &str) -> String {
-    format!("the head of a {class} is not one that is computed here")
+    t!("the head of a {class} is not one that is computed here", class)
 }
 
 fn without_full_stop(error: &crate::error::Error) -> String {

@@ -61,7 +61,7 @@ impl PartialModel {
         self.is_width_guessed = true;
         let shards: BTreeSet<&String> = plan.keys().map(|name| &shard_of[name]).collect();
         for shard in &shards {
-            ensure!(is_plain_name(shard), BadFile, "\"{shard}\" is not the name of a shard.");
+            ensure!(is_plain_name(shard), BadFile, "\"{shard}\" is not the name of a shard.", shard);
         }
         self.plan = Some(plan);
         Ok(shards.into_iter().cloned().collect())
@@ -126,7 +126,7 @@ impl PartialModel {
     /// To be called after the last file.
     pub fn check_complete(&mut self) -> Result<()> {
         match self.plan.as_ref().and_then(|plan| plan.keys().next()) {
-            Some(missing) => fail!(BadFile, "no shard holds {missing}, though the index lists it."),
+            Some(missing) => fail!(BadFile, "no shard holds {missing}, though the index lists it.", missing),
             None => self.encoder.tie_if_equal(),
         }
     }

@@ -2,6 +2,7 @@
 
 use super::finding::{Finding, Level};
 use super::report::Report;
+use crate::language::t;
 
 const WIDTH: usize = 100;
 /// So many of the lines that led to a fault are printed.
@@ -11,14 +12,17 @@ pub fn report_as_text(report: &Report) -> String {
     let mut text = answer_as_text(report.level, &report.headline(), &report.verdict, &report.findings);
 
     if !report.design.is_empty() {
-        text += &format!("\nAs built:\n{}\n", textwrap::indent(&report.design, "  "));
+        text += &format!("\n{}\n{}\n", t("As built:"), textwrap::indent(&report.design, "  "));
     }
 
     let checked: Vec<&str> = report.checked.iter().map(|rule| rule.name()).collect();
     text += "\n";
-    text += &wrap(&format!("Checked: {}. Passing them does not prove a model correct.", checked.join(", ")), "");
+    text += &wrap(
+        &t!("Checked: {checked}. Passing them does not prove a model correct.", checked = checked.join(", ")),
+        "",
+    );
     if !report.unchecked.is_empty() {
-        text += "Not checked:\n";
+        text += &wrap(t("Not checked:"), "");
     }
     for unchecked in &report.unchecked {
         text += &wrap(&format!("{}: {}", unchecked.rule, unchecked.reason), "  ");
@@ -38,23 +42,28 @@ fn finding(finding: &Finding) -> String {
     let id = finding.cause.map_or(finding.rule.name(), |cause| cause.name());
     let mut text = format!("\n{}[{id}]: {}\n", finding.severity, finding.title());
     if let Some(module) = &finding.module {
-        text += &format!("  in {}\n", printable(module));
+        text += &line(&t!("in {module}", module = printable(module)));
     }
     if let Some(source) = &finding.source {
-        text += &format!("  at {}:{}\n", printable(&source.file), source.line);
+        text += &line(&t!("at {file}:{line}", file = printable(&source.file), line = source.line));
         if !source.code.is_empty() {
             text += &format!("     {}\n", printable(&source.code));
         }
     }
     for caller in finding.stack.iter().rev().skip(1).take(CALLERS) {
-        text += &format!("  from {}:{}\n", printable(&caller.file), caller.line);
+        text += &line(&t!("from {file}:{line}", file = printable(&caller.file), line = caller.line));
     }
     text += &wrap(&finding.message, "  ");
     text += &wrap(&finding.advice, "  ");
     if let Some(code) = &finding.code {
-        text += &format!("  typically wrong: {}\n  right:           {}\n", code.wrong, code.right);
+        text += &line(&t!("typically wrong: {code}", code = code.wrong));
+        text += &line(&t!("right:           {code}", code = code.right));
     }
     text
+}
+
+fn line(text: &str) -> String {
+    format!("  {text}\n")
 }
 
 /// Names come from users' files, and a control character among them could command the terminal.
@@ -65,6 +74,6 @@ fn printable(text: &str) -> String {
 /// Breaks a paragraph into lines, each after `indent`.
 pub fn wrap(paragraph: &str, indent: &str) -> String {
     // Ids and the names of tensors stay whole, so that they can be searched for.
-    let options = textwrap::Options::new(WIDTH).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    let options = crate::language::line_breaking(WIDTH).break_words(false);
     textwrap::fill(printable(paragraph).trim(), options.initial_indent(indent).subsequent_indent(indent)) + "\n"
 }

@@ -1,6 +1,7 @@
 //! Two runs' figures side by side, and their difference.
 
 use super::{Figure, Line, MASKED, Role, extent};
+use crate::language::t;
 use crate::trace::Site;
 
 impl Figure {
@@ -13,7 +14,7 @@ impl Figure {
         self.share_scale(&mut other);
         if !same_positions(&self.queries, &other.queries) || !same_positions(&self.keys, &other.keys) {
             self.notes
-                .push("The two runs hide or merge different tokens, so there is no difference to draw".to_owned());
+                .push(t("The two runs hide or merge different tokens, so there is no difference to draw.").to_owned());
             return vec![self, other];
         }
         let difference = self.minus(&other);
@@ -23,7 +24,7 @@ impl Figure {
     /// The figures of two runs that are of different sizes, on one scale.
     pub fn beside(mut self, mut other: Self) -> Vec<Self> {
         self.share_scale(&mut other);
-        self.notes.push("The two runs do not line up, so there is no difference to draw".to_owned());
+        self.notes.push(t("The two runs do not line up, so there is no difference to draw.").to_owned());
         vec![self, other]
     }
 
@@ -75,14 +76,14 @@ impl Figure {
         self.cells = (0..rows).flat_map(|row| &self.row(row)[..columns]).copied().collect();
         self.queries.truncate(rows);
         self.keys.truncate(columns);
-        self.notes.push("The runs differ in their padding, so it is left out".to_owned());
+        self.notes.push(t("The runs differ in their padding, so it is left out.").to_owned());
     }
 
     fn minus(&self, other: &Self) -> Self {
         let cells: Vec<f32> = self.cells.iter().zip(&other.cells).map(|(&a, &b)| subtract(a, b)).collect();
         let most = extent(&cells);
         Self {
-            title: "Difference".to_owned(),
+            title: t("Difference").to_owned(),
             head: self.head,
             notes: self.notes.clone(),
             queries: self.queries.iter().map(|line| Line { entropy: None, fault: None, ..line.clone() }).collect(),

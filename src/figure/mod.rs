@@ -18,6 +18,7 @@ use crate::diagnosis::Rule;
 use crate::error::{Result, ensure};
 use crate::input::token::{Kind, Token};
 use crate::kernel::summarize;
+use crate::language::t;
 pub use crate::trace::thumbnail::{MASKED, larger};
 use crate::trace::{SiteKind, Trace};
 use axis::Axis;
@@ -193,7 +194,7 @@ impl Trace {
         }
         let mut notes = self.figure_notes(spec);
         if rows.iter().any(|line| line.writes.is_some()) {
-            notes.push("Each row reads the token before ▸, and writes the one after it".to_owned());
+            notes.push(t("Each row reads the token before ▸, and writes the one after it.").to_owned());
         }
         if spec.is_one_head() {
             let faults = self.row_faults(spec.layer, spec.head, spec.item);
@@ -221,19 +222,22 @@ impl Trace {
         let site = self.site(spec.layer);
         let mut notes = Vec::new();
         if spec.hide_special {
-            notes.push("Special tokens hidden, so rows sum to less than 1".to_owned());
+            notes.push(t("Special tokens hidden, so rows sum to less than 1.").to_owned());
         }
         if spec.merge_pieces {
-            notes.push("Word pieces merged: summed over keys, averaged over queries".to_owned());
+            notes.push(t("Word pieces merged: summed over keys, averaged over queries.").to_owned());
         }
         if site.queries_of(spec.item).iter().any(|token| token.kind == Kind::Silence) {
-            notes.push("Cropped to the clip: the rest of each row is on the silence after it".to_owned());
+            notes.push(t("Cropped to the clip: the rest of each row is on the silence after it.").to_owned());
         }
         if self.record().is_some() && !site.is_square() && self.kind() != SiteKind::Cross {
-            notes.push("Columns are Linformer's slots, each a mix of all tokens".to_owned());
+            notes.push(t("Columns are Linformer's slots, each a mix of all tokens.").to_owned());
         }
         if spec.measure == Measure::Rollout && self.rollout_group() > 1 {
-            notes.push(format!("Every {} neighbouring keys show their mean", self.rollout_group()));
+            notes.push(t!(
+                "Every {rollout_group} neighbouring keys show their mean.",
+                rollout_group = self.rollout_group()
+            ));
         }
         notes
     }
@@ -302,15 +306,15 @@ fn entropy(cells: &[f32]) -> Option<f32> {
 
 fn title(&FigureSpec { layer, head, measure, pool, .. }: &FigureSpec) -> String {
     let heads = match pool {
-        Pool::Head => format!("Layer {layer}, head {head}"),
-        Pool::LayerMean => format!("Layer {layer}, mean over heads"),
-        Pool::LayerMax => format!("Layer {layer}, maximum over heads"),
-        Pool::ModelMean => "Mean over all layers and heads".to_owned(),
-        Pool::ModelMax => "Maximum over all layers and heads".to_owned(),
+        Pool::Head => t!("Layer {layer}, head {head}", layer, head),
+        Pool::LayerMean => t!("Layer {layer}, mean over heads", layer),
+        Pool::LayerMax => t!("Layer {layer}, maximum over heads", layer),
+        Pool::ModelMean => t("Mean over all layers and heads").to_owned(),
+        Pool::ModelMax => t("Maximum over all layers and heads").to_owned(),
     };
     match measure {
         Measure::Attention => heads,
-        Measure::NormWeighted => format!("{heads}, norm-weighted"),
-        Measure::Rollout => format!("Rollout through layer {layer}"),
+        Measure::NormWeighted => t!("{heads}, norm-weighted", heads),
+        Measure::Rollout => t!("Rollout through layer {layer}", layer),
     }
 }

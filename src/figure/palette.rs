@@ -6,6 +6,7 @@ use macro_rules_attribute::apply;
 
 use super::{Figure, MASKED, Role, extent};
 use crate::config::choice;
+use crate::language::t;
 
 /// What the ends of the palette stand for.
 #[apply(choice)]
@@ -208,13 +209,13 @@ impl Palette {
     /// The scale in words, so that stretched noise is not taken for structure.
     pub fn description(&self) -> &'static str {
         match (self.signed, self.log) {
-            _ if self.role == Role::Difference => "Blue is more in this run, red more in the other",
-            (true, _) => "Linear scale, centred on 0",
-            (_, true) => "Log scale",
-            _ if self.role == Role::Compared => "Linear scale, shared by both runs",
-            _ if self.top == 1.0 => "Linear scale, fixed from 0 to 1",
-            _ if self.is_held_back => "Linear scale, to 12 × the mean weight",
-            _ => "Linear scale, stretched to this map's maximum",
+            _ if self.role == Role::Difference => t("Blue is more in this run, red more in the other"),
+            (true, _) => t("Linear scale, centred on 0"),
+            (_, true) => t("Log scale"),
+            _ if self.role == Role::Compared => t("Linear scale, shared by both runs"),
+            _ if self.top == 1.0 => t("Linear scale, fixed from 0 to 1"),
+            _ if self.is_held_back => t("Linear scale, to 12 × the mean weight"),
+            _ => t("Linear scale, stretched to this map's maximum"),
         }
     }
 }

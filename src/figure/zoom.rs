@@ -5,6 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::Figure;
+use crate::language::t;
 
 /// Its fields' names in JSON are part of the link's format.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -99,7 +100,13 @@ impl Figure {
         self.queries = self.queries[rows].to_vec();
         self.keys = self.keys[columns].to_vec();
         let (rows, columns) = self.size();
-        self.notes.push(format!("Zoomed in on {rows} of {} queries and {columns} of {} keys", size.0, size.1));
+        self.notes.push(t!(
+            "Zoomed in on {rows} of {size} queries and {columns} of {other_size} keys.",
+            rows,
+            size = size.0,
+            columns,
+            other_size = size.1
+        ));
     }
 }
 

@@ -10,6 +10,7 @@ use zip::{CompressionMethod, ZipArchive};
 
 use super::tensor::Bytes;
 use crate::error::{Error, Result, ensure};
+use crate::language::t;
 use crate::limits;
 
 pub const MAGIC: &[u8] = b"PK\x03\x04";
@@ -18,7 +19,7 @@ pub type Entries<'a> = BTreeMap<String, Bytes<'a>>;
 
 /// The library's own words for it are the format's jargon.
 fn damaged<Cause>(_: Cause) -> Error {
-    Error::BadFile("the zip is cut off or damaged. Save or copy it again.".into())
+    Error::BadFile(t("the zip is cut off or damaged. Save or copy it again.").into())
 }
 
 /// Every entry by name. Stored ones, which is all that PyTorch writes, are not copied.
@@ -26,7 +27,7 @@ pub fn entries(bytes: &[u8]) -> Result<Entries<'_>> {
     // Left to guess where the zip starts, the crate misreads PyTorch's files whose names have a certain length.
     let config = Config { archive_offset: ArchiveOffset::Known(0) };
     let mut archive = ZipArchive::with_config(config, Cursor::new(bytes)).map_err(damaged)?;
-    ensure!(archive.len() <= limits::ENTRIES, TooLarge, "it holds more than {} arrays.", limits::ENTRIES);
+    ensure!(archive.len() <= limits::ENTRIES, TooLarge, "it holds more than {limit} arrays.", limit = limits::ENTRIES);
     let mut expanded = 0_u64;
     for index in 0..archive.len() {
         let entry = archive.by_index_raw(index).map_err(damaged)?;
@@ -34,7 +35,7 @@ pub fn entries(bytes: &[u8]) -> Result<Entries<'_>> {
             expanded = expanded.saturating_add(entry.size());
         }
     }
-    limits::reserve("Unzipping it", expanded, limits::FILE_BYTES)?;
+    limits::reserve(t("Unzipping it"), expanded, limits::FILE_BYTES)?;
 
     let mut entries = Entries::new();
     for index in 0..archive.len() {
@@ -43,7 +44,7 @@ pub fn entries(bytes: &[u8]) -> Result<Entries<'_>> {
         let size = entry.size();
         let data = if entry.compression() == CompressionMethod::Stored {
             let stored = entry.data_start().and_then(|start| part(bytes, start, size));
-            Cow::Borrowed(stored.ok_or_else(|| damaged(format!("{name} is short")))?)
+            Cow::Borrowed(stored.ok_or_else(|| damaged(t!("{name} is short", name)))?)
         } else {
             Cow::Owned(expand(&mut entry, &name, size)?)
         };
@@ -64,7 +65,7 @@ fn expand(entry: &mut impl Read, name: &str, size: u64) -> Result<Vec<u8>> {
     entry.read_exact(&mut data).map_err(damaged)?;
     // The checksum is compared when the end is read.
     if entry.read(&mut [0]).map_err(damaged)? > 0 {
-        return Err(damaged(format!("{name} is longer than it says")));
+        return Err(damaged(t!("{name} is longer than it says", name)));
     }
     Ok(data)
 }

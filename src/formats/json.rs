@@ -15,7 +15,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<Contents<'_>> {
     if let Some(error) = reader.past_limit {
         return Err(error);
     }
-    let root = root.or_else(|error| fail!(BadFile, "the JSON is cut off or damaged: {error}."))?;
+    let root = root.or_else(|error| fail!(BadFile, "the JSON is cut off or damaged: {error}.", error))?;
     // The deserializer has no test for its end, so ask it for a second value.
     match de::Deserializer::deserialize_bool(&mut deserializer, IgnoredAny) {
         Err(error) if error.code() == Some(json5::ErrorCode::EofParsingBool) => tree::flatten(root),

@@ -19,6 +19,7 @@ pub use npy::write_npy;
 pub use tensor::{Element, Tensor};
 
 use crate::error::{Result, ensure, fail};
+use crate::language::t;
 use crate::limits;
 
 const KERAS_AS_NPZ: &str = r#"Save np.savez("weights.npz", **{w.path: w.numpy() for w in model.weights})."#;
@@ -100,7 +101,12 @@ pub fn read_bytes<'a>(name: &str, bytes: &'a [u8]) -> Result<Contents<'a>> {
         // Its first label may be [CLS].
         (Some(Format::Table), Some(Format::Json)) => Format::Table,
         (Some(named), Some(found)) if named != found => {
-            fail!(BadFile, "its name says {}, but it holds {}.", named.description(), found.description())
+            fail!(
+                BadFile,
+                "its name says {description}, but it holds {other_description}.",
+                description = named.description(),
+                other_description = found.description()
+            )
         }
         (Some(format), _) | (_, Some(format)) => format,
         (None, None) if extension(name) == "txt" => Format::Table,
@@ -120,7 +126,13 @@ pub fn read_bytes<'a>(name: &str, bytes: &'a [u8]) -> Result<Contents<'a>> {
     };
     // Views can repeat one small storage, so the size of the file does not bound this.
     let values = contents.tensors.iter().fold(0, |sum: u64, tensor| sum.saturating_add(tensor.len() as u64));
-    ensure!(values <= limits::FILE_BYTES, TooLarge, "it holds {values} values; the limit is {}.", limits::FILE_BYTES);
+    ensure!(
+        values <= limits::FILE_BYTES,
+        TooLarge,
+        "it holds {values} values; the limit is {limit}.",
+        values,
+        limit = limits::FILE_BYTES
+    );
     Ok(contents)
 }
 
@@ -132,7 +144,12 @@ fn read_zip(bytes: &[u8]) -> Result<Contents<'_>> {
 /// Refuses a file that is too large to be read whole.
 pub fn check_size(bytes: u64) -> Result<()> {
     let limit = limits::readable(limits::FILE_BYTES);
-    ensure!(bytes <= limits::FILE_BYTES, TooLarge, "it is past the limit of {limit} for a file that is read whole.");
+    ensure!(
+        bytes <= limits::FILE_BYTES,
+        TooLarge,
+        "it is past the limit of {limit} for a file that is read whole.",
+        limit
+    );
     Ok(())
 }
 
@@ -174,10 +191,10 @@ impl Format {
     fn description(self) -> &'static str {
         match self {
             Self::Safetensors => "safetensors",
-            Self::Npy => "a .npy array",
+            Self::Npy => t("a .npy array"),
             Self::Json => "JSON",
-            Self::Table => "a table of text",
-            Self::Container => "a .npz or a file from torch.save",
+            Self::Table => t("a table of text"),
+            Self::Container => t("a .npz or a file from torch.save"),
         }
     }
 }
@@ -190,7 +207,7 @@ pub fn without_mark(bytes: &[u8]) -> &[u8] {
 /// Reads UTF-8 text as editors save it.
 pub fn text(bytes: &[u8]) -> Result<&str> {
     ensure!(!matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]), BadFile, "it is UTF-16 text. Save it as UTF-8.");
-    std::str::from_utf8(without_mark(bytes)).or_else(|error| fail!(BadFile, "it is not UTF-8 text: {error}."))
+    std::str::from_utf8(without_mark(bytes)).or_else(|error| fail!(BadFile, "it is not UTF-8 text: {error}.", error))
 }
 
 /// Explains the things that people take for a file of arrays, from a file's name and its first bytes.
@@ -213,11 +230,17 @@ pub fn refuse_impostors(name: &str, start: &[u8]) -> Result<()> {
         ),
         "gguf" | "ggml" => "GGUF",
         "tflite" | "pb" => "TensorFlow",
-        "h5" | "hdf5" | "keras" => fail!(Unsupported, "Keras's own files cannot be read. {KERAS_AS_NPZ}"),
-        "msgpack" => fail!(Unsupported, "Flax's own files cannot be read. {FLAX_AS_NPZ}"),
+        "h5" | "hdf5" | "keras" => {
+            fail!(Unsupported, "Keras's own files cannot be read. {keras_as_npz}", keras_as_npz = KERAS_AS_NPZ)
+        }
+        "msgpack" => fail!(Unsupported, "Flax's own files cannot be read. {flax_as_npz}", flax_as_npz = FLAX_AS_NPZ),
         _ => return Ok(()),
     };
-    fail!(Unsupported, "{format} files cannot be read. Use safetensors, or save the attention as .npy and import it.")
+    fail!(
+        Unsupported,
+        "{format} files cannot be read. Use safetensors, or save the attention as .npy and import it.",
+        format
+    )
 }
 
 /// Reads a file and decodes everything in it, for fuzzing.

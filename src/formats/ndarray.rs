@@ -10,6 +10,7 @@ use super::tensor::{Bytes, View, checked_shape, row_major_strides};
 use super::tree::{Budget, Node};
 use super::{Element, Tensor};
 use crate::error::{Error, Result, ensure, fail};
+use crate::language::t;
 use crate::limits;
 
 /// An array of numbers or of strings.
@@ -53,7 +54,12 @@ impl<'a> Array<'a> {
     /// Nested lists of strings, each of which is stored in `size` bytes.
     fn strings(&self, size: u64, budget: &mut Budget) -> Result<Node<'a>> {
         let count: u64 = self.shape.iter().product();
-        ensure!(count <= limits::ENTRIES as u64, TooLarge, "it holds more than {} strings.", limits::ENTRIES);
+        ensure!(
+            count <= limits::ENTRIES as u64,
+            TooLarge,
+            "it holds more than {limit} strings.",
+            limit = limits::ENTRIES
+        );
         let stored = (self.bytes.len() - self.start) as u64;
         ensure!(count.saturating_mul(size) <= stored, BadFile, "the file is cut off within its strings.");
         if count == 0 || size == 0 {
@@ -108,7 +114,7 @@ pub struct Pickled {
 }
 
 fn damaged() -> Error {
-    Error::BadFile("a NumPy array in it is damaged.".into())
+    Error::BadFile(t("a NumPy array in it is damaged.").into())
 }
 
 impl Pickled {

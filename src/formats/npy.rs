@@ -52,7 +52,7 @@ fn header(bytes: &[u8]) -> Result<(NpyHeader, usize)> {
         _ => fail!(BadFile, "it does not start as a .npy file does."),
     };
     // npyz allocates the stated length, recurses into brackets and multiplies sizes, all unchecked.
-    ensure!(length <= HEADER_BYTES, BadFile, "its header is damaged: it claims {length} bytes.");
+    ensure!(length <= HEADER_BYTES, BadFile, "its header is damaged: it claims {length} bytes.", length);
     let Some(text) = bytes.get(start..start + length) else { fail!(BadFile, "the file is cut off within its header.") };
     check_header_text(text)?;
     let header = NpyHeader::from_reader(bytes).or_else(|_| fail!(BadFile, "its header is damaged."))?;

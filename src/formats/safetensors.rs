@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::tensor::{RUN, View, row_major_strides};
 use super::{Contents, Element, Tensor};
 use crate::error::{Result, ensure, fail};
+use crate::language::t;
 use crate::limits;
 
 /// The bytes that hold the header's length.
@@ -62,7 +63,7 @@ impl Header {
             fail!(BadFile, "the file is cut off within its header.")
         };
         let json: Json =
-            serde_json::from_slice(header).or_else(|error| fail!(BadFile, "its header is damaged: {error}."))?;
+            serde_json::from_slice(header).or_else(|error| fail!(BadFile, "its header is damaged: {error}.", error))?;
         let mut tensors: Vec<_> = json.tensors.into_iter().collect();
         tensors.sort_by_key(|(_, info)| info.data_offsets);
         let data_start = (PREFIX + header.len()) as u64;
@@ -73,7 +74,12 @@ impl Header {
             let end = data_start.saturating_add(info.data_offsets.1 as u64);
             let size = limits::product(&info.shape).saturating_mul(info.dtype.bitsize() as u64) / 8;
             let fits = start == file_bytes && end.checked_sub(start) == Some(size);
-            ensure!(fits, BadFile, "its header is damaged: the offsets of {name} do not fit its shape and place.");
+            ensure!(
+                fits,
+                BadFile,
+                "its header is damaged: the offsets of {name} do not fit its shape and place.",
+                name
+            );
             file_bytes = end;
             entries.push(Entry { name, shape: info.shape, element: element(info.dtype), bytes: start..end });
         }
@@ -83,8 +89,14 @@ impl Header {
 
 /// Checks a file's length against its header's.
 pub fn check_length(actual: u64, expected: u64) -> Result<()> {
-    ensure!(actual >= expected, BadFile, "the file is cut off: it has {actual} of its {expected} bytes.");
-    ensure!(actual == expected, BadFile, "it goes on past the {expected} bytes that its header describes.");
+    ensure!(
+        actual >= expected,
+        BadFile,
+        "the file is cut off: it has {actual} of its {expected} bytes.",
+        actual,
+        expected
+    );
+    ensure!(actual == expected, BadFile, "it goes on past the {expected} bytes that its header describes.", expected);
     Ok(())
 }
 
@@ -132,7 +144,7 @@ pub fn write(
     // Other readers map the file into memory, and want its values aligned.
     header.resize(header.len().next_multiple_of(8), b' ');
     let size = (PREFIX + header.len()) as u64 + end as u64;
-    limits::reserve("The saved file", size, limits::WORKING_BYTES)?;
+    limits::reserve(t("The saved file"), size, limits::WORKING_BYTES)?;
     let mut file = Vec::with_capacity(size as usize);
     file.extend((header.len() as u64).to_le_bytes());
     file.extend(header);

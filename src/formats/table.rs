@@ -2,6 +2,7 @@
 
 use super::{Contents, Tensor};
 use crate::error::{Error, Result, ensure, fail};
+use crate::language::t;
 
 /// The first cell of our own export, where it holds several figures.
 const SEVERAL_FIGURES: &str = "figure";
@@ -21,7 +22,14 @@ pub(super) fn read(bytes: &[u8]) -> Result<Contents<'static>> {
     let mut values = Vec::new();
     for (index, row) in body.iter().enumerate() {
         let cells = &row[usize::from(has_side)..];
-        ensure!(cells.len() == keys, BadFile, "row {index} has {} numbers, and row 0 has {keys}.", cells.len());
+        ensure!(
+            cells.len() == keys,
+            BadFile,
+            "row {index} has {count} numbers, and row 0 has {keys}.",
+            index,
+            count = cells.len(),
+            keys
+        );
         for (column, cell) in cells.iter().enumerate() {
             values.push(number(cell).ok_or_else(|| no_number(cell, index, column))?);
         }
@@ -49,7 +57,7 @@ fn rows(text: &str) -> Result<Vec<Vec<String>>> {
             let records = reader.from_reader(text.as_bytes()).into_records();
             let rows = records.map(|record| Ok(record?.iter().map(String::from).collect()));
             rows.collect::<csv::Result<_>>()
-                .map_err(|error| Error::BadFile(format!("the table is damaged: {error}.")))?
+                .map_err(|error| Error::BadFile(t!("the table is damaged: {error}.", error)))?
         }
         None => text.lines().map(|line| line.split_whitespace().map(String::from).collect()).collect(),
     };
@@ -90,9 +98,10 @@ fn number(cell: &str) -> Option<f32> {
 }
 
 fn no_number(cell: &str, row: usize, column: usize) -> Error {
-    let what =
-        if cell.is_empty() { "empty. Write 0, or nan".to_owned() } else { format!("“{cell}”, which is no number") };
-    Error::BadFile(format!("row {row}, column {column} of the map is {what}."))
+    Error::BadFile(match cell {
+        "" => t!("row {row}, column {column} of the map is empty. Write 0, or nan.", row, column),
+        _ => t!("row {row}, column {column} of the map is “{cell}”, which is no number.", row, column, cell),
+    })
 }
 
 /// Whether a row has labels: words, or the columns' own numbers.

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use half::{bf16, f16};
 
 use crate::error::{Result, ensure};
+use crate::language::t;
 use crate::limits;
 
 /// Values decoded at a time: few enough to stay in the cache.
@@ -155,29 +156,48 @@ pub struct Tensor<'a> {
 
 /// Checks a shape from a file, so that any product of its sizes fits `usize`.
 pub fn checked_shape(name: &str, shape: &[u64]) -> Result<Vec<usize>> {
-    ensure!(shape.len() <= limits::NESTING, TooLarge, "{} has more than {} axes.", called(name), limits::NESTING);
+    ensure!(
+        shape.len() <= limits::NESTING,
+        TooLarge,
+        "{name} has more than {limit} axes.",
+        name = called(name),
+        limit = limits::NESTING
+    );
     let len = shape.iter().fold(1, |len: u64, &size| len.saturating_mul(size.max(1)));
-    ensure!(len <= limits::ARRAY_VALUES, TooLarge, "{} has shape {shape:?}, which is too large to hold.", called(name));
+    ensure!(
+        len <= limits::ARRAY_VALUES,
+        TooLarge,
+        "{name} has shape {shape}, which is too large to hold.",
+        name = called(name),
+        shape = format!("{shape:?}")
+    );
     Ok(shape.iter().map(|&size| size as usize).collect())
 }
 
 /// A tensor's name for a message. A file's only array has none.
 fn called(name: &str) -> &str {
-    if name.is_empty() { "the array" } else { name }
+    if name.is_empty() { t("the array") } else { name }
 }
 
 impl<'a> Tensor<'a> {
     /// Checks that every value lies within `bytes`.
     pub(super) fn stored(name: String, shape: &[u64], element: Element, bytes: Bytes<'a>, view: View) -> Result<Self> {
         let sizes = checked_shape(&name, shape)?;
-        ensure!(view.strides.len() == shape.len(), BadFile, "the strides of {} do not match its shape.", called(&name));
+        ensure!(
+            view.strides.len() == shape.len(),
+            BadFile,
+            "the strides of {name} do not match its shape.",
+            name = called(&name)
+        );
         let end = view.span(shape).saturating_mul(element.size() as u64).saturating_add(view.start);
         ensure!(
             end <= bytes.len() as u64,
             BadFile,
-            "the file is cut off: {} of shape {shape:?} needs {end} bytes, and there are {}.",
-            called(&name),
-            bytes.len()
+            "the file is cut off: {name} of shape {shape} needs {end} bytes, and there are {count}.",
+            name = called(&name),
+            shape = format!("{shape:?}"),
+            end,
+            count = bytes.len()
         );
         Ok(Self { name, shape: sizes, element, data: TensorData::Stored(bytes, view) })
     }
@@ -238,7 +258,12 @@ impl<'a> Tensor<'a> {
 
     /// Hands the values to `take` in runs, row by row, each with the index of its first value.
     pub fn decode(&self, mut take: impl FnMut(usize, &[f32])) -> Result<()> {
-        ensure!(self.element != Element::Other, Unsupported, "{} is not of a plain number type.", called(&self.name));
+        ensure!(
+            self.element != Element::Other,
+            Unsupported,
+            "{name} is not of a plain number type.",
+            name = called(&self.name)
+        );
         let (bytes, view) = match &self.data {
             TensorData::Stored(bytes, view) => (&bytes[view.start as usize..], view),
             TensorData::Parsed(values) => {

@@ -11,6 +11,7 @@ use super::tensor::{Bytes, View};
 use super::tree::{self, Budget, ListBuilder, Node};
 use super::{Contents, Element, Tensor};
 use crate::error::{Error, Result, ensure, fail};
+use crate::language::t;
 
 /// The number that the format before PyTorch 1.6 pickles first.
 const LEGACY_MAGIC: &[u8] = b"\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
@@ -45,8 +46,8 @@ pub(super) fn read_legacy(mut rest: &[u8]) -> Result<Contents<'_>> {
         marked,
         BadFile,
         "this pickle is cut off or not from torch.save. Save named arrays with np.savez(\"weights.npz\", **arrays). Are \
-         they Flax's? {FLAX_AS_NPZ}",
-        FLAX_AS_NPZ = super::FLAX_AS_NPZ
+         they Flax's? {how}",
+        how = super::FLAX_AS_NPZ
     );
     for _ in 0..3 {
         Pickle::parse(&mut rest)?;
@@ -76,7 +77,7 @@ fn split_storage(bytes: &[u8], element: Element) -> Option<(&[u8], &[u8])> {
 }
 
 fn damaged() -> Error {
-    Error::BadFile("the description of a tensor is damaged.".into())
+    Error::BadFile(t("the description of a tensor is damaged.").into())
 }
 
 /// The key and type in a persistent id, which is ("storage", type, key, device, length).
@@ -292,7 +293,7 @@ impl<'a> Walker<'_, 'a> {
         let Some(bytes) = (self.storages)(key) else { fail!(BadFile, "the values of a tensor are missing.") };
         let start = offset.saturating_mul(element.size() as u64);
         let view = View { start, strides, big_endian: self.big_endian };
-        let tensor = Tensor::stored("a tensor".into(), &shape, element, bytes, view)?;
+        let tensor = Tensor::stored(t("a tensor").into(), &shape, element, bytes, view)?;
         Ok(Node::Tensor(Box::new(tensor)))
     }
 }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::{Contents, Tensor, child_name};
 use crate::error::{Result, ensure};
+use crate::language::t;
 use crate::limits;
 
 /// The text of all names and strings together. A pickle can refer to one long string a million times.
@@ -47,26 +48,36 @@ pub struct Budget {
 impl Budget {
     pub fn nodes(&mut self, count: usize) -> Result<()> {
         self.nodes = self.nodes.saturating_add(count);
-        ensure!(self.nodes <= limits::ENTRIES, TooLarge, "it holds more than {} separate values.", limits::ENTRIES);
+        ensure!(
+            self.nodes <= limits::ENTRIES,
+            TooLarge,
+            "it holds more than {limit} separate values.",
+            limit = limits::ENTRIES
+        );
         Ok(())
     }
 
     /// Counts an array's bytes, which a pickle can refer to many times.
     pub fn copied(&mut self, bytes: usize) -> Result<()> {
         self.copied += bytes as u64;
-        limits::reserve("its arrays", self.copied, limits::FILE_BYTES)
+        limits::reserve(t("its arrays"), self.copied, limits::FILE_BYTES)
     }
 
     pub fn text(&mut self, text: &str) -> Result<()> {
         self.text = self.text.saturating_add(text.len());
         let limit = TEXT_BYTES as u64;
-        ensure!(self.text <= TEXT_BYTES, TooLarge, "it holds more than {} of text.", limits::readable(limit));
+        ensure!(
+            self.text <= TEXT_BYTES,
+            TooLarge,
+            "it holds more than {limit} of text.",
+            limit = limits::readable(limit)
+        );
         Ok(())
     }
 }
 
 pub fn check_depth(depth: usize) -> Result<()> {
-    ensure!(depth <= limits::NESTING, TooLarge, "it is nested more than {} deep.", limits::NESTING);
+    ensure!(depth <= limits::NESTING, TooLarge, "it is nested more than {limit} deep.", limit = limits::NESTING);
     Ok(())
 }
 

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::pickle::{Object, Pickle, Reference, Value};
 use super::tensor::{little_endian, signed_little_endian};
 use crate::error::{Error, Result, ensure, fail};
+use crate::language::t;
 use crate::limits;
 
 // The opcodes of protocols 2 to 5, named as in Python's pickletools.
@@ -77,7 +78,7 @@ pub fn run<'a>(bytes: &mut &'a [u8]) -> Result<Pickle<'a>> {
 }
 
 fn damaged() -> Error {
-    Error::BadFile("its pickle is damaged.".into())
+    Error::BadFile(t("its pickle is damaged.").into())
 }
 
 #[derive(Default)]
@@ -98,7 +99,7 @@ impl<'a> Machine<'a> {
     fn check_size(&self) -> Result<()> {
         let counts = [self.values.len(), self.memo.len(), self.marks.len(), self.pushed / 2];
         let fits = counts.iter().all(|&count| count <= limits::ENTRIES);
-        ensure!(fits, TooLarge, "it holds more than {} separate values.", limits::ENTRIES);
+        ensure!(fits, TooLarge, "it holds more than {limit} separate values.", limit = limits::ENTRIES);
         Ok(())
     }
 
@@ -266,7 +267,11 @@ impl<'a> Machine<'a> {
                 Value::Object(Box::new(Object { call: Some((called, arguments)), is_instance, ..Object::default() }))
             }
             BINPERSID => Value::Persistent(self.pop()?),
-            _ => fail!(BadFile, "its pickle is damaged: {opcode:#04x} is not an opcode that torch.save writes."),
+            _ => fail!(
+                BadFile,
+                "its pickle is damaged: {opcode} is not an opcode that torch.save writes.",
+                opcode = format!("{opcode:#04x}")
+            ),
         })
     }
 }

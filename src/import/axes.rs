@@ -1,6 +1,7 @@
 //! Which axis of a stored array is which.
 
 use crate::error::{Error, Result, fail};
+use crate::language::t;
 use crate::trace::SiteShape;
 
 /// The order that a trace keeps: layers, batch, heads, queries, keys.
@@ -47,7 +48,9 @@ impl Axes {
                 }
                 _ => fail!(
                     InvalidInput,
-                    "heads parts one list of maps into layers, and {shape:?} is no list of {heads} for each."
+                    "heads parts one list of maps into layers, and {shape} is no list of {heads} for each.",
+                    shape = format!("{shape:?}"),
+                    heads
                 ),
             },
         }
@@ -57,14 +60,18 @@ impl Axes {
         let mut letters = letters.trim().to_uppercase();
         let known_once = letters.chars().all(|letter| ORDER.contains(letter) && letters.matches(letter).count() == 1);
         if !(known_once && letters.contains('K')) {
-            return Err(format!("axes \"{letters}\" must have K, and may have L, B, H and Q, each once."));
+            return Err(t!("axes \"{letters}\" must have K, and may have L, B, H and Q, each once.", letters));
         }
         // One query may have been saved with an axis of its own or without.
         if !letters.contains('Q') && shape.len() == letters.len() + 1 && shape[shape.len() - 2] == 1 {
             letters.insert(letters.len() - 1, 'Q');
         }
         if letters.len() != shape.len() {
-            return Err(format!("axes \"{letters}\" must have one letter for each axis of the shape {shape:?}."));
+            return Err(t!(
+                "axes \"{letters}\" must have one letter for each axis of the shape {shape}.",
+                letters,
+                shape = format!("{shape:?}")
+            ));
         }
         let size_of = |letter: char| letters.find(letter).map_or(1, |axis| shape[axis]);
         let [layers, items, heads, queries, keys] = ['L', 'B', 'H', 'Q', 'K'].map(size_of);
@@ -101,7 +108,8 @@ impl Axes {
             [_, _, _, _, _] => ("LBHQK", true),
             _ => fail!(
                 BadFile,
-                "its shape {shape:?} is not that of attention: [layers, batch, heads, queries, keys], or fewer axes."
+                "its shape {shape} is not that of attention: [layers, batch, heads, queries, keys], or fewer axes.",
+                shape = format!("{shape:?}")
             ),
         };
         let axes = Self::parse(letters, shape).map_err(Error::BadFile)?;

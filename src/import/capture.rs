@@ -19,12 +19,12 @@ pub fn take_measured(contents: &mut Contents) -> Result<Option<Measured>> {
     let Some(version) = contents.string("version").and_then(|text| text.parse::<u32>().ok()) else {
         fail!(BadFile, "it is a capture with no version.")
     };
-    ensure!(version <= VERSION, Unsupported, "it is a capture of version {version}. Use a newer attnscope.");
+    ensure!(version <= VERSION, Unsupported, "it is a capture of version {version}. Use a newer attnscope.", version);
 
     let read = |text| if version == 1 { migrate(&serde_json::from_str(text)?) } else { serde_json::from_str(text) };
     let measured = contents.string("measured").map(read).transpose();
     contents.strings.retain(|(name, _)| !["format", "version", "measured"].contains(&name.as_str()));
-    measured.or_else(|error| fail!(BadFile, "its measurements are damaged: {error}."))
+    measured.or_else(|error| fail!(BadFile, "its measurements are damaged: {error}.", error))
 }
 
 /// Gives a trace its measurements, which must be of the same layers.
@@ -36,7 +36,9 @@ pub fn attach(trace: &mut Trace, measured: Measured) -> Result<()> {
             with_maps == with_measurements,
             BadFile,
             "there are maps for {with_maps} layers, and a capture's measurements for {with_measurements}. \
-             Open a capture by itself, with its own axes."
+             Open a capture by itself, with its own axes.",
+            with_maps,
+            with_measurements
         );
     }
     trace.attach(measured);

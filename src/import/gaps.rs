@@ -6,6 +6,7 @@ use super::mask::is_mask;
 use super::names::{is_attention_key, is_tokens, list_and_index, place, without_indices};
 use crate::error::{Result, ensure, fail};
 use crate::formats::{Contents, Tensor};
+use crate::language::t;
 
 /// Refuses a list of attention that has anything else in it. `contents` has lost its tensors: `attention` are those
 /// that were chosen, and `rest` the others.
@@ -26,10 +27,14 @@ pub fn check_attention(attention: &[&Tensor], rest: &[Tensor], contents: &Conten
         ensure!(
             attention.iter().all(|array| array.is_binary()),
             BadFile,
-            "{} is None, where a number or a list of numbers should be.",
-            place(name)
+            "{name} is None, where a number or a list of numbers should be.",
+            name = place(name)
         );
-        fail!(BadFile, "item {} is None. Record every layer, with attn_implementation=\"eager\".", place(name));
+        fail!(
+            BadFile,
+            "item {name} is None. Record every layer, with attn_implementation=\"eager\".",
+            name = place(name)
+        );
     }
     if let Some((name, maker)) = contents.unread.iter().find(|(name, _)| is_under_root(name) || is_beside_maps(name)) {
         return refuse_unread(name, maker);
@@ -38,15 +43,20 @@ pub fn check_attention(attention: &[&Tensor], rest: &[Tensor], contents: &Conten
         return refuse_texts(name, texts);
     }
     if let Some(name) = inner_dictionary(&roots, contents, rest) {
-        fail!(BadFile, "{name} is within a dictionary, where a number or a list of numbers should be.");
+        fail!(BadFile, "{name} is within a dictionary, where a number or a list of numbers should be.", name);
     }
     let mut parsed: Vec<&Tensor> = attention.iter().copied().chain(rest).collect();
     parsed.retain(|array| !array.is_binary() && is_under_root(&array.name));
     check_rows(&parsed)?;
     if let Some((name, _)) = contents.scalars.iter().find(|(name, _)| is_under_root(name)) {
         let list = place(list_of(name).unwrap_or_default());
-        let list = if list.is_empty() { "the outer list" } else { &list };
-        fail!(BadFile, "{list} mixes lists with single values, such as {}, so it has no shape.", place(name));
+        let list = if list.is_empty() { t("the outer list") } else { &list };
+        fail!(
+            BadFile,
+            "{list} mixes lists with single values, such as {name}, so it has no shape.",
+            list,
+            name = place(name)
+        );
     }
     Ok(())
 }
@@ -79,7 +89,13 @@ fn check_rows(arrays: &[&Tensor]) -> Result<()> {
             // Steps of generation may be single maps that differ, if nothing with more axes stands beside them.
             let is_part_of_more = axes == 1 || parts.len() < arrays.len();
             if let Some(odd) = list.iter().find(|array| array.shape != usual && is_part_of_more) {
-                fail!(BadFile, "{} has shape {:?}, and those beside it have {usual:?}.", place(&odd.name), odd.shape);
+                fail!(
+                    BadFile,
+                    "{name} has shape {shape}, and those beside it have {usual}.",
+                    name = place(&odd.name),
+                    shape = format!("{:?}", odd.shape),
+                    usual = format!("{usual:?}")
+                );
             }
         }
     }
@@ -87,14 +103,26 @@ fn check_rows(arrays: &[&Tensor]) -> Result<()> {
 }
 
 fn refuse_texts(name: &str, texts: &[String]) -> Result<()> {
-    let Some(text) = texts.first() else { fail!(BadFile, "{} is empty, where numbers should be.", place(name)) };
+    let Some(text) = texts.first() else {
+        fail!(BadFile, "{name} is empty, where numbers should be.", name = place(name))
+    };
     let start: String = text.chars().take(20).collect();
-    fail!(BadFile, "{} holds the text {start:?}, where a number should be.", place(name))
+    fail!(
+        BadFile,
+        "{name} holds the text {start}, where a number should be.",
+        name = place(name),
+        start = format!("{start:?}")
+    )
 }
 
 fn refuse_unread(name: &str, maker: &str) -> Result<()> {
-    let place = if name.is_empty() { "what it holds".to_owned() } else { place(name) };
-    fail!(BadFile, "{place} is made by Python's {maker}, which cannot be read. Save dense tensors or NumPy arrays.")
+    let place = if name.is_empty() { t("what it holds").to_owned() } else { place(name) };
+    fail!(
+        BadFile,
+        "{place} is made by Python's {maker}, which cannot be read. Save dense tensors or NumPy arrays.",
+        place,
+        maker
+    )
 }
 
 /// Says why a file has no attention, if it has something in its place.
@@ -121,7 +149,7 @@ pub fn explain_absence(contents: &Contents) -> Result<()> {
 pub fn check_companions(contents: &Contents) -> Result<()> {
     let numbers = contents.scalars.iter().map(|(name, _)| name);
     if let Some(name) = numbers.chain(&contents.nulls).find(|name| list_of(name).is_some() && is_tokens(name)) {
-        fail!(BadFile, "{} is not text, as each token must be.", place(name));
+        fail!(BadFile, "{name} is not text, as each token must be.", name = place(name));
     }
     match contents.strings.iter().find(|(name, _)| list_of(name).is_some() && is_mask(name)) {
         Some((name, texts)) => refuse_texts(name, texts),

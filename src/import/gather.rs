@@ -11,6 +11,7 @@ use super::steps::BeamPaths;
 use super::{choose, gaps};
 use crate::error::{Result, ensure, fail};
 use crate::formats::{Contents, Tensor};
+use crate::language::t;
 use crate::limits;
 use crate::trace::SiteKind;
 
@@ -94,7 +95,7 @@ pub fn gather(files: Vec<ClassifiedFile>) -> Result<SavedAttention> {
 fn check_version(contents: &Contents) -> Result<()> {
     if contents.string("format") == Some("attnscope-attention") {
         let version = contents.scalar(&["version"]).unwrap_or(VERSION);
-        ensure!(version <= VERSION, Unsupported, "it is in format version {version}. Use a newer attnscope.");
+        ensure!(version <= VERSION, Unsupported, "it is in format version {version}. Use a newer attnscope.", version);
     }
     Ok(())
 }
@@ -114,7 +115,7 @@ impl<'a> SavedAttention<'a> {
         let masks = arrays.extract_if(.., |array| mask::can_be_read(&array.tensor));
         let mut masks: Vec<Tensor> = masks.map(|array| array.tensor).collect();
         masks.sort_by_cached_key(|mask| names::natural(&mask.name));
-        reserve(masks.iter(), "These masks")?;
+        reserve(masks.iter(), t("These masks"))?;
         for parts in masks.chunk_by(|a, b| without_indices(&a.name) == without_indices(&b.name)) {
             self.masks.extend(Mask::of_list(parts)?);
         }
@@ -142,7 +143,7 @@ impl<'a> SavedAttention<'a> {
             array.role == ArrayRole::Map || (is_matrix && array.role != ArrayRole::Weight)
         };
         self.prefer(&mut offered, could_be_maps);
-        reserve(offered.iter().map(|(_, array, _)| &array.tensor), "These maps")?;
+        reserve(offered.iter().map(|(_, array, _)| &array.tensor), t("These maps"))?;
 
         for kind in [SiteKind::SelfAttention, SiteKind::Decoder, SiteKind::Cross] {
             let mut of_kind: Vec<Offer> = offered.extract_if(.., |offer| offer.0 == kind).collect();
@@ -188,9 +189,9 @@ fn refuse_states(arrays: &[Array]) -> Result<()> {
         ensure!(
             !array.looks_like_states()?,
             BadFile,
-            "its arrays differ in shape, and one of shape {:?} has values below zero, so they are not one model's \
+            "its arrays differ in shape, and one of shape {shape} has values below zero, so they are not one model's \
              attention. Save a dictionary, with the maps under \"attentions\".",
-            array.tensor.shape
+            shape = format!("{:?}", array.tensor.shape)
         );
     }
     Ok(())

@@ -205,7 +205,7 @@ fn settle(
     for maps in all.iter().filter(|maps| maps.kind != SiteKind::Cross) {
         let is_cross = maps.generation.as_ref().is_some_and(|generation| generation.is_cross);
         let name = without_indices(&maps.name);
-        ensure!(!is_cross, BadFile, "the first step of {name} has weight on keys that no token has written yet.");
+        ensure!(!is_cross, BadFile, "the first step of {name} has weight on keys that no token has written yet.", name);
     }
     Ok(Kinds { all, plain_side })
 }

@@ -4,6 +4,7 @@ use super::axes::{Axes, StatedAxes};
 use super::names::{list_and_index, place};
 use crate::error::{Result, ensure, fail};
 use crate::formats::{Element, Tensor};
+use crate::language::t;
 use crate::limits;
 use crate::trace::SiteShape;
 
@@ -52,7 +53,7 @@ pub struct Stack {
 /// `arrays` are in order, and there is at least one.
 pub fn read(arrays: &[&Tensor], stated: StatedAxes) -> Result<Stack> {
     if let Some(empty) = arrays.iter().find(|array| array.len() == 0) {
-        fail!(BadFile, "its shape {:?} holds no values.", empty.shape);
+        fail!(BadFile, "its shape {shape} holds no values.", shape = format!("{:?}", empty.shape));
     }
     if have_one_shape(arrays) { read_alike(arrays, stated) } else { read_unlike(arrays, stated) }
 }
@@ -84,8 +85,8 @@ fn read_unlike(arrays: &[&Tensor], stated: StatedAxes) -> Result<Stack> {
     ensure!(
         first.letters.starts_with('L'),
         InvalidInput,
-        "axes \"{}\" must start with L, since the arrays differ in shape, and only layers may.",
-        first.letters
+        "axes \"{letters}\" must start with L, since the arrays differ in shape, and only layers may.",
+        letters = first.letters
     );
     let mut layers = Vec::new();
     for &array in arrays {
@@ -114,10 +115,10 @@ fn check_layers_of_one_model(arrays: &[&Tensor]) -> Result<()> {
         let describe = |array: &Tensor| format!("{} {:?}", place(&array.name), array.shape).trim().to_owned();
         fail!(
             BadFile,
-            "its arrays differ in shape ({} and {}), so they are not one model's attention. Save a dictionary, with \
+            "its arrays differ in shape ({first} and {other}), so they are not one model's attention. Save a dictionary, with \
              the maps under \"attentions\".",
-            describe(first),
-            describe(other)
+            first = describe(first),
+            other = describe(other)
         );
     }
     Ok(())
@@ -159,14 +160,22 @@ fn list_sizes(arrays: &[&Tensor]) -> Vec<usize> {
 pub fn check_sizes(letters: &str, layers: usize, shape: SiteShape) -> Result<()> {
     let SiteShape { items, heads, queries, keys } = shape;
     let counts = [
-        ("items", items, limits::TOKENS),
-        ("layers", layers, limits::LAYERS),
-        ("heads", heads, limits::HEADS),
-        ("tokens", queries.max(keys), limits::TOKENS),
-        ("maps", items.saturating_mul(layers).saturating_mul(heads), limits::ENTRIES),
+        (t("items"), items, limits::TOKENS),
+        (t("layers"), layers, limits::LAYERS),
+        (t("heads"), heads, limits::HEADS),
+        (t("tokens"), queries.max(keys), limits::TOKENS),
+        (t("maps"), items.saturating_mul(layers).saturating_mul(heads), limits::ENTRIES),
     ];
     for (what, count, limit) in counts {
-        ensure!(count <= limit, TooLarge, "read as {letters} it has {count} {what}, and the limit is {limit}.");
+        ensure!(
+            count <= limit,
+            TooLarge,
+            "read as {letters} it has {count} {what}, and the limit is {limit}.",
+            letters,
+            count,
+            what,
+            limit
+        );
     }
     Ok(())
 }

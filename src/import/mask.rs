@@ -9,6 +9,7 @@ use super::pattern::{NO_WEIGHT, Pattern};
 use crate::error::{Error, Result};
 use crate::formats::{Element, Tensor};
 use crate::kernel::smaller;
+use crate::language::t;
 use crate::limits;
 use crate::trace::{Polarity, PolarityClue, SiteShape};
 
@@ -161,7 +162,11 @@ impl Mask {
                 Some(reason) => reason,
                 None => return Ok(self.read_grid(&grid, context)),
             },
-            None => format!("{} has shape {:?}, which is not that of a mask.", self.name, self.shape),
+            None => t!(
+                "{name} has shape {shape}, which is not that of a mask.",
+                name = self.name,
+                shape = format!("{:?}", self.shape)
+            ),
         };
         if self.must_fit() { Err(Error::BadFile(misfit)) } else { Ok(None) }
     }

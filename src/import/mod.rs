@@ -34,6 +34,7 @@ pub use saved_input::{SavedArray, SavedInput, lengths_of};
 
 use crate::error::{Result, ensure};
 use crate::formats::{self, File};
+use crate::language::t;
 use crate::trace::{Remark, SavedSite, Trace};
 use classify::ClassifiedFile;
 use gather::SavedAttention;
@@ -113,7 +114,7 @@ fn joint_name(files: &[ClassifiedFile]) -> String {
     match files {
         [] => String::new(),
         [only] => only.name.to_owned(),
-        [first, second] => format!("{} and {}", first.name, second.name),
-        [first, .., last] => format!("{} to {}", first.name, last.name),
+        [first, second] => t!("{name} and {other_name}", name = first.name, other_name = second.name),
+        [first, .., last] => t!("{name} to {other_name}", name = first.name, other_name = last.name),
     }
 }

@@ -1,6 +1,7 @@
 //! Which tokens are padding, and whether what was saved about the tokens fits the maps.
 
 use super::layers::Layer;
+use crate::language::{count, t};
 use crate::trace::SiteShape;
 
 /// A row that sums to less has lost weight to a sink, and not to rounding.
@@ -41,10 +42,15 @@ impl Extent {
     /// Why `rows` rows of `length` entries in `what` do not fit.
     pub fn misfit(&self, what: &str, rows: usize, length: usize) -> Option<String> {
         if !self.takes_length(length) {
-            let axis = if self.counts_keys { "keys" } else { "queries" };
-            Some(format!("There are {length} entries in {what}, and the maps have {} {axis}.", self.tokens))
+            let tokens = if self.counts_keys { count::keys(self.tokens) } else { count::queries(self.tokens) };
+            Some(t!("There are {length} entries in {what}, and the maps have {tokens}.", length, what, tokens))
         } else if !self.takes_rows(rows) {
-            Some(format!("There are {rows} rows in {what}, and the batch has {} items.", self.items))
+            Some(t!(
+                "There are {rows} rows in {what}, and the batch has {items} items.",
+                rows,
+                what,
+                items = self.items
+            ))
         } else {
             None
         }

@@ -80,9 +80,9 @@ pub fn input_arrays<'f, 'a>(file: &'f ClassifiedFile<'a>) -> Result<Vec<&'f Arra
     }
     fail!(
         BadFile,
-        "{} and {} could each be the input. Save a dictionary, with the one that the model was given under \"input\".",
-        place(&first.tensor.name),
-        place(&second.tensor.name)
+        "{name} and {other_name} could each be the input. Save a dictionary, with the one that the model was given under \"input\".",
+        name = place(&first.tensor.name),
+        other_name = place(&second.tensor.name)
     )
 }
 
@@ -153,7 +153,7 @@ impl SavedInput {
             turned.input = Input::vectors(array.values, [shape[1], shape[0], shape[2]]);
         } else if let Some(rows) = &self.input.ids {
             let is_even = rows.iter().all(|row| row.len() == self.shape[1]);
-            ensure!(is_even, InvalidInput, "{}: its rows differ in length, so each is an item.", self.name);
+            ensure!(is_even, InvalidInput, "{name}: its rows differ in length, so each is an item.", name = self.name);
             turned.input = Input::batch(columns(rows));
             turned.input.types = self.input.types.as_deref().map(columns);
         }
@@ -170,7 +170,14 @@ impl SavedInput {
         }
         let rows = whole_rows(&types)?;
         let fits = rows.len() == self.shape[0] && rows[0].len() == self.shape[1];
-        ensure!(fits, BadFile, "{} has shape {:?}, and the ids have {:?}.", tensor.name, tensor.shape, self.shape);
+        ensure!(
+            fits,
+            BadFile,
+            "{name} has shape {shape}, and the ids have {other_shape}.",
+            name = tensor.name,
+            shape = format!("{:?}", tensor.shape),
+            other_shape = format!("{:?}", self.shape)
+        );
         self.input.types = Some(rows);
         Ok(())
     }
@@ -234,7 +241,12 @@ fn is_padded_downwards(real_tokens: &[Vec<bool>]) -> bool {
 
 fn whole_rows(array: &SavedArray) -> Result<Vec<Vec<u32>>> {
     let is_in_range = |value: &f32| (0.0..LARGEST_ID).contains(value);
-    ensure!(array.values.iter().all(is_in_range), BadFile, "its ids are not all between 0 and {LARGEST_ID}.");
+    ensure!(
+        array.values.iter().all(is_in_range),
+        BadFile,
+        "its ids are not all between 0 and {largest_id}.",
+        largest_id = LARGEST_ID
+    );
     let length = array.shape.last().copied().unwrap_or(1);
     Ok(array.values.chunks(length).map(|row| row.iter().map(|&id| id as u32).collect()).collect())
 }

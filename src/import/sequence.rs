@@ -10,6 +10,7 @@ use super::padding::{Extent, Padding, row_of};
 use super::pattern::Pattern;
 use crate::error::{Error, Result, fail};
 use crate::input::token::{self, Kind, Token};
+use crate::language::t;
 use crate::limits;
 use crate::trace::{Remark, SiteKind};
 
@@ -138,7 +139,7 @@ fn take_labels_option(
 ) -> Result<()> {
     let Some(labels) = labels.filter(|labels| !labels.is_empty()) else { return Ok(()) };
     let Some(draft) = draft else {
-        fail!(InvalidInput, "{name} has nothing to label: only cross-attention has both a source and a target.")
+        fail!(InvalidInput, "{name} has nothing to label: only cross-attention has both a source and a target.", name)
     };
     let Extent { items, tokens, .. } = draft.extent;
     let mut rows = vec![labels.to_vec()];
@@ -158,7 +159,7 @@ fn padding_option(options: &ImportOptions, extent: Extent) -> Result<Option<Padd
         (None, Some(mask)) => mask.iter().map(|row| row.iter().map(|&real| real == 0).collect()).collect(),
         (None, None) => return Ok(None),
     };
-    check_rows(&rows, "the padding", extent).map_err(Error::InvalidInput)?;
+    check_rows(&rows, t("the padding"), extent).map_err(Error::InvalidInput)?;
     Ok(Some(Padding::new(rows)))
 }
 
@@ -261,7 +262,7 @@ impl<'k> SequenceDraft<'k> {
             || padding.is_some_and(|padding| padding.rows() > 1)
             || self.lengths.is_some();
         let row_count = if items_differ { items } else { 1 };
-        limits::reserve("Its tokens", limits::product(&[row_count, length, TOKEN_BYTES]), limits::WORKING_BYTES)?;
+        limits::reserve(t("Its tokens"), limits::product(&[row_count, length, TOKEN_BYTES]), limits::WORKING_BYTES)?;
 
         let mut rows = Vec::new();
         for item in 0..row_count {

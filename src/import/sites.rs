@@ -5,6 +5,7 @@ use super::kinds::{Kinds, Maps};
 use super::layers::Layer;
 use super::sequence::{Sequence, Sequences, TOKEN_BYTES, numbered};
 use crate::error::Result;
+use crate::language::t;
 use crate::limits;
 use crate::trace::survey::RowMeasure;
 use crate::trace::{Causal, Remark, SavedSite, SiteKind, SiteShape};
@@ -67,7 +68,7 @@ fn reserve_rows(kinds: &Kinds) -> Result<()> {
         bytes += limits::product(&[items, queries + keys, TOKEN_BYTES]);
         bytes += limits::product(&[items, heads, queries, size_of::<RowMeasure>()]);
     }
-    limits::reserve("Its tokens and rows", bytes, limits::WORKING_BYTES)
+    limits::reserve(t("Its tokens and rows"), bytes, limits::WORKING_BYTES)
 }
 
 /// Whether self-attention is causal: as declared, or else as its weights show.

@@ -7,6 +7,7 @@ use super::layers::{self, Layer, Stack, have_one_shape, in_same_list};
 use super::names::{key, list_and_index};
 use crate::error::{Result, ensure, fail};
 use crate::formats::Tensor;
+use crate::language::t;
 use crate::limits;
 use crate::trace::SiteShape;
 
@@ -137,9 +138,13 @@ pub struct BeamPaths(Vec<Vec<usize>>);
 impl BeamPaths {
     pub fn of_beams(indices: &Tensor) -> Result<Self> {
         let &[sequences @ (1..), steps @ (1..)] = &indices.shape[..] else {
-            fail!(BadFile, "beam_indices has shape {:?}, and should be [sequences, steps].", indices.shape)
+            fail!(
+                BadFile,
+                "beam_indices has shape {shape}, and should be [sequences, steps].",
+                shape = format!("{:?}", indices.shape)
+            )
         };
-        ensure!(sequences <= limits::TOKENS, TooLarge, "it has more than {} beams.", limits::TOKENS);
+        ensure!(sequences <= limits::TOKENS, TooLarge, "it has more than {limit} beams.", limit = limits::TOKENS);
         let mut paths = Vec::new();
         for row in indices.values()?.chunks(steps) {
             // A sequence that has ended has −1.
@@ -178,7 +183,13 @@ pub fn join(
     beams: Option<&BeamPaths>,
 ) -> Result<(Stack, Generation)> {
     let most = limits::TOKENS;
-    ensure!(steps.len() <= most, TooLarge, "it has {} steps of generation, and the limit is {most}.", steps.len());
+    ensure!(
+        steps.len() <= most,
+        TooLarge,
+        "it has {count} steps of generation, and the limit is {most}.",
+        count = steps.len(),
+        most
+    );
     let steps = &steps[..beams.map_or(steps.len(), BeamPaths::longest).clamp(1, steps.len())];
     let stacks = steps.iter().map(|step| layers::read(step, stated)).collect::<Result<Vec<Stack>>>()?;
     let layer_count = stacks[0].layers.len();
@@ -198,7 +209,7 @@ pub fn join(
         let SiteShape { items, heads, queries, keys } = plan.shape;
         bytes += limits::product(&[4, items, heads, queries, keys]);
     }
-    limits::reserve("The joined steps", bytes, limits::WORKING_BYTES)?;
+    limits::reserve(t("The joined steps"), bytes, limits::WORKING_BYTES)?;
 
     let layers = plans.iter().map(|plan| plan.join(&paths)).collect();
     Ok((Stack { layers, layout }, plans[0].generation(&paths)))
@@ -223,7 +234,12 @@ impl<'s> Plan<'s> {
             fail!(BadFile, "with these axes, its steps do not have the shapes of a generation.")
         };
         if let Some(row) = paths.0.iter().flatten().find(|&&row| row >= first.items) {
-            fail!(BadFile, "beam_indices names row {row}, and each step's batch has {} rows.", first.items);
+            fail!(
+                BadFile,
+                "beam_indices names row {row}, and each step's batch has {items} rows.",
+                row,
+                items = first.items
+            );
         }
 
         let cached = growth != Growth::AllQueries;

@@ -35,15 +35,20 @@ impl Audio {
     /// At 16 kHz, and topped up with silence to 30 seconds.
     fn standard(&self) -> Result<Vec<f32>> {
         let Self { ref samples, rate } = *self;
-        ensure!((1000..=384_000).contains(&rate), InvalidInput, "sampleRate must be from 1000 to 384000, not {rate}.");
+        ensure!(
+            (1000..=384_000).contains(&rate),
+            InvalidInput,
+            "sampleRate must be from 1000 to 384000, not {rate}.",
+            rate
+        );
         ensure!(!samples.is_empty(), InvalidInput, "The sound has no samples.");
         ensure!(samples.iter().all(|sample| sample.is_finite()), InvalidInput, "The sound holds NaN or infinity.");
         ensure!(
             samples.len() <= SECONDS * rate,
             TooLarge,
-            "The sound lasts {:.1} seconds, and the model hears at most {SECONDS} seconds. Trim it first.",
-            // Rounded up, so that it never reads as the limit itself.
-            (10.0 * samples.len() as f64 / rate as f64).ceil() / 10.0
+            "The sound lasts {rate:.1} seconds, and the model hears at most {seconds} seconds. Trim it first.",
+            rate = (10.0 * samples.len() as f64 / rate as f64).ceil() / 10.0,
+            seconds = SECONDS
         );
         let mut standard = if rate == RATE { samples.clone() } else { resample(samples, rate) };
         standard.resize(SECONDS * RATE, 0.0);

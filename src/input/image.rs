@@ -4,6 +4,7 @@ use super::resample::{self, Axis, Pixel};
 use crate::config::{ImageConfig, ImageProcessor, Resize};
 use crate::error::{Result, ensure};
 use crate::kernel::Matrix;
+use crate::language::t;
 use crate::limits;
 
 /// A picture as a canvas gives it: red, green, blue and alpha bytes, row by row.
@@ -42,14 +43,18 @@ fn check(image: &Image) -> Result<()> {
     ensure!(
         pixels <= limits::PIXELS,
         TooLarge,
-        "{width} × {height} pixels are past the limit of {} million.",
-        limits::PIXELS / 1_000_000
+        "{width} × {height} pixels are past the limit of {limit} million.",
+        width,
+        height,
+        limit = limits::PIXELS / 1_000_000
     );
     ensure!(
         pixels > 0 && data.len() as u64 == 4 * pixels,
         InvalidInput,
-        "A picture of {width} × {height} pixels needs four bytes (RGBA) for each, and at least one pixel; this has {} bytes.",
-        data.len()
+        "A picture of {width} × {height} pixels needs four bytes (RGBA) for each, and at least one pixel; this has {count} bytes.",
+        width,
+        height,
+        count = data.len()
     );
     Ok(())
 }
@@ -57,7 +62,7 @@ fn check(image: &Image) -> Result<()> {
 /// The picture laid over white, if there is room for it and for `more_bytes` of resizing.
 fn on_white(image: &Image, more_bytes: u64) -> Result<Vec<Pixel>> {
     let bytes = limits::product(&[3, image.width, image.height]);
-    limits::reserve("This picture", bytes + more_bytes, limits::WORKING_BYTES)?;
+    limits::reserve(t("This picture"), bytes + more_bytes, limits::WORKING_BYTES)?;
     let blend = |value: u8, alpha: u8| {
         let darkness = u32::from(255 - value) * u32::from(alpha);
         255 - ((darkness + 127) / 255) as u8
@@ -72,13 +77,18 @@ fn processed(image: &Image, processor: ImageProcessor, size: usize) -> Result<Ve
     ensure!(
         processor.crop || [width, height] == [size as u64; 2],
         InvalidInput,
-        "This model's image processor makes {width} × {height} pixels of this picture and does not crop, but the model takes {size} × {size}."
+        "This model's image processor makes {width} × {height} pixels of this picture and does not crop, but the model takes {size} × {size}.",
+        width,
+        height,
+        size
     );
     ensure!(
         width.saturating_mul(height) <= limits::PIXELS,
         TooLarge,
-        "This model would resize the picture to {width} × {height} pixels, past the limit of {} million.",
-        limits::PIXELS / 1_000_000
+        "This model would resize the picture to {width} × {height} pixels, past the limit of {limit} million.",
+        width,
+        height,
+        limit = limits::PIXELS / 1_000_000
     );
     let across = Axis { source: image.width, resized: width, window: size };
     let down = Axis { source: image.height, resized: height, window: size };

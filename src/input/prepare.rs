@@ -6,6 +6,7 @@ use super::{Image, Input, Tokenizer, audio, patches};
 use crate::config::{AudioConfig, Config, PairTypes};
 use crate::error::{Result, ensure, fail};
 use crate::kernel::Matrix;
+use crate::language::t;
 use crate::limits;
 use crate::model::{Batch, Encoder, Media};
 use crate::nn::Sequences;
@@ -93,9 +94,9 @@ fn shorten(sequences: &mut Sequences, lengths: &[usize]) -> Result<()> {
     ensure!(
         lengths.len() == sequences.items() && none_is_longer,
         InvalidInput,
-        "lengths needs one number for each of the {} items, from 0 to its {} tokens.",
-        sequences.items(),
-        sequences.tokens
+        "lengths needs one number for each of the {items} items, from 0 to its {tokens} tokens.",
+        items = sequences.items(),
+        tokens = sequences.tokens
     );
     sequences.lengths = lengths.to_vec();
     Ok(())
@@ -103,10 +104,16 @@ fn shorten(sequences: &mut Sequences, lengths: &[usize]) -> Result<()> {
 
 /// Refuses a batch whose states and labels alone would not fit.
 fn reserve(items: usize, tokens: usize, config: &Config) -> Result<()> {
-    ensure!(tokens <= limits::TOKENS, TooLarge, "{tokens} tokens are past the limit of {}.", limits::TOKENS);
+    ensure!(
+        tokens <= limits::TOKENS,
+        TooLarge,
+        "{tokens} tokens are past the limit of {limit}.",
+        tokens,
+        limit = limits::TOKENS
+    );
     limits::check_maps(items, config.layers, config.heads)?;
     let token_bytes = size_of::<f32>() * config.d_model + LABEL_BYTES;
-    limits::reserve("This batch", limits::product(&[items, tokens, token_bytes]), limits::WORKING_BYTES)
+    limits::reserve(t("This batch"), limits::product(&[items, tokens, token_bytes]), limits::WORKING_BYTES)
 }
 
 fn of_vectors(values: &[f32], shape: [usize; 3], config: &Config) -> Result<Prepared> {
@@ -115,14 +122,17 @@ fn of_vectors(values: &[f32], shape: [usize; 3], config: &Config) -> Result<Prep
     ensure!(
         needed > 0 && needed == values.len() as u64,
         InvalidInput,
-        "The shape {shape:?} needs {needed} values, and at least one, but the vectors have {}.",
-        values.len()
+        "The shape {shape} needs {needed} values, and at least one, but the vectors have {count}.",
+        shape = format!("{shape:?}"),
+        needed,
+        count = values.len()
     );
     ensure!(
         width == config.d_model,
         InvalidInput,
-        "The vectors are {width} wide, and the model's dModel is {}.",
-        config.d_model
+        "The vectors are {width} wide, and the model's dModel is {d_model}.",
+        width,
+        d_model = config.d_model
     );
     reserve(items, tokens, config)?;
     let mut batch = Batch::of_ids(Vec::new(), Sequences::full(items, tokens));
@@ -168,8 +178,9 @@ fn of_sequences(prefix: Prefix, input: &Input, config: &Config, tokenizer: &Toke
     if let Some(id) = batch.ids.iter().find(|&&id| id as usize >= config.vocab_size) {
         fail!(
             InvalidInput,
-            "Id {id} is out of range: the vocabulary has {} entries, counted from 0.",
-            config.vocab_size
+            "Id {id} is out of range: the vocabulary has {vocab_size} entries, counted from 0.",
+            id,
+            vocab_size = config.vocab_size
         );
     }
     let cut_from = items.iter().filter_map(|item| item.cut_from).max();
@@ -186,7 +197,7 @@ fn padded_length(input: &Input, longest: usize, config: &Config) -> Result<usize
     }
     length = length.max(input.pad_to.unwrap_or(0));
     let most = config.max_tokens;
-    ensure!(length <= most, TooLarge, "{length} tokens are past this model's limit of {most}.");
+    ensure!(length <= most, TooLarge, "{length} tokens are past this model's limit of {most}.", length, most);
     Ok(length)
 }
 
@@ -250,7 +261,7 @@ fn of_texts(texts: &[String], pair: Option<&str>, config: &Config, tokenizer: &T
     ensure!(!texts.is_empty(), InvalidInput, "The list of texts is empty.");
     let mut items = Vec::new();
     for (item, text) in texts.iter().enumerate() {
-        ensure!(texts.len() == 1 || !text.trim().is_empty(), InvalidInput, "Text {item} of the batch is empty.");
+        ensure!(texts.len() == 1 || !text.trim().is_empty(), InvalidInput, "Text {item} of the batch is empty.", item);
         let encoded = of_text(text, pair, config, tokenizer)?;
         reserve(texts.len(), encoded.ids.len(), config)?;
         items.push(encoded);
@@ -260,7 +271,11 @@ fn of_texts(texts: &[String], pair: Option<&str>, config: &Config, tokenizer: &T
 
 pub(super) fn of_text(text: &str, pair: Option<&str>, config: &Config, tokenizer: &Tokenizer) -> Result<Encoded> {
     if let Some(reason) = &config.inputs.text.refusal {
-        fail!(Unsupported, "This model's text cannot be tokenized exactly here: {reason}. Give it ids from Python.");
+        fail!(
+            Unsupported,
+            "This model's text cannot be tokenized exactly here: {reason}. Give it ids from Python.",
+            reason
+        );
     }
     let mut sentences = vec![text];
     if let Some(pair) = pair.filter(|pair| !pair.trim().is_empty()) {
@@ -273,7 +288,7 @@ pub(super) fn of_text(text: &str, pair: Option<&str>, config: &Config, tokenizer
     }
     let bytes: usize = sentences.iter().map(|sentence| sentence.len()).sum();
     let [size, limit] = limits::readable_apart(bytes as u64, limits::TEXT_BYTES as u64);
-    ensure!(bytes <= limits::TEXT_BYTES, TooLarge, "The text is {size}, and the limit is {limit}.");
+    ensure!(bytes <= limits::TEXT_BYTES, TooLarge, "The text is {size}, and the limit is {limit}.", size, limit);
     ensure!(!text.trim().is_empty(), InvalidInput, "The text is empty. Type a few words.");
     let encoded = tokenizer.encode(&sentences, config)?;
     ensure!(!encoded.ids.is_empty(), InvalidInput, "The tokenizer finds nothing to read in this text.");

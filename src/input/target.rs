@@ -36,11 +36,13 @@ impl Target {
             (Some(_), Some(_)) => fail!(InvalidInput, "Give decoderText or decoderIds, and not both."),
             (Some(texts), None) => {
                 let count = texts.len();
-                let advice = "Give one for all, or one for each.";
+
                 ensure!(
                     [1, items].contains(&count),
                     InvalidInput,
-                    "There are {count} targets for {items} items. {advice}"
+                    "There are {count} targets for {items} items. Give one for all, or one for each.",
+                    count,
+                    items
                 );
                 let read = |text: &String| Self::read(text, decoder, &stack, tokenizer);
                 Self::Text(texts.iter().cycle().take(items).map(read).collect::<Result<_>>()?)
@@ -57,8 +59,9 @@ impl Target {
         ensure!(
             ids.len() == items,
             InvalidInput,
-            "decoderIds needs one list for each of the {items} items, and has {}.",
-            ids.len()
+            "decoderIds needs one list for each of the {items} items, and has {count}.",
+            items,
+            count = ids.len()
         );
         ensure!(ids.iter().all(|ids| !ids.is_empty()), InvalidInput, "decoderIds needs at least the start token.");
         Ok(Self::Ids(ids.to_vec()))
@@ -69,7 +72,12 @@ impl Target {
         ensure!(writing.start.is_some(), Unsupported, "This model's files name no start token. Give it decoderIds.");
         ensure!(!text.trim().is_empty(), InvalidInput, "The decoder's text is empty. Leave it out to let it write.");
         let encoded = of_text(text, None, stack, tokenizer)?;
-        ensure!(encoded.cut_from.is_none(), TooLarge, "The decoder's text is past its {} tokens.", decoder.max_tokens);
+        ensure!(
+            encoded.cut_from.is_none(),
+            TooLarge,
+            "The decoder's text is past its {max_tokens} tokens.",
+            max_tokens = decoder.max_tokens
+        );
 
         let mut ids = Vec::new();
         let mut tokens = Vec::new();
@@ -99,14 +107,25 @@ impl Target {
     fn check(&self, decoder: &DecoderConfig) -> Result<()> {
         let DecoderConfig { vocab_size, max_tokens, .. } = *decoder;
         let tokens = self.most_tokens(decoder);
-        ensure!(tokens <= max_tokens, TooLarge, "{tokens} tokens are past the decoder's limit of {max_tokens}.");
+        ensure!(
+            tokens <= max_tokens,
+            TooLarge,
+            "{tokens} tokens are past the decoder's limit of {max_tokens}.",
+            tokens,
+            max_tokens
+        );
         let ids: Vec<&u32> = match self {
             Self::Ids(items) => items.iter().flatten().collect(),
             Self::Text(texts) => texts.iter().flat_map(|text| &text.ids).collect(),
             Self::Written => Vec::new(),
         };
         if let Some(id) = ids.into_iter().find(|&&id| id as usize >= vocab_size) {
-            fail!(InvalidInput, "Id {id} is out of range: the decoder's vocabulary has {vocab_size}, counted from 0.");
+            fail!(
+                InvalidInput,
+                "Id {id} is out of range: the decoder's vocabulary has {vocab_size}, counted from 0.",
+                id,
+                vocab_size
+            );
         }
         Ok(())
     }
@@ -117,7 +136,7 @@ fn refuse_without_decoder(input: &Input, config: &Config) -> Result<()> {
         return Ok(());
     }
     match &config.left_out.decoder {
-        Some(reason) => fail!(Unsupported, "This model's decoder was left out, because {reason}."),
+        Some(reason) => fail!(Unsupported, "This model's decoder was left out, because {reason}.", reason),
         None => fail!(InvalidInput, "This model has no decoder, so it takes neither decoderText nor decoderIds."),
     }
 }

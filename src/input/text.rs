@@ -9,6 +9,7 @@ use super::pieces::{self, Origin, Pretrained, Splitter};
 use super::token::{self, Kind, Token};
 use crate::config::Config;
 use crate::error::{Error, Result, fail};
+use crate::language::t;
 use crate::nn::random;
 
 #[derive(Debug, Clone)]
@@ -202,7 +203,7 @@ fn by_pieces(splitter: &dyn Splitter, sentences: &[&str], most: usize) -> Result
     let first = sentences.first().copied().unwrap_or_default();
     let split = splitter
         .split(first, sentences.get(1).copied(), most)
-        .map_err(|cause| Error::InvalidInput(format!("The tokenizer cannot read this text: {cause}")))?;
+        .map_err(|cause| Error::InvalidInput(t!("The tokenizer cannot read this text: {cause}", cause)))?;
 
     let mut encoded = Encoded { cut_from: split.cut_from, ..Encoded::default() };
     // An added piece belongs to the sentence before it.

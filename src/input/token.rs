@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::language::t;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
     Word,
@@ -104,7 +106,7 @@ pub fn from_pieces(pieces: &[String]) -> Vec<Token> {
 pub fn piece_as_text(piece: &str, is_byte_level: bool) -> String {
     let is_bytes = is_byte_level && piece.chars().all(|character| character <= LAST_BYTE_LEVEL_CHARACTER);
     if is_bytes && !piece.is_ascii() && from_byte_level(&[piece.to_owned()]).is_none() {
-        return format!("{piece} (part of a character)");
+        return t!("{piece} (part of a character)", piece);
     }
     Token::typed(&spelled(piece, is_byte_level), Kind::Word).text
 }

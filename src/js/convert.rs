@@ -9,6 +9,7 @@ use super::host::field;
 use crate::error::{Error, Result, ensure, fail};
 use crate::input::audio::Audio;
 use crate::input::{Image, Input};
+use crate::language::t;
 use crate::{config, limits};
 
 impl From<Error> for JsValue {
@@ -39,7 +40,7 @@ pub fn object<'a>(fields: impl IntoIterator<Item = (&'a str, JsValue)>) -> Objec
 /// Reads `{ data, bytes }`: plain data, and about how much memory reading it takes.
 fn plain<T: DeserializeOwned>(value: &JsValue, kind: fn(String) -> Error) -> Result<T> {
     let bytes = field(value, "bytes").as_f64().unwrap_or(0.0);
-    limits::reserve("This call", bytes as u64, limits::WORKING_BYTES)?;
+    limits::reserve(t("This call"), bytes as u64, limits::WORKING_BYTES)?;
     let json = serde_wasm_bindgen::from_value(field(value, "data")).map_err(|error| kind(error.to_string()))?;
     config::parse(json, kind)
 }
@@ -51,14 +52,14 @@ pub fn options<T: DeserializeOwned>(value: &JsValue) -> Result<T> {
 pub fn index(value: &JsValue, name: &str) -> Result<usize> {
     match value.as_f64() {
         Some(number) if number >= 0.0 && number.fract() == 0.0 => Ok(number as usize),
-        _ => fail!(InvalidInput, "{name} must be a whole number, 0 or more."),
+        _ => fail!(InvalidInput, "{name} must be a whole number, 0 or more.", name),
     }
 }
 
 /// Copies a Float32Array, if the value is one.
 pub fn floats(value: &JsValue, name: &str) -> Result<Option<Vec<f32>>> {
     let Some(array) = value.dyn_ref::<Float32Array>() else { return Ok(None) };
-    ensure!(array.length() > 0, InvalidInput, "The buffer of {name} is detached.");
+    ensure!(array.length() > 0, InvalidInput, "The buffer of {name} is detached.", name);
     limits::reserve(name, 4 * u64::from(array.length()), limits::WORKING_BYTES)?;
     Ok(Some(array.to_vec()))
 }
@@ -69,7 +70,7 @@ fn ids(value: &JsValue) -> Result<Option<Vec<Vec<u32>>>> {
     let Some(items) = value.dyn_ref::<Array>() else { return Ok(None) };
     let items = || items.iter().map(JsCast::unchecked_into::<Uint32Array>);
     let bytes = items().map(|item| BYTES_PER_ITEM + 4 * u64::from(item.length())).sum();
-    limits::reserve("This batch", bytes, limits::WORKING_BYTES)?;
+    limits::reserve(t("This batch"), bytes, limits::WORKING_BYTES)?;
     Ok(Some(items().map(|item| item.to_vec()).collect()))
 }
 
@@ -77,7 +78,7 @@ fn image(value: &JsValue) -> Result<Option<Image>> {
     let Ok(data) = field(value, "data").dyn_into::<Uint8Array>() else { return Ok(None) };
     let width = index(&field(value, "width"), "image.width")?;
     let height = index(&field(value, "height"), "image.height")?;
-    limits::reserve("This picture", data.length().into(), limits::WORKING_BYTES)?;
+    limits::reserve(t("This picture"), data.length().into(), limits::WORKING_BYTES)?;
     Ok(Some(Image { width, height, data: data.to_vec() }))
 }
 

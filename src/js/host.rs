@@ -5,6 +5,8 @@ use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{MessageChannel, RequestInit};
 
+use crate::language::t;
+
 #[wasm_bindgen]
 extern "C" {
     #[wasm_bindgen(js_namespace = performance, js_name = now)]
@@ -80,5 +82,5 @@ pub fn field(object: &JsValue, name: &str) -> JsValue {
 /// What a thrown value says.
 pub fn reason(thrown: &JsValue) -> String {
     let message = field(thrown, "message").as_string();
-    message.or_else(|| thrown.as_string()).unwrap_or_else(|| "no reason given".to_owned())
+    message.or_else(|| thrown.as_string()).unwrap_or_else(|| t("no reason given").to_owned())
 }

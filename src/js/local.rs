@@ -11,6 +11,7 @@ use crate::checkpoint::{self, Loader};
 use crate::config::Options;
 use crate::error::{Error, Result, ensure, fail};
 use crate::formats::{self, File};
+use crate::language::t;
 use crate::{Model, limits};
 
 /// How much of a checkpoint is in wasm memory at once.
@@ -54,12 +55,12 @@ impl LocalFile {
         if let Some(bytes) = value.dyn_ref::<Uint8Array>() {
             // Uint8Array::length would wrap at 4 GiB.
             let size = field(bytes, "length").as_f64().unwrap_or(0.0) as u64;
-            ensure!(size <= u32::MAX.into(), TooLarge, "{name}: a file of over 4 GiB must be given as a Blob.");
+            ensure!(size <= u32::MAX.into(), TooLarge, "{name}: a file of over 4 GiB must be given as a Blob.", name);
             Ok(Self { name, size, content: Content::Bytes(bytes.clone()) })
         } else if let Some(blob) = value.dyn_ref::<Blob>() {
             Ok(Self { name, size: blob.size() as u64, content: Content::Blob(blob.clone()) })
         } else {
-            fail!(BadFile, "{name}: expected its bytes, as a Uint8Array, an ArrayBuffer or a Blob.")
+            fail!(BadFile, "{name}: expected its bytes, as a Uint8Array, an ArrayBuffer or a Blob.", name)
         }
     }
 
@@ -68,7 +69,12 @@ impl LocalFile {
         match &self.content {
             Content::Bytes(bytes) => {
                 let is_intact = u64::from(bytes.length()) == self.size;
-                ensure!(is_intact, BadFile, "{}: its buffer was transferred or resized while it was read.", self.name);
+                ensure!(
+                    is_intact,
+                    BadFile,
+                    "{name}: its buffer was transferred or resized while it was read.",
+                    name = self.name
+                );
                 in_chunks(bytes, take)
             }
             Content::Blob(blob) => self.stream_blob(blob, take).await,
@@ -76,7 +82,9 @@ impl LocalFile {
     }
 
     async fn stream_blob(&self, blob: &Blob, take: ChunkReceiver<'_>) -> Result<()> {
-        let unreadable = |thrown| Error::BadFile(format!("{}: it could not be read ({}).", self.name, reason(&thrown)));
+        let unreadable = |thrown| {
+            Error::BadFile(t!("{name}: it could not be read ({thrown}).", name = self.name, thrown = reason(&thrown)))
+        };
         for start in (0..self.size).step_by(CHUNK_BYTES as usize) {
             let end = self.size.min(start + u64::from(CHUNK_BYTES));
             let slice = blob.slice_with_f64_and_f64(start as f64, end as f64).map_err(unreadable)?;
@@ -94,8 +102,8 @@ pub async fn read_whole(locals: &[LocalFile]) -> Result<Vec<File>> {
     for local in locals {
         total += local.size;
         let in_file = |error: Error| error.in_file(&local.name);
-        limits::check_bytes("Reading it", total, limits::FILE_BYTES).map_err(in_file)?;
-        limits::reserve("Reading it", local.size, limits::FILE_BYTES).map_err(in_file)?;
+        limits::check_bytes(t("Reading it"), total, limits::FILE_BYTES).map_err(in_file)?;
+        limits::reserve(t("Reading it"), local.size, limits::FILE_BYTES).map_err(in_file)?;
         let mut bytes = Vec::with_capacity(local.size as usize);
         let mut append = |chunk: &[u8]| {
             bytes.extend_from_slice(chunk);

@@ -12,6 +12,7 @@ use wasm_bindgen_futures::JsFuture;
 use super::host::reason;
 use crate::error::{Error, Result};
 use crate::input::pieces::{self, Split, Splitter};
+use crate::language::t;
 use crate::limits;
 
 // What tokenizer/lib.rs exports.
@@ -36,7 +37,7 @@ extern "C" {
 thread_local! {
     static FETCH_MODULE: RefCell<Option<Function>> = const { RefCell::new(None) };
     /// The module, or why there is none.
-    static MODULE: RefCell<std::result::Result<Module, String>> = RefCell::new(Err("it was not asked for".to_owned()));
+    static MODULE: RefCell<std::result::Result<Module, String>> = RefCell::new(Err(t("it was not asked for").to_owned()));
     /// A model can be sent between threads and a JavaScript object cannot, so a model holds a key to this map.
     static TOKENIZERS: RefCell<BTreeMap<u64, Tokenizer>> = const { RefCell::new(BTreeMap::new()) };
     static NEXT_KEY: Cell<u64> = const { Cell::new(0) };
@@ -61,12 +62,13 @@ pub async fn fetch() {
 
 fn read(json: &str) -> Result<Box<dyn Splitter>> {
     let module = MODULE.with_borrow(Clone::clone).map_err(|cause| {
-        Error::Network(format!(
-            "The tokenizer's code could not be loaded ({cause}). Check the connection, and try again."
+        Error::Network(t!(
+            "The tokenizer's code could not be loaded ({cause}). Check the connection, and try again.",
+            cause
         ))
     })?;
     // The engine keeps a copy of the text.
-    limits::reserve("The tokenizer", json.len() as u64, limits::FILE_BYTES)?;
+    limits::reserve(t("The tokenizer"), json.len() as u64, limits::FILE_BYTES)?;
     let tokenizer = module.read(json).map_err(|thrown| pieces::unreadable(reason(&thrown)))?;
     let key = NEXT_KEY.replace(NEXT_KEY.get() + 1);
     TOKENIZERS.with_borrow_mut(|tokenizers| tokenizers.insert(key, tokenizer));

@@ -53,15 +53,6 @@ fn rounded(value: f32, decimals: usize) -> String {
     text.replace('-', "−")
 }
 
-/// "3, 6 and 12"
-fn listed(numbers: &[usize]) -> String {
-    let names: Vec<String> = numbers.iter().map(usize::to_string).collect();
-    match names.split_last() {
-        Some((last, earlier)) if !earlier.is_empty() => format!("{} and {last}", earlier.join(", ")),
-        _ => names.concat(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::number;

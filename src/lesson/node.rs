@@ -2,6 +2,7 @@
 
 use super::Choice;
 use crate::figure::element::Element;
+use crate::language::t;
 
 /// The size of the text in an exported lesson.
 pub(super) const FONT_SIZE: f32 = 12.0;
@@ -30,6 +31,6 @@ impl Node {
             let code = Self::new("dd").holding([Self::new("code").saying(code)]);
             Self::new(selector).holding([Self::new("dt").saying(name), code])
         };
-        Self::new("dl.fix").holding([line("div.error", "Wrong", wrong), line("div.healthy", "Right", right)])
+        Self::new("dl.fix").holding([line("div.error", t("Wrong"), wrong), line("div.healthy", t("Right"), right)])
     }
 }

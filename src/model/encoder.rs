@@ -9,6 +9,7 @@ use super::{Activations, Batch, Block, init};
 use crate::config::{Attention, Config};
 use crate::error::{Result, ensure};
 use crate::kernel::{Matrix, Width};
+use crate::language::t;
 use crate::limits;
 use crate::nn::{Gradients, LayerNorm, Layout, Linear, Memory, Pass, Sequences, Weights, Wiring};
 
@@ -105,7 +106,7 @@ impl Encoder {
         // The old ones go first, so that the model is never in memory twice.
         self.weights = Arc::default();
         let layout = &self.parts.layout;
-        limits::reserve("This model", layout.bytes(width), limits::WEIGHT_BYTES)?;
+        limits::reserve(t("This model"), layout.bytes(width), limits::WEIGHT_BYTES)?;
         layout.check_arrays()?;
         self.weights = Arc::new(layout.allocate(width));
         Ok(())
@@ -152,13 +153,21 @@ impl Encoder {
     /// Checks that sequences of this length suit the attention pattern.
     pub fn check(&self, sequences: &Sequences) -> Result<()> {
         let tokens = sequences.tokens;
-        ensure!(tokens <= limits::TOKENS, TooLarge, "{tokens} tokens are past the limit of {}.", limits::TOKENS);
+        ensure!(
+            tokens <= limits::TOKENS,
+            TooLarge,
+            "{tokens} tokens are past the limit of {limit}.",
+            tokens,
+            limit = limits::TOKENS
+        );
         if let Attention::GlobalLocal { global, .. } = &self.config.attention {
             for index in global {
                 ensure!(
                     *index < tokens,
                     InvalidInput,
-                    "Global position {index} is past the end: the input has {tokens} tokens, counted from 0."
+                    "Global position {index} is past the end: the input has {tokens} tokens, counted from 0.",
+                    index,
+                    tokens
                 );
             }
         }
@@ -166,7 +175,9 @@ impl Encoder {
             ensure!(
                 tokens <= max_tokens,
                 TooLarge,
-                "This Linformer projects at most {max_tokens} tokens, and the input has {tokens}."
+                "This Linformer projects at most {max_tokens} tokens, and the input has {tokens}.",
+                max_tokens,
+                tokens
             );
         }
         Ok(())

@@ -6,6 +6,7 @@ use super::encoder::{Encoder, Parts};
 use crate::config::{Activation, Config, NormSpec, Pooling, TaskConfig, TaskKind};
 use crate::error::Result;
 use crate::kernel::{Matrix, activate, add_scaled};
+use crate::language::t;
 use crate::limits;
 use crate::nn::{Id, LayerNorm, Layout, Linear, Role, Weights};
 
@@ -114,7 +115,7 @@ impl Encoder {
         let parts = Arc::new(Parts::new(&config));
         let bytes = parts.layout.bytes(self.weights.width);
         let added = bytes.saturating_sub(self.parts.layout.bytes(self.weights.width));
-        limits::check_bytes("With it, the model", bytes, limits::WEIGHT_BYTES)?;
+        limits::check_bytes(t("With it, the model"), bytes, limits::WEIGHT_BYTES)?;
         limits::reserve("It", added, limits::WEIGHT_BYTES)?;
         parts.layout.resize(Arc::make_mut(&mut self.weights));
         self.config = config;

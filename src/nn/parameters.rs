@@ -3,6 +3,7 @@
 use super::Weights;
 use crate::error::Result;
 use crate::kernel::{Array, Packed, Width};
+use crate::language::t;
 use crate::limits;
 
 /// One array in the store.
@@ -161,7 +162,7 @@ impl Layout {
         for slot in &self.slots {
             let array = &self.arrays[slot.id.0];
             let bytes = limits::product(&[4, array.rows, array.cols]);
-            limits::check_bytes(&format!("As f32, {}", slot.name), bytes, 4 * limits::ARRAY_VALUES)?;
+            limits::check_bytes(&t!("As f32, {name}", name = slot.name), bytes, 4 * limits::ARRAY_VALUES)?;
         }
         Ok(())
     }

@@ -131,6 +131,8 @@ pub enum Action {
     EngineReady(String),
     /// A new engine has replaced one that died. It holds nothing, and no earlier request will be answered.
     EngineRestarted,
+    /// The engine has been told already.
+    LanguageChanged,
 }
 
 #[derive(Debug, Clone, PartialEq)]

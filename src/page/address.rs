@@ -5,6 +5,7 @@ use super::link::{Fields, Link};
 use super::{
     Design, Effect, HeadId, InputKind, Interventions, Place, ReadAs, Reference, State, Tab, TourStop, Workspace, Zoom,
 };
+use crate::language::t;
 use crate::worker::{DEFAULT_ENDPOINT, HubAddress};
 
 /// The tour's whole address. Its settings stay out of the history, where Back would make them the user's.
@@ -68,13 +69,13 @@ impl State {
     pub fn left_behind(&self) -> Vec<&'static str> {
         let Some(Link { fields, training, .. }) = self.link() else { return Vec::new() };
         let caveats = [
-            (fields.files, "Your files cannot travel with a link. Send them separately."),
-            (fields.media, "Your picture or sound cannot travel with a link, so it opens on the sample."),
+            (fields.files, t("Your files cannot travel with a link. Send them separately.")),
+            (fields.media, t("Your picture or sound cannot travel with a link, so it opens on the sample.")),
             (
                 fields.trained.filter(|_| training.task.is_none()),
-                "A link cannot train this model again, so it opens untrained. Download the model to send it.",
+                t("A link cannot train this model again, so it opens untrained. Download the model to send it."),
             ),
-            (fields.pinned, "The pinned run cannot travel with a link."),
+            (fields.pinned, t("The pinned run cannot travel with a link.")),
         ];
         caveats.into_iter().filter(|(key, _)| key.is_some()).map(|(_, caveat)| caveat).collect()
     }
@@ -200,7 +201,7 @@ impl State {
         let link = match Link::decode(fragment) {
             Ok(link) => link,
             Err(cause) => {
-                let message = format!("This link could not be read, because {cause}. Its settings were not applied.");
+                let message = t!("This link could not be read, because {cause}. Its settings were not applied.", cause);
                 return self.report(Place::Link, message);
             }
         };
@@ -224,7 +225,7 @@ impl State {
         let endpoint = if endpoint.is_empty() { &self.endpoint } else { endpoint };
         match HubAddress::parse(model, Some(endpoint), None) {
             Ok(address) => self.want_model(address, false, Some(Box::new(link))),
-            Err(error) => self.report(Place::Link, format!("This link's model cannot be opened. {error}")),
+            Err(error) => self.report(Place::Link, t!("This link's model cannot be opened. {error}", error)),
         }
     }
 
@@ -238,7 +239,9 @@ impl State {
             self.tabs.files.suit_input();
         }
         if !are_here {
-            self.note_missing("files, which cannot travel with a link. Drop them here to see what it showed");
+            self.note_missing(t(
+                "This link was made from files, which cannot travel with a link. Drop them here to see what it showed.",
+            ));
         }
     }
 
@@ -262,7 +265,7 @@ impl State {
         } else {
             if link.fields.trained.is_some() {
                 self.note_missing(
-                    "a trained model, whose weights cannot travel with a link. This is that model untrained",
+                    t("This link was made from a trained model, whose weights cannot travel with a link. This is that model untrained."),
                 );
             }
             self.apply_workspace(link, Tab::Build);
@@ -287,11 +290,15 @@ impl State {
         let has_pin = fields.pinned.is_some() && fields.pinned == self.pin.as_ref().map(|pin| pin.key);
         let lacks_pin = fields.compare == Reference::Pinned && !has_pin;
         if lacks_pin {
-            self.note_missing("a comparison with a pinned run, which cannot travel with a link");
+            self.note_missing(t(
+                "This link was made from a comparison with a pinned run, which cannot travel with a link.",
+            ));
         }
         let media = fields.media.filter(|key| self.tabs.keys().contains(key));
         if media != fields.media {
-            self.note_missing("a picture or a sound that cannot travel with a link. This is the sample");
+            self.note_missing(t(
+                "This link was made from a picture or a sound that cannot travel with a link. This is the sample.",
+            ));
         }
 
         let work = self.tabs.work_of_mut(tab);
@@ -331,7 +338,7 @@ impl State {
         if !notes.is_empty() {
             notes.push(' ');
         }
-        *notes += &format!("This link was made from {what}.");
+        *notes += what;
     }
 
     /// If a visit's first run fails and its settings came from a link, the defaults are drawn in their place.
@@ -343,7 +350,7 @@ impl State {
         }
         self.tabs.build.set_design(Design::default());
         self.tabs.build.work = Workspace::default();
-        let message = format!("This link's settings do not work here, so the page shows its defaults. {reason}");
+        let message = t!("This link's settings do not work here, so the page shows its defaults. {reason}", reason);
         self.report(Place::Link, message);
         true
     }

@@ -13,6 +13,7 @@ use super::media::{self, IncomingMedia};
 use super::outbox::Purpose;
 use super::{Effect, Place, STORAGE_BYTES, State};
 use crate::input::Image;
+use crate::language::t;
 use crate::worker::HubAddress;
 use crate::worker::events::{Event, Outcome, Reply};
 use crate::worker::requests::{FileKind, Key, Request};
@@ -40,13 +41,13 @@ impl Origin {
     pub fn name(&self) -> String {
         match self {
             Self::Files(files) => match &files[..] {
-                [] => "No file".to_owned(),
+                [] => t("No file").to_owned(),
                 [file] => file.name.clone(),
-                [first, rest @ ..] => format!("{} and {} more", first.name, rest.len()),
+                [first, rest @ ..] => t!("{name} and {count} more", name = first.name, count = rest.len()),
             },
             Self::Site(path) => path.rsplit('/').next().unwrap_or(path).to_owned(),
             Self::Hub(address) => address.name(),
-            Self::Training => "The training run".to_owned(),
+            Self::Training => t("The training run").to_owned(),
         }
     }
 
@@ -248,7 +249,10 @@ impl State {
         } else if is_new {
             self.report(if is_media { Place::Media } else { Place::Files }, message);
         } else {
-            self.report(Place::Storage, format!("{} could not be opened again. {message}", asset.origin.name()));
+            self.report(
+                Place::Storage,
+                t!("{name} could not be opened again. {message}", name = asset.origin.name(), message),
+            );
         }
         self.forget_asset(key);
     }
@@ -264,7 +268,10 @@ impl State {
         }
         if self.pin.as_ref().is_some_and(|pin| pin.subject.keys().contains(&key)) {
             self.unpin();
-            self.report(Place::Compare, format!("The pinned run is gone, since it needed {}.", self.assets.name(key)));
+            self.report(
+                Place::Compare,
+                t!("The pinned run is gone, since it needed {key}.", key = self.assets.name(key)),
+            );
         }
     }
 

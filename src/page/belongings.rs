@@ -1,6 +1,7 @@
 //! What in a tab took the user some effort.
 
 use super::{FilesTab, Input, Origin, State, Tab, Tabs, Workspace};
+use crate::language::t;
 use crate::worker::requests::Key;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -33,7 +34,7 @@ impl FilesTab {
         files.extend(self.input.as_ref().map(|file| (file.key, file.opened.name.as_str())));
         files.extend(self.attention.as_ref().map(|file| (file.key, file.opened.name.as_str())));
         files.extend(self.undecided.as_ref().map(|file| (file.key, file.as_input.name.as_str())));
-        files.extend(self.output.as_ref().map(|file| (file.key, "the saved output")));
+        files.extend(self.output.as_ref().map(|file| (file.key, t("the saved output"))));
         files.into_iter().map(|(key, name)| Belonging { key, name: name.to_owned() }).collect()
     }
 }
@@ -45,7 +46,7 @@ impl State {
         if tab == Tab::Build
             && let Some(run) = &tabs.build.training.run
         {
-            all.push(Belonging { key: run.key, name: "the trained model".to_owned() });
+            all.push(Belonging { key: run.key, name: t("the trained model").to_owned() });
         }
         if tab == Tab::Files {
             all.extend(tabs.files.belongings());

@@ -7,6 +7,7 @@ use super::{HeadId, Reference, Shown, State};
 use crate::config::{Bug, Cause, DecoderConfig};
 use crate::diagnosis::catalogue::{self, Circumstances, InputKind, Need};
 use crate::diagnosis::{Finding, Rule};
+use crate::language::t;
 use crate::trace::{RunOptions, SiteKind};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -104,25 +105,25 @@ pub enum BugOutcome {
 impl BugOutcome {
     pub fn text(self) -> String {
         let text = match self {
-            Self::Lacks(need) => return format!("It changes nothing here, since it needs {}.", need.what),
+            Self::Lacks(need) => return t!("It changes nothing here, since it needs {what}.", what = need.what),
             Self::NotNamed { symptom: Some(rule) } => {
-                return format!(
-                    "These measurements show a symptom, “{}”, but cannot single out its cause. A comparison may.",
-                    rule.title()
+                return t!(
+                    "These measurements show a symptom, “{title}”, but cannot single out its cause. A comparison may.",
+                    title = rule.title()
                 );
             }
-            Self::BehindCausalMask => {
+            Self::BehindCausalMask => t(
                 "It changes nothing for real tokens here, since it is in the padding mask, and the causal mask hides the \
-                 padding from them anyway."
-            }
-            Self::Named => "Named from the measurements alone.",
+                 padding from them anyway.",
+            ),
+            Self::Named => t("Named from the measurements alone."),
             Self::NotNamed { symptom: None } => {
-                "These measurements cannot show it. A comparison can, if it changes a real token's attention."
+                t("These measurements cannot show it. A comparison can, if it changes a real token's attention.")
             }
-            Self::NamedByComparison => "The measurements alone cannot show it, but the comparison names it.",
-            Self::Differs => "The comparison finds where the maps differ, but cannot single out the cause.",
+            Self::NamedByComparison => t("The measurements alone cannot show it, but the comparison names it."),
+            Self::Differs => t("The comparison finds where the maps differ, but cannot single out the cause."),
             Self::ChangesNoMap => {
-                "It changes no real token's attention here, so not even a comparison of maps can show it."
+                t("It changes no real token's attention here, so not even a comparison of maps can show it.")
             }
         };
         text.to_owned()

@@ -4,10 +4,11 @@ use super::{Shown, TrainingRun};
 use crate::diagnosis::LayerStats;
 use crate::figure::chart::{Axis, Chart, Series};
 use crate::kernel::{larger, smaller};
+use crate::language::t;
 use crate::train::{GradientFlow, HeldOut, Step};
 
 fn by_layer(title: &'static str, axis: Axis, series: Vec<Series>) -> Chart {
-    Chart { title, along: "layer", axis, series }
+    Chart { title, along: t("layer"), axis, series }
 }
 
 impl Shown {
@@ -22,25 +23,29 @@ impl Shown {
             let extremes = layers.filter_map(|layer| layer.heads.iter().map(|head| head.entropy).reduce(pick));
             Series::new(name, extremes.enumerate())
         };
-        let mean = self.series("mean", |stats| stats.entropy);
-        by_layer("Entropy", Axis::Unit, vec![extreme("broadest head", larger), mean, extreme("sharpest", smaller)])
+        let mean = self.series(t("mean"), |stats| stats.entropy);
+        by_layer(
+            t("Entropy"),
+            Axis::Unit,
+            vec![extreme(t("broadest head"), larger), mean, extreme(t("sharpest"), smaller)],
+        )
     }
 
     pub fn scale_chart(&self) -> Chart {
-        let attention = self.series("attention", |stats| stats.attention_scale);
-        let feed_forward = self.series("feed-forward", |stats| stats.feed_forward_scale);
-        by_layer("Sublayer scale", Axis::Log, vec![attention, feed_forward])
+        let attention = self.series(t("attention"), |stats| stats.attention_scale);
+        let feed_forward = self.series(t("feed-forward"), |stats| stats.feed_forward_scale);
+        by_layer(t("Sublayer scale"), Axis::Log, vec![attention, feed_forward])
     }
 
     pub fn keep_chart(&self) -> Chart {
-        by_layer("Residual keep", Axis::Unit, vec![self.series("keep", |stats| Some(stats.keep?.max(0.0)))])
+        by_layer(t("Residual keep"), Axis::Unit, vec![self.series(t("keep"), |stats| Some(stats.keep?.max(0.0)))])
     }
 }
 
 impl GradientFlow {
     #[doc(hidden)]
     pub fn chart(&self) -> Chart {
-        by_layer("Gradient flow", Axis::Log, vec![Series::new("norm", self.norms.iter().copied().enumerate())])
+        by_layer(t("Gradient flow"), Axis::Log, vec![Series::new(t("norm"), self.norms.iter().copied().enumerate())])
     }
 }
 
@@ -51,21 +56,24 @@ impl TrainingRun {
         };
         let held_out =
             |name: &str, read: &dyn Fn(&HeldOut) -> Option<f32>| series(name, &|step| read(step.held_out.as_ref()?));
-        let loss = vec![series("training", &|step| Some(step.loss)), held_out("held-out", &|test| Some(test.loss))];
-        let accuracy =
-            vec![series("training", &|step| Some(step.accuracy)), held_out("held-out", &|test| Some(test.accuracy))];
-        let rate = vec![series("rate", &|step| Some(step.learning_rate))];
-        let entropy = |layer| held_out(&format!("layer {layer}"), &|test| test.entropy.get(layer).copied());
-        let gradient = |layer| series(&format!("layer {layer}"), &|step| step.gradient_norms.get(layer).copied());
+        let loss =
+            vec![series(t("training"), &|step| Some(step.loss)), held_out(t("held-out"), &|test| Some(test.loss))];
+        let accuracy = vec![
+            series(t("training"), &|step| Some(step.accuracy)),
+            held_out(t("held-out"), &|test| Some(test.accuracy)),
+        ];
+        let rate = vec![series(t("rate"), &|step| Some(step.learning_rate))];
+        let entropy = |layer| held_out(&t!("layer {layer}", layer), &|test| test.entropy.get(layer).copied());
+        let gradient = |layer| series(&t!("layer {layer}", layer), &|step| step.gradient_norms.get(layer).copied());
 
         let layers = 0..self.design.layers;
-        let by_step = |title, axis, series| Chart { title, along: "step", axis, series };
+        let by_step = |title, axis, series| Chart { title, along: t("step"), axis, series };
         vec![
-            by_step("Loss", Axis::FromZero, loss),
-            by_step("Accuracy", Axis::Unit, accuracy),
-            by_step("Learning rate", Axis::FromZero, rate),
-            by_step("Entropy", Axis::Unit, layers.clone().map(entropy).collect()),
-            by_step("Gradient norm", Axis::Log, layers.map(gradient).collect()),
+            by_step(t("Loss"), Axis::FromZero, loss),
+            by_step(t("Accuracy"), Axis::Unit, accuracy),
+            by_step(t("Learning rate"), Axis::FromZero, rate),
+            by_step(t("Entropy"), Axis::Unit, layers.clone().map(entropy).collect()),
+            by_step(t("Gradient norm"), Axis::Log, layers.map(gradient).collect()),
         ]
     }
 }

@@ -4,6 +4,7 @@ use super::outbox::Purpose;
 use super::plan::Refusal;
 use super::{OpenQuestion, Place, Shown, State, Tab, Tabs};
 use crate::config::Options;
+use crate::language::{Message, msg, t};
 use crate::worker::requests::{Case, FileKind, InputSpec, Subject};
 
 /// How far a check has come.
@@ -14,12 +15,14 @@ pub struct CheckProgress {
     pub doing: String,
 }
 
-const NO_MODEL: &str = "Choose a model from the list, or give its name on the Hub. Its attention is then shown here.";
-const MODEL_ON_OFFER: &str = "The link's model is not here yet. Download it to see what the link shows.";
-const MODEL_ON_ITS_WAY: &str = "The model is on its way.";
-const NO_FILES: &str = "Drop your model's attention to have it diagnosed, or its weights to run them. With the weights, \
-    an input and the attention, the page looks for the mistake in your code.";
-const ONLY_AN_OUTPUT: &str = "Your model's output is here. Drop its weights, its input and its attention too.";
+const NO_MODEL: Message =
+    msg("Choose a model from the list, or give its name on the Hub. Its attention is then shown here.");
+const MODEL_ON_OFFER: Message = msg("The link's model is not here yet. Download it to see what the link shows.");
+const MODEL_ON_ITS_WAY: Message = msg("The model is on its way.");
+const NO_FILES: Message =
+    msg("Drop your model's attention to have it diagnosed, or its weights to run them. With the weights, \
+    an input and the attention, the page looks for the mistake in your code.");
+const ONLY_AN_OUTPUT: Message = msg("Your model's output is here. Drop its weights, its input and its attention too.");
 
 impl State {
     /// What the chosen tab must be given, if it has nothing to show. Another model's run is not shown in its place.
@@ -27,12 +30,12 @@ impl State {
         let Tabs { pretrained, files, .. } = &self.tabs;
         match self.tabs.chosen {
             Tab::Pretrained => match &pretrained.choice {
-                _ if self.offer().is_some() => Some(MODEL_ON_OFFER),
-                Some(choice) if choice.link.is_some() || pretrained.model.is_none() => Some(MODEL_ON_ITS_WAY),
-                _ => pretrained.model.is_none().then_some(NO_MODEL),
+                _ if self.offer().is_some() => Some(MODEL_ON_OFFER.text()),
+                Some(choice) if choice.link.is_some() || pretrained.model.is_none() => Some(MODEL_ON_ITS_WAY.text()),
+                _ => pretrained.model.is_none().then_some(NO_MODEL.text()),
             },
             Tab::Files if files.has_any_file() => None,
-            Tab::Files => Some(if files.output.is_some() { ONLY_AN_OUTPUT } else { NO_FILES }),
+            Tab::Files => Some(if files.output.is_some() { ONLY_AN_OUTPUT.text() } else { NO_FILES.text() }),
             Tab::Build => None,
         }
     }
@@ -66,7 +69,7 @@ impl State {
 
     pub(super) fn input_of_file(&self) -> Result<InputSpec, Refusal> {
         let files = &self.tabs.files;
-        let file = files.input.as_ref().ok_or((Place::Input, "There is no input file.".to_owned()))?;
+        let file = files.input.as_ref().ok_or((Place::Input, t("There is no input file.").to_owned()))?;
         let lengths = files.input_lengths().map_err(|message| (Place::Padding, message))?;
         Ok(InputSpec::File { key: file.key, tokens_first: files.work.input.tokens_first, lengths })
     }

@@ -3,6 +3,7 @@
 use super::details::QUICK_MILLISECONDS;
 use super::{Place, Shown, State};
 use crate::diagnosis::{Gradients, Verdict};
+use crate::language::t;
 use crate::trace::SiteKind;
 
 impl State {
@@ -12,7 +13,7 @@ impl State {
         let gradients = match (why_no_gradients(shown).or(failure), self.gradient_flow()) {
             (Some(reason), _) => Gradients::NotMeasured(reason),
             (None, Some(flow)) => Gradients::Measured { norms: &flow.norms, findings: &flow.findings },
-            (None, None) => Gradients::NotMeasured("It takes a backward pass, which has not ended yet."),
+            (None, None) => Gradients::NotMeasured(t("It takes a backward pass, which has not ended yet.")),
         };
         Some(shown.verdict().with_gradients(gradients))
     }
@@ -32,11 +33,11 @@ impl State {
 
 fn why_no_gradients(shown: &Shown) -> Option<&'static str> {
     let Some(run) = shown.run() else {
-        return Some("It needs the model's backward pass, and a file has only the maps.");
+        return Some(t("It needs the model's backward pass, and a file has only the maps."));
     };
     if run.options.bug.is_some() {
-        return Some("The backward pass is that of the correct model, so it says nothing of the planted bug.");
+        return Some(t("The backward pass is that of the correct model, so it says nothing of the planted bug."));
     }
     let is_encoder = shown.overview.site == SiteKind::SelfAttention;
-    (!is_encoder).then_some("Gradients are measured in the encoder. Choose it under Attention.")
+    (!is_encoder).then_some(t("Gradients are measured in the encoder. Choose it under Attention."))
 }

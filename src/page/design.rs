@@ -6,6 +6,7 @@ use super::BuildTab;
 use crate::config::{
     Activation, Config, EmbeddingInit, Init, Norm, NormStyle, Options, Positions, Preset, ResidualScale,
 };
+use crate::language::t;
 use crate::limits;
 
 /// Its fields' names and defaults are part of the link's format.
@@ -174,7 +175,8 @@ impl BuildTab {
         let heads = divisors.min_by_key(|heads| heads.abs_diff(wanted)).unwrap_or(1);
         self.set_design(Design { d_model, heads, ..self.design.clone() });
 
-        let explanation = format!("{wanted} heads do not divide {d_model}, so the heads moved to {heads}.");
+        let explanation =
+            t!("{wanted} heads do not divide {d_model}, so the heads moved to {heads}.", wanted, d_model, heads);
         self.adjustment = (heads != wanted).then_some(Adjustment { d_model, heads: wanted, explanation });
     }
 
@@ -189,7 +191,8 @@ impl BuildTab {
         let d_model = head_width * heads;
         self.set_design(Design { d_model, heads, ..self.design.clone() });
 
-        let explanation = format!("{heads} heads do not divide {wanted}, so d_model moved to {d_model}.");
+        let explanation =
+            t!("{heads} heads do not divide {wanted}, so d_model moved to {d_model}.", heads, wanted, d_model);
         self.adjustment = (d_model != wanted).then_some(Adjustment { d_model: wanted, heads, explanation });
     }
 }

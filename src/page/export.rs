@@ -4,6 +4,7 @@ use super::outbox::Purpose;
 use super::{Effect, ModelName, Place, Selection, Shown, State, TrainingRun, Workspace};
 use crate::figure::chart::Chart;
 use crate::figure::export::svg;
+use crate::language::t;
 use crate::worker::events::{Event, Outcome, Reply};
 use crate::worker::requests::{Export, Question, Request};
 
@@ -46,7 +47,7 @@ impl State {
         if self.details.has_trace && self.what_is_missing().is_none() {
             self.details.exports.push(format);
         } else {
-            self.report(Place::Export, "There is no run to export yet.");
+            self.report(Place::Export, t("There is no run to export yet."));
         }
     }
 
@@ -97,7 +98,7 @@ impl State {
     fn save_charts(&mut self, name: &str, charts: Vec<Chart>, caption: &str) {
         if charts.is_empty() {
             self.details.exports.remove(0);
-            self.report(Place::Export, "There is no chart to export.");
+            self.report(Place::Export, t("There is no chart to export."));
         } else {
             self.hand_over(format!("{name}.svg"), svg::charts(name, &charts, caption).into_bytes());
         }

@@ -3,6 +3,7 @@
 use super::link::Link;
 use super::outbox::Purpose;
 use super::{Input, InputKind, MINILM, Origin, Place, ReadAs, State, Tab, Workspace};
+use crate::language::t;
 use crate::worker::events::{Event, ModelInfo, Outcome, Reply};
 use crate::worker::requests::{Key, Request};
 use crate::worker::{CachedModel, Fetched, FetchedFrom, HubAddress};
@@ -84,7 +85,7 @@ impl State {
 
     /// The host that the user's endpoint names.
     pub fn hub_host(&self) -> String {
-        self.hub_address(MINILM.repository).map_or("the Hub".to_owned(), |address| address.host().to_owned())
+        self.hub_address(MINILM.repository).map_or(t("the Hub").to_owned(), |address| address.host().to_owned())
     }
 
     /// Whether the model in use will be there after a reload. `None` until that is known.
@@ -94,13 +95,13 @@ impl State {
         let is_kept = self.is_cached(&model.address)?;
         Some(match model.fetched?.source {
             _ if !is_kept => {
-                format!("{name} is not kept in this browser, so after a reload it must be downloaded again.")
+                t!("{name} is not kept in this browser, so after a reload it must be downloaded again.", name)
             }
-            FetchedFrom::Host | FetchedFrom::Cache => format!("{name} is kept in this browser."),
+            FetchedFrom::Host | FetchedFrom::Cache => t!("{name} is kept in this browser.", name),
             FetchedFrom::CacheUnchecked => {
-                format!("{name} is kept in this browser. The host could not be asked for a newer one.")
+                t!("{name} is kept in this browser. The host could not be asked for a newer one.", name)
             }
-            FetchedFrom::CacheOutdated => format!("{name} is kept in this browser, but the host has a newer one."),
+            FetchedFrom::CacheOutdated => t!("{name} is kept in this browser, but the host has a newer one.", name),
         })
     }
 

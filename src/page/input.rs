@@ -3,29 +3,39 @@
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-use strum::{Display, VariantArray};
+use strum::VariantArray;
 
+use crate::language::t;
 use crate::worker::events::ModelInfo;
 use crate::worker::requests::Key;
 
 pub const SENTENCE: &str = "The animal didn't cross the street because it was too tired.";
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, VariantArray)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, VariantArray)]
 #[serde(rename_all = "kebab-case")]
 pub enum InputKind {
     #[default]
-    #[strum(to_string = "Words")]
     Text,
-    #[strum(to_string = "Random vectors")]
     Random,
-    #[strum(to_string = "Token ids")]
     Ids,
     Picture,
     Sound,
     /// The user's own ids or vectors. Links know it by its first name.
     #[serde(rename = "vectors")]
-    #[strum(to_string = "My input")]
     File,
+}
+
+impl std::fmt::Display for InputKind {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(match self {
+            Self::Text => t("Words"),
+            Self::Random => t("Random vectors"),
+            Self::Ids => t("Token ids"),
+            Self::Picture => t("Picture"),
+            Self::Sound => t("Sound"),
+            Self::File => t("My input"),
+        })
+    }
 }
 
 impl InputKind {
@@ -151,6 +161,6 @@ pub fn entries(text: &str) -> impl Iterator<Item = &str> {
 }
 
 pub fn numbers<T: FromStr>(text: &str) -> Result<Vec<T>, String> {
-    let parse = |entry: &str| entry.parse().map_err(|_| format!("“{entry}” is not a whole number, 0 or more."));
+    let parse = |entry: &str| entry.parse().map_err(|_| t!("“{entry}” is not a whole number, 0 or more.", entry));
     entries(text).map(parse).collect()
 }

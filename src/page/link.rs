@@ -11,6 +11,7 @@ use super::training::LinkedTraining;
 use super::{Arrangement, Design, Input, InputKind, Masks, Reference, Selection, Tab, View, Zoom};
 use crate::config::Bug;
 use crate::figure::palette::Scale;
+use crate::language::t;
 use crate::worker::requests::Key;
 
 const VERSION: u32 = 5;
@@ -186,7 +187,11 @@ impl Link {
         let mut version = 1;
         for (_, value) in pairs.extract_if(.., |(name, _)| name == "v") {
             let known = value.parse().ok().filter(|number| (1..=VERSION).contains(number));
-            version = known.ok_or(format!("it has version “{value}”, and this page reads up to version {VERSION}"))?;
+            version = known.ok_or(t!(
+                "it has version “{value}”, and this page reads up to version {version}",
+                value,
+                version = VERSION
+            ))?;
         }
 
         let defaults = Self::default().pairs();
@@ -194,10 +199,10 @@ impl Link {
             let is_known = OPTIONAL_NAMES.contains(&name.as_str()) || defaults.iter().any(|known| known.0 == *name);
             if !is_known || Self::from_pairs(std::slice::from_ref(pair)).is_none() {
                 let start: String = format!("{name}={value}").chars().take(60).collect();
-                return Err(format!("“{start}” is not a setting that this page knows"));
+                return Err(t!("“{start}” is not a setting that this page knows", start));
             }
         }
-        let mut link = Self::from_pairs(&pairs).ok_or("it gives a setting twice")?;
+        let mut link = Self::from_pairs(&pairs).ok_or(t("it gives a setting twice"))?;
         let names_scale = pairs.iter().any(|(name, _)| name == "scale");
         if version < 4 && !names_scale && !fragment.is_empty() {
             link.selection.scale = Scale::Head;

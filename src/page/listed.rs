@@ -1,18 +1,20 @@
 //! The short list of pretrained models.
 
+use crate::language::{Message, msg};
+
 pub struct ListedModel {
     pub repository: &'static str,
-    pub name: &'static str,
-    pub about: &'static str,
+    pub name: Message,
+    pub about: Message,
     pub megabytes: u32,
 }
 
 pub struct Group {
-    pub kind: &'static str,
+    pub kind: Message,
     pub models: &'static [ListedModel],
 }
 
-const fn listed(repository: &'static str, name: &'static str, about: &'static str, megabytes: u32) -> ListedModel {
+const fn listed(repository: &'static str, name: Message, about: Message, megabytes: u32) -> ListedModel {
     ListedModel { repository, name, about, megabytes }
 }
 
@@ -20,65 +22,75 @@ pub const MINILM: &ListedModel = &LISTED[0].models[0];
 
 pub const LISTED: &[Group] = &[
     Group {
-        kind: "Sentence embeddings",
+        kind: msg("Sentence embeddings"),
         models: &[
-            listed("sentence-transformers/all-MiniLM-L6-v2", "MiniLM", "6 layers", 91),
-            listed("sentence-transformers/all-mpnet-base-v2", "MPNet", "12 layers, with a relative bias", 438),
+            listed("sentence-transformers/all-MiniLM-L6-v2", msg("MiniLM"), msg("6 layers"), 91),
+            listed(
+                "sentence-transformers/all-mpnet-base-v2",
+                msg("MPNet"),
+                msg("12 layers, with a relative bias"),
+                438,
+            ),
         ],
     },
     Group {
-        kind: "Fill in a word",
+        kind: msg("Fill in a word"),
         models: &[
-            listed("google/bert_uncased_L-2_H-128_A-2", "BERT tiny", "2 layers, the quickest to fetch", 18),
-            listed("distilbert/distilbert-base-uncased", "DistilBERT", "6 layers", 268),
-            listed("google-bert/bert-base-uncased", "BERT base", "12 layers, as in the papers", 441),
-            listed("google-bert/bert-base-chinese", "BERT Chinese", "12 layers, reads 中文", 412),
-            listed("FacebookAI/roberta-base", "RoBERTa", "12 layers, byte-level tokens", 500),
+            listed("google/bert_uncased_L-2_H-128_A-2", msg("BERT tiny"), msg("2 layers, the quickest to fetch"), 18),
+            listed("distilbert/distilbert-base-uncased", msg("DistilBERT"), msg("6 layers"), 268),
+            listed("google-bert/bert-base-uncased", msg("BERT base"), msg("12 layers, as in the papers"), 441),
+            listed("google-bert/bert-base-chinese", msg("BERT Chinese"), msg("12 layers, reads 中文"), 412),
+            listed("FacebookAI/roberta-base", msg("RoBERTa"), msg("12 layers, byte-level tokens"), 500),
             listed(
                 "answerdotai/ModernBERT-base",
-                "ModernBERT",
-                "22 layers, local and global, with rotary positions",
+                msg("ModernBERT"),
+                msg("22 layers, local and global, with rotary positions"),
                 601,
             ),
         ],
     },
     Group {
-        kind: "Classify text",
+        kind: msg("Classify text"),
         models: &[
             listed(
                 "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
-                "Sentiment",
-                "DistilBERT, 6 layers, calls a text positive or negative",
+                msg("Sentiment"),
+                msg("DistilBERT, 6 layers, calls a text positive or negative"),
                 268,
             ),
-            listed("dslim/bert-base-NER", "Names", "BERT, 12 layers, tags people, places and organisations", 433),
+            listed(
+                "dslim/bert-base-NER",
+                msg("Names"),
+                msg("BERT, 12 layers, tags people, places and organisations"),
+                433,
+            ),
         ],
     },
     Group {
-        kind: "Predict the next token",
+        kind: msg("Predict the next token"),
         models: &[
-            listed("distilbert/distilgpt2", "DistilGPT-2", "6 layers, causal, with induction heads", 354),
-            listed("HuggingFaceTB/SmolLM2-135M-Instruct", "SmolLM2", "30 layers, built like Llama", 271),
+            listed("distilbert/distilgpt2", msg("DistilGPT-2"), msg("6 layers, causal, with induction heads"), 354),
+            listed("HuggingFaceTB/SmolLM2-135M-Instruct", msg("SmolLM2"), msg("30 layers, built like Llama"), 271),
         ],
     },
     Group {
-        kind: "Encoder and decoder",
+        kind: msg("Encoder and decoder"),
         models: &[
             listed(
                 "google-t5/t5-small",
-                "T5 small",
-                "6 + 6 layers, translates and sums up when a prefix asks it to",
+                msg("T5 small"),
+                msg("6 + 6 layers, translates and sums up when a prefix asks it to"),
                 243,
             ),
-            listed("google/flan-t5-small", "Flan-T5 small", "8 + 8 layers, follows instructions", 310),
-            listed("openai/whisper-tiny", "Whisper tiny", "4 + 4 layers, writes down speech", 154),
+            listed("google/flan-t5-small", msg("Flan-T5 small"), msg("8 + 8 layers, follows instructions"), 310),
+            listed("openai/whisper-tiny", msg("Whisper tiny"), msg("4 + 4 layers, writes down speech"), 154),
         ],
     },
     Group {
-        kind: "Pictures",
+        kind: msg("Pictures"),
         models: &[
-            listed("google/vit-base-patch16-224", "ViT", "12 layers, names what a picture shows", 346),
-            listed("facebook/dinov2-small", "DINOv2 small", "12 layers, trained without labels", 88),
+            listed("google/vit-base-patch16-224", msg("ViT"), msg("12 layers, names what a picture shows"), 346),
+            listed("facebook/dinov2-small", msg("DINOv2 small"), msg("12 layers, trained without labels"), 88),
         ],
     },
 ];

@@ -1,24 +1,35 @@
 //! Which keys a query may see.
 
 use serde::{Deserialize, Serialize};
-use strum::{Display, VariantArray};
+use strum::VariantArray;
 
 use super::input::numbers;
 use crate::config::Attention;
+use crate::language::t;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, VariantArray)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, VariantArray)]
 #[serde(rename_all = "kebab-case")]
 pub enum Pattern {
     #[default]
     Full,
-    #[strum(to_string = "Local window")]
     Local,
     Strided,
-    #[strum(to_string = "Global + local")]
     GlobalLocal,
     Linformer,
-    #[strum(to_string = "Reformer LSH")]
     Lsh,
+}
+
+impl std::fmt::Display for Pattern {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(match self {
+            Self::Full => t("Full"),
+            Self::Local => t("Local window"),
+            Self::Strided => t("Strided"),
+            Self::GlobalLocal => t("Global + local"),
+            Self::Linformer => "Linformer",
+            Self::Lsh => "Reformer LSH",
+        })
+    }
 }
 
 impl Pattern {

@@ -2,6 +2,7 @@
 
 use super::outbox::Purpose;
 use super::{Input, InputKind, Origin, Place, ReadAs, State, Tab};
+use crate::language::t;
 use crate::worker::requests::{InputSpec, Key};
 
 const SAMPLE_PICTURE: Key = 1;
@@ -57,11 +58,18 @@ impl State {
         self.assets.add(key, origin, reading);
 
         if self.tabs.shows_attention_file() || !self.tabs.input_kinds().contains(&kind) {
-            let (what, example) = if kind == InputKind::Picture { ("picture", "ViT") } else { ("sound", "Whisper") };
-            let message = format!(
-                "{name} was not opened: the model in view takes no {what}. An untrained encoder under Build does, \
-                 and so does {example} under Pretrained."
-            );
+            let message = match kind {
+                InputKind::Picture => t!(
+                    "{name} was not opened: the model in view takes no picture. An untrained encoder under Build does, \
+                     and so does ViT under Pretrained.",
+                    name
+                ),
+                _ => t!(
+                    "{name} was not opened: the model in view takes no sound. An untrained encoder under Build does, \
+                     and so does Whisper under Pretrained.",
+                    name
+                ),
+            };
             return self.report(Place::Media, message);
         }
         self.abandon_example(tab);

@@ -75,6 +75,7 @@ pub use update::update;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::language::t;
 use crate::worker::CachedModel;
 use crate::worker::requests::Key;
 
@@ -112,7 +113,7 @@ impl State {
             tabs: Tabs::default(),
             pin: None,
             endpoint,
-            engine: "starting".to_owned(),
+            engine: t("starting").to_owned(),
             has_captions: true,
             tour: None,
             shelf: Vec::new(),

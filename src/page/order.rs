@@ -1,21 +1,32 @@
 //! Sorting and filtering the heads.
 
 use serde::{Deserialize, Serialize};
-use strum::{Display, VariantArray};
+use strum::VariantArray;
 
 use super::HeadId;
 use crate::diagnosis::Label;
+use crate::language::t;
 use crate::worker::events::{Grid, GridLayer};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, VariantArray)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, VariantArray)]
 #[serde(rename_all = "kebab-case")]
 pub enum Order {
     #[default]
     Position,
     Entropy,
     Label,
-    #[strum(to_string = "Weight between two tokens")]
     Weight,
+}
+
+impl std::fmt::Display for Order {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(match self {
+            Self::Position => t("Position"),
+            Self::Entropy => t("Entropy"),
+            Self::Label => t("Label"),
+            Self::Weight => t("Weight between two tokens"),
+        })
+    }
 }
 
 /// Its fields' names and defaults are part of the link's format.

@@ -1,7 +1,7 @@
 //! From the controls to the run that they describe.
 
 use serde::{Deserialize, Serialize};
-use strum::{Display, VariantArray};
+use strum::VariantArray;
 
 use super::bugs::needs_padding;
 use super::input::numbers;
@@ -9,7 +9,7 @@ use super::media::sample_key;
 use super::{InputKind, Place, State, Tab};
 use crate::config::{Bug, Options};
 use crate::diagnosis::Finding;
-use crate::limits::counted;
+use crate::language::{count, t};
 use crate::trace::RunOptions;
 use crate::worker::requests::{Against, InputSpec, Key, ModelRun, ModelSource, Subject, Target};
 
@@ -17,19 +17,27 @@ use crate::worker::requests::{Against, InputSpec, Key, ModelRun, ModelSource, Su
 const PADDING_FOR_BUGS: usize = 3;
 
 /// What a run is compared with.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, VariantArray)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, VariantArray)]
 #[serde(rename_all = "kebab-case")]
 pub enum Reference {
     #[default]
     Nothing,
-    #[strum(to_string = "The pinned run")]
     Pinned,
-    #[strum(to_string = "Your attention file")]
     File,
-    #[strum(to_string = "The same run without the bug")]
     Correct,
-    #[strum(to_string = "A correct encoder with your weights")]
     Fitted,
+}
+
+impl std::fmt::Display for Reference {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(match self {
+            Self::Nothing => t("Nothing"),
+            Self::Pinned => t("The pinned run"),
+            Self::File => t("Your attention file"),
+            Self::Correct => t("The same run without the bug"),
+            Self::Fitted => t("A correct encoder with your weights"),
+        })
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -45,8 +53,10 @@ pub enum ModelName {
 impl std::fmt::Display for ModelName {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {
-            Self::Untrained => write!(formatter, "An untrained encoder"),
-            Self::Trained { steps } => write!(formatter, "Your encoder after {} of training", counted(*steps, "step")),
+            Self::Untrained => formatter.write_str(t("An untrained encoder")),
+            Self::Trained { steps } => {
+                formatter.write_str(&t!("Your encoder after {steps} of training", steps = count::steps(*steps)))
+            }
             Self::Named(name) => write!(formatter, "{name}"),
         }
     }
@@ -204,7 +214,7 @@ impl State {
 
     fn attention_file(&self) -> Result<Subject, Refusal> {
         let file =
-            self.tabs.files.attention.as_ref().ok_or((Place::Model, "There is no attention file.".to_owned()))?;
+            self.tabs.files.attention.as_ref().ok_or((Place::Model, t("There is no attention file.").to_owned()))?;
         let options = self.tabs.files.import_settings().map_err(|message| (Place::Padding, message))?;
         Ok(Subject::Imported { key: file.key, options })
     }
@@ -294,7 +304,7 @@ impl State {
         if self.tabs.files.pads_on_the_left() {
             return Err((
                 Place::Padding,
-                "There is padding before a real token, and a run here pads only at the end.".into(),
+                t("There is padding before a real token, and a run here pads only at the end.").into(),
             ));
         }
         self.input_of_file()
@@ -324,7 +334,7 @@ impl State {
                 }
             }
             InputKind::Picture | InputKind::Sound if self.runs.missing_sample == Some(media) => {
-                return Err("There is no sample to run. Choose a file of your own, or try Sample again.".into());
+                return Err(t("There is no sample to run. Choose a file of your own, or try Sample again.").into());
             }
             InputKind::Picture => InputSpec::Picture { key: media, text: caption },
             InputKind::Sound => InputSpec::Sound { key: media, text: caption },
@@ -344,22 +354,22 @@ impl State {
                 {
                     run.padding = PADDING_FOR_BUGS;
                 }
-                Some((against(pinned, "Pinned run"), "the pinned run".to_owned()))
+                Some((against(pinned, t("Pinned run")), t("the pinned run").to_owned()))
             }
             (Reference::File, _, Some(file)) => {
-                Some((against(self.attention_file()?, "Your attention"), file.opened.name.clone()))
+                Some((against(self.attention_file()?, t("Your attention")), file.opened.name.clone()))
             }
             (Reference::Fitted, ..) => self.case()?.map(|case| {
                 let weights = self.tabs.files.weights.as_ref().map(|file| file.opened.name.as_str());
-                let name = format!("a correct encoder with {}", weights.unwrap_or_default());
-                (against(Subject::Fitted(Box::new(case)), "A correct encoder"), name)
+                let name = t!("a correct encoder with {weights}", weights = weights.unwrap_or_default());
+                (against(Subject::Fitted(Box::new(case)), t("A correct encoder")), name)
             }),
             (Reference::Correct, ..) => {
                 let mut correct = subject.clone();
                 if let Subject::Run(run) = &mut correct {
                     run.options = RunOptions { bug: None, bug_layer: None, ..run.options.clone() };
                 }
-                Some((against(correct, "Without the bug"), "the same run without the bug".to_owned()))
+                Some((against(correct, t("Without the bug")), t("the same run without the bug").to_owned()))
             }
             _ => None,
         })

@@ -2,7 +2,7 @@
 
 use super::outbox::Purpose;
 use super::{Panel, Place, Shown, State};
-use crate::limits::counted;
+use crate::language::{count, t};
 use crate::trace::{Prediction, RunOptions, SiteKind};
 use crate::worker::events::{Event, Outcome, Reply};
 use crate::worker::requests::{Question, Request, Subject};
@@ -38,9 +38,9 @@ impl Ranking {
 
     /// How far it got, if it was stopped before the last head.
     pub fn shortfall(&self) -> Option<String> {
-        let (measured, heads) = (self.effects.len(), counted(self.heads, "head"));
+        let (measured, heads) = (self.effects.len(), count::heads(self.heads));
         let is_cut_short = self.is_finished && !self.has_all_heads();
-        is_cut_short.then(|| format!("Stopped after {measured} of {heads}. The others were not measured."))
+        is_cut_short.then(|| t!("Stopped after {measured} of {heads}. The others were not measured.", measured, heads))
     }
 }
 

@@ -12,6 +12,7 @@ use super::{
     CheckProgress, ModelName, Pin, Place, Plan, ReadAs, Reference, Selection, Shown, State, Tab, Workspace, Zoom,
 };
 use crate::input::Image;
+use crate::language::t;
 use crate::trace::SiteKind;
 use crate::worker::events::{Drawn, Event, Grid, Outcome, Overview, Reply, attach};
 use crate::worker::requests::{FileKind, Key, ModelSource, Request, RunRequest, Subject};
@@ -57,6 +58,11 @@ impl Runs {
         self.sent.clear();
         self.latest = None;
         self.pin_in_making = None;
+    }
+
+    /// The same controls then give a new run, whose words are new too.
+    pub fn ask_again(&mut self) {
+        self.latest = None;
     }
 
     pub fn clear_shown(&mut self) {
@@ -272,7 +278,7 @@ impl State {
         let subject = shown.plan.target.subject.clone();
         if !subject.keys().iter().all(|key| self.assets.all.contains_key(key)) {
             return self
-                .report(Place::Compare, "This run cannot be pinned, since its model or input has been replaced.");
+                .report(Place::Compare, t("This run cannot be pinned, since its model or input has been replaced."));
         }
         self.unpin();
         self.tabs.work_mut().reference = Reference::Pinned;
@@ -280,7 +286,7 @@ impl State {
             key: self.assets.new_key(),
             subject,
             model: shown.model.clone(),
-            details: shown.details(),
+            details: shown.described(String::new()),
             added_padding: shown.plan.added_padding,
         };
         match pin.subject.run().map(|run| &run.source) {

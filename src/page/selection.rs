@@ -1,7 +1,7 @@
 //! Which part of a run is looked at, and how.
 
 use serde::{Deserialize, Serialize};
-use strum::{Display, VariantArray};
+use strum::VariantArray;
 
 use super::input::numbers;
 use super::{State, Tab};
@@ -10,6 +10,7 @@ use crate::diagnosis::{Finding, Spot};
 use crate::figure::arcs::Sentences;
 use crate::figure::palette::{Colours, Scale};
 use crate::figure::{FigureSpec, Measure, Pool, line_at};
+use crate::language::t;
 use crate::lesson::steps::INPUT;
 use crate::lesson::sweep::Axis;
 use crate::trace::SiteKind;
@@ -18,7 +19,7 @@ use crate::worker::requests::Drawing;
 /// (layer, head)
 pub type HeadId = (usize, usize);
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, Display, VariantArray)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, VariantArray)]
 #[serde(rename_all = "kebab-case")]
 pub enum View {
     #[default]
@@ -31,7 +32,19 @@ pub enum View {
     Sweep,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, Display, VariantArray)]
+impl std::fmt::Display for View {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(match self {
+            Self::Heatmap => t("Heatmap"),
+            Self::Arcs => t("Arcs"),
+            Self::Rollout => t("Rollout"),
+            Self::Steps => t("Steps"),
+            Self::Sweep => t("Sweep"),
+        })
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, VariantArray)]
 #[serde(rename_all = "kebab-case")]
 pub enum Panel {
     #[default]
@@ -43,11 +56,24 @@ pub enum Panel {
     Compare,
 }
 
+impl std::fmt::Display for Panel {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(match self {
+            Self::Findings => t("Findings"),
+            Self::Predictions => t("Predictions"),
+            Self::Layers => t("Layers"),
+            Self::Training => t("Training"),
+            Self::Ablation => t("Ablation"),
+            Self::Compare => t("Compare"),
+        })
+    }
+}
+
 pub fn site_name(site: SiteKind) -> &'static str {
     match site {
-        SiteKind::SelfAttention => "Encoder",
-        SiteKind::Decoder => "Decoder",
-        SiteKind::Cross => "Cross",
+        SiteKind::SelfAttention => t("Encoder"),
+        SiteKind::Decoder => t("Decoder"),
+        SiteKind::Cross => t("Cross"),
     }
 }
 

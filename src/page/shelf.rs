@@ -7,10 +7,11 @@ use strum::VariantArray;
 
 use super::belongings::{missing, name_of};
 use super::{Action, Pin, STORAGE_BYTES, State, Tab, Tabs};
+use crate::language::{Message, msg, t};
 use crate::worker::requests::Key;
 
 pub const SHELF_ENTRIES: usize = 10;
-pub(super) const PINNED_RUN: &str = "the pinned run";
+pub(super) const PINNED_RUN: Message = msg("the pinned run");
 
 /// One tab, or the pinned run, as it was.
 #[derive(Debug, Clone, PartialEq)]
@@ -86,7 +87,7 @@ impl State {
             let name = match gone[..] {
                 [_, ..] => name_of(&gone),
                 [] if before.replaces_settings && before.tabs.loses_settings_to(now, tab) => {
-                    format!("your settings under {tab}")
+                    t!("your settings under {tab}", tab)
                 }
                 [] => continue,
             };
@@ -95,7 +96,7 @@ impl State {
             lost.push((name, Content::Tab(tab, Box::new(tabs))));
         }
         if let Some(pin) = before.pin.filter(|pin| self.pin.as_ref().is_none_or(|now| now.key != pin.key)) {
-            lost.push((PINNED_RUN.to_owned(), Content::Pin(Box::new(pin))));
+            lost.push((PINNED_RUN.to_string(), Content::Pin(Box::new(pin))));
         }
 
         // What could not be opened again has been reported, and there is nothing to bring back.

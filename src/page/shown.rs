@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{HeadId, ModelName, Plan, site_name};
+use super::{HeadId, ModelName, Plan};
 use crate::config::{Attention, Bug, Config};
 use crate::diagnosis::Finding;
 use crate::diagnosis::Verdict;
 use crate::input::Image;
-use crate::limits::counted;
+use crate::language::{count, t, tn};
 use crate::trace::SiteKind;
 use crate::worker::events::{Grid, Overview};
 use crate::worker::requests::{InputSpec, ModelRun};
@@ -49,9 +49,11 @@ impl Shown {
     fn silenced_names(&self) -> Vec<String> {
         let mut names = Vec::new();
         for &site in SiteKind::ALL {
-            let kind = if site == SiteKind::SelfAttention { String::new() } else { format!("{site} attention, ") };
-            names
-                .extend(self.silenced_in(site).iter().map(|(layer, head)| format!("{kind}layer {layer}, head {head}")));
+            names.extend(self.silenced_in(site).iter().map(|(layer, head)| match site {
+                SiteKind::SelfAttention => t!("layer {layer}, head {head}", layer, head),
+                SiteKind::Decoder => t!("decoder attention, layer {layer}, head {head}", layer, head),
+                SiteKind::Cross => t!("cross attention, layer {layer}, head {head}", layer, head),
+            }));
         }
         names
     }
@@ -97,35 +99,40 @@ impl Shown {
 
     /// The line above the picture.
     pub fn name(&self) -> String {
-        let compared = match &self.plan.reference_name {
-            Some(other) => format!(", compared with {other}"),
-            None => String::new(),
-        };
-        format!("{}{}{compared}", self.model, self.details())
+        let run = self.described(self.model.to_string());
+        match &self.plan.reference_name {
+            Some(other) => t!("{run}, compared with {other}", run, other),
+            None => run,
+        }
     }
 
-    /// What was done to the model, and the size of the result.
-    pub(super) fn details(&self) -> String {
-        let mut details = String::new();
+    /// A name for the model, with what was done to it and the size of the result.
+    pub(super) fn described(&self, mut model: String) -> String {
         if let Some(bug) = self.planted() {
-            details += &format!(", with the bug {bug}");
+            model = t!("{model}, with the bug {bug}", model, bug);
         }
-        match self.silenced_names().len() {
-            0 => {}
-            1 => details += ", with one head silenced",
-            count => details += &format!(", with {count} heads silenced"),
+        let count = self.silenced_names().len();
+        if count > 0 {
+            model = tn!("{model}, with one head silenced", "{model}, with {count} heads silenced", count, model);
         }
-        if self.overview.sites.len() > 1 {
-            details += &format!(", {} attention", site_name(self.overview.site).to_lowercase());
+        let size = &self.overview.size;
+        match self.overview.site {
+            _ if self.overview.sites.len() < 2 => t!("{model}: {size}", model, size),
+            SiteKind::SelfAttention => t!("{model}, encoder attention: {size}", model, size),
+            SiteKind::Decoder => t!("{model}, decoder attention: {size}", model, size),
+            SiteKind::Cross => t!("{model}, cross attention: {size}", model, size),
         }
-        format!("{details}: {}", self.overview.size)
     }
 
     /// "no-scale planted in layer 1"
     fn planted(&self) -> Option<String> {
         let options = &self.run()?.options;
-        let place = options.bug_layer.map(|layer| format!(" in layer {layer}")).unwrap_or_default();
-        Some(format!("{} planted{place}", options.bug?))
+        let bug = options.bug?;
+        Some(
+            options
+                .bug_layer
+                .map_or_else(|| t!("{bug} planted", bug), |layer| t!("{bug} planted in layer {layer}", bug, layer)),
+        )
     }
 
     /// What a report says of the run: a heading and its text for each line.
@@ -133,26 +140,26 @@ impl Shown {
         let mut lines = Vec::new();
         let mut add = |heading: &str, text: String| lines.push((heading.to_owned(), text));
         match self.run().zip(self.overview.model.as_ref()) {
-            None => add("Attention file", self.model.to_string()),
+            None => add(t("Attention file"), self.model.to_string()),
             Some((run, info)) => {
-                add("Model", self.model.to_string());
-                add("Design", describe_design(&info.config, self.model == ModelName::Untrained));
-                add("Input", describe_input(&run.input, &self.plan.input_file));
+                add(t("Model"), self.model.to_string());
+                add(t("Design"), describe_design(&info.config, self.model == ModelName::Untrained));
+                add(t("Input"), describe_input(&run.input, &self.plan.input_file));
                 match self.overview.decoded.as_ref().map(|decoded| &decoded.written) {
-                    Some(Some(text)) => add("Target", format!("“{text}”, which the model wrote")),
-                    Some(None) => add("Target", format!("“{}”", run.target)),
+                    Some(Some(text)) => add(t("Target"), t!("“{text}”, which the model wrote", text)),
+                    Some(None) => add(t("Target"), format!("“{}”", run.target)),
                     None => {}
                 }
-                add("Masks", describe_masks(&info.config, run.padding));
-                add("Bug", self.planted().unwrap_or_else(|| "None planted".to_owned()));
+                add(t("Masks"), describe_masks(&info.config, run.padding));
+                add(t("Bug"), self.planted().unwrap_or_else(|| t("None planted").to_owned()));
                 let silenced = self.silenced_names();
                 if !silenced.is_empty() {
-                    add("Silenced", silenced.join("; "));
+                    add(t("Silenced"), silenced.join("; "));
                 }
             }
         }
         if let Some(other) = &self.plan.reference_name {
-            add("Compared with", other.clone());
+            add(t("Compared with"), other.clone());
         }
         lines
     }
@@ -160,44 +167,68 @@ impl Shown {
 
 fn describe_design(config: &Config, is_random: bool) -> String {
     let Config { d_model, d_ff, norm, activation, positions, seed, .. } = config;
-    let seed = if is_random { format!(", seed {seed}") } else { String::new() };
-    format!("d_model {d_model}, d_ff {d_ff}, LayerNorm {norm}, activation {activation}, positions {positions}{seed}")
+    let design = t!(
+        "d_model {d_model}, d_ff {d_ff}, LayerNorm {norm}, activation {activation}, positions {positions}",
+        d_model,
+        d_ff,
+        norm,
+        activation,
+        positions
+    );
+    if is_random { t!("{design}, seed {seed}", design, seed) } else { design }
 }
 
 fn describe_input(input: &InputSpec, file: &str) -> String {
     match input {
         InputSpec::Text { text, pair } if pair.trim().is_empty() => format!("“{text}”"),
-        InputSpec::Text { text, pair } => format!("“{text}” and “{pair}”"),
+        InputSpec::Text { text, pair } => t!("“{text}” and “{pair}”", text, pair),
         InputSpec::Texts { texts, pair } => {
-            let pair = if pair.trim().is_empty() { String::new() } else { format!(", each with “{pair}”") };
-            format!("A batch of {}: “{}”{pair}", counted(texts.len(), "text"), texts.join("”, “"))
+            let batch =
+                t!("A batch of {size}: “{texts}”", size = count::texts(texts.len()), texts = texts.join("”, “"));
+            if pair.trim().is_empty() { batch } else { t!("{batch}, each with “{pair}”", batch, pair) }
         }
-        InputSpec::Ids(ids) => format!("The token ids {ids:?}"),
+        InputSpec::Ids(ids) => t!("The token ids {ids}", ids = format!("{ids:?}")),
         InputSpec::Random { items, tokens, seed, lengths } => {
-            let lengths = if lengths.is_empty() { String::new() } else { format!(", lengths {lengths:?}") };
-            format!(
-                "Random vectors: {} of {}{lengths}, seed {seed}",
-                counted(*items, "item"),
-                counted(*tokens, "token")
-            )
+            let (items, tokens) = (count::items(*items), count::tokens(*tokens));
+            match lengths.is_empty() {
+                true => t!("Random vectors: {items} of {tokens}, seed {seed}", items, tokens, seed),
+                false => t!(
+                    "Random vectors: {items} of {tokens}, lengths {lengths}, seed {seed}",
+                    items,
+                    tokens,
+                    lengths = format!("{lengths:?}"),
+                    seed
+                ),
+            }
         }
-        InputSpec::File { .. } => format!("The input in {file}"),
+        InputSpec::File { .. } => t!("The input in {file}", file),
         InputSpec::Picture { text, .. } | InputSpec::Sound { text, .. } if text.trim().is_empty() => file.to_owned(),
-        InputSpec::Picture { text, .. } | InputSpec::Sound { text, .. } => format!("{file} and “{text}”"),
+        InputSpec::Picture { text, .. } | InputSpec::Sound { text, .. } => t!("{file} and “{text}”", file, text),
     }
 }
 
 fn describe_masks(config: &Config, padding: usize) -> String {
     let pattern = match &config.attention {
-        Attention::Full {} => "Full attention".to_owned(),
-        Attention::Local { radius } => format!("A local window of radius {radius}"),
-        Attention::Strided { stride } => format!("Strided, with a stride of {stride}"),
-        Attention::GlobalLocal { radius, global } => format!("Global positions {global:?} and a radius of {radius}"),
-        Attention::Linformer { k, .. } => format!("Linformer with {}", counted(*k, "slot")),
+        Attention::Full {} => t("Full attention").to_owned(),
+        Attention::Local { radius } => t!("A local window of radius {radius}", radius),
+        Attention::Strided { stride } => t!("Strided, with a stride of {stride}", stride),
+        Attention::GlobalLocal { radius, global } => {
+            t!("Global positions {global} and a radius of {radius}", global = format!("{global:?}"), radius)
+        }
+        Attention::Linformer { k, .. } => t!("Linformer with {slots}", slots = count::slots(*k)),
         Attention::Lsh { buckets, chunk, rounds } => {
-            format!("LSH with {buckets} buckets, chunks of {chunk} and {}", counted(*rounds, "round"))
+            t!(
+                "LSH with {buckets} buckets, chunks of {chunk} and {rounds}",
+                buckets,
+                chunk,
+                rounds = count::rounds(*rounds)
+            )
         }
     };
-    let causal = if config.causal { "causal" } else { "not causal" };
-    format!("{pattern}, {causal}, {} added", counted(padding, "padding token"))
+    let padding = count::padding_tokens(padding);
+    if config.causal {
+        t!("{pattern}, causal, {padding} added", pattern, padding)
+    } else {
+        t!("{pattern}, not causal, {padding} added", pattern, padding)
+    }
 }

@@ -1,20 +1,30 @@
 //! The switch beside the sliders: the same encoder untrained, trained, and with a bug.
 
-use strum::{Display, VariantArray};
+use strum::VariantArray;
 
 use super::{ModelName, State, Tab, TrainingRun};
 use crate::config::{Bug, Task};
 use crate::diagnosis::{Rule, catalogue};
+use crate::language::t;
 
 /// It shows at a glance in a model of any size, and makes attention sparse for the wrong reason.
 const FIRST_BUG: Bug = Bug::MaskInverted;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, VariantArray)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, VariantArray)]
 pub enum Stage {
     Untrained,
     Trained,
-    #[strum(to_string = "With a bug")]
     WithBug,
+}
+
+impl std::fmt::Display for Stage {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(match self {
+            Self::Untrained => t("Untrained"),
+            Self::Trained => t("Trained"),
+            Self::WithBug => t("With a bug"),
+        })
+    }
 }
 
 impl State {
@@ -64,9 +74,11 @@ impl State {
         }
         let is_flat = shown.overview.verdict.findings.iter().any(|finding| finding.rule == Rule::Uniform);
         let note = if is_flat {
-            "Untrained attention is flat, and should be: random weights score every key alike. Training makes it sparse."
+            t(
+                "Untrained attention is flat, and should be: random weights score every key alike. Training makes it sparse.",
+            )
         } else {
-            "These weights are random, so any pattern comes from their size or from a mask. Nothing was learned."
+            t("These weights are random, so any pattern comes from their size or from a mask. Nothing was learned.")
         };
         Some(note.to_owned())
     }
@@ -74,29 +86,31 @@ impl State {
 
 fn about_bug(bug: Bug) -> String {
     if bug == FIRST_BUG {
-        return "The mask is inverted on purpose, so every query looks only at padding. Sparse is not always healthy."
-            .to_owned();
+        return t(
+            "The mask is inverted on purpose, so every query looks only at padding. Sparse is not always healthy.",
+        )
+        .to_owned();
     }
-    format!("One line of the code is wrong on purpose: “{}”.", catalogue::entry(bug).title)
+    t!("One line of the code is wrong on purpose: “{title}”.", title = catalogue::entry(bug).title)
 }
 
 fn about_training(run: &TrainingRun, has_sparse_head: bool) -> String {
     let task = match run.task {
-        Task::Reverse => "to write digits backwards",
-        Task::Pointer => "to fetch the digit that another points at",
-        Task::Lookup => "to look up a key's value",
-        Task::Sort => "to sort digits",
-        Task::Fusion => "to find colours in a picture",
-        Task::Masked => "to fill gaps in one short text",
+        Task::Reverse => t("to write digits backwards"),
+        Task::Pointer => t("to fetch the digit that another points at"),
+        Task::Lookup => t("to look up a key's value"),
+        Task::Sort => t("to sort digits"),
+        Task::Fusion => t("to find colours in a picture"),
+        Task::Masked => t("to fill gaps in one short text"),
     };
     let progress = run.progress();
     if progress.findings.iter().any(|finding| finding.is_fault()) {
-        format!("It was to learn a toy task, {task}, and its training went wrong.")
+        t!("It was to learn a toy task, {task}, and its training went wrong.", task)
     } else if !progress.finished || run.replay.is_some() {
-        format!("It is partway through learning a toy task, {task}.")
+        t!("It is partway through learning a toy task, {task}.", task)
     } else if has_sparse_head {
-        format!("It has learned a toy task, {task}, and no language. The heads that do this work became sparse.")
+        t!("It has learned a toy task, {task}, and no language. The heads that do this work became sparse.", task)
     } else {
-        format!("It has learned a toy task, {task}, and no language. It needed no sparse head for that.")
+        t!("It has learned a toy task, {task}, and no language. It needed no sparse head for that.", task)
     }
 }

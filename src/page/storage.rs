@@ -5,6 +5,7 @@ use super::link::Link;
 use super::outbox::Purpose;
 use super::stored::{StoredAsset, StoredShelved, StoredState, StoredTabs, VERSION};
 use super::{Origin, Place, State, Tab, Tabs, media};
+use crate::language::{joined, t};
 use crate::limits::readable;
 
 /// What the user's files, pictures, sounds and trained weights may take together. Downloaded models are apart.
@@ -46,11 +47,13 @@ impl State {
         let used = self.keys_in_use();
         for (_, asset) in self.assets.all.iter().filter(|(key, _)| used.contains(key)) {
             let reason = match asset.status {
-                StorageStatus::PastLimit => format!("the page keeps at most {} of files", readable(STORAGE_BYTES)),
-                StorageStatus::Refused => "this browser refused to store it".to_owned(),
+                StorageStatus::PastLimit => {
+                    t!("the page keeps at most {storage_bytes} of files", storage_bytes = readable(STORAGE_BYTES))
+                }
+                StorageStatus::Refused => t("this browser refused to store it").to_owned(),
                 StorageStatus::NotYet | StorageStatus::Writing | StorageStatus::Kept => continue,
             };
-            sentences.push(format!("{} will be gone after a reload: {reason}.", asset.origin.name()));
+            sentences.push(t!("{name} will be gone after a reload: {reason}.", name = asset.origin.name(), reason));
         }
         sentences
     }
@@ -77,7 +80,7 @@ impl State {
 
     pub(super) fn restore(&mut self, saved: StoredState) -> bool {
         if !(1..=VERSION).contains(&saved.version) {
-            self.report(Place::Storage, "What this browser had kept is from a newer attnscope, and was not opened.");
+            self.report(Place::Storage, t("What this browser had kept is from a newer attnscope, and was not opened."));
             return false;
         }
         self.tabs = saved.tabs.open(saved.version);
@@ -89,7 +92,7 @@ impl State {
         if awaited.as_ref().is_some_and(|link| link.fields.tab == Tab::Build) {
             losses.clear();
         } else if saved.was_training && losses.is_empty() && self.tabs.build.training.run.is_some() {
-            losses.push("Training was under way, and is back at the step where it last paused.".to_owned());
+            losses.push(t("Training was under way, and is back at the step where it last paused.").to_owned());
         }
         for (key, StoredAsset { origin, reading, keeping }) in saved.assets {
             // A write that had begun has most likely ended. If not, the load will say so.
@@ -99,12 +102,12 @@ impl State {
                 Asset { origin, read_as: reading, status: StorageStatus::Kept, in_engine: false, picture: None };
             self.assets.all.insert(key, asset);
             if !is_there {
-                losses.push(format!("{name} could not be kept in this browser, and is gone."));
+                losses.push(t!("{name} could not be kept in this browser, and is gone.", name));
                 self.forget_asset(key);
             }
         }
         if !losses.is_empty() {
-            self.report(Place::Storage, losses.join(" "));
+            self.report(Place::Storage, joined(&losses));
         }
         match awaited {
             Some(link) if link.fields.tab == Tab::Build => self.follow_to_build(&link),

@@ -1,26 +1,36 @@
 //! The three tabs. Each has its own model, and its own workspace around that model.
 
 use serde::{Deserialize, Serialize};
-use strum::{Display, VariantArray};
+use strum::VariantArray;
 
 use super::{
     Arrangement, Design, FilesTab, Input, InputKind, Interventions, Masks, Pattern, PretrainedTab, Reference, SENTENCE,
     Sample, Selection, Training, TrainingRun, Zoom,
 };
 use crate::config::{Attention, DecoderConfig, Task};
+use crate::language::t;
 use crate::trace::SiteKind;
 use crate::worker::events::ModelInfo;
 use crate::worker::requests::Key;
 
 /// Where a model comes from.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, Display, VariantArray)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, VariantArray)]
 #[serde(rename_all = "kebab-case")]
 pub enum Tab {
     #[default]
     Build,
     Pretrained,
-    #[strum(to_string = "My files")]
     Files,
+}
+
+impl std::fmt::Display for Tab {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(match self {
+            Self::Build => t("Build"),
+            Self::Pretrained => t("Pretrained"),
+            Self::Files => t("My files"),
+        })
+    }
 }
 
 /// What goes into a model, what is done to it, and how the result is looked at.

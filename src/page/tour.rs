@@ -1,13 +1,14 @@
 //! A short guided tour. It has tabs of its own, and gives the user's back when it ends.
 
 use serde::{Deserialize, Serialize};
-use strum::{Display, VariantArray};
+use strum::VariantArray;
 
 use super::outbox::Purpose;
 use super::{InputKind, Panel, State, Tab, Tabs, Workspace};
 use crate::config::Bug;
+use crate::language::t;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, VariantArray)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, VariantArray)]
 #[serde(rename_all = "kebab-case")]
 pub enum TourStop {
     #[default]
@@ -15,6 +16,17 @@ pub enum TourStop {
     Trained,
     Pretrained,
     Broken,
+}
+
+impl std::fmt::Display for TourStop {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(match self {
+            Self::Untrained => t("Untrained"),
+            Self::Trained => t("Trained"),
+            Self::Pretrained => t("Pretrained"),
+            Self::Broken => t("Broken"),
+        })
+    }
 }
 
 impl TourStop {
@@ -43,22 +55,22 @@ impl State {
         let shows_pretrained = self.shown().is_some_and(|shown| shown.plan.tab == Tab::Pretrained);
         Some(match self.tour_stop()? {
             TourStop::Untrained => {
-                "Each square is one head: its rows are queries, and its columns the keys they look at. With random \
+                t("Each square is one head: its rows are queries, and its columns the keys they look at. With random \
                  weights every row is spread almost evenly. That is correct, though tutorials say that attention \
-                 should be sparse."
+                 should be sparse.")
             }
-            TourStop::Trained => {
+            TourStop::Trained => t(
                 "The same encoder is learning to reverse a list of digits. Watch one head find the opposite diagonal: \
-                 sparsity comes from training."
-            }
+                 sparsity comes from training.",
+            ),
             TourStop::Pretrained if shows_pretrained => {
-                "A real model has heads with habits: the next token, the one before, or a rest on a special token. \
-                 Some stay broad, and that is healthy too."
+                t("A real model has heads with habits: the next token, the one before, or a rest on a special token. \
+                 Some stay broad, and that is healthy too.")
             }
-            TourStop::Pretrained => "This stop needs a real model. Load one, or go on without it.",
+            TourStop::Pretrained => t("This stop needs a real model. Load one, or go on without it."),
             TourStop::Broken => {
-                "Now the padding mask is forgotten. The maps look plausible and every row sums to 1, but the \
-                 diagnosis finds the leak. Try the other mistakes under Break it."
+                t("Now the padding mask is forgotten. The maps look plausible and every row sums to 1, but the \
+                 diagnosis finds the leak. Try the other mistakes under Break it.")
             }
         })
     }

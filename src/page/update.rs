@@ -2,6 +2,7 @@
 
 use super::outbox::Purpose;
 use super::{Action, Effect, Place, State};
+use crate::language::t;
 use crate::worker::events::{Outcome, Reply};
 
 /// Applies an action, and returns what the browser must now do.
@@ -101,6 +102,7 @@ impl State {
             Action::Report(place, message) => self.report(place, message),
             Action::EngineReady(name) => self.engine = name,
             Action::EngineRestarted => self.recover(),
+            Action::LanguageChanged => self.runs.ask_again(),
         }
     }
 
@@ -130,7 +132,7 @@ impl State {
         self.details.forget_requests();
         self.assets.forget_engine();
         let loss = self.end_live_training().unwrap_or_default();
-        let message = format!("The engine stopped, and was started again with your settings. {loss}");
+        let message = t!("The engine stopped, and was started again with your settings. {loss}", loss);
         self.report(Place::Engine, message.trim_end());
     }
 }

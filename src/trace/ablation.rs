@@ -56,7 +56,7 @@ impl Trace {
         let (stack, decoder) = match (site, decoder_stack) {
             (SiteKind::SelfAttention, _) => (record.unsilenced(), decoder),
             (_, Some(stack)) => (stack, None),
-            (_, None) => fail!(InvalidInput, "This run has no decoder, so it has no {site} attention."),
+            (_, None) => fail!(InvalidInput, "This run has no decoder, so it has no {site} attention.", site),
         };
         let progress = stack.encoder.embed(&stack.batch, &stack.encoder.pass(&stack.wiring, &stack.batch.sequences));
         Ok(Silencing { site, stack, decoder, progress, next_head: 0, base })

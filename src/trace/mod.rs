@@ -38,7 +38,8 @@ use std::sync::Arc;
 
 use crate::error::{Result, ensure, fail};
 use crate::input::token::{Kind, Token};
-use crate::limits::{self, counted};
+use crate::language::{count, t};
+use crate::limits::{self};
 use crate::nn::Row;
 use survey::HeadSurvey;
 
@@ -54,12 +55,16 @@ pub struct Shape {
 
 impl std::fmt::Display for Shape {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let layers = counted(self.layers, "layer");
-        let heads = counted(self.heads, "head");
-        let queries = if self.queries == 1 { "1 query".to_owned() } else { format!("{} queries", self.queries) };
-        let keys = counted(self.keys, "key");
-        write!(formatter, "{layers} × {heads} × {queries} × {keys}")?;
-        if self.items > 1 { write!(formatter, " in a batch of {}", self.items) } else { Ok(()) }
+        let layers = count::layers(self.layers);
+        let heads = count::heads(self.heads);
+        let queries = count::queries(self.queries);
+        let keys = count::keys(self.keys);
+        let shape = format!("{layers} × {heads} × {queries} × {keys}");
+        formatter.write_str(&if self.items > 1 {
+            t!("{shape} in a batch of {items}", items = self.items, shape)
+        } else {
+            shape
+        })
     }
 }
 
@@ -158,7 +163,7 @@ impl Trace {
     /// The run, for something that imported attention cannot give.
     pub(crate) fn record_for(&self, what: &str) -> Result<&Record> {
         let Some(record) = self.record() else {
-            fail!(Unsupported, "{what} needs the model's weights, and an attention file has only the maps.")
+            fail!(Unsupported, "{what} needs the model's weights, and an attention file has only the maps.", what)
         };
         Ok(record)
     }
@@ -251,15 +256,27 @@ impl Trace {
 
     pub(crate) fn check(&self, layer: usize, head: usize, item: usize) -> Result<()> {
         let SiteShape { items, heads, .. } = self.shape_of(layer)?;
-        ensure!(head < heads, InvalidInput, "There is no head {head}: they run from 0 to {}.", heads - 1);
-        ensure!(item < items, InvalidInput, "There is no item {item}: they run from 0 to {}.", items - 1);
+        ensure!(
+            head < heads,
+            InvalidInput,
+            "There is no head {head}: they run from 0 to {last}.",
+            head,
+            last = heads - 1
+        );
+        ensure!(
+            item < items,
+            InvalidInput,
+            "There is no item {item}: they run from 0 to {last}.",
+            item,
+            last = items - 1
+        );
         Ok(())
     }
 
     /// Refuses to hold `count` of the largest maps at once if they would not fit.
     pub(crate) fn reserve_maps(&self, count: usize) -> Result<()> {
         let sizes = self.sites.iter().map(|site| limits::product(&[4, count, site.shape.queries, site.shape.keys]));
-        limits::reserve("So much attention at once", sizes.max().unwrap_or(0), limits::WORKING_BYTES)
+        limits::reserve(t("So much attention at once"), sizes.max().unwrap_or(0), limits::WORKING_BYTES)
     }
 
     /// The number of layers.
@@ -290,7 +307,7 @@ impl Trace {
     /// The size of one layer.
     pub fn shape_of(&self, layer: usize) -> Result<SiteShape> {
         let last = self.sites.len() - 1;
-        ensure!(layer <= last, InvalidInput, "There is no layer {layer}: they run from 0 to {last}.");
+        ensure!(layer <= last, InvalidInput, "There is no layer {layer}: they run from 0 to {last}.", layer, last);
         Ok(self.sites[layer].shape)
     }
 
@@ -361,7 +378,7 @@ impl Trace {
     /// The encoder's output: tokens × d_model. Of a decoder or its cross-attention, the decoder's last states.
     pub fn output(&self, item: usize) -> Result<&[f32]> {
         self.check(0, 0, item)?;
-        let record = self.record_for("The output")?;
+        let record = self.record_for(t("The output"))?;
         Ok(record.state.band(record.batch.sequences.rows(item)))
     }
 }

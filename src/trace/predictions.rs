@@ -8,6 +8,7 @@ use crate::config::{Output, Pooling, Scoring, TaskKind};
 use crate::error::{Result, ensure, fail};
 use crate::input::Tokenizer;
 use crate::kernel::{Matrix, larger};
+use crate::language::t;
 use crate::model::{Batch, Encoder, pool};
 
 /// Which answers to give.
@@ -79,7 +80,9 @@ impl Encoder {
             return Ok((TaskKind::NextToken, Scoring::Softmax));
         }
         match &config.left_out.task_head {
-            Some(reason) => fail!(Unsupported, "This model has no task head, so it gives no answers: {reason}."),
+            Some(reason) => {
+                fail!(Unsupported, "This model has no task head, so it gives no answers: {reason}.", reason)
+            }
             None => fail!(Unsupported, "This model has no task head, so it gives no answers."),
         }
     }
@@ -98,9 +101,9 @@ impl Trace {
 
     /// The part of the run that gives the answers and what it was given, if the model has any.
     pub(crate) fn answering(&self) -> Result<(&Record, &Given)> {
-        self.record_for("A prediction")?.encoder.task()?;
+        self.record_for(t("A prediction"))?.encoder.task()?;
         let part = self.last_part();
-        let record = part.record_for("A prediction")?;
+        let record = part.record_for(t("A prediction"))?;
         let is_unfinished = record.encoder.config.architecture.decoder.is_some();
         ensure!(!is_unfinished, InvalidInput, "The answers are the decoder's, and it was given no tokens to run on.");
         let Some(given) = part.given() else {
@@ -160,9 +163,15 @@ impl Given {
         let (kind, scoring) = encoder.task()?;
         let sequences = &self.batch.sequences;
         let items = sequences.items();
-        ensure!(item < items, InvalidInput, "There is no item {item}: they run from 0 to {}.", items - 1);
+        ensure!(
+            item < items,
+            InvalidInput,
+            "There is no item {item}: they run from 0 to {last}.",
+            item,
+            last = items - 1
+        );
         let length = sequences.lengths[item];
-        ensure!(length > 0, InvalidInput, "Item {item} is all padding, so it has no answer.");
+        ensure!(length > 0, InvalidInput, "Item {item} is all padding, so it has no answer.", item);
 
         let positions = match (kind, token) {
             (TaskKind::SequenceClass(_), Some(_)) => {
@@ -172,7 +181,13 @@ impl Given {
             (TaskKind::SequenceClass(_), None) => 0..length,
             (_, Some(token)) => {
                 let last = length - 1;
-                ensure!(token <= last, InvalidInput, "There is no token {token}: the real ones run from 0 to {last}.");
+                ensure!(
+                    token <= last,
+                    InvalidInput,
+                    "There is no token {token}: the real ones run from 0 to {last}.",
+                    token,
+                    last
+                );
                 token..token + 1
             }
             (TaskKind::NextToken, None) => length - 1..length,
@@ -216,9 +231,13 @@ impl Given {
             Some(position) => Ok(position),
             None if self.batch.sequences.lengths[item] >= max_tokens => fail!(
                 InvalidInput,
-                "There is no {name} among the first {max_tokens} tokens, and this model reads no more. Shorten the text."
+                "There is no {name} among the first {max_tokens} tokens, and this model reads no more. Shorten the text.",
+                name,
+                max_tokens
             ),
-            None => fail!(InvalidInput, "Put {name} in the text for the model to fill in, or choose a token to read."),
+            None => {
+                fail!(InvalidInput, "Put {name} in the text for the model to fill in, or choose a token to read.", name)
+            }
         }
     }
 }
@@ -260,7 +279,9 @@ impl Readout {
             let values = values.join(", ");
             fail!(
                 Unsupported,
-                "This model predicts numbers, which have no probabilities. Here it gives {values}{more}."
+                "This model predicts numbers, which have no probabilities. Here it gives {values}{more}.",
+                values,
+                more
             );
         }
         Ok(())

@@ -3,6 +3,7 @@
 use crate::error::{Result, ensure};
 use crate::input::token::Token;
 use crate::kernel::dot;
+use crate::language::t;
 use crate::nn::wiring::PaddingMask;
 use crate::trace::Trace;
 
@@ -34,12 +35,9 @@ impl QueryDetail {
     }
 
     /// The headings of each key's [`steps`](KeyDetail::steps).
-    pub fn step_names(&self) -> &'static [&'static str] {
-        if self.has_bias() {
-            &["Score", "Scaled", "Bias", "Masked", "Softmax"]
-        } else {
-            &["Score", "Scaled", "Masked", "Softmax"]
-        }
+    pub fn step_names(&self) -> Vec<&'static str> {
+        let bias = self.has_bias().then(|| t("Bias"));
+        [t("Score"), t("Scaled")].into_iter().chain(bias).chain([t("Masked"), t("Softmax")]).collect()
     }
 }
 
@@ -69,10 +67,10 @@ impl Trace {
         item: usize,
         query: usize,
     ) -> Result<(QueryDetail, Vectors)> {
-        let record = self.record_for("Following a token's steps")?;
+        let record = self.record_for(t("Following a token's steps"))?;
         self.check(layer, head, item)?;
         let site = self.site(layer);
-        ensure!(query < site.shape.queries, InvalidInput, "There is no query {query}.");
+        ensure!(query < site.shape.queries, InvalidInput, "There is no query {query}.", query);
         let weights = self.row(layer, head, item, query);
         let head = record.head(layer, head, item);
         let mut scores = head.scores(query);

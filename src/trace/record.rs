@@ -7,6 +7,7 @@ use super::thumbnail;
 use crate::config::{Attention, Config};
 use crate::error::Result;
 use crate::kernel::Matrix;
+use crate::language::t;
 use crate::limits;
 use crate::model::{Batch, Encoder, Progress};
 use crate::nn::{Head, LayerScale, Linear, Pass, Wiring};
@@ -200,6 +201,6 @@ pub(super) fn reserve(config: &Config, items: usize, tokens: usize, source_token
     let fitting = if is_full { room / layer_map_bytes.max(1) } else { 0 };
     let mapped_layers = config.layers.min(fitting as usize);
 
-    limits::reserve("This run", bytes + mapped_layers as u64 * layer_map_bytes, limits::WORKING_BYTES)?;
+    limits::reserve(t("This run"), bytes + mapped_layers as u64 * layer_map_bytes, limits::WORKING_BYTES)?;
     Ok(mapped_layers)
 }

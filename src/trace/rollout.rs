@@ -3,6 +3,7 @@
 use super::Trace;
 use crate::error::{Result, ensure};
 use crate::kernel::{Matrix, Packed, Start, dot, product};
+use crate::language::t;
 use crate::limits;
 
 /// A picture of rollout has at most this many distinct columns, which keeps its cost quadratic in the tokens.
@@ -18,8 +19,9 @@ impl Trace {
         ensure!(
             tokens <= limits::ROLLOUT_TOKENS,
             TooLarge,
-            "The whole rollout matrix takes at most {} tokens, and there are {tokens}.",
-            limits::ROLLOUT_TOKENS
+            "The whole rollout matrix takes at most {limit} tokens, and there are {tokens}.",
+            limit = limits::ROLLOUT_TOKENS,
+            tokens
         );
         Ok(self.grouped_rollout(self.layers() - 1, item, 1)?.data)
     }
@@ -89,7 +91,7 @@ impl Trace {
     ///
     /// f is the value projection followed by the head's slice of the output matrix, and by any LayerScale.
     pub fn norm_weighted(&self, layer: usize, head: usize, item: usize) -> Result<Vec<f32>> {
-        let record = self.record_for("Norm-weighted attention")?;
+        let record = self.record_for(t("Norm-weighted attention"))?;
         let mut map = self.attention(layer, head, item)?;
         let values = record.head(layer, head, item).v;
         let weights = &record.encoder.weights;

@@ -10,6 +10,7 @@ use crate::config::{Attention, Bug};
 use crate::error::Result;
 use crate::input::Prepared;
 use crate::input::token::{Kind, Token};
+use crate::language::t;
 use crate::limits;
 use crate::model::{Batch, Encoder, Media};
 use crate::nn::{Sequences, Wiring};
@@ -66,7 +67,7 @@ impl Trace {
         let slots = match config.attention {
             Attention::Linformer { k, .. } => {
                 let bytes = limits::product(&[tokens.len(), k, 2 * size_of::<Token>()]);
-                limits::reserve("This run", bytes, limits::WORKING_BYTES)?;
+                limits::reserve(t("This run"), bytes, limits::WORKING_BYTES)?;
                 Some(Arc::new(vec![Token::numbered(k, "slot "); tokens.len()]))
             }
             _ => None,
@@ -98,7 +99,7 @@ fn swap_axes(encoder: &Encoder, batch: &Batch) -> Result<Batch> {
     let sequences = Sequences::full(given.tokens, given.items());
     encoder.check(&sequences)?;
     let bytes = limits::product(&[given.items(), given.tokens, 3 * 4, encoder.config.d_model]);
-    limits::reserve("This run", bytes, limits::WORKING_BYTES)?;
+    limits::reserve(t("This run"), bytes, limits::WORKING_BYTES)?;
 
     let wiring = Wiring::new(&encoder.config);
     let embeddings = encoder.parts.stems.forward(batch, &encoder.pass(&wiring, given));

@@ -4,6 +4,7 @@ use macro_rules_attribute::apply;
 
 use super::options::{Optimizer, TrainOptions};
 use crate::config::{EmbeddingInit, Norm, Options, Positions, ResidualScale, Task, choice};
+use crate::language::t;
 
 /// A way for training to go wrong.
 #[apply(choice)]
@@ -21,51 +22,51 @@ pub enum Experiment {
 impl Experiment {
     pub fn title(self) -> &'static str {
         match self {
-            Self::RateTooLow => "Learning rate too low",
-            Self::RateTooHigh => "Learning rate too high",
-            Self::LargeEmbeddings => "Embeddings too large",
-            Self::NoWarmup => "No warm-up",
-            Self::VanishingGradients => "Vanishing gradients",
-            Self::ExplodingGradients => "Exploding gradients",
-            Self::Overfitting => "Overfitting",
-            Self::DeepStack => "24 layers",
+            Self::RateTooLow => t("Learning rate too low"),
+            Self::RateTooHigh => t("Learning rate too high"),
+            Self::LargeEmbeddings => t("Embeddings too large"),
+            Self::NoWarmup => t("No warm-up"),
+            Self::VanishingGradients => t("Vanishing gradients"),
+            Self::ExplodingGradients => t("Exploding gradients"),
+            Self::Overfitting => t("Overfitting"),
+            Self::DeepStack => t("24 layers"),
         }
     }
 
     pub fn explanation(self) -> &'static str {
         match self {
-            Self::RateTooLow => "At a constant rate of 0.00001 the weights barely move, and the loss stays flat.",
-            Self::RateTooHigh => "At a constant rate of 0.3 each step overshoots, and the loss never settles.",
+            Self::RateTooLow => t("At a constant rate of 0.00001 the weights barely move, and the loss stays flat."),
+            Self::RateTooHigh => t("At a constant rate of 0.3 each step overshoots, and the loss never settles."),
             Self::LargeEmbeddings => {
-                "N(0,1) embeddings times √d_model drown the positions, so the model cannot tell where a token is."
+                t("N(0,1) embeddings times √d_model drown the positions, so the model cannot tell where a token is.")
             }
-            Self::NoWarmup => {
-                "Six Post-LN layers start at the full rate. The first steps make all tokens look alike, and the model never recovers."
-            }
-            Self::VanishingGradients => {
-                "The schedule starts at its peak. Six Post-LN layers collapse, and almost no gradient reaches the first ones."
-            }
-            Self::ExplodingGradients => {
-                "With no LayerNorm and no clipping, each SGD step makes the next gradient larger, until the loss is NaN."
-            }
-            Self::Overfitting => {
-                "With only 8 training sequences the model memorises them. The training loss falls while the held-out loss rises."
-            }
-            Self::DeepStack => {
-                "24 Post-LN layers magnify every update, and the loss stays at guessing. DeepNorm strengthens the residual path."
-            }
+            Self::NoWarmup => t(
+                "Six Post-LN layers start at the full rate. The first steps make all tokens look alike, and the model never recovers.",
+            ),
+            Self::VanishingGradients => t(
+                "The schedule starts at its peak. Six Post-LN layers collapse, and almost no gradient reaches the first ones.",
+            ),
+            Self::ExplodingGradients => t(
+                "With no LayerNorm and no clipping, each SGD step makes the next gradient larger, until the loss is NaN.",
+            ),
+            Self::Overfitting => t(
+                "With only 8 training sequences the model memorises them. The training loss falls while the held-out loss rises.",
+            ),
+            Self::DeepStack => t(
+                "24 Post-LN layers magnify every update, and the loss stays at guessing. DeepNorm strengthens the residual path.",
+            ),
         }
     }
 
     /// The label of the button that applies the cure.
     pub fn cure(self) -> &'static str {
         match self {
-            Self::RateTooLow | Self::RateTooHigh => "Use the warm-up schedule",
-            Self::LargeEmbeddings => "Use scaled embeddings",
-            Self::NoWarmup | Self::VanishingGradients => "Warm up over 200 steps",
-            Self::ExplodingGradients => "Clip gradients at 1",
-            Self::Overfitting => "Train on 256 sequences",
-            Self::DeepStack => "Use DeepNorm",
+            Self::RateTooLow | Self::RateTooHigh => t("Use the warm-up schedule"),
+            Self::LargeEmbeddings => t("Use scaled embeddings"),
+            Self::NoWarmup | Self::VanishingGradients => t("Warm up over 200 steps"),
+            Self::ExplodingGradients => t("Clip gradients at 1"),
+            Self::Overfitting => t("Train on 256 sequences"),
+            Self::DeepStack => t("Use DeepNorm"),
         }
     }
 

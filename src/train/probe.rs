@@ -12,6 +12,7 @@ use crate::config::{Config, Norm};
 use crate::diagnosis::training::{LayerGradient, Suspect, Symptom, TrainingFault};
 use crate::diagnosis::{self, Finding};
 use crate::error::{Result, ensure};
+use crate::language::t;
 use crate::limits;
 use crate::model::{Batch, Encoder};
 use crate::nn::{Gradients, Sequences, Wiring, random};
@@ -46,7 +47,7 @@ pub fn probe(encoder: &Encoder, batch: &Batch, target: Option<&[f32]>) -> Result
     // A layer's gradients, and a transposed copy of its weights.
     let one_layer = 8 * layout.count(|slot| slot.layer() == Some(0));
     let bytes = storage.bytes(config, rows).saturating_add(one_layer);
-    limits::reserve("The gradients of this input", bytes, limits::WORKING_BYTES)?;
+    limits::reserve(t("The gradients of this input"), bytes, limits::WORKING_BYTES)?;
     let target = checked_target(target, config, sequences)?;
 
     let wiring = Wiring::new(config);
@@ -78,8 +79,12 @@ fn checked_target<'t>(given: Option<&'t [f32]>, config: &Config, sequences: &Seq
     ensure!(
         target.len() == count,
         InvalidInput,
-        "The target has {} values, and the output has {items} × {tokens} × {d_model} = {count}.",
-        target.len()
+        "The target has {other_count} values, and the output has {items} × {tokens} × {d_model} = {count}.",
+        other_count = target.len(),
+        items,
+        tokens,
+        d_model,
+        count
     );
     for row in sequences.all_real() {
         let values = &target[row * d_model..][..d_model];

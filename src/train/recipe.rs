@@ -5,6 +5,7 @@ use super::tape::Storage;
 use super::tasks::Data;
 use crate::config::{Attention, Config, Inputs, Options, Task, TrainingRecord};
 use crate::error::{Result, ensure};
+use crate::language::t;
 use crate::limits;
 use crate::nn::Dropout;
 
@@ -87,7 +88,7 @@ impl Recipe {
             },
             config,
         };
-        limits::reserve("Training this model with this batch", recipe.bytes(), limits::WORKING_BYTES)?;
+        limits::reserve(t("Training this model with this batch"), recipe.bytes(), limits::WORKING_BYTES)?;
         Ok((recipe, data))
     }
 
@@ -178,11 +179,11 @@ fn usual_rate_scale(task: Task, config: &Config) -> f64 {
 
 fn validate(options: &TrainOptions) -> Result<()> {
     for (name, count) in [("steps", options.steps), ("batch", options.batch), ("trainingSize", options.training_size)] {
-        ensure!(count != Some(0), InvalidConfig, "{name} must be at least 1, not 0.");
+        ensure!(count != Some(0), InvalidConfig, "{name} must be at least 1, not 0.", name);
     }
     for (name, count) in [("steps", options.steps), ("warmup", options.warmup)] {
         let most = limits::TRAINING_STEPS;
-        ensure!(count.unwrap_or(0) <= most, TooLarge, "{name} is past the limit of {most}.");
+        ensure!(count.unwrap_or(0) <= most, TooLarge, "{name} is past the limit of {most}.", name, most);
     }
     for (name, value) in [
         ("learningRate", options.learning_rate),
@@ -192,7 +193,13 @@ fn validate(options: &TrainOptions) -> Result<()> {
     ] {
         let value = value.unwrap_or(0.0);
         let possible = value >= 0.0 && (value as f32).is_finite();
-        ensure!(possible, InvalidConfig, "{name} must be a finite number, 0 or more, not {value:?}.");
+        ensure!(
+            possible,
+            InvalidConfig,
+            "{name} must be a finite number, 0 or more, not {value}.",
+            name,
+            value = format!("{value:?}")
+        );
     }
     Ok(())
 }
@@ -222,7 +229,14 @@ fn config(mut model: Options, task: Task, seed: u64, data: &Data) -> Result<Conf
 /// Checks that the model takes sequences of `tokens` tokens, and keeps it from being built for far longer ones.
 fn fit_to_length(config: &mut Config, tokens: usize) -> Result<()> {
     let fitted = |name: &str, most: usize| -> Result<usize> {
-        ensure!(tokens <= most, InvalidConfig, "{name} is {most}, and this task's sequences have {tokens} tokens.");
+        ensure!(
+            tokens <= most,
+            InvalidConfig,
+            "{name} is {most}, and this task's sequences have {tokens} tokens.",
+            name,
+            most,
+            tokens
+        );
         Ok(tokens.max(TYPED_TOKENS).min(most))
     };
     config.max_tokens = fitted("maxTokens", config.max_tokens)?;
@@ -233,7 +247,9 @@ fn fit_to_length(config: &mut Config, tokens: usize) -> Result<()> {
                 ensure!(
                     index < tokens,
                     InvalidConfig,
-                    "Global position {index} is past the end: this task's sequences have {tokens} tokens, counted from 0."
+                    "Global position {index} is past the end: this task's sequences have {tokens} tokens, counted from 0.",
+                    index,
+                    tokens
                 );
             }
         }

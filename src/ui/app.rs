@@ -37,6 +37,8 @@ pub struct App {
     pub hover: RwSignal<Option<Hover>>,
     /// Whether the theme is dark.
     pub dark: RwSignal<bool>,
+    /// The code of the language that the page is in.
+    pub language: RwSignal<String>,
     /// Whether More is on.
     pub shows_more: RwSignal<bool>,
     /// Whether the page keeps to what a newcomer needs, as it does under Build until More is pressed.
@@ -88,6 +90,7 @@ impl App {
             focus,
             hover,
             dark: RwSignal::new(false),
+            language: RwSignal::new(crate::language::spoken().code),
         }
     }
 

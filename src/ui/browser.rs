@@ -1,7 +1,9 @@
 //! Small services of the browser.
 
 use js_sys::{Array, Promise, Uint8Array};
+use leptos::ev::EventDescriptor;
 use leptos::prelude::*;
+use leptos::prelude::{on_cleanup, window_event_listener};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{Blob, BlobPropertyBag, Element, HtmlElement, Response, Storage};
@@ -31,10 +33,28 @@ pub fn blob(bytes: &[u8], media_type: &str) -> Thrown<Blob> {
     Blob::new_with_u8_array_sequence_and_options(&Array::of1(&Uint8Array::from(bytes)), &options)
 }
 
+/// What index.html says under a name.
+pub fn meta(name: &str) -> String {
+    let tag = document().query_selector(&format!("meta[name={name}]")).ok().flatten();
+    tag.and_then(|tag| tag.get_attribute("content")).unwrap_or_default()
+}
+
 /// The address of a file in the folder of this page's own release.
 pub fn in_release(file: &str) -> String {
-    let tag = document().query_selector("meta[name=release]").ok().flatten();
-    tag.and_then(|tag| tag.get_attribute("content")).unwrap_or_default() + file
+    meta("release") + file
+}
+
+/// A setting that stands between the `?` and the `#` of the address.
+pub fn query(wanted: &str) -> Option<String> {
+    let query = window().location().search().ok()?;
+    let pairs: Vec<(String, String)> = serde_urlencoded::from_str(query.trim_start_matches('?')).ok()?;
+    pairs.into_iter().find(|(name, _)| name == wanted).map(|(_, value)| value)
+}
+
+/// Listens on the window for as long as the view that calls this is there.
+pub fn on_window<E: EventDescriptor<EventType: JsCast> + 'static>(event: E, handler: impl Fn(E::EventType) + 'static) {
+    let listener = window_event_listener(event, handler);
+    on_cleanup(|| listener.remove());
 }
 
 /// One of the site's own files.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use attnscope::internal::diagnosis::{Advice, ChecklistItem, Mark, Verdict};
+use attnscope::internal::language::t;
 use attnscope::internal::page::{Action, State};
 use leptos::prelude::*;
 
@@ -21,7 +22,7 @@ pub fn checklist(app: App, verdict: Memo<Option<Verdict>>) -> impl IntoView {
     let check = move |advice| check(app, memo(move || find(advice)), advice, open);
     let opened = memo(move || find(open.get()?));
     view! {
-        <ul class="checklist" aria-label="The tutorials' checklist">
+        <ul class="checklist" aria-label=t("The tutorials' checklist")>
             {each(move || items.read().iter().map(|item| item.advice).collect(), check)}
         </ul>
         {move || opened.get().map(|item| untrack(|| evidence(app, item)))}
@@ -49,10 +50,10 @@ fn measure_gradients_at_rest(app: App) {
 /// Its class, its sign, and the sign in words.
 fn look(mark: Mark) -> (&'static str, &'static str, &'static str) {
     match mark {
-        Mark::Holds => ("healthy", "✓", "Yes"),
-        Mark::Fails => ("error", "✕", "No"),
-        Mark::FailsHarmlessly => ("neutral", "✕", "No"),
-        Mark::NotTested => ("neutral", "–", "Unknown"),
+        Mark::Holds => ("healthy", "✓", t("Yes")),
+        Mark::Fails => ("error", "✕", t("No")),
+        Mark::FailsHarmlessly => ("neutral", "✕", t("No")),
+        Mark::NotTested => ("neutral", "–", t("Unknown")),
     }
 }
 
@@ -64,7 +65,7 @@ fn check(app: App, item: Memo<Option<ChecklistItem>>, advice: Advice, open: RwSi
         advice == Advice::SteadyGradients && is_coming
     });
     let number =
-        move || if is_due.get() { Some("measuring…".to_owned()) } else { item.get().map(|item| item.number) };
+        move || if is_due.get() { Some(t("measuring…").to_owned()) } else { item.get().map(|item| item.number) };
     let toggle = move |_| {
         if is_open.get_untracked() {
             return open.set(None);
@@ -101,7 +102,7 @@ fn evidence(app: App, item: ChecklistItem) -> impl IntoView {
         Some(chart(move || by_layer.clone()))
     };
     view! {
-        <section class="evidence" aria-label="Evidence">
+        <section class="evidence" aria-label=t("Evidence")>
             <p class="grow explained">{explained(&item.evidence)}</p>
             {by_layer}
         </section>

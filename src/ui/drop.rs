@@ -1,5 +1,6 @@
 //! Files dropped or pasted anywhere on the page.
 
+use attnscope::internal::language::t;
 use js_sys::{Array, Promise};
 use leptos::ev;
 use leptos::prelude::*;
@@ -64,21 +65,21 @@ pub fn overlay(app: App) -> impl IntoView {
     let depth = RwSignal::new(0);
     let has_files =
         |event: &DragEvent| event.data_transfer().is_some_and(|transfer| transfer.types().includes(&"Files".into(), 0));
-    window_event_listener(ev::dragenter, move |event| depth.update(|depth| *depth += i32::from(has_files(&event))));
-    window_event_listener(ev::dragleave, move |_| depth.update(|depth| *depth = 0.max(*depth - 1)));
-    window_event_listener(ev::dragover, move |event| {
+    crate::browser::on_window(ev::dragenter, move |event| depth.update(|depth| *depth += i32::from(has_files(&event))));
+    crate::browser::on_window(ev::dragleave, move |_| depth.update(|depth| *depth = 0.max(*depth - 1)));
+    crate::browser::on_window(ev::dragover, move |event| {
         if has_files(&event) {
             event.prevent_default();
         }
     });
-    window_event_listener(ev::drop, move |event| {
+    crate::browser::on_window(ev::drop, move |event| {
         depth.set(0);
         if let Some(transfer) = event.data_transfer().filter(|_| has_files(&event)) {
             event.prevent_default();
             receive(app, &transfer);
         }
     });
-    window_event_listener(ev::paste, move |event| {
+    crate::browser::on_window(ev::paste, move |event| {
         // Word processors put a picture of the text on the clipboard beside the text itself.
         let transfer = event.unchecked_ref::<web_sys::ClipboardEvent>().clipboard_data();
         if let Some(transfer) = transfer.filter(|transfer| !transfer.types().includes(&"text/plain".into(), 0)) {
@@ -89,7 +90,7 @@ pub fn overlay(app: App) -> impl IntoView {
         }
     });
     move || {
-        (depth.get() > 0).then(|| view! { <div class="drop">"Drop weights, an input, attention, a picture or a sound. Nothing is uploaded."</div> })
+        (depth.get() > 0).then(|| view! { <div class="drop">{t("Drop weights, an input, attention, a picture or a sound. Nothing is uploaded.")}</div> })
     }
 }
 
@@ -107,9 +108,10 @@ fn receive(app: App, transfer: &DataTransfer) {
     leptos::task::spawn_local(async move {
         match walk(entries).await {
             Ok(files) => open(app, files, None),
-            Err(_) => {
-                app.report(Place::Files, format!("That folder could not be read, or it holds over {MOST_FILES} files."))
-            }
+            Err(_) => app.report(
+                Place::Files,
+                t!("That folder could not be read, or it holds over {most_files} files.", most_files = MOST_FILES),
+            ),
         }
     });
 }
@@ -120,7 +122,7 @@ async fn walk(mut entries: Vec<FileSystemEntry>) -> Thrown<ChosenFiles> {
         if entry.name().starts_with('.') {
             continue;
         } else if files.len() + entries.len() > MOST_FILES {
-            return Err("too many files".into());
+            return Err(t("too many files").into());
         } else if entry.is_file() {
             let read = Promise::new(&mut |resolve, reject| {
                 entry.unchecked_ref::<FileSystemFileEntry>().file_with_callback_and_callback(&resolve, &reject)

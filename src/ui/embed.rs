@@ -1,15 +1,16 @@
 //! One view by itself, in a frame on another page. It neither reads nor writes what the visitor has stored.
 
+use attnscope::internal::language::t;
 use attnscope::internal::page::{State, View};
 use leptos::prelude::*;
-use strum::{Display, EnumString, VariantArray};
+use strum::{EnumString, VariantArray};
 
 use crate::app::{App, SELECTION};
 use crate::host::address;
 use crate::widgets::{Look, general_problems, memo, switch};
 use crate::{detail, grid, sidebar, verdict};
 
-#[derive(Debug, Clone, Copy, PartialEq, Display, EnumString, VariantArray)]
+#[derive(Debug, Clone, Copy, PartialEq, EnumString, VariantArray)]
 #[strum(ascii_case_insensitive)]
 pub enum Embedded {
     Heatmap,
@@ -18,17 +19,31 @@ pub enum Embedded {
     Sweep,
 }
 
+impl std::fmt::Display for Embedded {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(match self {
+            Self::Heatmap => t("Heatmap"),
+            Self::Grid => t("Grid"),
+            Self::Steps => t("Steps"),
+            Self::Sweep => t("Sweep"),
+        })
+    }
+}
+
 /// The value of `embed` in the address, before the "#".
 pub fn asked() -> Option<String> {
-    let query = window().location().search().unwrap_or_default();
-    let pairs: Vec<(String, String)> = serde_urlencoded::from_str(query.trim_start_matches('?')).unwrap_or_default();
-    pairs.into_iter().find(|(name, _)| name == "embed").map(|(_, value)| value)
+    crate::browser::query("embed")
 }
 
 impl Embedded {
     /// The HTML that shows this view of a link.
     pub fn frame(self, fragment: &str) -> String {
-        let source = address::of_site(&format!("?embed={}", self.to_string().to_lowercase()), fragment);
+        let mut query = format!("?embed={self:?}").to_lowercase();
+        let code = crate::language::spoken().code;
+        if code != crate::language::ENGLISH {
+            query += &format!("&lang={code}");
+        }
+        let source = address::of_site(&query, fragment);
         let source = source.replace('&', "&amp;");
         format!(
             r#"<iframe src="{source}" width="760" height="520" title="attnscope: {self}" style="border: 0"></iframe>"#
@@ -46,7 +61,7 @@ impl Embedded {
 
 pub fn page(app: App, name: &str) -> AnyView {
     let Ok(embedded) = name.parse::<Embedded>() else {
-        let message = format!("“{name}” cannot be embedded. The views are heatmap, grid, steps and sweep.");
+        let message = t!("“{name}” cannot be embedded. The views are heatmap, grid, steps and sweep.", name);
         return view! { <main class="embed"><p class="problem" role="alert">{message}</p>{footer(app)}</main> }
             .into_any();
     };
@@ -93,7 +108,7 @@ fn footer(app: App) -> impl IntoView {
         <footer class="row">
             {answer}
             {sidebar::stage::progress(app)}
-            <a href=link target="_blank" rel="noopener">"Open in attnscope"</a>
+            <a href=link target="_blank" rel="noopener">{t("Open in attnscope")}</a>
         </footer>
     }
 }

@@ -1,5 +1,6 @@
 //! The Export menu.
 
+use attnscope::internal::language::t;
 use attnscope::internal::page::{Action, Format, Picture};
 use leptos::prelude::*;
 
@@ -14,27 +15,27 @@ pub fn menu(app: App) -> impl IntoView {
     let has_curves = app.watch(|state| state.tabs.trained().is_some());
     let pictures = move |name: &'static str, picture| {
         let save = move |kind: &'static str, format| {
-            view! { <button aria-label=format!("{name} as {kind}") on:click=move |_| app.send(Action::Export(format))>{kind}</button> }
+            view! { <button aria-label=t!("{name} as {kind}", name, kind) on:click=move |_| app.send(Action::Export(format))>{kind}</button> }
         };
         view! { <div class="row"><p class="hint grow">{name}</p>{save("SVG", Format::Svg(picture))}{save("PNG", Format::Png(picture))}</div> }
     };
     view! {
-        {hint("The view on show")}
+        {hint(t("The view on show"))}
         <div class="row">
             {export("SVG", Format::Svg(Picture::View))}
             {export("PNG", Format::Png(Picture::View))}
             {export("CSV", Format::Csv)}
-            {when(move || has_overlay.get(), move || button("Overlay PNG", "", move || _ = overlay::export(app)))}
+            {when(move || has_overlay.get(), move || button(t("Overlay PNG"), "", move || _ = overlay::export(app)))}
         </div>
-        {pictures("The grid", Picture::Grid)}
-        {pictures("The layers' charts", Picture::LayerCharts)}
-        {when(move || has_curves.get(), move || pictures("The training curves", Picture::TrainingCurves))}
-        {checkbox("A caption that names the run", app.binding(|state| state.has_captions, Action::SetCaptions))}
-        {hint("Every map, which this page opens again")}
+        {pictures(t("The grid"), Picture::Grid)}
+        {pictures(t("The layers' charts"), Picture::LayerCharts)}
+        {when(move || has_curves.get(), move || pictures(t("The training curves"), Picture::TrainingCurves))}
+        {checkbox(t("A caption that names the run"), app.binding(|state| state.has_captions, Action::SetCaptions))}
+        {hint(t("Every map, which this page opens again"))}
         <div class="row">{export("NumPy .npy", Format::Npy)}{export("JSON", Format::Json)}</div>
-        {hint("The diagnosis, and the weights")}
+        {hint(t("The diagnosis, and the weights"))}
         <div class="row">
-            {export("Markdown report", Format::Markdown)}
+            {export(t("Markdown report"), Format::Markdown)}
             {when(move || has_model.get(), move || model_button(app))}
         </div>
     }
@@ -43,8 +44,8 @@ pub fn menu(app: App) -> impl IntoView {
 /// During a replay it says which step's weights it saves.
 pub fn model_button(app: App) -> AnyView {
     let text = move || match app.shown.get().and_then(|shown| shown.replayed_step()) {
-        Some(step) => format!("Download model at step {step}"),
-        None => "Download model".to_owned(),
+        Some(step) => t!("Download model at step {step}", step),
+        None => t("Download model").to_owned(),
     };
     view! { <button on:click=move |_| app.send(Action::Export(Format::Model))>{text}</button> }.into_any()
 }

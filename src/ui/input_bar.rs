@@ -1,5 +1,6 @@
 //! What goes into the model.
 
+use attnscope::internal::language::{Message, msg, t};
 use attnscope::internal::page::{Action, InputKind, ModelName, Place, State};
 use attnscope::internal::train::Answer;
 use attnscope::internal::worker::events::VectorChecks;
@@ -12,8 +13,9 @@ use crate::widgets::{
     text_area, text_box, when,
 };
 
-const NO_VOCABULARY: &str = "No vocabulary came with these weights, so they take token ids and not words. For words, \
-    drop the checkpoint's folder with its tokenizer.json or vocab.txt.";
+const NO_VOCABULARY: Message =
+    msg("No vocabulary came with these weights, so they take token ids and not words. For words, \
+    drop the checkpoint's folder with its tokenizer.json or vocab.txt.");
 
 pub fn input_bar(app: App) -> impl IntoView {
     let takes_input = app.watch(State::has_model_in_view);
@@ -24,12 +26,12 @@ fn controls(app: App) -> impl IntoView {
     let kind = bind!(app, INPUT.kind);
     let kinds = app.watch(|state| state.tabs.input_kinds());
     let choices = move || kinds.get().into_iter().map(|kind| (kind, kind.to_string())).collect();
-    let kind_menu = move || view! { <div class="row kind">{select_from("Input", kind, choices)}</div> };
+    let kind_menu = move || view! { <div class="row kind">{select_from(t("Input"), kind, choices)}</div> };
     let why_no_text = app.watch(|state| {
         let model = state.tabs.loaded_model()?;
         let lacks_vocabulary =
             model.config.vocab_size > 0 && !model.reads_text && state.tabs.input().kind == InputKind::Ids;
-        model.config.inputs.text.refusal.clone().or(lacks_vocabulary.then(|| NO_VOCABULARY.to_owned()))
+        model.config.inputs.text.refusal.clone().or(lacks_vocabulary.then(|| NO_VOCABULARY.to_string()))
     });
     let has_decoder = app.watch(|state| state.tabs.takes_target());
     let checks = app.result(|overview| overview.checks.clone());
@@ -38,7 +40,7 @@ fn controls(app: App) -> impl IntoView {
     let fields = move |kind| match kind {
         InputKind::Text => sentences(app).into_any(),
         InputKind::Ids => {
-            view! { <div class="grow">{text_area("Ids", "101 7592 102", bind!(app, INPUT.ids))}</div> }.into_any()
+            view! { <div class="grow">{text_area(t("Ids"), "101 7592 102", bind!(app, INPUT.ids))}</div> }.into_any()
         }
         InputKind::Random => random(app).into_any(),
         InputKind::File => file(app).into_any(),
@@ -57,19 +59,19 @@ fn sentences(app: App) -> impl IntoView {
     let paired = bind!(app, INPUT.paired);
     let toggle = move |_| paired.set.run(!paired.value.get_untracked());
     let pair_button = move || {
-        view! { <button class="pair" on:click=toggle>{move || if paired.value.get() { "Remove sentence B" } else { "Add sentence B" }}</button> }
+        view! { <button class="pair" on:click=toggle>{move || if paired.value.get() { t("Remove sentence B") } else { t("Add sentence B") }}</button> }
     };
     let has_lines = app.watch(|state| state.tabs.input().lines().len() > 1);
     let as_batch = move || {
         let one_text = bind!(app, INPUT.one_text);
         let is_batch = Binding::new(move || !one_text.value.get(), move |is_batch: bool| one_text.set.run(!is_batch));
-        checkbox("A batch, with one text on each line", is_batch)
+        checkbox(t("A batch, with one text on each line"), is_batch)
     };
     view! {
         <div class="stack grow">
-            {text_area("Text", "Type a sentence, or one on each line", bind!(app, INPUT.text))}
+            {text_area(t("Text"), t("Type a sentence, or one on each line"), bind!(app, INPUT.text))}
             {when(move || has_lines.get(), as_batch)}
-            {when(move || paired.value.get(), move || text_area("Sentence B", "A second sentence", bind!(app, INPUT.pair)))}
+            {when(move || paired.value.get(), move || text_area(t("Sentence B"), t("A second sentence"), bind!(app, INPUT.pair)))}
         </div>
         {extra(app, move || paired.value.get(), pair_button)}
     }
@@ -83,13 +85,13 @@ fn target(app: App) -> impl IntoView {
     let edit = move || typed.set.run(as_target.get_untracked().unwrap_or_default());
     let answer = move || {
         let text = written.get().filter(|_| typed.value.read().trim().is_empty())?;
-        let shown = if text.is_empty() { "nothing".to_owned() } else { format!("“{text}”") };
-        let edit = (!text.is_empty()).then(|| button("Edit", "link", edit));
+        let shown = if text.is_empty() { t("nothing").to_owned() } else { format!("“{text}”") };
+        let edit = (!text.is_empty()).then(|| button(t("Edit"), "link", edit));
         Some(
-            view! { <p class="written grow"><span class="hint">"The model writes "</span><bdi>{shown}</bdi>" "{edit}</p> },
+            view! { <p class="written grow"><span class="hint">{t("The model writes")}" "</span><bdi>{shown}</bdi>" "{edit}</p> },
         )
     };
-    view! { <div class="input"><div class="grow">{text_area("Target", "Type one, or let it write", typed)}</div>{answer}</div> }
+    view! { <div class="input"><div class="grow">{text_area(t("Target"), t("Type one, or let it write"), typed)}</div>{answer}</div> }
 }
 
 fn random(app: App) -> impl IntoView {
@@ -101,11 +103,11 @@ fn random(app: App) -> impl IntoView {
     });
     view! {
         <div class="row grow">
-            {number("Batch", bind!(app, INPUT.batch), 1)}
-            {number("Tokens", bind!(app, INPUT.tokens), 1)}
-            {when(move || has_seed.get(), move || number("Input seed", bind!(app, INPUT.seed), 0))}
-            {when(move || has_lengths.get(), move || text_box("Lengths", "real tokens: 10 7", bind!(app, INPUT.lengths)))}
-            {hint("N(0, 1), straight into layer 0")}
+            {number(t("Batch"), bind!(app, INPUT.batch), 1)}
+            {number(t("Tokens"), bind!(app, INPUT.tokens), 1)}
+            {when(move || has_seed.get(), move || number(t("Input seed"), bind!(app, INPUT.seed), 0))}
+            {when(move || has_lengths.get(), move || text_box(t("Lengths"), t("real tokens: 10 7"), bind!(app, INPUT.lengths)))}
+            {hint(t("N(0, 1), straight into layer 0"))}
         </div>
     }
 }
@@ -116,14 +118,17 @@ fn file(app: App) -> impl IntoView {
 }
 
 fn media(app: App, kind: InputKind) -> impl IntoView {
-    let (title, accept) =
-        if kind == InputKind::Picture { ("Choose a picture", "image/*") } else { ("Choose a recording", "audio/*") };
+    let (title, accept) = if kind == InputKind::Picture {
+        (t("Choose a picture"), "image/*")
+    } else {
+        (t("Choose a recording"), "audio/*")
+    };
     let takes_caption = app.watch(|state| state.tabs.takes_caption());
-    let caption = move || text_area("Text", "Words to join it in one sequence", bind!(app, INPUT.caption));
+    let caption = move || text_area(t("Text"), t("Words to join it in one sequence"), bind!(app, INPUT.caption));
     view! {
         <div class="row grow">
             {file_button(title, accept, false, move |files| drop::open_media(app, files, kind))}
-            {action_button(app, "Sample", "", Action::UseSampleMedia)}
+            {action_button(app, t("Sample"), "", Action::UseSampleMedia)}
             <div class="grow">{when(move || takes_caption.get(), caption)}</div>
         </div>
     }
@@ -132,15 +137,18 @@ fn media(app: App, kind: InputKind) -> impl IntoView {
 fn vector_checks(checks: VectorChecks, is_untrained: bool) -> impl IntoView {
     let VectorChecks { input_shape, output_shape, finite, mean_change } = checks;
     let shape_mark = if input_shape == output_shape { "✓" } else { "✕" };
-    let finite =
-        if finite { "✓ Finite: no NaN or infinity" } else { "✕ Not finite: the output holds NaN or infinity" };
+    let finite = if finite {
+        t("✓ Finite: no NaN or infinity")
+    } else {
+        t("✕ Not finite: the output holds NaN or infinity")
+    };
     view! {
-        <ul class="checks" aria-label="The tutorials' checks">
-            <li>{format!("{shape_mark} Shape: {input_shape:?} → {output_shape:?}")}</li>
+        <ul class="checks" aria-label=t("The tutorials' checks")>
+            <li>{t!("{shape_mark} Shape: {input_shape} → {output_shape}", shape_mark, input_shape = format!("{input_shape:?}"), output_shape = format!("{output_shape:?}"))}</li>
             <li>{finite}</li>
             <li>
-                {format!("Mean change |output − input|: {mean_change:.3} ")}
-                <span class="hint">{is_untrained.then_some("The NumPy tutorial expects 0.5–2.0, but its encoder gives 0.10–0.18 when correct, and about 1.1 without residuals.")}</span>
+                {t!("Mean change |output − input|: {mean_change:.3}", mean_change)}" "
+                <span class="hint">{is_untrained.then_some(t("The NumPy tutorial expects 0.5–2.0, but its encoder gives 0.10–0.18 when correct, and about 1.1 without residuals."))}</span>
             </li>
         </ul>
     }
@@ -149,11 +157,12 @@ fn vector_checks(checks: VectorChecks, is_untrained: bool) -> impl IntoView {
 fn answers(answer: Answer) -> impl IntoView {
     let chip = |(predicted, expected): (Option<String>, Option<String>)| {
         let predicted = predicted?;
-        let correction =
-            expected.filter(|expected| *expected != predicted).map(|expected| format!(" (not {expected})"));
+        let correction = expected
+            .filter(|expected| *expected != predicted)
+            .map(|expected| format!(" {}", t!("(not {expected})", expected)));
         let is_wrong = correction.is_some();
         Some(view! { <bdi class="chip" class:wrong=is_wrong>{predicted}{correction}</bdi>" " })
     };
     let chips = answer.predicted.into_iter().zip(answer.expected).filter_map(chip).collect_view();
-    view! { <p class="answer"><span class="hint">"Model's answer "</span>{chips}</p> }
+    view! { <p class="answer"><span class="hint">"Model's answer"" "</span>{chips}</p> }
 }

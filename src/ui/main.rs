@@ -12,6 +12,7 @@ mod guide;
 mod header;
 mod host;
 mod input_bar;
+mod language;
 mod panels;
 mod share;
 mod sidebar;
@@ -26,13 +27,24 @@ use leptos::prelude::*;
 
 fn main() {
     std::panic::set_hook(Box::new(|panic| leptos::logging::error!("{panic}")));
-    mount_to_body(|| {
+    wasm_bindgen_futures::spawn_local(async {
+        let has_language = language::speak(language::preferred()).await.is_ok();
+        start(has_language);
+    });
+}
+
+fn start(has_language: bool) {
+    mount_to_body(move || {
         let app = App::new();
         let theme = theme::follow(app);
         host::start(app);
+        if !has_language {
+            language::report_failure(app);
+        }
         match embed::asked() {
             Some(view) => embed::page(app, &view),
-            None => page(app, theme).into_any(),
+            // In another language the views are built anew, on the same state.
+            None => (move || app.language.with(|_| untrack(|| page(app, theme).into_any()))).into_any(),
         }
     });
     if let Some(frame) = document().get_element_by_id("starting") {

@@ -1,5 +1,6 @@
 //! The Share menu: a link, and a frame for a slide or a course page.
 
+use attnscope::internal::language::t;
 use attnscope::internal::page::{State, View};
 use leptos::ev::FocusEvent;
 use leptos::prelude::*;
@@ -31,19 +32,20 @@ pub fn menu(app: App) -> impl IntoView {
         });
     };
     copy(link.get_untracked());
-    let done = move |text: Memo<String>| move || (copied.get() == Some(text.get())).then_some("Copied. ");
+    let done =
+        move |text: Memo<String>| move || (copied.get() == Some(text.get())).then(|| format!("{} ", t("Copied.")));
     let select_all = |event: FocusEvent| event_target::<web_sys::HtmlInputElement>(&event).select();
     view! {
-        <input type="text" readonly aria-label="Link" prop:value=link on:focus=select_all />
-        <p role="status">{done(link)}"The link restores the model, input, view and selection."</p>
+        <input type="text" readonly aria-label=t("Link") prop:value=link on:focus=select_all />
+        <p role="status">{done(link)}{t("The link restores the model, input, view and selection.")}</p>
         {move || left_behind.get().into_iter().map(hint).collect_view()}
         <div class="fold stack">
             <div class="row">
-                {select_named("Embed", Binding::of(embedded), Embedded::VARIANTS)}
-                {button("Copy the <iframe>", "", move || copy(frame.get_untracked()))}
+                {select_named(t("Embed"), Binding::of(embedded), Embedded::VARIANTS)}
+                {button(t("Copy the <iframe>"), "", move || copy(frame.get_untracked()))}
             </div>
-            <input type="text" readonly aria-label="Frame" prop:value=frame on:focus=select_all />
-            <p class="hint" aria-live="polite">{done(frame)}"One view by itself, for a slide or a course page."</p>
+            <input type="text" readonly aria-label=t("Frame") prop:value=frame on:focus=select_all />
+            <p class="hint" aria-live="polite">{done(frame)}{t("One view by itself, for a slide or a course page.")}</p>
         </div>
     }
 }

@@ -1,5 +1,6 @@
 //! Light or dark.
 
+use attnscope::internal::language::t;
 use leptos::prelude::*;
 use wasm_bindgen::prelude::*;
 
@@ -27,7 +28,7 @@ pub fn button(app: App, chosen: RwSignal<String>) -> impl IntoView {
         chosen.set(theme.to_owned());
     };
     view! {
-        <button class="quiet" aria-label="Dark theme" aria-pressed=move || app.dark.get().to_string() on:click=toggle>"◐"</button>
+        <button class="quiet" aria-label=t("Dark theme") aria-pressed=move || app.dark.get().to_string() on:click=toggle>"◐"</button>
     }
 }
 

@@ -1,5 +1,6 @@
 //! The tour's banner.
 
+use attnscope::internal::language::t;
 use attnscope::internal::page::{Action, MINILM, State, TourStop};
 use leptos::prelude::*;
 use strum::VariantArray;
@@ -24,21 +25,22 @@ pub fn tour(app: App) -> impl IntoView {
 }
 
 fn banner(app: App, stop: TourStop) -> impl IntoView {
-    let heading = format!("{} of {}: {stop}. ", stop as usize + 1, TourStop::VARIANTS.len());
+    let heading =
+        t!("{number} of {count}: {stop}.", number = stop as usize + 1, count = TourStop::VARIANTS.len(), stop) + " ";
     let text = app.watch(State::tour_text);
     let lacks_model = app.watch(|state| state.tabs.pretrained.model.is_none() && state.downloading().is_none());
     let load = move || {
-        let text = format!("Load MiniLM ({} MB)", MINILM.megabytes);
+        let text = t!("Load MiniLM ({megabytes} MB)", megabytes = MINILM.megabytes);
         action_button(app, text, "", Action::ChooseModel(MINILM.repository.into()))
     };
     view! {
-        <section class="card banner tour" aria-label="Tour">
+        <section class="card banner tour" aria-label=t("Tour")>
             <p class="grow"><b>{heading}</b>{move || text.get()}</p>
             <div class="row">
                 {when(move || stop == TourStop::Pretrained && lacks_model.get(), load)}
-                {stop.previous().map(|previous| action_button(app, "Back", "", Action::Tour(Some(previous))))}
-                {stop.next().map(|next| action_button(app, "Next", "primary", Action::Tour(Some(next))))}
-                {action_button(app, "End the tour", if stop.next().is_some() { "quiet" } else { "primary" }, Action::Tour(None))}
+                {stop.previous().map(|previous| action_button(app, t("Back"), "", Action::Tour(Some(previous))))}
+                {stop.next().map(|next| action_button(app, t("Next"), "primary", Action::Tour(Some(next))))}
+                {action_button(app, t("End the tour"), if stop.next().is_some() { "quiet" } else { "primary" }, Action::Tour(None))}
             </div>
         </section>
     }

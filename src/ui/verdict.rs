@@ -1,6 +1,7 @@
 //! The answer in plain words, the name of the run that it is about, and the next step as a button.
 
 use attnscope::internal::diagnosis::Verdict;
+use attnscope::internal::language::t;
 use attnscope::internal::page::{Action, MINILM, NextStep, OpenQuestion, Place, State};
 use attnscope::{EmbeddingInit, Level};
 use leptos::prelude::*;
@@ -20,11 +21,11 @@ pub fn verdict(app: App) -> impl IntoView {
 fn pending(app: App) -> impl IntoView {
     let question = app.watch(State::open_question);
     let progress = app.watch(|state| state.check_progress().cloned());
-    let headline = move || if question.read().is_some() { "One question first" } else { "Checking your code" };
-    let text = move || question.get().map_or("Looking for the encoder that gives your numbers.", OpenQuestion::text);
+    let headline = move || if question.read().is_some() { t("One question first") } else { t("Checking your code") };
+    let text = move || question.get().map_or(t("Looking for the encoder that gives your numbers."), OpenQuestion::text);
     let bar = move || {
         view! {
-            <progress aria-label="Checking" max="1" prop:value=move || progress.get().map_or(0.0, |progress| progress.share) />
+            <progress aria-label=t("Checking") max="1" prop:value=move || progress.get().map_or(0.0, |progress| progress.share) />
             <p class="hint">{move || progress.get().map(|progress| progress.doing)}</p>
         }
     };
@@ -34,7 +35,7 @@ fn pending(app: App) -> impl IntoView {
             <span class="sign" aria-hidden="true">{move || if question.read().is_some() { "?" } else { Look::WAITING.sign }}</span>
             <div class="grow">
                 <p class="headline">{headline}</p>
-                <p role="status" aria-label="Verdict">{text}</p>
+                <p role="status" aria-label=t("Verdict")>{text}</p>
                 {when(move || progress.read().is_some(), bar)}
             </div>
             <div class="row">{each(move || steps.get(), move |step| step_button(app, step))}</div>
@@ -54,8 +55,8 @@ fn answer(app: App) -> impl IntoView {
     let is_running = app.watch(State::is_running);
     let text = move || match verdict.get() {
         Some(verdict) => verdict.detail,
-        None if is_running.get() => "Starting…".to_owned(),
-        None => "Nothing has run yet.".to_owned(),
+        None if is_running.get() => t("Starting…").to_owned(),
+        None => t("Nothing has run yet.").to_owned(),
     };
     let name = move || app.shown.get().map(|shown| shown.name());
     // The mistake in a user's own code is the answer that they came for.
@@ -80,14 +81,14 @@ fn answer(app: App) -> impl IntoView {
             <div class="grow">
                 <p class="headline">{move || verdict.get().map(|verdict| headline(&verdict))}</p>
                 <p class="why explained">{move || why.get().map(|why| explained(&why))}</p>
-                <p role="status" aria-label="Verdict" class:unseen=move || brief.read().is_some() aria-live=move || if is_training.get() { "off" } else { "polite" }>{text}</p>
+                <p role="status" aria-label=t("Verdict") class:unseen=move || brief.read().is_some() aria-live=move || if is_training.get() { "off" } else { "polite" }>{text}</p>
                 <p class="brief" aria-hidden="true">{move || brief.get().filter(|brief| !brief.is_empty())}</p>
                 {move || line.get().map(|code| code_fix(code.wrong, code.right))}
             </div>
             <div class="row">{each(steps, move |step| step_button(app, step))}</div>
             {checklist(app, verdict)}
             <div class="small-print">
-                <p class="hint">{name}<span class="stale" class:on=is_stale>" · Out of date"</span></p>
+                <p class="hint">{name}<span class="stale" class:on=is_stale>" · "{t("Out of date")}</span></p>
                 <p aria-hidden="true">{not_tested}</p>
             </div>
         </div>
@@ -97,33 +98,33 @@ fn answer(app: App) -> impl IntoView {
 pub fn headline(verdict: &Verdict) -> String {
     match verdict.level {
         Level::Ok => verdict.headline.clone(),
-        Level::Warning => format!("Warning: {}", verdict.headline),
-        _ => format!("Error: {}", verdict.headline),
+        Level::Warning => t!("Warning: {headline}", headline = verdict.headline),
+        _ => t!("Error: {headline}", headline = verdict.headline),
     }
 }
 
 fn step_button(app: App, step: NextStep) -> AnyView {
     match step {
-        NextStep::ShowProblem => button("Show the problem", "", || browser::reveal("aside .problem")),
-        NextStep::ShowQuestion => button("Show the question", "", || browser::reveal("aside .question")),
-        NextStep::CancelCheck => action_button(app, "Cancel", "", Action::Check(false)),
-        NextStep::Check => action_button(app, "Check my code", "primary", Action::Check(true)),
-        NextStep::ShowFinding => button("Show me", "", move || {
+        NextStep::ShowProblem => button(t("Show the problem"), "", || browser::reveal("aside .problem")),
+        NextStep::ShowQuestion => button(t("Show the question"), "", || browser::reveal("aside .question")),
+        NextStep::CancelCheck => action_button(app, t("Cancel"), "", Action::Check(false)),
+        NextStep::Check => action_button(app, t("Check my code"), "primary", Action::Check(true)),
+        NextStep::ShowFinding => button(t("Show me"), "", move || {
             if let Some(finding) = app.shown.get_untracked().and_then(|shown| shown.where_alarm_shows()) {
                 findings::show(app, finding);
             }
         }),
-        NextStep::BreakIt => button("Break it", "", || browser::unfold("#break-it details")),
-        NextStep::RemoveBug => action_button(app, "Remove the bug", "", Action::Plant { bug: None, layer: None }),
-        NextStep::ScaleEmbeddings => button("Use scaled embeddings", "primary", move || {
+        NextStep::BreakIt => button(t("Break it"), "", || browser::unfold("#break-it details")),
+        NextStep::RemoveBug => action_button(app, t("Remove the bug"), "", Action::Plant { bug: None, layer: None }),
+        NextStep::ScaleEmbeddings => button(t("Use scaled embeddings"), "primary", move || {
             app.edit(DESIGN, |design| design.embedding_init = EmbeddingInit::Scaled);
         }),
         NextStep::TryPretrained => {
             let host = app.watch(|state| state.hub_host());
-            let title = move || format!("The same text through a pretrained model, fetched from {}", host.get());
+            let title = move || t!("The same text through a pretrained model, fetched from {host}", host = host.get());
             view! {
                 <button title=title on:click=move |_| app.send(Action::TryModel(MINILM.repository.into()))>
-                    "Try MiniLM "<small>{format!("{} MB", MINILM.megabytes)}</small>
+                    {t("Try MiniLM")}" "<small>{format!("{} MB", MINILM.megabytes)}</small>
                 </button>
             }
             .into_any()

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, ensure, fail};
+use crate::language::t;
 
 pub const DEFAULT_ENDPOINT: &str = "https://huggingface.co";
 const DEFAULT_REVISION: &str = "main";
@@ -105,7 +106,8 @@ impl HubAddress {
         ensure!(
             Url::parse(endpoint).is_some(),
             InvalidInput,
-            "The Hub endpoint must be an address such as {DEFAULT_ENDPOINT}."
+            "The Hub endpoint must be an address such as {default_endpoint}.",
+            default_endpoint = DEFAULT_ENDPOINT
         );
         let mut path = model.trim();
         if let Some(url) = Url::parse(path) {
@@ -124,7 +126,7 @@ impl HubAddress {
         let path = path.split(['?', '#']).next().unwrap_or_default();
         let parts: Vec<&str> = path.trim_matches('/').split('/').collect();
         if parts.len() > 2 && ["datasets", "spaces"].contains(&parts[0]) {
-            fail!(InvalidInput, "That address is one of the Hub's {}, not one of its models.", parts[0]);
+            fail!(InvalidInput, "That address is one of the Hub's {parts}, not one of its models.", parts = parts[0]);
         }
         let named = PathParts::parse(&parts);
         if !named.repository.iter().all(|part| is_name(part)) {
@@ -200,10 +202,10 @@ impl HubAddress {
             label += &format!("/{}", self.subfolder);
         }
         if !self.has_default_revision() {
-            label += &format!(" at {}", self.revision);
+            label = t!("{label} at {revision}", revision = self.revision, label);
         }
         if self.endpoint != DEFAULT_ENDPOINT {
-            label += &format!(" from {}", self.endpoint.trim_start_matches("https://"));
+            label = t!("{label} from {host}", host = self.endpoint.trim_start_matches("https://"), label);
         }
         label
     }

@@ -6,6 +6,7 @@ use super::current::Current;
 use crate::config::{Scoring, TaskKind};
 use crate::error::{Error, Result};
 use crate::kernel::Matrix;
+use crate::language::t;
 use crate::trace::effects::Effects;
 use crate::trace::predictions::{Readout, USUAL_TOP};
 
@@ -95,7 +96,7 @@ impl Current {
         let mut readouts = Vec::new();
         for item in 0..given.batch.sequences.items() {
             let readout = self.readout(item, None);
-            readouts.push(readout.map_err(|error| Error::InvalidInput(format!("Item {item}: {error}")))?);
+            readouts.push(readout.map_err(|error| Error::InvalidInput(t!("Item {item}: {error}", item, error)))?);
         }
         trace.effects(site, readouts)
     }
@@ -162,7 +163,7 @@ fn tag(readout: &Readout, output: &Matrix, untouched: Option<&Matrix>) -> Tag {
         }
         let best = readout.best(&logits, 1).swap_remove(0);
         let is_denied = readout.scoring == Scoring::Sigmoid && best.probability < 0.5;
-        if is_denied { format!("not {}", best.label) } else { best.label }
+        if is_denied { t!("not {label}", label = best.label) } else { best.label }
     };
     let label = best_label(output);
     Tag { untouched: untouched.map(best_label).filter(|before| *before != label), label }

@@ -11,6 +11,7 @@ use crate::Model;
 use crate::api::explain::{self, CaseWeights, Explainer, Explanation};
 use crate::error::Result;
 use crate::import::SavedArray;
+use crate::language::t;
 use crate::trace::Trace;
 
 /// What a check found.
@@ -32,11 +33,11 @@ pub struct Checking {
 impl Checking {
     pub fn start(case: &Case, store: &Store) -> Result<Self> {
         let attention = Rc::new(store.imported(case.attention, &case.import)?);
-        let weights = match store.files(case.weights)?.weights.as_ref().ok_or_else(|| missing("those weights"))? {
+        let weights = match store.files(case.weights)?.weights.as_ref().ok_or_else(|| missing(t("those weights")))? {
             Weights::Whole(model) => CaseWeights::Loaded(model.clone()),
             Weights::Bare(files) => CaseWeights::Files(files.clone()),
         };
-        let InputSpec::File { key, tokens_first, lengths } = &case.input else { return Err(missing("that input")) };
+        let InputSpec::File { key, tokens_first, lengths } = &case.input else { return Err(missing(t("that input"))) };
         let saved = store.saved_input(*key, *tokens_first)?;
         let output = output_of(case, store, &saved.shape, *tokens_first)?;
         let explainer = Explainer::new(explain::Case {
@@ -71,7 +72,7 @@ impl Checking {
 /// The saved output, turned round if the input was. `input_shape` is the input's after that.
 fn output_of(case: &Case, store: &Store, input_shape: &[usize], tokens_first: bool) -> Result<Option<SavedArray>> {
     let Some(key) = case.output else { return Ok(None) };
-    let output = store.files(key)?.rest.output.as_ref().ok_or_else(|| missing("that output"))?;
+    let output = store.files(key)?.rest.output.as_ref().ok_or_else(|| missing(t("that output")))?;
     let is_turned = tokens_first && output.shape.starts_with(&[input_shape[1], input_shape[0]]);
     Ok(Some(if is_turned { output.transposed() } else { output.clone() }))
 }

@@ -10,12 +10,13 @@ use crate::diagnosis::{Compared, Comparison, Finding};
 use crate::error::{Result, ensure};
 use crate::figure::{Figure, FigureSpec};
 use crate::import::lengths_of;
+use crate::language::{Message, msg, t};
 use crate::trace::Trace;
 use crate::trace::{SiteKind, SiteShape};
 use crate::train::GradientFlow;
 
-const PADS_ON_THE_LEFT: &str =
-    "These cannot be compared: the file has padding before a real token, and a run here pads only at the end.";
+const PADS_ON_THE_LEFT: Message =
+    msg("These cannot be compared: the file has padding before a real token, and a run here pads only at the end.");
 
 pub struct Current {
     /// The id of the request that made it.
@@ -65,7 +66,7 @@ impl Current {
                 current.other = Some((other, asked.title.clone()));
             }
             Err(failure) if matches!(asked.subject, Subject::Fitted(_)) => {
-                current.comparison = Some(Err(format!("Your code was not checked. {}", failure.message)));
+                current.comparison = Some(Err(t!("Your code was not checked. {message}", message = failure.message)));
             }
             Err(failure) => current.comparison = Some(Err(format!("{}: {}", asked.title, failure.message))),
         }
@@ -176,7 +177,7 @@ impl Current {
     }
 
     pub fn gradients(&self) -> Result<GradientFlow> {
-        let record = self.trace().record_for("Gradient flow")?;
+        let record = self.trace().record_for(t("Gradient flow"))?;
         let is_encoder = self.trace().kind() == SiteKind::SelfAttention;
         ensure!(is_encoder, Unsupported, "Gradient flow is measured only in the encoder's layers.");
         crate::train::probe(&record.encoder, &record.batch, None)
@@ -185,7 +186,7 @@ impl Current {
 
 fn compare(ours: &Traced, other: &Traced) -> std::result::Result<Compared, String> {
     if ours.model.is_some() && lengths_of(&other.trace.real_keys()).is_none() {
-        return Err(PADS_ON_THE_LEFT.into());
+        return Err(PADS_ON_THE_LEFT.to_string());
     }
     ours.trace.compared_with(&other.trace).map_err(|error| error.to_string())
 }

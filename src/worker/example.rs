@@ -5,6 +5,7 @@ use super::requests::{Key, ModelSource};
 use super::store::Store;
 use crate::config::{Task, TrainingRecord};
 use crate::error::Error;
+use crate::language::t;
 use crate::train::{Example, TrainOptions, Trainer};
 
 /// The length that tasks have unless it is set.
@@ -17,7 +18,7 @@ pub fn reply(id: u32, store: &mut Store, key: Key, index: usize) -> Result<Reply
         Ok(training) => training.example(index),
         Err(_) => {
             let model = store.model(&ModelSource::whole(key))?;
-            let no_task = || Error::InvalidInput("This model was not trained on a task.".into());
+            let no_task = || Error::InvalidInput(t("This model was not trained on a task.").into());
             of_record(model.config().training.as_ref().ok_or_else(no_task)?, index)
         }
     };

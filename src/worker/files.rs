@@ -8,7 +8,7 @@ use crate::config::Options;
 use crate::error::{Error, Result, ensure};
 use crate::formats::File;
 use crate::import::{self, Dropped, ImportOptions, Imported, SavedInput};
-use crate::limits::counted;
+use crate::language::{all_of, count, t};
 
 pub enum Weights {
     /// The files said everything.
@@ -92,8 +92,15 @@ fn check_usable(opened: &Opened, asked: Option<FileKind>, name: &str) -> Result<
     }
     let Some(asked) = asked else { return Ok(()) };
     let held: Vec<&str> = kinds.iter().map(|kind| kind.in_words()).collect();
-    let held = if held.is_empty() { "an output".to_owned() } else { held.join(" and ") };
-    ensure!(kinds.contains(&asked), BadFile, "{name} holds {held}, not {}. Drop it on the page.", asked.in_words());
+    let held = if held.is_empty() { t("an output").to_owned() } else { all_of(&held) };
+    ensure!(
+        kinds.contains(&asked),
+        BadFile,
+        "{name} holds {held}, not {in_words}. Drop it on the page.",
+        name,
+        held,
+        in_words = asked.in_words()
+    );
     Ok(())
 }
 
@@ -160,7 +167,7 @@ fn names(files: &[File]) -> String {
     match folder(first) {
         _ if others.is_empty() => first.name.clone(),
         Some(name) if others.iter().all(|file| folder(file) == Some(name)) => name.to_owned(),
-        _ => format!("{} and {} more", first.name, others.len()),
+        _ => t!("{name} and {count} more", name = first.name, count = others.len()),
     }
 }
 
@@ -205,9 +212,12 @@ pub fn describe_weights(
     opened.assumed.clone_from(&checkpoint.assumed);
     opened.unused = checkpoint.unused.iter().filter(|name| !beside.contains(name)).cloned().collect();
     if let [first, ..] = &checkpoint.unused_in_layers[..] {
-        let tensors = counted(checkpoint.unused_in_layers.len(), "tensor");
-        let warning =
-            format!("No role was found for {tensors} inside the layers, such as {first}. Runs here leave that out.");
+        let tensors = count::tensors(checkpoint.unused_in_layers.len());
+        let warning = t!(
+            "No role was found for {tensors} inside the layers, such as {first}. Runs here leave that out.",
+            tensors,
+            first
+        );
         opened.warnings.push(warning);
     }
     let model = Model::from(checkpoint);

@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::input::Tokenizer;
 use crate::input::token::{Kind, Token};
 use crate::kernel::Matrix;
+use crate::language::{count, t};
 use crate::limits;
 use crate::model::{DECODER_PREFIX, Media};
 use crate::trace::thumbnail::Thumbnail;
@@ -74,7 +75,7 @@ pub fn overview(current: &Current) -> Overview {
         // A file's sink is a position, which must not be taken for one of the ids on the axes.
         let heads = grid.layers.iter_mut().flat_map(|layer| &mut layer.heads);
         for sink in heads.filter_map(|head| head.sink.as_mut()) {
-            sink.insert_str(0, "position ");
+            *sink = t!("position {sink}", sink);
         }
     }
 
@@ -129,7 +130,7 @@ fn size_in_words(trace: &Trace) -> String {
         return trace.shape.to_string();
     }
     let heads = trace.sites().iter().map(|site| site.shape.heads).sum();
-    format!("{} layers of different shapes, with {} in all", trace.layers(), limits::counted(heads, "head"))
+    t!("{layers} layers of different shapes, with {heads} in all", layers = trace.layers(), heads = count::heads(heads))
 }
 
 fn labels(tokens: &[Token]) -> Vec<String> {
@@ -180,7 +181,7 @@ fn vector_checks(trace: &Trace) -> Option<VectorChecks> {
 }
 
 pub fn cost(trace: &Trace, clock: Clock) -> Result<Cost> {
-    let record = trace.record_for("Timing")?;
+    let record = trace.record_for(t("Timing"))?;
     let surveys = (0..trace.layers()).flat_map(|layer| trace.survey(layer));
     let pairs = surveys.map(|head| head.pairs).sum();
     let all_pairs = limits::product(&[trace.items(), trace.layers(), trace.heads(), trace.queries(), trace.queries()]);

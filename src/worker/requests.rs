@@ -16,6 +16,7 @@ use crate::figure::arcs::Sentences;
 use crate::figure::palette::{Colours, Scale};
 use crate::figure::{FigureSpec, Measure, Pool, Zoom};
 use crate::import::{ArrayRole, ImportOptions};
+use crate::language::{Message, msg, t};
 use crate::lesson::Lesson;
 use crate::trace::RunOptions;
 use crate::trace::{SiteKind, SiteShape};
@@ -32,6 +33,8 @@ pub enum Request {
     Ask { run: u32, question: Question },
     /// Stops the request with this id.
     Cancel(u32),
+    /// Sets the language of all later answers.
+    Speak(Translation),
 
     /// Starts training if there is a form, and else goes on; for `steps` steps, or to the end.
     Train { key: Key, form: Option<Box<TrainingForm>>, steps: Option<usize> },
@@ -109,9 +112,9 @@ impl FileKind {
 
     pub fn in_words(self) -> &'static str {
         match self {
-            Self::Weights => "weights",
-            Self::Input => "an input",
-            Self::Attention => "attention",
+            Self::Weights => t("weights"),
+            Self::Input => t("an input"),
+            Self::Attention => t("attention"),
         }
     }
 }
@@ -379,7 +382,7 @@ pub struct TrainingForm {
 
 /// A number of the training form.
 pub struct FormNumber {
-    pub label: &'static str,
+    pub label: Message,
     /// Its name in JSON.
     pub name: &'static str,
     /// For a whole number, the least and the most that it may be. Any other must be finite, and 0 or more.
@@ -393,13 +396,20 @@ const LONGEST_SEQUENCE: usize = 4096;
 const MOST_SEQUENCES: usize = 1_000_000_000;
 
 pub const FORM_NUMBERS: [FormNumber; 9] = [
-    FormNumber { label: "Steps", name: "steps", whole: Some((1, MOST_STEPS)) },
-    FormNumber { label: "Batch size", name: "batch", whole: Some((1, MOST_SEQUENCES)) },
-    FormNumber { label: "Sequence length", name: "length", whole: Some((4, LONGEST_SEQUENCE)) },
-    FormNumber { label: "Warm-up steps", name: "warmup", whole: Some((0, MOST_STEPS)) },
-    FormNumber { label: "Schedule factor", name: "rateScale", whole: None },
-    FormNumber { label: "Constant rate", name: "learningRate", whole: None },
-    FormNumber { label: "Clip at (0 is off)", name: "clip", whole: None },
-    FormNumber { label: "Weight decay", name: "weightDecay", whole: None },
-    FormNumber { label: "Training sequences", name: "trainingSize", whole: Some((1, MOST_SEQUENCES)) },
+    FormNumber { label: msg("Steps"), name: "steps", whole: Some((1, MOST_STEPS)) },
+    FormNumber { label: msg("Batch size"), name: "batch", whole: Some((1, MOST_SEQUENCES)) },
+    FormNumber { label: msg("Sequence length"), name: "length", whole: Some((4, LONGEST_SEQUENCE)) },
+    FormNumber { label: msg("Warm-up steps"), name: "warmup", whole: Some((0, MOST_STEPS)) },
+    FormNumber { label: msg("Schedule factor"), name: "rateScale", whole: None },
+    FormNumber { label: msg("Constant rate"), name: "learningRate", whole: None },
+    FormNumber { label: msg("Clip at (0 is off)"), name: "clip", whole: None },
+    FormNumber { label: msg("Weight decay"), name: "weightDecay", whole: None },
+    FormNumber { label: msg("Training sequences"), name: "trainingSize", whole: Some((1, MOST_SEQUENCES)) },
 ];
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Translation {
+    pub code: String,
+    /// The text of its file. English has none.
+    pub catalogue: Option<String>,
+}

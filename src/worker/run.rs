@@ -13,6 +13,7 @@ use crate::diagnosis::catalogue;
 use crate::error::{Error, Part};
 use crate::input::{Input, Prepared, prepare};
 use crate::kernel::Matrix;
+use crate::language::t;
 use crate::trace::{AfterEncoder, Record, RunOptions, Trace};
 
 /// A trace, and what it was made from.
@@ -47,7 +48,7 @@ impl Tracing {
         let (trace, model) = match subject {
             Subject::Imported { key, options } => (store.imported(*key, options)?, None),
             Subject::Fitted(case) => {
-                let no_run = || Error::InvalidInput("No correct encoder takes this input.".into());
+                let no_run = || Error::InvalidInput(t("No correct encoder takes this input.").into());
                 let traced = store.fit(case)?.reference.clone().ok_or_else(no_run)?;
                 return Ok(Self { layers_done: traced.trace.layers(), traced });
             }

@@ -13,6 +13,7 @@ use crate::error::{Error, Part, Result, ensure};
 use crate::import::{ImportOptions, SavedInput};
 use crate::input::audio::Audio;
 use crate::input::{Image, Input};
+use crate::language::t;
 use crate::nn::random;
 use crate::trace::Trace;
 use crate::{Model, checkpoint, limits};
@@ -40,7 +41,7 @@ pub struct Store {
 }
 
 pub fn missing(what: &str) -> Error {
-    Error::InvalidInput(format!("The engine does not have {what}."))
+    Error::InvalidInput(t!("The engine does not have {what}.", what))
 }
 
 impl From<Invalid> for Failure {
@@ -68,12 +69,17 @@ impl Store {
         self.fits.push((case, fit));
     }
 
+    /// A fit holds sentences, which are in one language.
+    pub fn forget_fits(&mut self) {
+        self.fits.clear();
+    }
+
     pub fn has_fit(&self, case: &Case) -> bool {
         self.fits.iter().any(|(fitted, _)| fitted == case)
     }
 
     pub fn fit(&self, case: &Case) -> std::result::Result<&Fit, Failure> {
-        let (_, fit) = self.fits.iter().find(|(fitted, _)| fitted == case).ok_or_else(|| missing("that check"))?;
+        let (_, fit) = self.fits.iter().find(|(fitted, _)| fitted == case).ok_or_else(|| missing(t("that check")))?;
         fit.as_ref().map_err(Failure::clone)
     }
 
@@ -84,14 +90,14 @@ impl Store {
     pub fn training(&mut self, key: Key) -> Result<&mut Training> {
         match self.held.get_mut(&key) {
             Some(HeldItem::Training(training)) => Ok(training),
-            _ => Err(missing("that training run")),
+            _ => Err(missing(t("that training run"))),
         }
     }
 
     pub fn files(&self, key: Key) -> Result<&Files> {
         match self.held.get(&key) {
             Some(HeldItem::Files(files)) => Ok(files),
-            _ => Err(missing("those files")),
+            _ => Err(missing(t("those files"))),
         }
     }
 
@@ -100,13 +106,13 @@ impl Store {
     }
 
     pub fn saved_input(&self, key: Key, tokens_first: bool) -> Result<SavedInput> {
-        let saved = self.files(key)?.rest.input.as_ref().ok_or_else(|| missing("that input"))?;
+        let saved = self.files(key)?.rest.input.as_ref().ok_or_else(|| missing(t("that input")))?;
         if tokens_first { saved.transposed() } else { Ok(saved.clone()) }
     }
 
     pub fn describe(&self, key: Key, roles: Option<&Roles>) -> Result<OpenedWeights> {
         let files = self.files(key)?;
-        let Some(Weights::Bare(weights)) = &files.weights else { return Err(missing("those weights")) };
+        let Some(Weights::Bare(weights)) = &files.weights else { return Err(missing(t("those weights"))) };
         let (opened, _) = describe_weights(weights, roles, &files.rest.beside_weights)?;
         Ok(opened)
     }
@@ -125,7 +131,7 @@ impl Store {
             ModelSource::Loaded { key, options, roles } => match &self.files(*key)?.weights {
                 Some(Weights::Whole(model)) => return Ok(Model::clone(model)),
                 Some(Weights::Bare(files)) => checkpoint::load(files, options, roles.as_ref())?.into(),
-                None => return Err(missing("those weights").into()),
+                None => return Err(missing(t("those weights")).into()),
             },
         };
         self.made = Some((source.clone(), model.clone()));
@@ -150,15 +156,15 @@ impl Store {
             InputSpec::Ids(ids) => Input::ids(ids.clone()),
             InputSpec::Picture { key, text } => match self.held.get(key) {
                 Some(HeldItem::Picture(image)) => with_caption(Input::image(image.clone()), text),
-                _ => return Err(missing("that picture")),
+                _ => return Err(missing(t("that picture"))),
             },
             InputSpec::Sound { key, text } => match self.held.get(key) {
                 Some(HeldItem::Sound(sound)) => with_caption(Input::audio(sound.samples.clone(), sound.rate), text),
-                _ => return Err(missing("that sound")),
+                _ => return Err(missing(t("that sound"))),
             },
             &InputSpec::Random { items, tokens, seed, ref lengths } => {
                 let bytes = limits::product(&[4, items, tokens.max(1), d_model]);
-                limits::reserve("This batch", bytes, limits::WORKING_BYTES / 4)?;
+                limits::reserve(t("This batch"), bytes, limits::WORKING_BYTES / 4)?;
                 let values = random::normal(&mut random::keyed(seed, "input"), items * tokens * d_model, 1.0);
                 padded_vectors(values, [items, tokens, d_model], lengths, padding)?
             }
@@ -180,7 +186,13 @@ fn padded_vectors(values: Vec<f32>, shape: [usize; 3], lengths: &[usize], paddin
     let real = tokens.saturating_sub(padding).max(1);
     let lengths = if lengths.is_empty() { vec![real; items] } else { lengths.to_vec() };
     let fit = lengths.len() == items && lengths.iter().all(|&length| length <= tokens);
-    ensure!(fit, InvalidInput, "Lengths needs one number for each item ({items} in all), none over {tokens}.");
+    ensure!(
+        fit,
+        InvalidInput,
+        "Lengths needs one number for each item ({items} in all), none over {tokens}.",
+        items,
+        tokens
+    );
     Ok(Input::vectors(values, shape).with_lengths(lengths))
 }
 
@@ -190,6 +202,12 @@ fn input_of_file(saved: SavedInput, lengths: &[usize], padding: usize, d_model: 
         return Ok(if lengths.is_empty() { input } else { input.with_lengths(lengths) });
     };
     let width = shape[2];
-    ensure!(width == d_model, InvalidInput, "The vectors are {width} wide, and the model's d_model is {d_model}.");
+    ensure!(
+        width == d_model,
+        InvalidInput,
+        "The vectors are {width} wide, and the model's d_model is {d_model}.",
+        width,
+        d_model
+    );
     padded_vectors(values, shape, lengths, padding)
 }

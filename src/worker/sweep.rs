@@ -6,6 +6,7 @@ use crate::Model;
 use crate::config::{Attention, Config, Names, Options};
 use crate::error::{Error, Result, ensure, fail};
 use crate::input::prepare;
+use crate::language::t;
 use crate::lesson::sweep::{Axis, Point, SEEDS, Sweep, SweepSpec};
 use crate::limits;
 use crate::model::Encoder;
@@ -37,10 +38,10 @@ struct Candidate {
 fn fresh_run(subject: &Subject) -> Result<(&ModelRun, &Options)> {
     let reason = match subject.run().map(|run| (run, &run.source)) {
         Some((run, ModelSource::Fresh(options))) => return Ok((run, options)),
-        Some(_) => "Trained weights fit one size only. Choose Untrained, under Build, to sweep that model.",
-        None => "An attention file has only the maps of one model. Build has a model that can be swept.",
+        Some(_) => t("Trained weights fit one size only. Choose Untrained, under Build, to sweep that model."),
+        None => t("An attention file has only the maps of one model. Build has a model that can be swept."),
     };
-    fail!(Unsupported, "A sweep makes untrained models of many sizes. {reason}")
+    fail!(Unsupported, "A sweep makes untrained models of many sizes. {reason}", reason)
 }
 
 /// The point that a run is, if it is one of a sweep's.
@@ -93,7 +94,7 @@ impl Sweeping {
         if spec.axis == Axis::Heads && sweep.config.head_width == 0 {
             let d_model = sweep.config.d_model;
             for heads in sweep.sizes.clone().into_iter().filter(|&heads| !d_model.is_multiple_of(heads)) {
-                sweep.leave_out(heads, format!("The heads must divide d_model, which is {d_model}."));
+                sweep.leave_out(heads, t!("The heads must divide d_model, which is {d_model}.", d_model));
             }
         }
         Ok(Self { base, sweep, candidate: None })
@@ -155,7 +156,7 @@ impl Sweeping {
 
 /// A run's model with no weights drawn yet, if it is quick enough to run.
 fn blank_model(run: &ModelRun, padding: usize, store: &Store) -> Result<Model> {
-    let ModelSource::Fresh(options) = &run.source else { return Err(Error::Unsupported("It has weights.".into())) };
+    let ModelSource::Fresh(options) = &run.source else { return Err(Error::Unsupported(t("It has weights.").into())) };
     let mut config = options.over(Config::default());
     config.causal = run.causal;
     config.attention = run.attention.clone().unwrap_or(config.attention);
@@ -166,7 +167,8 @@ fn blank_model(run: &ModelRun, padding: usize, store: &Store) -> Result<Model> {
     ensure!(
         weights <= MOST_WEIGHTS,
         TooLarge,
-        "A sweep takes no model with over {most} million weights in its layers."
+        "A sweep takes no model with over {most} million weights in its layers.",
+        most
     );
 
     let encoder = Encoder::blank(Config::fresh(options)?)?.masked(config.causal, config.attention.clone())?;

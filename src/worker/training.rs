@@ -35,13 +35,13 @@ impl FormNumber {
         let Some((least, most)) = self.whole else {
             return match text.parse::<f64>() {
                 Ok(number) if number >= 0.0 && (number as f32).is_finite() => Ok(number.into()),
-                _ => fail!(InvalidConfig, "“{label}” must be a finite number, 0 or more, not “{text}”."),
+                _ => fail!(InvalidConfig, "“{label}” must be a finite number, 0 or more, not “{text}”.", label, text),
             };
         };
         let Some(number) = text.parse::<u64>().ok().filter(|&number| number >= least as u64) else {
-            fail!(InvalidConfig, "“{label}” must be a whole number from {least} up, not “{text}”.")
+            fail!(InvalidConfig, "“{label}” must be a whole number from {least} up, not “{text}”.", label, least, text)
         };
-        ensure!(number <= most as u64, TooLarge, "“{label}” is past the limit of {most}.");
+        ensure!(number <= most as u64, TooLarge, "“{label}” is past the limit of {most}.", label, most);
         Ok(number.into())
     }
 }

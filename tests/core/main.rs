@@ -4,6 +4,7 @@
 mod causes;
 mod design;
 mod diagnosis;
+mod languages;
 mod properties;
 mod steps;
 mod surface;

@@ -16,11 +16,12 @@ from recording import FIXTURES, write_json
 Case = dict[str, Any]
 
 IDS = [5, 9, 31, 7, 22, 14, 4, 11, 6]
+LOW_IDS = [5, 9, 13, 7, 12, 14, 4, 11, 6]
 FORCED = [[1, 6], [2, 7]]
 GENERATION = "generation_config.json"
 WRITERS: list[tuple[str, Case]] = [
-    ("modern/t5", {GENERATION: {"no_repeat_ngram_size": 1}}),
-    ("modern/t5", {GENERATION: {"no_repeat_ngram_size": 2}}),
+    ("as_saved/t5_bad_words", {GENERATION: {"no_repeat_ngram_size": 1}}),
+    ("as_saved/t5_bad_words", {GENERATION: {"no_repeat_ngram_size": 2}}),
     ("modern/bart", {GENERATION: {"no_repeat_ngram_size": 3}}),
     ("as_saved/t5_bad_words", {GENERATION: {"bad_words_ids": [[7], [44, 44], [47, 47, 47], [1]]}}),
     ("modern/whisper", {GENERATION: {"task": None}}),
@@ -31,7 +32,10 @@ WRITERS: list[tuple[str, Case]] = [
     ("modern/whisper", {GENERATION: {"task": None}, "config.json": {"forced_decoder_ids": FORCED}}),
 ]
 ANSWERERS: list[tuple[str, Case]] = [
-    ("answers/qwen2_next", {"config.json": {"rope_parameters": {"rope_type": "dynamic", "factor": 4.0, "rope_theta": 1e4}}}),
+    (
+        "answers/qwen2_next",
+        {"config.json": {"rope_parameters": {"rope_type": "dynamic", "factor": 4.0, "rope_theta": 1e4}}},
+    ),
 ]
 
 
@@ -48,7 +52,9 @@ def written(name: str, changes: Case) -> Case:
     given = torch.tensor([IDS])
     if "whisper" in name:
         samples = np.sin(0.3 * np.arange(8000)).astype(np.float32)
-        given = tf.WhisperFeatureExtractor(feature_size=8)(samples, sampling_rate=16_000, return_tensors="pt").input_features
+        given = tf.WhisperFeatureExtractor(feature_size=8)(
+            samples, sampling_rate=16_000, return_tensors="pt"
+        ).input_features
     with tempfile.TemporaryDirectory() as folder:
         model = changed(name, changes, folder)
         ids = model.generate(given, max_length=12, return_dict_in_generate=True).sequences[0, :11].tolist()
@@ -58,9 +64,9 @@ def written(name: str, changes: Case) -> Case:
 
 def best(name: str, changes: Case) -> Case:
     with tempfile.TemporaryDirectory() as folder:
-        top = changed(name, changes, folder)(torch.tensor([IDS])).logits[0, -1].softmax(-1).topk(2)
+        top = changed(name, changes, folder)(torch.tensor([LOW_IDS])).logits[0, -1].softmax(-1).topk(2)
     pairs = list(zip(top.indices.tolist(), top.values.tolist(), strict=True))
-    return {"file": name, "changes": changes, "input": {"ids": IDS}, "top": pairs}
+    return {"file": name, "changes": changes, "input": {"ids": LOW_IDS}, "top": pairs}
 
 
 def keep_only_head(name: str, table: str, head: str) -> None:

@@ -12,6 +12,7 @@ import {
   refuseUnknown,
 } from "./arguments.js";
 import { asFiles } from "./data.js";
+import { learn } from "./language.js";
 import { acquire, release, withMemory } from "./memory.js";
 import { start } from "./site/engine.js";
 
@@ -39,6 +40,11 @@ import { start } from "./site/engine.js";
  * @typedef {object} Watching
  * @property {(progress: { share: number, activity: string }) => void} [onProgress]
  * @property {AbortSignal} [signal]
+ */
+
+/**
+ * @typedef {object} Wording
+ * @property {string} [language] That of the findings: "en", which is the default, or "zh".
  */
 
 /**
@@ -199,23 +205,30 @@ export class Trace {
     return this.#read((handle) => handle.predictions(settings));
   }
 
-  /** @returns {Promise<Report>} */
-  async report() {
-    return this.#read((handle) => /** @type {Report} */ (handle.report()));
+  /**
+   * @param {Wording} [options]
+   * @returns {Promise<Report>}
+   */
+  async report(options) {
+    const { language, ...unknown } = optionFields(options);
+    refuseUnknown(unknown, "language");
+    const code = language === undefined ? "en" : await learn(started.engine, language);
+    return this.#read((handle) => /** @type {Report} */ (handle.report(code)));
   }
 
   /**
    * @param {Trace} other
-   * @param {Watching} [options]
+   * @param {Watching & Wording} [options]
    * @returns {Promise<Comparison>}
    */
   async compare(other, options) {
     if (!(other instanceof Trace)) throw failure("invalid-input", "compare takes another trace.");
-    const { onProgress, signal, ...unknown } = optionFields(options);
-    refuseUnknown(unknown, "onProgress, signal");
+    const { language, onProgress, signal, ...unknown } = optionFields(options);
+    refuseUnknown(unknown, "language, onProgress, signal");
     const callback = checkedCallback(onProgress, "onProgress");
     const stop = checkedSignal(signal);
-    return /** @type {Comparison} */ (await this.#read((handle) => handle.compare(live(other.#handle), callback, stop)));
+    const code = language === undefined ? "en" : await learn(started.engine, language);
+    return /** @type {Comparison} */ (await this.#read((handle) => handle.compare(live(other.#handle), code, callback, stop)));
   }
 
   /** Gives its memory back now, and not whenever it is collected. That frees its `decoder` and `cross` too. */
@@ -360,31 +373,33 @@ export async function importAttention(files, options) {
 /**
  * Explains weights, an input and the attention that they gave, which are told apart by their contents.
  * @param {Files | Data} files
- * @param {Options & { roles?: Roles } & Watching} [options] Config fields are fixed, and those left out are fitted.
+ * @param {Options & { roles?: Roles } & Watching & Wording} [options] Config fields are fixed, and those left out are fitted.
  * @returns {Promise<Explanation>}
  */
 export async function explain(files, options) {
   const contents = asFiles(files);
-  const { roles, onProgress, signal, ...rest } = optionFields(options);
+  const { roles, language, onProgress, signal, ...rest } = optionFields(options);
   const config = plainOptions(rest);
   const given = plainRoles(roles);
   const callback = checkedCallback(onProgress, "onProgress");
   const stop = checkedSignal(signal);
   const engine = await startOnce();
-  const result = await acquire(started, () => engine.explain(contents, config, given, callback, stop));
+  const code = language === undefined ? "en" : await learn(engine, language);
+  const result = await acquire(started, () => engine.explain(contents, config, given, code, callback, stop));
   return /** @type {Explanation} */ ({ ...result, model: new Model(result.model) });
 }
 
 /**
  * Trains a fresh model on a task.
- * @param {Wasm.TrainOptions & { onStep?: (step: Step) => void, signal?: AbortSignal }} [options]
+ * @param {Wasm.TrainOptions & Wording & { onStep?: (step: Step) => void, signal?: AbortSignal }} [options]
  */
 export async function train(options) {
-  const { onStep, signal, ...rest } = optionFields(options);
+  const { language, onStep, signal, ...rest } = optionFields(options);
   const settings = plainOptions(rest);
   const callback = checkedCallback(onStep, "onStep");
   const stop = checkedSignal(signal);
   const engine = await startOnce();
-  const trained = await acquire(started, () => engine.train(settings, callback, stop));
+  const code = await learn(engine, language);
+  const trained = await acquire(started, () => engine.train(settings, code, callback, stop));
   return { ...trained, model: new Model(trained.model) };
 }

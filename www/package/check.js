@@ -1,6 +1,7 @@
 // `npx attnscope check FILE…`: prints what the engine finds, and sets the exit status.
 import { readFileSync, readdirSync, statSync } from "node:fs";
 import { dirname, join, relative, resolve, sep } from "node:path";
+import { learn } from "./language.js";
 import { withMemory } from "./memory.js";
 import { start } from "./site/engine.js";
 
@@ -30,6 +31,7 @@ function rootOf(files) {
 async function run(args) {
   const started = await start();
   const { engine } = started;
+  await learn(engine, engine.checkLanguage(args));
   const files = engine.checkPaths(args).flatMap(filesAt);
   const root = rootOf(files);
   const names = files.map((file) => relative(root, file).replaceAll(sep, "/"));

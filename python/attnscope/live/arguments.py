@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..evidence import MASKED
 from ..calling import parameter_names
+from ..evidence import MASKED
 from .padding import NOT_PADDING, real_by_form, real_by_mask
 
 NOT_STATES = re.compile("mask|pad|position|pos_|type|segment|label|length|lens|cache|past")

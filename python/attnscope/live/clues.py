@@ -12,7 +12,7 @@ from .layers import Layer
 
 
 class Clues(Ledger):
-    def __init__(self, layers: list[Layer], on_step: Callable[[], object]) -> None:
+    def __init__(self, layers: list[Layer], on_step: Callable[[], object] = lambda: None) -> None:
         super().__init__(on_step)
         self.numbers = {layer: number for number, layer in enumerate(layers)}
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from ..evidence import MASKED
 from ..errors import AttnscopeError
+from ..evidence import MASKED
 
 NOT_PADDING = re.compile("special|masked|loss|head|global|type|segment|label|position")
 

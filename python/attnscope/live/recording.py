@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..evidence import MASKED
 from .. import trace
 from ..errors import AttnscopeError
+from ..evidence import MASKED
 from ..files import Array, Capture, Pieces, Side
 from .arguments import real_by_arguments
 from .call import Call, Run

@@ -38,7 +38,7 @@ def capture(intent: Intent) -> Trace:
     return to_trace(call, layers, ledger)
 
 
-def check(intent: Intent) -> Report:
+def check(intent: Intent, language: str) -> Report:
     call = Call(intent)
     with undrawn(), Progress() as progress:
         ledger = Ledger(progress.update)
@@ -49,8 +49,8 @@ def check(intent: Intent) -> Report:
             layers = watch(call)
         test_laws(call, output, ledger)
     if layers:
-        return to_trace(call, layers, ledger).report()
-    return read_report(report_without_maps(json.dumps(without_gaps(ledger.measured()))), None)
+        return to_trace(call, layers, ledger).report(language=language)
+    return read_report(report_without_maps(json.dumps(without_gaps(ledger.measured())), language), None)
 
 
 def test_laws(call: Call, output: Array | None, ledger: Ledger) -> None:

@@ -16,6 +16,7 @@ TYPES = {
     ".js": "text/javascript",
     ".json": "application/json",
     ".jpg": "image/jpeg",
+    ".po": "text/plain; charset=utf-8",
     ".svg": "image/svg+xml",
     ".wasm": "application/wasm",
     ".wav": "audio/wav",

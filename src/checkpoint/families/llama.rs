@@ -6,6 +6,7 @@ use crate::checkpoint::settings::Settings;
 use crate::checkpoint::unsupported;
 use crate::config::{Config, Norm, NormStyle, Positions, Unbiased, Window};
 use crate::error::{Result, ensure};
+use crate::language::t;
 use crate::limits;
 
 pub const LLAMA: Family = Family {
@@ -93,7 +94,7 @@ fn read_llama(settings: &Settings, config: &mut Config) -> Result<()> {
 fn read_mistral(settings: &Settings, config: &mut Config) -> Result<()> {
     read_common(settings, config, Some(8), None)?;
     if settings.has("layer_types") {
-        return Err(unsupported("a Mistral config has layer_types"));
+        return Err(unsupported(t("a Mistral config has layer_types")));
     }
     set_window(settings, config, (0..config.layers.min(limits::LAYERS)).collect())
 }
@@ -154,7 +155,7 @@ fn set_window(settings: &Settings, config: &mut Config, layers: Vec<usize>) -> R
     let Some(keys) = settings.get_nullable::<usize>("sliding_window", Some(4096))? else { return Ok(()) };
     ensure!(keys > 0, BadFile, "sliding_window is 0.");
     if !config.causal && !layers.is_empty() {
-        return Err(unsupported("is_causal is off beside a sliding_window"));
+        return Err(unsupported(t("is_causal is off beside a sliding_window")));
     }
     // The query's own key is one of those in the window.
     config.architecture.window = Some(Window { radius: keys - 1, layers, rotary_base: None });

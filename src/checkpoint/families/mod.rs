@@ -13,6 +13,7 @@ mod vit;
 use super::settings::Settings;
 use crate::config::{Config, DecoderConfig, Norm};
 use crate::error::Result;
+use crate::language::{Message, msg};
 
 /// What a family's stem takes.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -149,10 +150,10 @@ pub const FAMILIES: &[Family] = &[
 ];
 
 /// Families that look like ours and are not, by what they add.
-pub const LOOKALIKES: &[(&str, &[&str])] = &[
-    ("attention to relative positions", &["deberta", "deberta-v2"]),
-    ("a relative position bias in each layer", &["umt5", "swin", "beit"]),
-    ("a mixture of experts", &["mixtral", "qwen2_moe", "qwen3_moe"]),
-    ("norms whose gain is 1 + weight", &["gemma", "gemma2", "gemma3", "gemma3_text"]),
-    ("register tokens", &["dinov2_with_registers", "dinov3_vit"]),
+pub const LOOKALIKES: &[(Message, &[&str])] = &[
+    (msg("attention to relative positions"), &["deberta", "deberta-v2"]),
+    (msg("a relative position bias in each layer"), &["umt5", "swin", "beit"]),
+    (msg("a mixture of experts"), &["mixtral", "qwen2_moe", "qwen3_moe"]),
+    (msg("norms whose gain is 1 + weight"), &["gemma", "gemma2", "gemma3", "gemma3_text"]),
+    (msg("register tokens"), &["dinov2_with_registers", "dinov3_vit"]),
 ];

@@ -6,6 +6,7 @@ use crate::checkpoint::settings::Settings;
 use crate::checkpoint::unsupported;
 use crate::config::{Config, Norm, Positions, Unbiased, Window};
 use crate::error::{Result, ensure};
+use crate::language::t;
 use crate::limits;
 
 pub const MODERNBERT: Family = Family {
@@ -76,11 +77,11 @@ fn rotary_base(settings: &Settings, kind: &str, (older_key, default): (&str, f64
     let of_all_kinds = rotary::parameters(settings)?;
     let parameters = settings.section("rope_parameters")?.unwrap_or_default().section(kind)?.unwrap_or_default();
     if rotary::scaling(&parameters, settings)?.is_some() || rotary::scaling(&of_all_kinds, settings)?.is_some() {
-        return Err(unsupported("rope_type scales the rotary positions of ModernBERT"));
+        return Err(unsupported(t("rope_type scales the rotary positions of ModernBERT")));
     }
     // Those releases took a null for the other kind's base, and today's fails on it.
     if !parameters.has("rope_theta") && settings.0.get(older_key).is_some_and(|base| base.is_null()) {
-        return Err(unsupported(format!("{older_key} is null")));
+        return Err(unsupported(t!("{older_key} is null", older_key)));
     }
     parameters.get_or("rope_theta", settings.get_or(older_key, default)?)
 }

@@ -4,6 +4,7 @@ use crate::checkpoint::settings::Settings;
 use crate::checkpoint::unsupported;
 use crate::config::{Ramp, RotaryScaling};
 use crate::error::{Result, fail};
+use crate::language::t;
 
 /// The dictionary about rotary positions. It is empty if config.json has none.
 pub fn parameters(settings: &Settings) -> Result<Settings> {
@@ -19,7 +20,7 @@ pub fn scaling(parameters: &Settings, settings: &Settings) -> Result<Option<Rota
     let kind = parameters.get_or("rope_type", older_kind)?;
     let number = |key: &str| -> Result<f64> {
         let Some(number) = parameters.get(key)? else {
-            fail!(BadFile, "the \"{kind}\" rotary scaling lacks its {key}.")
+            fail!(BadFile, "the \"{kind}\" rotary scaling lacks its {key}.", kind, key)
         };
         Ok(number)
     };
@@ -33,7 +34,7 @@ pub fn scaling(parameters: &Settings, settings: &Settings) -> Result<Option<Rota
             let tokens = settings.get_or(key, parameters.get_or(key, longest)?)?;
             Some(Ramp { tokens, least_turns: number("low_freq_factor")?, most_turns: number("high_freq_factor")? })
         }
-        other => return Err(unsupported(format!("rope_type is \"{other}\""))),
+        other => return Err(unsupported(t!("rope_type is \"{other}\"", other))),
     };
     Ok(Some(RotaryScaling { factor: number("factor")?, ramp }))
 }
@@ -42,14 +43,14 @@ pub fn scaling(parameters: &Settings, settings: &Settings) -> Result<Option<Rota
 pub fn listed_window_layers(settings: &Settings, layers: usize) -> Result<Option<Vec<usize>>> {
     let Some(kinds) = settings.get::<Vec<String>>("layer_types")? else { return Ok(None) };
     if kinds.len() != layers {
-        fail!(BadFile, "layer_types has {} entries, and there are {layers} layers.", kinds.len());
+        fail!(BadFile, "layer_types has {count} entries, and there are {layers} layers.", count = kinds.len(), layers);
     }
     let mut windowed = Vec::new();
     for (layer, kind) in kinds.iter().enumerate() {
         match kind.as_str() {
             "sliding_attention" => windowed.push(layer),
             "full_attention" => {}
-            other => return Err(unsupported(format!("layer_types has \"{other}\""))),
+            other => return Err(unsupported(t!("layer_types has \"{other}\"", other))),
         }
     }
     Ok(Some(windowed))

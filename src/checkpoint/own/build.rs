@@ -16,6 +16,7 @@ use crate::error::{Result, ensure, fail};
 use crate::formats::Tensor;
 use crate::input::Tokenizer;
 use crate::kernel::Matrix;
+use crate::language::t;
 use crate::limits;
 use crate::model::Encoder;
 
@@ -177,20 +178,27 @@ impl<'a> KnownWeights<'a> {
 
     fn describe_heads(&self, config: &mut Config, options: &Options) -> Result<()> {
         let Sizes { d_model, inner, key_width, head_modules, .. } = self.sizes;
-        let width = if inner == d_model { format!("dModel {d_model}") } else { format!("their joint width, {inner}") };
+        let width =
+            if inner == d_model { t!("dModel {d_model}", d_model) } else { t!("their joint width, {inner}", inner) };
         let Some(heads) = options.heads.or(head_modules).or(self.stated.heads) else {
-            fail!(MissingOption, "Weights do not say how many heads they have. Give heads, a divisor of {width}.")
+            fail!(
+                MissingOption,
+                "Weights do not say how many heads they have. Give heads, a divisor of {width}.",
+                width
+            )
         };
         config.heads = heads;
         if inner == d_model && key_width == inner {
             return Ok(());
         }
         let queries_for_each_key = inner / key_width;
-        ensure!(inner.is_multiple_of(heads), InvalidConfig, "heads is {heads}, and must divide {width}.");
+        ensure!(inner.is_multiple_of(heads), InvalidConfig, "heads is {heads}, and must divide {width}.", heads, width);
         ensure!(
             heads.is_multiple_of(queries_for_each_key),
             InvalidConfig,
-            "heads is {heads}, and in these weights each key head serves {queries_for_each_key} query heads."
+            "heads is {heads}, and in these weights each key head serves {queries_for_each_key} query heads.",
+            heads,
+            queries_for_each_key
         );
         if inner != d_model {
             config.head_width = inner / heads;

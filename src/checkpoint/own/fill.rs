@@ -65,9 +65,10 @@ fn linear(encoder: &mut Encoder, slots: &[Slot], sources: &[&Tensor], groups: us
     ensure!(
         outputs.is_multiple_of(sources.len()),
         BadFile,
-        "{} is one of {} like it, and they cannot share {outputs} outputs.",
-        sources[0].name,
-        sources.len()
+        "{name} is one of {count} like it, and they cannot share {outputs} outputs.",
+        name = sources[0].name,
+        count = sources.len(),
+        outputs
     );
     let mut share = slots[0].clone();
     share.rows = outputs / sources.len();
@@ -123,7 +124,12 @@ pub fn rows(table: &Tensor, width: usize) -> usize {
 /// A table from its row `first` on. A stored table of positions may be longer than any input.
 pub fn table(encoder: &mut Encoder, slot: Slot, tensor: &Tensor, first: usize) -> Result<()> {
     let Some(rows_after) = rows(tensor, slot.cols).checked_sub(first + slot.rows) else {
-        fail!(BadFile, "{} has shape {:?}, which is too few rows for its role.", tensor.name, tensor.shape)
+        fail!(
+            BadFile,
+            "{name} has shape {shape}, which is too few rows for its role.",
+            name = tensor.name,
+            shape = format!("{:?}", tensor.shape)
+        )
     };
     Target { rows_before: first, rows_after, ..Target::new(slot) }.fill(encoder, tensor)
 }

@@ -34,7 +34,13 @@ pub fn gather(files: &[File]) -> Result<Gathered<'_>> {
             let contents = read_weights(file)?;
             if let Some(name) = shared_name(&gathered.contents, &contents) {
                 let earlier = holders.join(", ");
-                fail!(BadFile, "{earlier} and {} are two checkpoints: each has its own {name}. Give one.", file.name);
+                fail!(
+                    BadFile,
+                    "{earlier} and {other_name} are two checkpoints: each has its own {name}. Give one.",
+                    earlier,
+                    other_name = file.name,
+                    name
+                );
             }
             if !contents.tensors.is_empty() || chosen.len() == 1 {
                 holders.push(file.name.as_str());

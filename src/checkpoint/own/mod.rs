@@ -38,6 +38,7 @@ use crate::config::Options;
 use crate::error::{Error, Result, fail};
 use crate::formats::{self, Contents, File, Tensor};
 use crate::kernel::{Matrix, dot};
+use crate::language::t;
 
 /// Weights whose layers have been found. They can be built under any of their readings.
 pub struct OwnWeights<'g> {
@@ -163,11 +164,11 @@ impl<'g> OwnWeights<'g> {
             example.insert(names::module_of(name), module_role.to_owned());
         }
         let modules: Vec<&str> = example.keys().map(String::as_str).collect();
-        Error::MissingOption(format!(
-            "{}: names and shapes do not say which of {} is which. Give roles, such as {}, or let explain find them.",
-            self.gathered.source,
-            modules.join(", "),
-            serde_json::json!(example)
+        Error::MissingOption(t!(
+            "{source}: names and shapes do not say which of {modules} is which. Give roles, such as {example}, or let explain find them.",
+            source = self.gathered.source,
+            modules = modules.join(", "),
+            example = serde_json::json!(example)
         ))
     }
 }
@@ -178,7 +179,10 @@ fn family_of(contents: &Contents) -> Option<&'static Family> {
 }
 
 fn lacks_config(family: &Family) -> Error {
-    Error::BadFile(format!("these are {} weights, and their config.json is missing. Load them together.", family.name))
+    Error::BadFile(t!(
+        "these are {name} weights, and their config.json is missing. Load them together.",
+        name = family.name
+    ))
 }
 
 fn find_stack<'t>(contents: &'t Contents) -> Result<Stack<'t>> {

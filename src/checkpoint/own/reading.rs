@@ -26,9 +26,10 @@ impl Reading {
             ensure!(
                 is_listed(ROLES) || is_listed(OUTER_ROLES),
                 InvalidConfig,
-                "\"{role}\" is not a role. In a layer, use {}. Outside the layers, use {}.",
-                ROLES.join(", "),
-                OUTER_ROLES.join(", ")
+                "\"{role}\" is not a role. In a layer, use {roles}. Outside the layers, use {outer_roles}.",
+                role,
+                roles = ROLES.join(", "),
+                outer_roles = OUTER_ROLES.join(", ")
             );
             let of_layer = expand(name, role, &in_layer);
             let of_outer = expand(name, role, &outside);
@@ -37,9 +38,14 @@ impl Reading {
             } else if is_listed(OUTER_ROLES) && !of_outer.is_empty() {
                 reading.outer.extend(of_outer);
             } else if is_listed(ROLES) {
-                fail!(InvalidConfig, "roles names {name}, and a layer has only {}.", in_layer.join(", "));
+                fail!(
+                    InvalidConfig,
+                    "roles names {name}, and a layer has only {in_layer}.",
+                    name,
+                    in_layer = in_layer.join(", ")
+                );
             } else {
-                fail!(InvalidConfig, "roles names {name}, and no tensor has that full name.");
+                fail!(InvalidConfig, "roles names {name}, and no tensor has that full name.", name);
             }
         }
         Ok(reading)
@@ -87,12 +93,23 @@ impl Reading {
                     *other != name && overlap(role, its_role) && !are_heads
                 };
                 if let Some((other, its_role)) = roles.iter().find(clashes) {
-                    fail!(InvalidConfig, "{name} cannot be {role} while {other} is {its_role}.");
+                    fail!(
+                        InvalidConfig,
+                        "{name} cannot be {role} while {other} is {its_role}.",
+                        name,
+                        role,
+                        other,
+                        its_role
+                    );
                 }
             }
         }
         if let Some(module) = roles::first_missing(&self.layer) {
-            fail!(BadFile, "its layers have no tensor for {module}.weight, or none whose shape fits the others.");
+            fail!(
+                BadFile,
+                "its layers have no tensor for {module}.weight, or none whose shape fits the others.",
+                module
+            );
         }
         Ok(())
     }

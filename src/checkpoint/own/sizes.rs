@@ -40,7 +40,13 @@ pub fn is_shared_by_heads([rows, cols]: [usize; 2], d_model: usize) -> bool {
 fn matrix_shape(tensor: &Tensor, role: &str) -> Result<[usize; 2]> {
     match tensor.shape[..] {
         [rows, cols] | [rows, cols, 1] if tensor.len() > 0 => Ok([rows, cols]),
-        _ => fail!(BadFile, "{} has shape {:?}, and {role} is a matrix.", tensor.name, tensor.shape),
+        _ => fail!(
+            BadFile,
+            "{name} has shape {shape}, and {role} is a matrix.",
+            name = tensor.name,
+            shape = format!("{:?}", tensor.shape),
+            role
+        ),
     }
 }
 
@@ -70,7 +76,8 @@ impl Sizes {
         ensure!(
             key_width > 0 && inner.is_multiple_of(key_width),
             BadFile,
-            "its queries, keys and values do not fit its output projection, which takes {inner} values."
+            "its queries, keys and values do not fit its output projection, which takes {inner} values.",
+            inner
         );
 
         let modules_of = |module: &str| with_role(layer, roles, &format!("{module}.weight")).len();
@@ -124,6 +131,10 @@ fn model_width(layer: &Layer, roles: &Roles, matrices: &[[usize; 2]], up: &Tenso
     let suits = |size: usize, shape: [usize; 2]| shape.contains(&size) || is_shared_by_heads(shape, size);
     match sizes.into_iter().find(|&size| matrices.iter().all(|&shape| suits(size, shape))) {
         Some(width) => Ok(width),
-        None => fail!(BadFile, "the shapes of a layer's matrices do not agree on d_model: {matrices:?}."),
+        None => fail!(
+            BadFile,
+            "the shapes of a layer's matrices do not agree on d_model: {matrices}.",
+            matrices = format!("{matrices:?}")
+        ),
     }
 }

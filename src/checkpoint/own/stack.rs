@@ -119,14 +119,26 @@ impl<'t> Stack<'t> {
         if let Some(rival) = &self.rival {
             fail!(
                 BadFile,
-                "it holds two encoders, under \"{prefix}\" and \"{rival}\". Save the one that you want alone."
+                "it holds two encoders, under \"{prefix}\" and \"{rival}\". Save the one that you want alone.",
+                prefix,
+                rival
             );
         }
-        ensure!(self.layers.len() <= limits::LAYERS, TooLarge, "it has more than {} layers.", limits::LAYERS);
-        ensure!(self.fullest().len() <= LAYER_TENSORS, TooLarge, "a layer has more than {LAYER_TENSORS} tensors.");
+        ensure!(
+            self.layers.len() <= limits::LAYERS,
+            TooLarge,
+            "it has more than {limit} layers.",
+            limit = limits::LAYERS
+        );
+        ensure!(
+            self.fullest().len() <= LAYER_TENSORS,
+            TooLarge,
+            "a layer has more than {layer_tensors} tensors.",
+            layer_tensors = LAYER_TENSORS
+        );
         let first = self.layers.keys().next().copied().unwrap_or(0);
         for (index, &number) in self.layers.keys().enumerate() {
-            ensure!(number - first == index, BadFile, "it lacks the layer {prefix}{}.", number - 1);
+            ensure!(number - first == index, BadFile, "it lacks the layer {prefix}{last}.", prefix, last = number - 1);
         }
         Ok(())
     }
@@ -137,8 +149,22 @@ impl<'t> Stack<'t> {
         for (number, layer) in &self.layers {
             for name in roles.keys() {
                 let count = layer.iter().filter(|(other, _)| other == name).count();
-                ensure!(count > 0, BadFile, "it lacks {prefix}{number}.{name}, which another layer has.");
-                ensure!(count == 1, BadFile, "{prefix}{number}.{name} is there twice. Load one model at a time.");
+                ensure!(
+                    count > 0,
+                    BadFile,
+                    "it lacks {prefix}{number}.{name}, which another layer has.",
+                    prefix,
+                    number,
+                    name
+                );
+                ensure!(
+                    count == 1,
+                    BadFile,
+                    "{prefix}{number}.{name} is there twice. Load one model at a time.",
+                    prefix,
+                    number,
+                    name
+                );
             }
         }
         Ok(())

@@ -10,6 +10,7 @@ use crate::checkpoint::unsupported;
 use crate::config::{Activation, Options};
 use crate::error::Result;
 use crate::formats::{Contents, Tensor, last_key};
+use crate::language::t;
 
 /// Hyperparameters, without case or underscores.
 const HEADS_KEYS: &[&str] = &[
@@ -61,7 +62,7 @@ impl StatedSettings {
     pub fn read(contents: &Contents, stack: &Stack, options: &Options) -> Result<Self> {
         let file = Attributes { contents, layer_paths: stack.layer_paths() };
         if file.number_in_layers(&["addzeroattn"])? == Some(1.0) {
-            return Err(unsupported("its attention has add_zero_attn"));
+            return Err(unsupported(t("its attention has add_zero_attn")));
         }
         let heads = unless_given(options.heads, file.number(HEADS_KEYS))?;
         // Outside the layers, a plain "eps" is as likely to be an optimizer's.
@@ -163,7 +164,7 @@ impl Attributes<'_> {
         let kind = match activation_called(last_key(code)) {
             Some(Activation::Gelu) if is_approximate => Activation::GeluTanh,
             Some(kind) => kind,
-            None => return Err(unsupported(format!("{place} is {code}"))),
+            None => return Err(unsupported(t!("{place} is {code}", place, code))),
         };
         Ok(StatedActivation { kind, is_certain: code.starts_with("torch.") })
     }
@@ -202,7 +203,7 @@ fn is_activation(place: &str, code: &str) -> bool {
 fn the_same_everywhere<T: Copy + PartialEq>(found: &[(&str, T)]) -> Result<Option<T>> {
     let Some(&(first_place, first)) = found.first() else { return Ok(None) };
     match found.iter().find(|&&(_, value)| value != first) {
-        Some((place, _)) => Err(unsupported(format!("{place} differs from {first_place}"))),
+        Some((place, _)) => Err(unsupported(t!("{place} differs from {first_place}", place, first_place))),
         None => Ok(Some(first)),
     }
 }

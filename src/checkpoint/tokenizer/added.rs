@@ -41,7 +41,7 @@ impl AddedToken {
         }
         match Self::deserialize(value) {
             Ok(token) => Ok(Self { special: true, ..token }),
-            Err(error) => fail!(BadFile, "{key} makes no sense: {error}."),
+            Err(error) => fail!(BadFile, "{key} makes no sense: {error}.", key, error),
         }
     }
 

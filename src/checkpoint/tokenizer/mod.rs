@@ -22,6 +22,7 @@ use crate::config::{Config, PairTypes, Pooling, TaskKind};
 use crate::error::{Result, ensure};
 use crate::formats;
 use crate::input::Tokenizer;
+use crate::language::t;
 
 pub const CONFIG_FILE: &str = "tokenizer_config.json";
 const TOKENIZER_FILE: &str = "tokenizer.json";
@@ -123,10 +124,10 @@ impl TokenizerFiles {
         }
         let names_code = |classes: &Value| classes.is_array() || classes.get("AutoTokenizer").is_some();
         if settings.value("auto_map").is_some_and(names_code) {
-            self.refusal = Some(format!("auto_map in {CONFIG_FILE} names Python code"));
+            self.refusal = Some(t!("auto_map in {config_file} names Python code", config_file = CONFIG_FILE));
         }
         if settings.get_or("split_special_tokens", false)? {
-            self.refusal = Some(format!("{CONFIG_FILE} has split_special_tokens"));
+            self.refusal = Some(t!("{config_file} has split_special_tokens", config_file = CONFIG_FILE));
         }
         if let Some(inputs) = settings.get::<Vec<String>>("model_input_names")? {
             self.gives_types = Some(inputs.iter().any(|input| input == "token_type_ids"));
@@ -175,9 +176,9 @@ impl TokenizerFiles {
         if let Some(refusal) = &self.refusal {
             return Err(refusal.clone());
         }
-        let name = self.class_name.as_ref().ok_or("its files name no tokenizer_class")?;
+        let name = self.class_name.as_ref().ok_or(t("its files name no tokenizer_class"))?;
         Class::named(name)
-            .ok_or_else(|| format!("its tokenizer_class is {name}, which splits text in a way of its own"))
+            .ok_or_else(|| t!("its tokenizer_class is {name}, which splits text in a way of its own", name))
     }
 
     /// Makes the tokenizer, and puts the rest of what the files say into the config.
@@ -190,7 +191,14 @@ impl TokenizerFiles {
         };
         let Some(source) = self.source else { return Ok(Tokenizer::Absent) };
         if source == BPE_VOCABULARY_FILE && self.json["model"]["merges"].is_null() {
-            return Ok(refuse_text(config, &format!("it has {BPE_VOCABULARY_FILE} without {MERGES_FILE}")));
+            return Ok(refuse_text(
+                config,
+                &t!(
+                    "it has {bpe_vocabulary_file} without {merges_file}",
+                    bpe_vocabulary_file = BPE_VOCABULARY_FILE,
+                    merges_file = MERGES_FILE
+                ),
+            ));
         }
         let added = self.complete_json(class, source).map_err(|error| error.in_file(source))?;
 
@@ -204,7 +212,7 @@ impl TokenizerFiles {
         let takes_types = config.architecture.token_types > 1 || self.types_are_words;
         if takes_types && self.gives_types.unwrap_or(class.gives_types) {
             let Some(pair_types) = pipeline::pair_types(&self.json["post_processor"]) else {
-                return Ok(refuse_text(config, "its tokenizer gives a single sentence token types other than 0"));
+                return Ok(refuse_text(config, t("its tokenizer gives a single sentence token types other than 0")));
             };
             config.inputs.text.pair_types = pair_types;
             config.inputs.text.types_are_words = self.types_are_words;
@@ -259,7 +267,12 @@ fn merges(text: &str) -> Result<Value> {
             continue;
         }
         let parts: Vec<&str> = line.split(' ').collect();
-        ensure!(parts.len() == 2, BadFile, "line {} is not two tokens with a space between them.", index + 1);
+        ensure!(
+            parts.len() == 2,
+            BadFile,
+            "line {index} is not two tokens with a space between them.",
+            index = index + 1
+        );
         merges.push(Value::from(parts));
     }
     Ok(Value::Array(merges))

@@ -74,7 +74,8 @@ fn set_word_piece_stages(json: &mut Value, splitting: &Splitting, unknown: &str)
     ensure!(
         vocabulary.get(unknown).is_some(),
         BadFile,
-        "this is not a WordPiece vocabulary, since it has no {unknown}."
+        "this is not a WordPiece vocabulary, since it has no {unknown}.",
+        unknown
     );
     json["normalizer"] = json!({
         "type": "BertNormalizer",
@@ -213,7 +214,9 @@ impl Template<'_> {
                 continue;
             }
             let text = self.special.text(part).unwrap_or_default();
-            let Some(id) = self.added.id(text) else { fail!(BadFile, "the tokenizer needs a {part}, and has none.") };
+            let Some(id) = self.added.id(text) else {
+                fail!(BadFile, "the tokenizer needs a {part}, and has none.", part)
+            };
             self.used.insert(text.to_owned(), json!({ "id": text, "ids": [id], "tokens": [text] }));
             pieces.push(json!({ "SpecialToken": { "id": text, "type_id": token_type } }));
         }

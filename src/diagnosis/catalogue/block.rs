@@ -5,12 +5,13 @@ use super::need::Need;
 use crate::config::{Cause, Config, Norm};
 use crate::diagnosis::finding::Rule;
 use crate::diagnosis::observation::Observation;
+use crate::language::msg;
 use crate::nn::wiring::{NormAxis, ResidualPath};
 use crate::trace::connections::Carried;
 
-const NORMS: Need = Need { what: "a model with LayerNorms", is_met: |run| !has_no_norm(run.config) };
-const SEVERAL_LAYERS: Need = Need { what: "a layer after the first", is_met: |run| run.config.layers > 1 };
-const PRE_NORM: Need = Need { what: "a Pre-LN model", is_met: |run| is_pre_norm(run.config) };
+const NORMS: Need = Need { what: msg("a model with LayerNorms"), is_met: |run| !has_no_norm(run.config) };
+const SEVERAL_LAYERS: Need = Need { what: msg("a layer after the first"), is_met: |run| run.config.layers > 1 };
+const PRE_NORM: Need = Need { what: msg("a Pre-LN model"), is_met: |run| is_pre_norm(run.config) };
 const NORM_STEPS: &[&str] = &["attention-norm", "feed-forward-norm", "final-norm"];
 
 fn is_pre_norm(config: &Config) -> bool {
@@ -23,9 +24,9 @@ fn has_no_norm(config: &Config) -> bool {
 
 pub const ENTRIES: &[Entry] = &[
     Entry {
-        title: "No residual connection",
-        advice: "Each sublayer's output replaces a token's state, so the tokens soon lose what told them apart. \
-                 Add the sublayer's input to its output.",
+        title: msg("No residual connection"),
+        advice: msg("Each sublayer's output replaces a token's state, so the tokens soon lose what told them apart. \
+                 Add the sublayer's input to its output."),
         wrong: "x = norm(attention(x))",
         right: "x = norm(x + attention(x))  # Post-LN",
         planting: Planting::Layer(|layer, _| layer.residual = ResidualPath::LeftOut),
@@ -35,12 +36,12 @@ pub const ENTRIES: &[Entry] = &[
         ],
         other_forms: &[
             OtherForm {
-                detail: " around attention",
+                name: msg("this mistake ({bug}) around attention"),
                 planting: Planting::Layer(|layer, _| layer.residual = ResidualPath::LeftOutAroundAttention),
                 ..OtherForm::USUAL
             },
             OtherForm {
-                detail: " around the feed-forward network",
+                name: msg("this mistake ({bug}) around the feed-forward network"),
                 planting: Planting::Layer(|layer, _| layer.residual = ResidualPath::LeftOutAroundFeedForward),
                 remedies: &[
                     OtherRemedy::lines(is_pre_norm, "x = feed_forward(norm(x))", "x = x + feed_forward(norm(x))"),
@@ -63,15 +64,17 @@ pub const ENTRIES: &[Entry] = &[
         steps: &["attention-residual", "feed-forward-residual"],
         sweep: Some(Sweep {
             along: Size::Depth,
-            moral: "Attention averages the tokens. With no residual, that average replaces them, so they soon become one \
+            moral: msg(
+                "Attention averages the tokens. With no residual, that average replaces them, so they soon become one \
                  vector and later layers have nothing to tell apart. The residual slows this down, and does not stop it.",
+            ),
         }),
         ..Entry::new(Cause::NoResidual)
     },
     Entry {
-        title: "Second residual adds the block's input",
-        advice: "What attention found skips the residual path, and reaches the output only through the \
-                 feed-forward network. Add the first sublayer's result.",
+        title: msg("Second residual adds the block's input"),
+        advice: msg("What attention found skips the residual path, and reaches the output only through the \
+                 feed-forward network. Add the first sublayer's result."),
         wrong: "y = norm2(x + feed_forward(h))",
         right: "y = norm2(h + feed_forward(h))  # Post-LN",
         planting: Planting::Layer(|layer, _| layer.residual = ResidualPath::BlockInput),
@@ -88,9 +91,11 @@ pub const ENTRIES: &[Entry] = &[
         ..Entry::new(Cause::ResidualSource)
     },
     Entry {
-        title: "Residual adds the normalised states",
-        advice: "The norm's result overwrites the states, so no path leads past the norms, and Pre-LN trains no more \
+        title: msg("Residual adds the normalised states"),
+        advice: msg(
+            "The norm's result overwrites the states, so no path leads past the norms, and Pre-LN trains no more \
                  steadily than Post-LN. Give the norm's result to the sublayer alone.",
+        ),
         wrong: "x = norm(x); x = x + attention(x)",
         right: "x = x + attention(norm(x))",
         planting: Planting::Layer(|layer, _| layer.residual = ResidualPath::NormedInput),
@@ -104,9 +109,9 @@ pub const ENTRIES: &[Entry] = &[
         ..Entry::new(Cause::ResidualNormed)
     },
     Entry {
-        title: "No LayerNorm",
-        advice: "Nothing holds the states' size, so scores can grow from layer to layer until the softmax \
-                 saturates. Apply the norm, and use its result.",
+        title: msg("No LayerNorm"),
+        advice: msg("Nothing holds the states' size, so scores can grow from layer to layer until the softmax \
+                 saturates. Apply the norm, and use its result."),
         wrong: "x = x + attention(x)",
         right: "x = norm(x + attention(x))  # Post-LN",
         planting: Planting::Layer(|layer, _| layer.norm = NormAxis::LeftOut),
@@ -128,9 +133,9 @@ pub const ENTRIES: &[Entry] = &[
         ..Entry::new(Cause::NoNorm)
     },
     Entry {
-        title: "LayerNorm over the tokens",
-        advice: "Each feature is normalised across the sequence, so every token depends on all others, past any \
-                 mask. Normalise the last axis.",
+        title: msg("LayerNorm over the tokens"),
+        advice: msg("Each feature is normalised across the sequence, so every token depends on all others, past any \
+                 mask. Normalise the last axis."),
         wrong: "x = (x - x.mean(1, keepdim=True)) / x.std(1, keepdim=True)",
         right: "x = F.layer_norm(x, (d_model,))",
         planting: Planting::Layer(|layer, _| layer.norm = NormAxis::Tokens),
@@ -147,9 +152,9 @@ pub const ENTRIES: &[Entry] = &[
         ..Entry::new(Cause::NormOverTokens)
     },
     Entry {
-        title: "Layers not chained",
-        advice: "A layer that is given the embeddings throws away the work of all layers before it. Give each \
-                 layer the output of the one before.",
+        title: msg("Layers not chained"),
+        advice: msg("A layer that is given the embeddings throws away the work of all layers before it. Give each \
+                 layer the output of the one before."),
         wrong: "for layer in layers: out = layer(x)",
         right: "for layer in layers: x = layer(x)",
         planting: Planting::Layer(|layer, _| layer.reads_embeddings = true),

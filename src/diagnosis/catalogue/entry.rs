@@ -4,14 +4,15 @@ use super::need::Need;
 use crate::config::{Bug, Cause, Config, Norm};
 use crate::diagnosis::finding::Rule;
 use crate::diagnosis::observation::Observation;
+use crate::language::{Message, msg};
 use crate::nn::wiring::{InputWiring, LayerWiring};
 
 #[derive(Debug)]
 pub struct Entry {
     pub cause: Cause,
-    pub title: &'static str,
+    pub title: Message,
     /// What the mistake does, and how to mend it.
-    pub advice: &'static str,
+    pub advice: Message,
     /// The wrong line, in PyTorch.
     pub wrong: &'static str,
     pub right: &'static str,
@@ -70,8 +71,8 @@ pub enum Shows {
 
 #[derive(Debug)]
 pub struct OtherForm {
-    /// What sets it apart. It follows the mistake's name in a sentence.
-    pub detail: &'static str,
+    /// What a sentence calls it, with a gap for the bug's id.
+    pub name: Message,
     /// In place of the entry's, if it is given.
     pub needs: Option<Need>,
     pub planting: Planting,
@@ -91,7 +92,7 @@ pub struct Remedy {
 pub struct OtherRemedy {
     pub suits: fn(&Config) -> bool,
     /// `None` keeps the entry's.
-    pub advice: Option<&'static str>,
+    pub advice: Option<Message>,
     pub wrong: &'static str,
     pub right: &'static str,
 }
@@ -101,7 +102,7 @@ pub struct OtherRemedy {
 pub struct Sweep {
     pub along: Size,
     /// Why its curve parts from the correct model's.
-    pub moral: &'static str,
+    pub moral: Message,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -115,8 +116,8 @@ impl Entry {
     pub(super) const fn new(cause: Cause) -> Self {
         Self {
             cause,
-            title: "",
-            advice: "",
+            title: Message::NONE,
+            advice: Message::NONE,
             wrong: "",
             right: "",
             other_remedies: &[],
@@ -165,15 +166,16 @@ impl Entry {
     pub(super) fn remedy_among(&self, others: &[OtherRemedy], config: Option<&Config>) -> Remedy {
         match others.iter().find(|other| config.is_some_and(other.suits)) {
             Some(other) => {
-                Remedy { advice: other.advice.unwrap_or(self.advice), wrong: other.wrong, right: other.right }
+                Remedy { advice: other.advice.unwrap_or(self.advice).text(), wrong: other.wrong, right: other.right }
             }
-            None => Remedy { advice: self.advice, wrong: self.wrong, right: self.right },
+            None => Remedy { advice: self.advice.text(), wrong: self.wrong, right: self.right },
         }
     }
 }
 
 impl OtherForm {
-    pub(super) const USUAL: Self = Self { detail: "", needs: None, planting: Planting::Impossible, remedies: &[] };
+    pub(super) const USUAL: Self =
+        Self { name: msg("this mistake ({bug})"), needs: None, planting: Planting::Impossible, remedies: &[] };
 }
 
 impl OtherRemedy {

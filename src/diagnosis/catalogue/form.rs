@@ -6,6 +6,7 @@ use super::entry::{Entry, OtherForm, Planting, Remedy};
 use super::list::{entries, entry};
 use super::need::Need;
 use crate::config::{Bug, Config};
+use crate::language::Message;
 use crate::nn::Wiring;
 use crate::nn::wiring::{InputWiring, LayerWiring};
 
@@ -47,8 +48,8 @@ impl Form {
         self.other().map_or(self.entry().planting, |other| other.planting)
     }
 
-    pub fn detail(self) -> &'static str {
-        self.other().map_or("", |other| other.detail)
+    pub fn name(self) -> Message {
+        self.other().map_or(OtherForm::USUAL.name, |other| other.name)
     }
 
     pub fn needs(self) -> Option<Need> {
@@ -108,7 +109,10 @@ mod tests {
         assert_eq!(entries().count(), Cause::ALL.len());
         for &cause in Cause::ALL {
             let entry = entry(cause);
-            assert!(!entry.title.is_empty() && !entry.advice.is_empty() && entry.wrong != entry.right, "{cause}");
+            assert!(
+                entry.title != Message::NONE && entry.advice != Message::NONE && entry.wrong != entry.right,
+                "{cause}"
+            );
             assert_eq!(entry.bug().is_none(), matches!(entry.planting, Planting::Impossible), "{cause}");
             assert_eq!(entry.bug().is_none(), entry.steps.is_empty(), "{cause}");
         }

@@ -3,20 +3,21 @@
 use super::entry::Entry;
 use super::{block, heads, input, masks, numbers, scale, softmax};
 use crate::config::Cause;
+use crate::language::{Message, msg};
 
 pub struct Group {
-    pub title: &'static str,
+    pub title: Message,
     pub entries: &'static [Entry],
 }
 
 pub const GROUPS: &[Group] = &[
-    Group { title: "Scale", entries: scale::ENTRIES },
-    Group { title: "Heads", entries: heads::ENTRIES },
-    Group { title: "Softmax", entries: softmax::ENTRIES },
-    Group { title: "Masks", entries: masks::ENTRIES },
-    Group { title: "Positions and axes", entries: input::ENTRIES },
-    Group { title: "Residuals and norms", entries: block::ENTRIES },
-    Group { title: "Dropout and NaN", entries: numbers::ENTRIES },
+    Group { title: msg("Scale"), entries: scale::ENTRIES },
+    Group { title: msg("Heads"), entries: heads::ENTRIES },
+    Group { title: msg("Softmax"), entries: softmax::ENTRIES },
+    Group { title: msg("Masks"), entries: masks::ENTRIES },
+    Group { title: msg("Positions and axes"), entries: input::ENTRIES },
+    Group { title: msg("Residuals and norms"), entries: block::ENTRIES },
+    Group { title: msg("Dropout and NaN"), entries: numbers::ENTRIES },
 ];
 
 pub fn entries() -> impl Iterator<Item = &'static Entry> + Clone {

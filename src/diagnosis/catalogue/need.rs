@@ -1,12 +1,13 @@
 //! What a run must have for a mistake to change it.
 
 use crate::config::Config;
+use crate::language::Message;
 use crate::model::{Batch, Media};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Need {
     /// It completes "It needs …".
-    pub what: &'static str,
+    pub what: Message,
     pub is_met: fn(&Circumstances) -> bool,
 }
 

@@ -4,6 +4,7 @@ use super::form::Form;
 use super::list::entry;
 use crate::config::Config;
 use crate::error::{Result, ensure};
+use crate::language::t;
 use crate::nn::Wiring;
 use crate::trace::RunOptions;
 
@@ -15,7 +16,12 @@ fn check_silenced(silenced: &[(usize, usize)], config: &Config, owner: &str) -> 
         ensure!(
             layer < layers && head < heads,
             InvalidInput,
-            "Layer {layer}, head {head} cannot be silenced: the {owner} has {layers} layers of {heads} heads, counted from 0."
+            "Layer {layer}, head {head} cannot be silenced: {owner} has {layers} layers of {heads} heads, counted from 0.",
+            layer,
+            head,
+            owner,
+            layers,
+            heads
         );
     }
     Ok(())
@@ -30,15 +36,15 @@ pub fn decoder_wiring_for(options: &RunOptions, config: &Config) -> Result<Optio
         ensure!(silences_none, InvalidInput, "This model has no decoder, so none of its heads can be silenced.");
         return Ok(None);
     };
-    check_silenced(&silenced, &decoder, "decoder")?;
-    check_silenced(&silenced_cross, &decoder, "decoder")?;
+    check_silenced(&silenced, &decoder, t("the decoder"))?;
+    check_silenced(&silenced_cross, &decoder, t("the decoder"))?;
     Ok(Some(Wiring { silenced, silenced_cross, ..Wiring::new(&decoder) }))
 }
 
 /// The switches that a run's options ask for.
 pub fn wiring_for(options: &RunOptions, config: &Config) -> Result<Wiring> {
     let layers = config.layers;
-    check_silenced(&options.ablate, config, "model")?;
+    check_silenced(&options.ablate, config, t("the model"))?;
     let mut wiring = Wiring { silenced: options.ablate.clone(), ..Wiring::new(config) };
 
     let Some(bug) = options.bug else {
@@ -49,13 +55,16 @@ pub fn wiring_for(options: &RunOptions, config: &Config) -> Result<Wiring> {
         ensure!(
             layer < layers,
             InvalidInput,
-            "The bug cannot be planted in layer {layer}: the model's layers run from 0 to {}.",
-            layers - 1
+            "The bug cannot be planted in layer {layer}: the model's layers run from 0 to {last}.",
+            layer,
+            last = layers - 1
         );
         ensure!(
             layer == 0 || entry(bug).fits_one_layer(),
             InvalidInput,
-            "{bug} acts on the input, so it cannot be planted in layer {layer}."
+            "{bug} acts on the input, so it cannot be planted in layer {layer}.",
+            bug,
+            layer
         );
     }
     let planted_in = options.bug_layer.map_or(0..layers, |layer| layer..layer + 1);

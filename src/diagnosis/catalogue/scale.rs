@@ -5,19 +5,20 @@ use super::need::Need;
 use crate::config::Cause;
 use crate::diagnosis::finding::Rule;
 use crate::diagnosis::observation::Observation;
+use crate::language::msg;
 
 const SCALED_SCORES: Need =
-    Need { what: "a model that scales its scores", is_met: |run| run.config.score_scale() != 1.0 };
+    Need { what: msg("a model that scales its scores"), is_met: |run| run.config.score_scale() != 1.0 };
 const OTHER_HEAD_WIDTH: Need = Need {
-    what: "heads whose width is not d_model",
+    what: msg("heads whose width is not d_model"),
     is_met: |run| run.config.head_width() != run.config.d_model || run.config.architecture.unscaled_scores,
 };
 
 pub const ENTRIES: &[Entry] = &[
     Entry {
-        title: "Scores not divided by √d_k",
-        advice: "Unscaled scores grow with the head's width, and push the softmax towards one-hot rows that pass \
-                 almost no gradient. Divide them by √d_k.",
+        title: msg("Scores not divided by √d_k"),
+        advice: msg("Unscaled scores grow with the head's width, and push the softmax towards one-hot rows that pass \
+                 almost no gradient. Divide them by √d_k."),
         wrong: "scores = q @ k.transpose(-2, -1)",
         right: "scores = q @ k.transpose(-2, -1) / math.sqrt(d_k)",
         planting: Planting::Layer(|layer, _| layer.scale = Some(1.0)),
@@ -28,15 +29,17 @@ pub const ENTRIES: &[Entry] = &[
         steps: &["scale"],
         sweep: Some(Sweep {
             along: Size::Width,
-            moral: "q·k is a sum of d_k products, so it spreads as √d_k. Left undivided, the wider the head, the more \
+            moral: msg(
+                "q·k is a sum of d_k products, so it spreads as √d_k. Left undivided, the wider the head, the more \
                  the softmax picks a few keys by chance, before anything is learned.",
+            ),
         }),
         ..Entry::new(Cause::NoScale)
     },
     Entry {
-        title: "Scores divided by √d_model",
-        advice: "The scores come out too small, so attention is flatter than it should be. Divide by the root of \
-                 one head's width, d_model / heads.",
+        title: msg("Scores divided by √d_model"),
+        advice: msg("The scores come out too small, so attention is flatter than it should be. Divide by the root of \
+                 one head's width, d_model / heads."),
         wrong: "scores = q @ k.transpose(-2, -1) / math.sqrt(d_model)",
         right: "scores = q @ k.transpose(-2, -1) / math.sqrt(d_k)",
         planting: Planting::Layer(|layer, config| layer.scale = Some(1.0 / (config.d_model as f32).sqrt())),
@@ -48,8 +51,8 @@ pub const ENTRIES: &[Entry] = &[
         ..Entry::new(Cause::ScaleDModel)
     },
     Entry {
-        title: "Scores divided by d_k, not its root",
-        advice: "The scores come out too small, so attention is flatter than it should be. Divide by √d_k.",
+        title: msg("Scores divided by d_k, not its root"),
+        advice: msg("The scores come out too small, so attention is flatter than it should be. Divide by √d_k."),
         wrong: "scores = q @ k.transpose(-2, -1) / d_k",
         right: "scores = q @ k.transpose(-2, -1) / math.sqrt(d_k)",
         planting: Planting::Layer(|layer, config| layer.scale = Some(1.0 / config.head_width() as f32)),

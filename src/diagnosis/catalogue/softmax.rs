@@ -4,6 +4,7 @@ use super::entry::{Entry, Planting};
 use crate::config::Cause;
 use crate::diagnosis::finding::Rule;
 use crate::diagnosis::observation::Observation;
+use crate::language::msg;
 use crate::nn::wiring::Softmax;
 
 /// Along another axis, a mask of −∞ gives NaN, and a finite one hides nothing. A causal map that was saved
@@ -24,9 +25,9 @@ pub const WRONG_AXIS_SYMPTOMS: &[Rule] = &[
 
 pub const ENTRIES: &[Entry] = &[
     Entry {
-        title: "Softmax over the heads",
-        advice: "In [batch, heads, queries, keys], axis 1 is the heads, so they share out each cell and no row \
-                 sums to 1. Take the softmax over the keys.",
+        title: msg("Softmax over the heads"),
+        advice: msg("In [batch, heads, queries, keys], axis 1 is the heads, so they share out each cell and no row \
+                 sums to 1. Take the softmax over the keys."),
         wrong: "weights = scores.softmax(dim=1)",
         right: "weights = scores.softmax(dim=-1)",
         planting: Planting::Layer(|layer, _| layer.softmax = Softmax::OverHeads),
@@ -37,9 +38,9 @@ pub const ENTRIES: &[Entry] = &[
         ..Entry::new(Cause::SoftmaxOverHeads)
     },
     Entry {
-        title: "Softmax over the queries",
-        advice: "The columns sum to 1, where the rows should. Take the softmax over the keys. If the code does, \
-                 the maps were transposed when they were saved.",
+        title: msg("Softmax over the queries"),
+        advice: msg("The columns sum to 1, where the rows should. Take the softmax over the keys. If the code does, \
+                 the maps were transposed when they were saved."),
         wrong: "weights = scores.softmax(dim=-2)",
         right: "weights = scores.softmax(dim=-1)",
         planting: Planting::Layer(|layer, _| layer.softmax = Softmax::OverQueries),
@@ -50,9 +51,9 @@ pub const ENTRIES: &[Entry] = &[
         ..Entry::new(Cause::SoftmaxOverQueries)
     },
     Entry {
-        title: "Softmax applied twice",
-        advice: "A softmax of weights, which lie between 0 and 1, is nearly flat, and gives masked keys weight \
-                 again. Apply it once, to the scores. Attention that a model returns has had its softmax.",
+        title: msg("Softmax applied twice"),
+        advice: msg("A softmax of weights, which lie between 0 and 1, is nearly flat, and gives masked keys weight \
+                 again. Apply it once, to the scores. Attention that a model returns has had its softmax."),
         wrong: "weights = scores.softmax(dim=-1).softmax(dim=-1)",
         right: "weights = scores.softmax(dim=-1)",
         planting: Planting::Layer(|layer, _| layer.softmax = Softmax::Twice),

@@ -149,15 +149,15 @@ fn check_shapes(ours: &Trace, theirs: &Trace) -> Result<()> {
     ensure!(
         ours.layers() == theirs.layers() && unfit != Some(0),
         InvalidInput,
-        "These cannot be compared, because their shapes differ: {}, and {}.",
-        ours.shape,
-        theirs.shape
+        "These cannot be compared, because their shapes differ: {shape}, and {other_shape}.",
+        shape = ours.shape,
+        other_shape = theirs.shape
     );
     ensure!(
         unfit.is_none(),
         InvalidInput,
-        "These cannot be compared, because their shapes differ in layer {}.",
-        unfit.unwrap_or(0)
+        "These cannot be compared, because their shapes differ in layer {unfit}.",
+        unfit = unfit.unwrap_or(0)
     );
     Ok(())
 }

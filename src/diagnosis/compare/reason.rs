@@ -17,6 +17,7 @@ use crate::diagnosis::search::setting::{Axes, Plan, Setting};
 use crate::diagnosis::search::variants::{SearchSpace, Variant};
 use crate::error::Result;
 use crate::input::Prepared;
+use crate::language::t;
 use crate::limits;
 use crate::nn::{Sequences, Wiring};
 use crate::trace::{Record, SiteKind, Trace};
@@ -115,7 +116,11 @@ async fn reproduce(side: &Trace, other: &Trace, budget: &SearchBudget) -> Result
     };
     let rows = limits::product(&[side.items(), side.queries().max(other.queries())]);
     let states = Kept::bytes_per_token(&run.encoder.config);
-    limits::reserve("This comparison", rows.saturating_mul(run.encoder.block_bytes() + states), limits::WORKING_BYTES)?;
+    limits::reserve(
+        t("This comparison"),
+        rows.saturating_mul(run.encoder.block_bytes() + states),
+        limits::WORKING_BYTES,
+    )?;
 
     let saved = Saved::new(side);
     let setting_of = |plan: &Plan| Ok(setting(run, side, plan));

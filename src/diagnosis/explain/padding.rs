@@ -21,7 +21,8 @@ pub fn move_to_the_end(attention: &Trace, input: &mut Input, output: Option<&mut
         (has_ids || has_vectors) && attention.has_one_shape() && attention.site(0).is_square(),
         Unsupported,
         "The mask hides tokens that come before real ones. Such a run can be repeated here only from square maps, and \
-         an input of shape {size:?} that has the padding too."
+         an input of shape {size} that has the padding too.",
+        size = format!("{size:?}")
     );
     let order_of = |is_real: &Vec<bool>| {
         let mut places: Vec<usize> = (0..is_real.len()).collect();

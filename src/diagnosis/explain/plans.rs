@@ -12,7 +12,7 @@ use crate::import::{self, SavedArray};
 use crate::input::token::{Kind, Token};
 use crate::input::{Input, Prepared, prepare};
 use crate::kernel::Matrix;
-use crate::limits::counted;
+use crate::language::{count, t};
 use crate::nn::{Sequences, Wiring};
 use crate::trace::Trace;
 
@@ -119,14 +119,17 @@ impl<'a> Planner<'a> {
             }
         }
         if plans.is_empty() {
-            let heads = options.heads.map_or(String::new(), |heads| format!(" of {}", counted(heads, "head")));
+            let layers = count::layers(self.layers());
+            let size = options
+                .heads
+                .map_or(layers.clone(), |heads| t!("{layers} of {heads}", heads = count::heads(heads), layers));
             fail!(
                 InvalidInput,
-                "The attention file has {}, which do not suit a model with {}{heads} on an input of shape {:?}. \
+                "The attention file has {maps}, which do not suit a model with {size} on an input of shape {shape}. \
                  Check that the files are from one run.",
-                self.saved.trace.shape,
-                counted(self.layers(), "layer"),
-                self.shape
+                maps = self.saved.trace.shape,
+                size,
+                shape = format!("{:?}", self.shape)
             );
         }
         Ok(plans)
@@ -184,10 +187,10 @@ impl<'a> Planner<'a> {
         ensure!(
             !axes.is_empty(),
             InvalidInput,
-            "The maps have {}, and the input has shape {:?}. If your model adds a class token or makes patches, save \
+            "The maps have {keys}, and the input has shape {shape}. If your model adds a class token or makes patches, save \
              the vectors that enter its first layer as the input.",
-            counted(keys, "key"),
-            self.shape
+            keys = count::keys(keys),
+            shape = format!("{:?}", self.shape)
         );
         Ok(axes)
     }
@@ -227,7 +230,7 @@ impl<'a> Planner<'a> {
         let ModelSource::Own(weights) = self.source else { return Vec::new() };
         let mut changes = weights.roles_for(&plan.reading);
         changes.retain(|_, role| !role.ends_with(".bias"));
-        changes.iter().map(|(name, role)| format!("{name} as {role}")).collect()
+        changes.iter().map(|(name, role)| t!("{name} as {role}", name, role)).collect()
     }
 
     /// The model under a plan. Unless `for_input` is set, it is as users would load it, and takes no vectors for embeddings.
@@ -359,7 +362,11 @@ fn check_square(attention: &Trace) -> Result<()> {
             queries == tokens && keys == tokens,
             Unsupported,
             "The maps of layer {layer} are {queries} × {keys}. To be explained, all must be {tokens} × {tokens}: \
-             an encoder's self-attention over its whole input, with no key cache."
+             an encoder's self-attention over its whole input, with no key cache.",
+            layer,
+            queries,
+            keys,
+            tokens
         );
     }
     attention.reserve_maps(2)

@@ -10,6 +10,7 @@ use super::replay::{Fit, Replay};
 use super::saved::Saved;
 use super::setting::{Plan, Setting};
 use crate::error::{Error, Result};
+use crate::language::t;
 
 /// The best fits so far, all of one setting.
 pub struct Best {
@@ -86,7 +87,7 @@ impl<'a> Rounds<'a> {
         if !self.first_step_agrees() {
             self.round(&[usual, unusual].concat(), 2, true).await?;
         }
-        let no_plan = || Error::InvalidInput("The files cannot be read as one run of one model.".into());
+        let no_plan = || Error::InvalidInput(t("The files cannot be read as one run of one model.").into());
         self.best.take().ok_or_else(|| self.first_error.take().unwrap_or_else(no_plan))
     }
 

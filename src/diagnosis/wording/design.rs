@@ -1,62 +1,89 @@
 //! A live model as built, in a few lines of words and equations.
 
 use super::phrases::fill;
+use crate::language::{Message, msg, t};
 use crate::trace::measured::{Part, Phrase};
 
 /// The words for each form that Python recognises.
-const FORMS: &[(&str, &str)] = &[
-    ("embedding", "embedding"),
-    ("scaled-embedding", "embedding times {factor}"),
-    ("vectors", "vectors"),
-    ("projection", "a linear map of the input"),
-    ("convolution", "a convolution of the input"),
-    ("learned-positions", "learned positions"),
-    ("sinusoids", "sinusoids, base {base}"),
-    ("fixed-positions", "a fixed table of positions"),
-    ("pre-norm", "x + {sublayer}({norm}(x))"),
-    ("post-norm", "{norm}(x + {sublayer}(x))"),
-    ("sandwich", "x + {after}({sublayer}({norm}(x)))"),
-    ("branch-norm", "x + {norm}({sublayer}(x))"),
-    ("without-norm", "x + {sublayer}(x)"),
-    ("without-residual", "{sublayer}(x), with no residual"),
-    ("parallel", "beside the attention"),
-    ("heads", "{heads} heads of {width}"),
-    ("one-head", "one head of {width}"),
-    ("shared-key-heads", "{heads} heads of {width} on {key_heads} key heads"),
-    ("across-features", "attention among the features"),
-    ("query-key-norm", "a norm on Q and K"),
-    ("rotary-halves", "rotary in halves on {columns} columns, base {base}"),
-    ("rotary-pairs", "rotary in neighbouring pairs on {columns} columns, base {base}"),
-    ("rotary", "rotary"),
-    ("usual-scale", "scale 1/√d_k"),
-    ("scale-over-terms", "scale 1/√({terms} d_k), for {terms} terms"),
-    ("scale-in-weights", "scale folded into Q's weights"),
-    ("learned-scale", "a learned scale"),
-    ("scale", "scale {factor}"),
-    ("capped", "scores capped at {cap}"),
-    ("learned-bias", "a learned bias"),
-    ("distance-bias", "a bias that falls with distance"),
-    ("fixed-bias", "a fixed bias"),
-    ("further-terms", "further terms in the scores"),
-    ("no-mask", "no mask"),
-    ("causal", "causal"),
-    ("padding", "padding hidden"),
-    ("causal-window", "causal, in a window of {width}"),
-    ("window", "a window of {width} on each side"),
-    ("other-mask", "a mask of another shape"),
-    ("sink", "a learned sink"),
-    ("talking-heads", "talking heads"),
-    ("plain", "{activation}, width {width}"),
-    ("gated", "gated {activation}, width {width}"),
-    ("linear", "no activation, width {width}"),
-    ("norm", "{norm}"),
-    ("states", "states of width {width}"),
-    ("logits", "a linear map to {width} numbers"),
-    ("not-read", "not read: {step}"),
+const FORMS: &[(&str, Message)] = &[
+    ("embedding", msg("embedding")),
+    ("scaled-embedding", msg("embedding times {factor}")),
+    ("vectors", msg("vectors")),
+    ("projection", msg("a linear map of the input")),
+    ("convolution", msg("a convolution of the input")),
+    ("learned-positions", msg("learned positions")),
+    ("sinusoids", msg("sinusoids, base {base}")),
+    ("fixed-positions", msg("a fixed table of positions")),
+    ("pre-norm", msg("x + {sublayer}({norm}(x))")),
+    ("post-norm", msg("{norm}(x + {sublayer}(x))")),
+    ("sandwich", msg("x + {after}({sublayer}({norm}(x)))")),
+    ("branch-norm", msg("x + {norm}({sublayer}(x))")),
+    ("without-norm", msg("x + {sublayer}(x)")),
+    ("without-residual", msg("{sublayer}(x), with no residual")),
+    ("parallel", msg("beside the attention")),
+    ("heads", msg("{heads} heads of {width}")),
+    ("one-head", msg("one head of {width}")),
+    ("shared-key-heads", msg("{heads} heads of {width} on {key_heads} key heads")),
+    ("across-features", msg("attention among the features")),
+    ("query-key-norm", msg("a norm on Q and K")),
+    ("rotary-halves", msg("rotary in halves on {columns} columns, base {base}")),
+    ("rotary-pairs", msg("rotary in neighbouring pairs on {columns} columns, base {base}")),
+    ("rotary", msg("rotary")),
+    ("usual-scale", msg("scale 1/√d_k")),
+    ("scale-over-terms", msg("scale 1/√({terms} d_k), for {terms} terms")),
+    ("scale-in-weights", msg("scale folded into Q's weights")),
+    ("learned-scale", msg("a learned scale")),
+    ("scale", msg("scale {factor}")),
+    ("capped", msg("scores capped at {cap}")),
+    ("learned-bias", msg("a learned bias")),
+    ("distance-bias", msg("a bias that falls with distance")),
+    ("fixed-bias", msg("a fixed bias")),
+    ("further-terms", msg("further terms in the scores")),
+    ("no-mask", msg("no mask")),
+    ("causal", msg("causal")),
+    ("padding", msg("padding hidden")),
+    ("causal-window", msg("causal, in a window of {width}")),
+    ("window", msg("a window of {width} on each side")),
+    ("other-mask", msg("a mask of another shape")),
+    ("sink", msg("a learned sink")),
+    ("talking-heads", msg("talking heads")),
+    ("plain", msg("{activation}, width {width}")),
+    ("gated", msg("gated {activation}, width {width}")),
+    ("linear", msg("no activation, width {width}")),
+    ("norm", msg("{norm}")),
+    ("states", msg("states of width {width}")),
+    ("logits", msg("a linear map to {width} numbers")),
+    ("not-read", msg("not read: {step}")),
+];
+
+/// Python's own words for parts and steps. They stand here so that the catalogues have them.
+const _: &[Message] = &[
+    msg("input"),
+    msg("attention"),
+    msg("decoder attention"),
+    msg("cross-attention"),
+    msg("feed-forward"),
+    msg("decoder feed-forward"),
+    msg("output"),
+    msg("the input"),
+    msg("the heads"),
+    msg("the joining of heads"),
+    msg("what K and V read"),
+    msg("the rotation"),
+    msg("the scores"),
+    msg("the scale"),
+    msg("the bias"),
+    msg("the mask"),
+    msg("the mask of a cached step"),
+    msg("the softmax"),
+    msg("the residual"),
+    msg("the activation"),
 ];
 
 pub fn describe(parts: &[Part]) -> String {
-    let name = |part: &Part| if part.count > 1 { format!("{} ×{}", part.name, part.count) } else { part.name.clone() };
+    let name = |part: &Part| {
+        if part.count > 1 { format!("{} ×{}", t(&part.name), part.count) } else { t(&part.name).to_owned() }
+    };
     let width = parts.iter().map(|part| name(part).chars().count()).max().unwrap_or(0);
     let line = |part: &Part| {
         let forms: Vec<String> = part.forms.iter().map(form).collect();
@@ -67,5 +94,5 @@ pub fn describe(parts: &[Part]) -> String {
 
 fn form(phrase: &Phrase) -> String {
     let known = FORMS.iter().find(|(id, _)| *id == phrase.id);
-    known.map_or_else(|| phrase.id.clone(), |(_, template)| fill(template, phrase, ""))
+    known.map_or_else(|| phrase.id.clone(), |(_, template)| fill(template.text(), phrase, ""))
 }

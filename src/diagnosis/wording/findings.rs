@@ -1,12 +1,13 @@
 //! One finding's sentences, from its evidence.
 
-use super::phrases::{Context, cause_name, list};
+use super::phrases::{Context, cause_name};
 use super::{advice, observations, remarks, replays, titles, training};
 use crate::diagnosis::catalogue::{self, Remedy, clues};
 use crate::diagnosis::evidence::{Evidence, Fact};
 use crate::diagnosis::finding::{CodeFix, Finding, Severity};
 use crate::diagnosis::observation::Observation;
 use crate::diagnosis::replayed::Replayed;
+use crate::language::{all_of, any_of, joined, t};
 
 pub fn finding(evidence: &Evidence, severity: Severity, context: Context) -> Finding {
     let mut sentences = Vec::new();
@@ -22,18 +23,16 @@ pub fn finding(evidence: &Evidence, severity: Severity, context: Context) -> Fin
         Observation::Clue(clue) => clues::kind(&clue.id),
         _ => None,
     });
-    let of_clue = clue.map(|clue| clue.advice).filter(|advice| !advice.is_empty());
+    let of_clue = clue.map(|clue| clue.advice.text()).filter(|advice| !advice.is_empty());
     let advice = of_clue.or(remedy.map(|remedy| remedy.advice)).map(str::to_owned).or(advice);
     let lines = clue.and_then(|clue| clue.lines).or(remedy.map(|remedy| [remedy.wrong, remedy.right]));
     let lines = lines.filter(|_| severity != Severity::Note || remedy.is_some());
     let advice = advice.unwrap_or_else(|| advice::for_rule(evidence.rule).to_owned());
     let alternatives: Vec<String> = evidence.suspects.alternatives.iter().map(|&cause| cause_name(cause)).collect();
-    let advice = match (remedy, &alternatives[..]) {
-        (_, []) => advice,
-        (Some(_), others) => format!("{advice} The same evidence also fits {}.", list(others, "and")),
-        (None, all) => {
-            format!("{advice} These measurements cannot single out the cause. It may be {}.", list(all, "or"))
-        }
+    let on_others = match (remedy, &alternatives[..]) {
+        (_, []) => String::new(),
+        (Some(_), others) => t!("The same evidence also fits {causes}.", causes = all_of(others)),
+        (None, all) => t!("These measurements cannot single out the cause. It may be {causes}.", causes = any_of(all)),
     };
     Finding {
         rule: evidence.rule,
@@ -50,8 +49,8 @@ pub fn finding(evidence: &Evidence, severity: Severity, context: Context) -> Fin
         module: evidence.module.clone(),
         source: evidence.stack.last().cloned(),
         stack: evidence.stack.clone(),
-        message: sentences.join(" "),
-        advice,
+        message: joined(&sentences),
+        advice: joined([advice, on_others]),
     }
 }
 

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::config::{Cause, Config};
 use crate::diagnosis::catalogue;
+use crate::language::{all_of, t};
 use crate::trace::measured::Phrase;
 use crate::trace::{SiteKind, Trace};
 
@@ -26,37 +27,28 @@ impl<'a> Context<'a> {
         Self { config: trace.record().map(|record| &record.encoder.config), has_parts: trace.parts().count() > 1 }
     }
 
-    /// "layer 2", "decoder layer 0", "cross-attention"
+    /// "layer 2", "decoder layer 0", t("cross-attention")
     pub(super) fn place(self, kind: SiteKind, layer: Option<usize>) -> String {
         let Some(layer) = layer else { return site_name(kind).to_owned() };
         match kind {
-            SiteKind::SelfAttention if self.has_parts => format!("encoder layer {layer}"),
-            SiteKind::SelfAttention => format!("layer {layer}"),
-            SiteKind::Decoder => format!("decoder layer {layer}"),
-            SiteKind::Cross => format!("cross-attention layer {layer}"),
+            SiteKind::SelfAttention if self.has_parts => t!("encoder layer {layer}", layer),
+            SiteKind::SelfAttention => t!("layer {layer}", layer),
+            SiteKind::Decoder => t!("decoder layer {layer}", layer),
+            SiteKind::Cross => t!("cross-attention layer {layer}", layer),
         }
     }
 }
 
 pub fn site_name(kind: SiteKind) -> &'static str {
     match kind {
-        SiteKind::SelfAttention => "attention",
-        SiteKind::Decoder => "the decoder's attention",
-        SiteKind::Cross => "cross-attention",
+        SiteKind::SelfAttention => t("attention"),
+        SiteKind::Decoder => t("the decoder's attention"),
+        SiteKind::Cross => t("cross-attention"),
     }
 }
 
 pub fn cause_name(cause: Cause) -> String {
-    format!("“{}” ({cause})", catalogue::entry(cause).title)
-}
-
-/// "a, b and c"
-pub fn list(items: &[String], conjunction: &str) -> String {
-    match items {
-        [] => String::new(),
-        [only] => only.clone(),
-        [others @ .., last] => format!("{} {conjunction} {last}", others.join(", ")),
-    }
+    t!("“{title}” ({cause})", title = catalogue::entry(cause).title, cause)
 }
 
 /// The first few of them, in quotes.
@@ -70,9 +62,9 @@ pub fn examples(names: &[String]) -> String {
 pub fn short_list(mut names: Vec<String>) -> String {
     if names.len() > MOST_LISTED + 1 {
         let others = names.drain(MOST_LISTED..).count();
-        names.push(format!("{others} more"));
+        names.push(t!("{others} more", others));
     }
-    list(&names, "and")
+    all_of(&names)
 }
 
 /// Puts a phrase's values into a sentence, where their names stand in braces.
@@ -81,6 +73,7 @@ pub fn fill(template: &str, phrase: &Phrase, place: &str) -> String {
         _ if index % 2 == 0 => text.to_owned(),
         "place" => place.to_owned(),
         "where" => place_and_part(phrase, place),
+        "step" => t(&phrase.values.get("step").map(value).unwrap_or_default()).to_owned(),
         name => phrase.values.get(name).map_or("?".to_owned(), value),
     };
     template.split(['{', '}']).enumerate().map(part).collect()
@@ -104,9 +97,13 @@ pub fn number(value: f64) -> String {
 /// "Layer 0, feed-forward"
 fn place_and_part(phrase: &Phrase, place: &str) -> String {
     match phrase.values.get("part").and_then(Value::as_str).unwrap_or_default() {
-        "input" => "Before the first layer".to_owned(),
-        "output" => "After the last layer".to_owned(),
-        part => format!("{}{}, {part}", place[..1].to_uppercase(), &place[1..]),
+        "input" => t("Before the first layer").to_owned(),
+        "output" => t("After the last layer").to_owned(),
+        part => {
+            let mut letters = place.chars();
+            let place: String = letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect();
+            t!("{place}, {part}", place, part = t(part))
+        }
     }
 }
 
@@ -120,8 +117,8 @@ pub fn percent(share: f32) -> String {
 pub fn layer_range(layers: &Range<usize>) -> String {
     let (first, last) = (layers.start, layers.end.saturating_sub(1));
     match layers.len() {
-        0 | 1 => format!("layer {first}"),
-        2 => format!("layers {first} and {last}"),
-        _ => format!("layers {first} to {last}"),
+        0 | 1 => t!("layer {first}", first),
+        2 => t!("layers {first} and {last}", first, last),
+        _ => t!("layers {first} to {last}", first, last),
     }
 }

@@ -66,7 +66,9 @@ pub fn csv(figures: &[Figure]) -> Vec<u8> {
 /// One query against every key, from score to weight.
 pub fn query_csv(detail: &QueryDetail) -> Vec<u8> {
     let mut table = Table::new();
-    let headings = ["query", "key"].iter().chain(detail.step_names());
+    // Programs read these, so they stay in English.
+    let steps = crate::Language::default().during(|| detail.step_names());
+    let headings = ["query", "key"].iter().chain(&steps);
     table.add(headings.map(|heading| heading.to_lowercase()).collect());
     for key in &detail.keys {
         let mut cells = vec![label(&detail.query), label(&key.token)];

@@ -2,6 +2,7 @@
 
 use crate::error::{Result, ensure};
 use crate::input::token::{Kind, Token};
+use crate::language::t;
 use crate::limits;
 use crate::trace::{Shape, SiteKind, Trace};
 
@@ -12,7 +13,7 @@ impl Trace {
         let Shape { items, layers, heads, queries, keys } = self.shape;
         let shape = [layers, items, heads, queries, keys];
         let bytes = limits::product(&shape).saturating_mul(bytes_each);
-        limits::reserve("This export", bytes, limits::WORKING_BYTES)?;
+        limits::reserve(t("This export"), bytes, limits::WORKING_BYTES)?;
 
         let mut values = Vec::with_capacity(shape.iter().product());
         for layer in 0..layers {

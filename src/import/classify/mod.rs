@@ -12,6 +12,7 @@ use super::{ImportOptions, Imported, SavedArray, SavedInput};
 use crate::checkpoint;
 use crate::error::{Error, Result, ensure, fail};
 use crate::formats::{self, Element, File, Tensor};
+use crate::language::t;
 use values::Summary;
 
 /// How the names end of the files that Hugging Face's format keeps beside the weights.
@@ -64,9 +65,9 @@ pub fn classify(files: impl Into<Vec<File>>) -> Result<Dropped> {
     ensure!(
         !dropped.is_either,
         BadFile,
-        "{}: its square array could be input vectors or raw attention scores. Save a dictionary, with the array under \
+        "{input}: its square array could be input vectors or raw attention scores. Save a dictionary, with the array under \
          \"input\" or \"attentions\".",
-        dropped.input.map(|input| input.name).unwrap_or_default()
+        input = dropped.input.map(|input| input.name).unwrap_or_default()
     );
     Ok(dropped)
 }
@@ -273,13 +274,17 @@ fn take_input(opened: &[ClassifiedFile], dropped: &mut Dropped) -> Result<Option
         if holds_more(other_file) == holds_more(file) {
             fail!(
                 BadFile,
-                "{} and {} could each be the input. Drop one of them. If the other is the model's output, save it in a \
+                "{name} and {other_name} could each be the input. Drop one of them. If the other is the model's output, save it in a \
                  dictionary, under \"output\".",
-                input.name,
-                other.name
+                name = input.name,
+                other_name = other.name
             );
         }
-        dropped.left_out.push(format!("{}: its input differs from {}, which is used.", other.name, input.name));
+        dropped.left_out.push(t!(
+            "{name}: its input differs from {other_name}, which is used.",
+            name = other.name,
+            other_name = input.name
+        ));
     }
     dropped.input = Some(input);
     Ok(Some(file))
@@ -313,9 +318,11 @@ fn take_output(opened: &[ClassifiedFile], dropped: &mut Dropped) -> Result<()> {
             });
             dropped.output = Some(if is_tokens_first { output.transposed() } else { output });
         }
-        [(name, first), (_, second), ..] => dropped.left_out.push(format!(
-            "{name}: {} and {} could each be the encoder's output, so neither is compared.",
-            first.name, second.name
+        [(name, first), (_, second), ..] => dropped.left_out.push(t!(
+            "{name}: {other_name} and {name_2} could each be the encoder's output, so neither is compared.",
+            name,
+            other_name = first.name,
+            name_2 = second.name
         )),
     }
     Ok(())
@@ -350,23 +357,33 @@ fn note_the_rest(file: &ClassifiedFile, destination: Destination, is_input: bool
 fn holds_nothing(file: &ClassifiedFile) -> String {
     let name = file.name;
     if file.has_companions() || file.has(ArrayRole::Mask) {
-        return format!(
-            "{name}: it holds only a mask or tokens. Save or drop them together with the maps or the input."
+        return t!(
+            "{name}: it holds only a mask or tokens. Save or drop them together with the maps or the input.",
+            name
         );
     }
     if file.has(ArrayRole::Picture) {
-        return format!(
-            "{name}: it looks like a batch of pictures. Save the vectors that enter the first layer instead."
+        return t!(
+            "{name}: it looks like a batch of pictures. Save the vectors that enter the first layer instead.",
+            name
         );
     }
     match file.arrays.first().map(|array| &array.tensor) {
         Some(first) if first.name.is_empty() => {
-            format!("{name}: its array of shape {:?} is not weights, token ids, vectors or attention.", first.shape)
+            t!(
+                "{name}: its array of shape {shape} is not weights, token ids, vectors or attention.",
+                name,
+                shape = format!("{:?}", first.shape)
+            )
         }
         Some(first) => {
-            format!("{name}: its arrays, such as {}, are not weights, token ids, vectors or attention.", first.name)
+            t!(
+                "{name}: its arrays, such as {other_name}, are not weights, token ids, vectors or attention.",
+                name,
+                other_name = first.name
+            )
         }
-        None => format!("{name}: it holds no arrays."),
+        None => t!("{name}: it holds no arrays.", name),
     }
 }
 
@@ -383,5 +400,5 @@ fn why_nothing(opened: Vec<ClassifiedFile>, unread: Vec<(usize, Error)>) -> Erro
     // "ONNX cannot be read" helps more than that the README beside it holds no arrays.
     let errors = unread.into_iter().map(|(_, error)| error);
     let first = errors.min_by_key(|error| !matches!(error, Error::Unsupported(_)));
-    first.unwrap_or_else(|| Error::BadFile("No files were given.".into()))
+    first.unwrap_or_else(|| Error::BadFile(t("No files were given.").into()))
 }

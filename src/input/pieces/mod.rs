@@ -14,6 +14,7 @@ pub use interface::Split;
 pub use interface::{Origin, Splitter};
 
 use crate::error::{Error, Result};
+use crate::language::t;
 
 /// Makes a splitter from the text of a `tokenizer.json`.
 pub type Reader = fn(&str) -> Result<Box<dyn Splitter>>;
@@ -41,7 +42,7 @@ impl std::fmt::Debug for Pretrained {
 }
 
 pub fn unreadable(cause: impl std::fmt::Display) -> Error {
-    Error::BadFile(format!("this is not a tokenizer that can be read: {cause}"))
+    Error::BadFile(t!("this is not a tokenizer that can be read: {cause}", cause))
 }
 
 #[cfg(any(not(target_arch = "wasm32"), feature = "built-in-tokenizer"))]
@@ -51,5 +52,5 @@ fn read_here(json: &str) -> Result<Box<dyn Splitter>> {
 
 #[cfg(not(any(not(target_arch = "wasm32"), feature = "built-in-tokenizer")))]
 fn read_here(_json: &str) -> Result<Box<dyn Splitter>> {
-    Err(Error::Unsupported("reading a tokenizer needs the crate's feature built-in-tokenizer.".to_owned()))
+    Err(Error::Unsupported(t("reading a tokenizer needs the crate's feature built-in-tokenizer.").to_owned()))
 }

@@ -25,3 +25,9 @@ pub async fn check_files(words: Vec<String>, files: JsValue) -> Result<JsValue> 
     let files = if command.paths.is_empty() { Vec::new() } else { local::read_whole(&LocalFile::all(&files)?).await? };
     Ok(to_js(&command.run(files)?))
 }
+
+/// The language that the arguments ask for.
+#[wasm_bindgen(js_name = checkLanguage)]
+pub fn check_language(arguments: Vec<String>) -> Result<Option<String>> {
+    Ok(Command::parse(&arguments)?.language)
+}

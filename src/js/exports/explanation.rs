@@ -6,6 +6,7 @@ use web_sys::AbortSignal;
 
 use super::model::ModelHandle;
 use super::{Thrown, run_job};
+use crate::Language;
 use crate::api::explain::{Explainer, Explanation};
 use crate::checkpoint::Roles;
 use crate::js::convert::{self, options, to_js};
@@ -16,13 +17,14 @@ pub async fn explain(
     files: JsValue,
     config: JsValue,
     roles: JsValue,
+    language: String,
     on_progress: Option<Function>,
     signal: Option<AbortSignal>,
 ) -> Thrown<Object> {
     let config = options(&config)?;
     let roles: Roles = options(&roles)?;
     let files = local::read_whole(&LocalFile::all(&files)?).await?;
-    let explainer = Explainer::of_files(&files, &config, Some(roles))?;
+    let explainer = Language::named(&language)?.during(|| Explainer::of_files(&files, &config, Some(roles)))?;
     drop(files);
     Ok(as_object(run_job(explainer, on_progress, signal).await?))
 }

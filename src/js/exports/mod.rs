@@ -34,6 +34,12 @@ pub fn reserved_bytes() -> f64 {
     limits::reserved_so_far() as f64
 }
 
+/// Makes a language known by its code, which the calls with findings take.
+#[wasm_bindgen(js_name = addLanguage)]
+pub fn add_language(code: &str, catalogue: Option<String>) -> Result<(), Error> {
+    crate::Language::read(code, catalogue.as_deref()).map(drop)
+}
+
 /// Calls the caller's callback, if there is one.
 fn notify(callback: Option<&Function>, news: &impl serde::Serialize) -> Thrown<()> {
     if let Some(callback) = callback {

@@ -14,6 +14,7 @@ use crate::error::{Result, ensure};
 use crate::js::convert::{self, options, to_js};
 use crate::js::hub::Download;
 use crate::js::local::{self, LocalFile};
+use crate::language::t;
 use crate::worker::HubAddress;
 use crate::{Model, limits};
 
@@ -145,10 +146,16 @@ impl ModelHandle {
         /// A token's id and label.
         const TOKEN_BYTES: u64 = 128;
         let config = self.0.config();
-        ensure!(tokens <= limits::TOKENS, TooLarge, "{tokens} tokens are past the limit of {}.", limits::TOKENS);
+        ensure!(
+            tokens <= limits::TOKENS,
+            TooLarge,
+            "{tokens} tokens are past the limit of {limit}.",
+            tokens,
+            limit = limits::TOKENS
+        );
         limits::check_maps(items, config.layers, config.heads)?;
         let bytes_each = limits::product(&[4, vectors, config.d_model]).max(TOKEN_BYTES);
         let bytes = limits::product(&[items, tokens]).saturating_mul(bytes_each);
-        limits::check_bytes("Even the states of this batch", bytes, limits::WORKING_BYTES)
+        limits::check_bytes(t("Even the states of this batch"), bytes, limits::WORKING_BYTES)
     }
 }

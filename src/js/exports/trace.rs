@@ -7,11 +7,13 @@ use wasm_bindgen::prelude::*;
 use web_sys::AbortSignal;
 
 use super::promise_of;
+use crate::Language;
 use crate::api::job::Job;
 use crate::diagnosis::explain::{Activity, SearchBudget};
 use crate::error::Result;
 use crate::js::convert::{index, options, to_js};
 use crate::js::local::{self, LocalFile};
+use crate::language::t;
 use crate::trace::SiteKind;
 use crate::trace::survey::RowMeasure;
 use crate::{Trace, limits};
@@ -32,7 +34,7 @@ impl TraceHandle {
             let bytes_per_map = BYTES_PER_MAP + site.shape.queries * size_of::<RowMeasure>();
             bytes += limits::product(&[site.shape.items, site.shape.heads, bytes_per_map]);
         }
-        limits::check_left("The statistics of this trace", bytes)?;
+        limits::check_left(t("The statistics of this trace"), bytes)?;
         Ok(&self.0)
     }
 }
@@ -105,22 +107,23 @@ impl TraceHandle {
     }
 
     #[wasm_bindgen(unchecked_return_type = "Report")]
-    pub fn report(&self) -> Result<JsValue> {
-        Ok(to_js(&self.for_statistics()?.report()))
+    pub fn report(&self, language: &str) -> Result<JsValue> {
+        let trace = self.for_statistics()?;
+        Ok(to_js(&Language::named(language)?.during(|| trace.report())))
     }
 
     #[wasm_bindgen(unchecked_return_type = "Promise<Comparison>")]
     pub fn compare(
         &self,
         other: &TraceHandle,
+        language: &str,
         on_progress: Option<Function>,
         signal: Option<AbortSignal>,
     ) -> Result<Promise> {
         let ours = Arc::clone(self.for_statistics()?);
         let theirs = Arc::clone(other.for_statistics()?);
-        let job = Job::start(SearchBudget::busy_with(Activity::Comparing), async move |budget| {
-            Ok(ours.compare_in_steps(&theirs, budget).await?.comparison)
-        });
+        let work = async move |budget: &SearchBudget| Ok(ours.compare_in_steps(&theirs, budget).await?.comparison);
+        let job = Language::named(language)?.during(|| Job::start(SearchBudget::busy_with(Activity::Comparing), work));
         Ok(promise_of(job, on_progress, signal))
     }
 }

@@ -10,6 +10,7 @@ use super::request::{Client, Connection};
 use super::retry;
 use crate::error::{Error, Result, ensure};
 use crate::js::host::{self, field};
+use crate::language::t;
 use crate::limits;
 use crate::worker::HubAddress;
 
@@ -121,7 +122,7 @@ impl<'a> Body<'a> {
             _ => return Err(self.broken(cause)),
         };
         let file = &self.file;
-        ensure!(rest.version() == self.version(), Network, "{file} changed during the download. Try again.");
+        ensure!(rest.version() == self.version(), Network, "{file} changed during the download. Try again.", file);
         std::mem::swap(&mut self.reader, &mut rest.reader);
         Ok(())
     }
@@ -129,10 +130,10 @@ impl<'a> Body<'a> {
     fn broken(&self, cause: &str) -> Error {
         let file = &self.file;
         if self.source.is_none() {
-            return Error::BadFile(format!("The cached copy of {file} cannot be read ({cause})."));
+            return Error::BadFile(t!("The cached copy of {file} cannot be read ({cause}).", file, cause));
         }
         let loaded = limits::readable(self.loaded);
-        Error::Network(format!("The download of {file} broke off after {loaded} ({cause}). Try again."))
+        Error::Network(t!("The download of {file} broke off after {loaded} ({cause}). Try again.", file, loaded, cause))
     }
 }
 

@@ -13,6 +13,7 @@ use crate::Model;
 use crate::checkpoint::Loader;
 use crate::config::Options;
 use crate::error::{Error, Result};
+use crate::language::t;
 use crate::limits;
 use crate::worker::{Fetched, FetchedFrom, HubAddress};
 use request::Client;
@@ -57,7 +58,7 @@ impl Download<'_> {
         }
         if !self.may_download {
             let model = self.address.label();
-            return Err(Error::Network(format!("This browser has no whole copy of {model}. Download it again.")));
+            return Err(Error::Network(t!("This browser has no whole copy of {model}. Download it again.", model)));
         }
         let earlier = Folder::find(self.address).await;
         let has_earlier = earlier.is_some();

@@ -10,6 +10,7 @@ use super::body::{Body, Source};
 use super::{Progress, retry};
 use crate::error::{Error, Result, fail};
 use crate::js::host::{self, field, reason};
+use crate::language::t;
 use crate::worker::HubAddress;
 
 /// When to stop waiting, and when to stop trying.
@@ -105,7 +106,12 @@ impl<'a> Client<'a> {
             }
             Err(cause) => {
                 let host = address.host();
-                fail!(Network, "{host} could not be reached ({cause}). Check the connection and the Hub endpoint.")
+                fail!(
+                    Network,
+                    "{host} could not be reached ({cause}). Check the connection and the Hub endpoint.",
+                    host,
+                    cause
+                )
             }
         }
     }
@@ -116,7 +122,7 @@ impl<'a> Client<'a> {
         self.check_cancelled()?;
         Ok(match outcome {
             Some(outcome) => outcome.map_err(|thrown| reason(&thrown)),
-            None => Err(format!("nothing arrived for {} seconds", self.seconds)),
+            None => Err(t!("nothing arrived for {seconds} seconds", seconds = self.seconds)),
         })
     }
 }

@@ -8,6 +8,7 @@ use super::request::Client;
 use crate::error::{Error, Result, fail};
 use crate::js::cache::{CachedFile, Folder, Part, is_weights};
 use crate::js::host::settle;
+use crate::language::t;
 use crate::worker::HubAddress;
 
 const CONFIG: &str = "config.json";
@@ -29,13 +30,16 @@ pub fn refusal(address: &HubAddress, file: &str, status: u16) -> Error {
     let model = &address.repository;
     let path = address.path(file);
     Error::Network(match status {
-        401 | 403 => format!(
+        401 | 403 => t!(
             "{host} refused {model} ({status}): the model does not exist, or it is private or gated. \
-             Check the name, or download its files and open them here."
+             Check the name, or download its files and open them here.",
+            host,
+            model,
+            status
         ),
-        404 => format!("{host} has no {path} for {model} (404)."),
-        429 => format!("{host} says there were too many requests (429). Wait a minute and try again."),
-        _ => format!("{host} answered {status} for {path}. Try again later."),
+        404 => t!("{host} has no {path} for {model} (404).", host, path, model),
+        429 => t!("{host} says there were too many requests (429). Wait a minute and try again.", host),
+        _ => t!("{host} answered {status} for {path}. Try again later.", host, status, path),
     })
 }
 
@@ -60,7 +64,10 @@ impl Revision {
             let host = address.host();
             fail!(
                 Network,
-                "{host} has no revision \"{revision}\" of {repository} (404). Check the branch, tag or commit."
+                "{host} has no revision \"{revision}\" of {repository} (404). Check the branch, tag or commit.",
+                host,
+                revision,
+                repository
             );
         }
         if answer.status() != 200 {
@@ -70,7 +77,9 @@ impl Revision {
             let host = address.host();
             fail!(
                 Network,
-                "{host} answered with a web page in the place of {CONFIG}. The network may want you to sign in."
+                "{host} answered with a web page in the place of {config}. The network may want you to sign in.",
+                host,
+                config = CONFIG
             );
         }
         let mut revision = Self { address: address.clone(), commit: answer.commit() };
@@ -88,7 +97,11 @@ impl Revision {
     pub fn check_same(&self, answer: &Body<'_>) -> Result<()> {
         match (&self.commit, answer.commit()) {
             (Some(ours), Some(theirs)) if *ours != theirs => {
-                fail!(Network, "{} changed during the download. Try again.", self.address.repository)
+                fail!(
+                    Network,
+                    "{repository} changed during the download. Try again.",
+                    repository = self.address.repository
+                )
             }
             _ => Ok(()),
         }

@@ -13,6 +13,7 @@ use crate::config::Options;
 use crate::error::{Error, Result, ensure, fail};
 use crate::js::cache::{CachedFile, Entry, Folder, Part, is_weights};
 use crate::js::local;
+use crate::language::t;
 
 /// A second request is worth it if it spares this many bytes.
 const WORTH_SKIPPING: u64 = 20_000_000;
@@ -86,7 +87,7 @@ impl<'a> Transfer<'a> {
             // An earlier release may have read fewer of a model's small files.
             CachedFile::Unknown if self.revision.is_some() && !is_weights(file) => self.download(file, loader).await,
             CachedFile::Unknown | CachedFile::Absent => loader.absent(),
-            CachedFile::Lost => fail!(BadFile, "The cached copy of {file} is gone."),
+            CachedFile::Lost => fail!(BadFile, "The cached copy of {file} is gone.", file),
         }
     }
 
@@ -99,12 +100,17 @@ impl<'a> Transfer<'a> {
 
     async fn read_ranged(&self, file: &str, head: Response, rest: Response, loader: &mut Loader) -> Result<()> {
         let head_length = self.read_entry(file, head, loader).await?;
-        let Some(needed) = loader.needed_range() else { fail!(BadFile, "The cached copy of {file} is cut off.") };
+        let Some(needed) = loader.needed_range() else { fail!(BadFile, "The cached copy of {file} is cut off.", file) };
         let start = needed.start.max(head_length);
         loader.skip_to(start);
         let rest_length = self.read_entry(file, rest, loader).await?;
         // Bytes from another range would be read as weights without complaint.
-        ensure!(start + rest_length == needed.end, BadFile, "The cached part of {file} is not the one that is needed.");
+        ensure!(
+            start + rest_length == needed.end,
+            BadFile,
+            "The cached part of {file} is not the one that is needed.",
+            file
+        );
         loader.end()
     }
 
@@ -146,7 +152,7 @@ impl<'a> Transfer<'a> {
 
         while self.feed(&mut incoming, loader).await?.is_some() {}
         loader.end().map_err(|error| match error {
-            Error::BadFile(..) if is_weights(file) => Error::Network(format!("The download is broken. {error}")),
+            Error::BadFile(..) if is_weights(file) => Error::Network(t!("The download is broken. {error}", error)),
             other => other,
         })?;
 

@@ -5,6 +5,7 @@ use super::{Scene, Step};
 use crate::config::{Activation, Norm, NormStyle};
 use crate::error::Result;
 use crate::kernel::{Matrix, dot, mean_and_spread};
+use crate::language::t;
 use crate::lesson::number;
 use crate::nn::wiring::{NormAxis, ResidualPath};
 use crate::nn::{AttentionActivations, Linear, Residual, ResidualActivations, Sublayer};
@@ -35,9 +36,9 @@ impl Scene<'_> {
         let mut steps = vec![self.input()];
 
         let (id, part) = match self.trace.kind() {
-            SiteKind::SelfAttention => ("attention", "Attention"),
-            SiteKind::Decoder => ("attention", "Self-attention"),
-            SiteKind::Cross => ("self", "Self-attention"),
+            SiteKind::SelfAttention => ("attention", t("Attention")),
+            SiteKind::Decoder => ("attention", t("Self-attention")),
+            SiteKind::Cross => ("self", t("Self-attention")),
         };
         let names = Names { id, part, input: "x_i", branch: "a_i", output: "h_i" };
         let inner = self.attention(names, &self.block.attention.sublayer.output, &kept.attention.sublayer);
@@ -46,13 +47,13 @@ impl Scene<'_> {
         let mut input = names.output;
         if let Some((cross, kept_cross)) = self.block.cross.as_ref().zip(kept.cross.as_ref()) {
             let id = if self.is_cross() { "attention" } else { "cross" };
-            let names = Names { id, part: "Cross-attention", input, branch: "a_i", output: "z_i" };
+            let names = Names { id, part: t("Cross-attention"), input, branch: "a_i", output: "z_i" };
             let inner = self.attention(names, &cross.sublayer.output, &kept_cross.sublayer);
             steps.extend(self.sublayer(names, cross, kept_cross, &kept.feed_forward.input, &inner)?);
             input = names.output;
         }
 
-        let names = Names { id: "feed-forward", part: "Feed-forward", input, branch: "f_i", output: "y_i" };
+        let names = Names { id: "feed-forward", part: t("Feed-forward"), input, branch: "f_i", output: "y_i" };
         let inner = |input: &str, values: &[f32]| Ok(self.feed_forward(input, values));
         let output = self.replay.output();
         steps.extend(self.sublayer(names, &self.block.feed_forward, &kept.feed_forward, output, &inner)?);
@@ -60,7 +61,7 @@ impl Scene<'_> {
         if self.record.encoder.config.final_norm && self.spec.layer + 1 == self.trace.layers() {
             let axis = self.record.wiring.final_norm;
             let step = self.norm("final-norm".into(), axis, ("y_i", output), ("y′_i", &self.record.state));
-            steps.push(Step { part: "After the last layer", ..step });
+            steps.push(Step { part: t("After the last layer"), ..step });
         }
         Ok(steps)
     }
@@ -79,14 +80,14 @@ impl Scene<'_> {
             if names.id == "attention" {
                 return self.heads((input, values), kept, &projected.data);
             }
-            let mut step = Step::new(names.id, "All heads", self.state_shape());
+            let mut step = Step::new(names.id, t("All heads"), self.state_shape());
             if self.is_cross() {
                 step.equation(format!("a_i = MultiHead({input})"));
-                step.text = "The token attends to the decoder’s own tokens, up to itself.".to_owned();
+                step.text = t("The token attends to the decoder’s own tokens, up to itself.").to_owned();
                 step.stands_for = Some(SiteKind::Decoder);
             } else {
                 step.equation(format!("a_i = MultiHead({input}, E)"));
-                step.text = "The token attends to $E$, the encoder’s output.".to_owned();
+                step.text = t("The token attends to $E$, the encoder’s output.").to_owned();
                 step.stands_for = Some(SiteKind::Cross);
             }
             step.show(input, values);
@@ -121,7 +122,8 @@ impl Scene<'_> {
             branch = names.branch.replace('_', "′_");
             let mut step = Step::new(format!("{}-gain", names.id), "LayerScale", self.state_shape());
             step.equation(format!("{branch} = λ ⊙ {}", names.branch));
-            step.text = "A learned gain $λ$ for each feature sets how much this sublayer may change the token.".into();
+            step.text =
+                t("A learned gain $λ$ for each feature sets how much this sublayer may change the token.").into();
             step.show(names.branch, steps.last().map_or(&[], Step::result));
             step.show(&branch, self.row(&kept.branch));
             steps.push(step);
@@ -159,11 +161,11 @@ impl Scene<'_> {
             ResidualPath::LeftOutAroundAttention => is_last.then_some(input),
             ResidualPath::LeftOutAroundFeedForward => (!is_last).then_some(input),
         };
-        let mut step = Step::new(format!("{id}-residual"), "Add the residual", self.state_shape());
+        let mut step = Step::new(format!("{id}-residual"), t("Add the residual"), self.state_shape());
         step.bypass = Bypass::Joins;
-        step.text = "The sublayer’s result is added to the token, and does not replace it. So the token keeps what \
-                     told it from the others, and gradients have a straight way back."
-            .to_owned();
+        step.text = t("The sublayer’s result is added to the token, and does not replace it. So the token keeps what \
+                     told it from the others, and gradients have a straight way back.")
+        .to_owned();
         match carried {
             Some((name, matrix)) => {
                 let weight = self.layer.residual_weight;
@@ -174,7 +176,11 @@ impl Scene<'_> {
             }
             None => {
                 step.equation(format!("{} = {}", sum.0, branch.0));
-                step.text = format!("Nothing is added: ${}$ is lost, and ${}$ takes its place.", input.0, branch.0);
+                step.text = t!(
+                    "Nothing is added: ${input}$ is lost, and ${branch}$ takes its place.",
+                    input = input.0,
+                    branch = branch.0
+                );
             }
         }
         step.show(branch.0, self.row(branch.1));
@@ -193,7 +199,7 @@ impl Scene<'_> {
         step.show(to, self.row(output));
         if axis == NormAxis::LeftOut {
             step.equation(format!("{to} = {from}"));
-            step.text = "The vector passes unchanged, whatever its size.".to_owned();
+            step.text = t("The vector passes unchanged, whatever its size.").to_owned();
             return step;
         }
 
@@ -209,14 +215,15 @@ impl Scene<'_> {
 
         let statistics = if norm.style == NormStyle::Rms { "RMS" } else { "μ, σ" };
         if axis != NormAxis::Features {
-            step.equation(format!("{statistics}: of each feature, over all tokens"));
-            step.text = "Each feature is normalised across the sequence, so this token depends on every other.".into();
+            step.equation(t!("{statistics}: of each feature, over all tokens", statistics));
+            step.text =
+                t("Each feature is normalised across the sequence, so this token depends on every other.").into();
             return step;
         }
-        step.equation(format!("{statistics}: of this token, over its features"));
-        step.text = "The vector is brought to a standard size, so that it can neither grow nor fade from layer to \
-                     layer. The gain $γ$ is learned, and starts at 1."
-            .to_owned();
+        step.equation(t!("{statistics}: of this token, over its features", statistics));
+        step.text = t("The vector is brought to a standard size, so that it can neither grow nor fade from layer to \
+                     layer. The gain $γ$ is learned, and starts at 1.")
+        .to_owned();
         let count = values.len() as f32;
         let (mean, spread) = mean_and_spread(values);
         let measured = match norm.style {
@@ -238,11 +245,12 @@ impl Scene<'_> {
         let (hidden, gated) = kept.hidden.data.split_at(layer.d_ff);
         let wide = self.shape_by_token("d_{ff}", layer.d_ff);
 
-        let mut widen = Step::new("widen", "Widen", wide.clone());
+        let mut widen = Step::new("widen", t("Widen"), wide.clone());
         widen.equation(format!("u_i = {}", linear(input, "_1", layer.feed_forward_bias)));
-        widen.text = format!(
-            "From here on each token is worked on alone. A linear layer takes it from {} features to {}.",
-            layer.d_model, layer.d_ff
+        widen.text = t!(
+            "From here on each token is worked on alone. A linear layer takes it from {d_model} features to {d_ff}.",
+            d_model = layer.d_model,
+            d_ff = layer.d_ff
         );
         widen.show(input, values);
         widen.show("u_i", hidden);
@@ -254,14 +262,14 @@ impl Scene<'_> {
             Activation::Silu => ("SiLU", "u sigmoid(u)"),
         };
         let mut activate = Step::new("activate", name, wide);
-        activate.text = "Without this bend, the two linear layers would amount to one.".to_owned();
+        activate.text = t("Without this bend, the two linear layers would amount to one.").to_owned();
         activate.show("u_i", hidden);
         if layer.gated {
             widen.equation(format!("u′_i = {}", linear(input, "_3", layer.feed_forward_bias)));
             widen.show("u′_i", gated);
-            activate.title += ", gate";
+            activate.title = t!("{name}, gate", name);
             activate.equation(format!("g_i = {name}(u_i) ⊙ u′_i"));
-            activate.text = "One projection, once bent, decides how much of the other gets through.".to_owned();
+            activate.text = t("One projection, once bent, decides how much of the other gets through.").to_owned();
             activate.show("u′_i", gated);
         } else {
             activate.equation(format!("g_i = {name}(u_i)"));
@@ -269,11 +277,11 @@ impl Scene<'_> {
         activate.equation(format!("{name}(u) = {definition}"));
         activate.show("g_i", &activated);
         let negative = hidden.iter().filter(|&&value| value < 0.0).count();
-        activate.note(format!("{negative} of the {} values of $u_i$ are below zero.", layer.d_ff));
+        activate.note(t!("{negative} of the {d_ff} values of $u_i$ are below zero.", negative, d_ff = layer.d_ff));
 
-        let mut narrow = Step::new("narrow", "Narrow", self.state_shape());
+        let mut narrow = Step::new("narrow", t("Narrow"), self.state_shape());
         narrow.equation(format!("f_i = {}", linear("g_i", "_2", layer.feed_forward_bias)));
-        narrow.text = format!("A second linear layer takes the token back to {} features.", layer.d_model);
+        narrow.text = t!("A second linear layer takes the token back to {d_model} features.", d_model = layer.d_model);
         narrow.show("g_i", &activated);
         narrow.show("f_i", &output.data);
         vec![widen, activate, narrow]

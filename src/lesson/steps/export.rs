@@ -6,6 +6,7 @@ use super::scores::IN_QUERY_TABLE;
 use super::step::{Cells, Rows, Table};
 use crate::figure::element::{svg_file, svg_text};
 use crate::figure::export::{CsvTable, as_text};
+use crate::language::t;
 use crate::lesson::node::FONT_SIZE;
 use crate::lesson::notation::{plain, svg_math};
 use crate::lesson::{Node, number, rounded};
@@ -27,7 +28,7 @@ struct Sheet {
 
 impl Sheet {
     fn paragraph(&mut self, text: &str, colour: &str) {
-        for line in textwrap::wrap(text, LINE_CHARACTERS) {
+        for line in textwrap::wrap(text, crate::language::line_breaking(LINE_CHARACTERS)) {
             self.y += LINE;
             self.nodes.push(svg_text(LEFT, self.y, line).with("fill", colour));
         }
@@ -87,14 +88,24 @@ impl Steps {
     pub fn to_svg(&self, caption: &str) -> String {
         let step = self.open();
         let spec = &self.spec;
-        let title =
-            format!("Layer {}, head {}, token {} “{}”: {}", spec.layer, spec.head, spec.query, self.token, step.title);
+        let title = t!(
+            "Layer {layer}, head {head}, token {query} “{token}”: {title}",
+            layer = spec.layer,
+            head = spec.head,
+            query = spec.query,
+            token = self.token,
+            title = step.title
+        );
         let mut sheet = Sheet { y: 28.0, ..Sheet::default() };
         sheet.nodes.push(svg_text(LEFT, sheet.y, &title).with("font-size", 15).with("font-weight", "bold"));
         sheet.paragraph(&format!("{} = {}", plain(&step.axes()), step.sizes()), "#444");
         if let Some(table) = step.table.as_ref().filter(|table| table.rows == Rows::Keys) {
             sheet.paragraph(
-                &format!("i is that token, and j is key {} “{}”.", spec.key, table.labels[spec.key]),
+                &t!(
+                    "i is that token, and j is key {key} “{other_key}”.",
+                    key = spec.key,
+                    other_key = table.labels[spec.key]
+                ),
                 "#444",
             );
         }
@@ -104,9 +115,9 @@ impl Steps {
         }
         sheet.y += LINE / 2.0;
         if let Some((title, remedy)) = step.bug.and(self.planted) {
-            sheet.paragraph(&format!("The bug acts here: {title}."), "#bd2130");
-            sheet.paragraph(&format!("Wrong: {}", remedy.wrong), "#bd2130");
-            sheet.paragraph(&format!("Right: {}", remedy.right), "#14713f");
+            sheet.paragraph(&t!("The bug acts here: {title}.", title), "#bd2130");
+            sheet.paragraph(&t!("Wrong: {wrong}", wrong = remedy.wrong), "#bd2130");
+            sheet.paragraph(&t!("Right: {right}", right = remedy.right), "#14713f");
         }
         sheet.paragraph(&plain(&step.text), "#000");
 
@@ -128,7 +139,10 @@ impl Steps {
         for note in &step.notes {
             sheet.paragraph(&plain(note), "#444");
         }
-        sheet.paragraph(&format!("Blue is above zero and orange below, in full at ±{}.", rounded(tint.top, 2)), "#444");
+        sheet.paragraph(
+            &t!("Blue is above zero and orange below, in full at ±{top}.", top = rounded(tint.top, 2)),
+            "#444",
+        );
         sheet.y += LINE;
         sheet.nodes.push(svg_text(LEFT, sheet.y, caption).with("fill", "#444"));
         let width = WIDTH.max(2.0 * LEFT + 6.5 * caption.chars().count() as f32);

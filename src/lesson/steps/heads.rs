@@ -5,7 +5,7 @@ use super::step::{Cells, Shape};
 use super::{Column, Rows, Scene, Step, Table};
 use crate::config::{Attention, LayerSpec};
 use crate::error::Result;
-use crate::lesson::listed;
+use crate::language::{all_of, t};
 use crate::nn::wiring::{PositionAxis, Softmax};
 use crate::nn::{AttentionActivations, Head, Layout, SelfAttention, Wiring};
 
@@ -32,9 +32,10 @@ impl Scene<'_> {
         steps.push(self.weighted_values(&head, weights, output));
         steps.push(self.join(kept, output));
 
-        let mut project = Step::new("project", "Project", self.state_shape());
+        let mut project = Step::new("project", t("Project"), self.state_shape());
         project.equation(format!("a_i = {}", linear("c_i", "^O", self.layer.output_bias)));
-        project.text = "One more linear layer mixes what the heads have found. This is attention’s result.".to_owned();
+        project.text =
+            t("One more linear layer mixes what the heads have found. This is attention’s result.").to_owned();
         project.show("c_i", self.row(&kept.joined_heads));
         project.show("a_i", projected);
         steps.push(project);
@@ -64,10 +65,10 @@ impl Scene<'_> {
     fn projections(&self, (input, values): (&str, &[f32]), kept: &AttentionActivations) -> Step {
         let layer = self.layer;
         let query_width = layer.heads * layer.head_width;
-        let mut step = Step::new("qkv", "Q, K and V", self.shape_by_token("heads · d_k", query_width));
-        step.text = "Three linear layers read the same vector. The query is what this token looks for, the key is \
-                     what others can find it by, and the value is what it hands over when they do."
-            .to_owned();
+        let mut step = Step::new("qkv", t("Q, K and V"), self.shape_by_token("heads · d_k", query_width));
+        step.text = t("Three linear layers read the same vector. The query is what this token looks for, the key is \
+                     what others can find it by, and the value is what it hands over when they do.")
+        .to_owned();
         step.equation(format!("Q_i = {}", linear(input, "^Q", layer.attention_bias)));
         let (queries, rest) = self.row(&kept.qkv).split_at(query_width);
         step.show(input, values);
@@ -76,16 +77,16 @@ impl Scene<'_> {
         if self.is_cross() {
             step.equation(format!("K_j = {}", linear("E_j", "^K", layer.attention_bias)));
             step.equation(format!("V_j = {}", linear("E_j", "^V", layer.attention_bias)));
-            step.text = "The query comes from the decoder’s token. Keys and values come from $E$, the encoder’s \
-                         output. The next step shows them."
-                .to_owned();
+            step.text = t("The query comes from the decoder’s token. Keys and values come from $E$, the encoder’s \
+                         output. The next step shows them.")
+            .to_owned();
             return step;
         }
         let is_swapped = self.wiring.keys_values_swapped;
         if self.is_hashed() {
             let name = if is_swapped { "K_i" } else { "V_i" };
             step.equation(format!("{name} = {}", linear(input, "^V", layer.attention_bias)));
-            step.text = "Under LSH there is no layer for keys: each head makes them from its queries.".to_owned();
+            step.text = t("Under LSH there is no layer for keys: each head makes them from its queries.").to_owned();
             step.show(name, rest);
             return step;
         }
@@ -99,10 +100,12 @@ impl Scene<'_> {
             step.show(name, values);
         }
         if self.record.encoder.config.cloned && queries == by_key_weights && queries == by_value_weights {
-            step.note("The three are equal, since this model’s projections all start as copies of one linear layer.");
+            step.note(t(
+                "The three are equal, since this model’s projections all start as copies of one linear layer.",
+            ));
         }
         if layer.key_heads != layer.heads {
-            step.note(format!("K and V are only {} wide, since query heads share them.", rest.len() / 2));
+            step.note(t!("K and V are only {rest} wide, since query heads share them.", rest = rest.len() / 2));
         }
         step
     }
@@ -129,11 +132,11 @@ impl Scene<'_> {
         let mut steps = vec![self.split(kept, &head)];
         if layer.head_norm.is_some() {
             let normed = self.head_under(whole, before_rotation);
-            let mut step = self.change("head-norm", "Normalise q and k", &head, &normed);
+            let mut step = self.change("head-norm", t("Normalise q and k"), &head, &normed);
             step.equation(format!("q_i ← {}(q_i)", self.norm_name()));
             step.equation(format!("k_j ← {}(k_j)", self.norm_name()));
             step.text =
-                "Each head’s queries and keys get a norm of their own, which keeps the scores in bounds.".into();
+                t("Each head’s queries and keys get a norm of their own, which keeps the scores in bounds.").into();
             steps.push(step);
             head = normed;
         }
@@ -159,7 +162,7 @@ impl Scene<'_> {
             false => format!("{whole}_{token}[{} : {}]", head * width, (head + 1) * width),
         };
 
-        let mut step = Step::new("split", "Split into heads", self.query_shape());
+        let mut step = Step::new("split", t("Split into heads"), self.query_shape());
         step.equation(format!("q_i = {}", slice("Q", "i", index)));
         for (part, whole) in [("k", "K"), ("v", "V")] {
             let is_made_of_queries = self.is_hashed() && (part == "k") != self.wiring.keys_values_swapped;
@@ -167,14 +170,24 @@ impl Scene<'_> {
             step.equation(format!("{part}_j = {formula}"));
         }
         step.text = match self.wiring.split_by_reshape {
-            true => format!("Head {index} should get {width} numbers of every token. It gets a run of memory instead."),
-            false => format!(
+            true => t!(
+                "Head {index} should get {width} numbers of every token. It gets a run of memory instead.",
+                index,
+                width
+            ),
+            false => t!(
                 "Each head takes its own {width} numbers of every token, and works alone until the heads are \
-                 joined. From here on this is head {index}."
+                 joined. From here on this is head {index}.",
+                width,
+                index
             ),
         };
         if sharing > 1 {
-            step.note(format!("{sharing} query heads share each key head. This one reads key head {key_index}."));
+            step.note(t!(
+                "{sharing} query heads share each key head. This one reads key head {key_index}.",
+                sharing,
+                key_index
+            ));
         }
         step.show_from(index * width, "Q_i", &self.row(&kept.qkv)[..layer.heads * width]);
         step.show("q_i", head.q.row(self.spec.query));
@@ -202,35 +215,37 @@ impl Scene<'_> {
     }
 
     fn rotation(&self, before: &Head, after: &Head) -> Step {
-        let mut step = self.change("rotate", "Rotate q and k", before, after);
+        let mut step = self.change("rotate", t("Rotate q and k"), before, after);
         let Some(rotary) = self.layer.rotary.filter(|_| self.record.wiring.has_positions()) else {
             step.equation("q_i ← q_i");
             step.equation("k_j ← k_j");
-            step.text = "Nothing is turned, so no score can depend on where a token stands.".to_owned();
+            step.text = t("Nothing is turned, so no score can depend on where a token stands.").to_owned();
             return step;
         };
         let made_of_queries = if self.is_hashed() && self.wiring.keys_values_swapped { "v" } else { "k" };
         step.equation("q_i ← Rotate(q_i, i θ)");
         step.equation(format!("{made_of_queries}_j ← Rotate({made_of_queries}_j, j θ)"));
-        let slowed = if rotary.scaling.is_some() { ", then slowed for long texts" } else { "" };
-        step.equation(format!("θ_n = {}^{{−2n / d_k}}{slowed}", rotary.base));
-        let pair = if rotary.pairs_neighbours { "$2n$ and $2n + 1$" } else { "$n$ and $n + d_k / 2$" };
-        step.text = format!(
+        let angle = format!("θ_n = {}^{{−2n / d_k}}", rotary.base);
+        step.equation(if rotary.scaling.is_some() { t!("{angle}, then slowed for long texts", angle) } else { angle });
+        let pair = if rotary.pairs_neighbours { t("$2n$ and $2n + 1$") } else { t("$n$ and $n + d_k / 2$") };
+        step.text = t!(
             "Features {pair} are turned as a pair, by the token’s position times $θ_n$. A score then depends on how \
-             far apart two tokens are. Position 0 is not turned."
+             far apart two tokens are. Position 0 is not turned.",
+            pair
         );
         step
     }
 
     fn slots(&self, before: &Head, after: &Head) -> Step {
         let shape = self.head_shape(self.layer.key_heads, ("slots", after.k.rows));
-        let mut step = Step::new("slots", "Mix into slots", shape);
+        let mut step = Step::new("slots", t("Mix into slots"), shape);
         step.equation("k_j ← Σ_t E_{t j} k_t");
         step.equation("v_j ← Σ_t F_{t j} v_t");
-        step.text = format!(
-            "Linformer mixes the keys and values of the real tokens $t$ into {} slots. The query attends to those, \
-             and not to the {} tokens.",
-            after.k.rows, before.k.rows
+        step.text = t!(
+            "Linformer mixes the keys and values of the real tokens $t$ into {rows} slots. The query attends to those, \
+             and not to the {other_rows} tokens.",
+            rows = after.k.rows,
+            other_rows = before.k.rows
         );
         step.show("k_j", after.k.row(self.spec.key));
         step.show("v_j", after.v.row(self.spec.key));
@@ -241,12 +256,12 @@ impl Scene<'_> {
     }
 
     fn weighted_values(&self, head: &Head, weights: &[f32], output: &[f32]) -> Step {
-        let mut step = Step::new("values", "Weigh the values", self.query_shape());
+        let mut step = Step::new("values", t("Weigh the values"), self.query_shape());
         let weight = if self.wiring.weight_dropout.is_some() { "w′_{ij}" } else { "w_{ij}" };
         step.equation(format!("o_i = Σ_j {weight} v_j"));
-        step.text = "The token takes a share of every value, by its weight. This is how information moves \
-                     from token to token."
-            .to_owned();
+        step.text = t("The token takes a share of every value, by its weight. This is how information moves \
+                     from token to token.")
+        .to_owned();
         let mut shares = Vec::new();
         for (key, weight) in weights.iter().enumerate() {
             shares.extend(head.v.row(key).iter().map(|value| weight * value));
@@ -270,13 +285,14 @@ impl Scene<'_> {
     fn join(&self, kept: &AttentionActivations, output: &[f32]) -> Step {
         let layer = self.layer;
         let joined = self.row(&kept.joined_heads);
-        let mut step = Step::new("join", "Join the heads", self.shape_by_token("heads · d_k", joined.len()));
+        let mut step = Step::new("join", t("Join the heads"), self.shape_by_token("heads · d_k", joined.len()));
         if self.wiring.joined_by_reshape {
             step.equation("c_i = o.reshape(tokens, heads · d_k)[i]");
-            step.text = "The token should get its own result from every head. It gets a run of memory instead.".into();
+            step.text =
+                t("The token should get its own result from every head. It gets a run of memory instead.").into();
         } else {
-            step.equation("c_i = Concat(o_i of each head)");
-            step.text = "Every head has done the same with its own numbers. Their results go side by side.".into();
+            step.equation(t("c_i = Concat(o_i of each head)"));
+            step.text = t("Every head has done the same with its own numbers. Their results go side by side.").into();
         }
 
         let wiring = &self.record.wiring;
@@ -284,13 +300,15 @@ impl Scene<'_> {
         let silenced: Vec<usize> =
             (0..layer.heads).filter(|&head| all_silenced.contains(&(layer.index, head))).collect();
         if !silenced.is_empty() {
-            let heads = if silenced.len() == 1 { "head" } else { "heads" };
-            step.equation(format!("with 0 in place of o_i for silenced {heads} {}", listed(&silenced)));
+            step.equation(match silenced[..] {
+                [head] => t!("with 0 in place of o_i for silenced head {head}", head),
+                _ => t!("with 0 in place of o_i for silenced heads {heads}", heads = all_of(&silenced)),
+            });
         }
         step.show("o_i", output);
         step.show_from(self.spec.head * layer.head_width, "c_i", joined);
-        let labels = (0..layer.heads).map(|head| if silenced.contains(&head) { "silenced" } else { "" }.to_owned());
-        let columns = vec![Column::new("its place in c_i", Cells::Vectors, joined)];
+        let labels = (0..layer.heads).map(|head| if silenced.contains(&head) { t("silenced") } else { "" }.to_owned());
+        let columns = vec![Column::new(t("its place in c_i"), Cells::Vectors, joined)];
         step.table = Some(Table { rows: Rows::Heads, labels: labels.collect(), columns });
         step
     }

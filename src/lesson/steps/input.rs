@@ -2,6 +2,7 @@
 
 use super::step::Cells;
 use super::{Column, INPUT, Rows, Scene, Step, Table};
+use crate::language::{joined, t};
 use crate::model::Media;
 use crate::nn::wiring::PositionAxis;
 
@@ -16,17 +17,18 @@ impl Scene<'_> {
     }
 
     pub(super) fn input(&self) -> Step {
-        let mut step = Step::new(INPUT, "Input", self.state_shape());
+        let mut step = Step::new(INPUT, t("Input"), self.state_shape());
         let mut columns = Vec::new();
         let layer = self.spec.layer;
         if layer == 0 {
             columns = self.embedding(&mut step);
         } else if self.wiring.reads_embeddings {
-            step.equation("x_i = x_i of layer 0");
-            step.text = format!("The layer is given the embeddings again, and not the output of layer {}.", layer - 1);
+            step.equation(t("x_i = x_i of layer 0"));
+            step.text =
+                t!("The layer is given the embeddings again, and not the output of layer {last}.", last = layer - 1);
         } else {
-            step.equation(format!("x_i = y_i of layer {}", layer - 1));
-            step.text = "Each token arrives as one vector: what the layers before have made of it.".to_owned();
+            step.equation(t!("x_i = y_i of layer {last}", last = layer - 1));
+            step.text = t("Each token arrives as one vector: what the layers before have made of it.").to_owned();
         }
         let x = &self.kept.attention.input;
         step.show("x_i", self.row(x));
@@ -42,19 +44,21 @@ impl Scene<'_> {
         let item = self.spec.item;
         let mut columns = Vec::new();
         if input.axes_swapped {
-            step.equation(format!("x_i = token {item} of item i"));
-            step.text = format!(
+            step.equation(t!("x_i = token {item} of item i", item));
+            step.text = t!(
                 "The layers take the batch for the sequence. So these “tokens” are not a sentence: they are what \
-                 stands at position {item} in each item."
+                 stands at position {item} in each item.",
+                item
             );
         } else if self.is_given_vectors() {
-            step.equation("x_i = vector i of the input");
-            step.text = "The input is vectors already, so nothing is looked up and no positions are added.".to_owned();
+            step.equation(t("x_i = vector i of the input"));
+            step.text =
+                t("The input is vectors already, so nothing is looked up and no positions are added.").to_owned();
         } else {
             columns = self.embedding_and_position(step);
         }
         if input.has_nan {
-            step.equation("x_i[0] = NaN  for the last token of item 0");
+            step.equation(t("x_i[0] = NaN  for the last token of item 0"));
         }
         columns
     }
@@ -80,23 +84,24 @@ impl Scene<'_> {
         }
         step.equation(format!("x_i = {formula}"));
 
-        step.text =
-            "Each token starts as its embedding $e_i$, a vector that does not depend on where it stands. ".into();
-        if self.record.batch.media.is_some() {
-            step.text = "Each patch, frame or word starts as its embedding $e_i$. ".into();
-        }
+        let mut sentences = vec![match self.record.batch.media {
+            None => t("Each token starts as its embedding $e_i$, a vector that does not depend on where it stands."),
+            Some(_) => t("Each patch, frame or word starts as its embedding $e_i$."),
+        }];
         let has_words = !self.record.batch.ids.is_empty();
         if has_words && config.scale_embedding {
-            step.text += "A word’s is its row of the table, times √d_model. ";
+            sentences.push(t("A word’s is its row of the table, times √d_model."));
         }
         if has_words && (config.architecture.token_types > 0 || config.inputs.text.types_are_words) {
-            step.text += "It is the sum of the word’s vector and its token type’s, which tells sentence A from B. ";
+            sentences
+                .push(t("It is the sum of the word’s vector and its token type’s, which tells sentence A from B."));
         }
-        step.text += match axis {
-            _ if !has_positions => "No position vector is added to it.",
-            PositionAxis::Tokens => "The position vector $p_i$ tells the layers where that is.",
-            _ => "Every token of this item gets the same position vector, so it tells them nothing.",
-        };
+        sentences.push(match axis {
+            _ if !has_positions => t("No position vector is added to it."),
+            PositionAxis::Tokens => t("The position vector $p_i$ tells the layers where that is."),
+            _ => t("Every token of this item gets the same position vector, so it tells them nothing."),
+        });
+        step.text = joined(sentences);
 
         let rows = self.record.batch.sequences.rows(self.spec.item);
         let mut columns = Vec::new();
@@ -105,7 +110,7 @@ impl Scene<'_> {
             step.show("e_i", self.row(bare));
             columns.push(Column::new("e", Cells::Vectors, bare.band(rows.clone())));
         } else {
-            step.note("The embedding $e_i$ is not shown, since the pass keeps only what it has made of it.");
+            step.note(t("The embedding $e_i$ is not shown, since the pass keeps only what it has made of it."));
         }
         // The pass tells the first item's positions. Another's are what was added to its embeddings.
         let positions = match bare {

@@ -4,6 +4,7 @@ use super::numbers::{Tint, strip};
 use super::step::{Bypass, Cells};
 use super::{Rows, Step, Steps};
 use crate::diagnosis::catalogue;
+use crate::language::{joined, t};
 use crate::lesson::notation::{math, prose};
 use crate::lesson::{Choice, Node, rounded};
 
@@ -37,20 +38,20 @@ impl Steps {
         let (bug, reason, button) = match (&self.elsewhere, marked) {
             (Some(elsewhere), _) => {
                 let go =
-                    |layer| Node::button(&format!("Go to layer {layer}"), Some(Choice::StepIn(layer, MARKED.into())));
+                    |layer| Node::button(&t!("Go to layer {layer}", layer), Some(Choice::StepIn(layer, MARKED.into())));
                 (Some(elsewhere.bug), elsewhere.reason.clone(), elsewhere.layer.map(go))
             }
             (None, Some((place, step))) => {
                 let go = Node::button(
-                    &format!("Go to step {}", place + 1),
+                    &t!("Go to step {place}", place = place + 1),
                     (place != self.open_place()).then(|| Choice::Step(step.id.clone())),
                 );
-                (step.bug, "It acts in this layer, where the list is marked.".to_owned(), Some(go))
+                (step.bug, t("It acts in this layer, where the list is marked.").to_owned(), Some(go))
             }
             (None, None) => (None, String::new(), None),
         };
         let Some(bug) = bug else { return Node::new("div.row") };
-        let text = format!("Planted: {}. {reason}", catalogue::entry(bug).title);
+        let text = t!("Planted: {title}. {reason}", title = catalogue::entry(bug).title, reason);
         Node::new("div.row.notice").holding([Node::new("span.grow").saying(text)]).holding(button)
     }
 
@@ -68,7 +69,7 @@ impl Steps {
             let mut badge = Node::new("span.place").saying((place + 1).to_string());
             if step.bug.is_some() {
                 selector += ".error";
-                badge = Node::new("span.sign").with("role", "img").with("aria-label", "Bug:").saying("✕");
+                badge = Node::new("span.sign").with("role", "img").with("aria-label", t("Bug:")).saying("✕");
             }
             let mut tab = Node::new(&selector).with("role", "tab").with("aria-selected", is_open);
             tab = tab.with("tabindex", if is_open { 0 } else { -1 });
@@ -81,7 +82,7 @@ impl Steps {
             tabs.push(tab.holding(content).choosing(Choice::Step(step.id.clone())));
         }
         let list = Node::new("div.flow").with("role", "tablist").with("aria-orientation", "vertical");
-        list.with("aria-label", "Steps of the layer").holding(tabs)
+        list.with("aria-label", t("Steps of the layer")).holding(tabs)
     }
 
     fn panel(&self) -> Node {
@@ -90,12 +91,12 @@ impl Steps {
         let selector = if step.bug.is_some() { "div.equations.error" } else { "div.equations" };
         let mut parts = vec![self.heading(), Node::new(selector).holding(equations)];
         if let Some((title, remedy)) = step.bug.and(self.planted) {
-            let title = Node::new("b").saying(format!("The bug acts here: {title}. "));
+            let title = Node::new("b").saying(t!("The bug acts here: {title}.", title) + " ");
             let about = Node::new("p").holding([title, Node::new("span").saying(remedy.advice)]);
             parts.push(Node::new("div.planted.error").holding([about, Node::code_fix(remedy.wrong, remedy.right)]));
         }
         parts.push(Node::new("p.purpose").holding(prose(&step.text)));
-        let take_apart = |site| Node::new("p").holding([Node::button("Take it apart", Some(Choice::Site(site)))]);
+        let take_apart = |site| Node::new("p").holding([Node::button(t("Take it apart"), Some(Choice::Site(site)))]);
         parts.extend(step.stands_for.map(take_apart));
         parts.push(Node::new("p.subject").holding(self.subject()));
 
@@ -105,15 +106,17 @@ impl Steps {
         parts.push(Node::new("div.stack").holding(numbers));
 
         let mut notes = step.notes.clone();
-        let scale =
-            if step.vectors.is_empty() { String::new() } else { format!(", in full at ±{}", rounded(tint.top, 2)) };
-        notes.push(format!("Blue is above zero and orange below{scale}."));
+        notes.push(match step.vectors.is_empty() {
+            true => t!("Blue is above zero and orange below."),
+            false => t!("Blue is above zero and orange below, in full at ±{top}.", top = rounded(tint.top, 2)),
+        });
         if step.table.iter().flat_map(|table| &table.columns).any(|column| column.kind == Cells::Vectors) {
             notes.push(
-                "A column of vectors, where there is room for one, has its own scale: the ± in its heading.".to_owned(),
+                t("A column of vectors, where there is room for one, has its own scale: the ± in its heading.")
+                    .to_owned(),
             );
         }
-        parts.push(Node::new("p.hint").holding(prose(&notes.join(" "))));
+        parts.push(Node::new("p.hint").holding(prose(&joined(&notes))));
         Node::new("div.step").with("role", "tabpanel").with("aria-label", &step.title).holding(parts)
     }
 
@@ -126,8 +129,8 @@ impl Steps {
         Node::new("div.row").holding([
             title,
             Node::new("span.shape.grow").holding(shape),
-            Node::button("Back", place.checked_sub(1).and_then(choice)),
-            Node::button("Next", choice(place + 1)),
+            Node::button(t("Back"), place.checked_sub(1).and_then(choice)),
+            Node::button(t("Next"), choice(place + 1)),
         ])
     }
 

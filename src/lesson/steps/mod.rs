@@ -23,6 +23,7 @@ use crate::diagnosis::catalogue::{self, Circumstances, Remedy};
 use crate::error::{Result, ensure};
 use crate::figure::label;
 use crate::kernel::Matrix;
+use crate::language::t;
 use crate::model::{Activations, Block};
 use crate::nn::wiring::LayerWiring;
 use crate::trace::{Record, RunOptions, SiteKind, Trace};
@@ -85,7 +86,7 @@ impl Steps {
         let record = replay::record_of(trace)?;
         trace.check(spec.layer, spec.head, spec.item)?;
         let site = trace.site(spec.layer);
-        ensure!(spec.query < site.shape.queries, InvalidInput, "There is no query {}.", spec.query);
+        ensure!(spec.query < site.shape.queries, InvalidInput, "There is no query {query}.", query = spec.query);
         let spec = StepsSpec { key: spec.key.min(site.shape.keys - 1), ..spec.clone() };
 
         let block = &record.encoder.parts.blocks[spec.layer];
@@ -97,7 +98,7 @@ impl Steps {
         let elsewhere = options.bug.and_then(|bug| scene.mark(&mut steps, bug, options.bug_layer));
         let token = label(&site.queries_of(spec.item)[spec.query]);
         let entry = options.bug.map(catalogue::entry);
-        let planted = entry.map(|entry| (entry.title, entry.remedy(Some(&record.encoder.config))));
+        let planted = entry.map(|entry| (entry.title.text(), entry.remedy(Some(&record.encoder.config))));
         Ok(Self { spec, token, steps, elsewhere, planted })
     }
 
@@ -119,18 +120,21 @@ impl Scene<'_> {
         let entry = catalogue::entry(bug);
         let elsewhere = |reason: &str, layer| Some(Elsewhere { bug, reason: reason.to_owned(), layer });
         if self.trace.kind() != SiteKind::SelfAttention {
-            return elsewhere("It is in the encoder. The decoder is correct, and reads what the encoder made.", None);
+            return elsewhere(
+                t("It is in the encoder. The decoder is correct, and reads what the encoder made."),
+                None,
+            );
         }
         if let Some(need) = Circumstances::of(&self.record.encoder.config, self.record.input()).lack(entry.needs) {
-            return elsewhere(&format!("It needs {}, so every step is as it should be.", need.what), None);
+            return elsewhere(&t!("It needs {what}, so every step is as it should be.", what = need.what), None);
         }
         if let Some(layer) = planted_in.filter(|&layer| entry.fits_one_layer() && layer != self.spec.layer) {
-            return elsewhere(&format!("It is in layer {layer} alone."), Some(layer));
+            return elsewhere(&t!("It is in layer {layer} alone.", layer), Some(layer));
         }
         let is_first = self.spec.layer == 0;
         if self.spec.layer < entry.first_layer {
             let next = planted_in.is_none().then_some(entry.first_layer);
-            return elsewhere("In this layer it is no mistake, so it acts only in later ones.", next);
+            return elsewhere(t("In this layer it is no mistake, so it acts only in later ones."), next);
         }
 
         // Where positions act in the layers alone, a mistake in them leaves the input as it is.
@@ -140,15 +144,17 @@ impl Scene<'_> {
             let is_spared = (step.id == INPUT && !acts_on_input) || (step.id == "final-norm" && planted_in.is_some());
             step.bug = (!is_spared).then_some(bug);
             if self.record.encoder.config.causal && entry.only_lets_padding_through {
-                step.note("The bug is in the padding mask alone. The causal mask is right, and hides the padding too.");
+                step.note(t(
+                    "The bug is in the padding mask alone. The causal mask is right, and hides the padding too.",
+                ));
             }
         }
         if steps.iter().any(|step| step.bug.is_some()) {
             None
         } else if is_first {
-            elsewhere("This run lacks what it acts on, so every step is as it should be.", None)
+            elsewhere(t("This run lacks what it acts on, so every step is as it should be."), None)
         } else {
-            elsewhere("It acts on the input, before layer 0.", Some(0))
+            elsewhere(t("It acts on the input, before layer 0."), Some(0))
         }
     }
 

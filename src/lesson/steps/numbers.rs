@@ -7,6 +7,7 @@ use super::{Column, Rows, StepsSpec, Table, Vector};
 use crate::figure::extent;
 use crate::figure::palette::{NAN_COLOUR, hex};
 use crate::kernel::larger;
+use crate::language::t;
 use crate::lesson::notation::{math, plain};
 use crate::lesson::{Choice, Node, number, rounded};
 
@@ -96,8 +97,8 @@ impl Vector {
     pub(super) fn extent_in_words(&self) -> String {
         let written = self.written();
         match self.values.len() {
-            count if count == written.len() => format!("all {count}"),
-            count => format!("{}–{} of {count}", written.start, written.end - 1),
+            count if count == written.len() => t!("all {count}", count),
+            count => t!("{written}–{last} of {count}", written = written.start, last = written.end - 1, count),
         }
     }
 
@@ -128,9 +129,9 @@ impl Vector {
 impl Table {
     pub(super) fn heading(&self) -> &'static str {
         match self.rows {
-            Rows::Tokens => "Token",
-            Rows::Keys => "Key",
-            Rows::Heads => "Head",
+            Rows::Tokens => t("Token"),
+            Rows::Keys => t("Key"),
+            Rows::Heads => t("Head"),
         }
     }
 
@@ -168,7 +169,7 @@ impl Table {
             if column.kind == Cells::Vectors {
                 heading.children.push(Node::new("small").saying(format!(" ±{}", rounded(tint.top, 2))));
             } else if let Some(word) = column.word() {
-                heading.children.insert(0, Node::new("small").saying(word));
+                heading.children.insert(0, Node::new("small").saying(format!("{word} ")));
             }
             headings.push(heading);
         }
@@ -206,12 +207,15 @@ impl Table {
         }
         let earlier = page.start.checked_sub(1).map(|row| self.choice(row));
         let later = (page.end < count).then(|| self.choice(page.end));
-        let place = format!("{} to {} of {count}", page.start, page.end - 1);
-        let mut parts =
-            vec![Node::button("Earlier", earlier), Node::button("Later", later), Node::new("span.hint").saying(place)];
+        let place = t!("{page} to {last} of {count}", page = page.start, last = page.end - 1, count);
+        let mut parts = vec![
+            Node::button(t("Earlier"), earlier),
+            Node::button(t("Later"), later),
+            Node::new("span.hint").saying(place),
+        ];
         if let Some(column) = self.columns.iter().rfind(|column| column.kind != Cells::Vectors) {
             let largest = (0..count).max_by(|&a, &b| column.values[a].total_cmp(&column.values[b]));
-            parts.push(Node::button("Strongest key", largest.map(Choice::Key)));
+            parts.push(Node::button(t("Strongest key"), largest.map(Choice::Key)));
         }
         Some(Node::new("div.row").holding(parts))
     }
@@ -232,11 +236,11 @@ impl Column {
     /// What a column of numbers is called in words.
     fn word(&self) -> Option<&'static str> {
         Some(match plain(&self.name).as_str() {
-            "s_ij" => "score ",
-            "t_ij" => "scaled ",
-            "B_ij" => "bias ",
-            "m_ij" => "masked ",
-            "w_ij" => "weight ",
+            "s_ij" => t("score"),
+            "t_ij" => t("scaled"),
+            "B_ij" => t("bias"),
+            "m_ij" => t("masked"),
+            "w_ij" => t("weight"),
             _ => return None,
         })
     }

@@ -2,6 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::kernel::Matrix;
+use crate::language::t;
 use crate::model::{Activations, Progress};
 use crate::nn::wiring::PositionAxis;
 use crate::trace::{Record, Trace};
@@ -17,7 +18,7 @@ pub struct Replay {
 }
 
 pub(super) fn record_of(trace: &Trace) -> Result<&Record> {
-    trace.record_for("Following a token's steps")
+    trace.record_for(t("Following a token's steps"))
 }
 
 impl Replay {
@@ -53,7 +54,7 @@ impl Replay {
     pub(super) fn activations(&self, layer: usize) -> Result<&Activations> {
         let is_there = self.progress.as_ref().is_some_and(|progress| progress.next_layer == layer + 1);
         let kept = self.kept.as_ref().filter(|_| is_there);
-        kept.ok_or_else(|| Error::InvalidInput(format!("Layer {layer} has not been run again.")))
+        kept.ok_or_else(|| Error::InvalidInput(t!("Layer {layer} has not been run again.", layer)))
     }
 
     /// The output of the last layer that ran.

@@ -6,8 +6,8 @@ use crate::config::Attention;
 use crate::diagnosis::catalogue;
 use crate::error::Result;
 use crate::kernel::larger;
+use crate::language::{count, t};
 use crate::lesson::number;
-use crate::limits::counted;
 use crate::nn::wiring::{Fill, PaddingMask, Softmax, Triangle};
 use crate::nn::{Head, Masks, Wiring};
 use crate::trace::query::KeyDetail;
@@ -68,11 +68,11 @@ impl Scene<'_> {
         add(softmax, columns);
 
         if let Some(dropout) = self.wiring.weight_dropout {
-            let mut step = self.map_step("dropout", "Dropout");
-            step.equation(format!("w′_{{ij}} = 0  with probability {}", dropout.rate));
+            let mut step = self.map_step("dropout", t("Dropout"));
+            step.equation(t!("w′_{{ij}} = 0  with probability {rate}", rate = dropout.rate));
             step.equation(format!("w′_{{ij}} = {{w_{{ij}}}}/{{1 − {}}}  otherwise", dropout.rate));
-            step.text = "This step belongs to training alone. Afterwards it is only noise.".to_owned();
-            step.note(format!("The weights now sum to {}.", number(last_weights.iter().sum())));
+            step.text = t("This step belongs to training alone. Afterwards it is only noise.").to_owned();
+            step.note(t!("The weights now sum to {last_weights}.", last_weights = number(last_weights.iter().sum())));
             add(step, vec![Column::new("w′_{ij}", Cells::Weights, &last_weights)]);
         }
         Ok(steps)
@@ -93,14 +93,14 @@ impl Scene<'_> {
     }
 
     fn scores(&self, key: &KeyDetail) -> Step {
-        let mut step = self.map_step("scores", "Scores");
+        let mut step = self.map_step("scores", t("Scores"));
         step.equation("s_{ij} = q_i · k_j");
         if self.wiring.key_reshaped {
-            step.equation("k_j ← column j of k.reshape(d_k, keys)");
+            step.equation(t("k_j ← column j of k.reshape(d_k, keys)"));
         }
-        step.text = "The query is held against every key: multiply them feature by feature, and add up. The score \
-                     is large where the two point the same way."
-            .to_owned();
+        step.text = t("The query is held against every key: multiply them feature by feature, and add up. The score \
+                     is large where the two point the same way.")
+        .to_owned();
         step.worked = Some(format!("s_{{ij}} = Σ (q_i ⊙ k_j) = {}", number(key.score)));
         step
     }
@@ -111,16 +111,20 @@ impl Scene<'_> {
         let planted = self.wiring.scale.and(self.bug);
         let name = planted.and_then(|bug| catalogue::entry(bug).notation).unwrap_or("√{d_k}");
 
-        let mut step = self.map_step("scale", "Scale");
-        step.text = format!(
+        let mut step = self.map_step("scale", t("Scale"));
+        step.text = t!(
             "A sum of $d_k$ = {width} products spreads $√{{d_k}}$ times as widely as one of them. Dividing by that \
-             keeps wide heads from saturating the softmax."
+             keeps wide heads from saturating the softmax.",
+            width
         );
         if head.scale == 1.0 && width > 1.0 {
             step.equation("t_{ij} = s_{ij}");
             step.text = match self.layer.scale {
-                1.0 => "This model rightly does not divide by $√{d_k}$: it was trained without.".to_owned(),
-                _ => format!("Nothing is divided, so the scores are $√{{d_k}}$ = {:.2} times too large.", width.sqrt()),
+                1.0 => t("This model rightly does not divide by $√{d_k}$: it was trained without.").to_owned(),
+                _ => t!(
+                    "Nothing is divided, so the scores are $√{{d_k}}$ = {width:.2} times too large.",
+                    width = width.sqrt()
+                ),
             };
             return step;
         }
@@ -130,15 +134,15 @@ impl Scene<'_> {
     }
 
     fn bias(&self, key: &KeyDetail) -> Step {
-        let mut step = self.map_step("bias", "Relative bias");
+        let mut step = self.map_step("bias", t("Relative bias"));
         step.equation("t′_{ij} = t_{ij} + B_{ij}");
         if key.bias.is_some() {
             step.equation("B_{ij} = table[head, bucket(j − i)]");
             step.text =
-                "Each head has learned a number for each range of distances. It gives the order of tokens.".into();
+                t("Each head has learned a number for each range of distances. It gives the order of tokens.").into();
         } else {
             step.equation("B_{ij} = 0");
-            step.text = "No bias is added, so no score can depend on where a token stands.".to_owned();
+            step.text = t("No bias is added, so no score can depend on where a token stands.").to_owned();
         }
         step
     }
@@ -147,7 +151,7 @@ impl Scene<'_> {
     fn outside_pattern(&self) -> Vec<String> {
         let has_patches = self.record.batch.sequences.grid.is_some();
         let far = |radius| match has_patches {
-            true => format!("j is not within {radius} of i, and neither is the class token"),
+            true => t!("j is not within {radius} of i, and neither is the class token", radius),
             false => format!("|i − j| > {radius}"),
         };
         let mut conditions: Vec<String> =
@@ -155,12 +159,12 @@ impl Scene<'_> {
         conditions.extend(match &self.layer.pattern {
             Attention::Full {} | Attention::Linformer { .. } => None,
             Attention::Local { radius } => Some(far(radius)),
-            Attention::GlobalLocal { radius, .. } => Some(format!("{}, and neither is global", far(radius))),
-            Attention::Strided { stride } => Some(format!("|i − j| ≥ {stride}, and is no multiple of {stride}")),
-            Attention::Lsh { .. } => Some("j is not near i in any of its hash buckets".to_owned()),
+            Attention::GlobalLocal { radius, .. } => Some(t!("{radius}, and neither is global", radius = far(radius))),
+            Attention::Strided { stride } => Some(t!("|i − j| ≥ {stride}, and is no multiple of {stride}", stride)),
+            Attention::Lsh { .. } => Some(t("j is not near i in any of its hash buckets").to_owned()),
         });
         if matches!(self.layer.pattern, Attention::Lsh { .. }) {
-            conditions.push("j = i, unless there is no other key".to_owned());
+            conditions.push(t("j = i, unless there is no other key").to_owned());
         }
         conditions
     }
@@ -180,8 +184,8 @@ impl Scene<'_> {
         }
         let padding = head.masks.padding;
         match padding {
-            PaddingMask::Unguarded => case(HIDDEN, "query i is padding"),
-            PaddingMask::OnQueries => case("0", "query i is padding"),
+            PaddingMask::Unguarded => case(HIDDEN, t("query i is padding")),
+            PaddingMask::OnQueries => case("0", t("query i is padding")),
             _ => {}
         }
         let mut cover = |fill: Fill, condition: &str| match fill {
@@ -201,8 +205,8 @@ impl Scene<'_> {
             Triangle::Later | Triangle::Neither => {}
         }
         match padding {
-            PaddingMask::Applied | PaddingMask::Unguarded => cover(padding_fill, "key j is padding"),
-            PaddingMask::Inverted => cover(padding_fill, "key j is not padding"),
+            PaddingMask::Applied | PaddingMask::Unguarded => cover(padding_fill, t("key j is padding")),
+            PaddingMask::Inverted => cover(padding_fill, t("key j is not padding")),
             PaddingMask::Tiled => cover(padding_fill, &format!("j ≥ {real_keys}")),
             PaddingMask::Forgotten | PaddingMask::OnQueries => {}
         }
@@ -210,33 +214,42 @@ impl Scene<'_> {
     }
 
     fn mask(&self, head: &Head, unmasked: &str, masked: &[f32]) -> Step {
-        let mut step = self.map_step("mask", "Mask");
+        let mut step = self.map_step("mask", t("Mask"));
         let cases = self.mask_cases(head, unmasked);
         for (index, (value, condition)) in cases.iter().enumerate() {
-            let word = if index == 0 { "if" } else { "else if" };
-            step.equation(format!("m_{{ij}} = {value}  {word} {condition}"));
+            let case = if index == 0 { t!("if {condition}", condition) } else { t!("else if {condition}", condition) };
+            step.equation(format!("m_{{ij}} = {value}  {case}"));
         }
-        step.equation(format!("m_{{ij}} = {unmasked}{}", if cases.is_empty() { "" } else { "  otherwise" }));
-        step.text = "A key that the query must not see gets a score of −∞, which the softmax turns into 0.".to_owned();
+        step.equation(if cases.is_empty() {
+            format!("m_{{ij}} = {unmasked}")
+        } else {
+            t!("m_{{ij}} = {unmasked}  otherwise", unmasked)
+        });
+        step.text =
+            t("A key that the query must not see gets a score of −∞, which the softmax turns into 0.").to_owned();
 
         let hidden = masked.iter().filter(|&&score| score == f32::NEG_INFINITY).count();
-        step.note(format!("Hidden from this query: {hidden} of {}.", counted(masked.len(), "key")));
+        step.note(t!("Hidden from this query: {hidden} of {keys}.", hidden, keys = count::keys(masked.len())));
         if head.pattern.is_some() {
-            step.note("The model never computes a score outside its pattern. They are shown here for comparison.");
+            step.note(t("The model never computes a score outside its pattern. They are shown here for comparison."));
         }
         match head.masks.padding {
             PaddingMask::Tiled => {
                 let (taken, own) = (head.masks.real_keys, head.masks.real_queries);
-                step.note(format!("This head got the mask of an item of length {taken}. Its own item has {own}."));
+                step.note(t!(
+                    "This head got the mask of an item of length {taken}. Its own item has {own}.",
+                    taken,
+                    own
+                ));
             }
-            PaddingMask::OnQueries => step.note("A row filled with −1e9 has the same softmax as this row of 0."),
+            PaddingMask::OnQueries => step.note(t("A row filled with −1e9 has the same softmax as this row of 0.")),
             _ => {}
         }
         step
     }
 
     fn softmax(&self, masked: &[f32], weights: &[f32]) -> Step {
-        let mut step = self.map_step(SOFTMAX, "Softmax");
+        let mut step = self.map_step(SOFTMAX, t("Softmax"));
         let over_keys =
             |to: &str, from: &str| format!("{to}_{{ij}} = {{exp({from}_{{ij}})}}/{{Σ_n exp({from}_{{i n}})}}");
         let is_masked_late = self.wiring.padding_fill == Fill::AfterSoftmax;
@@ -244,23 +257,25 @@ impl Scene<'_> {
         let (equations, text) = match self.wiring.softmax {
             _ if is_masked_late => (
                 vec![over_keys("w", "m") + " · mask_{ij}"],
-                "The hidden keys take their share, and only then lose it. So the row sums to less than 1.",
+                t("The hidden keys take their share, and only then lose it. So the row sums to less than 1."),
             ),
             Softmax::OverKeys => (
                 vec![over_keys("w", "m")],
-                "The scores become weights that are positive and sum to 1. They are this token’s row of the heatmap.",
+                t(
+                    "The scores become weights that are positive and sum to 1. They are this token’s row of the heatmap.",
+                ),
             ),
             Softmax::Twice => (
                 vec![over_keys("p", "m"), over_keys("w", "p")],
-                "The second softmax is given numbers between 0 and 1, so it makes them nearly equal.",
+                t("The second softmax is given numbers between 0 and 1, so it makes them nearly equal."),
             ),
             Softmax::OverQueries => (
                 vec!["w_{ij} = {exp(m_{ij})}/{Σ_n exp(m_{n j})}".to_owned()],
-                "The sum runs down the key’s column, over the queries $n$. A hidden score counts as −1e9.",
+                t("The sum runs down the key’s column, over the queries $n$. A hidden score counts as −1e9."),
             ),
             Softmax::OverHeads => (
-                vec!["w_{ij} = {exp(m_{ij})}/{Σ_n exp(m_{ij} of head n)}".to_owned()],
-                "The sum runs over the heads $n$, which share out each cell. A hidden score counts as −1e9.",
+                vec![t("w_{ij} = {exp(m_{ij})}/{Σ_n exp(m_{ij} of head n)}").to_owned()],
+                t("The sum runs over the heads $n$, which share out each cell. A hidden score counts as −1e9."),
             ),
         };
         step.equations = equations;
@@ -268,10 +283,12 @@ impl Scene<'_> {
 
         let total: f64 = masked.iter().map(|&score| f64::from(score).exp()).sum();
         if total == 0.0 && masked.iter().all(|score| score.is_infinite()) {
-            let outcome = if weights[0].is_nan() { "NaN" } else { "0, where PyTorch gives NaN" };
+            let outcome = match weights[0].is_nan() {
+                true => t("Every key is hidden, so this is 0/0. It gives NaN."),
+                false => t("Every key is hidden, so this is 0/0. It gives 0, where PyTorch gives NaN."),
+            };
             let is_over_keys = matches!(self.wiring.softmax, Softmax::OverKeys | Softmax::Twice);
-            step.notes
-                .extend(is_over_keys.then(|| format!("Every key is hidden, so this is 0/0. It gives {outcome}.")));
+            step.notes.extend(is_over_keys.then(|| outcome.to_owned()));
         } else if is_usual && (1e-3..1e4).contains(&total) {
             let [score, total, weight] = [masked[self.spec.key], total as f32, weights[self.spec.key]].map(number);
             step.worked = Some(format!("w_{{ij}} = exp({score}) / {total} = {weight}"));
@@ -280,12 +297,12 @@ impl Scene<'_> {
             let total: f32 = masked.iter().map(|score| (score - largest).exp()).sum();
             let [gap, total, weight] = [masked[self.spec.key] - largest, total, weights[self.spec.key]].map(number);
             step.worked = Some(format!("w_{{ij}} = exp({gap}) / {total} = {weight}"));
-            step.note(format!(
-                "The largest score, {}, is first taken from each. That changes no weight.",
-                number(largest)
+            step.note(t!(
+                "The largest score, {largest}, is first taken from each. That changes no weight.",
+                largest = number(largest)
             ));
         }
-        step.note(format!("The weights sum to {}.", number(weights.iter().sum())));
+        step.note(t!("The weights sum to {weights}.", weights = number(weights.iter().sum())));
         step
     }
 }

@@ -4,6 +4,7 @@ use super::{Axis, Band, Point, SEEDS, Sweep};
 use crate::diagnosis::Spread;
 use crate::figure::element::svg_text;
 use crate::kernel::{larger, smaller};
+use crate::language::t;
 use crate::lesson::{Choice, Node};
 
 pub const WIDTH: f32 = 400.0;
@@ -127,8 +128,15 @@ impl Sweep {
     fn dot(&self, point: Point, spread: Spread, scales: &Scales, is_open: bool) -> Node {
         let shift = (point.seed - self.first_seed) as f32 - (SEEDS - 1) as f32 / 2.0;
         let x = scales.x(point.size) + shift * scales.seed_gap;
-        let state = if point.is_planted { "with the bug" } else { "correct" };
-        let name = format!("{} {}, seed {}, {state}: {spread}", point.axis.label(), point.size, point.seed);
+        let state = if point.is_planted { t("with the bug") } else { t("correct") };
+        let name = t!(
+            "{axis} {size}, seed {seed}, {state}: {spread}",
+            axis = point.axis.label(),
+            size = point.size,
+            seed = point.seed,
+            state,
+            spread
+        );
         // The upright bar is unseen. It makes the dot easier to hit.
         let target = Node::new("rect").with("x", -scales.seed_gap / 2.0).with("y", -14).with("width", scales.seed_gap);
         let target = target.with("height", 28).with("fill", "none").with("pointer-events", "all");
@@ -155,14 +163,14 @@ impl Sweep {
         }
         if let Some(keys) = scales.flat(is_planted) {
             nodes.push(rule("path.limit", scales.y(keys), "#8a90a0"));
-            nodes.push(label(RIGHT, scales.y(keys) - 10.0, "end", "flat: every key alike"));
+            nodes.push(label(RIGHT, scales.y(keys) - 10.0, "end", t("flat: every key alike")));
         }
         if !scales.is_magnified() && scales.high > 1.5 {
             nodes.push(rule("path.limit", scales.y(1.0), "#8a90a0"));
-            nodes.push(label(LEFT + 4.0, scales.y(1.0) - 5.0, "start", "one-hot: a single key"));
+            nodes.push(label(LEFT + 4.0, scales.y(1.0) - 5.0, "start", t("one-hot: a single key")));
         }
         let middle = (TOP + BOTTOM) / 2.0;
-        let title = label(11.0, middle, "middle", "keys that a query spreads over");
+        let title = label(11.0, middle, "middle", t("keys that a query spreads over"));
         nodes.push(title.with("transform", format!("rotate(-90 11 {middle})")));
 
         let axis = self.spec.axis;

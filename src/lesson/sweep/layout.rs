@@ -2,27 +2,28 @@
 
 use super::chart::{HEIGHT, Scales, WIDTH, colour};
 use super::{Axis, Band, Point, SEEDS, Sweep};
+use crate::Language;
 use crate::diagnosis::catalogue::{self, Size};
 use crate::figure::element::{svg_file, svg_text};
 use crate::figure::export::CsvTable;
+use crate::language::{all_of, count, joined, t};
+use crate::lesson::Node;
 use crate::lesson::node::FONT_SIZE;
-use crate::lesson::{Node, listed};
-use crate::limits::counted;
 
 impl Sweep {
     fn title(&self) -> String {
-        format!("Sparsity against {}", self.spec.axis.label())
+        t!("Sparsity against {label}", label = self.spec.axis.label())
     }
 
     fn curve_title(&self, is_planted: bool) -> String {
         let bug = catalogue::entry(self.spec.bug).title;
         match self.spec.bug_layer {
-            _ if !is_planted => "Correct".to_owned(),
+            _ if !is_planted => t("Correct").to_owned(),
             Some(layer) if self.spec.axis == Axis::Layers && layer > 0 => {
-                format!("{bug}, in layer {layer} or the last")
+                t!("{bug}, in layer {layer} or the last", bug, layer)
             }
-            Some(layer) => format!("{bug}, in layer {layer}"),
-            None => bug.to_owned(),
+            Some(layer) => t!("{bug}, in layer {layer}", bug, layer),
+            None => bug.to_string(),
         }
     }
 
@@ -39,18 +40,38 @@ impl Sweep {
     fn reading(&self, scales: &Scales) -> String {
         let (done, all) = self.progress();
         if done < all {
-            return format!("{done} of {all} runs are done.");
+            return t!("{done} of {all} runs are done.", done, all);
         }
         let correct = self.bands(false);
         let Some((first, last)) = correct.first().zip(correct.last()) else {
-            return "There is nothing to chart.".to_owned();
+            return t("There is nothing to chart.").to_owned();
         };
-        let sizes = match self.spec.axis {
-            Axis::DModel => format!("d_model {} to {}", first.size, last.size),
-            axis => format!("{} to {} {}", first.size, last.size, axis.label()),
+        let (least, most) = (first.size, last.size);
+        let (first, last) = (first.mean, last.mean);
+        let reading = match self.spec.axis {
+            Axis::DModel => t!(
+                "From d_model {least} to {most}, the correct model goes from {first:.1} keys to {last:.1}.",
+                least,
+                most,
+                first,
+                last
+            ),
+            Axis::Heads => t!(
+                "From {least} to {most} heads, the correct model goes from {first:.1} keys to {last:.1}.",
+                least,
+                most,
+                first,
+                last
+            ),
+            Axis::Layers => t!(
+                "From {least} to {most} layers, the correct model goes from {first:.1} keys to {last:.1}.",
+                least,
+                most,
+                first,
+                last
+            ),
         };
-        let with_bug = self.reading_with_bug(&correct, scales);
-        format!("From {sizes}, the correct model goes from {:.1} keys to {:.1}.{with_bug}", first.mean, last.mean)
+        joined([reading, self.reading_with_bug(&correct, scales)])
     }
 
     fn reading_with_bug(&self, correct: &[Band], scales: &Scales) -> String {
@@ -59,12 +80,14 @@ impl Sweep {
             return String::new();
         };
         if planted.iter().zip(correct).all(|(planted, correct)| (planted.mean - correct.mean).abs() < 1e-3) {
-            return " The bug makes no difference to this measure.".to_owned();
+            return t("The bug makes no difference to this measure.").to_owned();
         }
         let is_flat = |band: &&Band| scales.flat(true).is_some_and(|flat| (band.least / flat - 1.0).abs() < 1e-3);
         match planted.iter().rev().take_while(is_flat).last() {
-            Some(band) => format!(" With the bug it is flat, at {:.1}, from {} on.", band.mean, band.size),
-            None => format!(" With the bug it goes from {:.1} to {:.1}.", first.mean, last.mean),
+            Some(band) => {
+                t!("With the bug it is flat, at {mean:.1}, from {band} on.", mean = band.mean, band = band.size)
+            }
+            None => t!("With the bug it goes from {first:.1} to {last:.1}.", first = first.mean, last = last.mean),
         }
     }
 
@@ -79,35 +102,38 @@ impl Sweep {
             Size::Width => is_sharper && self.config.head_width == 0,
             Size::Depth => is_flatter,
         };
-        (do_part && self.next_point().is_none() && self.spec.bug_layer.is_none()).then_some(sweep.moral)
+        (do_part && self.next_point().is_none() && self.spec.bug_layer.is_none()).then_some(sweep.moral.text())
     }
 
     /// What was measured, on which models, and what is missing.
     fn notes(&self, scales: &Scales) -> Vec<String> {
         let config = &self.config;
         let fixed = match self.spec.axis {
-            Axis::DModel => format!("{} and {}", counted(config.heads, "head"), counted(config.layers, "layer")),
-            Axis::Heads => format!("d_model {} and {}", config.d_model, counted(config.layers, "layer")),
-            Axis::Layers => format!("d_model {} and {}", config.d_model, counted(config.heads, "head")),
+            Axis::DModel => {
+                t!("{heads} and {layers}", heads = count::heads(config.heads), layers = count::layers(config.layers))
+            }
+            Axis::Heads => {
+                t!("d_model {d_model} and {layers}", d_model = config.d_model, layers = count::layers(config.layers))
+            }
+            Axis::Layers => {
+                t!("d_model {d_model} and {heads}", d_model = config.d_model, heads = count::heads(config.heads))
+            }
         };
         let mut notes = vec![
-            "The measure is the verdict’s: the median over all heads of the effective keys, the number of equal weights \
-             that would be as spread out. Fewer keys is sparser."
+            t("The measure is the verdict’s: the median over all heads of the effective keys, the number of equal weights \
+             that would be as spread out. Fewer keys is sparser.")
                 .to_owned(),
-            format!(
-                "Each dot is an untrained model with {fixed} and no head silenced, from seeds {} to {}. The line is \
-                 their mean, and the band their range. The dotted line repeats the correct one.",
-                self.first_seed,
-                self.first_seed + SEEDS - 1
-            ),
+            t!("Each dot is an untrained model with {fixed} and no head silenced, from seeds {first_seed} to {last}. The line is \
+                 their mean, and the band their range. The dotted line repeats the correct one.", fixed, first_seed = self.first_seed, last = self.first_seed + SEEDS - 1),
         ];
         if scales.is_magnified() && self.has_dots() {
-            notes.push("The scale is magnified, and does not start at 0: all these models are close to flat.".into());
+            notes
+                .push(t("The scale is magnified, and does not start at 0: all these models are close to flat.").into());
         }
         let unjudged = self.runs.iter().filter(|(_, spread)| spread.is_none()).count();
         if unjudged > 0 {
-            let runs = counted(unjudged, "run");
-            notes.push(format!("No dot is drawn for {runs} with no valid row, or with only one key to attend to."));
+            let runs = count::runs(unjudged);
+            notes.push(t!("No dot is drawn for {runs} with no valid row, or with only one key to attend to.", runs));
         }
         let mut reasons: Vec<&String> = Vec::new();
         for (_, reason) in &self.left_out {
@@ -117,7 +143,12 @@ impl Sweep {
         }
         for reason in reasons {
             let sizes: Vec<usize> = self.left_out.iter().filter(|left| left.1 == *reason).map(|left| left.0).collect();
-            notes.push(format!("Left out: {} {}. {reason}", self.spec.axis.label(), listed(&sizes)));
+            notes.push(t!(
+                "Left out: {label} {sizes}. {reason}",
+                label = self.spec.axis.label(),
+                sizes = all_of(&sizes),
+                reason
+            ));
         }
         notes
     }
@@ -128,7 +159,7 @@ impl Sweep {
         let notes =
             Node::new("div.hint").holding(self.notes(&scales).into_iter().map(|note| Node::new("p").saying(note)));
         if self.sizes.is_empty() {
-            return Node::new("div.stack").holding([Node::notice("This model cannot be swept at any size."), notes]);
+            return Node::new("div.stack").holding([Node::notice(t("This model cannot be swept at any size.")), notes]);
         }
         let figure = |is_planted: bool| {
             let title = self.curve_title(is_planted);
@@ -139,8 +170,8 @@ impl Sweep {
         };
         let opened = self.runs.iter().find(|(point, _)| Some(*point) == open).and_then(|(_, spread)| *spread);
         let advice = match opened {
-            Some(spread) => format!("The ringed dot is the model on show, at {spread}. Click another to open it."),
-            None if self.has_dots() => "Click a dot to open that model.".to_owned(),
+            Some(spread) => t!("The ringed dot is the model on show, at {spread}. Click another to open it.", spread),
+            None if self.has_dots() => t("Click a dot to open that model.").to_owned(),
             None => String::new(),
         };
         let (done, all) = self.progress();
@@ -168,9 +199,9 @@ impl Sweep {
         let mut paragraphs = vec![self.reading(&scales)];
         paragraphs.extend(self.notes(&scales));
         let text = paragraphs.join("\n");
-        let mut lines = textwrap::wrap(&text, 140);
+        let mut lines = textwrap::wrap(&text, crate::language::line_breaking(140));
         if !caption.is_empty() {
-            lines.push(format!("Varied from: {caption}").into());
+            lines.push(t!("Varied from: {caption}", caption).into());
         }
         let width = (2.0 * WIDTH + 3.0 * MARGIN).max(100.0 + 6.5 * caption.chars().count() as f32);
         let mut y = CHARTS_TOP + HEIGHT;
@@ -184,7 +215,8 @@ impl Sweep {
     /// A row for each finished run. One that could not be judged has empty cells.
     pub fn to_csv(&self) -> Vec<u8> {
         let mut csv = CsvTable::new();
-        let headings = [self.spec.axis.label(), "seed", "bug", "bug_layer", "typical_keys", "keys"];
+        let headings =
+            [Language::default().during(|| self.spec.axis.label()), "seed", "bug", "bug_layer", "typical_keys", "keys"];
         csv.add(headings.map(String::from).into());
         let mut runs = self.runs.clone();
         runs.sort_by_key(|(point, _)| (point.is_planted, point.size, point.seed));

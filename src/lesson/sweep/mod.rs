@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::{Bug, Config, choice};
 use crate::diagnosis::Spread;
 use crate::diagnosis::catalogue::{self, Entry, Size};
+use crate::language::t;
 
 /// The seeds of one sweep.
 pub const SEEDS: u64 = 5;
@@ -65,8 +66,8 @@ impl Axis {
     pub fn label(self) -> &'static str {
         match self {
             Self::DModel => "d_model",
-            Self::Heads => "heads",
-            Self::Layers => "layers",
+            Self::Heads => t("heads"),
+            Self::Layers => t("layers"),
         }
     }
 

@@ -4,7 +4,7 @@
 
 use super::{AttentionFile, FilesTab};
 use crate::import::{ImportOptions, lengths_of};
-use crate::limits::counted;
+use crate::language::{count, joined, t};
 use crate::page::InputKind;
 use crate::page::input::{entries, numbers};
 use crate::trace::Shape;
@@ -45,8 +45,8 @@ impl TypedPadding {
             let rows = lines.map(|line| entries(line).filter_map(bit).collect::<Vec<bool>>());
             return Ok(Some(Self::Mask(rows.filter(|row| !row.is_empty()).collect())));
         }
-        let advice = "Give each item's number of real tokens, or a mask with 1 for a real token and 0 for padding.";
-        let lengths = numbers(text).map_err(|complaint| format!("{complaint} {advice}"))?;
+        let advice = t("Give each item's number of real tokens, or a mask with 1 for a real token and 0 for padding.");
+        let lengths = numbers(text).map_err(|complaint| joined([&complaint, advice]))?;
         Ok(Some(Self::Lengths(lengths)))
     }
 
@@ -58,7 +58,11 @@ impl TypedPadding {
             Self::Lengths(lengths) => {
                 for &length in lengths {
                     if length > tokens {
-                        return Err(format!("The padding has a length of {length}, and an item has {tokens} tokens."));
+                        return Err(t!(
+                            "The padding has a length of {length}, and an item has {tokens} tokens.",
+                            length,
+                            tokens
+                        ));
                     }
                     rows.push((0..tokens).map(|token| token < length).collect());
                 }
@@ -66,12 +70,20 @@ impl TypedPadding {
             Self::Mask(mask) => rows.clone_from(mask),
         }
         if let Some(row) = rows.iter().find(|row| row.len() != tokens) {
-            return Err(format!("A row of the mask is {} long, and an item has {tokens} tokens.", row.len()));
+            return Err(t!(
+                "A row of the mask is {count} long, and an item has {tokens} tokens.",
+                count = row.len(),
+                tokens
+            ));
         }
         match rows.len() {
             1 => Ok(vec![rows.remove(0); items]),
             count if count == items => Ok(rows),
-            count => Err(format!("The padding is for {count} items, and the batch has {}.", counted(items, "item"))),
+            count => Err(t!(
+                "The padding is for {count} items, and the batch has {items}.",
+                count,
+                items = count::items(items)
+            )),
         }
     }
 }
@@ -151,7 +163,7 @@ impl FilesTab {
         let of_input = self.input.as_ref().and_then(|file| own_padding(&file.opened, size));
         let of_attention = self.attention.as_ref().and_then(|file| own_padding(&file.opened, size));
         if of_input.zip(of_attention).is_some_and(|(one, other)| one != other) {
-            return Err("The input and the attention were saved with different padding. Type the right one.".into());
+            return Err(t("The input and the attention were saved with different padding. Type the right one.").into());
         }
         Ok(of_input.or(of_attention).cloned())
     }
@@ -253,11 +265,15 @@ impl FilesTab {
         }
         let size = self.input_size().or(self.attention_size())?;
         let Some(rows) = self.padding_of_files(size).ok()? else {
-            return Some("The files show no padding.".to_owned());
+            return Some(t("The files show no padding.").to_owned());
         };
         let counts: Vec<String> = real_counts(&rows).iter().take(8).map(usize::to_string).collect();
         let more = if rows.len() > counts.len() { ", …" } else { "" };
-        Some(format!("From the files: {}{more} real tokens, padded to {}.", counts.join(", "), size.tokens))
+        Some(t!(
+            "From the files: {counts} real tokens, padded to {tokens}.",
+            counts = counts.join(", ") + more,
+            tokens = size.tokens
+        ))
     }
 
     pub(super) fn clear_masks(&mut self) {

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{InputKind, Reference, Workspace};
 use crate::checkpoint::Roles;
 use crate::config::Options;
+use crate::language::t;
 use crate::worker::events::{OpenedArray, OpenedWeights};
 use crate::worker::requests::{FileKind, Key};
 
@@ -99,10 +100,10 @@ pub enum OpenQuestion {
 impl OpenQuestion {
     pub fn text(self) -> &'static str {
         match self {
-            Self::InputOrAttention => "Is this square array the model's input, or its raw attention scores?",
-            Self::Roles => "Which tensor is which? Their names and shapes leave a choice.",
-            Self::Heads => "How many heads has it? The weights cannot say.",
-            Self::WeightsForIds => "Which weights are these token ids for? Drop them too.",
+            Self::InputOrAttention => t("Is this square array the model's input, or its raw attention scores?"),
+            Self::Roles => t("Which tensor is which? Their names and shapes leave a choice."),
+            Self::Heads => t("How many heads has it? The weights cannot say."),
+            Self::WeightsForIds => t("Which weights are these token ids for? Drop them too."),
         }
     }
 }

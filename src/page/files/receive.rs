@@ -2,16 +2,19 @@
 
 use super::{AttentionFile, FilesTab, InputFile, OutputFile, UndecidedFile, WeightAnswers, WeightsFile};
 use crate::import::ArrayRole;
+use crate::language::{Message, joined, msg, t};
 use crate::page::outbox::Purpose;
 use crate::page::{FileInfo, InputKind, Origin, Place, ReadAs, Reference, State, Tab};
 use crate::trace::measured::ComparedSide;
 use crate::worker::events::{Event, Opened, OpenedArray, OpenedWeights, Outcome, Reply};
 use crate::worker::requests::{FileKind, Key, Request};
 
-const NO_FILES: &str = "No files came. The folder is empty, or it holds only hidden files or symbolic links, which a \
-    browser does not follow. For links, as in Hugging Face's cache, copy the folder with cp -rL first.";
-const ONLY_BLOBS: &str = "This is a folder of Hugging Face's cache. Its files have their names from symbolic links, \
-    which a browser does not follow. Copy the folder under snapshots with cp -rL, and drop the copy.";
+const NO_FILES: Message =
+    msg("No files came. The folder is empty, or it holds only hidden files or symbolic links, which a \
+    browser does not follow. For links, as in Hugging Face's cache, copy the folder with cp -rL first.");
+const ONLY_BLOBS: Message =
+    msg("This is a folder of Hugging Face's cache. Its files have their names from symbolic links, \
+    which a browser does not follow. Copy the folder under snapshots with cp -rL, and drop the copy.");
 
 /// Files that are being read.
 pub struct IncomingFiles {
@@ -29,9 +32,9 @@ fn why_unreadable(files: &[FileInfo]) -> Option<&'static str> {
     let has_only_blobs =
         files.iter().any(is_in("blobs")) && !files.iter().any(|file| crate::formats::names_arrays(&file.name));
     if files.is_empty() {
-        Some(NO_FILES)
+        Some(NO_FILES.text())
     } else if has_only_blobs {
-        Some(ONLY_BLOBS)
+        Some(ONLY_BLOBS.text())
     } else {
         None
     }
@@ -167,7 +170,7 @@ impl State {
         let was_dropped = self.assets.all.get(&key)?.read_as == ReadAs::Files(None);
         (was_dropped && !old.is_saved_again_as(new)).then(|| {
             let name = &old.opened.name;
-            format!("{fault} So {name} stays. To give the new tensors their roles yourself, use Replace.")
+            t!("{fault} So {name} stays. To give the new tensors their roles yourself, use Replace.", fault, name)
         })
     }
 
@@ -180,7 +183,7 @@ impl State {
         messages.sort();
         messages.dedup();
         if !messages.is_empty() {
-            self.report(Place::Files, messages.join(" "));
+            self.report(Place::Files, joined(&messages));
         }
     }
 

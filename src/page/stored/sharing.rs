@@ -53,7 +53,7 @@ fn as_entries(stored: StoredState) -> Vec<Shelved> {
         }
     }
     if let Some(pin) = other.pin {
-        add(pin.key, PINNED_RUN.to_owned(), Content::Pin(Box::new(pin)));
+        add(pin.key, PINNED_RUN.to_string(), Content::Pin(Box::new(pin)));
     }
     entries
 }

@@ -2,6 +2,7 @@
 
 use super::{Form, TrainingRun};
 use crate::config::{Options, Task};
+use crate::language::t;
 use crate::page::outbox::Purpose;
 use crate::page::{Input, Origin, Panel, Place, ReadAs, State, Tab};
 use crate::train::Experiment;
@@ -48,11 +49,11 @@ const MORE_STEPS: usize = 100;
 impl TrainingCommand {
     pub fn label(self) -> &'static str {
         match self {
-            Self::Start => "Start",
-            Self::Replace => "Discard it and start again",
-            Self::Pause => "Pause",
-            Self::Resume => "Resume",
-            Self::More => "100 more steps",
+            Self::Start => t("Start"),
+            Self::Replace => t("Discard it and start again"),
+            Self::Pause => t("Pause"),
+            Self::Resume => t("Resume"),
+            Self::More => t("100 more steps"),
         }
     }
 }

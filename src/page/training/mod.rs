@@ -17,6 +17,7 @@ use super::link::Link;
 use super::{BuildTab, Design, Input, Masks};
 use crate::config::Task;
 use crate::diagnosis::Rule;
+use crate::language::t;
 use crate::train::{Experiment, Step};
 use crate::worker::events::TrainingProgress;
 use crate::worker::requests::{Key, ModelSource};
@@ -165,7 +166,7 @@ impl Training {
         let Some(kept) = &run.kept else {
             self.run = None;
             return Some(
-                "The training run was under way, and is lost. Weights are kept once it pauses or ends.".into(),
+                t("The training run was under way, and is lost. Weights are kept once it pauses or ends.").into(),
             );
         };
         let kept_steps = kept.record.progress.done;
@@ -173,7 +174,7 @@ impl Training {
         run.record = kept.record.clone();
         run.is_live = false;
         run.replay = None;
-        lost_steps.then(|| format!("The training after step {kept_steps} is lost."))
+        lost_steps.then(|| t!("The training after step {kept_steps} is lost.", kept_steps))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Kept, Record, TrainingRun};
+use crate::language::t;
 use crate::page::outbox::Purpose;
 use crate::page::{BuildTab, InputKind, Interventions, Place, ReadAs, Reference, State, Tab};
 use crate::train::Step;
@@ -92,7 +93,7 @@ impl State {
     pub(in crate::page) fn on_example(&mut self, tab: Tab, key: Key, reply: Reply) {
         let Outcome::Done(Event::Example { text, size }) = reply.outcome else { return };
         let picture = size.map(|(width, height)| {
-            self.hold("An example picture".to_owned(), reply.bytes, ReadAs::Pixels { width, height })
+            self.hold(t("An example picture").to_owned(), reply.bytes, ReadAs::Pixels { width, height })
         });
         let caption = self.training_run(key).and_then(|run| run.caption_of_example.take());
         let input = match tab {
@@ -144,7 +145,7 @@ impl State {
             Outcome::Failed(failure) => {
                 self.report(
                     Place::Storage,
-                    format!("The trained model will not outlive a reload. {}", failure.message),
+                    t!("The trained model will not outlive a reload. {message}", message = failure.message),
                 );
             }
             _ => {}

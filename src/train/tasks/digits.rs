@@ -18,7 +18,13 @@ pub fn in_use(task: Task, length: usize) -> Result<usize> {
     if task != Task::Pointer {
         return Ok(DIGITS);
     }
-    ensure!(length <= DIGITS, InvalidConfig, "A digit points at one of {DIGITS} places, so length cannot be {length}.");
+    ensure!(
+        length <= DIGITS,
+        InvalidConfig,
+        "A digit points at one of {digits} places, so length cannot be {length}.",
+        digits = DIGITS,
+        length
+    );
     Ok(length)
 }
 

@@ -45,7 +45,9 @@ pub fn vocabulary(length: usize) -> Result<Vec<String>> {
     ensure!(
         key_count(length) <= LETTERS,
         InvalidConfig,
-        "Lookup has {LETTERS} keys, too few for a length of {length}."
+        "Lookup has {letters} keys, too few for a length of {length}.",
+        letters = LETTERS,
+        length
     );
     let mut vocabulary: Vec<String> = (0..VALUES).map(|value| value.to_string()).collect();
     for key in ('a'..='z').take(key_count(length)) {

@@ -33,7 +33,7 @@ impl Corpus {
     /// Also returns the vocabulary, which ends with the mask.
     pub fn new(text: &str, length: usize) -> Result<(Vec<String>, Self)> {
         let limit = limits::readable(limits::TEXT_BYTES as u64);
-        ensure!(text.len() <= limits::TEXT_BYTES, TooLarge, "The training text is past the limit of {limit}.");
+        ensure!(text.len() <= limits::TEXT_BYTES, TooLarge, "The training text is past the limit of {limit}.", limit);
         let text = text.to_lowercase();
         let words = input::words(&text);
         let count = words.len();
@@ -41,7 +41,9 @@ impl Corpus {
         ensure!(
             count >= least,
             InvalidInput,
-            "The masked task needs a text of at least {least} words, so that some can be held out. This has {count}."
+            "The masked task needs a text of at least {least} words, so that some can be held out. This has {count}.",
+            least,
+            count
         );
         let split = count - count / PARTS;
         let mut vocabulary = commonest(&words[..split]);

@@ -98,8 +98,14 @@ pub struct Data {
 
 impl Data {
     pub fn new(task: Task, length: usize, text: Option<&str>, seed: u64) -> Result<Self> {
-        ensure!(length >= SHORTEST, InvalidConfig, "length must be at least {SHORTEST}, not {length}.");
-        ensure!(length <= limits::TOKENS, TooLarge, "length is past the limit of {}.", limits::TOKENS);
+        ensure!(
+            length >= SHORTEST,
+            InvalidConfig,
+            "length must be at least {shortest}, not {length}.",
+            shortest = SHORTEST,
+            length
+        );
+        ensure!(length <= limits::TOKENS, TooLarge, "length is past the limit of {limit}.", limit = limits::TOKENS);
         let (mut vocabulary, answers, of_task) = match task {
             Task::Reverse | Task::Pointer | Task::Sort => {
                 (digits::vocabulary(), digits::in_use(task, length)?, TaskData::Digits(task))

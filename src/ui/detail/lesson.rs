@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use attnscope::internal::diagnosis::catalogue;
+use attnscope::internal::language::t;
 use attnscope::internal::lesson::sweep::Axis;
 use attnscope::internal::lesson::{Choice, Node};
 use attnscope::internal::page::{Action, State};
@@ -25,9 +26,9 @@ pub fn steps(app: App) -> AnyView {
     let heads = memo(move || app.drawn_shape().map_or(0, |shape| shape.heads));
     let unnamed = |count: Memo<usize>| memo(move || vec![String::new(); count.get()]);
     let menus = vec![
-        select_position("Token", bind!(app, SELECTION.query), app.result(|overview| overview.queries.clone())),
-        select_position("Layer", bind!(app, SELECTION.layer), unnamed(layers)),
-        select_position("Head", bind!(app, SELECTION.head), unnamed(heads)),
+        select_position(t("Token"), bind!(app, SELECTION.query), app.result(|overview| overview.queries.clone())),
+        select_position(t("Layer"), bind!(app, SELECTION.layer), unnamed(layers)),
+        select_position(t("Head"), bind!(app, SELECTION.head), unnamed(heads)),
     ];
     vec![lesson(app, menus), offer_weights_run(app)].into_any()
 }
@@ -36,8 +37,8 @@ pub fn sweep(app: App) -> AnyView {
     let axis = bind!(app, SELECTION.sweep);
     let axes = || Axis::ALL.iter().map(|&axis| (axis, axis.label().to_owned())).collect();
     let bug = app.binding(|state| state.sweep_bug().0, Action::SetSweepBug);
-    let bugs = || catalogue::entries().filter_map(|entry| Some((entry.bug()?, entry.title.to_owned()))).collect();
-    lesson(app, vec![select_from("Vary", axis, axes), select_from("Beside it", bug, bugs)])
+    let bugs = || catalogue::entries().filter_map(|entry| Some((entry.bug()?, entry.title.to_string()))).collect();
+    lesson(app, vec![select_from(t("Vary"), axis, axes), select_from(t("Beside it"), bug, bugs)])
 }
 
 fn lesson(app: App, menus: Vec<AnyView>) -> AnyView {

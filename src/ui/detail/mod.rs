@@ -10,6 +10,7 @@ use attnscope::HeadStats;
 use attnscope::internal::figure::arcs::is_crowd;
 use attnscope::internal::figure::palette::{Colours, Scale};
 use attnscope::internal::figure::{MASKED, Measure, Pool, line_at};
+use attnscope::internal::language::{Message, joined, msg, t};
 use attnscope::internal::page::{State, View};
 use attnscope::internal::worker::requests::Drawing;
 use leptos::prelude::*;
@@ -20,20 +21,27 @@ use crate::widgets::{
     Binding, checkbox, decimal, explained, extra, fold, hint, memo, select, select_from, switch, tabs, when,
 };
 
-const SCALES: &[(Scale, &str)] =
-    &[(Scale::Auto, "Automatic"), (Scale::Head, "Stretched"), (Scale::Fixed, "Fixed 0–1"), (Scale::Log, "Log")];
-const COLOURS: &[(Colours, &str)] = &[(Colours::Standard, "Standard"), (Colours::Viridis, "Viridis")];
-const MEASURES: &[(Measure, &str)] = &[(Measure::Attention, "Attention"), (Measure::NormWeighted, "Norm-weighted")];
-const POOLS: &[(Pool, &str)] = &[
-    (Pool::Head, "This head"),
-    (Pool::LayerMean, "Mean of the layer"),
-    (Pool::LayerMax, "Maximum of the layer"),
-    (Pool::ModelMean, "Mean of the model"),
-    (Pool::ModelMax, "Maximum of the model"),
+const SCALES: &[(Scale, Message)] = &[
+    (Scale::Auto, msg("Automatic")),
+    (Scale::Head, msg("Stretched")),
+    (Scale::Fixed, msg("Fixed 0–1")),
+    (Scale::Log, msg("Log")),
+];
+const COLOURS: &[(Colours, Message)] = &[(Colours::Standard, msg("Standard")), (Colours::Viridis, msg("Viridis"))];
+const MEASURES: &[(Measure, Message)] =
+    &[(Measure::Attention, msg("Attention")), (Measure::NormWeighted, msg("Norm-weighted"))];
+const POOLS: &[(Pool, Message)] = &[
+    (Pool::Head, msg("This head")),
+    (Pool::LayerMean, msg("Mean of the layer")),
+    (Pool::LayerMax, msg("Maximum of the layer")),
+    (Pool::ModelMean, msg("Mean of the model")),
+    (Pool::ModelMax, msg("Maximum of the model")),
 ];
 
-const ABOUT_ROLLOUT: &str = "Rollout multiplies the layers' mean attention, each mixed half and half with the identity, \
-    which stands for the residual. Over many layers it evens out, or gathers on a sink. Click an earlier layer, or try the stretched or the log scale, to see the rest.";
+const ABOUT_ROLLOUT: Message = msg(
+    "Rollout multiplies the layers' mean attention, each mixed half and half with the identity, \
+    which stands for the residual. Over many layers it evens out, or gathers on a sink. Click an earlier layer, or try the stretched or the log scale, to see the rest.",
+);
 
 /// Every part follows what was drawn, and only the controls follow what was asked for. So they cannot disagree.
 pub fn detail(app: App) -> impl IntoView {
@@ -65,13 +73,16 @@ pub fn detail(app: App) -> impl IntoView {
         extra(
             app,
             move || has_summary.get(),
-            move || fold("Summaries", move || has_summary.get(), move || summaries(app)),
+            move || fold(t("Summaries"), move || has_summary.get(), move || summaries(app)),
         )
     };
     let about_head = move || {
         let stats = stats.get().filter(|stats| stats.effective_keys > 0.0)?;
         let shape = app.drawn_shape()?;
-        let spread = format!("A query here spreads its weight over about {:.1} keys.", stats.effective_keys);
+        let spread = t!(
+            "A query here spreads its weight over about {effective_keys:.1} keys.",
+            effective_keys = stats.effective_keys
+        );
         Some(if app.is_plain.get() { spread } else { in_words(&stats, shape.items) })
     };
     let views = move || {
@@ -81,24 +92,24 @@ pub fn detail(app: App) -> impl IntoView {
     let has_own_colours =
         app.watch_work(|work| work.selection.scale != Scale::Auto || work.selection.colours != Colours::Standard);
     let colours = move || {
-        view! { <div class="row colours">{select("Scale", bind!(app, SELECTION.scale), SCALES)}{select("Colours", bind!(app, SELECTION.colours), COLOURS)}</div> }
+        view! { <div class="row colours">{select(t("Scale"), bind!(app, SELECTION.scale), SCALES)}{select(t("Colours"), bind!(app, SELECTION.colours), COLOURS)}</div> }
     };
     view! {
-        <section class="card stack detail" aria-label="Detail">
+        <section class="card stack detail" aria-label=t("Detail")>
             <div class="row">
                 <h2 class="grow explained">
-                    {move || app.with_figure(|figure| if is_sweep.get() { "Sparsity as the model grows".to_owned() } else { figure.title.clone() })}
+                    {move || app.with_figure(|figure| if is_sweep.get() { t("Sparsity as the model grows").to_owned() } else { figure.title.clone() })}
                     <span>{move || stats.get().map(|stats| explained(&format!(" · {}", grid::describe(&stats))))}</span>
                 </h2>
                 {item_picker(app)}
-                {tabs("View", chosen, views)}
+                {tabs(t("View"), chosen, views)}
             </div>
             <p class="hint explained">{move || about_head().map(|text| explained(&text))}</p>
             {when(move || !is_sweep.get(), move || readout(app))}
             {move || problem.get().map(|reason| view! { <p class="notice">{reason}</p> })}
             {switch(drawn_view, content)}
-            {when(move || chosen.value.get() == View::Rollout && problem.read().is_none(), || hint(ABOUT_ROLLOUT))}
-            <p class="followed">{move || app.with_figure(|figure| figure.notes.join(". ")).filter(|notes| !notes.is_empty())}</p>
+            {when(move || chosen.value.get() == View::Rollout && problem.read().is_none(), || hint(ABOUT_ROLLOUT.text()))}
+            <p class="followed">{move || app.with_figure(|figure| joined(&figure.notes)).filter(|notes| !notes.is_empty())}</p>
             {when(move || drawn_view.get() == Some(View::Heatmap), move || extra(app, move || has_own_colours.get(), colours))}
             {overlay::overlay(app)}
             {running_text::running_text(app)}
@@ -110,21 +121,16 @@ pub fn detail(app: App) -> impl IntoView {
 
 fn in_words(stats: &HeadStats, items: usize) -> String {
     let HeadStats { entropy, effective_keys, mean_max, .. } = stats;
-    let mut text =
-        format!("Entropy {entropy:.3} of flat · {effective_keys:.1} effective keys · mean maximum {mean_max:.2}");
-    if let Some(distance) = stats.mean_distance {
-        text += &format!(" · mean distance {distance:.1}");
-    }
-    if let Some(share) = stats.crossing {
-        text += &format!(" · {:.0}% crosses between text and media", 100.0 * share);
-    }
-    if let Some(share) = stats.induction {
-        text += &format!(" · induction {share:.2}");
-    }
-    if items > 1 {
-        text += &format!(" · over all {items} items");
-    }
-    text
+    let figures = [
+        Some(t!("Entropy {entropy:.3} of flat", entropy)),
+        Some(t!("{effective_keys:.1} effective keys", effective_keys)),
+        Some(t!("mean maximum {mean_max:.2}", mean_max)),
+        stats.mean_distance.map(|distance| t!("mean distance {distance:.1}", distance)),
+        stats.crossing.map(|share| t!("{percent:.0}% crosses between text and media", percent = 100.0 * share)),
+        stats.induction.map(|share| t!("induction {share:.2}", share)),
+        (items > 1).then(|| t!("over all {items} items", items)),
+    ];
+    figures.into_iter().flatten().collect::<Vec<_>>().join(" · ")
 }
 
 fn item_picker(app: App) -> impl IntoView {
@@ -138,7 +144,7 @@ fn item_picker(app: App) -> impl IntoView {
             let name = |item| shown.as_ref().map(|shown| shown.item_name(item)).unwrap_or_default();
             (0..items.get()).map(|item| (item, name(item))).collect()
         };
-        select_from("Item", item, choices)
+        select_from(t("Item"), item, choices)
     };
     when(move || items.get() > 1, picker)
 }
@@ -153,17 +159,21 @@ fn readout(app: App) -> impl IntoView {
         let column = line_at(&first.keys, key);
         let lined_up = drawn.figures.iter().filter(|figure| figure.size() == first.size());
         let cells: Vec<f32> = lined_up.map(|figure| figure.row(row)[column]).collect();
-        let spelled = |cell: f32| if cell == MASKED { "masked".to_owned() } else { decimal(cell) };
+        let spelled = |cell: f32| if cell == MASKED { t("masked").to_owned() } else { decimal(cell) };
         let mut values: Vec<String> = cells.iter().copied().map(spelled).collect();
         // So many heads' weights would not fit on the line.
         if is_crowd(&drawn.figures) {
             let strongest = (0..cells.len()).max_by(|&a, &b| cells[a].total_cmp(&cells[b]))?;
-            values = vec![format!("{} at most ({})", spelled(cells[strongest]), drawn.figures[strongest].title)];
+            values = vec![t!(
+                "{strongest} at most ({title})",
+                strongest = spelled(cells[strongest]),
+                title = drawn.figures[strongest].title
+            )];
         }
         let line = &first.queries[row];
         let about_row = match line.fault {
-            Some(rule) => Some(format!("row {}: {}", line.index, rule.title())),
-            None => line.entropy.map(|entropy| format!("row entropy {entropy:.2}")),
+            Some(rule) => Some(t!("row {index}: {title}", index = line.index, title = rule.title())),
+            None => line.entropy.map(|entropy| t!("row entropy {entropy:.2}", entropy)),
         };
         Some(view! {
             <bdi>{line.label()}</bdi>" → "<bdi>{first.keys[column].label()}</bdi>" "
@@ -181,15 +191,15 @@ fn summaries(app: App) -> impl IntoView {
     let is_rollout = app.watch(|state| state.tabs.work().selection.view == View::Rollout);
     let of_heads = move || {
         view! {
-            {select("Show", bind!(app, SELECTION.pool), POOLS)}
-            {when(move || has_model.get(), move || select("Measure", bind!(app, SELECTION.measure), MEASURES))}
+            {select(t("Show"), bind!(app, SELECTION.pool), POOLS)}
+            {when(move || has_model.get(), move || select(t("Measure"), bind!(app, SELECTION.measure), MEASURES))}
         }
     };
     view! {
         <div class="row">{when(move || !is_rollout.get(), of_heads)}</div>
         <div class="row">
-            {checkbox("Hide special tokens", bind!(app, SELECTION.hide_special))}
-            {checkbox("Merge word pieces", bind!(app, SELECTION.merge_pieces))}
+            {checkbox(t("Hide special tokens"), bind!(app, SELECTION.hide_special))}
+            {checkbox(t("Merge word pieces"), bind!(app, SELECTION.merge_pieces))}
         </div>
     }
 }

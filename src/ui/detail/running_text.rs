@@ -2,6 +2,7 @@
 
 use attnscope::internal::figure::{Figure, line_at, own_text};
 use attnscope::internal::input::token::Kind;
+use attnscope::internal::language::t;
 use leptos::prelude::*;
 
 use crate::app::{App, Hover, SELECTION};
@@ -103,7 +104,7 @@ pub fn running_text(app: App) -> impl IntoView {
     let span =
         |word: Word| view! { {word.has_space_before.then_some(" ")}<bdi data-index=word.index>{word.text}</bdi> };
     view! {
-        <p class="running" dir="auto" node_ref=root tabindex="0" role="group" aria-label="The input, tinted by the chosen query's weights"
+        <p class="running" dir="auto" node_ref=root tabindex="0" role="group" aria-label=t("The input, tinted by the chosen query's weights")
             on:pointerover=on_over on:pointerleave=move |_| app.point_at(None) on:click=on_click>
             {move || page.get().into_iter().map(span).collect_view()}
         </p>

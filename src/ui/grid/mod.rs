@@ -5,6 +5,7 @@ mod thumbnail;
 
 pub use thumbnail::describe;
 
+use attnscope::internal::language::t;
 use attnscope::internal::page::{Action, HeadId, Panel, State, site_name};
 use leptos::ev::KeyboardEvent;
 use leptos::prelude::*;
@@ -76,17 +77,17 @@ pub fn grid(app: App) -> impl IntoView {
     };
     let is_silencing = app.watch(is_silencing);
     let silencing_notice =
-        || view! { <p class="notice">"While Ablation is open, a click silences a head or brings it back."</p> };
+        || view! { <p class="notice">{t("While Ablation is open, a click silences a head or brings it back.")}</p> };
     view! {
-        <section class="card stack overview" aria-label="Overview">
+        <section class="card stack overview" aria-label=t("Overview")>
             {site_switch(app)}
             <div class="scroll">
                 <div class="grid" class:sorted=move || !is_plain.get() class:dense=move || { columns.get() > 8 }
                     style=("--heads", move || columns.get().to_string()) style=("--layers", move || heads_by_layer.read().len().to_string()) on:keydown=on_key>{switch(is_plain, content)}</div>
             </div>
-            {when(move || listed.read().is_empty() && columns.get() > 0, || hint("No head passes the filter."))}
+            {when(move || listed.read().is_empty() && columns.get() > 0, || hint(t("No head passes the filter.")))}
             {when(move || is_silencing.get(), silencing_notice)}
-            {extra(app, move || !is_plain.get(), move || fold("Sort and filter", move || !is_plain.get(), move || sorting::controls(app)))}
+            {extra(app, move || !is_plain.get(), move || fold(t("Sort and filter"), move || !is_plain.get(), move || sorting::controls(app)))}
         </section>
     }
 }
@@ -103,7 +104,7 @@ fn site_switch(app: App) -> impl IntoView {
         let site =
             Binding::new(move || shown_site.get(), move |site| app.edit(SELECTION, |selection| selection.site = site));
         let choices = move || sites.get().into_iter().map(|site| (Some(site), site_name(site).to_owned())).collect();
-        view! { <div class="row">{select_from("Attention", site, choices)}</div> }
+        view! { <div class="row">{select_from(t("Attention"), site, choices)}</div> }
     };
     when(move || sites.read().len() > 1, menu)
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use attnscope::internal::figure::palette::{Colours, Palette, Rgb, Scale};
 use attnscope::internal::figure::{extent, has_negative};
+use attnscope::internal::language::t;
 use attnscope::internal::page::{Action, HeadId};
 use attnscope::{HeadStats, Label};
 use leptos::prelude::*;
@@ -15,9 +16,10 @@ use crate::widgets::{Look, canvas, memo, points, react};
 /// "next token", "sink on [SEP]"
 pub fn describe(stats: &HeadStats) -> String {
     match (stats.label, &stats.sink) {
-        (Label::Previous | Label::Next, _) => format!("{} token", stats.label),
-        (label, Some(token)) => format!("{label} on {token}"),
-        (label, None) => label.to_string(),
+        (Label::Previous, _) => t!("previous token"),
+        (Label::Next, _) => t!("next token"),
+        (label, Some(token)) => t!("{name} on {token}", name = label.title(), token),
+        (label, None) => label.title().to_owned(),
     }
 }
 
@@ -105,17 +107,20 @@ pub fn thumbnail(app: App, shared: Shared, id: HeadId, is_sorted: bool) -> impl 
     let is_silenced = memo(move || shared.silenced.read().contains(&id));
     let fault = memo(move || stats.read().as_ref()?.fault);
     let name = memo(move || {
-        let about = stats.read().as_ref().map_or("still running".to_owned(), describe);
-        let fault = fault.get().map_or(String::new(), |rule| format!(". {}", rule.title()));
-        let silenced = if is_silenced.get() { ". Silenced" } else { "" };
-        let effect = fall.get().map_or(String::new(), |fall| format!(". Without it: {} points", points(-fall)));
-        format!("Layer {layer}, head {head}: {about}{fault}{silenced}{effect}")
+        let about = stats.read().as_ref().map_or(t("still running").to_owned(), describe);
+        let more = [
+            fault.get().map(|rule| rule.title().to_owned()),
+            is_silenced.get().then(|| t!("Silenced")),
+            fall.get().map(|fall| t!("Without it: {change} points", change = points(-fall))),
+        ];
+        let name = t!("Layer {layer}, head {head}: {about}", layer, head, about);
+        more.into_iter().flatten().fold(name, |title, message| t!("{title}. {message}", title, message))
     });
     let label = move || match stats.read().as_ref().map(|stats| stats.label) {
         None => "…",
-        Some(Label::Previous) => "prev",
-        Some(Label::Induction) => "induct",
-        Some(label) => label.name(),
+        Some(Label::Previous) => t("prev"),
+        Some(Label::Induction) => t("induct"),
+        Some(label) => label.title(),
     };
     let caption = move || fall.get().map_or_else(|| label().to_owned(), |fall| points(-fall));
     let mark = move || {

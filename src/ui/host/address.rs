@@ -61,3 +61,13 @@ fn write_pending() {
         let _ = history.replace_state_with_url(&JsValue::NULL, "", Some(&with_fragment(&fragment)));
     }
 }
+
+/// Takes `?lang=` out of the address, so that a reload does not undo the switch.
+pub fn drop_query() {
+    let location = window().location();
+    if let (Ok(history), Ok(path), Ok(hash)) = (window().history(), location.pathname(), location.hash())
+        && crate::browser::query("lang").is_some()
+    {
+        let _ = history.replace_state_with_url(&wasm_bindgen::JsValue::NULL, "", Some(&(path + &hash)));
+    }
+}

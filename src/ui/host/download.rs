@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use attnscope::internal::language::t;
 use attnscope::internal::page::Place;
 use leptos::prelude::{document, set_timeout};
 use wasm_bindgen::{JsCast, JsValue};
@@ -32,7 +33,7 @@ pub async fn save_canvas(app: App, name: String, canvas: HtmlCanvasElement) {
 
 fn offer(app: App, name: &str, file: Thrown<Blob>) {
     if file.and_then(|file| click_link(name, &file)).is_err() {
-        app.report(Place::Export, format!("The browser could not save {name}."));
+        app.report(Place::Export, t!("The browser could not save {name}.", name));
     }
 }
 

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
+use attnscope::internal::language::t;
 use attnscope::internal::page::{Action, Place};
 use attnscope::internal::worker::events::{Event, Outcome, Reply};
 use attnscope::internal::worker::requests::Request;
@@ -65,18 +66,24 @@ pub fn start(app: App) {
         options.set_name("embedded");
     }
     let Ok(worker) = Worker::new_with_options(&in_release("worker.js"), &options) else {
-        return give_up(app, "the page must be served over HTTP, not opened as a file");
+        return give_up(app, t("the page must be served over HTTP, not opened as a file"));
     };
     let on_message = Closure::<dyn Fn(MessageEvent)>::new(move |event: MessageEvent| receive(app, &event.data()));
     let on_error = Closure::<dyn Fn(JsValue)>::new(move |event: JsValue| restart(app, &field(&event, "message")));
     worker.set_onmessage(Some(on_message.into_js_value().unchecked_ref()));
     worker.set_onerror(Some(on_error.into_js_value().unchecked_ref()));
     ENGINE.with_borrow_mut(|engine| engine.worker = Some(worker));
+    tell_language(app);
+}
+
+/// The state counts its requests from 1, and so takes no notice of the answer.
+pub fn tell_language(app: App) {
+    send(app, 0, &Request::Speak(crate::language::spoken()), None);
 }
 
 fn give_up(app: App, cause: &str) {
     modules::hide_progress();
-    app.report(Place::Engine, format!("The engine cannot run: {cause}. Reload the page to try again."));
+    app.report(Place::Engine, t!("The engine cannot run: {cause}. Reload the page to try again.", cause));
 }
 
 fn restart(app: App, reason: &JsValue) {
@@ -86,7 +93,7 @@ fn restart(app: App, reason: &JsValue) {
         engine.restarts
     });
     if restarts > MOST_RESTARTS {
-        return give_up(app, reason.as_string().as_deref().unwrap_or("it could not be loaded"));
+        return give_up(app, reason.as_string().as_deref().unwrap_or(t("it could not be loaded")));
     }
     start(app);
     app.send(Action::EngineRestarted);
@@ -97,6 +104,7 @@ fn receive(app: App, message: &JsValue) {
         return modules::add_progress(bytes);
     }
     if let Some(folder) = field(message, "started").as_string() {
+        modules::keep_offline(crate::language::spoken().code);
         return modules::keep_offline(folder);
     }
     if let Some(name) = field(message, "ready").as_string() {

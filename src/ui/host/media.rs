@@ -3,6 +3,7 @@
 use attnscope::Image;
 pub use attnscope::internal::input::audio::RATE;
 use attnscope::internal::input::audio::SECONDS;
+use attnscope::internal::language::t;
 use leptos::prelude::window;
 use web_sys::{AudioBuffer, Blob, ImageBitmap, OfflineAudioContext};
 
@@ -15,17 +16,23 @@ const LONGEST_SIDE: f64 = 1024.0;
 const SOUND_BYTES: f64 = 50e6;
 
 pub async fn decode_picture(file: &Blob) -> Result<Image, String> {
-    pixels(file).await.map_err(|_| "this browser cannot decode it as a picture.".into())
+    pixels(file).await.map_err(|_| t("this browser cannot decode it as a picture.").into())
 }
 
 pub async fn decode_sound(file: &Blob) -> Result<Vec<f32>, String> {
-    let advice = format!("and the model hears at most {SECONDS} seconds. Trim it first.");
     if file.size() > SOUND_BYTES {
-        return Err(format!("it is over 50 MB, {advice}"));
+        return Err(t!(
+            "it is over 50 MB, and the model hears at most {seconds} seconds. Trim it first.",
+            seconds = SECONDS
+        ));
     }
-    let samples = samples(file).await.map_err(|_| "this browser cannot decode it as sound.")?;
+    let samples = samples(file).await.map_err(|_| t("this browser cannot decode it as sound."))?;
     if samples.len() > SECONDS * RATE {
-        return Err(format!("it lasts {:.1} seconds, {advice}", samples.len() as f32 / RATE as f32));
+        return Err(t!(
+            "it lasts {length:.1} seconds, and the model hears at most {seconds} seconds. Trim it first.",
+            length = samples.len() as f32 / RATE as f32,
+            seconds = SECONDS
+        ));
     }
     Ok(samples)
 }

@@ -9,6 +9,7 @@ pub mod storage;
 
 pub use download::save_canvas;
 
+use attnscope::internal::language::t;
 use attnscope::internal::page::{Action, Effect, Origin, ReadAs};
 use attnscope::internal::worker::events::Reply;
 use attnscope::internal::worker::requests::{Key, Request};
@@ -28,6 +29,11 @@ pub fn start(app: App) {
         storage::start(app);
     }
     window_event_listener(leptos::ev::hashchange, move |_| app.send(Action::FollowLink(address::follow())));
+}
+
+pub fn tell_language(app: App) {
+    engine::tell_language(app);
+    modules::keep_offline(crate::language::spoken().code);
 }
 
 pub fn perform(app: App, effects: Vec<Effect>) {
@@ -72,16 +78,16 @@ pub async fn file(key: Key, origin: &Origin) -> Option<web_sys::Blob> {
 async fn prepare(key: Key, origin: &Origin, read_as: ReadAs) -> Result<(Request, Attachment), String> {
     let (names, blobs) = match origin {
         Origin::Files(files) => {
-            let blobs = storage::content(key, files.len()).await.ok_or("this browser no longer has it.")?;
+            let blobs = storage::content(key, files.len()).await.ok_or(t("this browser no longer has it."))?;
             (files.iter().map(|file| file.name.clone()).collect(), blobs)
         }
         Origin::Site(path) => {
-            let blob = browser::fetch_blob(path).await.map_err(|_| "the sample could not be fetched.")?;
+            let blob = browser::fetch_blob(path).await.map_err(|_| t("the sample could not be fetched."))?;
             (vec![origin.name()], vec![blob])
         }
-        Origin::Hub(_) | Origin::Training => return Err("it is not a file.".into()),
+        Origin::Hub(_) | Origin::Training => return Err(t("it is not a file.").into()),
     };
-    let first = blobs.first().ok_or("there is nothing to open. Hidden files are left out.")?;
+    let first = blobs.first().ok_or(t("there is nothing to open. Hidden files are left out."))?;
     Ok(match read_as {
         ReadAs::Files(kind) => {
             let files = browser::object(names.into_iter().zip(blobs.into_iter().map(JsValue::from)));
@@ -93,7 +99,7 @@ async fn prepare(key: Key, origin: &Origin, read_as: ReadAs) -> Result<(Request,
             (Request::Picture { key, width: image.width, height: image.height }, ("bytes", pixels.into()))
         }
         ReadAs::Pixels { width, height } => {
-            let pixels = browser::wait(first.array_buffer()).await.map_err(|_| "it could not be read.")?;
+            let pixels = browser::wait(first.array_buffer()).await.map_err(|_| t("it could not be read."))?;
             (Request::Picture { key, width, height }, ("bytes", pixels))
         }
         ReadAs::Sound => {

@@ -1,5 +1,6 @@
 //! The WebAssembly modules that the worker fetches: the bar that shows them arrive, and their offline copy.
 
+use attnscope::internal::language::t;
 use leptos::prelude::{document, window};
 use leptos::task::spawn_local;
 use wasm_bindgen::{JsCast, JsValue};
@@ -24,7 +25,7 @@ pub fn hide_progress() {
     }
 }
 
-/// Keeps the site, and the module in `folder`, for offline use. It fails, harmlessly, wherever service workers are not allowed.
+/// Keeps the site, and the module in `folder` or the catalogue of that name, for offline use. It fails, harmlessly, wherever service workers are not allowed.
 pub fn keep_offline(folder: String) {
     if !is_embedded() && !field(&window().navigator(), "serviceWorker").is_undefined() {
         spawn_local(async move { _ = tell_service_worker(&folder).await });
@@ -37,5 +38,5 @@ async fn tell_service_worker(folder: &str) -> Thrown<()> {
     let registration: ServiceWorkerRegistration = wait::<JsValue>(registering).await?.dyn_into()?;
     // The host's files belong to the newest release.
     let newest = registration.installing().or(registration.waiting()).or(registration.active());
-    newest.ok_or("it could not be installed")?.post_message(&folder.into())
+    newest.ok_or(t("it could not be installed"))?.post_message(&folder.into())
 }

@@ -7,6 +7,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::time::Duration;
 
+use attnscope::internal::language::t;
 use attnscope::internal::page::{Place, State, StoredState};
 use attnscope::internal::worker::requests::Key;
 use js_sys::{Array, Function, JSON, Promise};
@@ -49,7 +50,7 @@ pub fn read(app: App) -> [Option<Box<StoredState>>; 2] {
     storages().map(|storage| {
         let saved = parse(&text_in(storage.as_ref())?);
         if saved.is_none() {
-            let message = "What this browser had kept is damaged, or from a newer attnscope, and was not opened.";
+            let message = t("What this browser had kept is damaged, or from a newer attnscope, and was not opened.");
             app.report(Place::Storage, message);
         }
         saved
@@ -91,13 +92,13 @@ fn save(app: App) {
     let of_others = text_in(shared.as_ref()).and_then(|text| parse(&text));
     let saved = of_others.map_or(saved, |others| app.peek(|state| state.saved_with(*others)));
     if write_state(shared, &saved).is_err() && !SAVE_HAS_FAILED.replace(true) {
-        let message = "This browser will not store the page's settings. A reload keeps only what is in the link.";
+        let message = t("This browser will not store the page's settings. A reload keeps only what is in the link.");
         app.report(Place::Storage, message);
     }
 }
 
 fn write_state(storage: Option<Storage>, saved: &StoredState) -> Thrown<()> {
-    let storage = storage.ok_or("there is no storage")?;
+    let storage = storage.ok_or(t("there is no storage"))?;
     let value = saved.serialize(&serde_wasm_bindgen::Serializer::json_compatible())?;
     let written = storage.set_item(STATE, &String::from(JSON::stringify(&value)?));
     if written.is_err() {
@@ -117,7 +118,7 @@ fn held(key: Key) -> Option<Vec<Blob>> {
 
 async fn cache() -> Thrown<Cache> {
     if is_embedded() {
-        return Err("an embedded view keeps nothing".into());
+        return Err(t("an embedded view keeps nothing").into());
     }
     // It is missing from a page that is served over plain HTTP from another machine.
     let caches = field(&window(), "caches").dyn_into::<web_sys::CacheStorage>()?;
@@ -159,7 +160,7 @@ pub async fn keep(key: Key) -> bool {
 
 async fn write_files(key: Key) -> Thrown<()> {
     let cache = cache().await?;
-    for (index, file) in held(key).ok_or("it is not held")?.iter().enumerate() {
+    for (index, file) in held(key).ok_or(t("it is not held"))?.iter().enumerate() {
         let response = Response::new_with_opt_blob(Some(file))?;
         wait::<JsValue>(cache.put_with_str(&entry(key, index), &response)).await?;
     }

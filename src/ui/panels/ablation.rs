@@ -1,5 +1,6 @@
 //! Silencing heads, and ranking them by what that does.
 
+use attnscope::internal::language::t;
 use attnscope::internal::page::{Action, HeadId, Place, RankBy};
 use leptos::prelude::*;
 
@@ -10,7 +11,7 @@ use crate::widgets::{action_button, hint, memo, problem, switch, when};
 pub fn ablation(app: App) -> impl IntoView {
     switch(app.watch(|state| state.tabs.shows_attention_file()), move |is_file| match is_file {
         true => vec![
-            hint("Ablation runs the model again, and an attention file has only the maps."),
+            hint(t("Ablation runs the model again, and an attention file has only the maps.")),
             offer_weights_run(app),
         ]
         .into_any(),
@@ -24,23 +25,23 @@ fn panel(app: App) -> impl IntoView {
     let is_ranking = app.watch(|state| state.output_ranking().is_some_and(|ranking| !ranking.is_finished));
     let shortfall = app.watch(|state| state.output_ranking()?.shortfall());
     let status = move || match moved.get() {
-        Some(moved) => format!("The silenced heads move the output by {:.1}%.", 100.0 * moved),
-        None => "Click a head in the grid to silence it.".to_owned(),
+        Some(moved) => t!("The silenced heads move the output by {moved:.1}%.", moved = 100.0 * moved),
+        None => t("Click a head in the grid to silence it.").to_owned(),
     };
     let command = move |is_ranking| match is_ranking {
-        false => action_button(app, "Rank all heads", "primary", Action::Rank(RankBy::Output)),
+        false => action_button(app, t("Rank all heads"), "primary", Action::Rank(RankBy::Output)),
         true => progress(app, effects),
     };
     view! {
         <div class="row">
             <p class="grow">{status}</p>
-            {when(move || moved.get().is_some(), move || action_button(app, "Restore all", "", Action::RestoreHeads))}
+            {when(move || moved.get().is_some(), move || action_button(app, t("Restore all"), "", Action::RestoreHeads))}
             {switch(is_ranking, command)}
         </div>
         {problem(app, Place::Ablation)}
         {move || shortfall.get().map(|text| view! { <p class="notice">{text}</p> })}
         {ranked_heads(app, effects, usize::MAX, |moved| format!("{:.1}%", 100.0 * moved))}
-        {hint("A silenced head's output is zeroed, and its own map stays as it was. The movement is ‖change‖ / ‖output‖ over the real tokens.")}
+        {hint(t("A silenced head's output is zeroed, and its own map stays as it was. The movement is ‖change‖ / ‖output‖ over the real tokens."))}
     }
 }
 
@@ -52,8 +53,8 @@ fn heads(app: App) -> Memo<Vec<HeadId>> {
 pub fn progress(app: App, effects: Memo<Vec<f32>>) -> AnyView {
     let heads = heads(app);
     view! {
-        <progress aria-label="Ranking" max=move || heads.read().len() value=move || effects.read().len() />
-        {action_button(app, "Cancel", "", Action::StopRanking)}
+        <progress aria-label=t("Ranking") max=move || heads.read().len() value=move || effects.read().len() />
+        {action_button(app, t("Cancel"), "", Action::StopRanking)}
     }
     .into_any()
 }
@@ -74,7 +75,7 @@ pub fn ranked_heads(app: App, effects: Memo<Vec<f32>>, count: usize, in_words: f
             }
         };
         let entries = ranked.into_iter().take(count).map(entry).collect_view();
-        Some(view! { <ol class="ranking" aria-label="Ranking by effect">{entries}</ol> })
+        Some(view! { <ol class="ranking" aria-label=t("Ranking by effect")>{entries}</ol> })
     };
     list.into_any()
 }

@@ -3,6 +3,7 @@
 use attnscope::Prediction;
 use attnscope::internal::figure::extent;
 use attnscope::internal::figure::palette::{Colours, Palette};
+use attnscope::internal::language::t;
 use attnscope::internal::page::{Action, Place, RankBy, Ranking};
 use leptos::prelude::*;
 
@@ -21,11 +22,11 @@ pub fn effects(app: App) -> impl IntoView {
     let has_all_heads = app.watch(|state| state.answer_ranking().is_some_and(Ranking::has_all_heads));
     let shortfall = app.watch(|state| state.answer_ranking()?.shortfall());
     let is_batch = app.result(|overview| overview.lengths.len() > 1);
-    let over_batch = move || action_button(app, "Mean of all items", "", Action::Rank(RankBy::AllAnswers));
+    let over_batch = move || action_button(app, t("Mean of all items"), "", Action::Rank(RankBy::AllAnswers));
     let command = move |is_measuring| match is_measuring {
         true => progress(app, falls),
         false => view! {
-            {action_button(app, "Colour heads by effect", "primary", Action::Rank(RankBy::Answer))}
+            {action_button(app, t("Colour heads by effect"), "primary", Action::Rank(RankBy::Answer))}
             {when(move || is_batch.get(), over_batch)}
         }
         .into_any(),
@@ -35,7 +36,7 @@ pub fn effects(app: App) -> impl IntoView {
             {legend(app, memo(move || extent(&falls.read())))}
             {move || hint(in_words(&answers.read(), extent(&falls.read()), has_all_heads.get()))}
             {ranked_heads(app, falls, LISTED_HEADS, |fall| points(-fall))}
-            {action_button(app, "Show the maps again", "link", Action::ForgetRanking)}
+            {action_button(app, t("Show the maps again"), "link", Action::ForgetRanking)}
         }
     };
     view! {
@@ -60,26 +61,32 @@ fn silencing(app: App) -> impl IntoView {
     };
     let text = move || {
         let ((layer, head), is_silenced) = selected.get()?;
-        Some(format!("{} L{layer} H{head}", if is_silenced { "Restore" } else { "Silence" }))
+        Some(format!("{} L{layer} H{head}", if is_silenced { t("Restore") } else { t("Silence") }))
     };
     let has_silenced = app.result(|overview| overview.ablation.is_some());
     view! {
         <button on:click=toggle>{text}</button>
-        {when(move || has_silenced.get(), move || action_button(app, "Restore all", "", Action::RestoreHeads))}
+        {when(move || has_silenced.get(), move || action_button(app, t("Restore all"), "", Action::RestoreHeads))}
     }
 }
 
 fn in_words(answers: &[Prediction], largest_change: f32, has_all_heads: bool) -> String {
     let followed = match answers {
-        [answer] => format!("“{}” starts at {}.", answer.label, percent(answer.probability)),
-        _ => format!("Each item's best answer is followed, on average over {} items.", answers.len()),
+        [answer] => {
+            t!("“{label}” starts at {probability}.", label = answer.label, probability = percent(answer.probability))
+        }
+        _ => t!("Each item's best answer is followed, on average over {count} items.", count = answers.len()),
     };
     let moral = if largest_change < ONE_POINT && has_all_heads {
-        "No head alone moves it by even one point, so the colours show only slight differences."
+        t("No head alone moves it by even one point, so the colours show only slight differences.")
     } else {
-        "Without a red one, it falls."
+        t("Without a red one, it falls.")
     };
-    format!("{followed} A head's number is the change, in percentage points, when it alone is silenced. {moral}")
+    t!(
+        "{followed} A head's number is the change, in percentage points, when it alone is silenced. {moral}",
+        followed,
+        moral
+    )
 }
 
 fn legend(app: App, most: Memo<f32>) -> impl IntoView {

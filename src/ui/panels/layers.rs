@@ -2,6 +2,7 @@
 
 use attnscope::RunOptions;
 use attnscope::internal::figure::chart::Chart;
+use attnscope::internal::language::t;
 use attnscope::internal::page::{Action, Place, Shown, State};
 use leptos::prelude::*;
 
@@ -17,11 +18,11 @@ pub fn layers(app: App) -> impl IntoView {
         view! {
             <div>
                 {of_shown(Shown::scale_chart)}
-                {hint("RMS of a sublayer's output over its input's. Tutorials expect about 1, but correct models span 0.008 to 27.")}
+                {hint(t("RMS of a sublayer's output over its input's. Tutorials expect about 1, but correct models span 0.008 to 27."))}
             </div>
             <div>
                 {of_shown(Shown::keep_chart)}
-                {hint("The cosine of a token's state before and after attention. A median under 0.4 means that the residual is lost.")}
+                {hint(t("The cosine of a token's state before and after attention. A median under 0.4 means that the residual is lost."))}
             </div>
             {gradients(app)}
         }
@@ -31,7 +32,7 @@ pub fn layers(app: App) -> impl IntoView {
         <div class="charts">
             <div>
                 {of_shown(Shown::entropy_chart)}
-                {hint("1 is uniform and 0 is one-hot. Healthy pretrained heads span nearly all of that.")}
+                {hint(t("1 is uniform and 0 is one-hot. Healthy pretrained heads span nearly all of that."))}
             </div>
             {when(move || has_model.get(), of_model)}
         </div>
@@ -42,13 +43,13 @@ fn gradients(app: App) -> impl IntoView {
     let flow = app.watch(|state| state.gradient_flow().cloned());
     let is_measuring = app.watch(State::is_measuring_gradients);
     let is_changed = memo(move || Some(app.shown.get()?.run()?.options != RunOptions::default()));
-    let measure = move || action_button(app, "Measure gradient flow", "", Action::MeasureGradients);
+    let measure = move || action_button(app, t("Measure gradient flow"), "", Action::MeasureGradients);
     view! {
         <div>
             {when(move || flow.read().is_some(), move || chart(move || flow.get().map(|flow| flow.chart()).unwrap_or_default()))}
             {when(move || flow.read().is_none() && !is_measuring.get(), measure)}
-            {hint("Each layer's gradient norm for a random target. Layers up to 100 times apart are normal, and over 1,000 are not.")}
-            {when(move || is_changed.get() == Some(true), || hint("This is measured without the planted bug or silenced heads."))}
+            {hint(t("Each layer's gradient norm for a random target. Layers up to 100 times apart are normal, and over 1,000 are not."))}
+            {when(move || is_changed.get() == Some(true), || hint(t("This is measured without the planted bug or silenced heads.")))}
             {problem(app, Place::Gradients)}
             {move || findings::list(app, flow.get()?.findings)}
         </div>

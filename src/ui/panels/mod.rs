@@ -9,6 +9,7 @@ mod predictions;
 mod progress;
 mod training;
 
+use attnscope::internal::language::t;
 use attnscope::internal::page::{Panel, State};
 use leptos::prelude::*;
 
@@ -42,9 +43,9 @@ fn all(app: App, has_been_used: RwSignal<bool>) -> impl IntoView {
         Panel::Compare => compare::compare(app).into_any(),
     };
     view! {
-        <section class="card stack panels" aria-label="Analysis">
-            {tabs("Analysis", panel, move || app.read(State::panels))}
-            <div class="stack" role="tabpanel" aria-label="Chosen analysis">{switch(panel.value, content)}</div>
+        <section class="card stack panels" aria-label=t("Analysis")>
+            {tabs(t("Analysis"), panel, move || app.read(State::panels))}
+            <div class="stack" role="tabpanel" aria-label=t("Chosen analysis")>{switch(panel.value, content)}</div>
         </section>
     }
 }

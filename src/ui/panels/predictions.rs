@@ -1,6 +1,7 @@
 //! What the model answers, and what each head does to that.
 
 use attnscope::internal::config::{Scoring, TaskKind};
+use attnscope::internal::language::t;
 use attnscope::internal::page::{Action, InputKind, Sample};
 use attnscope::internal::worker::answers::{Answers, Candidate, Tag};
 use leptos::prelude::*;
@@ -36,27 +37,26 @@ fn question(answers: &Answers) -> Option<String> {
     let (kind, scoring) = answers.task?;
     let token = answers.token.and_then(|token| answers.tokens.get(token));
     let question = match (kind, token) {
-        (TaskKind::SequenceClass(_), _) => "The class of the whole input".to_owned(),
-        (TaskKind::MaskedWord, Some(token)) => format!("The word that belongs at “{token}”"),
-        (TaskKind::NextToken, Some(token)) => format!("The token that follows “{token}”"),
-        (TaskKind::TokenClass, Some(token)) => format!("The class of “{token}”"),
+        (TaskKind::SequenceClass(_), _) => t("The class of the whole input").to_owned(),
+        (TaskKind::MaskedWord, Some(token)) => t!("The word that belongs at “{token}”", token),
+        (TaskKind::NextToken, Some(token)) => t!("The token that follows “{token}”", token),
+        (TaskKind::TokenClass, Some(token)) => t!("The class of “{token}”", token),
         (_, None) => return None,
     };
-    let scale = if scoring == Scoring::Sigmoid { ", as the sigmoid of each logit" } else { "" };
-    Some(format!("{question}{scale}"))
+    Some(if scoring == Scoring::Sigmoid { t!("{question}, as the sigmoid of each logit", question) } else { question })
 }
 
 fn token_menu(app: App, answers: Memo<Answers>) -> impl IntoView {
     let asked = bind!(app, SELECTION.token);
     let value = memo(move || asked.value.get().filter(|&token| token < answers.read().tokens.len()));
     let choices = move || {
-        let mut choices = vec![(None, "Automatic".to_owned())];
+        let mut choices = vec![(None, t("Automatic").to_owned())];
         for (index, text) in answers.read().tokens.iter().enumerate() {
             choices.push((Some(index), format!("{index} {text}")));
         }
         choices
     };
-    select_from("Read at", Binding { value, set: asked.set }, choices)
+    select_from(t("Read at"), Binding { value, set: asked.set }, choices)
 }
 
 fn tagged_text(app: App, tags: Vec<(String, Tag)>, chosen: Option<usize>) -> Option<impl IntoView> {
@@ -69,7 +69,8 @@ fn tagged_text(app: App, tags: Vec<(String, Tag)>, chosen: Option<usize>) -> Opt
         }
     };
     let words: Vec<_> = tags.into_iter().enumerate().map(word).collect();
-    (!words.is_empty()).then(|| view! { <div class="tags" role="group" aria-label="Each token's class">{words}</div> })
+    (!words.is_empty())
+        .then(|| view! { <div class="tags" role="group" aria-label=t("Each token's class")>{words}</div> })
 }
 
 fn table(candidates: Vec<Candidate>) -> Option<impl IntoView> {
@@ -78,7 +79,7 @@ fn table(candidates: Vec<Candidate>) -> Option<impl IntoView> {
     let row = |Candidate { id, mut label, probability, untouched }| {
         // A word with a space before it is another token than the word without.
         if labels.iter().filter(|&other| *other == label).count() > 1 {
-            label += &format!(" (token {id})");
+            label = t!("{label} (token {id})", label, id);
         }
         let share = format!("{}%", 100.0 * probability.unwrap_or(0.0));
         let comparison = untouched.map(|before| {
@@ -88,20 +89,20 @@ fn table(candidates: Vec<Candidate>) -> Option<impl IntoView> {
         view! {
             <tr>
                 <th scope="row" class="weight" style=("--share", share)><bdi>{label}</bdi></th>
-                <td><b>{probability.map_or("none".to_owned(), percent)}</b></td>
+                <td><b>{probability.map_or(t("none").to_owned(), percent)}</b></td>
                 {comparison}
             </tr>
         }
     };
     let comparison = is_touched.then(|| {
         view! {
-            <th scope="col" title="With no head silenced and no bug planted">"Untouched"</th>
-            <th scope="col" title="In percentage points">"Change"</th>
+            <th scope="col" title=t("With no head silenced and no bug planted")>{t("Untouched")}</th>
+            <th scope="col" title=t("In percentage points")>{t("Change")}</th>
         }
     });
     Some(view! {
-        <table class="numbers answers" aria-label="Best answers">
-            <thead><tr><th scope="col">"Answer"</th><th scope="col">"Probability"</th>{comparison}</tr></thead>
+        <table class="numbers answers" aria-label=t("Best answers")>
+            <thead><tr><th scope="col">{t("Answer")}</th><th scope="col">{t("Probability")}</th>{comparison}</tr></thead>
             <tbody>{candidates.into_iter().map(row).collect_view()}</tbody>
         </table>
     })
@@ -116,11 +117,11 @@ fn samples(app: App, mask: Memo<Option<String>>) -> impl IntoView {
         let link = move |text, sample| action_button(app, text, "link", Action::UseSample(sample));
         view! {
             <div class="row samples">
-                <span class="hint">"Sample inputs:"</span>
-                {mask.clone().map(|mask| link("A word to fill in", Sample::Gap(mask)))}
-                {when(move || has_decoder.get(), move || link("A translation", Sample::Translation))}
-                {link("A repeated sequence", Sample::Repeated)}
-                {link("Several texts", Sample::Several(mask))}
+                <span class="hint">{t("Sample inputs:")}</span>
+                {mask.clone().map(|mask| link(t("A word to fill in"), Sample::Gap(mask)))}
+                {when(move || has_decoder.get(), move || link(t("A translation"), Sample::Translation))}
+                {link(t("A repeated sequence"), Sample::Repeated)}
+                {link(t("Several texts"), Sample::Several(mask))}
             </div>
         }
     };

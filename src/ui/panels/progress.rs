@@ -1,6 +1,7 @@
 //! How a training run is going: its numbers, its report, its charts, and the replay.
 
 use attnscope::Severity;
+use attnscope::internal::language::{joined, t};
 use attnscope::internal::limits::readable;
 use attnscope::internal::page::{Action, TrainingAction, TrainingRun};
 use attnscope::internal::train::{Memory, Timing};
@@ -12,21 +13,15 @@ use crate::widgets::chart::chart;
 use crate::widgets::{Binding, Value, decimal, each, hint, memo, range, switch};
 
 fn status(run: &TrainingRun) -> String {
-    let mut text = format!("Step {} of {}", run.progress().done, run.progress().planned);
-    if let Some(step) = run.history().last() {
-        text += &format!(" · loss {}", decimal(step.loss));
-    }
+    let mut figures =
+        vec![t!("Step {done} of {planned}", done = run.progress().done, planned = run.progress().planned)];
+    figures.extend(run.history().last().map(|step| t!("loss {loss}", loss = decimal(step.loss))));
     let evaluated = run.history().iter().rev().find_map(|step| Some((step.step, step.held_out.as_ref()?)));
-    if let Some((step, held_out)) = evaluated {
-        text += &format!(" · held-out accuracy {:.1}%", 100.0 * held_out.accuracy);
-        if let Some(mass) = held_out.right_key_mass {
-            text += &format!(" · {mass:.2} on the right key in the best head");
-        }
-        if step < run.progress().done {
-            text += &format!(", as of step {step}");
-        }
-    }
-    text
+    let Some((step, held_out)) = evaluated else { return figures.join(" · ") };
+    figures.push(t!("held-out accuracy {percent:.1}%", percent = 100.0 * held_out.accuracy));
+    figures.extend(held_out.right_key_mass.map(|mass| t!("{mass:.2} on the right key in the best head", mass)));
+    let figures = figures.join(" · ");
+    if step < run.progress().done { t!("{figures}, as of step {step}", figures, step) } else { figures }
 }
 
 fn costs(run: &TrainingRun) -> String {
@@ -36,19 +31,24 @@ fn costs(run: &TrainingRun) -> String {
     let speed = 1000.0 * run.progress().done as f64 / milliseconds;
     let [forward, backward, update, evaluation] =
         [forward, backward, update, evaluation].map(|part| (100.0 * part / milliseconds).round());
-    let mut text = format!(
-        "{speed:.0} steps a second: {forward}% forward, {backward}% backward, {update}% update, {evaluation}% evaluation. \
-         Activation memory: {}",
-        readable(kept)
+    let time = t!(
+        "{speed:.0} steps a second: {forward}% forward, {backward}% backward, {update}% update, {evaluation}% evaluation.",
+        speed,
+        forward,
+        backward,
+        update,
+        evaluation
     );
-    if kept < plain {
-        text += &format!(", down from {} in plain f32", readable(plain));
-    }
-    text.push('.');
-    if let Some(scale) = run.history().last().and_then(|step| step.loss_scale) {
-        text += &format!(" Loss scale: {scale}.");
-    }
-    text
+    let memory = match kept < plain {
+        true => t!(
+            "Activation memory: {kept}, down from {plain} in plain f32.",
+            kept = readable(kept),
+            plain = readable(plain)
+        ),
+        false => t!("Activation memory: {kept}.", kept = readable(kept)),
+    };
+    let scale = run.history().last().and_then(|step| step.loss_scale).map(|scale| t!("Loss scale: {scale}.", scale));
+    joined([time, memory, scale.unwrap_or_default()])
 }
 
 /// Part of the run in view.
@@ -62,9 +62,9 @@ pub fn progress(app: App) -> impl IntoView {
     });
     let replay_or_reason = move |is_live| match is_live {
         true => replay(app).into_any(),
-        false => hint(
+        false => hint(t(
             "These weights were kept in this browser. The optimizer's state and the earlier steps were not, so the run cannot go on or be replayed.",
-        ),
+        )),
     };
     view! {
         <p id="training-status"><b>{of_run(app, status)}</b></p>
@@ -88,8 +88,8 @@ fn replay(app: App) -> impl IntoView {
     );
     view! {
         <div class="row">
-            <span class="hint">"Replay: step "{step}</span>
-            <div class="grow">{range("Replay", place, move || 0..=last(), 1)}</div>
+            <span class="hint">{move || t!("Replay: step {step}", step = step.get())}</span>
+            <div class="grow">{range(t("Replay"), place, move || 0..=last(), 1)}</div>
         </div>
     }
 }

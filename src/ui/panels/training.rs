@@ -1,6 +1,7 @@
 //! The controls of training: the task, the settings, and the experiments.
 
 use attnscope::Task;
+use attnscope::internal::language::{Message, joined, msg, t};
 use attnscope::internal::page::{Action, Place, State, TrainingAction, TrainingCommand};
 use attnscope::internal::train::Experiment;
 use attnscope::internal::worker::requests::FORM_NUMBERS;
@@ -15,28 +16,30 @@ use crate::widgets::{
 };
 
 /// Each task, its title, and what it asks.
-const TASKS: [(Task, &str, &str); 6] = [
-    (Task::Reverse, "Reverse", "Write eight digits backwards. Each position must look at its mirror image."),
-    (Task::Pointer, "Pointer", "Each digit names a position; answer with the digit that stands there."),
-    (Task::Lookup, "Lookup", "After some key=value pairs come keys; answer with their values."),
-    (Task::Sort, "Sort", "Put the digits in order. It can be solved without attention ever becoming sparse."),
+const TASKS: [(Task, Message, Message); 6] = [
+    (Task::Reverse, msg("Reverse"), msg("Write eight digits backwards. Each position must look at its mirror image.")),
+    (Task::Pointer, msg("Pointer"), msg("Each digit names a position; answer with the digit that stands there.")),
+    (Task::Lookup, msg("Lookup"), msg("After some key=value pairs come keys; answer with their values.")),
+    (Task::Sort, msg("Sort"), msg("Put the digits in order. It can be solved without attention ever becoming sparse.")),
     (
         Task::Masked,
-        "Masked words",
-        "Guess the hidden word in a piece of your own text. Type [MASK] where one is missing.",
+        msg("Masked words"),
+        msg("Guess the hidden word in a piece of your own text. Type [MASK] where one is missing."),
     ),
     (
         Task::Fusion,
-        "Picture and words",
-        "Say where each colour is in a small picture. The word must look at the right patch.",
+        msg("Picture and words"),
+        msg("Say where each colour is in a small picture. The word must look at the right patch."),
     ),
 ];
 
-const OTHER_MASKS: &str = "The maps show the present masks, but this run keeps those that it started with. Start again \
-    to train with the present ones.";
+const OTHER_MASKS: Message =
+    msg("The maps show the present masks, but this run keeps those that it started with. Start again \
+    to train with the present ones.");
 
-const PLANTED_BUG: &str = "Training never has the planted bug, and a new start takes it out. Plant it in the trained \
-    model to see what it breaks.";
+const PLANTED_BUG: Message =
+    msg("Training never has the planted bug, and a new start takes it out. Plant it in the trained \
+    model to see what it breaks.");
 
 fn training_button(app: App, text: &str, class: &'static str, action: TrainingAction) -> AnyView {
     action_button(app, text, class, Action::Training(action))
@@ -54,14 +57,15 @@ pub fn training(app: App) -> impl IntoView {
     let task = app
         .binding(|state| state.tabs.build.training.form.task, |task| Action::Training(TrainingAction::SetTask(task)));
     let about = move || TASKS.iter().find(|entry| entry.0 == task.value.get()).map(|entry| entry.2);
-    let passage = move || text_area("Passage to learn from", "Paste a few hundred words or more", field(app, "text"));
+    let passage =
+        move || text_area(t("Passage to learn from"), t("Paste a few hundred words or more"), field(app, "text"));
     let shows_run = app.watch(|state| state.tabs.trained().is_some());
     let experiment = app.watch(|state| state.tabs.build.experiment());
     let has_other_masks = app.watch(|state| state.tabs.build.trains_under_other_masks());
     let has_bug = app.watch(|state| state.tabs.build.work.interventions.bug.is_some());
     view! {
         <div class="row">
-            {select_from("Task", task, || TASKS.map(|(task, title, _)| (task, title.to_owned())).into())}
+            {select_from(t("Task"), task, || TASKS.map(|(task, title, _)| (task, title.to_string())).into())}
             {commands(app)}
         </div>
         <p class="hint">{about}</p>
@@ -69,10 +73,10 @@ pub fn training(app: App) -> impl IntoView {
         {when(move || task.value.get() == Task::Masked, passage)}
         {problem(app, Place::Training)}
         {move || experiment.get().map(|(experiment, cured)| outcome(app, experiment, cured))}
-        {when(move || has_other_masks.get(), || view! { <p class="notice">{OTHER_MASKS}</p> })}
-        {when(move || has_bug.get(), || view! { <p class="notice">{PLANTED_BUG}</p> })}
+        {when(move || has_other_masks.get(), || view! { <p class="notice">{OTHER_MASKS.text()}</p> })}
+        {when(move || has_bug.get(), || view! { <p class="notice">{PLANTED_BUG.text()}</p> })}
         {when(move || shows_run.get(), move || progress::progress(app))}
-        {fold("Training settings", || false, move || settings(app))}
+        {fold(t("Training settings"), || false, move || settings(app))}
     }
 }
 
@@ -84,17 +88,17 @@ fn commands(app: App) -> impl IntoView {
     let has_weights = app.watch(|state| state.tabs.trained().is_some_and(|run| !run.has_diverged()));
     let of_run = move || {
         let start_again =
-            move || training_button(app, "Start again", "", TrainingAction::Command(TrainingCommand::Replace));
+            move || training_button(app, t("Start again"), "", TrainingAction::Command(TrainingCommand::Replace));
         view! {
             {when(move || command.get() != TrainingCommand::Replace, start_again)}
-            {training_button(app, "Another example", "", TrainingAction::AnotherExample)}
+            {training_button(app, t("Another example"), "", TrainingAction::AnotherExample)}
             {export::model_button(app)}
         }
     };
     view! {
         <button class="primary" on:click=move |_| send(TrainingAction::Command(command.get_untracked()))>{move || command.get().label()}</button>
-        <button disabled=move || !can_step.get() on:click=move |_| send(TrainingAction::SingleStep)>"Single step"</button>
-        <button disabled=move || !can_reset.get() on:click=move |_| send(TrainingAction::Reset)>"Reset"</button>
+        <button disabled=move || !can_step.get() on:click=move |_| send(TrainingAction::SingleStep)>{t("Single step")}</button>
+        <button disabled=move || !can_reset.get() on:click=move |_| send(TrainingAction::Reset)>{t("Reset")}</button>
         {when(move || has_weights.get(), of_run)}
     }
 }
@@ -112,14 +116,14 @@ fn settings(app: App) -> impl IntoView {
     let checkpointing = Binding::new(move || text.value.get() == "true", move |on: bool| text.set.run(on.to_string()));
     view! {
         <div class="form">
-            {FORM_NUMBERS.map(|number| text_box(number.label, "as the task suggests", field(app, number.name)))}
-            {choice(app, "Optimizer", "optimizer", &[("adam", "Adam"), ("sgd", "SGD")])}
-            {choice(app, "Precision", "precision", &[("f32", "f32"), ("bf16", "bf16"), ("f16", "f16")])}
-            {checkbox("Activation checkpointing", checkpointing)}
+            {FORM_NUMBERS.map(|number| text_box(number.label.text(), t("as the task suggests"), field(app, number.name)))}
+            {choice(app, t("Optimizer"), "optimizer", &[("adam", "Adam"), ("sgd", "SGD")])}
+            {choice(app, t("Precision"), "precision", &[("f32", "f32"), ("bf16", "bf16"), ("f16", "f16")])}
+            {checkbox(t("Activation checkpointing"), checkpointing)}
         </div>
         <div class="row">
-            {training_button(app, "Clear these settings", "", TrainingAction::ClearFields)}
-            {hint("They apply from the next start. Dropout is under Architecture.")}
+            {training_button(app, t("Clear these settings"), "", TrainingAction::ClearFields)}
+            {hint(t("They apply from the next start. Dropout is under Architecture."))}
         </div>
     }
 }
@@ -135,26 +139,26 @@ fn experiments(app: App) -> impl IntoView {
         }
     };
     let start = move |experiment: Experiment| {
-        button("Run the experiment", "primary", move || {
+        button(t("Run the experiment"), "primary", move || {
             waiting.set(None);
             app.send(Action::Training(TrainingAction::Experiment { experiment, cured: false }));
         })
     };
     let chosen = Binding::new(move || waiting.get().or(in_force.get()), choose);
     let titles = Experiment::ALL.iter().map(|&experiment| (Some(experiment), experiment.title())).collect();
-    let groups = vec![("", vec![(None, "None")]), ("Each replaces the model and the present run", titles)];
-    view! { <div class="row">{select_grouped("Experiment: make training fail", chosen, groups)}{move || waiting.get().map(start)}</div> }
+    let groups = vec![("", vec![(None, t("None"))]), (t("Each replaces the model and the present run"), titles)];
+    view! { <div class="row">{select_grouped(t("Experiment: make training fail"), chosen, groups)}{move || waiting.get().map(start)}</div> }
 }
 
 fn outcome(app: App, experiment: Experiment, cured: bool) -> impl IntoView {
     let text = match cured {
-        true => format!("The cure is applied: {}.", experiment.cure().to_lowercase()),
+        true => t!("The cure is applied: {cure}.", cure = experiment.cure().to_lowercase()),
         false => experiment.explanation().to_owned(),
     };
     let cure = TrainingAction::Experiment { experiment, cured: true };
     view! {
         <div class="notice row">
-            <p class="grow"><b>{experiment.title()}". "</b>{text}" Its settings stand until you choose None or another task."</p>
+            <p class="grow"><b>{t!("{statement}.", statement = experiment.title())}</b>" "{joined([&text, t("Its settings stand until you choose None or another task.")])}</p>
             {(!cured).then(|| training_button(app, experiment.cure(), "primary", cure))}
         </div>
     }

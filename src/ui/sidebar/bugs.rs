@@ -2,6 +2,7 @@
 
 use attnscope::Bug;
 use attnscope::internal::diagnosis::catalogue::{self, GROUPS};
+use attnscope::internal::language::t;
 use attnscope::internal::page::{Action, BugOutcome, InputKind, Reference, State};
 use leptos::prelude::*;
 
@@ -20,10 +21,10 @@ fn layer(state: &State) -> Option<usize> {
 }
 
 fn groups() -> Vec<MenuGroup<Option<Bug>>> {
-    let mut groups = vec![("", vec![(None, "None")])];
+    let mut groups = vec![("", vec![(None, t("None"))])];
     for group in GROUPS {
         let plantable = group.entries.iter().filter(|entry| entry.bug().is_some());
-        groups.push((group.title, plantable.map(|entry| (entry.bug(), entry.title)).collect()));
+        groups.push((group.title.text(), plantable.map(|entry| (entry.bug(), entry.title.text())).collect()));
     }
     groups
 }
@@ -35,7 +36,7 @@ pub fn bugs(app: App) -> impl IntoView {
     let place = move || {
         Some(match entry()?.fits_one_layer() {
             true => untrack(|| layer_menu(app)),
-            false => hint("It acts on the input, before any layer."),
+            false => hint(t("It acts on the input, before any layer.")),
         })
     };
     let lines = memo(move || {
@@ -47,11 +48,11 @@ pub fn bugs(app: App) -> impl IntoView {
     let is_padded =
         memo(move || app.shown.get().is_some_and(|shown| shown.plan.added_padding) && chosen.value.get().is_some());
     view! {
-        {select_grouped("Bug", chosen, groups())}
+        {select_grouped(t("Bug"), chosen, groups())}
         {place}
         {move || lines.get().map(|lines| code_fix(lines.wrong, lines.right))}
         {move || outcome.get().map(|outcome| view! { <div class="notice stack"><p>{outcome.text()}</p>{remedy(app, outcome)}</div> })}
-        {when(move || is_padded.get(), || hint("Three tokens of padding were added, since this bug needs some."))}
+        {when(move || is_padded.get(), || hint(t("Three tokens of padding were added, since this bug needs some.")))}
         {samples(app)}
     }
 }
@@ -59,23 +60,26 @@ pub fn bugs(app: App) -> impl IntoView {
 fn layer_menu(app: App) -> AnyView {
     let layers = app.watch(|state| state.model_size().0);
     let choices = move || {
-        let mut choices = vec![(None, "All layers".to_owned())];
-        choices.extend((0..layers.get()).map(|layer| (Some(layer), format!("Layer {layer}"))));
+        let mut choices = vec![(None, t("All layers").to_owned())];
+        choices.extend((0..layers.get()).map(|layer| (Some(layer), t!("Layer {layer}", layer))));
         choices
     };
     let chosen =
         Binding::new(move || app.read(layer), move |layer| app.send(Action::Plant { bug: app.peek(bug), layer }));
-    select_from("Plant it in", chosen, choices)
+    select_from(t("Plant it in"), chosen, choices)
 }
 
 /// The button that makes the bug show.
 fn remedy(app: App, outcome: BugOutcome) -> Option<AnyView> {
     match outcome {
-        BugOutcome::NotNamed { .. } => {
-            Some(action_button(app, "Compare with the correct run", "primary", Action::CompareWith(Reference::Correct)))
-        }
+        BugOutcome::NotNamed { .. } => Some(action_button(
+            app,
+            t("Compare with the correct run"),
+            "primary",
+            Action::CompareWith(Reference::Correct),
+        )),
         BugOutcome::Lacks(need) if need == catalogue::UNEQUAL_ITEMS => {
-            Some(button("Run such a batch", "primary", move || {
+            Some(button(t("Run such a batch"), "primary", move || {
                 app.edit(INPUT, |input| {
                     input.kind = InputKind::Random;
                     input.batch = 2;

@@ -1,5 +1,6 @@
 //! The controls of a fresh model.
 
+use attnscope::internal::language::t;
 use attnscope::internal::page::{Action, Place, TrainingAction};
 use attnscope::{Activation, EmbeddingInit, Init, Norm, NormStyle, Positions, Preset, ResidualScale};
 use leptos::prelude::*;
@@ -11,29 +12,29 @@ use crate::widgets::{
 
 fn presets() -> Vec<MenuGroup<Preset>> {
     let tutorials = vec![
-        (Preset::Javascript, "JavaScript tutorial"),
-        (Preset::Numpy, "NumPy tutorial"),
-        (Preset::Pytorch, "PyTorch tutorial"),
+        (Preset::Javascript, t("JavaScript tutorial")),
+        (Preset::Numpy, t("NumPy tutorial")),
+        (Preset::Pytorch, t("PyTorch tutorial")),
     ];
-    vec![("", vec![(Preset::Default, "Default")]), ("Widely copied encoders, each with a lesson", tutorials)]
+    vec![("", vec![(Preset::Default, t("Default"))]), (t("Widely copied encoders, each with a lesson"), tutorials)]
 }
 
 /// What a preset is, and what it teaches.
 fn lesson(preset: Preset) -> &'static str {
     match preset {
-        Preset::Javascript => {
+        Preset::Javascript => t(
             "Small uniform weights, and no biases. It teaches that correct attention is flat before training, though \
-             the tutorial expects it to be sparse."
-        }
+             the tutorial expects it to be sparse.",
+        ),
         Preset::Numpy => {
-            "Weights of σ = 0.02, and no positions, so word order is lost. With random vectors as input, it teaches \
-             that the tutorial's own check, on the mean change, fails on correct code."
+            t("Weights of σ = 0.02, and no positions, so word order is lost. With random vectors as input, it teaches \
+             that the tutorial's own check, on the mean change, fails on correct code.")
         }
-        Preset::Pytorch => {
+        Preset::Pytorch => t(
             "The 2017 paper's size, with N(0, 1) embeddings times √d_model. It teaches that oversized scores saturate \
-             the softmax, which only looks like sparsity."
-        }
-        _ => "The 2017 paper's encoder, small.",
+             the softmax, which only looks like sparsity.",
+        ),
+        _ => t("The 2017 paper's encoder, small."),
     }
 }
 
@@ -41,7 +42,7 @@ pub fn build(app: App) -> impl IntoView {
     let preset = app.binding(|state| state.tabs.build.design.preset, Action::SetPreset);
     let follows_preset = app.watch(|state| state.tabs.build.design.follows_preset());
     let about_preset =
-        move || if follows_preset.get() { lesson(preset.value.get()) } else { "With changes to its architecture." };
+        move || if follows_preset.get() { lesson(preset.value.get()) } else { t("With changes to its architecture.") };
     let width = app.binding(|state| state.tabs.build.design.d_model, Action::SetWidth);
     let heads = app.binding(|state| state.tabs.build.design.heads, Action::SetHeads);
     let slider = |name, slider_name, binding, step, most| {
@@ -52,11 +53,11 @@ pub fn build(app: App) -> impl IntoView {
         app.watch(|state| state.tabs.build.training.run.is_some() && state.tabs.build.run_of_controls().is_none());
     view! {
         {super::stage::stages(app)}
-        {slider("d_model", "Model width", width, 8, 512)}
-        {slider("Heads", "Head count", heads, 1, 16)}
-        {slider("Layers", "Layer count", bind!(app, DESIGN.layers), 1, 48)}
+        {slider("d_model", t("Model width"), width, 8, 512)}
+        {slider(t("Heads"), t("Head count"), heads, 1, 16)}
+        {slider(t("Layers"), t("Layer count"), bind!(app, DESIGN.layers), 1, 48)}
         <p class="followed" aria-live="polite">{move || adjustment.get()}</p>
-        <div class="preset">{select_grouped("Preset", preset, presets())}<p class="hint">{about_preset}</p></div>
+        <div class="preset">{select_grouped(t("Preset"), preset, presets())}<p class="hint">{about_preset}</p></div>
         {problem(app, Place::Model)}
         {when(move || has_hidden_run.get(), move || hidden_run(app))}
     }
@@ -67,18 +68,18 @@ pub fn more(app: App) -> impl IntoView {
     let next_seed = move |_| app.edit(DESIGN, |design| design.seed = design.seed.wrapping_add(1));
     view! {
         <div class="row seed">
-            {number("Seed", bind!(app, DESIGN.seed), 0)}
-            <button aria-label="Draw new weights" on:click=next_seed>"⟳"</button>
+            {number(t("Seed"), bind!(app, DESIGN.seed), 0)}
+            <button aria-label=t("Draw new weights") on:click=next_seed>"⟳"</button>
         </div>
-        {fold("Architecture", || false, move || architecture(app))}
+        {fold(t("Architecture"), || false, move || architecture(app))}
     }
 }
 
 fn hidden_run(app: App) -> impl IntoView {
     view! {
         <div class="notice stack">
-            {hint("Your trained model is kept, though the page now shows an untrained one.")}
-            {action_button(app, "Show the trained model", "", Action::Training(TrainingAction::ShowTrained))}
+            {hint(t("Your trained model is kept, though the page now shows an untrained one."))}
+            {action_button(app, t("Show the trained model"), "", Action::Training(TrainingAction::ShowTrained))}
         </div>
     }
 }
@@ -91,21 +92,21 @@ fn architecture(app: App) -> impl IntoView {
     let is_rotary = app.watch(|state| state.tabs.build.design.has_rotary_positions());
     view! {
         {number("d_ff", d_ff, 1)}
-        {number("Head width", bind!(app, DESIGN.head_width), 0)}
-        {hint("At 0, each head takes an equal share of d_model.")}
+        {number(t("Head width"), bind!(app, DESIGN.head_width), 0)}
+        {hint(t("At 0, each head takes an equal share of d_model."))}
         {select_named("LayerNorm", bind!(app, DESIGN.norm), Norm::ALL)}
-        {select_named("Norm formula", bind!(app, DESIGN.norm_style), NormStyle::ALL)}
+        {select_named(t("Norm formula"), bind!(app, DESIGN.norm_style), NormStyle::ALL)}
         {number("eps", bind!(app, DESIGN.eps), 0.0)}
-        {select_named("Residual scale", bind!(app, DESIGN.residual_scale), ResidualScale::ALL)}
-        {select_named("Activation", bind!(app, DESIGN.activation), Activation::ALL)}
-        {select_named("Positions", bind!(app, DESIGN.positions), Positions::ALL)}
-        {when(move || is_rotary.get(), move || number("Rotary base", bind!(app, DESIGN.rotary_base), 1.0))}
-        {select_named("Initialisation", bind!(app, DESIGN.init), Init::ALL)}
-        {select_named("Embedding", bind!(app, DESIGN.embedding_init), EmbeddingInit::ALL)}
-        {number("Training dropout", bind!(app, DESIGN.dropout), 0.0)}
-        {checkbox("Multiply embeddings by √d", bind!(app, DESIGN.scale_embedding))}
-        {checkbox("Attention biases", bind!(app, DESIGN.attention_bias))}
-        {checkbox("Final LayerNorm", bind!(app, DESIGN.final_norm))}
-        {checkbox("Copy the layers, and Q to K, V and O", bind!(app, DESIGN.cloned))}
+        {select_named(t("Residual scale"), bind!(app, DESIGN.residual_scale), ResidualScale::ALL)}
+        {select_named(t("Activation"), bind!(app, DESIGN.activation), Activation::ALL)}
+        {select_named(t("Positions"), bind!(app, DESIGN.positions), Positions::ALL)}
+        {when(move || is_rotary.get(), move || number(t("Rotary base"), bind!(app, DESIGN.rotary_base), 1.0))}
+        {select_named(t("Initialisation"), bind!(app, DESIGN.init), Init::ALL)}
+        {select_named(t("Embedding"), bind!(app, DESIGN.embedding_init), EmbeddingInit::ALL)}
+        {number(t("Training dropout"), bind!(app, DESIGN.dropout), 0.0)}
+        {checkbox(t("Multiply embeddings by √d"), bind!(app, DESIGN.scale_embedding))}
+        {checkbox(t("Attention biases"), bind!(app, DESIGN.attention_bias))}
+        {checkbox(t("Final LayerNorm"), bind!(app, DESIGN.final_norm))}
+        {checkbox(t("Copy the layers, and Q to K, V and O"), bind!(app, DESIGN.cloned))}
     }
 }

@@ -1,5 +1,6 @@
 //! The My files tab: a card each for the weights, the input and the attention.
 
+use attnscope::internal::language::{Message, msg, t};
 use attnscope::internal::page::{Action, FilesTab, OpenQuestion, Place, State};
 use attnscope::internal::worker::requests::FileKind;
 use leptos::prelude::*;
@@ -9,7 +10,7 @@ use crate::app::App;
 use crate::drop;
 use crate::widgets::{action_button, file_button, fold, hint, problem, select, switch, when};
 
-const IN_VIEW: &[(bool, &str)] = &[(false, "Your attention"), (true, "The weights' run")];
+const IN_VIEW: &[(bool, Message)] = &[(false, msg("Your attention")), (true, msg("The weights' run"))];
 
 /// Part of the tab's state.
 pub fn watch<T: crate::widgets::Value>(app: App, part: impl Fn(&FilesTab) -> T + Send + Sync + 'static) -> Memo<T> {
@@ -22,8 +23,8 @@ pub fn offer_weights_run(app: App) -> AnyView {
     let offer = move || {
         view! {
             <div class="row">
-                <p class="grow">"Your weights can run here, without your code's mistakes. Break it then plants one."</p>
-                {action_button(app, "Show the weights' run", "", Action::PreferModel(true))}
+                <p class="grow">{t("Your weights can run here, without your code's mistakes. Break it then plants one.")}</p>
+                {action_button(app, t("Show the weights' run"), "", Action::PreferModel(true))}
             </div>
         }
     };
@@ -47,9 +48,9 @@ pub fn files(app: App) -> impl IntoView {
         {when(move || shows_attention.get(), move || problem(app, Place::Model))}
         {when(move || has_masks.get(), move || masks::of_files(app))}
         {problem(app, Place::Padding)}
-        {when(move || has_both.get(), move || select("Show", in_view, IN_VIEW))}
+        {when(move || has_both.get(), move || select(t("Show"), in_view, IN_VIEW))}
         {switch(left_out, not_used)}
-        {fold("Sample files", || false, move || attention::samples(app))}
+        {fold(t("Sample files"), || false, move || attention::samples(app))}
     }
 }
 
@@ -59,21 +60,21 @@ fn target(app: App) -> impl IntoView {
     let choose = move |text, is_folder| file_button(text, "", is_folder, move |chosen| drop::open(app, chosen, None));
     // A browser tells of a folder that gave no files in the same way as of a dialog that was closed.
     let gave_nothing = RwSignal::new(false);
-    let no_files = "No files came. If you chose a folder, it is empty or holds only symbolic links, as in Hugging \
-        Face's cache. A browser does not follow them: copy it with cp -rL first.";
+    let no_files = t("No files came. If you chose a folder, it is empty or holds only symbolic links, as in Hugging \
+        Face's cache. A browser does not follow them: copy it with cp -rL first.");
     view! {
         <div class="target stack" on:change=move |_| gave_nothing.set(false)>
             <p>
-                "Drop files anywhere. Nothing is uploaded."
-                {move || is_empty.get().then_some(" With all three below, the page looks for the mistake in your code.")}
+                {t("Drop files anywhere. Nothing is uploaded.")}" "
+                {move || is_empty.get().then_some(t("With all three below, the page looks for the mistake in your code."))}
             </p>
             <div class="row">
-                {choose("Choose files", false)}
-                <div class="row" on:cancel=move |_: leptos::ev::Event| gave_nothing.set(true)>{choose("Choose a folder", true)}</div>
+                {choose(t("Choose files"), false)}
+                <div class="row" on:cancel=move |_: leptos::ev::Event| gave_nothing.set(true)>{choose(t("Choose a folder"), true)}</div>
             </div>
             {when(move || gave_nothing.get(), move || view! { <p class="hint" role="status">{no_files}</p> })}
             {snippets::snippets()}
-            {when(move || is_reading.get(), || view! { <progress aria-label="Reading" /> })}
+            {when(move || is_reading.get(), || view! { <progress aria-label=t("Reading") /> })}
         </div>
     }
 }
@@ -93,9 +94,9 @@ fn undecided(app: App) -> AnyView {
         let controls = view! {
             <p class="hint"><bdi>{file.name}</bdi>{format!(", {:?}", file.shape)}</p>
             <div class="row">
-                {answer("Input", "", Some(FileKind::Input))}
-                {answer("Attention", "", Some(FileKind::Attention))}
-                {answer("Remove", "quiet", None)}
+                {answer(t("Input"), "", Some(FileKind::Input))}
+                {answer(t("Attention"), "", Some(FileKind::Attention))}
+                {answer(t("Remove"), "quiet", None)}
             </div>
         };
         Some(question(OpenQuestion::InputOrAttention.text(), controls))
@@ -113,26 +114,26 @@ fn name_of(files: &FilesTab, kind: FileKind) -> Option<String> {
 /// `content` says what the file was taken for, and asks what it cannot say.
 fn card(app: App, kind: FileKind, content: fn(App) -> AnyView) -> AnyView {
     let (title, wanted) = match kind {
-        FileKind::Weights => ("Weights", "A state_dict, a training checkpoint, or a Hugging Face folder."),
-        FileKind::Input => ("Input", "The token ids or vectors that your code was given."),
-        _ => ("Attention", "The maps that your code made. They are diagnosed even alone."),
+        FileKind::Weights => (t("Weights"), t("A state_dict, a training checkpoint, or a Hugging Face folder.")),
+        FileKind::Input => (t("Input"), t("The token ids or vectors that your code was given.")),
+        _ => (t("Attention"), t("The maps that your code made. They are diagnosed even alone.")),
     };
     let name = watch(app, move |files| name_of(files, kind));
     let is_filled = watch(app, move |files| name_of(files, kind).is_some());
     let choose = move |text| file_button(text, "", false, move |chosen| drop::open(app, chosen, Some(kind)));
     let remove = move || {
-        let label = format!("Remove the {}", title.to_lowercase());
-        view! { <button aria-label=label on:click=move |_| app.send(Action::RemoveFile(kind))>"Remove"</button> }
+        let label = t!("Remove the {kind}", kind = title.to_lowercase());
+        view! { <button aria-label=label on:click=move |_| app.send(Action::RemoveFile(kind))>{t("Remove")}</button> }
     };
     let body = move |is_filled: bool| match is_filled {
         true => view! {
-            <div class="row"><h2 class="grow">{title}</h2>{choose("Replace")}{remove()}</div>
+            <div class="row"><h2 class="grow">{title}</h2>{choose(t("Replace"))}{remove()}</div>
             <p class="name"><bdi>{name}</bdi></p>
             {content(app)}
         }
         .into_any(),
         false => {
-            view! { <div class="row"><h2 class="grow">{title}</h2>{choose("Choose")}</div>{hint(wanted)} }.into_any()
+            view! { <div class="row"><h2 class="grow">{title}</h2>{choose(t("Choose"))}</div>{hint(wanted)} }.into_any()
         }
     };
     view! { <section class="file stack" class:filled=is_filled aria-label=title>{switch(is_filled, body)}</section> }
@@ -142,5 +143,5 @@ fn card(app: App, kind: FileKind, content: fn(App) -> AnyView) -> AnyView {
 fn not_used(sentences: Vec<String>) -> Option<AnyView> {
     let is_short = sentences.len() <= 3;
     let list = move || sentences.iter().map(hint).collect_view();
-    (!list().is_empty()).then(|| fold("Dropped, but not used", move || is_short, list))
+    (!list().is_empty()).then(|| fold(t("Dropped, but not used"), move || is_short, list))
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use attnscope::internal::language::t;
 use attnscope::internal::limits::readable;
 use attnscope::internal::page::{Action, Download, Group, LISTED, ListedModel, Place, State};
 use attnscope::internal::worker::{CachedModel, DEFAULT_ENDPOINT, HubAddress};
@@ -39,7 +40,7 @@ pub fn hub(app: App) -> impl IntoView {
         Some(format!("{}: {}.", model.name, model.about))
     });
     view! {
-        <p class="hint">"Fetched from "{app.watch(State::hub_host)}"."</p>
+        <p class="hint">{app.watch(|state| t!("Fetched from {host}.", host = state.hub_host()))}</p>
         <div class="models">{LISTED.iter().map(|kind| group(app, kind)).collect_view()}</div>
         <div class="stack in-sight">
             {when(move || is_downloading.get(), move || progress(app))}
@@ -48,17 +49,17 @@ pub fn hub(app: App) -> impl IntoView {
         </div>
         {move || about.get().map(hint)}
         {move || keeping.get().map(hint)}
-        {move || outdated.get().map(|address| action_button(app, "Download the newer one", "", Action::OpenModel(address)))}
-        <form class="row" on:submit=on_submit>{text_box("Hub name or address", "owner/name", Binding::of(name))}<button>"Load"</button></form>
-        {text_box("Hub endpoint", DEFAULT_ENDPOINT, endpoint)}
-        {fold("Cached models", || false, move || cached(app))}
+        {move || outdated.get().map(|address| action_button(app, t("Download the newer one"), "", Action::OpenModel(address)))}
+        <form class="row" on:submit=on_submit>{text_box(t("Hub name or address"), "owner/name", Binding::of(name))}<button>{t("Load")}</button></form>
+        {text_box(t("Hub endpoint"), DEFAULT_ENDPOINT, endpoint)}
+        {fold(t("Cached models"), || false, move || cached(app))}
     }
 }
 
 fn group(app: App, group: &'static Group) -> impl IntoView {
     view! {
-        <div role="group" aria-label=group.kind>
-            <p class="hint" aria-hidden="true">{group.kind}</p>
+        <div role="group" aria-label=group.kind.text()>
+            <p class="hint" aria-hidden="true">{group.kind.text()}</p>
             {group.models.iter().map(|model| listed(app, model)).collect_view()}
         </div>
     }
@@ -69,7 +70,7 @@ fn listed(app: App, model: &'static ListedModel) -> impl IntoView {
         state.tabs.pretrained.model.as_ref().is_some_and(|loaded| loaded.address.name() == model.repository)
     });
     let size = app.watch(|state| match state.hub_address(model.repository) {
-        Ok(address) if state.is_cached(&address) == Some(true) => "cached".to_owned(),
+        Ok(address) if state.is_cached(&address) == Some(true) => t("cached").to_owned(),
         _ => format!("{} MB", model.megabytes),
     });
     let on_click = move |event: MouseEvent| {
@@ -81,7 +82,7 @@ fn listed(app: App, model: &'static ListedModel) -> impl IntoView {
     view! {
         <button class="model" title=format!("{}: {}", model.repository, model.about)
             aria-pressed=move || is_loaded.get().to_string() on:click=on_click>
-            <b>{model.name}</b>" "<small>{size}</small>
+            <b>{model.name.text()}</b>" "<small>{size}</small>
         </button>
     }
 }
@@ -92,11 +93,11 @@ fn progress(app: App) -> impl IntoView {
     let text = move || {
         let Download { file, loaded, total, wait } = download.get();
         if let Some(seconds) = wait {
-            return format!("{file} did not arrive. The next try is in {seconds} s.");
+            return t!("{file} did not arrive. The next try is in {seconds} s.", file, seconds);
         }
         match total {
-            _ if file.is_empty() => "Connecting…".to_owned(),
-            Some(total) => format!("{file}: {} of {}", readable(loaded), readable(total)),
+            _ if file.is_empty() => t("Connecting…").to_owned(),
+            Some(total) => t!("{file}: {loaded} of {total}", loaded = readable(loaded), total = readable(total), file),
             None => format!("{file}: {}", readable(loaded)),
         }
     };
@@ -109,9 +110,9 @@ fn progress(app: App) -> impl IntoView {
     view! {
         <div class="notice stack">
             <b>{name}</b>
-            <progress aria-label="Download" max=total value=move || total().map(|_| download.read().loaded) />
+            <progress aria-label=t("Download") max=total value=move || total().map(|_| download.read().loaded) />
             <p class="hint">{text}</p>
-            <button on:click=on_cancel>"Cancel"</button>
+            <button on:click=on_cancel>{t("Cancel")}</button>
         </div>
     }
 }
@@ -120,7 +121,7 @@ fn cached(app: App) -> impl IntoView {
     // Those that wait to be removed. The timer outlives this part of the page.
     let leaving = ArcRwSignal::new(Vec::<HubAddress>::new());
     switch(app.watch(|state| state.cached_models().to_vec()), move |models| match models.is_empty() {
-        true => hint("No model is cached."),
+        true => hint(t("No model is cached.")),
         false => models.into_iter().map(|model| cached_model(app, model, leaving.clone())).collect_view().into_any(),
     })
 }
@@ -136,14 +137,14 @@ fn cached_model(app: App, model: CachedModel, leaving: ArcRwSignal<Vec<HubAddres
     let toggle = move |is_leaving: bool| {
         let (leaving, address) = (leaving.clone(), address.clone());
         if is_leaving {
-            single_click_button("Undo", format!("Keep {name}"), move || {
+            single_click_button(t("Undo"), t!("Keep {name}", name), move || {
                 leaving.write().retain(|other| *other != address)
             })
         } else {
-            single_click_button("Remove", format!("Remove {name}"), move || remove_soon(app, &address, &leaving))
+            single_click_button(t("Remove"), t!("Remove {name}", name), move || remove_soon(app, &address, &leaving))
         }
     };
-    let size = move || if is_leaving.get() { "removed".to_owned() } else { readable(bytes) };
+    let size = move || if is_leaving.get() { t("removed").to_owned() } else { readable(bytes) };
     view! { <div class="row"><span class="grow">{open}" "<small>{size}</small></span>{switch(is_leaving, toggle)}</div> }
 }
 
@@ -175,13 +176,13 @@ fn offer_of(app: App, address: HubAddress) -> impl IntoView {
         leptos::task::spawn_local(async move { _ = size.try_set(Some(weights_size(address).await)) });
     };
     let action = move || match size.get() {
-        Some(size) => action_button(app, format!("Download {size} from {host}"), "primary", Action::AcceptOffer),
-        None => button(format!("Ask {host} for its size"), "primary", ask_size),
+        Some(size) => action_button(app, t!("Download {size} from {host}", size, host), "primary", Action::AcceptOffer),
+        None => button(t!("Ask {host} for its size", host), "primary", ask_size),
     };
     view! {
-        <section class="card banner" aria-label="Download offer">
-            <p class="grow">"This link shows "<b>{name}</b>", which this browser does not have yet."</p>
-            <div class="row">{action}{action_button(app, "Not now", "quiet", Action::CancelDownload)}</div>
+        <section class="card banner" aria-label=t("Download offer")>
+            <p class="grow">{t!("This link shows {name}, which this browser does not have yet.", name)}</p>
+            <div class="row">{action}{action_button(app, t("Not now"), "quiet", Action::CancelDownload)}</div>
         </section>
     }
 }
@@ -192,7 +193,7 @@ async fn weights_size(address: HubAddress) -> String {
             return readable(bytes);
         }
     }
-    "up to 2 GB (the host gives no size)".to_owned()
+    t("up to 2 GB (the host gives no size)").to_owned()
 }
 
 async fn content_length(url: &str) -> Option<u64> {

@@ -13,6 +13,7 @@ pub mod stage;
 pub mod storage;
 mod weights;
 
+use attnscope::internal::language::t;
 use attnscope::internal::page::{Pattern, Place, State, Tab};
 use attnscope::internal::worker::events::ModelInfo;
 use leptos::prelude::*;
@@ -32,10 +33,11 @@ pub fn sidebar(app: App) -> impl IntoView {
     let is_wanted = RwSignal::new(false);
     let is_done = app.watch(|state| state.tabs.in_view() != Tab::Build && state.shown().is_some());
     let is_build = app.watch(|state| state.tabs.chosen == Tab::Build);
-    let last = move || view! { {fold("Kept in this browser", || false, move || storage::storage(app))}{footer(app)} };
+    let last =
+        move || view! { {fold(t("Kept in this browser"), || false, move || storage::storage(app))}{footer(app)} };
     view! {
-        <aside class="card stack" class:tucked=move || is_done.get() && !is_wanted.get() aria-label="Controls">
-            {button("Show the controls", "untuck", move || is_wanted.set(true))}
+        <aside class="card stack" class:tucked=move || is_done.get() && !is_wanted.get() aria-label=t("Controls")>
+            {button(t("Show the controls"), "untuck", move || is_wanted.set(true))}
             {switch(app.watch(|state| state.tabs.chosen), source)}
             {when(move || has_model.get() && !is_build.get(), move || interventions(app))}
             {more_button(app)}
@@ -53,12 +55,12 @@ fn more_button(app: App) -> impl IntoView {
         app.shows_more.set(shows_more);
     };
     let about = move || {
-        let about = if app.is_plain.get() { "masks, views, training…" } else { "storage, the engine" };
+        let about = if app.is_plain.get() { t("masks, views, training…") } else { t("storage, the engine") };
         (!app.shows_more.get()).then_some(about)
     };
     view! {
         <button class="more" aria-expanded=move || app.shows_more.get().to_string() on:click=toggle>
-            "More "<small>{about}</small>
+            {t("More")}" "<small>{about}</small>
         </button>
     }
 }
@@ -69,9 +71,8 @@ fn interventions(app: App) -> impl IntoView {
         if state.tabs.has_file_masks() { masks.pattern != Pattern::Full } else { masks.hide_anything() }
     });
     let has_bug = app.watch(|state| state.tabs.work().interventions.bug.is_some());
-    let break_it =
-        move || view! { <div id="break-it">{fold("Break it", move || has_bug.get(), move || bugs::bugs(app))}</div> };
-    let masks = move || fold("Masks and patterns", move || is_masked.get(), move || masks::masks(app));
+    let break_it = move || view! { <div id="break-it">{fold(t("Break it"), move || has_bug.get(), move || bugs::bugs(app))}</div> };
+    let masks = move || fold(t("Masks and patterns"), move || is_masked.get(), move || masks::masks(app));
     view! {
         {extra(app, move || has_bug.get(), break_it)}
         {problem(app, Place::Bug)}
@@ -83,9 +84,13 @@ fn interventions(app: App) -> impl IntoView {
 fn parameters(model: &ModelInfo) -> String {
     let all = count(model.parameters);
     if model.layer_parameters == model.parameters {
-        format!("{all} parameters")
+        t!("{all} parameters", all)
     } else {
-        format!("{} parameters in the layers, {all} in all", count(model.layer_parameters))
+        t!(
+            "{layer_parameters} parameters in the layers, {all} in all",
+            layer_parameters = count(model.layer_parameters),
+            all
+        )
     }
 }
 
@@ -96,8 +101,8 @@ fn footer(app: App) -> impl IntoView {
     });
     view! {
         <footer class="hint">
-            {move || cost.get().map(|(size, time)| view! { <p>{size}</p><p>"Forward pass: "{time}</p> })}
-            <p>"Engine: "{app.watch(|state| state.engine.clone())}</p>
+            {move || cost.get().map(|(size, time)| view! { <p>{size}</p><p>{t!("Forward pass: {time}", time)}</p> })}
+            <p>{app.watch(|state| t!("Engine: {name}", name = state.engine))}</p>
         </footer>
     }
 }

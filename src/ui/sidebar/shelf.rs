@@ -1,5 +1,6 @@
 //! What was replaced or removed, and the way to bring it back.
 
+use attnscope::internal::language::t;
 use attnscope::internal::page::{Action, SHELF_ENTRIES, Shelved};
 use leptos::prelude::*;
 
@@ -14,13 +15,16 @@ pub fn news(app: App) -> impl IntoView {
     });
     switch(entry, move |entry| {
         let (id, name, is_from_elsewhere) = entry?;
-        let (text, verb) =
-            if is_from_elsewhere { ("Kept from another tab: ", "Bring it back") } else { ("Put aside: ", "Undo") };
+        let (text, verb) = if is_from_elsewhere {
+            (t!("Kept from another tab: {name}.", name), t("Bring it back"))
+        } else {
+            (t!("Put aside: {name}.", name), t("Undo"))
+        };
         Some(view! {
-            <section class="card banner shelf-news" aria-label="Put aside">
-                <p class="grow" aria-live="polite">{text}<bdi>{name}</bdi>"."</p>
+            <section class="card banner shelf-news" aria-label=t("Put aside")>
+                <p class="grow" aria-live="polite">{text}</p>
                 {single_click_button(verb, verb, move || app.send(Action::BringBack(id)))}
-                <button class="quiet" aria-label="Close" on:click=move |_| app.send(Action::DismissShelfNews)>"✕"</button>
+                <button class="quiet" aria-label=t("Close") on:click=move |_| app.send(Action::DismissShelfNews)>"✕"</button>
             </section>
         })
     })
@@ -32,13 +36,14 @@ pub fn list(app: App) -> impl IntoView {
         view! {
             <div class="row">
                 <bdi class="grow">{name.clone()}</bdi>
-                {single_click_button("Bring back", format!("Bring back {name}"), move || app.send(Action::BringBack(id)))}
-                {single_click_button("Delete", format!("Delete {name}"), move || app.send(Action::DeleteShelved(id)))}
+                {single_click_button(t("Bring back"), t!("Bring back {name}", name), move || app.send(Action::BringBack(id)))}
+                {single_click_button(t("Delete"), t!("Delete {name}", name), move || app.send(Action::DeleteShelved(id)))}
             </div>
         }
     };
     switch(entries, move |entries| {
-        let about = format!("Put aside, the newest first. The last {SHELF_ENTRIES} are kept:");
+        let about =
+            t!("Put aside, the newest first. The last {shelf_entries} are kept:", shelf_entries = SHELF_ENTRIES);
         (!entries.is_empty()).then(|| view! { {hint(about)}{entries.into_iter().map(row).collect_view()} })
     })
 }

@@ -1,5 +1,6 @@
 //! The switch between the untrained encoder, the trained one, and one with a bug.
 
+use attnscope::internal::language::t;
 use attnscope::internal::page::{Action, Stage, State, TrainingAction};
 use leptos::prelude::*;
 use strum::VariantArray;
@@ -20,12 +21,12 @@ pub fn stages(app: App) -> impl IntoView {
     let curves = move || {
         view! {
             <div on:click=|_| crate::browser::reveal(".panels .tabs")>
-                {action_button(app, "See how it trained", "link", Action::Training(TrainingAction::OpenPanel))}
+                {action_button(app, t("See how it trained"), "link", Action::Training(TrainingAction::OpenPanel))}
             </div>
         }
     };
     view! {
-        <div class="tabs stages" role="group" aria-label="The encoder is">{Stage::VARIANTS.iter().map(choice).collect_view()}</div>
+        <div class="tabs stages" role="group" aria-label=t("The encoder is")>{Stage::VARIANTS.iter().map(choice).collect_view()}</div>
         {progress(app)}
         {when(move || has_curves.get() && app.is_plain.get(), curves)}
     }
@@ -38,8 +39,8 @@ pub fn progress(app: App) -> impl IntoView {
         let all = move || steps.get().map_or(1, |[_, all]| all.max(1));
         view! {
             <div class="training">
-                <progress aria-label="Training" max=all value=done />
-                <span class="hint">"Training: step "{done}</span>
+                <progress aria-label=t("Training") max=all value=done />
+                <span class="hint">{move || t!("Training: step {step}", step = done())}</span>
             </div>
         }
     };

@@ -1,5 +1,6 @@
 //! What the page keeps in the browser, and what it cannot.
 
+use attnscope::internal::language::t;
 use attnscope::internal::limits::readable;
 use attnscope::internal::page::{Action, STORAGE_BYTES, State};
 use leptos::prelude::*;
@@ -11,18 +12,18 @@ use crate::widgets::{button, hint};
 pub fn storage(app: App) -> impl IntoView {
     let used = app.watch(|state| {
         let [used, most, shelved] = [state.stored_bytes(), STORAGE_BYTES, state.shelved_bytes()].map(readable);
-        format!("Files take {used} of {most}, and those that were put aside {shelved}.")
+        t!("Files take {used} of {most}, and those that were put aside {shelved}.", used, most, shelved)
     });
     let clear = move || {
         app.send(Action::ClearStorage);
         host::storage::clear();
     };
     view! {
-        {hint("Your settings, files, pictures and sounds, the trained model and the pinned run outlive a reload. Downloaded models are apart, under Pretrained.")}
+        {hint(t("Your settings, files, pictures and sounds, the trained model and the pinned run outlive a reload. Downloaded models are apart, under Pretrained."))}
         <p class="hint">{used}</p>
         {super::shelf::list(app)}
-        {button("Clear them and start afresh", "", clear)}
-        {hint("Clearing cannot be undone. Files that another open tab may need go once it is closed.")}
+        {button(t("Clear them and start afresh"), "", clear)}
+        {hint(t("Clearing cannot be undone. Files that another open tab may need go once it is closed."))}
     }
 }
 

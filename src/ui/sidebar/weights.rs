@@ -3,7 +3,8 @@
 use std::fmt::Display;
 
 use attnscope::internal::checkpoint::{Proposal, Proposed, ROLES};
-use attnscope::internal::limits::{self, counted};
+use attnscope::internal::language::{count, msg, t};
+use attnscope::internal::limits::{self};
 use attnscope::internal::page::{Action, FilesTab, OpenQuestion, State, WeightAnswers, WeightsFile};
 use attnscope::internal::worker::events::{ModelInfo, OpenedWeights};
 use attnscope::{Activation, Config, Norm, NormStyle, Options, Positions};
@@ -47,13 +48,13 @@ fn unused_names(state: &State) -> Vec<String> {
 
 fn recognised(weights: &OpenedWeights) -> Option<String> {
     let config = &weights.model.as_ref()?.config;
-    let mut parts = vec![counted(config.layers, "layer")];
+    let mut parts = vec![count::layers(config.layers)];
     if !weights.needs_heads {
-        parts.push(counted(config.heads, "head"));
+        parts.push(count::heads(config.heads));
     }
     parts.push(format!("d_model {}, d_ff {}", config.d_model, config.d_ff));
     if config.vocab_size > 0 {
-        parts.push(format!("a vocabulary of {}", config.vocab_size));
+        parts.push(t!("a vocabulary of {vocab_size}", vocab_size = config.vocab_size));
     }
     Some(format!("{}.", parts.join(", ")))
 }
@@ -81,7 +82,7 @@ pub fn weights(app: App) -> AnyView {
         {when(move || has_heads_menu.get(), heads_menu)}
         {move || weights.get().warnings.into_iter().map(warning).collect_view()}
         {switch(proposal, move |proposal| proposal.map(|proposal| roles(app, proposal)))}
-        {when(move || has_settings.get(), move || fold("What the file cannot say", move || is_assumed.get(), move || settings(app, weights)))}
+        {when(move || has_settings.get(), move || fold(t("What the file cannot say"), move || is_assumed.get(), move || settings(app, weights)))}
         {move || unused(&unused_names.read())}
     }
     .into_any()
@@ -101,9 +102,9 @@ fn heads(app: App, weights: Memo<OpenedWeights>) -> AnyView {
         move |heads| answer(app, |answers| answers.options.heads = heads),
     );
     let unset = app.watch(|state| match found(state, "heads") {
-        _ if !state.tabs.files.can_check() => "Choose…".to_owned(),
-        Some(config) if answers(state).options.heads.is_none() => format!("Found: {}", config.heads),
-        _ => "Work it out".to_owned(),
+        _ if !state.tabs.files.can_check() => t("Choose…").to_owned(),
+        Some(config) if answers(state).options.heads.is_none() => t!("Found: {heads}", heads = config.heads),
+        _ => t("Work it out").to_owned(),
     });
     let choices = move || {
         let counts = weights.with(head_counts);
@@ -111,7 +112,7 @@ fn heads(app: App, weights: Memo<OpenedWeights>) -> AnyView {
         choices.extend(counts.into_iter().map(|heads| (Some(heads), heads.to_string())));
         choices
     };
-    select_from("Heads", heads, choices)
+    select_from(t("Heads"), heads, choices)
 }
 
 /// One config field that the user may set.
@@ -124,7 +125,7 @@ struct Setting<T> {
 }
 
 macro_rules! setting {
-    ($name:literal, $key:literal, $field:ident) => {
+    ($name:expr, $key:literal, $field:ident) => {
         Setting { name: $name, key: $key, of_config: |config| config.$field, of_options: |options| &mut options.$field }
     };
 }
@@ -134,7 +135,7 @@ fn named<T: Copy + Display>(choices: &[T]) -> Vec<(T, String)> {
 }
 
 fn yes_or_no() -> Vec<(bool, String)> {
-    vec![(true, "yes".to_owned()), (false, "no".to_owned())]
+    vec![(true, t("yes").to_owned()), (false, t("no").to_owned())]
 }
 
 /// A menu whose first choice leaves the field to be assumed, or to be fitted if there are all three files.
@@ -150,10 +151,10 @@ fn menu<T: Value + Copy>(app: App, setting: Setting<T>, choices: Vec<(T, String)
     let all = move || {
         let text_of = |value: Option<T>| choices.iter().find(|choice| Some(choice.0) == value).map(|choice| &choice.1);
         let unset = match (can_check.get(), text_of(found.get()), text_of(assumed.get())) {
-            (true, Some(found), _) if chosen.value.get().is_none() => format!("Found: {found}"),
-            (true, ..) => "Work it out".to_owned(),
-            (false, _, Some(assumed)) => format!("Assumed: {assumed}"),
-            (false, _, None) => "As in the file".to_owned(),
+            (true, Some(found), _) if chosen.value.get().is_none() => t!("Found: {found}", found),
+            (true, ..) => t("Work it out").to_owned(),
+            (false, _, Some(assumed)) => t!("Assumed: {assumed}", assumed),
+            (false, _, None) => t("As in the file").to_owned(),
         };
         let mut all = vec![(None, unset)];
         all.extend(choices.iter().map(|(value, text)| (Some(*value), text.clone())));
@@ -175,7 +176,7 @@ fn fused_order(app: App) -> AnyView {
         answer(app, |answers| answers.roles.get_or_insert_default().extend(changed));
     };
     let is_by_head = Binding::new(move || roles.read().values().any(|role| role.starts_with("qkv_by_head")), set);
-    select("Q, K and V", is_by_head, &[(false, "stacked"), (true, "head by head")])
+    select(t("Q, K and V"), is_by_head, const { &[(false, msg("stacked")), (true, msg("head by head"))] })
 }
 
 fn settings(app: App, weights: Memo<OpenedWeights>) -> impl IntoView {
@@ -200,21 +201,22 @@ fn settings(app: App, weights: Memo<OpenedWeights>) -> impl IntoView {
         move || answer(app, |answers| answers.options = Options { heads: answers.options.heads, ..Options::default() });
     view! {
         {when(has_norms, move || menu(app, setting!("LayerNorm", "norm", norm), named(&[Norm::Post, Norm::Pre])))}
-        {when(has_norms, move || menu(app, setting!("Norm formula", "normStyle", norm_style), named(NormStyle::ALL)))}
+        {when(has_norms, move || menu(app, setting!(t("Norm formula"), "normStyle", norm_style), named(NormStyle::ALL)))}
         {when(has_norms, move || number("eps", eps, 0.0))}
-        {menu(app, setting!("Activation", "activation", activation), named(Activation::ALL))}
-        {when(has_no_table, move || menu(app, setting!("Positions", "positions", positions), named(&positions)))}
+        {menu(app, setting!(t("Activation"), "activation", activation), named(Activation::ALL))}
+        {when(has_no_table, move || menu(app, setting!(t("Positions"), "positions", positions), named(&positions)))}
         {when(move || is_fused.get(), move || fused_order(app))}
-        {when(assumes("scaleEmbedding"), move || menu(app, setting!("Embeddings × √d", "scaleEmbedding", scale_embedding), yes_or_no()))}
-        {when(assumes("finalNorm"), move || menu(app, setting!("Its other norm is last", "finalNorm", final_norm), yes_or_no()))}
-        {when(move || is_changed.get(), move || button("Undo these settings", "link", reset))}
+        {when(assumes("scaleEmbedding"), move || menu(app, setting!(t("Embeddings × √d"), "scaleEmbedding", scale_embedding), yes_or_no()))}
+        {when(assumes("finalNorm"), move || menu(app, setting!(t("Its other norm is last"), "finalNorm", final_norm), yes_or_no()))}
+        {when(move || is_changed.get(), move || button(t("Undo these settings"), "link", reset))}
     }
 }
 
 fn unused(names: &[String]) -> Option<AnyView> {
     let (named, more) = names.split_at(names.len().min(4));
-    let more = if more.is_empty() { String::new() } else { format!(" and {} more", more.len()) };
-    (!named.is_empty()).then(|| hint(format!("Not used: {}{more}.", named.join(", "))))
+    let names = named.join(", ");
+    let names = if more.is_empty() { names } else { t!("{name} and {count} more", name = names, count = more.len()) };
+    (!named.is_empty()).then(|| hint(t!("Not used: {names}.", names)))
 }
 
 fn lacks_roles(files: &FilesTab) -> bool {
@@ -228,7 +230,7 @@ fn roles_question(app: App) -> AnyView {
     let confirm = move || answer(app, |answers| answers.roles_confirmed = true);
     let remedy = move |fault: Option<String>| match fault {
         Some(fault) => view! { <p class="complaint" role="alert">{fault}</p> }.into_any(),
-        None => button("Confirm the roles", "primary", confirm),
+        None => button(t("Confirm the roles"), "primary", confirm),
     };
     when(move || is_open.get(), move || question(OpenQuestion::Roles.text(), switch(fault, remedy)))
 }
@@ -256,7 +258,7 @@ fn roles(app: App, proposal: Proposal) -> AnyView {
     };
     let is_open = watch(app, lacks_roles);
     let is_changed = app.watch(|state| answers(state).roles.is_some());
-    let undo = move || button("Undo my changes", "link", move || answer(app, |answers| answers.roles = None));
+    let undo = move || button(t("Undo my changes"), "link", move || answer(app, |answers| answers.roles = None));
     let menus = move || view! { <div class="roles stack">{proposal.tensors.iter().cloned().map(menu).collect_view()}</div>{when(move || is_changed.get(), undo)} };
-    fold("The role of each tensor", move || is_open.get(), menus)
+    fold(t("The role of each tensor"), move || is_open.get(), menus)
 }

@@ -2,6 +2,7 @@
 
 use attnscope::internal::figure::chart::{Chart, HEIGHT, Series, WIDTH};
 use attnscope::internal::figure::palette::hex;
+use attnscope::internal::language::t;
 use leptos::prelude::*;
 
 use super::{decimal, memo};
@@ -25,7 +26,8 @@ pub fn chart(chart: impl Fn() -> Chart + Send + Sync + 'static) -> AnyView {
 }
 
 fn summary(chart: &Chart) -> String {
-    let ending = |line: &Series| Some(format!("{} ends at {}", line.name, decimal(line.points.last()?.1)));
+    let ending =
+        |line: &Series| Some(t!("{name} ends at {value}", value = decimal(line.points.last()?.1), name = line.name));
     let endings: Vec<String> = chart.series.iter().filter_map(ending).take(4).collect();
-    format!("{} by {}: {}", chart.title, chart.along, endings.join(", "))
+    t!("{title} by {along}: {endings}", title = chart.title, along = chart.along, endings = endings.join(", "))
 }

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
+use attnscope::internal::language::t;
 use attnscope::internal::page::Action;
 use leptos::prelude::*;
 
@@ -97,8 +98,9 @@ pub fn number<T: Value + Copy + PartialOrd + FromStr + Display>(
             input.set_value(&binding.value.get_untracked().to_string());
         }
     };
-    let message = move || {
-        format!("{name} must be a {}number from {least} up, and within reason.", if whole { "whole " } else { "" })
+    let message = move || match whole {
+        true => t!("{name} must be a whole number from {least} up, and within reason.", name, least),
+        false => t!("{name} must be a number from {least} up, and within reason.", name, least),
     };
     view! {
         <div class="field">

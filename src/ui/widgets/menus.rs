@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::hash::Hash;
 
+use attnscope::internal::language::Message;
 use leptos::ev::KeyboardEvent;
 use leptos::prelude::*;
 use wasm_bindgen::JsCast;
@@ -63,10 +64,8 @@ fn menu(name: String, options: AnyView, choose: Callback<usize>) -> AnyView {
     view! { <div class="field">{label}<select id=id on:change=on_change>{options}</select></div> }.into_any()
 }
 
-pub fn select<T: Value>(name: &'static str, binding: Binding<T>, choices: &'static [(T, &'static str)]) -> AnyView {
-    select_from(name, binding, move || {
-        choices.iter().map(|(value, text)| (value.clone(), (*text).to_owned())).collect()
-    })
+pub fn select<T: Value>(name: &'static str, binding: Binding<T>, choices: &'static [(T, Message)]) -> AnyView {
+    select_from(name, binding, move || choices.iter().map(|(value, text)| (value.clone(), text.to_string())).collect())
 }
 
 /// A menu of values that name themselves.

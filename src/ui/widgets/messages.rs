@@ -2,6 +2,7 @@
 
 use attnscope::Level;
 use attnscope::Severity;
+use attnscope::internal::language::t;
 use attnscope::internal::page::{Action, Place, State};
 use leptos::prelude::*;
 
@@ -33,7 +34,7 @@ fn alert(app: App, place: Place, message: String) -> AnyView {
     if matches!(place, Place::Files | Place::Media | Place::Training) {
         element.on_load(|element| request_animation_frame(move || crate::browser::scroll_to(&element)));
     }
-    let dismiss = view! { <button class="quiet" aria-label="Dismiss" on:click=move |_| app.send(Action::Dismiss(place))>"✕"</button> };
+    let dismiss = view! { <button class="quiet" aria-label=t("Dismiss") on:click=move |_| app.send(Action::Dismiss(place))>"✕"</button> };
     view! { <div class="problem" node_ref=element><p role="alert">{message}</p>{place.can_be_dismissed().then_some(dismiss)}</div> }
         .into_any()
 }
@@ -42,8 +43,8 @@ fn alert(app: App, place: Place, message: String) -> AnyView {
 pub fn code_fix(wrong: impl Into<String>, right: impl Into<String>) -> AnyView {
     view! {
         <dl class="fix">
-            <div class="error"><dt>"Wrong"</dt><dd><code>{wrong.into()}</code></dd></div>
-            <div class="healthy"><dt>"Right"</dt><dd><code>{right.into()}</code></dd></div>
+            <div class="error"><dt>{t("Wrong")}</dt><dd><code>{wrong.into()}</code></dd></div>
+            <div class="healthy"><dt>{t("Right")}</dt><dd><code>{right.into()}</code></dd></div>
         </dl>
     }
     .into_any()

@@ -22,9 +22,9 @@ pub fn popup<V: IntoView + 'static>(
             open.set(false);
         }
     };
-    window_event_listener(leptos::ev::pointerdown, move |event| _ = event.target().map(close_if_outside));
+    crate::browser::on_window(leptos::ev::pointerdown, move |event| _ = event.target().map(close_if_outside));
     // Safari does not focus a button that is clicked, so the key may be pressed anywhere.
-    window_event_listener(leptos::ev::keydown, move |event: KeyboardEvent| {
+    crate::browser::on_window(leptos::ev::keydown, move |event: KeyboardEvent| {
         if event.key() == "Escape" && open.get_untracked() {
             let _ = button.get_untracked().map(|button| button.focus());
             open.set(false);

@@ -17,6 +17,7 @@ use crate::error::Error;
 use crate::formats::File;
 use crate::input::Image;
 use crate::input::audio::Audio;
+use crate::language::t;
 use crate::trace::Prediction;
 use running::{CheckJob, RunJob};
 
@@ -161,6 +162,15 @@ impl Session {
     fn begin(&mut self, id: u32, request: Request, attachment: Attachment) -> Result<(), Failure> {
         let reply = match request {
             Request::Run(request) => return self.begin_run(id, *request),
+            Request::Speak(translation) => {
+                crate::Language::read(&translation.code, translation.catalogue.as_deref())?.speak();
+                if let Some(job) = &self.check {
+                    self.cancel(job.id);
+                }
+                self.store.forget_fits();
+                self.lessons = Lessons::default();
+                Reply::done(id, Event::Nothing)
+            }
             Request::Ask { run, question } => return self.answer(id, run, &question),
             Request::Train { key, form, steps } => return self.begin_training(id, key, form, steps),
             Request::SaveTrained { key, step } => {
@@ -191,7 +201,7 @@ impl Session {
                 Reply::done(id, Event::Nothing)
             }
             Request::Cancel(_) | Request::Download { .. } | Request::Cached { .. } => {
-                return Err(Error::Unsupported("This request needs a browser.".into()).into());
+                return Err(Error::Unsupported(t("This request needs a browser.").into()).into());
             }
         };
         self.replies.push(reply);
@@ -236,7 +246,7 @@ impl Session {
                 }
             },
             Some(current) if current.id > run => Reply::new(id, Outcome::Cancelled),
-            _ => return Err(Error::InvalidInput("The engine does not have that run.".into()).into()),
+            _ => return Err(Error::InvalidInput(t("The engine does not have that run.").into()).into()),
         };
         self.replies.push(reply);
         Ok(())

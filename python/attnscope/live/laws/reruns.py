@@ -44,7 +44,7 @@ def differ(one: Tensor, other: Tensor, slack: float = 1.0) -> bool:
         first, second = (part.float().nan_to_num(0, 0, 0).clamp(-1e4, 1e4) for part in parts)
         largest = max(largest, float(first.abs().max()))
         gap = max(gap, float((first - second).abs().max()))
-    return gap > tolerance * largest
+    return bool(gap > tolerance * largest)
 
 
 def no_dropout(recording: Recording) -> None:

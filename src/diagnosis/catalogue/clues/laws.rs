@@ -2,241 +2,242 @@
 
 use super::{ClueKind, clue};
 use crate::diagnosis::finding::Rule;
+use crate::language::msg;
 
 pub const KINDS: &[ClueKind] = &[
     clue(
         "attends-across-items",
         Rule::SwappedAxes,
-        "The input's shape starts [{first}, {second}], and {place} attends across the {first} items.",
+        msg("The input's shape starts [{first}, {second}], and {place} attends across the {first} items."),
     ),
     clue(
         "tokens-first",
         Rule::AxesInDoubt,
-        "The input's shape starts [{first}, {second}], and attention runs along its first axis. That is right if \
-         it is {first} tokens of {second} items, and wrong if it is {first} items of {second} tokens.",
+        msg("The input's shape starts [{first}, {second}], and attention runs along its first axis. That is right if \
+         it is {first} tokens of {second} items, and wrong if it is {first} items of {second} tokens."),
     )
     .advice(
-        "If the batch comes first, give PyTorch's layers batch_first=True. If the tokens do, pass lengths= to say \
-         so.",
+        msg("If the batch comes first, give PyTorch's layers batch_first=True. If the tokens do, pass lengths= to say \
+         so."),
     ),
     clue(
         "axes-disagree",
         Rule::AxesInDoubt,
-        "The input's shape starts [{first}, {second}]. Attention runs along its first axis, but positions are \
-         added along its second.",
+        msg("The input's shape starts [{first}, {second}]. Attention runs along its first axis, but positions are \
+         added along its second."),
     )
     .advice(
-        "If the batch comes first, give PyTorch's layers batch_first=True. If the tokens do, add the positions \
-         along them.",
+        msg("If the batch comes first, give PyTorch's layers batch_first=True. If the tokens do, add the positions \
+         along them."),
     )
     .explaining(&[Rule::NoPositions]),
-    clue("copies-differ", Rule::NoPositions, "Copies of one item already differ when they enter {place}."),
+    clue("copies-differ", Rule::NoPositions, msg("Copies of one item already differ when they enter {place}.")),
     clue(
         "no-order",
         Rule::NoPositions,
-        "When every token is given the same embedding, all scores and all values are equal, from {place} on.",
+        msg("When every token is given the same embedding, all scores and all values are equal, from {place} on."),
     )
     .explaining(&[Rule::UnusedWeights]),
-    clue("order-ignored", Rule::NoPositions, "When two tokens of {name} change places, their outputs only change places too."),
+    clue("order-ignored", Rule::NoPositions, msg("When two tokens of {name} change places, their outputs only change places too.")),
     clue(
         "order-by-mask-alone",
         Rule::Design,
-        "Equal tokens get equal scores and values everywhere, so only the causal mask tells the model their \
-         order.",
+        msg("Equal tokens get equal scores and values everywhere, so only the causal mask tells the model their \
+         order."),
     )
-    .advice("Some decoders are built so. If this one should have positions, they have no effect."),
-    clue("positions-unused", Rule::NoPositions, "{name} has a vector for each token, and never reaches the output.")
+    .advice(msg("Some decoders are built so. If this one should have positions, they have no effect.")),
+    clue("positions-unused", Rule::NoPositions, msg("{name} has a vector for each token, and never reaches the output."))
         .explaining(&[Rule::UnusedWeights]),
-    clue("items-mix", Rule::ItemsMix, "A change to one item moves the output of another.")
+    clue("items-mix", Rule::ItemsMix, msg("A change to one item moves the output of another."))
         .advice(
-            "An item's result should not depend on its batch. Look for a view or reshape that should be a transpose, \
-         and for a mean, norm or softmax over the batch axis.",
+            msg("An item's result should not depend on its batch. Look for a view or reshape that should be a transpose, \
+         and for a mean, norm or softmax over the batch axis."),
         )
         .aftermath(),
     clue(
         "input-ignored",
         Rule::InputIgnored,
-        "No change to the argument {name} moves the output. Its trace ends here.",
+        msg("No change to the argument {name} moves the output. Its trace ends here."),
     )
-    .advice("Look for a result that is overwritten or never passed on, and for a norm over an axis of length 1.")
+    .advice(msg("Look for a result that is overwritten or never passed on, and for a norm over an axis of length 1."))
     .explaining(&[Rule::UnusedWeights])
     .aftermath(),
     clue(
         "padding-attended",
         Rule::PaddingLeak,
-        "The call says where the padding is, but {place} attends to it, and a change to it moves real outputs.",
+        msg("The call says where the padding is, but {place} attends to it, and a change to it moves real outputs."),
     )
     .aftermath(),
     clue(
         "padding-moves-tokens",
         Rule::PaddingMatters,
-        "A change to the padding moves real tokens, though not through the attention.",
+        msg("A change to the padding moves real tokens, though not through the attention."),
     )
     .advice(
-        "So results depend on how much padding there is. Zero the padding before a convolution, and leave it out \
-         of statistics. Many published models do not: accept that with ignore=[\"padding-matters\"].",
+        msg("So results depend on how much padding there is. Zero the padding before a convolution, and leave it out \
+         of statistics. Many published models do not: accept that with ignore=[\"padding-matters\"]."),
     )
     .aftermath(),
-    clue("padding-moves-output", Rule::PaddingMatters, "A change to the padding moves the output of the real tokens.")
-        .advice("The mask may not reach the attention, or a mean or a convolution may read the padding.")
+    clue("padding-moves-output", Rule::PaddingMatters, msg("A change to the padding moves the output of the real tokens."))
+        .advice(msg("The mask may not reach the attention, or a mean or a convolution may read the padding."))
         .aftermath(),
     clue(
         "padding-moves-pooled",
         Rule::PaddingMatters,
-        "A change to the padding leaves the real tokens alone, but moves the model's pooled output.",
+        msg("A change to the padding leaves the real tokens alone, but moves the model's pooled output."),
     )
-    .advice("Leave the padding out of a mean or a maximum over the tokens, and take each item's own last token.")
+    .advice(msg("Leave the padding out of a mean or a maximum over the tokens, and take each item's own last token."))
     .lines("pooled = x.mean(1)", "pooled = (x * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)")
     .aftermath(),
     clue(
         "alone-differs",
         Rule::PaddingMatters,
-        "Item {item} gives another output by itself than it does with its padding.",
+        msg("Item {item} gives another output by itself than it does with its padding."),
     )
     .advice(
-        "With padding on the left, count positions from each item's first real token: position_ids = \
-         (mask.cumsum(-1) - 1).clamp(min=0). Divide a sum over the tokens by the item's own length.",
+        msg("With padding on the left, count positions from each item's first real token: position_ids = \
+         (mask.cumsum(-1) - 1).clamp(min=0). Divide a sum over the tokens by the item's own length."),
     )
     .aftermath(),
     clue(
         "future-seen",
         Rule::FutureLeak,
-        "A change to the last tokens of {name} moves the outputs of earlier ones, though the model is said to be \
-         causal.",
+        msg("A change to the last tokens of {name} moves the outputs of earlier ones, though the model is said to be \
+         causal."),
     )
     .advice(
-        "Look for attention with no causal mask, a convolution that is padded on both sides, or a statistic over \
-         the tokens.",
+        msg("Look for attention with no causal mask, a convolution that is padded on both sides, or a statistic over \
+         the tokens."),
     )
     .aftermath(),
     clue(
         "future-seen-despite-mask",
         Rule::CausalInDoubt,
-        "A causal mask is applied, yet a change to the last tokens of {name} moves the outputs of earlier ones.",
+        msg("A causal mask is applied, yet a change to the last tokens of {name} moves the outputs of earlier ones."),
     )
     .advice(
-        "Look for a layer that does not get the mask, a convolution that is padded on both sides, or a statistic \
-         over the tokens. If the model may see ahead, pass causal=False.",
+        msg("Look for a layer that does not get the mask, a convolution that is padded on both sides, or a statistic \
+         over the tokens. If the model may see ahead, pass causal=False."),
     )
     .aftermath(),
     clue(
         "triangle-unused",
         Rule::CausalInDoubt,
-        "A triangular mask is built, but {place} sees later tokens, and so does every other layer.",
+        msg("A triangular mask is built, but {place} sees later tokens, and so does every other layer."),
     )
-    .advice("Pass it to every layer, and apply it before the softmax. If the model may see ahead, pass causal=False.")
+    .advice(msg("Pass it to every layer, and apply it before the softmax. If the model may see ahead, pass causal=False."))
     .aftermath(),
     clue(
         "cache-differs",
         Rule::CacheDiffers,
-        "In {place}, a cached step gives other {name} than the same token gets in a whole pass.",
+        msg("In {place}, a cached step gives other {name} than the same token gets in a whole pass."),
     )
     .advice(
-        "Start the new token's position at the cache's length, rotate each key once, and let the new token see \
-         every cached key.",
+        msg("Start the new token's position at the cache's length, rotate each key once, and let the new token see \
+         every cached key."),
     ),
-    clue("first-nan", Rule::NonFinite, "The output holds NaN, and it starts at this line.").aftermath(),
-    clue("output-not-finite", Rule::NonFinite, "The output holds NaN or infinity.").aftermath(),
-    clue("result-dropped", Rule::ResultDropped, "The result of {name} is computed and never used.")
-        .advice("Most of PyTorch's functions return a new tensor, and leave their input as it was. Assign the result.")
+    clue("first-nan", Rule::NonFinite, msg("The output holds NaN, and it starts at this line.")).aftermath(),
+    clue("output-not-finite", Rule::NonFinite, msg("The output holds NaN or infinity.")).aftermath(),
+    clue("result-dropped", Rule::ResultDropped, msg("The result of {name} is computed and never used."))
+        .advice(msg("Most of PyTorch's functions return a new tensor, and leave their input as it was. Assign the result."))
         .lines("x.masked_fill(hidden, 0)", "x = x.masked_fill(hidden, 0)")
         .explaining(&[Rule::UnusedWeights]),
     clue(
         "padding-mask-dropped",
         Rule::ResultDropped,
-        "In {place}, the padding mask is applied to a copy of the scores, and that copy is never used.",
+        msg("In {place}, the padding mask is applied to a copy of the scores, and that copy is never used."),
     )
-    .advice("masked_fill returns a new tensor. Assign it.")
+    .advice(msg("masked_fill returns a new tensor. Assign it."))
     .lines("scores.masked_fill(hidden, -math.inf)", "scores = scores.masked_fill(hidden, -math.inf)"),
     clue(
         "causal-mask-dropped",
         Rule::ResultDropped,
-        "In {place}, the causal mask is applied to a copy of the scores, and that copy is never used.",
+        msg("In {place}, the causal mask is applied to a copy of the scores, and that copy is never used."),
     )
-    .advice("masked_fill returns a new tensor. Assign it.")
+    .advice(msg("masked_fill returns a new tensor. Assign it."))
     .lines("scores.masked_fill(hidden, -math.inf)", "scores = scores.masked_fill(hidden, -math.inf)"),
-    clue("weights-unused", Rule::UnusedWeights, "The weights of {names} never reach the output.")
+    clue("weights-unused", Rule::UnusedWeights, msg("The weights of {names} never reach the output."))
         .advice(
-            "Look for a call that is missing, or for another module that is called twice in its place. It is no fault \
-         if they serve other inputs.",
+            msg("Look for a call that is missing, or for another module that is called twice in its place. It is no fault \
+         if they serve other inputs."),
         )
         .aftermath(),
     clue(
         "weights-made-in-forward",
         Rule::NotTrainable,
-        "New random weights are made in every call, so they are never trained, and no two calls agree.",
+        msg("New random weights are made in every call, so they are never trained, and no two calls agree."),
     )
-    .advice("Make the module once, in __init__."),
+    .advice(msg("Make the module once, in __init__.")),
     clue(
         "weights-unregistered",
         Rule::NotTrainable,
-        "The run uses the weights of {names}, which are not among model.parameters().",
+        msg("The run uses the weights of {names}, which are not among model.parameters()."),
     )
     .advice(
-        "An optimizer never sees them, and state_dict, to() and eval() pass them by. Keep modules in an \
-         nn.ModuleList, and not in a plain list.",
+        msg("An optimizer never sees them, and state_dict, to() and eval() pass them by. Keep modules in an \
+         nn.ModuleList, and not in a plain list."),
     ),
     clue(
         "softmax-before-loss",
         Rule::SoftmaxBeforeLoss,
-        "Probabilities go into log_softmax or a cross-entropy, which takes a softmax itself.",
+        msg("Probabilities go into log_softmax or a cross-entropy, which takes a softmax itself."),
     )
-    .advice("Give it the logits. After two softmaxes the loss can hardly fall."),
-    clue("dropout-ran", Rule::Dropout, "Dropout ran with p = {rate}, first in or before {place}."),
+    .advice(msg("Give it the logits. After two softmaxes the loss can hardly fall.")),
+    clue("dropout-ran", Rule::Dropout, msg("Dropout ran with p = {rate}, first in or before {place}.")),
     clue(
         "dropout-in-eval",
         Rule::Dropout,
-        "Dropout with p = {rate} runs even in eval mode, first in or before {place}.",
+        msg("Dropout with p = {rate} runs even in eval mode, first in or before {place}."),
     )
     .advice(
-        "eval() only sets self.training, which this call does not read. F.dropout needs training=self.training, \
-         and scaled_dot_product_attention a dropout_p of 0 outside training.",
+        msg("eval() only sets self.training, which this call does not read. F.dropout needs training=self.training, \
+         and scaled_dot_product_attention a dropout_p of 0 outside training."),
     )
     .lines(
         "y = F.scaled_dot_product_attention(q, k, v, dropout_p=p)",
         "y = F.scaled_dot_product_attention(q, k, v, dropout_p=p if self.training else 0.0)",
     ),
-    clue("draws-noise", Rule::Design, "The model draws random numbers, and no dropout ran.")
-        .advice("That is fine if it samples or drops layers on purpose. The tests held those numbers fixed."),
+    clue("draws-noise", Rule::Design, msg("The model draws random numbers, and no dropout ran."))
+        .advice(msg("That is fine if it samples or drops layers on purpose. The tests held those numbers fixed.")),
     clue(
         "not-repeatable",
         Rule::NotTested,
-        "Two runs on the same input differ, though PyTorch's random numbers were the same in both.",
+        msg("Two runs on the same input differ, though PyTorch's random numbers were the same in both."),
     )
     .advice(
-        "Something outside the model's tensors changes from call to call, so what was tested on one run may not \
-         hold for the next.",
+        msg("Something outside the model's tensors changes from call to call, so what was tested on one run may not \
+         hold for the next."),
     ),
-    clue("runs-differ", Rule::NotTested, "Two calls with the same input give different outputs.").advice(
-        "Dropout may be on, or the weights may be drawn anew in each call. The other laws cannot be tested until a call repeats.",
+    clue("runs-differ", Rule::NotTested, msg("Two calls with the same input give different outputs.")).advice(
+        msg("Dropout may be on, or the weights may be drawn anew in each call. The other laws cannot be tested until a call repeats."),
     ),
     clue(
         "second-run-failed",
         Rule::NotTested,
-        "The model ran once, and a second run on the same input raised {error}.",
+        msg("The model ran once, and a second run on the same input raised {error}."),
     )
     .advice(
-        "Something outside the model changes from call to call, so what was tested on one run may not hold for \
-         the next.",
+        msg("Something outside the model changes from call to call, so what was tested on one run may not hold for \
+         the next."),
     ),
     clue(
         "not-followed",
         Rule::NotTested,
-        "The run could not be followed from the input to the output, so the laws were not tested.",
+        msg("The run could not be followed from the input to the output, so the laws were not tested."),
     )
     .advice(
-        "Return an array of floats. In PyTorch, it must be computed from the arguments with no detour through NumPy \
-         or Python's numbers.",
+        msg("Return an array of floats. In PyTorch, it must be computed from the arguments with no detour through NumPy \
+         or Python's numbers."),
     )
     .aftermath(),
-    clue("cut-short", Rule::Truncated, "The input has {tokens} tokens, and {kept} of them were checked.")
-        .advice("That keeps the check within max_bytes. A fault that shows only later, as past a window, is not seen."),
-    clue("some-layers", Rule::LeftOut, "Of the model's {all} layers, this capture holds only {kept}.")
-        .advice("Here they are numbered from 0, and each finding names its module."),
-    clue("modules-unseen", Rule::LeftOut, "No attention was seen in {names}, which was not checked.").advice(
-        "If it attends through a custom kernel or TorchScript, switch it to plain PyTorch: in transformers, \
-         attn_implementation=\"eager\" or \"sdpa\".",
+    clue("cut-short", Rule::Truncated, msg("The input has {tokens} tokens, and {kept} of them were checked."))
+        .advice(msg("That keeps the check within max_bytes. A fault that shows only later, as past a window, is not seen.")),
+    clue("some-layers", Rule::LeftOut, msg("Of the model's {all} layers, this capture holds only {kept}."))
+        .advice(msg("Here they are numbered from 0, and each finding names its module.")),
+    clue("modules-unseen", Rule::LeftOut, msg("No attention was seen in {names}, which was not checked.")).advice(
+        msg("If it attends through a custom kernel or TorchScript, switch it to plain PyTorch: in transformers, \
+         attn_implementation=\"eager\" or \"sdpa\"."),
     ),
-    clue("softmax-unmixed", Rule::LeftOut, "A softmax of q·k was not seen to mix values, and was not checked.")
-        .advice("If it is attention, check the product with the values: it must sum over the keys of both."),
+    clue("softmax-unmixed", Rule::LeftOut, msg("A softmax of q·k was not seen to mix values, and was not checked."))
+        .advice(msg("If it is attention, check the product with the values: it must sum over the keys of both.")),
 ];

@@ -6,14 +6,15 @@ mod laws;
 mod ports;
 
 use crate::diagnosis::finding::Rule;
+use crate::language::Message;
 
 pub struct ClueKind {
     pub id: &'static str,
     pub rule: Rule,
     /// `{place}` stands for the layer, and any other name in braces for one of the clue's values.
-    pub message: &'static str,
+    pub message: Message,
     /// Empty if that of its cause will do.
-    pub advice: &'static str,
+    pub advice: Message,
     /// The wrong line and the right one, if they are not its cause's.
     pub lines: Option<[&'static str; 2]>,
     /// The rules that it accounts for, besides those that its cause does.
@@ -22,12 +23,12 @@ pub struct ClueKind {
     pub is_aftermath: bool,
 }
 
-const fn clue(id: &'static str, rule: Rule, message: &'static str) -> ClueKind {
-    ClueKind { id, rule, message, advice: "", lines: None, explains: &[], is_aftermath: false }
+const fn clue(id: &'static str, rule: Rule, message: Message) -> ClueKind {
+    ClueKind { id, rule, message, advice: Message::NONE, lines: None, explains: &[], is_aftermath: false }
 }
 
 impl ClueKind {
-    const fn advice(self, advice: &'static str) -> Self {
+    const fn advice(self, advice: Message) -> Self {
         Self { advice, ..self }
     }
 

@@ -5,6 +5,7 @@ use crate::figure::Figure;
 use crate::figure::arcs::{Columns, KEPT_IN_A_CROWD, Sentences, full_weight, is_crowd};
 use crate::figure::element::Element;
 use crate::figure::palette::{Scale, hex, series_colour};
+use crate::language::t;
 
 /// The room between the two columns.
 const SPAN: f32 = 220.0;
@@ -20,9 +21,9 @@ pub fn arcs(figures: &[Figure], sentences: Sentences, scale: Scale, caption: &st
     let top = MARGIN + 3.5 * LINE;
     let y = |place: usize| top + place as f32 * (LINE + 4.0);
 
-    svg.title(MARGIN, if figures.len() == 1 { &first.title } else { "Several heads" });
-    svg.add(anchored(left - 5.0, top - 1.2 * LINE, "end", "Queries").with("fill", GREY));
-    svg.caption(right + 5.0, top - 1.2 * LINE, "Keys");
+    svg.title(MARGIN, if figures.len() == 1 { &first.title } else { t("Several heads") });
+    svg.add(anchored(left - 5.0, top - 1.2 * LINE, "end", t("Queries")).with("fill", GREY));
+    svg.caption(right + 5.0, top - 1.2 * LINE, t("Keys"));
     for (place, &row) in columns.queries.iter().enumerate() {
         svg.add(anchored(left - 5.0, y(place) + 4.0, "end", first.queries[row].label()));
     }
@@ -47,9 +48,12 @@ pub fn arcs(figures: &[Figure], sentences: Sentences, scale: Scale, caption: &st
         svg.rectangle([MARGIN, svg.height - 9.0, 10.0, 10.0], series_colour(figure.head));
         svg.caption(MARGIN + 14.0, svg.height, &figure.title);
     }
-    svg.footnote(&format!("A solid line is a weight of {most:.2}. The faintest are left out."));
+    svg.footnote(&t!("A solid line is a weight of {most:.2}. The faintest are left out.", most));
     if is_crowd(figures) {
-        svg.footnote(&format!("Each query has only its {KEPT_IN_A_CROWD} strongest arcs."));
+        svg.footnote(&t!(
+            "Each query has only its {kept_in_a_crowd} strongest arcs.",
+            kept_in_a_crowd = KEPT_IN_A_CROWD
+        ));
     }
     svg.finish(first, caption)
 }

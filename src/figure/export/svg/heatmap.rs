@@ -6,6 +6,7 @@ use super::{FONT, GREY, LINE, MARGIN, Svg, anchored, label_width, turned};
 use crate::figure::element::Element;
 use crate::figure::palette::{Colours, NAN_COLOUR, Palette, Rgb, Scale, hex};
 use crate::figure::{Figure, MASKED, stands_upright};
+use crate::language::t;
 
 /// Longer maps are pooled to this many cells a side, which is more than print resolves.
 const MOST_CELLS: usize = 512;
@@ -36,8 +37,8 @@ fn heatmap(svg: &mut Svg, left: f32, figure: &Figure, palette: &Palette) {
     let height = rows as f32 * cell_height;
 
     svg.title(left, &figure.title);
-    svg.add(anchored(x + width / 2.0, MARGIN + 2.0 * LINE, "middle", "Keys").with("fill", GREY));
-    svg.add(turned(left + 8.0, y + height / 2.0, "middle", "Queries").with("fill", GREY));
+    svg.add(anchored(x + width / 2.0, MARGIN + 2.0 * LINE, "middle", t("Keys")).with("fill", GREY));
+    svg.add(turned(left + 8.0, y + height / 2.0, "middle", t("Queries")).with("fill", GREY));
     for (row, line) in figure.queries.iter().enumerate().step_by((LINE / cell_height).ceil() as usize) {
         svg.add(anchored(x - 5.0, y + (row as f32 + 0.5) * cell_height + 4.0, "end", line.label()));
     }
@@ -48,8 +49,11 @@ fn heatmap(svg: &mut Svg, left: f32, figure: &Figure, palette: &Palette) {
     let pool = cells(svg, [x, y, width, height], figure, palette, MOST_CELLS);
     legend(svg, x, y + height + LINE, figure, palette);
     if pool > 1 {
-        let kept = if figure.signed { "furthest from 0" } else { "largest" };
-        svg.caption(x, y + height + 5.5 * LINE, &format!("Each cell is the {kept} of {pool} × {pool}"));
+        let kept = match figure.signed {
+            true => t!("Each cell is the furthest from 0 of {pool} × {pool}", pool),
+            false => t!("Each cell is the largest of {pool} × {pool}", pool),
+        };
+        svg.caption(x, y + height + 5.5 * LINE, &kept);
     }
 }
 
@@ -123,7 +127,7 @@ pub(super) fn legend(svg: &mut Svg, x: f32, y: f32, figure: &Figure, palette: &P
 
     let mut left = x + WIDTH + 16.0;
     for (name, colour, is_present) in
-        [("Masked", palette.masked, figure.has_masked()), ("NaN", NAN_COLOUR, figure.has_nan())]
+        [(t("Masked"), palette.masked, figure.has_masked()), ("NaN", NAN_COLOUR, figure.has_nan())]
     {
         if is_present {
             svg.rectangle([left, y, 10.0, 10.0], colour);

@@ -3,6 +3,7 @@
 use super::{GREY, LINE, MARGIN, Svg, anchored, label, label_width, text_width};
 use crate::figure::palette::Palette;
 use crate::figure::{Figure, extent};
+use crate::language::t;
 use crate::trace::query::QueryDetail;
 
 const ROW: f32 = LINE + 4.0;
@@ -20,13 +21,13 @@ pub fn query_table(figure: &Figure, detail: &QueryDetail, vectors: [&[f32]; 3], 
     let number_right = |column: usize| products_left + STRIP + NUMBER * (column + 1) as f32;
 
     let mut svg = Svg::default();
-    svg.title(MARGIN, &format!("{}, query “{}”", figure.title, label(&detail.query)));
+    svg.title(MARGIN, &t!("{title}, query “{query}”", title = figure.title, query = label(&detail.query)));
     let mut y = MARGIN + 2.5 * LINE;
     svg.caption(MARGIN, y, "q");
     strip(&mut svg, keys_left, y, query, &vector_palette);
 
     y += 1.5 * ROW;
-    svg.caption(MARGIN, y, "Key");
+    svg.caption(MARGIN, y, t("Key"));
     svg.caption(keys_left, y, "k");
     svg.caption(products_left, y, "q × k");
     for (column, name) in detail.step_names().iter().enumerate() {
@@ -47,8 +48,10 @@ pub fn query_table(figure: &Figure, detail: &QueryDetail, vectors: [&[f32]; 3], 
 
     let [_, _, vector_end] = vector_palette.ticks();
     let [_, _, product_end] = product_palette.ticks();
-    svg.footnote(&format!(
-        "Red is below zero and blue above: to ±{vector_end} in q and k, ±{product_end} in their product."
+    svg.footnote(&t!(
+        "Red is below zero and blue above: to ±{vector_end} in q and k, ±{product_end} in their product.",
+        vector_end,
+        product_end
     ));
     svg.finish(figure, caption)
 }

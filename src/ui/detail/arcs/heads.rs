@@ -2,6 +2,7 @@
 
 use attnscope::internal::figure::Pool;
 use attnscope::internal::figure::palette::{hex, series_colour};
+use attnscope::internal::language::t;
 use attnscope::internal::worker::requests::Drawing;
 use leptos::prelude::*;
 
@@ -18,7 +19,7 @@ pub fn heads(app: App) -> AnyView {
         let series = move || drawn_heads.read().iter().position(|&other| other == head);
         let colour = move || series().map_or("transparent".to_owned(), |_| hex(series_colour(head)));
         view! {
-            <button aria-label=format!("Draw head {head}") aria-pressed=move || series().is_some().to_string()
+            <button aria-label=t!("Draw head {head}", head) aria-pressed=move || series().is_some().to_string()
                 disabled=move || series() == Some(0) on:click=move |_| app.edit(SELECTION, |selection| selection.toggle_arcs(head))>
                 <i style:background=colour />{head}
             </button>
@@ -34,7 +35,7 @@ pub fn heads(app: App) -> AnyView {
         view! {
             <div class="row series">
                 {move || (0..count.get()).map(head_button).collect_view()}
-                <button on:click=toggle_all>{move || if has_all() { "One head" } else { "All heads" }}</button>
+                <button on:click=toggle_all>{move || if has_all() { t("One head") } else { t("All heads") }}</button>
             </div>
         }
     };

@@ -6,6 +6,7 @@ mod paint;
 use attnscope::internal::figure::arcs::{Columns, KEPT_IN_A_CROWD, Sentences, full_weight, is_crowd};
 use attnscope::internal::figure::palette::Scale;
 use attnscope::internal::figure::{Figure, Line};
+use attnscope::internal::language::{Message, joined, msg, t};
 use attnscope::internal::worker::requests::Drawing;
 use leptos::ev::KeyboardEvent;
 use leptos::html::{Canvas, Div};
@@ -15,12 +16,12 @@ use crate::app::{App, Hover, SELECTION, bind};
 use crate::widgets::{Binding, canvas, checkbox, decimal, memo, select, when};
 use paint::{ROW, Scene};
 
-const SENTENCES: &[(Sentences, &str)] = &[
-    (Sentences::All, "All"),
-    (Sentences::AToA, "A → A"),
-    (Sentences::AToB, "A → B"),
-    (Sentences::BToA, "B → A"),
-    (Sentences::BToB, "B → B"),
+const SENTENCES: &[(Sentences, Message)] = &[
+    (Sentences::All, msg("All")),
+    (Sentences::AToA, msg("A → A")),
+    (Sentences::AToB, msg("A → B")),
+    (Sentences::BToA, msg("B → A")),
+    (Sentences::BToB, msg("B → B")),
 ];
 
 /// A token's position in the sequence, and the column that it is in.
@@ -93,11 +94,11 @@ pub fn arcs(app: App) -> impl IntoView {
     let height = move || format!("{}px", ROW * columns.read().as_ref().map_or(0, Columns::places) as f64);
     view! {
         {heads::heads(app)}
-        <div class="columns-named hint"><span>"Queries"</span><span>"Keys"</span></div>
-        <div class="arcs" node_ref=window tabindex="0" role="group" aria-label="Arcs. Up and down choose the query, left and right the key."
+        <div class="columns-named hint"><span>{t("Queries")}</span><span>{t("Keys")}</span></div>
+        <div class="arcs" node_ref=window tabindex="0" role="group" aria-label=t("Arcs. Up and down choose the query, left and right the key.")
             on:scroll=on_scroll on:keydown=on_key on:blur=move |_| is_keyed.set(false)>
             <div style:height=height>
-                <canvas node_ref=element role="img" aria-label="Arcs from queries to keys" aria-describedby="readout"
+                <canvas node_ref=element role="img" aria-label=t("Arcs from queries to keys") aria-describedby="readout"
                     on:pointermove=on_move on:click=on_click on:pointerleave=move |_| app.point_at(None) />
             </div>
         </div>
@@ -129,10 +130,15 @@ fn legend(app: App, scale: Memo<Scale>) -> impl IntoView {
     let text = move || {
         let figures = &app.drawn.get()?.figures;
         let full = decimal(full_weight(figures, scale.get()));
-        let mut text = format!("A solid line is a weight of {full}. The boxes are the chosen query's weights.");
+        let mut text = t!("A solid line is a weight of {full}. The boxes are the chosen query's weights.", full);
         if is_crowd(figures) {
-            text +=
-                &format!(" Unless one is singled out, the others show their {KEPT_IN_A_CROWD} strongest arcs, faded.");
+            text = joined([
+                text,
+                t!(
+                    "Unless one is singled out, the others show their {kept_in_a_crowd} strongest arcs, faded.",
+                    kept_in_a_crowd = KEPT_IN_A_CROWD
+                ),
+            ]);
         }
         Some(text)
     };
@@ -145,8 +151,8 @@ fn legend(app: App, scale: Memo<Scale>) -> impl IntoView {
     view! {
         <div class="row">
             <p class="hint grow">{text}</p>
-            {when(is_paired, move || select("Sentences", bind!(app, SELECTION.sentences), SENTENCES))}
-            {checkbox("Stretch", is_stretched)}
+            {when(is_paired, move || select(t("Sentences"), bind!(app, SELECTION.sentences), SENTENCES))}
+            {checkbox(t("Stretch"), is_stretched)}
         </div>
     }
 }

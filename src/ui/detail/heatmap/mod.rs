@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use attnscope::internal::figure::palette::{NAN_COLOUR, Palette, Rgb, hex};
 use attnscope::internal::figure::{Figure, Line, Role, line_at};
+use attnscope::internal::language::t;
 use attnscope::internal::page::{Action, Zoom};
 use leptos::ev::{KeyboardEvent, MouseEvent, PointerEvent, WheelEvent};
 use leptos::html::Canvas;
@@ -58,10 +59,10 @@ pub fn heatmaps(app: App) -> impl IntoView {
     let zoom_buttons = move || {
         view! {
             <div class="row">
-                {zoom_button("Zoom in", "+", ZOOM_STEP)}
-                {zoom_button("Zoom out", "−", 1.0 / ZOOM_STEP)}
-                {zoom_button("Show the whole map", "Fit", 0.0)}
-                <span class="hint">"Scroll to zoom, drag to pan. Cells smaller than a pixel show their largest weight."</span>
+                {zoom_button(t("Zoom in"), "+", ZOOM_STEP)}
+                {zoom_button(t("Zoom out"), "−", 1.0 / ZOOM_STEP)}
+                {zoom_button(t("Show the whole map"), t("Fit"), 0.0)}
+                <span class="hint">{t("Scroll to zoom, drag to pan. Cells smaller than a pixel show their largest weight.")}</span>
             </div>
         }
     };
@@ -144,7 +145,7 @@ fn heatmap(app: App, index: usize, zoom: Memo<Zoom>) -> impl IntoView {
     let title = move || levels.get().map(|levels| levels.figure().title.clone()).unwrap_or_default();
     let is_checked = app.result(|overview| overview.checked.is_some());
     let caption = move || {
-        let own_title = if is_checked.get() { "Your attention" } else { "This run" };
+        let own_title = if is_checked.get() { t("Your attention") } else { t("This run") };
         let text = if index == 0 { own_title.to_owned() } else { title() };
         (levels.get()?.figure().role != Role::Alone).then(|| view! { <figcaption>{text}</figcaption> })
     };
@@ -155,15 +156,15 @@ fn heatmap(app: App, index: usize, zoom: Memo<Zoom>) -> impl IntoView {
             <div class="layers" style:height=move || height.get().map_or("auto".to_owned(), |height| format!("{height}px")) class:zoomed=move || !zoom.get().is_whole()>
                 <canvas node_ref=base />
                 <canvas node_ref=top tabindex="0" role="img" aria-describedby="readout"
-                    aria-label=move || format!("Heatmap of {}. Arrow keys move through its cells.", title())
+                    aria-label=move || t!("Heatmap of {title}. Arrow keys move through its cells.", title = title())
                     on:pointerdown=on_down on:click=on_click on:pointermove=on_move
                     on:pointerleave=move |_| app.point_at(None) on:wheel=on_wheel on:keydown=on_key />
             </div>
             <div class="legend">
                 {move || palette.get().map(ramp)}
-                {when(has(Figure::has_masked), move || move || palette.get().map(|palette| swatch("Masked", palette.masked)))}
+                {when(has(Figure::has_masked), move || move || palette.get().map(|palette| swatch(t("Masked"), palette.masked)))}
                 {when(has(Figure::has_nan), || swatch("NaN", NAN_COLOUR))}
-                {when(move || right_keys.read().iter().any(Option::is_some), || view! { <span><i class="outline" />"Right key"</span> })}
+                {when(move || right_keys.read().iter().any(Option::is_some), || view! { <span><i class="outline" />{t("Right key")}</span> })}
             </div>
         </figure>
     }

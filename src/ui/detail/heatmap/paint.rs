@@ -5,6 +5,7 @@ use std::ops::Range;
 use attnscope::internal::figure::palette::{Palette, hex, series_colour};
 use attnscope::internal::figure::{Figure, Line, MASKED, Role, line_at, stands_upright};
 use attnscope::internal::input::token::Kind;
+use attnscope::internal::language::t;
 
 use super::frame::{BUCKET, Frame, TITLE};
 use super::levels::{COARSEST, Levels};
@@ -147,9 +148,9 @@ fn labels(surface: &Surface, frame: &Frame, figure: &Figure) {
         }
     }
     let inset = TITLE / 2.0 - 1.0;
-    surface.write("Keys: what is looked at", &ink.muted, (x + width / 2.0, inset), "center", 0.0);
+    surface.write(t("Keys: what is looked at"), &ink.muted, (x + width / 2.0, inset), "center", 0.0);
     let beside_queries = (x - frame.margins.left + inset, y + height / 2.0);
-    surface.write("Queries: what is looking", &ink.muted, beside_queries, "center", 90.0);
+    surface.write(t("Queries: what is looking"), &ink.muted, beside_queries, "center", 90.0);
 }
 
 /// Beside each row: its LSH buckets, its entropy, and a mark if it is faulty.
@@ -159,7 +160,7 @@ fn row_measures(surface: &Surface, frame: &Frame, figure: &Figure) {
     let buckets_left = x + width + 4.0;
     let bars_left = buckets_left + 4.0 + BUCKET * figure.queries[0].buckets.len() as f64;
     let marks_left = bars_left + BAR + 4.0;
-    surface.write("Entropy", &ink.muted, (bars_left - 2.0, y - 9.0), "left", 0.0);
+    surface.write(t("Entropy"), &ink.muted, (bars_left - 2.0, y - 9.0), "left", 0.0);
     surface.fill(&ink.line, [bars_left, y, BAR, height]);
 
     let gap = if frame.cell_height > 6.0 { frame.cell_height / 5.0 } else { 0.0 };

@@ -10,6 +10,7 @@ use attnscope::internal::figure::palette::{Colours, Palette, Scale};
 use attnscope::internal::figure::{Figure, line_at};
 use attnscope::internal::input::seen_shares;
 use attnscope::internal::input::token::Kind;
+use attnscope::internal::language::{joined, t};
 use attnscope::internal::page::{Selection, Shown};
 use attnscope::internal::worker::events::Overview;
 use attnscope::{Image, SiteKind};
@@ -95,12 +96,13 @@ impl Weights {
         match media {
             Media::Picture { .. } => {
                 let total: f32 = self.values.iter().sum();
-                format!("The colours are its weights, which add up to {total:.2} on the picture.")
+                t!("The colours are its weights, which add up to {total:.2} on the picture.", total)
             }
-            Media::Sound { .. } => format!("The bars are its weights; one of full height is {full}."),
+            Media::Sound { .. } => t!("The bars are its weights; one of full height is {full}.", full),
             Media::Speech { .. } => {
-                format!(
-                    "A word stands amid the weights of the query before it, which writes it. A bar of full height is {full}."
+                t!(
+                    "A word stands amid the weights of the query before it, which writes it. A bar of full height is {full}.",
+                    full
                 )
             }
         }
@@ -171,15 +173,25 @@ fn figure(app: App, media: Media) -> impl IntoView {
             app.edit(SELECTION, |selection| selection.query = query);
         }
     };
-    let (class, name, part) = match media {
-        Media::Picture { .. } => ("picture", "The picture, coloured by the chosen query's weights", "patch"),
-        Media::Sound { .. } => ("sound", "The spectrogram, with the chosen query's weights above it", "moment"),
-        Media::Speech { .. } => ("sound spoken", "The spectrogram, with each written word above it", "word"),
+    let (class, name, how) = match media {
+        Media::Picture { .. } => {
+            ("picture", t("The picture, coloured by the chosen query's weights"), t("Click a patch to choose another."))
+        }
+        Media::Sound { .. } => (
+            "sound",
+            t("The spectrogram, with the chosen query's weights above it"),
+            t("Click a moment to choose another."),
+        ),
+        Media::Speech { .. } => (
+            "sound spoken",
+            t("The spectrogram, with each written word above it"),
+            t("Click a word to choose another."),
+        ),
     };
     let caption = move || {
         let legend = weights.read().as_ref()?.legend(media);
         let query = app.with_figure(|figure| figure.queries[line_at(&figure.queries, app.focus.get().0)].label())?;
-        Some(format!("The query is “{query}”; click a {part} to choose another. {legend}"))
+        Some(joined([&t!("The query is “{query}”.", query), how, &legend]))
     };
     let played = RwSignal::new(None::<f64>);
     let place = move || format!("{}%", 100.0 * played.get().unwrap_or(0.0));
@@ -208,7 +220,8 @@ pub fn export(app: App) -> Option<()> {
     let Selection { query, scale, .. } = app.peek(|state| state.shown_work().selection.clone());
     let weights = Weights::new(figure, media, query, scale)?;
     let line = &figure.queries[line_at(&figure.queries, query)];
-    let mut caption = vec![format!("{}, query “{}”", figure.title, line.label()), weights.legend(media)];
+    let mut caption =
+        vec![t!("{title}, query “{label}”", title = figure.title, label = line.label()), weights.legend(media)];
     caption.extend(app.peek(|state| state.has_captions).then(|| shown.name()));
 
     let height = if matches!(media, Media::Picture { .. }) { WIDTH / 2.0 + picture::LEGEND } else { 280.0 };

@@ -1,6 +1,7 @@
 //! A picture as it is, and beside it the same in grey under one query's weights in colour.
 
 use attnscope::internal::figure::palette::Palette;
+use attnscope::internal::language::t;
 
 use super::{Background, Weights};
 use crate::widgets::canvas::Surface;
@@ -43,7 +44,7 @@ pub fn draw(surface: &Surface, background: &Background, side: usize, weights: &W
     legend(surface, &palette, covered);
 
     let [left, _, edge, _] = plain;
-    surface.write("What the model sees", &surface.ink.muted, (left, edge + 12.0), "left", 0.0);
+    surface.write(t("What the model sees"), &surface.ink.muted, (left, edge + 12.0), "left", 0.0);
     if let Some(patch) = weights.query {
         let size = edge / side as f64;
         for [left, ..] in [plain, covered] {

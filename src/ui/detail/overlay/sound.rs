@@ -2,6 +2,7 @@
 
 use attnscope::Image;
 use attnscope::internal::input::audio::band_of;
+use attnscope::internal::language::t;
 use attnscope::internal::page::State;
 use leptos::prelude::*;
 use web_sys::Url;
@@ -39,7 +40,7 @@ pub fn draw(surface: &Surface, spectrogram: &Image, weights: &Weights) {
         surface.fill("#ff7a45", [(position as f64 + 0.5) * step - 1.0, 0.0, 2.0, bottom]);
     }
     surface.pen.set_font("10.5px system-ui, sans-serif");
-    surface.write("Weight", &surface.ink.muted, (-4.0, top - BARS / 2.0), "right", 0.0);
+    surface.write(t("Weight"), &surface.ink.muted, (-4.0, top - BARS / 2.0), "right", 0.0);
     frequency_axis(surface, spectrogram.height, top, bottom);
     time_axis(surface, step * POSITIONS_A_SECOND, width, bottom);
     surface.pen.restore();
@@ -91,5 +92,5 @@ pub fn player(app: App, played: RwSignal<Option<f64>>) -> AnyView {
         let share = seconds("currentTime") / seconds("duration");
         played.try_set((share > 0.0 && share < 1.0).then_some(share));
     };
-    view! { <audio controls aria-label="Play the sound" src=address on:timeupdate=on_time /> }.into_any()
+    view! { <audio controls aria-label=t("Play the sound") src=address on:timeupdate=on_time /> }.into_any()
 }
