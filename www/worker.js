@@ -18,7 +18,7 @@ async function serve() {
   // For the benchmark and the memory tests.
   Object.assign(globalThis, { memory });
   // The page holds its messages back until it hears this.
-  postMessage({ ready: `${name}, ${threads} ${threads === 1 ? "thread" : "threads"}` });
+  postMessage({ ready: name, threads });
 }
 
 serve();

@@ -2,6 +2,7 @@
 //!
 //! A letter that stands alone is a variable. In prose, what stands between two `$` is an equation.
 
+use crate::language::t;
 use std::iter::Peekable;
 use std::str::Chars;
 
@@ -74,7 +75,7 @@ fn html(pieces: &[Piece]) -> Vec<Node> {
         Piece::Above(inner) => group("sup", inner),
         Piece::Root(inner) => Node::new("span.root").holding([Node::new("span").saying("√"), group("span", inner)]),
         Piece::Fraction(above, below) => {
-            let spoken_bar = Node::new("span.unseen").saying(" over ");
+            let spoken_bar = Node::new("span.unseen").saying(format!(" {} ", t("over")));
             Node::new("span.fraction").holding([group("span", above), spoken_bar, group("span", below)])
         }
     };

@@ -164,5 +164,5 @@ fn answers(answer: Answer) -> impl IntoView {
         Some(view! { <bdi class="chip" class:wrong=is_wrong>{predicted}{correction}</bdi>" " })
     };
     let chips = answer.predicted.into_iter().zip(answer.expected).filter_map(chip).collect_view();
-    view! { <p class="answer"><span class="hint">"Model's answer"" "</span>{chips}</p> }
+    view! { <p class="answer"><span class="hint">{t("Model's answer")}" "</span>{chips}</p> }
 }

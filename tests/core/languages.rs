@@ -114,7 +114,7 @@ fn findings_in_chinese_say_the_same_and_keep_their_ids() {
         for (ours, theirs) in translated.findings.iter().zip(&english.findings) {
             assert_eq!((ours.rule, ours.cause, &ours.code), (theirs.rule, theirs.cause, &theirs.code));
             assert!(
-                ours.title != theirs.title && ours.advice.ends_with('。') && !ours.message.contains('{'),
+                ours.message != theirs.message && ours.advice.ends_with('。') && !ours.message.contains('{'),
                 "{ours:?}"
             );
         }

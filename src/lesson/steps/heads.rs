@@ -206,9 +206,14 @@ impl Scene<'_> {
     /// A step that changes every q and k.
     fn change(&self, id: &str, title: &str, before: &Head, after: &Head) -> Step {
         let mut step = Step::new(id, title, self.query_shape());
-        step.show("q_i before", before.q.row(self.spec.query));
-        step.show("q_i after", after.q.row(self.spec.query));
-        let columns = [("q before", &before.q), ("q after", &after.q), ("k before", &before.k), ("k after", &after.k)];
+        step.show(t("q_i before"), before.q.row(self.spec.query));
+        step.show(t("q_i after"), after.q.row(self.spec.query));
+        let columns = [
+            (t("q before"), &before.q),
+            (t("q after"), &after.q),
+            (t("k before"), &before.k),
+            (t("k after"), &after.k),
+        ];
         let columns = columns.map(|(name, matrix)| Column::new(name, Cells::Vectors, &matrix.data));
         step.table = Some(Table { rows: Rows::Tokens, labels: self.query_labels(), columns: columns.into() });
         step

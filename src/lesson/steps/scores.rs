@@ -70,7 +70,7 @@ impl Scene<'_> {
         if let Some(dropout) = self.wiring.weight_dropout {
             let mut step = self.map_step("dropout", t("Dropout"));
             step.equation(t!("w′_{{ij}} = 0  with probability {rate}", rate = dropout.rate));
-            step.equation(format!("w′_{{ij}} = {{w_{{ij}}}}/{{1 − {}}}  otherwise", dropout.rate));
+            step.equation(format!("w′_{{ij}} = {{w_{{ij}}}}/{{1 − {}}}  {}", dropout.rate, t("otherwise")));
             step.text = t("This step belongs to training alone. Afterwards it is only noise.").to_owned();
             step.note(t!("The weights now sum to {last_weights}.", last_weights = number(last_weights.iter().sum())));
             add(step, vec![Column::new("w′_{ij}", Cells::Weights, &last_weights)]);

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use attnscope::internal::language::t;
+use attnscope::internal::language::{t, tn};
 use attnscope::internal::page::{Action, Place};
 use attnscope::internal::worker::events::{Event, Outcome, Reply};
 use attnscope::internal::worker::requests::Request;
@@ -115,7 +115,13 @@ fn receive(app: App, message: &JsValue) {
                 engine.post(message);
             }
         });
-        return app.send(Action::EngineReady(name));
+        let threads = field(message, "threads").as_f64().unwrap_or(1.0) as usize;
+        return app.send(Action::EngineReady(tn!(
+            "{name}, {threads} thread",
+            "{name}, {threads} threads",
+            threads,
+            name
+        )));
     }
     let Ok(mut reply) = serde_wasm_bindgen::from_value::<Reply>(field(message, "reply")) else {
         return restart(app, &field(message, "died"));

@@ -56,7 +56,7 @@ fn field(app: App, name: &'static str) -> Binding<String> {
 pub fn training(app: App) -> impl IntoView {
     let task = app
         .binding(|state| state.tabs.build.training.form.task, |task| Action::Training(TrainingAction::SetTask(task)));
-    let about = move || TASKS.iter().find(|entry| entry.0 == task.value.get()).map(|entry| entry.2);
+    let about = move || TASKS.iter().find(|entry| entry.0 == task.value.get()).map(|entry| entry.2.text());
     let passage =
         move || text_area(t("Passage to learn from"), t("Paste a few hundred words or more"), field(app, "text"));
     let shows_run = app.watch(|state| state.tabs.trained().is_some());

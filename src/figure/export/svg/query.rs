@@ -16,7 +16,7 @@ pub fn query_table(figure: &Figure, detail: &QueryDetail, vectors: [&[f32]; 3], 
     let [query, keys, products] = vectors;
     let vector_palette = Palette::signed(extent(query).max(extent(keys)));
     let product_palette = Palette::signed(extent(products));
-    let keys_left = MARGIN + label_width(&figure.keys).max(text_width("Key ")) + GAP;
+    let keys_left = MARGIN + label_width(&figure.keys).max(text_width(t("Key")) + GAP) + GAP;
     let products_left = keys_left + STRIP + GAP;
     let number_right = |column: usize| products_left + STRIP + NUMBER * (column + 1) as f32;
 
