@@ -43,7 +43,13 @@ async function storeRelease() {
     const cache = await caches.open(older);
     for (const request of await cache.keys()) modules.add(moduleOf(request.url));
   }
-  await store(["./", ...RELEASE.files.filter((file) => !moduleOf(file) || modules.has(moduleOf(file)))]);
+  try {
+    await store(["./", ...RELEASE.files.filter((file) => !moduleOf(file) || modules.has(moduleOf(file)))]);
+  } catch (error) {
+    // An empty cache would later be kept as the release before, in the place of the one that is in use.
+    await caches.delete(name);
+    throw error;
+  }
   await worker.skipWaiting();
 }
 

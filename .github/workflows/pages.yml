@@ -16,8 +16,10 @@ concurrency:
 
 jobs:
   publish:
-    # A pull request may come from a branch that is called main too.
-    if: github.event.workflow_run.conclusion == 'success' && github.event.workflow_run.event == 'push'
+    # A pull request may come from a branch that is called main too, and an older commit's tests may end last.
+    if: >-
+      github.event.workflow_run.conclusion == 'success' && github.event.workflow_run.event == 'push' &&
+      github.event.workflow_run.head_sha == github.sha
     runs-on: ubuntu-latest
     environment:
       name: github-pages

@@ -67,6 +67,7 @@ jobs:
           name: python-${{ matrix.name }}
           path: wheels
 
+  # It can be run again after a failure: what is already published is passed over.
   publish:
     needs: [site, python]
     runs-on: ubuntu-latest
@@ -84,13 +85,14 @@ jobs:
           pattern: python-*
           merge-multiple: true
           path: wheels
-      - run: gh release create "$GITHUB_REF_NAME" web/* wheels/* --repo "$GITHUB_REPOSITORY" --generate-notes
-        env:
-          GH_TOKEN: ${{ github.token }}
       - uses: pypa/gh-action-pypi-publish@release/v1
         with:
           packages-dir: wheels
+          skip-existing: true
       - uses: actions/setup-node@v7
         with:
           node-version: 24
-      - run: npm publish ./web/attnscope-*.tgz
+      - run: npm view "attnscope@${GITHUB_REF_NAME#v}" version || npm publish ./web/attnscope-*.tgz
+      - run: gh release create "$GITHUB_REF_NAME" web/* wheels/* --repo "$GITHUB_REPOSITORY" --generate-notes
+        env:
+          GH_TOKEN: ${{ github.token }}

@@ -17,7 +17,7 @@ Judges saved attention, or explains weights, input and attention. A folder stand
   --causal, --no-causal  whether later tokens should be hidden
   --axes LETTERS         the axes of saved attention, such as LBHQK
   --heads NUMBER         the heads of the weights, or of each layer in one long list of maps
---language CODE        the language of the findings: en or zh
+  --language CODE        the language of the findings: en or zh
 
 The exit status is 0 if no fault is found, 1 if one is, and 2 if the files cannot be checked.";
 

@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use super::description::Description;
-use super::families::StemInput;
+use super::families::{StemInput, rotary};
 use super::preprocessor::{self, PREPROCESSOR_FILE, PROCESSOR_FILE};
 use super::settings::Settings;
 use super::tokenizer::{self, TokenizerFiles};
 use super::weights::{PartialModel, is_plain_name};
 use super::writing::{self, GENERATION_FILE};
-use super::{Checkpoint, overridden};
+use super::{Checkpoint, overridden, unsupported};
 use crate::config::Options;
 use crate::error::{Error, Result, ensure, fail};
 use crate::formats::safetensors::{Header, PREFIX};
@@ -205,6 +205,9 @@ impl Loader {
             );
         }
         let config = overridden(description.config.clone(), &self.options)?;
+        if config.max_tokens > description.config.max_tokens && rotary::is_dynamic(&description.settings) {
+            return Err(unsupported(t("maxTokens reaches past where the dynamic rotary scaling starts")));
+        }
         let encoder = Encoder::without_weights(config)?;
         // Only the weights' own file says for sure how wide they are.
         let least_bytes = encoder.parts.layout.bytes(Width::Half(Half::Bf16));

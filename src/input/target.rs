@@ -122,7 +122,7 @@ impl Target {
         if let Some(id) = ids.into_iter().find(|&&id| id as usize >= vocab_size) {
             fail!(
                 InvalidInput,
-                "Id {id} is out of range: the decoder's vocabulary has {vocab_size}, counted from 0.",
+                "Id {id} is out of range: the decoder's vocabulary has {vocab_size} entries, counted from 0.",
                 id,
                 vocab_size
             );

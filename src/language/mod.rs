@@ -85,7 +85,16 @@ fn built_in(_code: &str) -> Option<&'static str> {
 
 /// A message in the current language.
 pub fn t(english: &str) -> &str {
-    match CURRENT.get().0.map(|catalogue| catalogue.translate(english, None)) {
+    translated(english, None)
+}
+
+/// The same for a word that has several senses, which another language may tell apart.
+pub fn t_as<'a>(sense: &'a str, english: &'a str) -> &'a str {
+    translated(english, Some(sense))
+}
+
+fn translated<'a>(english: &'a str, sense: Option<&'a str>) -> &'a str {
+    match CURRENT.get().0.map(|catalogue| catalogue.translate(english, sense)) {
         Some(Cow::Borrowed(translated)) if !translated.is_empty() => translated,
         _ => english,
     }
@@ -110,6 +119,10 @@ pub const fn msg(english: &'static str) -> Message {
 
 impl Message {
     pub const NONE: Self = Self("");
+
+    pub fn english(self) -> &'static str {
+        self.0
+    }
 
     pub fn text(self) -> &'static str {
         t(self.0)

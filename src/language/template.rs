@@ -1,6 +1,6 @@
 //! Puts named values into a message.
 
-use std::fmt::{Display, Write};
+use std::fmt::Display;
 
 /// A message with named values, each given as `name` or as `name = value`. `{share:.2}` has two decimals.
 #[doc(hidden)]
@@ -46,7 +46,12 @@ pub fn fill(template: &str, values: &[(&str, &dyn Display)]) -> String {
         text += before;
         let (brace, after_brace) = from_brace.split_at(1);
         rest = match after_brace.split_once('}') {
-            Some((gap, after)) if brace == "{" && write_gap(&mut text, gap, values) => after,
+            Some((gap, after)) if let ("{", Some(value)) = (brace, value_for(gap, values)) => {
+                text += space_between(&text, &value);
+                text += &value;
+                text += space_between(&value, after);
+                after
+            }
             _ => {
                 text += brace;
                 after_brace.strip_prefix(brace).unwrap_or(after_brace)
@@ -56,14 +61,22 @@ pub fn fill(template: &str, values: &[(&str, &dyn Display)]) -> String {
     text + rest
 }
 
-/// Returns whether there is a value for it.
-fn write_gap(text: &mut String, gap: &str, values: &[(&str, &dyn Display)]) -> bool {
+fn value_for(gap: &str, values: &[(&str, &dyn Display)]) -> Option<String> {
     let (name, decimals) = gap.split_once(":.").unwrap_or((gap, ""));
-    let Some((_, value)) = values.iter().find(|(known, _)| *known == name) else { return false };
-    match decimals.parse::<u8>().map(usize::from) {
-        Ok(decimals) => write!(text, "{value:.decimals$}").is_ok(),
-        Err(_) => write!(text, "{value}").is_ok(),
-    }
+    let (_, value) = values.iter().find(|(known, _)| *known == name)?;
+    Some(match decimals.parse::<u8>().map(usize::from) {
+        Ok(decimals) => format!("{value:.decimals$}"),
+        Err(_) => value.to_string(),
+    })
+}
+
+/// Chinese sets a Latin word or a number apart by a space, and a translator cannot know which a value will be.
+fn space_between(left: &str, right: &str) -> &'static str {
+    let is_han = |char: char| ('\u{4e00}'..='\u{9fff}').contains(&char);
+    let is_latin = |char: char| char.is_ascii_alphanumeric();
+    let meet = (left.ends_with(is_han) && right.starts_with(is_latin))
+        || (left.ends_with(is_latin) && right.starts_with(is_han));
+    if meet { " " } else { "" }
 }
 
 #[cfg(test)]
@@ -79,5 +92,6 @@ mod tests {
             format!("w_{{{name}}} 是 {share:.2}, {{share}}")
         );
         assert_eq!(fill("{other} } {", values), "{other} } {");
+        assert_eq!(fill("{a}和{b}和{a}", &[("a", &"GELU"), ("b", &"残差")]), "GELU 和残差和 GELU");
     }
 }

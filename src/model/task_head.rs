@@ -116,7 +116,7 @@ impl Encoder {
         let bytes = parts.layout.bytes(self.weights.width);
         let added = bytes.saturating_sub(self.parts.layout.bytes(self.weights.width));
         limits::check_bytes(t("With it, the model"), bytes, limits::WEIGHT_BYTES)?;
-        limits::reserve("It", added, limits::WEIGHT_BYTES)?;
+        limits::reserve(t("It"), added, limits::WEIGHT_BYTES)?;
         parts.layout.resize(Arc::make_mut(&mut self.weights));
         self.config = config;
         self.parts = parts;

@@ -7,7 +7,7 @@ use std::path::Path;
 use attnscope::{Bug, Input, Language, Model, Options, RunOptions};
 use proc_macro2::{TokenStream, TokenTree};
 
-/// A message, and its plural if it has one.
+/// A message, and its plural if it has one. A sense stands before the message, with a bar.
 type Key = (String, Option<String>);
 
 fn text_of(token: &TokenTree) -> Option<String> {
@@ -27,6 +27,7 @@ fn collect(tokens: TokenStream, keys: &mut BTreeSet<Key>) {
                 let (first, second) = (arguments[0].clone(), arguments.get(1).cloned().flatten());
                 keys.extend(match std::mem::take(&mut called).as_str() {
                     "t" | "msg" => first.map(|message| (message, None)),
+                    "t_as" => first.zip(second).map(|(sense, message)| (format!("{sense}|{message}"), None)),
                     "tn" => first.map(|message| (message, second)),
                     "fail" | "ensure" => arguments.into_iter().skip(1).flatten().next().map(|message| (message, None)),
                     _ => None,
@@ -53,7 +54,12 @@ fn gaps(message: &str) -> BTreeSet<&str> {
 fn faults(catalogue: &str, keys: &BTreeSet<Key>) -> Vec<String> {
     let entries = rspolib::pofile(catalogue.as_bytes().to_vec()).unwrap().entries.into_iter();
     let mut forms: BTreeMap<Key, Vec<String>> = entries
-        .map(|entry| ((entry.msgid, entry.msgid_plural), entry.msgstr.into_iter().chain(entry.msgstr_plural).collect()))
+        .map(|entry| {
+            (
+                (entry.msgctxt.map_or(String::new(), |sense| sense + "|") + &entry.msgid, entry.msgid_plural),
+                entry.msgstr.into_iter().chain(entry.msgstr_plural).collect(),
+            )
+        })
         .collect();
     let mut faults = Vec::new();
     for key @ (message, plural) in keys {

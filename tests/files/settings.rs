@@ -35,11 +35,11 @@ fn each_case_gives_what_transformers_gives_also_once_saved() {
         as_saved.chain(json::<Vec<Value>>("as_saved/settings.json").into_iter().map(|case| ("", case)))
     {
         let name = format!("{folder}{}", case["file"].as_str().unwrap());
-        let tone = (0..8000).map(|at| (0.3 * f64::from(at)).sin() as f32).collect();
+        let tone: Vec<f32> = (0..8000).map(|at| (0.3 * f64::from(at)).sin() as f32).collect();
         let input = if name.contains("whisper") {
             Input::audio(tone, 16_000)
         } else {
-            Input::ids(parse(&case["input"]["ids"]))
+            Input::ids(parse::<Vec<u32>>(&case["input"]["ids"]))
         };
         let loaded = load(&changed(&name, &case["changes"]));
         for model in [load(&loaded.save().unwrap()), loaded] {
@@ -99,4 +99,13 @@ fn a_classifier_finds_its_last_token_by_the_padding_id_of_its_config() {
         distance(&longer.1, &plain.1)
     };
     assert!(gap_after(2) < 1e-6 && gap_after(1) > 1e-3);
+}
+
+#[test]
+fn dynamic_rotary_scaling_is_refused_only_where_it_would_start() {
+    let files =
+        changed("modern/qwen2", &json!({ "config.json": { "rope_scaling": { "type": "dynamic", "factor": 2.0 } } }));
+    let up_to = |tokens| Model::load(&files, &Options { max_tokens: Some(tokens), ..Options::default() });
+    assert!(up_to(160).is_ok());
+    assert_refused(up_to(161), "unsupported", &["dynamic"]);
 }

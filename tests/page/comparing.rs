@@ -125,7 +125,10 @@ fn a_bug_with_nothing_to_act_on_says_what_it_needs() {
     for (setting, bug, need) in cases {
         let browser = Browser::open(&format!("{SMALL}&{setting}&bug={bug}"));
         let outcome = browser.shown().bug_outcome();
-        assert!(matches!(outcome, Some(BugOutcome::Lacks(lack)) if lack.what.contains(need)), "{bug}: {outcome:?}");
+        assert!(
+            matches!(outcome, Some(BugOutcome::Lacks(lack)) if lack.what.text().contains(need)),
+            "{bug}: {outcome:?}"
+        );
     }
 }
 

@@ -6,7 +6,7 @@ mod gpt2;
 pub mod heads;
 mod llama;
 mod modernbert;
-mod rotary;
+pub mod rotary;
 mod t5;
 mod vit;
 

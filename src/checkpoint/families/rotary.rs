@@ -13,11 +13,19 @@ pub fn parameters(settings: &Settings) -> Result<Settings> {
     Ok(scaling.or(settings.section("rope_parameters")?).unwrap_or_default())
 }
 
+fn kind(parameters: &Settings) -> Result<String> {
+    parameters.get_or("rope_type", parameters.get_or("type", "default".to_owned())?)
+}
+
+/// Whether the positions would be scaled on an input that is longer than the model's own limit.
+pub fn is_dynamic(settings: &Settings) -> bool {
+    parameters(settings).and_then(|parameters| kind(&parameters)).is_ok_and(|kind| kind == "dynamic")
+}
+
 /// `settings` is all of config.json.
 pub fn scaling(parameters: &Settings, settings: &Settings) -> Result<Option<RotaryScaling>> {
     parameters.require("partial_rotary_factor", "1")?;
-    let older_kind = parameters.get_or("type", "default".to_owned())?;
-    let kind = parameters.get_or("rope_type", older_kind)?;
+    let kind = kind(parameters)?;
     let number = |key: &str| -> Result<f64> {
         let Some(number) = parameters.get(key)? else {
             fail!(BadFile, "the \"{kind}\" rotary scaling lacks its {key}.", kind, key)

@@ -1,6 +1,6 @@
 //! The rules that read a whole stack of layers. Each returns evidence, and its arguments say what it needs.
 //!
-//! docs/diagnosis.md gives the measurements behind each threshold.
+//! docs/thresholds.md gives the measurements behind each threshold.
 
 pub mod block;
 pub mod input;

@@ -121,7 +121,7 @@ pub fn for_rule(rule: Rule) -> &'static str {
         Rule::Uniform => t("This is right for an untrained encoder; attention becomes sparse only with training. \
              If this model should be trained, either its weights did not load or its task needs no sharp attention."),
         Rule::IdenticalLayers => t(
-            "They are deep copies of one block, as nn.TransformerEncoder and many tutorials make them. Training parts them, \
+            "They are deep copies of one block, as nn.TransformerEncoder and many tutorials make them. Training makes them differ, \
              but it is better to initialise each again. If this model should be trained, either its weights did not \
              load or its layers share them.",
         ),

@@ -46,7 +46,7 @@ pub fn describe(reading: &Reading) -> (String, String) {
                 blank => t!("found in {blank} of {rows}", blank, rows),
             },
             t!(
-                "All zeros: {zeros}. All ones: {ones}. A row of zeros comes of a mask that hides every key, and a row of ones \
+                "All zeros: {zeros}. All ones: {ones}. A row of zeros comes from a mask that hides every key, and a row of ones \
                  of a softmax over the wrong axis. A single 1 among zeros is fine.",
                 zeros = count::rows(zeros),
                 ones = count::rows(ones)

@@ -56,7 +56,7 @@ const FORMS: &[(&str, Message)] = &[
     ("not-read", msg("not read: {step}")),
 ];
 
-/// Python's own words for parts and steps. They stand here so that the catalogues have them.
+/// What Python calls the parts. They stand here so that the catalogues have them.
 const _: &[Message] = &[
     msg("input"),
     msg("attention"),
@@ -65,19 +65,6 @@ const _: &[Message] = &[
     msg("feed-forward"),
     msg("decoder feed-forward"),
     msg("output"),
-    msg("the input"),
-    msg("the heads"),
-    msg("the joining of heads"),
-    msg("what K and V read"),
-    msg("the rotation"),
-    msg("the scores"),
-    msg("the scale"),
-    msg("the bias"),
-    msg("the mask"),
-    msg("the mask of a cached step"),
-    msg("the softmax"),
-    msg("the residual"),
-    msg("the activation"),
 ];
 
 pub fn describe(parts: &[Part]) -> String {

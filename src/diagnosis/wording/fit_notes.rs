@@ -33,7 +33,7 @@ pub fn words(note: &Note, context: Context) -> (String, Option<&'static str>) {
         ),
         Note::PaddingGuessed => (
             t("No mask was saved, so the last tokens that no query sees were taken for padding.").to_owned(),
-            t("Save the attention_mask to have checked that those are the right tokens."),
+            t("Save the attention_mask to check that those are the right tokens."),
         ),
         Note::PaddingMoved => (
             t("The padding does not follow the real tokens, so those were moved to the front, and rows count from the \

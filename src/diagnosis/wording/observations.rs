@@ -130,7 +130,10 @@ pub fn sentence(seen: &Observation, place: &str) -> String {
         }
 
         TiledHeadsAgree { key_heads } => {
-            t!("Just the heads agree that keep their keys when {key_heads} shared key heads are tiled.", key_heads)
+            t!(
+                "Only those heads agree whose keys stay the same when {key_heads} shared key heads are tiled.",
+                key_heads
+            )
         }
 
         Observation::Carried(carried) => wrongly_carried(carried, place),

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::config::{Cause, Config};
 use crate::diagnosis::catalogue;
-use crate::language::{all_of, t};
+use crate::language::{Message, all_of, msg, t};
 use crate::trace::measured::Phrase;
 use crate::trace::{SiteKind, Trace};
 
@@ -73,10 +73,35 @@ pub fn fill(template: &str, phrase: &Phrase, place: &str) -> String {
         _ if index % 2 == 0 => text.to_owned(),
         "place" => place.to_owned(),
         "where" => place_and_part(phrase, place),
-        "step" => t(&phrase.values.get("step").map(value).unwrap_or_default()).to_owned(),
-        name => phrase.values.get(name).map_or("?".to_owned(), value),
+        name => phrase.values.get(name).map_or("?".to_owned(), |given| word_or_value(&value(given))),
     };
     template.split(['{', '}']).enumerate().map(part).collect()
+}
+
+/// Python's own words among the values. Any other text is a name from the user's model, and stays as it is.
+const WORDS: &[Message] = &[
+    msg("the input"),
+    msg("the heads"),
+    msg("the joining of heads"),
+    msg("what K and V read"),
+    msg("the rotation"),
+    msg("the scores"),
+    msg("the scale"),
+    msg("the bias"),
+    msg("the mask"),
+    msg("the mask of a cached step"),
+    msg("the softmax"),
+    msg("the residual"),
+    msg("the activation"),
+    msg("queries"),
+    msg("values"),
+    msg("weights"),
+    msg("the two halves of a head"),
+    msg("neighbouring pairs"),
+];
+
+fn word_or_value(text: &str) -> String {
+    WORDS.iter().find(|word| word.english() == text).map_or(text, |word| word.text()).to_owned()
 }
 
 fn value(given: &Value) -> String {

@@ -283,7 +283,10 @@ fn where_to_look(leftover: &Leftover) -> String {
          in pairs.",
         encoders = count::encoders(leftover.trials)
     );
-    let limit =
-        if leftover.was_cut_short { t("The rarest combinations were left out, for the model's size.") } else { "" };
+    let limit = if leftover.was_cut_short {
+        t("The rarest combinations were left out, because of the model's size.")
+    } else {
+        ""
+    };
     joined([&hint, &tried, limit])
 }

@@ -117,7 +117,7 @@ impl<'a> Body<'a> {
             source.connection = new.connection;
         }
         self.repeated = match rest.status() {
-            206 => 0,
+            206 if rest.header("content-range").is_none_or(|range| range.starts_with(&format!("bytes {start}-"))) => 0,
             200 if asked.end == u64::MAX => start,
             _ => return Err(self.broken(cause)),
         };

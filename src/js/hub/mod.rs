@@ -111,6 +111,7 @@ impl Download<'_> {
     async fn download(&self, options: Options, earlier: Option<Folder>) -> Result<(Model, Fetched)> {
         let revision = Revision::current(&Client { knows_host: false, ..self.client() }, self.address).await?;
         let folder = Folder::create(self.address, revision.commit.clone()).await;
+        let has_outdated_copy = earlier.is_some();
         let mut transfer = Transfer { earlier, ..self.transfer(Some(&revision), folder) };
         let loaded = transfer.read_remote(options).await;
 
@@ -121,7 +122,7 @@ impl Download<'_> {
                 folder.discard().await;
             }
             // The outdated copy is never opened while the host answers, and it may be what leaves no room.
-            if loaded.is_ok() && !kept {
+            if loaded.is_ok() && !kept && has_outdated_copy {
                 cache::remove(self.address).await;
             }
         }

@@ -90,7 +90,7 @@ impl Scene<'_> {
         }];
         let has_words = !self.record.batch.ids.is_empty();
         if has_words && config.scale_embedding {
-            sentences.push(t("A word’s is its row of the table, times √d_model."));
+            sentences.push(t("A word’s embedding is its row of the table, times √d_model."));
         }
         if has_words && (config.architecture.token_types > 0 || config.inputs.text.types_are_words) {
             sentences

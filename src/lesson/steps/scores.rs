@@ -159,7 +159,7 @@ impl Scene<'_> {
         conditions.extend(match &self.layer.pattern {
             Attention::Full {} | Attention::Linformer { .. } => None,
             Attention::Local { radius } => Some(far(radius)),
-            Attention::GlobalLocal { radius, .. } => Some(t!("{radius}, and neither is global", radius = far(radius))),
+            Attention::GlobalLocal { radius, .. } => Some(t!("{far}, and neither is global", far = far(radius))),
             Attention::Strided { stride } => Some(t!("|i − j| ≥ {stride}, and is no multiple of {stride}", stride)),
             Attention::Lsh { .. } => Some(t("j is not near i in any of its hash buckets").to_owned()),
         });

@@ -80,7 +80,7 @@ fn in_words(answers: &[Prediction], largest_change: f32, has_all_heads: bool) ->
     let moral = if largest_change < ONE_POINT && has_all_heads {
         t("No head alone moves it by even one point, so the colours show only slight differences.")
     } else {
-        t("Without a red one, it falls.")
+        t("When a red head is silenced, the probability falls.")
     };
     t!(
         "{followed} A head's number is the change, in percentage points, when it alone is silenced. {moral}",

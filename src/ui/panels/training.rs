@@ -152,7 +152,7 @@ fn experiments(app: App) -> impl IntoView {
 
 fn outcome(app: App, experiment: Experiment, cured: bool) -> impl IntoView {
     let text = match cured {
-        true => t!("The cure is applied: {cure}.", cure = experiment.cure().to_lowercase()),
+        true => t!("The cure is applied: {cure}.", cure = experiment.cure()),
         false => experiment.explanation().to_owned(),
     };
     let cure = TrainingAction::Experiment { experiment, cured: true };

@@ -1,6 +1,6 @@
 //! The controls of a fresh model.
 
-use attnscope::internal::language::t;
+use attnscope::internal::language::{t, t_as};
 use attnscope::internal::page::{Action, Place, TrainingAction};
 use attnscope::{Activation, EmbeddingInit, Init, Norm, NormStyle, Positions, Preset, ResidualScale};
 use leptos::prelude::*;
@@ -54,8 +54,8 @@ pub fn build(app: App) -> impl IntoView {
     view! {
         {super::stage::stages(app)}
         {slider("d_model", t("Model width"), width, 8, 512)}
-        {slider(t("Heads"), t("Head count"), heads, 1, 16)}
-        {slider(t("Layers"), t("Layer count"), bind!(app, DESIGN.layers), 1, 48)}
+        {slider(t_as("a number", "Heads"), t("Head count"), heads, 1, 16)}
+        {slider(t_as("a number", "Layers"), t("Layer count"), bind!(app, DESIGN.layers), 1, 48)}
         <p class="followed" aria-live="polite">{move || adjustment.get()}</p>
         <div class="preset">{select_grouped(t("Preset"), preset, presets())}<p class="hint">{about_preset}</p></div>
         {problem(app, Place::Model)}

@@ -33,7 +33,7 @@ pub fn input(app: App) -> AnyView {
     let has_only_vectors = watch(app, FilesTab::has_only_vectors);
     let lacks_weights = app.watch(|state: &State| state.open_question() == Some(OpenQuestion::WeightsForIds));
     let swapped = t(
-        "The maps have this input's items as their tokens. That is right if its tokens come first, and else a mistake.",
+        "The maps have this input's items as their tokens. That is right if its tokens come first, and a mistake otherwise.",
     );
     let tokens_first = move || checkbox(t("Tokens come first, then the batch"), bind!(app, INPUT.tokens_first));
     view! {

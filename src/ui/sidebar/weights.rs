@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use attnscope::internal::checkpoint::{Proposal, Proposed, ROLES};
-use attnscope::internal::language::{count, msg, t};
+use attnscope::internal::language::{count, msg, t, t_as};
 use attnscope::internal::limits::{self};
 use attnscope::internal::page::{Action, FilesTab, OpenQuestion, State, WeightAnswers, WeightsFile};
 use attnscope::internal::worker::events::{ModelInfo, OpenedWeights};
@@ -112,7 +112,7 @@ fn heads(app: App, weights: Memo<OpenedWeights>) -> AnyView {
         choices.extend(counts.into_iter().map(|heads| (Some(heads), heads.to_string())));
         choices
     };
-    select_from(t("Heads"), heads, choices)
+    select_from(t_as("a number", "Heads"), heads, choices)
 }
 
 /// One config field that the user may set.
