@@ -139,8 +139,8 @@ def test_a_long_input_is_cut_and_not_refused() -> None:
     ids = torch.randint(1, 40, (2, 512))
     model = nn.Sequential(nn.Embedding(40, WIDTH), torch_encoder())
     report = attnscope.check(model, ids, max_bytes=3_000_000)
-    assert (report.trace.keys, report.faults[0].cause) == (128, "no-positions")
-    assert any("512 tokens, and 128" in finding.message for finding in report.findings)
+    assert (report.trace.keys, report.faults[0].cause) == (64, "no-positions")
+    assert any("512 tokens, and 64" in finding.message for finding in report.findings)
     assert attnscope.check(Embedded(torch_encoder()), batch()[0], max_bytes=50_000).trace.keys == 11
 
 
@@ -203,4 +203,4 @@ def test_a_prompt_that_comes_in_two_chunks(is_aligned: bool, step_alone: bool) -
 
     ids, empty = torch.randint(3, 40, (1, 12)), torch.zeros(2, 1, 2, 0, 8)
     past = step(ids[:, :7], empty)[1].detach()
-    assert rules(in_chunks, ids) == ([] if is_aligned else ["odd-mask"])
+    assert rules(in_chunks, ids) == ([] if is_aligned else ["hidden-keys"])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import pickle
 import urllib.request
-from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -59,12 +58,11 @@ def test_a_failed_save_leaves_the_earlier_file_and_a_saved_one_has_no_absolute_p
     earlier = path.read_bytes()
     assert b"modeling_bert.py" in earlier and b'"/' not in earlier[8 : 8 + int.from_bytes(earlier[:8], "little")]
 
-    def write_half(self, content):
-        with self.open("wb") as file:
-            file.write(content[:100])
+    def write_half(self):
+        yield earlier[:100]
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(Path, "write_bytes", write_half)
+    monkeypatch.setattr(type(trace), "_chunks", write_half)
     with pytest.raises(OSError, match="run.safetensors"):
         trace.save(path)
     assert path.read_bytes() == earlier and list(tmp_path.iterdir()) == [path]
@@ -80,9 +78,8 @@ def test_a_report_is_pickled_whole():
     assert (str(error), error.code) == ("too much", "too-large")
 
 
-def test_showings_share_one_server_that_can_be_stopped(tmp_path, monkeypatch, capsys):
-    (tmp_path / "index.html").write_text("page")
-    monkeypatch.setattr(server, "site_files", lambda: {"index.html": tmp_path / "index.html"})
+def test_showings_share_one_server_that_can_be_stopped(monkeypatch, capsys):
+    monkeypatch.setattr(server, "site_files", lambda: {"index.html": b"page"})
     monkeypatch.setattr(server.webbrowser, "open", lambda address: None)
     traces = [attnscope.load(torch.randn(3, 3).softmax(-1)) for _ in range(2)]
     for trace in traces:

@@ -14,7 +14,7 @@ use crate::model::Encoder;
 
 const NAME: &str = "attnscope-model.safetensors";
 /// Raise it when an earlier release would misread a new file. Every earlier version must still open.
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 
 const VERSION_KEY: &str = "attnscope.version";
 const CONFIG_KEY: &str = "attnscope.config";

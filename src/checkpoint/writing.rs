@@ -66,7 +66,7 @@ pub fn read(settings: &Settings, start: Option<u32>, ends: &[u32]) -> Result<Wri
         suppressed: settings.get_or("suppress_tokens", Vec::new())?,
         suppressed_at_first: settings.get_or("begin_suppress_tokens", Vec::new())?,
         banned,
-        unrepeated: settings.get_or("no_repeat_ngram_size", 0)?,
+        unrepeated: std::num::NonZeroUsize::new(settings.get_or("no_repeat_ngram_size", 0)?),
         unheeded,
     })
 }

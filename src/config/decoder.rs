@@ -1,5 +1,7 @@
 //! A decoder that stands beside an encoder.
 
+use std::num::NonZeroUsize;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Architecture, Attention, Config, Inputs, LeftOut, Positions, RelativeBias};
@@ -43,10 +45,13 @@ pub struct Writing {
     /// Never written right after the prompt.
     pub suppressed_at_first: Vec<u32>,
     /// Runs of tokens that are never written.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub banned: Vec<Vec<u32>>,
-    /// No run of so many tokens is written twice. 0 allows any.
-    pub unrepeated: usize,
+    /// No run of so many tokens is written twice.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unrepeated: Option<NonZeroUsize>,
     /// The checkpoint's settings that would make transformers write something else.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unheeded: Vec<String>,
 }
 

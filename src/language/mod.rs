@@ -51,7 +51,7 @@ impl Language {
         if code == "en" || catalogues.contains_key(code) {
             return Ok(catalogues.get(code).copied().unwrap_or_default());
         }
-        let Some(Ok(translator)) = catalogue.map(|text| PoTranslator::from_vec_u8(text.into())) else {
+        let Some(translator) = catalogue.and_then(parsed) else {
             fail!(InvalidConfig, "There is no translation for the language “{code}”.", code)
         };
         let language = Self(Some(Box::leak(Box::new(translator))));
@@ -69,6 +69,13 @@ impl Language {
     pub fn speak(self) {
         CURRENT.set(self);
     }
+}
+
+/// `tr` 0.1.11 misreads the rule for plurals after a space. Its `from_vec_u8` reads nothing, but it takes a file's
+/// text in the place of its path.
+fn parsed(catalogue: &str) -> Option<PoTranslator> {
+    let text = catalogue.replace("; plural=", ";plural=");
+    PoTranslator::from_path(text.as_ref()).ok()
 }
 
 #[cfg(not(target_arch = "wasm32"))]

@@ -74,7 +74,7 @@ impl Writer {
 fn free_choice(mut logits: Vec<f32>, written: &[u32], writing: &Writing) -> Option<u32> {
     let is_first = written.len() == 1 + writing.prompt.len();
     let at_first = if is_first { &writing.suppressed_at_first[..] } else { &[] };
-    let earlier_runs = (writing.unrepeated > 0).then(|| written.windows(writing.unrepeated)).into_iter().flatten();
+    let earlier_runs = writing.unrepeated.into_iter().flat_map(|length| written.windows(length.get()));
     let runs = writing.banned.iter().map(Vec::as_slice).chain(earlier_runs);
     let last_of_runs = runs.filter_map(<[u32]>::split_last).filter(|(_, before)| written.ends_with(before));
     for &id in writing.suppressed.iter().chain(at_first).chain(last_of_runs.map(|(last, _)| last)) {

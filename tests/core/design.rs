@@ -5,7 +5,7 @@ use std::path::Path;
 
 /// A module may use those of its own rank and below.
 const RANKS: &[&[&str]] = &[
-    &["error", "limits", "config"],
+    &["error", "language", "Language", "limits", "config"],
     &["kernel", "formats"],
     &["nn"],
     &["model"],
@@ -46,7 +46,9 @@ fn imports(text: &str) -> Vec<&str> {
     fn first(path: &str) -> &str {
         path.trim().split(|char: char| !char.is_alphanumeric() && char != '_').next().unwrap()
     }
-    let paths = text.split("crate::").skip(1).flat_map(|rest| match rest.strip_prefix('{') {
+    // A macro's `$crate` is the way in from outside.
+    let starts = text.match_indices("crate::").filter(|&(at, _)| !text[..at].ends_with('$'));
+    let paths = starts.map(|(at, start)| &text[at + start.len()..]).flat_map(|rest| match rest.strip_prefix('{') {
         Some(list) => list.split('}').next().unwrap().split(',').collect(),
         None => vec![rest],
     });

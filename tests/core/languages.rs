@@ -52,7 +52,7 @@ fn gaps(message: &str) -> BTreeSet<&str> {
 
 /// What is wrong with a catalogue. A missing message is given as its entry, ready to be filled in.
 fn faults(catalogue: &str, keys: &BTreeSet<Key>) -> Vec<String> {
-    let entries = rspolib::pofile(catalogue.as_bytes().to_vec()).unwrap().entries.into_iter();
+    let entries = rspolib::pofile(catalogue).unwrap().entries.into_iter();
     let mut forms: BTreeMap<Key, Vec<String>> = entries
         .map(|entry| {
             (

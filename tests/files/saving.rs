@@ -49,7 +49,7 @@ fn the_file_is_ordinary_safetensors() {
     assert_eq!(file.name, "attnscope-model.safetensors");
     assert_eq!(tensors.tensor("layers.0.feed_forward.up.weight").unwrap().shape(), [256, 64]);
     let (_, header) = safetensors::SafeTensors::read_metadata(&file.bytes).unwrap();
-    assert_eq!(header.metadata().as_ref().unwrap()["attnscope.version"], "3");
+    assert_eq!(header.metadata().as_ref().unwrap()["attnscope.version"], "4");
 }
 
 /// Never write these two fixtures again: every later release must open what version 1 saved.
@@ -58,6 +58,14 @@ fn version_1_still_opens() {
     let model = Model::load(&fixture(RELEASED), &Options::default()).unwrap();
     let recorded: Vec<f32> = json("released/model-v1-attention.json");
     assert!(distance(&maps(&model, &Input::text("the cat sat")), &recorded) < 1e-5);
+}
+
+/// Version 4 only adds to what a decoder may not write, so the same file with the earlier number is one of version 3.
+#[test]
+fn version_3_still_opens() {
+    let model = Model::load(&fixture("modern/bart"), &Options::default()).unwrap();
+    let earlier = edited(model.save().unwrap(), "attnscope-model.safetensors", "version\":\"4\"", "version\":\"3\"");
+    assert_eq!(Model::load(&earlier, &Options::default()).unwrap().config(), model.config());
 }
 
 /// The fixture sets every key under `extras`, so a key that is lost, renamed or moved shows.

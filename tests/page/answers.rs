@@ -53,9 +53,10 @@ fn effects_can_be_cancelled_and_go_with_their_token() {
         browser.deliver(0);
     }
     browser.act(Action::StopRanking);
-    assert_eq!((browser.state.grid_effects().len(), browser.state.is_ranking()), (2, false));
+    // A layer's three heads are measured together.
+    assert_eq!((browser.state.grid_effects().len(), browser.state.is_ranking()), (3, false));
     let ranking = browser.state.answer_ranking().unwrap();
-    assert!(!ranking.has_all_heads() && ranking.shortfall().unwrap().starts_with("Stopped after 2 of "));
+    assert!(!ranking.has_all_heads() && ranking.shortfall().unwrap().starts_with("Stopped after 3 of "));
 
     browser.select(|selection| selection.token = Some(1));
     assert!(browser.state.grid_effects().is_empty());

@@ -67,7 +67,7 @@ class Recording:
             return returned[0]
         first_pass = self.run.nodes[: min(steps, default=None)]
         linears = [node for node in first_pass if node.sites and Linear.of(node) and node in self.live]
-        return linears[-1] if linears else None
+        return linears[-1] if linears else next(iter(returned), None)
 
     @functools.cached_property
     def live(self) -> set[Node]:

@@ -275,6 +275,7 @@ pub const ENTRIES: &[Entry] = &[
         explains: &[Rule::HiddenKeys],
         is_shown_by: |seen| {
             matches!(seen, Observation::ZerosAfterOwnIndex { .. } | Observation::CachedRowsOnFirstKey { .. })
+                || seen.is_clue(&["triangle-misaligned"])
         },
         ..Entry::new(Cause::CausalMisaligned)
     },

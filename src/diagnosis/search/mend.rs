@@ -6,8 +6,7 @@
 use super::budget::Activity;
 use super::eps;
 use super::mistakes::{Mistake, Trial};
-use super::naming::is_tie;
-use super::replay::{Fit, NEAR, Replay};
+use super::replay::{Fit, NEAR, Replay, is_tie};
 use super::variants::{Choice, Variant};
 use crate::config::{Config, Norm};
 use crate::diagnosis::catalogue::Form;

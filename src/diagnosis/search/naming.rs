@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::distance::MapDistance;
 use super::mend::refine;
 use super::mistakes::{Mistake, Trial};
-use super::replay::{Fit, Replay};
+use super::replay::{Fit, Replay, is_tie};
 use super::rows::{Queries, is_followed};
 use crate::config::Cause;
 use crate::diagnosis::catalogue::Form;
@@ -100,12 +100,6 @@ fn compared_steps(replay: &Replay, trial: &Trial) -> Vec<Step> {
         (0..setting.sequences.items()).any(|item| is_followed(setting, replay.saved, trial, item, layers_run))
     };
     replay.steps.iter().copied().filter(has_item).collect()
-}
-
-/// Whether a fit agrees as far as the best one, and about as closely.
-pub fn is_tie(fit: &Fit, best: &Fit, replay: &Replay) -> bool {
-    let residue = |fit: &Fit| fit.distances[..best.reach].iter().sum::<f32>();
-    fit.reach >= best.reach && residue(fit) <= 2.0 * residue(best) + 0.05 * replay.tolerance.base
 }
 
 /// Tries every other cause in the place of one mistake, and leaves the best of them in `best`.

@@ -34,6 +34,12 @@ pub struct Fit {
     pub skips_final_norm: bool,
 }
 
+/// Whether a fit agrees as far as the best one, and about as closely.
+pub fn is_tie(fit: &Fit, best: &Fit, replay: &Replay) -> bool {
+    let residue = |fit: &Fit| fit.distances[..best.reach].iter().sum::<f32>();
+    fit.reach >= best.reach && residue(fit) <= 2.0 * residue(best) + 0.05 * replay.tolerance.base
+}
+
 impl Fit {
     pub fn is_whole(&self) -> bool {
         self.distances.len() == self.reach

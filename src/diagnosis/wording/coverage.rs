@@ -89,7 +89,7 @@ fn obstacle(skipped: &Skipped) -> String {
         Obstacle::OneItem => t("the batch has one item"),
         Obstacle::OneLayer => t("there is only one layer"),
         Obstacle::FewTokens => t("the input has too few tokens"),
-        Obstacle::NoPadding => t("no token is known to be padding. Give a padded batch, and pass its lengths"),
+        Obstacle::NoPadding => t("no token is known to be padding. Give a padded batch, and pass lengths="),
         Obstacle::NotIds => t("the input is not token ids, and may bring its own positions"),
         Obstacle::TokensNotFound => t("the tokens that attend are not those of the input, one for one"),
         Obstacle::CausalityUnknown => t("nothing says that the model is causal. Pass causal=True or causal=False"),

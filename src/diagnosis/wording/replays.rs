@@ -9,8 +9,7 @@ use crate::diagnosis::replayed::{
     Agreement, Change, Design, Difference, Extent, Leftover, PlacedMistake, Replayed, Step,
 };
 use crate::diagnosis::search::budget::Activity;
-use crate::internal::language::fill;
-use crate::language::{all_of, count, joined, t};
+use crate::language::{all_of, count, fill, joined, t};
 
 impl Activity {
     pub fn title(self) -> &'static str {

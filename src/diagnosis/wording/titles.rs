@@ -2,7 +2,8 @@
 
 use crate::config::Cause;
 use crate::diagnosis::catalogue;
-use crate::diagnosis::{Finding, Label, Level, Rule, Severity};
+use crate::diagnosis::finding::{Finding, Level, Rule, Severity};
+use crate::diagnosis::stats::Label;
 use crate::language::t;
 
 impl Rule {

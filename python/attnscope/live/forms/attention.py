@@ -53,6 +53,6 @@ def read_attention(recording: Recording, layer: Layer, in_full: bool) -> list[Ph
         step("the joining of heads", ["heads-scrambled"], lambda: heads.read_join(layer, clues))
         step("what K and V read", ["odd-sources"], lambda: heads.read_sources(layer, clues, data_bits))
     step("the scores", ["odd-mask"], all_of_scores)
-    step("the mask of a cached step", ["odd-mask"], lambda: masks.read_alignment(layer, clues))
+    step("the mask of a cached step", ["hidden-keys"], lambda: masks.read_alignment(layer, clues))
     step("the softmax", [], lambda: read_softmax(layer, clues))
     return forms

@@ -124,7 +124,7 @@ pub const KINDS: &[ClueKind] = &[
     .explaining(&[Rule::NonFinite, Rule::ZeroRow, Rule::FutureLeak, Rule::CausalInDoubt]),
     clue(
         "triangle-misaligned",
-        Rule::OddMask,
+        Rule::HiddenKeys,
         msg("In {place}, the queries are the last {queries} of {keys} tokens, but their causal mask starts at the first key. \
          So they miss their own keys, and part of the cache."),
     )
