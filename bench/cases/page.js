@@ -47,10 +47,9 @@ async function hoverAndZoom(page) {
 
 /** @param {Page} page */
 async function trainUntilSparse(page) {
-  await page.getByRole("tab", { name: "Training" }).click();
   const start = performance.now();
   await page.getByRole("button", { name: "Trained", exact: true }).click();
-  await page.waitForFunction(() => Number(document.querySelector("#training-status")?.textContent?.match(/([\d.]+) on the right key/)?.[1]) > 0.7);
+  await page.locator(".why", { hasText: "has learned a toy task" }).waitFor();
   return performance.now() - start;
 }
 
@@ -72,7 +71,7 @@ export async function run(stage) {
   });
   const training = [];
   while (training.length < 5) training.push(await withPage(stage, trainUntilSparse));
-  times["A click on Trained to a head with over 0.7 on the right key"] = training;
+  times["A click on Trained to the trained model"] = training;
   const rows = Object.entries(times).map(([name, values]) => [name, milliseconds(values), milliseconds([Math.max(...values)])]);
   printTable(["One thread", "Median", "Longest"], rows);
 }

@@ -6,7 +6,7 @@ use super::explain::Explainer;
 use crate::checkpoint::Roles;
 use crate::config::{Cause, Options};
 use crate::diagnosis::{Finding, Level, Report, answer_as_text, report_as_text, wrap};
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result, ensure};
 use crate::formats::File;
 use crate::import::{self, ImportOptions};
 use crate::language::joined;
@@ -67,7 +67,7 @@ pub fn check(files: Vec<File>, options: CheckOptions) -> Result<Checked> {
     );
     // A verdict on the rest would be taken for one on all the files.
     if !dropped.unread.is_empty() {
-        return Err(crate::Error::BadFile(joined(&dropped.unread)));
+        return Err(Error::BadFile(joined(&dropped.unread)));
     }
 
     if dropped.weights.is_empty() {

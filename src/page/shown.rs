@@ -108,9 +108,13 @@ impl Shown {
 
     /// A name for the model, with what was done to it and the size of the result.
     pub(super) fn described(&self, mut model: String) -> String {
-        if let Some(bug) = self.planted() {
-            model = t!("{model}, with the bug {bug}", model, bug);
-        }
+        model = match self.run().map(|run| (run.options.bug, run.options.bug_layer)) {
+            Some((Some(bug), None)) => t!("{model}, with the bug {bug} planted", model, bug),
+            Some((Some(bug), Some(layer))) => {
+                t!("{model}, with the bug {bug} planted in layer {layer}", model, bug, layer)
+            }
+            _ => model,
+        };
         let count = self.silenced_names().len();
         if count > 0 {
             model = tn!("{model}, with one head silenced", "{model}, with {count} heads silenced", count, model);

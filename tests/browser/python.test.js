@@ -59,7 +59,7 @@ async function serving(args, pattern, check) {
 
 async function showsCapture(ui) {
   await says(ui.headline, /Heads joined without a transpose/);
-  await says(ui.findings, /In blocks\.1\.attention, at .*planted\.py:\d+\s+return self\.out/);
+  await says(ui.findings, /Where: blocks\.1\.attention · .*planted\.py:\d+\s+return self\.out/);
   await says(ui.readout, /→/);
   assert.deepEqual(await ui.alert.allInnerTexts(), []);
 }

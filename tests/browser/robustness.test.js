@@ -93,11 +93,12 @@ test(
       assert.ok(site.requests.indexOf("/offline.js") > site.requests.indexOf(`/${releaseIn(folder)}/engine/threads/attnscope_bg.wasm`));
 
       const edit = (file, from, to) => writeFileSync(join(folder, file), readFileSync(join(folder, file), "utf8").replace(from, to));
-      edit("index.html", "<title>", "<title>New ");
+      edit("index.html", "<title>", '<meta name="new"><title>');
       edit("offline.js", 'version: "', 'version: "new');
       await ui.page.reload();
-      assert.match(await ui.page.title(), /^New /);
+      assert.equal(await ui.page.locator("meta[name=new]").count(), 1);
       await eventually(async () => assert.match((await releases()).join(), / newrelease-\d+$/));
+      await eventually(async () => assert.ok(await ui.page.evaluate(() => navigator.serviceWorker.ready.then(({ installing, waiting }) => !installing && !waiting))));
     } finally {
       site.close();
       hub.close();
@@ -105,7 +106,7 @@ test(
     }
     await ui.page.reload();
     await says(ui.subject, /bert_uncased/);
-    assert.match(await ui.page.title(), /^New /);
+    assert.equal(await ui.page.locator("meta[name=new]").count(), 1);
   },
   { serviceWorkers: "allow" },
 );

@@ -22,8 +22,8 @@ const DROPS = [
  */
 function useControl([kind, which, how]) {
   const pick = (list, share) => list[Math.floor(share * list.length)];
-  // These take long, leave the page, or would be most of the choices.
-  const skipped = /^(Tour|Share|Export|Load|Try MiniLM|Train$|Start|Resume|100 more|Discard|Clear them|Experiment|Run the experiment|Preset|Hub |Sound|Reformer|How to save)/;
+  // These take long, leave the page or its language, or would be most of the choices.
+  const skipped = /^(English|Tour|Share|Export|Load|Try MiniLM|Train$|Start|Resume|100 more|Discard|Clear them|Experiment|Run the experiment|Preset|Hub |Sound|Reformer|How to save)/;
   const name = (control) => (control.labels?.[0] ?? control).textContent;
   const selector = pick(["[role=tab]", "[role=tab]", "select", "select", "button:not(.thumbnail, [role=tab])", "input:not([type=file], [type=range]), textarea", ".thumbnail"], kind);
   const usable = (control) => control.checkVisibility() && !control.disabled && !skipped.test(name(control)) && !control.matches(".model:not([title*=all-MiniLM-L6-v2])");

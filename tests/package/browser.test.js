@@ -156,9 +156,11 @@ test("a damaged or lost entry is fetched again in the same call", async (context
     await put(VERSION_2, await keyOf(file), bytes);
     assert.deepEqual(await open(), await expected(1), file);
   }
+  // The config of an unknown model costs no weights, which are kept by their ETag.
+  assert.equal(hub.downloads, 5);
   const tokenizers = (await keys(VERSION_2)).filter((key) => key.endsWith("tokenizer.json"));
   for (const key of tokenizers) await page.evaluate(async ([name, key]) => (await caches.open(name)).delete(key), [VERSION_2, key]);
-  assert.deepEqual([await open(), hub.downloads], [await expected(1), 7]);
+  assert.deepEqual([await open(), hub.downloads], [await expected(1), 6]);
 });
 
 test("a model of which only a range was fetched opens from the cache", async (context) => {

@@ -70,7 +70,8 @@ def dropped_clue(node: Node, recording: Recording) -> str:
 
 
 def layers_chained(recording: Recording) -> None:
-    if not any(layer.first.mix in recording.live for layer in recording.layers):
+    mixes = [sites[0].mix for layer in recording.layers for sites in layer.passes]
+    if recording.live.isdisjoint(mixes):
         later = [node for node in recording.run.nodes[recording.layers[-1].first.mix.index :] if node in recording.live]
         recording.clues.add("layers-ignored", recording.layers[0], next((one for one in later if one.is_state), ()))
         return
