@@ -27,6 +27,7 @@ def capture(call: Call, layers: Iterable[int | str] | None, max_bytes: int) -> T
         recording = Recording(call, layers, max_bytes)
         for layer in recording.layers:
             read_attention(recording, layer, in_full=False)
+            layer.release_memory()
         if recording.run.opener.dropout is not None:
             is_training = any(module.training for module in recording.run.stand_in.modules)
             reruns.note_dropout(

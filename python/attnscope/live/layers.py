@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
+import math
+import platform
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -18,6 +21,9 @@ from .grouping import put_in_order
 from .replay import size_of
 from .sites import Site, find_site
 from .tape import Tape
+
+# From so many cells on, the work on a layer leaves gaps in memory that are worth handing back.
+LARGE_MAPS = 1_000_000
 
 
 class Arrays(NamedTuple):
@@ -64,6 +70,11 @@ class Layer:
     @property
     def module(self) -> str | None:
         return self.scope.name if self.scope else None
+
+    def release_memory(self) -> None:
+        """glibc keeps a freed tensor's memory for later, but cannot use it once a tape's small objects lie around it."""
+        if math.prod(self.passes[-1][-1].shape) >= LARGE_MAPS and platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).malloc_trim(0)
 
     def arrays_of(self, step: int = 0) -> Arrays:
         return Arrays(*(joined(parts, 1) for parts in zip(*map(self.arrays.__getitem__, self.passes[step]))))
@@ -127,6 +138,7 @@ class Collector:
             self._keep(layer, site)
         if not self.tape_bytes and last is not None and len(layer.passes[-1]) == 1:
             self._forget(tape, last.mix.index)
+        layer.release_memory()
 
     def _place(self, site: Site) -> Layer:
         if self.sites and is_another_head(self.sites[-1], site):

@@ -197,6 +197,7 @@ class Recording:
 def given_up(layer: Layer) -> Iterator[Array]:
     maps = layer.whole("maps", 0.0)
     layer.arrays.clear()
+    layer.release_memory()
     yield from maps.flatten(0, 1).numpy()
 
 
