@@ -1,4 +1,5 @@
 // The jobs that users wait for, each against the plain run that it is made of, at a usual size and at ten times that.
+// A hundred answers would pass the limit on a run's memory.
 import { milliseconds, printTable, ratio } from "../support/measure.js";
 import { idsFor } from "../support/models.js";
 import { open, openInNode } from "../support/remote.js";
@@ -10,7 +11,7 @@ export const title = "Comparing, silencing and writing";
 const JOBS = [
   { job: "`compare`, a bug in one layer of MiniLM", repository: "sentence-transformers/all-MiniLM-L6-v2", call: "runCompare", sizes: [50, 500], unit: "tokens" },
   { job: "`headEffects`, DistilGPT-2", repository: "distilbert/distilgpt2", call: "runEffects", sizes: [16, 160], unit: "tokens" },
-  { job: "T5 writes", repository: "google-t5/t5-small", call: "runWriting", sizes: [10, 100], unit: "answers" },
+  { job: "T5 writes", repository: "google-t5/t5-small", call: "runWriting", sizes: [10, 30], unit: "answers" },
 ];
 
 /**

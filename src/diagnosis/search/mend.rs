@@ -20,6 +20,8 @@ const BEAM: usize = 8;
 const REFINED: usize = 3;
 /// A mistake is believed only if it brings the numbers this many times nearer than they are without it.
 const CONVINCING: f32 = 3.0;
+/// Distances below this differ by chance.
+const NOISE: f32 = 3e-7;
 
 pub struct Search<'a> {
     pub replay: Replay<'a>,
@@ -228,7 +230,9 @@ pub async fn refine(replay: &mut Replay<'_>, mut best: Fit) -> Result<Fit> {
     for choice in Choice::FINE.into_iter().cycle() {
         choices_without_gain += 1;
         for variant in space.others(best.trial.variant, choice) {
-            let fit = replay.fit(Trial { variant, ..best.trial.clone() }).await?;
+            // The right variant is near at every step, so one that falls far behind need not be run on.
+            let ceilings: Vec<f32> = best.distances.iter().map(|distance| 3.0 * distance + NOISE).collect();
+            let fit = replay.fit_within(Trial { variant, ..best.trial.clone() }, &ceilings).await?;
             if is_clearly_better(&fit, &best) {
                 best = fit;
                 choices_without_gain = 1;
@@ -243,8 +247,6 @@ pub async fn refine(replay: &mut Replay<'_>, mut best: Fit) -> Result<Fit> {
 
 /// Whether it is better by more than rounding errors can make it.
 pub fn is_clearly_better(fit: &Fit, other: &Fit) -> bool {
-    /// Distances below this differ by chance.
-    const NOISE: f32 = 3e-7;
     let factor = if other.is_whole() { 0.6 } else { 0.9 };
     let is_nearer = fit.misfit() + NOISE < factor * other.misfit();
     fit.reach > other.reach || (fit.reach == other.reach && is_nearer)

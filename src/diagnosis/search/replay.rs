@@ -79,6 +79,11 @@ impl<'a> Replay<'a> {
     }
 
     pub async fn fit(&mut self, trial: Trial) -> Result<Fit> {
+        self.fit_within(trial, &[]).await
+    }
+
+    /// The same, but each of the first steps agrees only up to its distance in `ceilings`.
+    pub async fn fit_within(&mut self, trial: Trial, ceilings: &[f32]) -> Result<Fit> {
         self.budget.trials.set(self.budget.trials.get() + 1);
         self.budget.add_work(OVERHEAD);
         self.switch_to(&trial)?;
@@ -94,7 +99,7 @@ impl<'a> Replay<'a> {
                 }
             };
             fit.distances.push(distance);
-            if distance > allowed {
+            if distance > allowed || ceilings.get(index).is_some_and(|&ceiling| distance > ceiling) {
                 break;
             }
             fit.reach += 1;
