@@ -78,7 +78,7 @@ pub mod lesson {
 }
 
 pub mod language {
-    pub use crate::language::{Message, all_of, count, fill, joined, msg, plural, t, t_as, tn};
+    pub use crate::language::{Message, all_of, count, fill, in_a_row, joined, msg, plural, t, t_as, tn};
 }
 
 pub mod limits {

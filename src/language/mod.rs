@@ -31,8 +31,9 @@ thread_local! {
 }
 
 impl Language {
-    /// The language with a code such as "zh" or "en".
-    pub fn named(code: &str) -> Result<Self> {
+    /// The language with a code such as "zh" or "en". A region, as in "zh-CN", makes no difference.
+    pub fn named(tag: &str) -> Result<Self> {
+        let code = tag.split_once(['-', '_']).map_or(tag, |(code, _)| code);
         Self::read(code, built_in(code))
     }
 
@@ -159,11 +160,15 @@ pub fn any_of(items: &[impl fmt::Display]) -> String {
     list(items, |others, last| t!("{others} or {last}", others, last))
 }
 
+/// "a, b, c"
+pub fn in_a_row(items: &[impl fmt::Display]) -> String {
+    let items = items.iter().map(ToString::to_string);
+    items.reduce(|others, next| t!("{others}, {next}", others, next)).unwrap_or_default()
+}
+
 fn list(items: &[impl fmt::Display], with_last: fn(String, String) -> String) -> String {
-    let mut items: Vec<String> = items.iter().map(ToString::to_string).collect();
-    let last = items.pop().unwrap_or_default();
-    match items.into_iter().reduce(|others, next| t!("{others}, {next}", others, next)) {
-        Some(others) => with_last(others, last),
-        None => last,
+    match items {
+        [others @ .., last] if !others.is_empty() => with_last(in_a_row(others), last.to_string()),
+        _ => in_a_row(items),
     }
 }

@@ -128,7 +128,10 @@ pub enum Action {
     },
     /// Something failed that only the browser knows of.
     Report(Place, String),
-    EngineReady(String),
+    EngineReady {
+        name: String,
+        threads: usize,
+    },
     /// A new engine has replaced one that died. It holds nothing, and no earlier request will be answered.
     EngineRestarted,
     /// The engine has been told already.

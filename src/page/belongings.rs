@@ -1,7 +1,7 @@
 //! What in a tab took the user some effort.
 
 use super::{FilesTab, Input, Origin, State, Tab, Tabs, Workspace};
-use crate::language::t;
+use crate::language::{in_a_row, t};
 use crate::worker::requests::Key;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -24,7 +24,7 @@ pub(super) fn missing(mut before: Vec<Belonging>, after: &[Belonging]) -> Vec<Be
 pub(super) fn name_of(belongings: &[Belonging]) -> String {
     let mut names: Vec<&str> = belongings.iter().map(|belonging| belonging.name.as_str()).collect();
     names.dedup();
-    names.join(", ")
+    in_a_row(&names)
 }
 
 impl FilesTab {

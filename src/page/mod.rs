@@ -75,7 +75,6 @@ pub use update::update;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::language::t;
 use crate::worker::CachedModel;
 use crate::worker::requests::Key;
 
@@ -86,8 +85,8 @@ pub struct State {
     pub pin: Option<Pin>,
     /// The user's own Hub endpoint. A link never changes it.
     pub endpoint: String,
-    /// The engine's name, or that it is starting.
-    pub engine: String,
+    /// The engine's name and its threads, once it has started.
+    pub engine: Option<(String, usize)>,
     /// Whether exported pictures name their run.
     pub has_captions: bool,
     tour: Option<tour::Tour>,
@@ -113,7 +112,7 @@ impl State {
             tabs: Tabs::default(),
             pin: None,
             endpoint,
-            engine: t("starting").to_owned(),
+            engine: None,
             has_captions: true,
             tour: None,
             shelf: Vec::new(),

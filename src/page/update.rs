@@ -100,9 +100,12 @@ impl State {
             Action::Reply(reply) => self.receive(reply),
             Action::Kept { key, kept } => self.assets.set_kept(key, kept),
             Action::Report(place, message) => self.report(place, message),
-            Action::EngineReady(name) => self.engine = name,
+            Action::EngineReady { name, threads } => self.engine = Some((name, threads)),
             Action::EngineRestarted => self.recover(),
-            Action::LanguageChanged => self.runs.ask_again(),
+            Action::LanguageChanged => {
+                self.runs.ask_again();
+                self.reword_training();
+            }
         }
     }
 

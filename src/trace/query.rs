@@ -3,7 +3,7 @@
 use crate::error::{Result, ensure};
 use crate::input::token::Token;
 use crate::kernel::dot;
-use crate::language::t;
+use crate::language::{t, t_as};
 use crate::nn::wiring::PaddingMask;
 use crate::trace::Trace;
 
@@ -37,7 +37,7 @@ impl QueryDetail {
     /// The headings of each key's [`steps`](KeyDetail::steps).
     pub fn step_names(&self) -> Vec<&'static str> {
         let bias = self.has_bias().then(|| t("Bias"));
-        [t("Score"), t("Scaled")].into_iter().chain(bias).chain([t("Masked"), t("Softmax")]).collect()
+        [t("Score"), t("Scaled")].into_iter().chain(bias).chain([t_as("of scores", "Masked"), t("Softmax")]).collect()
     }
 }
 

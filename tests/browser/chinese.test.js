@@ -64,6 +64,18 @@ test("the switch keeps the files, rewords their findings and exports, and is rem
   assert.equal(await languageOf(ui), "en");
 });
 
+test("the switch rewords a finding of training, which stays so after a reload", async (ui) => {
+  await ui.page.locator(".panels").getByRole("tab", { name: "Training" }).click();
+  await ui.choose(/^Experiment/, "Exploding gradients");
+  await ui.button("Run the experiment").click();
+  await says(ui.verdict, /At step \d+ the loss/);
+  await ui.choose("Language", "中文");
+  await eventually(async () => assert.deepEqual(await englishIn(ui), []));
+  await eventually(async () => assert.match(await ui.page.evaluate(() => JSON.stringify([localStorage, sessionStorage])), /损失/));
+  await ui.page.reload();
+  await says(ui.verdict, /损失/);
+});
+
 test(
   "the address wins over the browser, also in an embed, until the switch is used",
   async (ui) => {

@@ -18,7 +18,7 @@ test("a report and a comparison take a language, also while another is under way
   const [chinese, english] = await Promise.all([right.compare(wrong, { language: "zh" }), right.compare(wrong)]);
   assert.ok(inChinese(chinese.findings[0]) && chinese.bug === english.bug);
   assert.doesNotMatch(JSON.stringify([english, await wrong.report()]), HAN);
-  const [finding] = (await wrong.report({ language: "zh" })).findings;
+  const [finding] = (await wrong.report({ language: "zh-CN" })).findings;
   assert.ok(inChinese(finding) && finding.cause === "mask-inverted");
   for (const language of ["tlh", "../zh", 5]) await rejectsWith("invalid-config", () => wrong.report({ language }), /language/);
 });

@@ -9,10 +9,11 @@ const known = new Set(["en"]);
 /**
  * Resolves to the language's code, once the engine knows it.
  * @param {Started["engine"]} engine
- * @param {unknown} code
+ * @param {unknown} tag A region, as in "zh-CN", makes no difference.
  */
-export async function learn(engine, code = "en") {
-  if (typeof code !== "string" || !/^[a-z]+$/.test(code)) throw failure("invalid-config", 'language must be a code such as "zh" or "en".');
+export async function learn(engine, tag = "en") {
+  const code = typeof tag === "string" && /^([a-z]+)([-_][\w-]+)?$/.exec(tag)?.[1];
+  if (!code) throw failure("invalid-config", 'language must be a code such as "zh" or "en".');
   if (!known.has(code)) engine.addLanguage(code, await fetchCatalogue(code));
   known.add(code);
   return code;

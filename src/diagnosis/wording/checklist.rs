@@ -56,7 +56,7 @@ pub fn describe(reading: &Reading) -> (String, String) {
             let heads = count::heads(heads);
             let number = match caveat {
                 Some(Caveat::OversizedScores | Caveat::KeysHiddenByMistake) => {
-                    t!("{sparse} of {heads}, by mistake", sparse, heads)
+                    t!("{sparse} of {heads}, skewed by a fault", sparse, heads)
                 }
                 Some(Caveat::TooShortToTell) => t!("{sparse} of {heads}, cannot tell why", sparse, heads),
                 _ if sparse == 0 => t!("{sparse} of {heads}: no fault", sparse, heads),

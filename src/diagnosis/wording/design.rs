@@ -1,6 +1,8 @@
 //! A live model as built, in a few lines of words and equations.
 
 use super::phrases::fill;
+use unicode_width::UnicodeWidthStr;
+
 use crate::language::{Message, msg, t};
 use crate::trace::measured::{Part, Phrase};
 
@@ -71,10 +73,11 @@ pub fn describe(parts: &[Part]) -> String {
     let name = |part: &Part| {
         if part.count > 1 { format!("{} ×{}", t(&part.name), part.count) } else { t(&part.name).to_owned() }
     };
-    let width = parts.iter().map(|part| name(part).chars().count()).max().unwrap_or(0);
+    let width = parts.iter().map(|part| name(part).width()).max().unwrap_or(0);
     let line = |part: &Part| {
         let forms: Vec<String> = part.forms.iter().map(form).collect();
-        format!("{:width$}  {}", name(part), forms.join("; ")).replace(char::is_control, " ")
+        let padding = " ".repeat(width - name(part).width());
+        format!("{}{padding}  {}", name(part), forms.join("; ")).replace(char::is_control, " ")
     };
     parts.iter().map(line).collect::<Vec<_>>().join("\n")
 }

@@ -7,7 +7,7 @@ use super::{Column, Rows, StepsSpec, Table, Vector};
 use crate::figure::extent;
 use crate::figure::palette::{NAN_COLOUR, hex};
 use crate::kernel::larger;
-use crate::language::t;
+use crate::language::{t, t_as};
 use crate::lesson::notation::{math, plain};
 use crate::lesson::{Choice, Node, number, rounded};
 
@@ -239,7 +239,7 @@ impl Column {
             "s_ij" => t("score"),
             "t_ij" => t("scaled"),
             "B_ij" => t("bias"),
-            "m_ij" => t("masked"),
+            "m_ij" => t_as("of scores", "masked"),
             "w_ij" => t("weight"),
             _ => return None,
         })

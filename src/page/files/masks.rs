@@ -4,7 +4,7 @@
 
 use super::{AttentionFile, FilesTab};
 use crate::import::{ImportOptions, lengths_of};
-use crate::language::{count, joined, t};
+use crate::language::{count, in_a_row, joined, t};
 use crate::page::InputKind;
 use crate::page::input::{entries, numbers};
 use crate::trace::Shape;
@@ -271,7 +271,7 @@ impl FilesTab {
         let more = if rows.len() > counts.len() { ", …" } else { "" };
         Some(t!(
             "From the files: {counts} real tokens, padded to {tokens}.",
-            counts = counts.join(", ") + more,
+            counts = in_a_row(&counts) + more,
             tokens = size.tokens
         ))
     }

@@ -219,6 +219,14 @@ impl State {
         self.outbox.send(Purpose::Train(key), Request::Train { key, form: None, steps });
     }
 
+    /// Asks for no steps, which brings the findings in the present language. Those of a run under way follow anyway.
+    pub(in crate::page) fn reword_training(&mut self) {
+        let is_training = self.is_training();
+        let Some(run) = self.tabs.build.training.run.as_mut().filter(|run| run.is_live && !is_training) else { return };
+        run.asked_to_keep = None;
+        self.outbox.send(Purpose::Train(run.key), Request::Train { key: run.key, form: None, steps: Some(0) });
+    }
+
     pub(in crate::page) fn pause_training(&mut self) {
         self.outbox.cancel(|purpose| matches!(purpose, Purpose::Train(_)));
     }

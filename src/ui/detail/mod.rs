@@ -10,7 +10,7 @@ use attnscope::HeadStats;
 use attnscope::internal::figure::arcs::is_crowd;
 use attnscope::internal::figure::palette::{Colours, Scale};
 use attnscope::internal::figure::{MASKED, Measure, Pool, line_at};
-use attnscope::internal::language::{Message, joined, msg, t};
+use attnscope::internal::language::{Message, joined, msg, t, t_as};
 use attnscope::internal::page::{State, View};
 use attnscope::internal::worker::requests::Drawing;
 use leptos::prelude::*;
@@ -92,7 +92,7 @@ pub fn detail(app: App) -> impl IntoView {
     let has_own_colours =
         app.watch_work(|work| work.selection.scale != Scale::Auto || work.selection.colours != Colours::Standard);
     let colours = move || {
-        view! { <div class="row colours">{select(t("Scale"), bind!(app, SELECTION.scale), SCALES)}{select(t("Colours"), bind!(app, SELECTION.colours), COLOURS)}</div> }
+        view! { <div class="row colours">{select(t_as("of colours", "Scale"), bind!(app, SELECTION.scale), SCALES)}{select(t("Colours"), bind!(app, SELECTION.colours), COLOURS)}</div> }
     };
     view! {
         <section class="card stack detail" aria-label=t("Detail")>

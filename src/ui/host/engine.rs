@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use attnscope::internal::language::{t, tn};
+use attnscope::internal::language::t;
 use attnscope::internal::page::{Action, Place};
 use attnscope::internal::worker::events::{Event, Outcome, Reply};
 use attnscope::internal::worker::requests::Request;
@@ -116,12 +116,7 @@ fn receive(app: App, message: &JsValue) {
             }
         });
         let threads = field(message, "threads").as_f64().unwrap_or(1.0) as usize;
-        return app.send(Action::EngineReady(tn!(
-            "{name}, {threads} thread",
-            "{name}, {threads} threads",
-            threads,
-            name
-        )));
+        return app.send(Action::EngineReady { name, threads });
     }
     let Ok(mut reply) = serde_wasm_bindgen::from_value::<Reply>(field(message, "reply")) else {
         return restart(app, &field(message, "died"));

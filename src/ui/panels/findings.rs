@@ -87,7 +87,7 @@ pub fn list(app: App, findings: Vec<Finding>) -> Option<AnyView> {
 fn entry(finding: Finding, action: Option<AnyView>) -> impl IntoView {
     let Look { class, sign } = Look::of_severity(finding.severity);
     let title = finding.title();
-    let mut tag = format!("{} · {}", finding.severity, finding.rule);
+    let mut tag = format!("{} · {}", finding.severity.title(), finding.rule);
     if let Some(cause) = finding.cause.filter(|cause| cause.name() != finding.rule.name()) {
         tag += &format!(" · {cause}");
     }
@@ -130,7 +130,10 @@ fn alternative(cause: Cause) -> impl IntoView {
 }
 
 fn reasons(unchecked: Memo<Vec<Unchecked>>) -> impl IntoView {
-    let reason = |unchecked: Unchecked| view! { <li><b>{unchecked.rule.title()}". "</b>{unchecked.reason}</li> };
+    let reason = |unchecked: Unchecked| {
+        let title = t!("{rule}.", rule = unchecked.rule.title());
+        view! { <li><b>{title}</b>" "{unchecked.reason}</li> }
+    };
     view! { <ul class="unchecked hint">{move || unchecked.get().into_iter().map(reason).collect_view()}</ul> }
 }
 

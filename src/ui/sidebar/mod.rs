@@ -13,7 +13,7 @@ pub mod stage;
 pub mod storage;
 mod weights;
 
-use attnscope::internal::language::t;
+use attnscope::internal::language::{t, tn};
 use attnscope::internal::page::{Pattern, Place, State, Tab};
 use attnscope::internal::worker::events::ModelInfo;
 use leptos::prelude::*;
@@ -102,7 +102,16 @@ fn footer(app: App) -> impl IntoView {
     view! {
         <footer class="hint">
             {move || cost.get().map(|(size, time)| view! { <p>{size}</p><p>{t!("Forward pass: {time}", time)}</p> })}
-            <p>{app.watch(|state| t!("Engine: {name}", name = state.engine))}</p>
+            <p>{app.watch(about_engine)}</p>
         </footer>
+    }
+}
+
+fn about_engine(state: &State) -> String {
+    match state.engine.clone() {
+        Some((name, threads)) => {
+            tn!("Engine: {name}, {threads} thread", "Engine: {name}, {threads} threads", threads, name)
+        }
+        None => t!("Engine: starting"),
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use attnscope::internal::checkpoint::{Proposal, Proposed, ROLES};
-use attnscope::internal::language::{count, msg, t, t_as};
+use attnscope::internal::language::{count, in_a_row, msg, t, t_as};
 use attnscope::internal::limits::{self};
 use attnscope::internal::page::{Action, FilesTab, OpenQuestion, State, WeightAnswers, WeightsFile};
 use attnscope::internal::worker::events::{ModelInfo, OpenedWeights};
@@ -52,11 +52,12 @@ fn recognised(weights: &OpenedWeights) -> Option<String> {
     if !weights.needs_heads {
         parts.push(count::heads(config.heads));
     }
-    parts.push(format!("d_model {}, d_ff {}", config.d_model, config.d_ff));
+    parts.push(format!("d_model {}", config.d_model));
+    parts.push(format!("d_ff {}", config.d_ff));
     if config.vocab_size > 0 {
         parts.push(t!("a vocabulary of {vocab_size}", vocab_size = config.vocab_size));
     }
-    Some(format!("{}.", parts.join(", ")))
+    Some(t!("{statement}.", statement = in_a_row(&parts)))
 }
 
 pub fn weights(app: App) -> AnyView {
@@ -214,7 +215,7 @@ fn settings(app: App, weights: Memo<OpenedWeights>) -> impl IntoView {
 
 fn unused(names: &[String]) -> Option<AnyView> {
     let (named, more) = names.split_at(names.len().min(4));
-    let names = named.join(", ");
+    let names = in_a_row(named);
     let names = if more.is_empty() { names } else { t!("{name} and {count} more", name = names, count = more.len()) };
     (!named.is_empty()).then(|| hint(t!("Not used: {names}.", names)))
 }
