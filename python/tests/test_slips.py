@@ -163,3 +163,9 @@ def test_one_item_whose_tokens_are_taken_for_the_batch() -> None:
     model = Encoder(Design(product="einsum")).plant("batch-first")
     with pytest.raises(attnscope.AttnscopeError, match="tokens are not taken for the batch"):
         attnscope.check(model, batch((12,)))
+
+
+def test_an_item_that_repeats_one_word_is_no_inverted_mask() -> None:
+    ids, mask = batch((9, 2))
+    ids[1, :2] = 7
+    assert attnscope.check(Encoder(Design(positions="bias")), (ids, mask)).faults == []

@@ -108,14 +108,18 @@ def hides_nothing(layer: Layer, scores: ScoreMap, clues: Clues) -> bool:
 
 
 def shows_only_filler(is_shown: Tensor, keys: Tensor) -> bool:
-    """Whether, wherever some keys are hidden and several are not, those that are not are one and the same."""
+    """Whether, wherever some keys are hidden and several are not, only those that are not are one and the same."""
     partly = (is_shown.sum(-1) > 1) & ~is_shown.all(-1)
     if not partly.any():
         return False
     is_shown, keys = is_shown[partly], keys[partly]
-    first_shown = keys[torch.arange(len(keys)), is_shown.int().argmax(-1)]
-    is_same = (keys == first_shown[:, None]).all(-1)
-    return bool(torch.equal(is_same, is_shown))
+    return are_copies(keys, is_shown) and not are_copies(keys, ~is_shown)
+
+
+def are_copies(keys: Tensor, is_chosen: Tensor) -> bool:
+    """Whether each row's chosen keys, and no others, equal the first of them."""
+    first = keys[torch.arange(len(keys)), is_chosen.int().argmax(-1)]
+    return bool(torch.equal((keys == first[:, None]).all(-1), is_chosen))
 
 
 def read_shape(layer: Layer, is_open: Tensor, scores: ScoreMap, clues: Clues) -> Phrase | None:
