@@ -10,6 +10,7 @@ use super::replayed::Replayed;
 use super::report::Examination;
 use super::resolve;
 use super::wording::{self, Context};
+use crate::language::joined;
 use crate::trace::Trace;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -78,11 +79,7 @@ impl Verdict {
             Err(reason) => reason.clone(),
         });
         let on_training = training.first().map(|finding| finding.message.clone());
-        let ending_in = |last: Option<String>| {
-            let sentences: Vec<String> =
-                [on_comparison.clone(), on_training.clone(), last].into_iter().flatten().collect();
-            sentences.join(" ")
-        };
+        let ending_in = |last: Option<String>| joined([&on_comparison, &on_training, &last].into_iter().flatten());
         let detail = ending_in(Some(on_maps));
         let (beside_checklist, not_tested) = match file {
             None => (ending_in(examination.fault_in_words(first)), examination.untested_in_words()),

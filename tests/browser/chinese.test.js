@@ -73,7 +73,7 @@ test("the switch rewords a finding of training, which stays so after a reload", 
   await eventually(async () => assert.deepEqual(await englishIn(ui), []));
   await eventually(async () => assert.match(await ui.page.evaluate(() => JSON.stringify([localStorage, sessionStorage])), /损失/));
   await ui.page.reload();
-  await says(ui.verdict, /损失/);
+  await says(ui.page.locator(".verdict"), /损失/);
 });
 
 test(
