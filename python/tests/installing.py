@@ -40,8 +40,7 @@ def install_and_use(requirement: str | Path, folder: Path) -> None:
             assert server.stdout is not None
             address = re.findall(r"http://\S+", server.stdout.readline())[0]
             opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            release = re.findall(r"release-\d+", opener.open(address).read().decode())[0]
-            assert opener.open(f"{address}{release}/engine/threads/attnscope_bg.wasm").read(4) == b"\0asm"
+            assert opener.open(address + "engine/threads/attnscope_bg.wasm").read(4) == b"\0asm"
         finally:
             server.terminate()
 
