@@ -73,6 +73,11 @@ pub fn readable_apart(need: u64, limit: u64) -> [String; 2] {
     rounded
 }
 
+pub fn check_tokens(tokens: usize) -> Result<()> {
+    ensure!(tokens <= TOKENS, TooLarge, "{tokens} tokens are past the limit of {limit}.", tokens, limit = TOKENS);
+    Ok(())
+}
+
 /// Refuses a batch with too many attention maps.
 pub fn check_maps(items: usize, layers: usize, heads: usize) -> Result<()> {
     let maps = product(&[items, layers, heads]);

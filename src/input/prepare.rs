@@ -104,13 +104,7 @@ fn shorten(sequences: &mut Sequences, lengths: &[usize]) -> Result<()> {
 
 /// Refuses a batch whose states and labels alone would not fit.
 fn reserve(items: usize, tokens: usize, config: &Config) -> Result<()> {
-    ensure!(
-        tokens <= limits::TOKENS,
-        TooLarge,
-        "{tokens} tokens are past the limit of {limit}.",
-        tokens,
-        limit = limits::TOKENS
-    );
+    limits::check_tokens(tokens)?;
     limits::check_maps(items, config.layers, config.heads)?;
     let token_bytes = size_of::<f32>() * config.d_model + LABEL_BYTES;
     limits::reserve(t("This batch"), limits::product(&[items, tokens, token_bytes]), limits::WORKING_BYTES)

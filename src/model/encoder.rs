@@ -153,13 +153,7 @@ impl Encoder {
     /// Checks that sequences of this length suit the attention pattern.
     pub fn check(&self, sequences: &Sequences) -> Result<()> {
         let tokens = sequences.tokens;
-        ensure!(
-            tokens <= limits::TOKENS,
-            TooLarge,
-            "{tokens} tokens are past the limit of {limit}.",
-            tokens,
-            limit = limits::TOKENS
-        );
+        limits::check_tokens(tokens)?;
         if let Attention::GlobalLocal { global, .. } = &self.config.attention {
             for index in global {
                 ensure!(

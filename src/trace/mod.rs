@@ -93,6 +93,11 @@ enum Origin {
     Capture(Box<measured::Measured>),
 }
 
+fn check_item(item: usize, items: usize) -> Result<()> {
+    ensure!(item < items, InvalidInput, "There is no item {item}: they run from 0 to {last}.", item, last = items - 1);
+    Ok(())
+}
+
 impl Trace {
     fn new(kind: SiteKind, sites: Vec<Site>, origin: Origin) -> Self {
         let SiteShape { items, heads, queries, keys } = sites[0].shape;
@@ -263,14 +268,7 @@ impl Trace {
             head,
             last = heads - 1
         );
-        ensure!(
-            item < items,
-            InvalidInput,
-            "There is no item {item}: they run from 0 to {last}.",
-            item,
-            last = items - 1
-        );
-        Ok(())
+        check_item(item, items)
     }
 
     /// Refuses to hold `count` of the largest maps at once if they would not fit.

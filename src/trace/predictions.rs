@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::rerun::{Decoder, Stack};
-use super::{Record, Trace};
+use super::{Record, Trace, check_item};
 use crate::config::{Output, Pooling, Scoring, TaskKind};
 use crate::error::{Result, ensure, fail};
 use crate::input::Tokenizer;
@@ -163,13 +163,7 @@ impl Given {
         let (kind, scoring) = encoder.task()?;
         let sequences = &self.batch.sequences;
         let items = sequences.items();
-        ensure!(
-            item < items,
-            InvalidInput,
-            "There is no item {item}: they run from 0 to {last}.",
-            item,
-            last = items - 1
-        );
+        check_item(item, items)?;
         let length = sequences.lengths[item];
         ensure!(length > 0, InvalidInput, "Item {item} is all padding, so it has no answer.", item);
 

@@ -384,7 +384,7 @@ export async function explain(files, options) {
   const callback = checkedCallback(onProgress, "onProgress");
   const stop = checkedSignal(signal);
   const engine = await startOnce();
-  const code = language === undefined ? "en" : await learn(engine, language);
+  const code = await learn(engine, language);
   const result = await acquire(started, () => engine.explain(contents, config, given, code, callback, stop));
   return /** @type {Explanation} */ ({ ...result, model: new Model(result.model) });
 }

@@ -10,7 +10,7 @@ use web_sys::AbortSignal;
 use super::trace::TraceHandle;
 use super::{Thrown, notify, promise_of};
 use crate::checkpoint::Roles;
-use crate::error::{Result, ensure};
+use crate::error::Result;
 use crate::js::convert::{self, options, to_js};
 use crate::js::hub::Download;
 use crate::js::local::{self, LocalFile};
@@ -146,13 +146,7 @@ impl ModelHandle {
         /// A token's id and label.
         const TOKEN_BYTES: u64 = 128;
         let config = self.0.config();
-        ensure!(
-            tokens <= limits::TOKENS,
-            TooLarge,
-            "{tokens} tokens are past the limit of {limit}.",
-            tokens,
-            limit = limits::TOKENS
-        );
+        limits::check_tokens(tokens)?;
         limits::check_maps(items, config.layers, config.heads)?;
         let bytes_each = limits::product(&[4, vectors, config.d_model]).max(TOKEN_BYTES);
         let bytes = limits::product(&[items, tokens]).saturating_mul(bytes_each);
