@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import copy
 from typing import Any
 
 import numpy as np
@@ -142,6 +143,12 @@ def test_a_long_input_is_cut_and_not_refused() -> None:
     assert (report.trace.keys, report.faults[0].cause) == (64, "no-positions")
     assert any("512 tokens, and 64" in finding.message for finding in report.findings)
     assert attnscope.check(Embedded(torch_encoder()), batch()[0], max_bytes=50_000).trace.keys == 11
+
+
+def test_the_shortest_input_is_taken_even_if_its_states_do_not_fit() -> None:
+    layer = nn.TransformerEncoderLayer(WIDTH, 2, 4096, batch_first=True)
+    model = nn.Sequential(nn.Embedding(40, WIDTH), layer, copy.deepcopy(layer)).eval()
+    assert attnscope.check(model, torch.randint(1, 40, (2, 512)), max_bytes=200_000).trace.keys == 16
 
 
 def writer(name: str) -> Any:

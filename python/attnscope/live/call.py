@@ -56,6 +56,7 @@ class Call:
         self.tokens, self.target_tokens = intent.tokens, intent.target_tokens
         self.lengths, self.causal = intent.lengths, intent.causal
         self.arguments = find_arguments(self.model, self.args, self.kwargs)
+        self.default_device = torch.empty(0).device
         devices = {"cpu", "cuda", "mps"}
         self.autocast = {one: torch.get_autocast_dtype(one) for one in devices if torch.is_autocast_enabled(one)}
 
@@ -82,6 +83,7 @@ class Call:
             stack.enter_context(ONE_RUN_AT_A_TIME)
             stack.enter_context(undrawn())
             stack.callback(locator.close)
+            stack.enter_context(made_on(self.default_device))
             for device, dtype in self.autocast.items():
                 stack.enter_context(torch.autocast(device, dtype, cache_enabled=False))
             # A compiled model can run its own Python again, and so can flex_attention.
@@ -93,12 +95,18 @@ class Call:
 
     @contextlib.contextmanager
     def measuring(self) -> Iterator[None]:
-        """Our own arithmetic needs no gradients, and is not meant by the user's autocast."""
+        """Our own arithmetic needs no gradients, and is not meant by the user's autocast or default device."""
         with contextlib.ExitStack() as stack:
             stack.enter_context(torch.no_grad())
+            stack.enter_context(made_on(torch.device("cpu")))
             for device in self.autocast:
                 stack.enter_context(torch.autocast(device, enabled=False))
             yield
+
+
+def made_on(device: torch.device) -> contextlib.AbstractContextManager[Any]:
+    """Where new tensors go. Setting that slows every operation, so it is set only if it changes."""
+    return contextlib.nullcontext() if device == torch.empty(0).device else device
 
 
 class Leaves:

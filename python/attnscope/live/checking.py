@@ -80,23 +80,23 @@ def check(call: Call, max_bytes: int) -> Trace:
 
 
 def record_what_fits(call: Call, max_bytes: int) -> Recording:
-    """An input that is too long is cut until it fits. One that cannot be cut gets the memory that its tape needs."""
-    attempt: Call | None = call
-    while attempt is not None:
+    """An input that is too long is cut until it fits. The shortest that it can be gets the memory that its tape needs."""
+    attempt, shorter = call, shortened(call)
+    while True:
         try:
-            recording = Recording(attempt, None, max_bytes, TAPE_SHARE * max_bytes)
+            recording = Recording(attempt, None, max_bytes, math.inf if shorter is None else TAPE_SHARE * max_bytes)
         except Exception as error:
-            if isinstance(error, AttnscopeError) and error.code == "too-large":
-                attempt = shortened(attempt)
-            elif attempt is call:
-                raise
+            if shorter is not None and isinstance(error, AttnscopeError) and error.code == "too-large":
+                attempt, shorter = shorter, shortened(shorter)
+            elif attempt is not call:
+                # Many models are built for one length.
+                attempt, shorter = call, None
             else:
-                break
+                raise
         else:
             if attempt is not call:
                 recording.clues.add("cut-short", None, tokens=tokens_of(call), kept=tokens_of(attempt))
             return recording
-    return Recording(call, None, max_bytes, math.inf)
 
 
 def wake_zeros(recording: Recording) -> None:

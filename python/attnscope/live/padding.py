@@ -17,7 +17,7 @@ NOT_PADDING = re.compile("special|masked|loss|head|global|type|segment|label|pos
 def real_by_lengths(lengths: list[int], items: int, tokens: int) -> Tensor:
     if len(lengths) != items or not all(0 <= length <= tokens for length in lengths):
         raise AttnscopeError(f"lengths is {lengths}, but the input has {items} items of {tokens} tokens.")
-    return torch.arange(tokens, device="cpu") < torch.tensor(lengths, device="cpu")[:, None]
+    return torch.arange(tokens) < torch.tensor(lengths)[:, None]
 
 
 def real_by_mask(name: str, tensor: Tensor, items: int, tokens: int) -> Tensor | None:

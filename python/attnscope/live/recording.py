@@ -86,6 +86,12 @@ class Recording:
         return states if states.shape[:-1] == self.output.shape[:-1] else self.output
 
     @functools.cached_property
+    def rounding(self) -> float:
+        """That of the coarsest type among the states. Numbers that are widened later keep its errors."""
+        types = {node.value.dtype for node in self.run.nodes if node.is_state and node.is_float}
+        return max((float(torch.finfo(one).eps) for one in types), default=0.0)
+
+    @functools.cached_property
     def blocks(self) -> dict[Layer, Scope | None]:
         """For each layer, the outermost module that holds it and no other of its kind, short of the whole model."""
         around = {layer: list(layer.first.mix.scope.and_outer()) for layer in self.all_layers if layer.first.mix.scope}
@@ -213,7 +219,7 @@ def hides_later_keys(scores: Tensor) -> bool:
     if not 1 < scores.shape[2] <= scores.shape[3]:
         return False
     queries, keys = scores.shape[2:]
-    later = torch.ones(queries, keys, dtype=torch.bool, device="cpu").triu(keys - queries + 1)
+    later = torch.ones(queries, keys, dtype=torch.bool).triu(keys - queries + 1)
     is_hidden = scores <= MASKED
     return bool(is_hidden[:, :, later].all() and not is_hidden[:, :, -1, :-1].all())
 

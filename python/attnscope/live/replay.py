@@ -81,7 +81,7 @@ def widened(tensor: Tensor) -> Tensor:
 def noise_like(tensor: Tensor, seed: int = 0) -> Tensor:
     """Numbers of size 1, from a generator of their own."""
     generator = torch.Generator().manual_seed(seed)
-    return torch.randn(tensor.shape, generator=generator, device="cpu").to(tensor.device)
+    return torch.randn(tensor.shape, generator=generator).to(tensor.device)
 
 
 def size_of(tensor: Tensor) -> float:

@@ -68,12 +68,12 @@ class Sequence:
     @property
     def real_keys(self) -> Tensor | None:
         """[items, keys]: the keys of its layer that are its real tokens."""
-        everything = torch.ones(self.items, self.tokens, dtype=torch.bool, device="cpu")
+        everything = torch.ones(self.items, self.tokens, dtype=torch.bool)
         return self.at_keys(everything if self.real is None else self.real, otherwise=False)
 
     def disturbed(self, where: Tensor) -> dict[Node, Tensor]:
         """Its entries, with noise on these of [items, tokens]. The ids stay, and so does any mask that is made of them."""
-        cells = torch.zeros(self.argument.tensor.shape, dtype=torch.bool, device="cpu")
+        cells = torch.zeros(self.argument.tensor.shape, dtype=torch.bool)
         self.by_item(cells)[where] = True
         cells = torch.cat([torch.tensor([False]), cells.flatten()])
         changes = {}

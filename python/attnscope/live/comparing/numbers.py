@@ -45,7 +45,7 @@ class Pair:
         items, _, _, keys = layer.first.shape
         known = (one.recording.real_keys(side) for one in (self.reference, self.mine))
         fitting = [real for real in known if real is not None and real.shape == (items, keys) and not real.all()]
-        return fitting[0] if fitting else torch.ones(items, keys, dtype=torch.bool, device="cpu")
+        return fitting[0] if fitting else torch.ones(items, keys, dtype=torch.bool)
 
     def tolerance(self, mine: list[Node], theirs: list[Node]) -> float:
         """It follows the coarsest type that any of these steps has read."""
@@ -64,15 +64,15 @@ class Pair:
                 fits_a_batch = True
                 yield from ((mine, theirs) for mine in orders for theirs in orders)
             # One side may go on with only each item's first token, or its last.
-            each = torch.arange(items, device="cpu")
-            last_real = (real * torch.arange(tokens, device="cpu")).argmax(1)
+            each = torch.arange(items)
+            last_real = (real * torch.arange(tokens)).argmax(1)
             for picked in (each * tokens + place for place in (0, tokens - 1, last_real)):
                 if (my_rows, their_rows) == (items, real.numel()):
                     yield each, picked
                 elif (my_rows, their_rows) == (real.numel(), items):
                     yield picked, each
         if my_rows == their_rows and not fits_a_batch:
-            yield torch.arange(my_rows, device="cpu"), torch.arange(my_rows, device="cpu")
+            yield torch.arange(my_rows), torch.arange(my_rows)
 
     def aligned(self, mine: Tensor, theirs: Tensor) -> tuple[Tensor, Tensor]:
         """The real tokens of two sets of states, in the order that brings them nearest. The features come last."""

@@ -132,9 +132,11 @@ def read_rates(layer: Layer, q: Response, clues: Clues, item: int) -> Phrase:
     points = torch.complex(real.double(), imaginary.double())
     rates = (points[1] / points[0]).angle().abs()
 
-    base = float(rates[0] / rates[1]) ** (columns / 2) if rates[1] > 0 else math.inf
+    # The first rates are too close to tell the base in 16 bits, and the slow ones are often stretched for long texts.
+    pair = max(1, len(rates) // 4)
+    base = float(rates[0] / rates[pair]) ** (len(rates) / pair) if rates[pair] > 0 else math.inf
     rises = bool((rates[1:] > rates[:-1] + 0.01).any())
     if q.turn is not None and (rises or base < 2 or abs(base / SQUARED_BASE - 1) < 0.05):
         clues.add("rotation-rates", layer, maker_of(q.turn), rates=rates[:4].tolist())
         return phrase("rotary")
-    return phrase("rotary-halves" if gap > 1 else "rotary-pairs", columns=columns, base=base)
+    return phrase("rotary-halves" if gap > 1 else "rotary-pairs", columns=columns, base=float(f"{base:.2g}"))

@@ -48,7 +48,8 @@ def changes_nothing(recording: Recording) -> None:
 
     for step in range(1, count + 1):
         for layer in layers:
-            if (found := first_difference(layer, whole.layers[layer.number], step, step - 1 - count)) is not None:
+            found = first_difference(layer, whole.layers[layer.number], step, step - 1 - count, recording.rounding)
+            if found is not None:
                 recording.clues.add("cache-differs", layer, found[1], name=found[0])
                 return
 
@@ -61,17 +62,17 @@ def lengthened(recording: Recording, sequence: Sequence, new_ids: Tensor) -> Map
     return {**changes, sequence.argument: torch.cat([ids, new_ids.to(ids)], 1)}
 
 
-def first_difference(layer: Layer, whole: Layer, step: int, row: int) -> tuple[str, Stack] | None:
+def first_difference(layer: Layer, whole: Layer, step: int, row: int, rounding: float) -> tuple[str, Stack] | None:
     site, other = layer.passes[step][0], whole.first
     if site.shape[:2] != other.shape[:2]:
         raise Obstructed("fixed-prompt")
     keys = slice(max(other.keys + row + 1 - site.keys, 0), other.keys + row + 1)
-    if differ(site.v.rows.arrange()[:, :, -1], other.v.rows.arrange()[:, :, row]):
+    if differ(site.v.rows.arrange()[:, :, -1], other.v.rows.arrange()[:, :, row], rounding):
         return "values", positions_line(site)
-    if differ(site.q.rows.arrange()[:, :, -1], other.q.rows.arrange()[:, :, row]):
+    if differ(site.q.rows.arrange()[:, :, -1], other.q.rows.arrange()[:, :, row], rounding):
         return "queries", positions_line(site)
     maps = other.maps()[:, :, row]
-    if differ(site.maps()[:, :, -1], maps[..., keys]) or maps[..., : keys.start].any():
-        have_same_keys = not differ(site.k.rows.arrange(), other.k.rows.arrange()[:, :, keys])
+    if differ(site.maps()[:, :, -1], maps[..., keys], rounding) or maps[..., : keys.start].any():
+        have_same_keys = not differ(site.k.rows.arrange(), other.k.rows.arrange()[:, :, keys], rounding)
         return "weights", where_applied(ScoreMap.of(site)) if have_same_keys else site.k.rows.node.origin.stack
     return None

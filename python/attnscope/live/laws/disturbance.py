@@ -56,7 +56,7 @@ def by_token(rows: Rows, moved: Tensor) -> Tensor:
 
 
 def of_item(sequence: Sequence, item: int, tokens: Tensor | slice = slice(None)) -> Tensor:
-    where = torch.zeros(sequence.items, sequence.tokens, dtype=torch.bool, device="cpu")
+    where = torch.zeros(sequence.items, sequence.tokens, dtype=torch.bool)
     where[item, tokens] = True
     return where
 

@@ -40,7 +40,7 @@ def is_hidden(recording: Recording) -> None:
     cut = read - max(read // 3, 2)
     # A model that pools neighbouring tokens leaks only inside a group, and one of two cuts falls inside one.
     for first_changed in (cut, cut + 1):
-        leak = Leak(recording, sequence, item, torch.arange(sequence.tokens, device="cpu") >= first_changed)
+        leak = Leak(recording, sequence, item, torch.arange(sequence.tokens) >= first_changed)
         states = leak.token_states
         if not states:
             raise Obstructed("tokens-not-found")

@@ -32,11 +32,11 @@ def run_again(recording: Recording, stand_in: StandIn, on_node: OnNode | None = 
         raise Obstructed("model-failed", summary(error)) from error
 
 
-def differ(one: Tensor, other: Tensor, slack: float = 1.0) -> bool:
+def differ(one: Tensor, other: Tensor, rounding: float, slack: float = 1.0) -> bool:
     """By more than another order of summing explains."""
     if one.shape != other.shape or not one.is_floating_point():
         return one.shape != other.shape or not torch.equal(one, other)
-    tolerance = slack * (1e-3 + 16 * torch.finfo(one.dtype).eps)
+    tolerance = slack * (1e-3 + 16 * rounding)
     if torch.equal(one, other):
         return False
     largest = gap = 0.0
@@ -80,7 +80,7 @@ def repeats(recording: Recording) -> None:
         recording.clues.add("second-run-failed", None, error=obstacle.detail)
         return
     pairs = zip(recording.run.outputs, again.outputs, strict=False)
-    if any(differ(one.value, other.value, slack=0.1) for one, other in pairs):
+    if any(differ(one.value, other.value, recording.rounding, slack=0.1) for one, other in pairs):
         recording.clues.add("not-repeatable", None)
     elif drawn and not fresh:
         recording.clues.add("draws-noise", None, drawn[0])
@@ -139,7 +139,10 @@ def alone_as_in_batch(recording: Recording) -> None:
         output.value.ndim > 2 or output.shape[-1] != sequence.tokens,
     )
     found = again.outputs[recording.run.outputs.index(output)].value
-    if found.shape == expected.shape and differ(*real_part(expected, found, recording, sequence, item)):
+    if found.shape != expected.shape:
+        return
+    expected, found = real_part(expected, found, recording, sequence, item)
+    if differ(expected, found, recording.rounding):
         is_pooled = sequence.tokens not in output.shape and len(recording.sequences) == 1
         recording.clues.add("alone-differs", None, positions_line(sequence.layer.first), is_meant=is_pooled, item=item)
 
