@@ -79,7 +79,7 @@ def check(
         from .live import checking
         from .live.call import Call
 
-        return checking.check(Call(intent), max_bytes).report(language=language)
+        return checking.check(Call(intent), max_bytes, language)
 
     return by_framework(intent, in_pytorch, lambda intent: plain.check(intent, language))
 

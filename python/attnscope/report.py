@@ -9,8 +9,10 @@ from dataclasses import dataclass, field
 from html import escape
 from typing import TYPE_CHECKING, Any, Literal
 
-from ._native import CAUSES, RULES
+from ._native import CAUSES, RULES, report_without_maps
 from .errors import AttnscopeError, FaultError
+from .evidence import Ledger
+from .files import without_gaps
 
 if TYPE_CHECKING:
     from .trace import Trace
@@ -204,6 +206,10 @@ def read_finding(data: dict[str, Any]) -> Finding:
         right=code.get("right"),
         stack=tuple(Frame(frame["file"], frame["line"], frame["code"]) for frame in data.get("stack", [])),
     )
+
+
+def without_maps(ledger: Ledger, language: str) -> Report:
+    return read_report(report_without_maps(json.dumps(without_gaps(ledger.measured())), language), None)
 
 
 def read_report(text: str, trace: Trace | None) -> Report:

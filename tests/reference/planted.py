@@ -132,7 +132,7 @@ class Attention(nn.Module):
         wrong = {
             "mask-forgotten": keys & False,
             "mask-added:to-padding": keys & False,
-            "mask-inverted": ~keys,
+            "mask-inverted": ~keys,  # mask-inverted
             "mask-on-queries": queries,
             "masked-row": keys | queries,
             "mask-tiled": padding.repeat(self.design.heads, 1).view(items, -1, 1, tokens),
@@ -186,7 +186,7 @@ class Attention(nn.Module):
             scores = torch.einsum("bhqd,bhkd->bhqk", q / divisor, k)
         else:
             scores = q @ k.transpose(-2, -1) / divisor  # no-scale scale-d-model no-root
-        filled = (scores + bias).masked_fill(hidden, fill)  # mask-inverted mask-on-queries mask-fill-zero
+        filled = (scores + bias).masked_fill(hidden, fill)  # mask-on-queries mask-fill-zero
         axis = 1 if "softmax-over-heads" in self.mistakes else -2 if "softmax-over-queries" in self.mistakes else -1
         dtype = torch.float32 if self.design.softmax_in_f32 else None
         weights = filled.softmax(axis, dtype=dtype)  # softmax-over-heads softmax-over-queries

@@ -67,8 +67,7 @@ class Call:
 
     def stand_in(self, in_eval_mode: bool, changes: Mapping[Argument, Tensor] | None = None) -> StandIn:
         copier = TorchCopier(self.model)
-        for argument, tensor in (changes or {}).items():
-            copier.copies[id(argument.given)] = argument.in_its_form(tensor)
+        copier.change(changes or {})
         model, args, kwargs = copier.copy((self.model, self.args, self.kwargs))
         for module in copier.modules if in_eval_mode else []:
             module.training = False

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from ..errors import AttnscopeError
 from ..evidence import Obstructed
 from ..progress import Progress
+from ..report import Report, without_maps
 from ..trace import Trace
 from .call import Call
 from .forms.attention import read_attention
@@ -25,6 +26,7 @@ TAPE_SHARE = 0.6
 def capture(call: Call, layers: Iterable[int | str] | None, max_bytes: int) -> Trace:
     with call.measuring():
         recording = Recording(call, layers, max_bytes)
+        recording.require_attention()
         for layer in recording.layers:
             read_attention(recording, layer, in_full=False)
             layer.release_memory()
@@ -36,47 +38,71 @@ def capture(call: Call, layers: Iterable[int | str] | None, max_bytes: int) -> T
         return recording.to_trace()
 
 
-def check(call: Call, max_bytes: int) -> Trace:
+def check(call: Call, max_bytes: int, language: str) -> Report:
     with call.measuring(), Progress() as progress:
         call.on_step = progress.update
         recording = record_what_fits(call, max_bytes)
+        if not recording.sequences:
+            recording.require_attention()
+        test_program(recording)
+        test_dependence(recording)
+        return recording.to_trace().report(language=language) if recording.layers else unseen(recording, language)
 
-        def test(rules: list[str], law: Callable[[Recording], None], obstacle: Obstructed | None = None) -> None:
-            with recording.clues.testing(*rules):
-                if obstacle is not None:
-                    raise obstacle
-                law(recording)
 
-        blocks = read_design(recording)
-        unfollowed = None if recording.output is not None else Obstructed("no-output")
-        if unfollowed is not None:
-            recording.clues.add("not-followed", None)
-        test([], program.no_nan)
-        test(["dropout"], reruns.no_dropout)
-        test(["not-trainable"], reruns.repeats)
-        test(["not-trainable"], weights.all_trainable)
-        test(["shared-module"], weights.modules_distinct)
-        test(["shared-module"], weights.none_called_for_another)
-        test(["result-dropped"], program.nothing_dropped)
-        test([], program.one_softmax_before_loss)
-        test(["unchained"], program.layers_chained, unfollowed)
-        test(["unused-weights"], lambda _: weights.all_used(recording, blocks), unfollowed)
+def test(
+    recording: Recording, rules: list[str], law: Callable[[Recording], None], obstacle: Obstructed | None = None
+) -> None:
+    with recording.clues.testing(*rules):
+        if obstacle is not None:
+            raise obstacle
+        law(recording)
 
-        is_finite = all(layer.arrays_of().maps.isfinite().all() for layer in recording.layers)
-        obstacle = unfollowed or (
-            None if is_finite and not recording.clues.has("first-nan") else Obstructed("not-finite")
-        )
-        test([], order.axes_agree)
-        if cache.cached_layers(recording):
-            test(["cache-differs"], cache.changes_nothing, obstacle)
-        test([], wake_zeros, obstacle)
-        test(["items-mix"], dependence.items_independent, obstacle)
-        test(["padding-leak", "padding-matters"], dependence.padding_ignored, obstacle)
-        test(["padding-matters"], reruns.alone_as_in_batch, obstacle)
-        test(["future-leak"], future.is_hidden, obstacle)
-        test(["no-positions"], order.order_matters, obstacle)
-        test(["input-ignored"], dependence.inputs_matter, obstacle)
-        return recording.to_trace()
+
+def test_program(recording: Recording) -> None:
+    """The forms, and the laws that disturb no number."""
+    unfollowed = None if recording.output is not None else Obstructed("no-output")
+    blocks = read_design(recording) if recording.layers else None
+    if unfollowed is not None:
+        recording.clues.add("not-followed", None)
+    test(recording, [], program.no_nan)
+    test(recording, ["dropout"], reruns.no_dropout)
+    test(recording, ["not-trainable"], reruns.repeats)
+    test(recording, ["not-trainable"], weights.all_trainable)
+    test(recording, ["shared-module"], weights.modules_distinct)
+    test(recording, ["shared-module"], weights.none_called_for_another)
+    test(recording, ["result-dropped"], program.nothing_dropped)
+    test(recording, [], program.one_softmax_before_loss)
+    if blocks is not None:
+        test(recording, ["unchained"], program.layers_chained, unfollowed)
+        test(recording, ["unused-weights"], lambda _: weights.all_used(recording, blocks), unfollowed)
+
+
+def test_dependence(recording: Recording) -> None:
+    """The laws of what may move what."""
+    obstacle = None
+    if recording.output is None:
+        obstacle = Obstructed("no-output")
+    elif recording.clues.has("first-nan") or not all(one.arrays_of().maps.isfinite().all() for one in recording.layers):
+        obstacle = Obstructed("not-finite")
+    test(recording, [], order.axes_agree)
+    if cache.cached_layers(recording):
+        test(recording, ["cache-differs"], cache.changes_nothing, obstacle)
+    test(recording, [], wake_zeros, obstacle)
+    test(recording, ["items-mix"], dependence.items_independent, obstacle)
+    test(recording, ["padding-leak", "padding-matters"], dependence.padding_ignored, obstacle)
+    test(recording, ["padding-matters"], reruns.alone_as_in_batch, obstacle)
+    test(recording, ["future-leak"], future.is_hidden, obstacle)
+    if recording.layers:
+        test(recording, ["no-positions"], order.order_matters, obstacle)
+    test(recording, ["input-ignored"], dependence.inputs_matter, obstacle)
+
+
+def unseen(recording: Recording, language: str) -> Report:
+    """The report on a model with linear attention, a custom kernel, or a softmax that mixes nothing."""
+    for softmax in recording.unmixed[:1]:
+        if softmax.shape[-1] == 1 or recording.run.opener.odd_einsum is not None:
+            recording.require_attention()
+    return without_maps(recording.clues, language)
 
 
 def record_what_fits(call: Call, max_bytes: int) -> Recording:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -9,12 +10,17 @@ from torch import Tensor, nn
 
 from ..copying import Copier
 from ..errors import AttnscopeError
+from .arguments import Argument
 
 
 class TorchCopier(Copier):
     def __init__(self, entry: object) -> None:
         super().__init__(entry)
         self.modules: list[nn.Module] = []
+
+    def change(self, changes: Mapping[Argument, Tensor]) -> None:
+        for argument, tensor in changes.items():
+            self.copies[id(argument.given)] = argument.in_its_form(tensor)
 
     def _make(self, value: Any) -> Any:
         if isinstance(value, Tensor):
@@ -28,6 +34,13 @@ class TorchCopier(Copier):
             made._compiled_call_impl = None
             self.modules.append(made)
         return made
+
+
+def with_changes(value: Any, changes: Mapping[Argument, Tensor]) -> Any:
+    """A copy of some arguments, in which these have other numbers."""
+    copier = TorchCopier(None)
+    copier.change(changes)
+    return copier.copy(value)
 
 
 def alias(tensor: Tensor) -> Tensor:

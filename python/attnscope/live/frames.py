@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import dis
-import functools
 import inspect
 import linecache
 import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise, takewhile
+from itertools import takewhile
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
@@ -137,17 +135,6 @@ def until_they_part(stack: Stack, other: Stack) -> Stack:
     while shared < min(len(stack), len(other)) and stack[shared] == other[shared]:
         shared += 1
     return stack[: shared + 1]
-
-
-@functools.cache
-def bare_calls(code: CodeType) -> set[int]:
-    """The offsets of the calls whose result is thrown away at once."""
-    instructions = list(dis.get_instructions(code))
-    offsets: set[int] = set()
-    for instruction, following in pairwise(instructions):
-        if instruction.opname.startswith("CALL") and following.opname == "POP_TOP":
-            offsets.update(range(instruction.offset, following.offset))
-    return offsets
 
 
 def line_in_constructor(module: nn.Module, pattern: str) -> Stack:

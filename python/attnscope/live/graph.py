@@ -133,6 +133,10 @@ def between(start: Node, end: Node) -> list[Node]:
     return sorted(on_route, key=lambda node: node.index) if end in on_route else []
 
 
+def state_parents(node: Node) -> list[Node]:
+    return [parent for parent in dict.fromkeys(node.parents) if parent.is_float and not parent.is_fixed]
+
+
 def side_operands(route: list[Node]) -> list[tuple[Node, Node]]:
     """Each step of a route that takes something from outside it, with that operand."""
     on_route = set(route)

@@ -213,7 +213,9 @@ def is_next_step(layer: Layer, site: Site) -> bool:
     last = layer.passes[-1][0]
     modules = [one.mix.scope.module if one.mix.scope else None for one in (last, site)]
     weights = [one.q.projection.weight.origin if one.q.projection else None for one in (last, site)]
-    is_same_code = modules[0] is modules[1] and last.mix.stack[-1:] == site.mix.stack[-1:]
+    # A cached step may take another branch of the code than the prompt.
+    is_projected_anew = site.q.projection is not None and site.q.source.index > last.mix.index
+    is_same_code = modules[0] is modules[1] and (last.mix.stack[-1:] == site.mix.stack[-1:] or is_projected_anew)
     is_same_weight = weights[0] is weights[1] or any(one is not None and one.parents for one in weights)
     if not is_same_code or not is_same_weight or site.q.source.sites & last.bit or last.shape[:2] != site.shape[:2]:
         return False

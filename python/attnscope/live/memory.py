@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -25,6 +26,12 @@ class Region(NamedTuple):
     @property
     def end(self) -> int:
         return self.offset + 1 + sum((size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True))
+
+    def overlaps(self, other: Region) -> bool:
+        """One storage may hold the caches of all the layers. NumPy solves this without touching the cells."""
+        cells = np.empty(max(self.end, other.end, 1), bool)
+        views = [np.ndarray(one.shape, bool, cells, one.offset, one.strides) for one in (self, other)]
+        return bool(np.shares_memory(*views))
 
 
 @dataclass(eq=False)

@@ -39,9 +39,7 @@ class Recording:
         self.call = call
         self.run = call.run(call.stand_in(in_eval_mode=tape_bytes > 0), collector.on_node, skips_dropout=tape_bytes > 0)
         self.unmixed = unmixed_softmaxes(self.run, collector)
-        if not collector.layers:
-            raise AttnscopeError(why_nothing_is_seen(self.unmixed, self.run.opener.odd_einsum), "unsupported")
-        if collector.unmet or not any(layer.is_kept for layer in collector.layers):
+        if collector.layers and (collector.unmet or not any(layer.is_kept for layer in collector.layers)):
             first = collector.layers[0].module
             last = len(collector.layers) - 1
             raise AttnscopeError(f"layers={collector.unmet} fits no attention. It has 0 to {last}, first in {first}.")
@@ -57,6 +55,10 @@ class Recording:
         """What the crate's `MeasuredLayer` holds. The forms add to it."""
         self.design: list[dict[str, Any]] = []
         self._note_what_is_left_out()
+
+    def require_attention(self) -> None:
+        if not self.layers:
+            raise AttnscopeError(why_nothing_is_seen(self.unmixed, self.run.opener.odd_einsum), "unsupported")
 
     @functools.cached_property
     def output(self) -> Node | None:
@@ -132,7 +134,7 @@ class Recording:
         return next((layer for kind in kinds for layer in self.layers if layer.kind == kind), None)
 
     def sequence_of(self, side: str) -> Sequence | None:
-        return next((one for one in self.sequences if (one.layer.kind == "decoder") == (side == "decoder")), None)
+        return next((one for one in self.sequences if one.is_target == (side == "decoder")), None)
 
     def real_keys(self, side: str) -> Tensor | None:
         """[items, keys]: which keys of that side's first layer are not padding, if that is known."""

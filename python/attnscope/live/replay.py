@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import torch
 from torch import Tensor
 
+from ..evidence import MASKED
 from .graph import Linear, Node, walk
 
 WRITES = {"index_put", "index_copy", "scatter", "copy"}
@@ -86,6 +87,14 @@ def noise_like(tensor: Tensor, seed: int = 0) -> Tensor:
 
 def size_of(tensor: Tensor) -> float:
     return float(tensor.float().nan_to_num(0, 0, 0).square().mean().sqrt())
+
+
+def moved_cells(before: Tensor, after: Tensor) -> Tensor:
+    """Those that a change cannot reach are computed as before, to the bit."""
+    # Infinite logits that stay so count for nothing.
+    before, after = before.nan_to_num(0, 0, 0), after.nan_to_num(0, 0, 0)
+    sizes = before.abs()
+    return (after - before).abs() > 1e-5 * sizes.masked_fill(sizes > -MASKED, 0).max()
 
 
 def numbered(node: Node) -> Tensor:

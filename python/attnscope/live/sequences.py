@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -13,15 +13,15 @@ from .call import Call, Run
 from .graph import Node
 from .layers import Layer
 from .padding import real_by_ids, real_by_lengths, real_by_scores
-from .replay import follow, noise_like, numbered, size_of
-from .sites import varies
+from .replay import follow, moved_cells, noise_like, numbered, replay, size_of
+from .sites import Site, varies
 
 
 @dataclass(eq=False)
 class Sequence:
     argument: Argument
-    layer: Layer
-    """The first one whose keys read it."""
+    layer: Layer | None
+    """The first one whose keys read it. None in a model whose attention is not seen."""
     entries: dict[Node, Tensor]
     """The nodes at which it is states. Each cell has 1 + the index of the argument's cell that it stands for."""
     item_axis: int | None = 0
@@ -37,6 +37,10 @@ class Sequence:
     @property
     def is_ids(self) -> bool:
         return not self.argument.tensor.is_floating_point()
+
+    @property
+    def is_target(self) -> bool:
+        return self.layer is not None and self.layer.kind == "decoder"
 
     @property
     def items(self) -> int:
@@ -71,6 +75,12 @@ class Sequence:
         everything = torch.ones(self.items, self.tokens, dtype=torch.bool)
         return self.at_keys(everything if self.real is None else self.real, otherwise=False)
 
+    def of_item(self, item: int, tokens: Tensor | slice = slice(None)) -> Tensor:
+        """[items, tokens], set at these tokens of one item."""
+        where = torch.zeros(self.items, self.tokens, dtype=torch.bool)
+        where[item, tokens] = True
+        return where
+
     def disturbed(self, where: Tensor) -> dict[Node, Tensor]:
         """Its entries, with noise on these of [items, tokens]. The ids stay, and so does any mask that is made of them."""
         cells = torch.zeros(self.argument.tensor.shape, dtype=torch.bool)
@@ -86,8 +96,8 @@ class Sequence:
 def find_sequences(call: Call, run: Run, layers: list[Layer]) -> list[Sequence]:
     sequences: list[Sequence] = []
     covered = 0
-    for layer in layers:
-        bits = layer.first.k.source.inputs & ~covered
+    for layer, reader in [(layer, layer.first.k.source) for layer in layers] or [(None, one) for one in run.outputs[:1]]:
+        bits = reader.inputs & ~covered
         covered |= bits
         found = [Sequence(one, layer, entries_of(leaf, run)) for one, leaf in run.leaves.items() if one.bit & bits]
         # Its name is only a tie-breaker.
@@ -95,8 +105,12 @@ def find_sequences(call: Call, run: Run, layers: list[Layer]) -> list[Sequence]:
             found, key=lambda one: (bool(one.entries), one.argument.holds_states, -one.argument.bit), default=None
         )
         if sequence is not None and sequence.entries:
-            find_axes(sequence)
-            find_padding(sequence, call, run, is_target=layer.kind == "decoder", is_first=not sequences)
+            if layer is not None:
+                find_axes(sequence, layer.first)
+            # A capture has forgotten the states that a trial takes.
+            if sequence.token_axis is None and run.outputs and not reader.value.is_meta:
+                try_axes(sequence, layer.first.mix if layer else reader)
+            find_padding(sequence, call, run, is_first=not sequences)
             sequences.append(sequence)
     return sequences
 
@@ -116,12 +130,32 @@ def entries_of(leaf: Node, run: Run) -> dict[Node, Tensor]:
     return entries
 
 
-def find_axes(sequence: Sequence) -> None:
+def try_axes(sequence: Sequence, output: Node) -> None:
+    """Where no attention shows them, the items come first, unless a shorter second axis keeps its entries apart."""
+    shape = sequence.argument.tensor.shape
+    grid = shape if sequence.is_ids else shape[:-1]
+    if len(grid) == 1 and sequence.layer is None:
+        sequence.item_axis, sequence.token_axis = None, 0
+    if len(grid) != 2:
+        return
+    turned = replace(sequence, item_axis=1, token_axis=0)
+    if grid[0] > grid[1] > 1 and mixes_items(sequence, output) and not mixes_items(turned, output):
+        sequence.item_axis, sequence.token_axis = 1, 0
+    elif sequence.layer is None:
+        sequence.token_axis = 1
+
+
+def mixes_items(sequence: Sequence, output: Node) -> bool:
+    changes = [sequence.disturbed(sequence.of_item(item)) for item in (0, sequence.items - 1)]
+    by_first, by_last = (replay(one, [output]).get(output, output.value) for one in changes)
+    return bool((moved_cells(output.value, by_first) & moved_cells(output.value, by_last)).any())
+
+
+def find_axes(sequence: Sequence, site: Site) -> None:
     """Follows each token to the keys of the first layer. Pictures and sounds do not get there one for one."""
     tensor = sequence.argument.tensor
     grid = tensor.shape if sequence.is_ids else tensor.shape[:-1]
     width = 1 if sequence.is_ids else tensor.shape[-1]
-    site = sequence.layer.first
     sequence.item_axis = 0 if tensor.ndim > 1 else None
     starts = {node: (labels - 1) // width + 1 for node, labels in sequence.entries.items()}
     labels = follow(starts, site.k.rows.node, through_products=True)
@@ -146,7 +180,7 @@ def find_axes(sequence: Sequence) -> None:
         sequence.places = places
 
 
-def find_padding(sequence: Sequence, call: Call, run: Run, is_target: bool, is_first: bool) -> None:
+def find_padding(sequence: Sequence, call: Call, run: Run, is_first: bool) -> None:
     """From the lengths, a mask among the arguments, the keys that the model hides, or an id that it singles out."""
     tensor = sequence.argument.tensor
     others = [one for one in call.arguments if one is not sequence.argument]
@@ -165,9 +199,10 @@ def find_padding(sequence: Sequence, call: Call, run: Run, is_target: bool, is_f
 
     ids = sequence.by_item(tensor).cpu() if sequence.is_ids else None
     shape = (sequence.items, sequence.tokens)
-    real = real_by_lengths(lengths, *shape) if lengths else real_by_arguments(others, *shape, ids, is_target)
-    if real is None and sequence.places is not None and sequence.places.shape == shape and sequence.layer.is_kept:
-        real = real_by_scores(sequence.layer.arrays_of().scores, ids)
+    real = real_by_lengths(lengths, *shape) if lengths else real_by_arguments(others, *shape, ids, sequence.is_target)
+    layer = sequence.layer
+    if real is None and sequence.places is not None and sequence.places.shape == shape and layer and layer.is_kept:
+        real = real_by_scores(layer.arrays_of().scores, ids)
     if real is None and ids is not None:
         real = real_by_ids(ids, ids_singled_out(run, sequence.argument))
     sequence.real = real

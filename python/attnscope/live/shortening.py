@@ -6,7 +6,7 @@ import copy
 
 from .arguments import Argument, find_arguments, real_by_arguments
 from .call import Call
-from .copying import TorchCopier
+from .copying import with_changes
 
 FEWEST_TOKENS = 16
 
@@ -37,17 +37,15 @@ def shortened(call: Call) -> Call | None:
     )
     start = tokens - count if real is not None and not real[:, 0].all() else 0
 
-    copier = TorchCopier(None)
+    changes = {}
     for argument in call.arguments:
         tensor = argument.tensor
         for axis in range(tensor.ndim - argument.holds_vectors):
             tensor = tensor.narrow(axis, start, count) if tensor.shape[axis] == tokens else tensor
         is_lengths = tensor.ndim == 1 and not tensor.is_floating_point() and "len" in argument.name
-        copier.copies[id(argument.given)] = argument.in_its_form(
-            tensor.clamp(max=count) if is_lengths else tensor.contiguous()
-        )
+        changes[argument] = tensor.clamp(max=count) if is_lengths else tensor.contiguous()
     shorter = copy.copy(call)
-    shorter.args, shorter.kwargs = copier.copy((call.args, call.kwargs))
+    shorter.args, shorter.kwargs = with_changes((call.args, call.kwargs), changes)
     shorter.arguments = find_arguments(call.model, shorter.args, shorter.kwargs)
     shorter.lengths = call.lengths and [min(length, count) for length in call.lengths]
     for name in ("tokens", "target_tokens"):

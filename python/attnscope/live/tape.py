@@ -106,6 +106,7 @@ class Tape(TorchDispatchMode):
             writes = self._memory(tensor).writes
         else:
             writes = [(other, region) for other, region in self._memory(tensor).writes if other.index > node.index]
+        writes = [(other, region) for other, region in writes if region.overlaps(Region.of(tensor))]
         if writes:
             # Something has been written to its memory through another tensor.
             node = self._add("overlay", tensor, [node, *(other for other, _ in writes)])

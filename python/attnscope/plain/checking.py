@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import json
 import math
 from typing import Any
 
 import numpy as np
 
-from .._native import report_without_maps
 from ..calling import Intent, undrawn
 from ..errors import AttnscopeError
 from ..evidence import Ledger, Obstructed, is_likely_slip, is_near
-from ..files import Array, Capture, Pieces, Side, without_gaps
+from ..files import Array, Capture, Pieces, Side
 from ..progress import Progress
-from ..report import Report, read_report
+from ..report import Report, without_maps
 from ..trace import Trace
 from .call import Call
 from .laws import Laws
@@ -50,7 +48,7 @@ def check(intent: Intent, language: str) -> Report:
         test_laws(call, output, ledger)
     if layers:
         return to_trace(call, layers, ledger).report(language=language)
-    return read_report(report_without_maps(json.dumps(without_gaps(ledger.measured())), language), None)
+    return without_maps(ledger, language)
 
 
 def test_laws(call: Call, output: Array | None, ledger: Ledger) -> None:

@@ -29,6 +29,8 @@ def compare(my_call: Call, their_call: Call, max_bytes: int) -> tuple[Trace, Tra
     with my_call.measuring():
         # An input cannot be cut to fit here, so a tape gets more room than in a check.
         mine, reference = (Recording(call, None, max_bytes, 2 * max_bytes) for call in (my_call, their_call))
+        mine.require_attention()
+        reference.require_attention()
         # These two are gone once the run is made again in 32 bits and without dropout.
         program.no_nan(mine)
         with contextlib.suppress(Obstructed):

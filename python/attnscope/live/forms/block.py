@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...evidence import Obstructed, Phrase, phrase
-from ..frames import until_they_part
+from ..frames import Scope, Stack, until_they_part
 from ..graph import Node, between, side_operands, upstream
 from ..layers import Layer
 from ..recording import Recording
@@ -38,6 +38,19 @@ def find_networks(recording: Recording) -> dict[Layer, FeedForward]:
                 networks[layer] = network
                 break
     return networks
+
+
+def scope_around(first: Node, last: Node) -> Scope | None:
+    return next((one for one in first.scope.and_outer() if one.end >= last.index), None) if first.scope else None
+
+
+def is_in_next_round(term: Stack, norm: Stack, join: Stack) -> bool:
+    """Whether one loop made the term, went back to its top, and then came to the norm before the join."""
+    depth = len(until_they_part(norm, join))
+    frames = [stack[depth - 1] for stack in (term, norm, join) if len(stack) >= depth > 0]
+    if len(frames) < 3 or len({frame.code for frame in frames}) > 1:
+        return False
+    return frames[1].offset < frames[0].offset < frames[2].offset
 
 
 class Blocks:
@@ -94,15 +107,19 @@ class Blocks:
             return branch
         if join is None:
             self._note_lost_input(branch, has_result, "attention-not-bypassed", layer)
-        elif branch.carried is not None and is_stacked and self._opens_block(branch.carried, found[0], join, layer):
+        elif branch.carried is not None and self._opens_block(branch.carried, found[0], join, layer):
             self.clues.add("normed-input-carried", layer, until_they_part(branch.carried.core.stack, join.stack))
         return branch
 
     def _opens_block(self, norm: Norm, term: Node, join: Node, layer: Layer) -> bool:
-        """Post-LN computes the same, with each norm at the end of the block before. Only the modules tell them apart."""
-        scopes = norm.core.scope.and_outer() if norm.core.scope else []
-        scope = next((one for one in scopes if one.end >= join.index), None)
-        return scope is not None and term.index < scope.start and scope.is_within(self.recording.blocks[layer])
+        """Post-LN computes the same, with each norm at the end of the block before. Only the code tells them apart."""
+        if is_in_next_round(term.stack, norm.core.stack, join.stack):
+            return True
+        network = self.networks.get(layer)
+        block = scope_around(layer.first.mix, network.down.node) if network else self.recording.blocks[layer]
+        scope = scope_around(norm.core, join)
+        is_known = network is not None or len(self.recording.layers) > 1
+        return is_known and scope is not None and term.index < scope.start and scope.is_within(block)
 
     def _compare_sides(self, layer: Layer) -> None:
         query, key = layer.first.q.projection, layer.first.k.projection

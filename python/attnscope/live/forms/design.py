@@ -33,7 +33,7 @@ def read_design(recording: Recording) -> Blocks:
         for sequence in (one for one in recording.sequences if one.layer is layer):
             forms = [phrase("not-read", step="the input")]
             with recording.clues.testing("odd-positions"):
-                forms = read_entrance(sequence, recording.clues)
+                forms = read_entrance(sequence, layer, recording.clues)
             add("input", forms)
         attention = read_attention(recording, layer, in_full=True)
         around_attention, feed_forward = blocks.read(layer)

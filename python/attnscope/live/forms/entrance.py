@@ -11,6 +11,7 @@ from ...evidence import Phrase, phrase
 from ..clues import Clues
 from ..frames import Stack, definition, line_in_constructor, line_of_global
 from ..graph import Linear, Node, ancestors, between, side_operands
+from ..layers import Layer
 from ..replay import follow, numbered
 from ..sequences import Sequence
 from ..sites import varies
@@ -22,10 +23,10 @@ LEAST_BASE = 500.0
 LARGEST_BASE = 1e6
 
 
-def read_entrance(sequence: Sequence, clues: Clues) -> list[Phrase]:
+def read_entrance(sequence: Sequence, layer: Layer, clues: Clues) -> list[Phrase]:
     entry = next(iter(sequence.entries))
-    projection = sequence.layer.first.k.projection
-    route = between(entry, projection.states if projection else sequence.layer.first.k.rows.node)
+    projection = layer.first.k.projection
+    route = between(entry, projection.states if projection else layer.first.k.rows.node)
     linears = [linear for linear in map(Linear.of, route) if linear is not None]
     if sequence.is_ids:
         factors = [one for node in route[1:2] if node.name == "mul" for one in [*node.settings, *scalars(node)]]
@@ -39,7 +40,7 @@ def read_entrance(sequence: Sequence, clues: Clues) -> list[Phrase]:
 
     for node, table in side_operands(route):
         is_added = node.name == "add" and table.is_float and not table.inputs & entry.inputs & ~position_bits(table)
-        if is_added and (form := read_table(sequence, node, table, clues)) and form not in forms:
+        if is_added and (form := read_table(sequence, layer, node, table, clues)) and form not in forms:
             forms.append(form)
     return forms
 
@@ -70,12 +71,12 @@ def position_bits(table: Node) -> int:
     return table.inputs if table.origin.is_lookup or table.origin.name == "index_select" else 0
 
 
-def read_table(sequence: Sequence, adder: Node, table: Node, clues: Clues) -> Phrase | None:
+def read_table(sequence: Sequence, layer: Layer, adder: Node, table: Node, clues: Clues) -> Phrase | None:
     """None for what is added to every token alike, as a bias is."""
     source = table.origin.value.squeeze()
     is_one_row = table.is_view and table.value.squeeze().ndim == 1 and source.ndim == 2
-    if is_one_row and len(source) >= sequence.layer.first.keys - 1 > 3:
-        clues.add("one-position", sequence.layer, first_view(table))
+    if is_one_row and len(source) >= layer.first.keys - 1 > 3:
+        clues.add("one-position", layer, first_view(table))
         return None
     vectors = table.value.expand(adder.shape).flatten(0, -2).float()
     labels = (sequence.labels or {}).get(adder)

@@ -8,7 +8,7 @@ from torch import Tensor
 from ...evidence import Obstructed, Phrase, phrase
 from ..clues import Clues
 from ..frames import Stack
-from ..graph import COPIES, Linear, Node, downstream
+from ..graph import COPIES, Linear, Node, between, downstream, state_parents
 from ..layers import Layer
 from ..replay import follow
 from ..sites import Site, Vectors, varies
@@ -54,7 +54,9 @@ def is_along_tokens(vectors: Vectors, site: Site) -> bool:
 def first_scrambling(labels: dict[Node, Tensor], width: int) -> Node | None:
     """The step from which on one axis runs over tokens and columns at once."""
     found = None
-    for node, cells in reversed(labels.items()):
+    node = next(reversed(labels), None)
+    while node is not None:
+        cells = labels[node]
         rows = (cells - 1) // width
         columns = torch.where(cells > 0, (cells - 1) % width, -1)
         # The first axis may rightly hold both items and heads.
@@ -62,6 +64,7 @@ def first_scrambling(labels: dict[Node, Tensor], width: int) -> Node | None:
             found = node
         elif found is not None:
             break
+        node = next((parent for parent in node.parents if parent in labels), None)
     return found
 
 
@@ -84,8 +87,11 @@ def read_join(layer: Layer, clues: Clues) -> list[Phrase]:
     labels = follow({site.mix: site.result.spread(places.expand(items, -1, -1, -1))}, reader.states)
     if reader.states not in labels or reader.input_width % site.mix.shape[site.result.axis]:
         raise Obstructed()
-    if varies((reader.rows(labels[reader.states]) - 1) // width, -1):
-        clues.add("join-scatters", layer, first_scrambling(labels, width) or reader.node)
+    step = first_scrambling(labels, width) or reader.node
+    # With no output projection the reader is the next sublayer's, and that may shift the tokens on purpose.
+    is_past_residual = any(node.name == "add" and len(state_parents(node)) > 1 for node in between(site.mix, step))
+    if varies((reader.rows(labels[reader.states]) - 1) // width, -1) and not is_past_residual:
+        clues.add("join-scatters", layer, step)
     return []
 
 

@@ -10,11 +10,13 @@ from torch import Tensor
 from ...evidence import MASKED, Phrase, phrase
 from ..clues import Clues
 from ..frames import Stack, definition, describe
-from ..graph import Node, ancestors
+from ..graph import Node, ancestors, walk
 from ..layers import Arrays, Layer
 from .scores import ScoreMap
 
 TRIANGLES = {"tril", "triu", "triu_indices", "tril_indices"}
+# These decide which of its two values a mask gives to padding.
+COMPARISONS = {"eq", "ne", "gt", "ge", "lt", "le", "bitwise_not", "logical_not", "rsub"}
 # A score that is lower than the others by this much gets no weight to speak of. Swin masks with −100.
 HIDING_GAP = 30.0
 
@@ -29,15 +31,23 @@ def where_applied(scores: ScoreMap) -> Stack:
     return steps[-1][0].stack if steps else scores.site.softmaxes[0].stack
 
 
+def where_last(scores: ScoreMap, kinds: set[str]) -> Stack:
+    """The user's last step of these kinds on the way to the mask. What a fused call does to it is not the user's."""
+    masks = [mask for _, mask in mask_steps(scores) if mask.inputs]
+    steps = walk(masks, lambda node: node.is_fixed, forward=False)
+    own = (node for node in steps if node.parents and node.is_fixed and node.stack != scores.site.softmaxes[0].stack)
+    return next((node.stack for node in own if node.inputs and node.name in kinds), where_applied(scores))
+
+
 def where_made(scores: ScoreMap) -> Stack:
-    """The line that made the layer's triangle, in this run or in a constructor. Else the one that applies its mask."""
+    """The line that made the layer's triangle, in this run or in a constructor. Else the one that made its mask."""
     makers = sorted(ancestors([mask for _, mask in mask_steps(scores)]), key=lambda node: -node.index)
     for node in makers:
         if node.name in TRIANGLES:
             return node.stack
         if node.owner is not None and not node.is_learned and node.value.ndim > 1 and definition(*node.owner):
             return where_applied(scores) + definition(*node.owner)
-    return where_applied(scores)
+    return where_last(scores, COMPARISONS)
 
 
 def where_missing(scores: ScoreMap) -> Stack:
@@ -56,14 +66,14 @@ def read_mask(layer: Layer, scores: ScoreMap, clues: Clues) -> list[Phrase]:
     if scores.offset.isnan().any() or hides_nothing(layer, scores, clues):
         return [phrase("other-mask")]
     if shows_only_filler(is_open.any(2).cpu(), layer.arrays[layer.first].k):
-        clues.add("only-filler-shown", layer, where_applied(scores))
+        clues.add("only-filler-shown", layer, where_last(scores, COMPARISONS))
     is_from_inputs = any(mask.inputs and mask.is_fixed for _, mask in mask_steps(scores))
     if (
         is_from_inputs
         and (is_open != is_open[:, :1]).any()
         and len(is_open.flatten(0, 1).unique(dim=0)) <= len(is_open)
     ):
-        clues.add("masks-differ-by-head", layer, where_applied(scores))
+        clues.add("masks-differ-by-head", layer, where_last(scores, {"repeat"}))
 
     hides_padding = bool((~is_open.any(2)).any()) and is_from_inputs
     fullest = is_open[int(is_open[:, 0].sum((1, 2)).argmax()), 0]

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..clues import Clues
 from ..frames import Stack, construction, definition
-from ..graph import Linear, Node, between, downstream, side_operands
+from ..graph import Linear, Node, between, downstream, side_operands, state_parents
 from ..layers import Layer
 from ..replay import follow, noise_like, probe
 from ..sites import varies
@@ -24,7 +24,6 @@ MOST_STEPS = 16
 FORMULAS: dict[str, Callable[[Tensor, list[int]], Tensor]] = {
     "LayerNorm": lambda x, axes: (x - x.mean(axes, True)) / x.std(axes, keepdim=True),
     "RMSNorm": lambda x, axes: x / x.square().mean(axes, True).sqrt(),
-    "UncentredNorm": lambda x, axes: x / x.std(axes, keepdim=True),
 }
 
 
@@ -47,10 +46,6 @@ class Norm:
     def gains(self) -> list[Node]:
         steps = side_operands(between(self.input, self.output))
         return [other.origin for node, other in steps if other.is_learned and other.is_fixed and node.name != "add"][:1]
-
-
-def state_parents(node: Node) -> list[Node]:
-    return [parent for parent in dict.fromkeys(node.parents) if parent.is_float and not parent.is_fixed]
 
 
 def find_norms(nodes: list[Node]) -> dict[Node, Norm]:

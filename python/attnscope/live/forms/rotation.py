@@ -82,7 +82,8 @@ def read_rotation(layer: Layer, q: Response, k: Response, clues: Clues, item: in
         for one in (q, k)
         for node, other in side_operands(one.route)
     )
-    if layer.kind == "cross" or queries.shape != keys.shape or queries.shape[1] < 3 or is_gained_later:
+    is_scrambled = any(one.vectors.cells() is not None and one.vectors.tokens() is None for one in (q, k))
+    if layer.kind == "cross" or is_scrambled or queries.shape != keys.shape or queries.shape[1] < 3 or is_gained_later:
         return [phrase("rotary")]
     if all(torch.equal(one, one[:, :1].expand_as(one)) for one in (queries, keys)):
         clues.add("rotation-constant", layer, maker_of(turn))

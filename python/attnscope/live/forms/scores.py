@@ -147,7 +147,10 @@ def read_bias(layer: Layer, scores: ScoreMap, clues: Clues) -> list[Phrase]:
     is_earlier = torch.ones(queries, keys - 1, dtype=torch.bool, device=bias.device).tril(keys - queries - 1)
     steps = bias.diff(dim=-1)[:, :, is_earlier]
     steps = steps[~steps.isnan()]
-    if layer.kind != "cross" and len(steps) > 2 and (steps < 0).all():
+    # Patches on a grid are nearer and farther by turns. A causal model's tokens stand in a row.
+    is_causal = queries > 1 and not scores.is_open[:, :, :-1, -1].any()
+    falling_share = float((steps < 0).float().mean())
+    if layer.kind != "cross" and len(steps) > 2 and falling_share > (0.25 if is_causal else 0.99):
         adder, added = next((node, other) for node, other in scores.operands if other.is_float)
         makers = [node for node in ancestors([added]) if node.name in ("mul", "neg", "sub") and node.is_float]
         clues.add("bias-rewards-distance", layer, max(makers, key=lambda node: node.index, default=adder))

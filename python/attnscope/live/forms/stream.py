@@ -8,8 +8,8 @@ from itertools import islice, takewhile
 
 from ...evidence import Obstructed
 from ..frames import Stack, until_they_part
-from ..graph import Linear, Node, downstream, upstream
-from .norms import Norm, norm_after, norm_before, state_parents
+from ..graph import Linear, Node, downstream, state_parents, upstream
+from .norms import Norm, norm_after, norm_before
 
 # Whether a node is made of a sublayer's result.
 HasResult = Callable[[Node], bool]

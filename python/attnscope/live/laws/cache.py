@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Mapping
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from ...evidence import Obstructed
-from ..arguments import Argument
-from ..forms.masks import where_applied
+from ...evidence import MASKED, Obstructed
+from ..arguments import Argument, find_arguments
+from ..call import StandIn
+from ..copying import with_changes
+from ..forms.masks import where_made
 from ..forms.scores import ScoreMap
 from ..frames import Stack
+from ..graph import Node, ancestors
 from ..layers import Collector, Layer
 from ..recording import Recording
-from ..sequences import Sequence
+from ..sites import Site
 from .reruns import differ, positions_line, run_again
+
+# A window that a cache forgets shows only after some steps.
+MOST_STEPS = 16
 
 
 def cached_layers(recording: Recording) -> list[Layer]:
@@ -26,53 +33,137 @@ def cached_layers(recording: Recording) -> list[Layer]:
 
 
 def changes_nothing(recording: Recording) -> None:
-    """Makes the prompt longer by the first new tokens, and holds their cached steps to that whole pass."""
+    """Makes the prompt longer by the new tokens, and holds their cached steps to that whole pass."""
     layers = cached_layers(recording)
-    sequence = recording.sequence_of("decoder" if layers[0].kind == "decoder" else "self")
-    if sequence is None or not sequence.is_ids or sequence.item_axis != 0:
+    lookups = token_lookups(recording, layers[0])
+    prompt, *steps = (node.parents[-1].value for node in lookups)
+    # Beams change places from step to step.
+    if not steps or prompt.ndim != 2 or len(prompt) != recording.call.batch:
         raise Obstructed("fixed-prompt")
-    table = next(iter(sequence.entries)).parents[0]
-    prompt, *steps = (node.parents[-1].value for node in table.users if node.is_lookup)
-    count = min(2, len(steps), len(layers[0].passes) - 1)
-    if count == 0 or any(step.numel() != sequence.items for step in steps[:count]) or len(prompt) != sequence.items:
-        raise Obstructed("fixed-prompt")
-    new_ids = torch.stack([step.flatten() for step in steps[:count]], 1)
-    stand_in = recording.call.stand_in(in_eval_mode=True, changes=lengthened(recording, sequence, new_ids))
-    whole = Collector([], 0, math.inf, recording.call)
-    again = run_again(recording, stand_in, whole.on_node)
-    longer = next(
-        node.parents[-1].value for node in again.nodes if node.is_lookup and node.inputs & sequence.argument.bit
-    )
-    if not torch.equal(longer.flatten(), torch.cat([prompt, new_ids], 1).flatten()):
-        raise Obstructed("fixed-prompt")
+    new_ids = torch.cat([step.reshape(len(prompt), -1) for step in steps], 1)
+    whole = whole_pass(recording, lookups[0], new_ids, layers[0])
 
-    for step in range(1, count + 1):
-        for layer in layers:
-            found = first_difference(layer, whole.layers[layer.number], step, step - 1 - count, recording.rounding)
+    end = prompt.shape[1]
+    for step in range(1, len(lookups)):
+        end += layers[0].passes[step][0].shape[2]
+        for layer in (one for one in layers if step < len(one.passes)):
+            found = first_difference(layer.passes[step][0], whole[layer.number].first, end, recording.rounding)
             if found is not None:
                 recording.clues.add("cache-differs", layer, found[1], name=found[0])
                 return
 
 
-def lengthened(recording: Recording, sequence: Sequence, new_ids: Tensor) -> Mapping[Argument, Tensor]:
-    """A mask's last column is that of a real token, since generation pads on the left."""
-    ids = sequence.argument.tensor
-    others = [one for one in recording.call.arguments if one is not sequence.argument and one.tensor.shape == ids.shape]
-    changes = {one: torch.cat([one.tensor, one.tensor[:, -1:].expand_as(new_ids)], 1) for one in others}
-    return {**changes, sequence.argument: torch.cat([ids, new_ids.to(ids)], 1)}
-
-
-def first_difference(layer: Layer, whole: Layer, step: int, row: int, rounding: float) -> tuple[str, Stack] | None:
-    site, other = layer.passes[step][0], whole.first
-    if site.shape[:2] != other.shape[:2]:
+def token_lookups(recording: Recording, layer: Layer) -> list[Node]:
+    """The one that gives each step its tokens."""
+    entries = [entry for sequence in recording.sequences if sequence.layer is layer for entry in sequence.entries]
+    earlier = [one.first.mix.index for one in recording.all_layers[: layer.number] if one.kind != layer.kind]
+    found = entries or [node for node in ancestors([layer.first.q.source], max(earlier, default=0)) if node.is_lookup]
+    if not found:
         raise Obstructed("fixed-prompt")
-    keys = slice(max(other.keys + row + 1 - site.keys, 0), other.keys + row + 1)
-    if differ(site.v.rows.arrange()[:, :, -1], other.v.rows.arrange()[:, :, row], rounding):
-        return "values", positions_line(site)
-    if differ(site.q.rows.arrange()[:, :, -1], other.q.rows.arrange()[:, :, row], rounding):
+    lookups = [min(found, key=lambda node: node.index)]
+    for before, (site, *_) in zip(layer.passes, layer.passes[1 : MOST_STEPS + 1], strict=False):
+        users = lookups[0].parents[0].users
+        own = [node for node in users if node.is_lookup and before[0].mix.index < node.index < site.mix.index]
+        if not own or own[0].parents[-1].value.numel() != site.shape[0] * site.shape[2]:
+            break
+        lookups.append(own[0])
+    return lookups
+
+
+def whole_pass(recording: Recording, lookup: Node, new_ids: Tensor, layer: Layer) -> list[Layer]:
+    """The prompt grows in the user's call. If the call cuts or makes it by itself, it grows where a module gets it."""
+    call = recording.call
+    prompt = lookup.parents[-1].value
+    stand_ins = [call.stand_in(in_eval_mode=True, changes=lengthened(call.arguments, prompt, new_ids))]
+    modules = recording.run.stand_in.modules
+    scopes = lookup.scope.and_outer() if lookup.scope else []
+    of_one_step = [one.module for one in scopes if one.end < layer.passes[1][0].mix.index and one.module in modules]
+    if of_one_step:
+        stand_ins.append(call.stand_in(in_eval_mode=True))
+        lengthen_in(stand_ins[-1].modules[modules.index(of_one_step[-1])], prompt, new_ids)
+    sizes = prompt.shape[1], new_ids.shape[1]
+    for stand_in in stand_ins:
+        with contextlib.suppress(Obstructed):
+            whole = first_pass(recording, stand_in)
+            if len(whole) == len(recording.all_layers) and is_whole_pass(whole[layer.number].first, *sizes):
+                return whole
+    raise Obstructed("fixed-prompt")
+
+
+def is_whole_pass(site: Site, given: int, new: int) -> bool:
+    """A new token is hidden from itself under a mask that was made for one step, or if it is taken for padding."""
+    own_scores = site.scores.arrange().diagonal(dim1=2, dim2=3)
+    return site.shape[2] == given + new and bool((own_scores[..., given:] > MASKED).all())
+
+
+class PassEnded(BaseException):
+    """Stops a generation. No `except Exception` of the user's catches it."""
+
+
+def first_pass(recording: Recording, stand_in: StandIn) -> list[Layer]:
+    collector = Collector([], 0, math.inf, recording.call)
+    count = sum(len(layer.sites) for layer in recording.all_layers)
+
+    def on_node(*arguments: Any) -> None:
+        collector.on_node(*arguments)
+        if len(collector.sites) == count:
+            raise PassEnded
+
+    with contextlib.suppress(PassEnded):
+        run_again(recording, stand_in, on_node)
+    return collector.layers
+
+
+def lengthen_in(module: nn.Module, prompt: Tensor, new_ids: Tensor) -> None:
+    """`module` is a stand-in's own."""
+    forward = module.forward
+
+    def on_longer_prompt(*args: Any, **kwargs: Any) -> Any:
+        changes = lengthened(find_arguments(forward, args, kwargs), prompt, new_ids)
+        args, kwargs = with_changes((args, kwargs), changes)
+        return forward(*args, **kwargs)
+
+    module.forward = on_longer_prompt
+
+
+def holds_prompt(argument: Argument, prompt: Tensor) -> bool:
+    ids = argument.tensor
+    return argument.holds_states and ids.ndim == 2 and torch.equal(ids[:, : prompt.shape[1]].to(prompt), prompt)
+
+
+def lengthened(arguments: list[Argument], prompt: Tensor, new_ids: Tensor) -> dict[Argument, Tensor]:
+    """Positions count on. A mask's last column is that of a real token, since generation pads on the left."""
+    ids = next((one for one in arguments if holds_prompt(one, prompt)), None)
+    if ids is None:
+        return {}
+    tokens = ids.tensor.shape[1]
+    changes = {ids: torch.cat([ids.tensor, new_ids.to(ids.tensor)], 1)}
+    for argument in (one for one in arguments if one is not ids and not one.holds_vectors):
+        given = argument.tensor
+        if given.ndim > 0 and given.shape[-1] == tokens:
+            counts = torch.arange(1, new_ids.shape[1] + 1) * ("pos" in argument.name)
+            changes[argument] = torch.cat([given, given[..., -1:] + counts.to(given)], -1)
+    return changes
+
+
+def first_difference(site: Site, whole: Site, end: int, rounding: float) -> tuple[str, Stack] | None:
+    """The step's tokens are those of the whole pass that come just before `end`."""
+    if site.shape[:2] != whole.shape[:2]:
+        raise Obstructed("fixed-prompt")
+    queries = site.shape[2]
+    rows = slice(end - queries, end)
+    keys = slice(max(end - site.keys, 0), end)
+    if differ(site.q.rows.arrange(), whole.q.rows.arrange()[:, :, rows], rounding):
         return "queries", positions_line(site)
-    maps = other.maps()[:, :, row]
-    if differ(site.maps()[:, :, -1], maps[..., keys], rounding) or maps[..., : keys.start].any():
-        have_same_keys = not differ(site.k.rows.arrange(), other.k.rows.arrange()[:, :, keys], rounding)
-        return "weights", where_applied(ScoreMap.of(site)) if have_same_keys else site.k.rows.node.origin.stack
-    return None
+    # A cache may keep its keys in any order, so it is the result that counts.
+    if not differ(site.result.arrange(), whole.result.arrange()[:, :, rows], rounding):
+        return None
+    scores = ScoreMap.of(site)
+    counts = ScoreMap.of(whole).is_open[:, :, rows].sum(-1)
+    if not torch.equal(scores.is_open.sum(-1), counts):
+        return "weights", where_made(scores)
+    for name, own, other in [("keys", site.k, whole.k), ("values", site.v, whole.v)]:
+        if differ(own.rows.arrange(), other.rows.arrange()[:, :, keys], rounding):
+            return name, own.rows.node.origin.stack
+    biases = [other for _, other in scores.operands if other.is_float and len(other.value.unique()) > 2]
+    return "weights", biases[0].stack if biases else where_made(scores)

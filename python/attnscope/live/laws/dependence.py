@@ -11,12 +11,13 @@ from ..frames import construction
 from ..graph import Node, ancestors, walk
 from ..recording import Recording
 from ..sequences import Sequence
-from .disturbance import Disturbance, Leak, by_token, first_sequence, of_item
+from ..sites import Site
+from .disturbance import Disturbance, Leak, by_token, first_sequence
 
 
 def inputs_matter(recording: Recording) -> None:
     for sequence in recording.sequences:
-        disturbance = Disturbance(recording, sequence, ~of_item(sequence, 0, slice(0)))
+        disturbance = Disturbance(recording, sequence, ~sequence.of_item(0, slice(0)))
         others = [node for node in recording.run.outputs if node.is_state and node is not recording.output]
         is_elsewhere = not disturbance.output.inputs & sequence.argument.bit
         if is_elsewhere and any(node.inputs & sequence.argument.bit for node in others):
@@ -38,10 +39,9 @@ def items_independent(recording: Recording) -> None:
     sequence = first_sequence(recording)
     if sequence.items == 1:
         raise Obstructed("one-item")
-    one, other = (Disturbance(recording, sequence, of_item(sequence, item)) for item in (0, sequence.items - 1))
-    site = sequence.layer.first
-    keys_moved = by_token(site.k.rows, one.moved(site.k.rows.node))
-    if site.keys == sequence.items and keys_moved[..., 0].any(1).sum() > 1 and not keys_moved[..., 1:].any():
+    one, other = (Disturbance(recording, sequence, sequence.of_item(item)) for item in (0, sequence.items - 1))
+    if sequence.layer is not None and are_keys_the_items(sequence, sequence.layer.first, one):
+        site = sequence.layer.first
         first, second = sequence.argument.tensor.shape[:2]
         line = construction(site.mix.scope) or site.mix.stack
         recording.clues.add("attends-across-items", sequence.layer, line, first=first, second=second)
@@ -49,6 +49,11 @@ def items_independent(recording: Recording) -> None:
         both = zip(one.each_moved(), other.each_moved(), strict=True)
         link = next(node for (node, by_one), (_, by_other) in both if (by_one & by_other).any())
         recording.clues.add("items-mix", recording.layer_at(link.index), link)
+
+
+def are_keys_the_items(sequence: Sequence, site: Site, of_first_item: Disturbance) -> bool:
+    keys_moved = by_token(site.k.rows, of_first_item.moved(site.k.rows.node))
+    return bool(site.keys == sequence.items and keys_moved[..., 0].any(1).sum() > 1 and not keys_moved[..., 1:].any())
 
 
 def padding_ignored(recording: Recording) -> None:
@@ -65,9 +70,11 @@ def padding_ignored(recording: Recording) -> None:
         layer = leak.attending_layer()
         if layer is not None and not (layer.arrays_of().scores <= MASKED).all(2).any():
             recording.clues.add("padding-attended", layer, where_missing(ScoreMap.of(layer.first)))
-        elif (link := leak.first_link()) is not None or not leak.token_states:
-            link = link or leak.output
-            recording.clues.add("padding-moves-tokens", recording.layer_at(link.index), link)
+        elif leak.loses_tokens or not recording.layers:
+            link = leak.first_link() or leak.first_spread()
+            recording.clues.add("padding-moves-output", recording.layer_at(link.index), link)
+        elif (found := leak.first_link()) is not None:
+            recording.clues.add("padding-moves-tokens", recording.layer_at(found.index), found)
         else:
             last = [node for node, moved in leak.each_token_state() if moved.any()][-1]
             on_the_way = ancestors([leak.output], last.index)

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from ...evidence import MASKED, Obstructed
+from ...evidence import Obstructed
 from ..graph import Node
 from ..layers import Layer
 from ..recording import Recording
-from ..replay import changed_nodes, replay, replayed
+from ..replay import changed_nodes, moved_cells, replay, replayed
 from ..sequences import Sequence
 from ..sites import Rows
 
@@ -42,23 +42,9 @@ class Disturbance:
         return ((node, moved_cells(node.value, value)) for node, value in replayed(self.changes, [self.output]))
 
 
-def moved_cells(before: Tensor, after: Tensor) -> Tensor:
-    """Those that the noise cannot reach are computed as before, to the bit."""
-    # Infinite logits that stay so count for nothing.
-    before, after = before.nan_to_num(0, 0, 0), after.nan_to_num(0, 0, 0)
-    sizes = before.abs()
-    return (after - before).abs() > 1e-5 * sizes.masked_fill(sizes > -MASKED, 0).max()
-
-
 def by_token(rows: Rows, moved: Tensor) -> Tensor:
     """[items, heads, tokens]: which of the rows have a cell that has moved."""
     return rows.arrange(moved).any(-1).cpu()
-
-
-def of_item(sequence: Sequence, item: int, tokens: Tensor | slice = slice(None)) -> Tensor:
-    where = torch.zeros(sequence.items, sequence.tokens, dtype=torch.bool)
-    where[item, tokens] = True
-    return where
 
 
 def first_sequence(recording: Recording) -> Sequence:
@@ -71,7 +57,7 @@ class Leak(Disturbance):
     """Noise on some tokens of one item, which must leave its other tokens alone."""
 
     def __init__(self, recording: Recording, sequence: Sequence, item: int, tokens: Tensor) -> None:
-        where = of_item(sequence, item, tokens)
+        where = sequence.of_item(item, tokens)
         super().__init__(recording, sequence, where)
         at_keys = sequence.at_keys(where, otherwise=False)
         is_one_for_one = at_keys is not None and len(at_keys) == sequence.items and at_keys.shape[1] <= sequence.tokens
@@ -117,6 +103,15 @@ class Leak(Disturbance):
             if self.leaks(results, [2] if has_tokens else []):
                 return layer
         return None
+
+    @property
+    def loses_tokens(self) -> bool:
+        """Whether the input's tokens are no longer those of the last layer, as a sound's samples are not."""
+        last = self.layers[-1].first.product.index if self.layers else -1
+        return not self.token_states or self.token_states[-1].index < last
+
+    def first_spread(self) -> Node:
+        return next(node for node, moved in self.each_moved() if self.shows_in(moved))
 
     def first_link(self) -> Node | None:
         return next((node for node, moved in self.each_token_state() if self.shows_in(moved)), None)

@@ -20,15 +20,8 @@ def is_hidden(recording: Recording) -> None:
     if declared is False:
         raise Obstructed("declared-not-causal")
     sequence = recording.sequence_of("decoder") or first_sequence(recording)
-    own = [
-        layer
-        for layer in recording.layers
-        if layer.kind != "cross" and layer.first.k.source.inputs & sequence.argument.bit
-    ]
-    own = [layer for layer in own if layer.kind == sequence.layer.kind]
-    masked = [layer for layer in own if hides_later_keys(layer.arrays_of().scores)]
-    if not declared and not masked:
-        if unused_triangle(recording, sequence) is None:
+    if not declared and not has_causal_mask(recording, sequence):
+        if sequence.layer is None or not has_unused_triangle(recording, sequence.layer.first.keys):
             raise Obstructed("causality-unknown")
         recording.clues.add("triangle-unused", sequence.layer, where_missing(ScoreMap.of(sequence.layer.first)))
         return
@@ -53,14 +46,24 @@ def is_hidden(recording: Recording) -> None:
             return
 
 
-def unused_triangle(recording: Recording, sequence: Sequence) -> Tensor | None:
+def has_causal_mask(recording: Recording, sequence: Sequence) -> bool:
+    if sequence.layer is None:
+        tables = [node for node in recording.live if node.is_fixed and not node.is_learned]
+        squares = [node.value for node in tables if node.shape[-2:] == (sequence.tokens, sequence.tokens)]
+        return any(is_triangle(square != 0, sequence.tokens) for square in squares)
+    layers = [one for one in recording.layers if one.kind == sequence.layer.kind != "cross"]
+    own = [layer for layer in layers if layer.first.k.source.inputs & sequence.argument.bit]
+    return any(hides_later_keys(layer.arrays_of().scores) for layer in own)
+
+
+def has_unused_triangle(recording: Recording, tokens: int) -> bool:
     """One that is built in the run or kept by a module, where no layer hides anything but padding."""
     if any(hides_pairs(layer.arrays_of().scores) for layer in recording.layers):
-        return None
+        return False
     built = [node for node in recording.run.nodes if node.name in TRIANGLES and not indexes_a_table(node)]
     kept = [buffer for scope in recording.run.scopes for buffer in scope.module.buffers(recurse=False)]
     candidates = [node.value for node in built] + kept
-    return next((one for one in candidates if is_triangle(one, sequence.layer.first.keys)), None)
+    return any(is_triangle(one, tokens) for one in candidates)
 
 
 def hides_pairs(scores: Tensor) -> bool:

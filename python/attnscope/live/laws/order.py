@@ -12,6 +12,7 @@ from ..layers import Layer
 from ..recording import Recording, hides_later_keys
 from ..replay import noise_like, replay, size_of
 from ..sequences import Sequence
+from ..sites import Site
 
 # Nobody tries a model on sequences shorter than this.
 FEWEST_TOKENS = 4
@@ -32,11 +33,11 @@ def differs_along(values: Tensor, axis: int, counts: Tensor | None = None) -> bo
     return bool(((highest - lowest) > tolerance * values[counts].abs().max()).any())
 
 
-def copies_differ(sequence: Sequence) -> Stack | None:
+def copies_differ(sequence: Sequence, site: Site) -> Stack | None:
     """Where a table is added that gives one place other vectors in other items, if that is done."""
     grid = sequence.argument.tensor.shape[:2]
     for entry in sequence.entries if sequence.items > 1 else []:
-        for adder, table in side_operands(between(entry, sequence.layer.first.k.source)):
+        for adder, table in side_operands(between(entry, site.k.source)):
             labels = (sequence.labels or {}).get(adder)
             # Segments, and positions that are counted from a mask, may rightly differ from item to item.
             if adder.name != "add" or table.inputs or table.is_random or labels is None:
@@ -51,19 +52,27 @@ def copies_differ(sequence: Sequence) -> Stack | None:
 def axes_agree(recording: Recording) -> None:
     """[tokens, batch] is a correct input too. Unless something says which axis is the batch, the user is asked."""
     for sequence in recording.sequences[:1]:
-        site = sequence.layer.first
-        adder = copies_differ(sequence)
+        site = sequence.layer.first if sequence.layer else None
+        adder = copies_differ(sequence, site) if site else None
         sizes = dict(zip(["first", "second"], sequence.argument.tensor.shape, strict=False))
         is_declared = sequence.declared_items == sequence.items != sequence.tokens
         is_declared |= sequence.declared_items == sequence.items and recording.call.lengths is not None
-        line = construction(site.mix.scope) or site.mix.stack
+        line = construction(site.mix.scope) or site.mix.stack if site else ()
         if sequence.item_axis != 1 or is_declared or (sequence.items == 1 and sequence.tokens > 1):
             if adder is not None:
                 recording.clues.add("copies-differ", sequence.layer, adder)
-        elif sequence.has_swapped_axes or 2 * sequence.tokens <= sequence.items > FEWEST_TOKENS > sequence.tokens:
+        elif sequence.has_swapped_axes or is_only_a_batch(sequence.tokens, beside=sequence.items):
             recording.clues.add("attends-across-items", sequence.layer, line, **sizes)
+        elif adder is not None:
+            recording.clues.add("axes-disagree", sequence.layer, line, **sizes)
         else:
-            recording.clues.add("tokens-first" if adder is None else "axes-disagree", sequence.layer, line, **sizes)
+            is_meant = is_only_a_batch(sequence.items, beside=sequence.tokens)
+            recording.clues.add("tokens-first", sequence.layer, line, is_meant=is_meant, **sizes)
+
+
+def is_only_a_batch(size: int, beside: int) -> bool:
+    """Whether an axis is too short to be the tokens, and the other is not."""
+    return size < FEWEST_TOKENS < beside and 2 * size <= beside
 
 
 def order_matters(recording: Recording) -> None:
@@ -73,11 +82,14 @@ def order_matters(recording: Recording) -> None:
         unused_table(recording)
         raise Obstructed("not-ids" if not any(one.is_ids for one in recording.sequences) else "tokens-not-found")
     for sequence in texts:
+        assert sequence.layer is not None
         real = sequence.real_keys
         layers = [one for one in recording.layers if one.kind == sequence.layer.kind != "cross"]
         layers = [one for one in layers if one.first.k.source.inputs & sequence.argument.bit]
         if real is None or real.sum(1).max() < 3 or not layers:
             raise Obstructed("few-tokens")
+        if any(map(has_rows_for_each_place, sequence.entries)):
+            continue
         changes = {entry: all_alike(entry) for entry in sequence.entries}
         # Most models show their positions at once, and the rest of the tape need not run.
         if not any(tells_apart(some, changes, real) for some in (layers[:1], layers)):
@@ -85,6 +97,12 @@ def order_matters(recording: Recording) -> None:
             if not unused_table(recording):
                 clue = "order-by-mask-alone" if is_causal else "no-order"
                 recording.clues.add(clue, sequence.layer, () if is_causal else next(iter(sequence.entries)))
+
+
+def has_rows_for_each_place(lookup: Node) -> bool:
+    """The columns of a table of data each add an offset to their ids."""
+    ids = lookup.parents[-1].origin
+    return ids.name == "add" and any(not one.inputs and one.value.numel() > 1 for one in ids.parents)
 
 
 def tells_apart(layers: list[Layer], changes: dict[Node, Tensor], real: Tensor) -> bool:

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
+
+import torch
+
 from ...evidence import Obstructed
+from ..bytecode import fate_of_result
 from ..forms.masks import TRIANGLES
-from ..frames import bare_calls
+from ..frames import Stack
 from ..graph import Node, ancestors, walk
 from ..recording import Recording
 
@@ -28,33 +33,37 @@ def no_nan(recording: Recording) -> None:
 
 
 def nothing_dropped(recording: Recording) -> None:
-    """A call that stands as a statement by itself, or a mask or a softmax whose result nothing reads."""
+    """A result that the code throws away, or masked states that nothing reads."""
     nodes = recording.run.nodes
     for node, following in zip(nodes, [*nodes[1:], None], strict=True):
-        if (
-            node.users
-            or node in recording.live
-            or node.escapes
-            or node.is_written
-            or not node.parents
-            or not node.stack
-        ):
+        if node.users or node in recording.live or node.escapes or node.is_written or not node.parents:
             continue
-        frame = node.stack[-1]
-        ends_call = following is None or following.stack != node.stack
-        is_statement = ends_call and frame.offset in bare_calls(frame.code) and not has_effect(node, nodes)
-        if is_statement or (node.name == "masked_fill" and node.is_state):
-            recording.clues.add(dropped_clue(node, recording), recording.layer_at(node.index), node, name=node.name)
+        line = where_dropped(node, following.stack if following else (), nodes)
+        if line or (node.name == "masked_fill" and node.is_state):
+            clue = dropped_clue(node, recording)
+            recording.clues.add(clue, recording.layer_at(node.index), line or node, name=node.name)
 
 
-def has_effect(last: Node, nodes: list[Node]) -> bool:
-    """Whether the call that ends with this node has written to a tensor, or handed one to Python."""
-    for node in reversed(nodes[: last.index]):
-        if node.stack != last.stack:
-            return False
-        if node.parents and (node.is_written or node.escapes):
-            return True
-    return False
+def where_dropped(node: Node, following: Stack, nodes: list[Node]) -> Stack:
+    """Follows a result out through the functions that return it. Empty if it is kept."""
+    line = node.stack
+    while line and following[: len(line)] != line:
+        fate = fate_of_result(line[-1])
+        if fate != "returned":
+            # A spare variable matters only if it holds states or a mask.
+            is_mask = node.value.dtype == torch.bool and node.inputs != 0
+            is_lost = fate == "dropped" or (fate == "never read" and (node.is_state or is_mask))
+            return line if is_lost and not has_effect(line, nodes[: node.index]) else ()
+        line = line[:-1]
+    return ()
+
+
+def has_effect(call: Stack, nodes: list[Node]) -> bool:
+    """Whether the call that made the last of these nodes has also written to a tensor, or handed one on."""
+    own = set(takewhile(lambda node: node.stack[: len(call)] == call, reversed(nodes)))
+    end = len(nodes)
+    made = [node for node in own if node.parents]
+    return any(node.is_written or node.escapes or any(user.index > end for user in node.users) for node in made)
 
 
 def dropped_clue(node: Node, recording: Recording) -> str:

@@ -63,7 +63,7 @@ def no_dropout(recording: Recording) -> None:
 def note_dropout(recording: Recording, clue: str, dropout: Dropout) -> None:
     names = [scope.name for scope in dropout.scope.and_outer()] if dropout.scope else []
     inside = [layer for layer in recording.layers if (block := recording.blocks[layer]) and block.name in names]
-    layer = inside[0] if inside else recording.layer_at(dropout.index) or recording.layers[0]
+    layer = inside[0] if inside else recording.layer_at(dropout.index) or next(iter(recording.layers), None)
     recording.clues.add(clue, layer, dropout.stack, module=names[0] if names else None, rate=dropout.rate)
 
 
@@ -99,7 +99,7 @@ def cut(tensor: Tensor, size: int, kept: Tensor, axes: range) -> Tensor:
 
 
 def alone_as_in_batch(recording: Recording) -> None:
-    if recording.clues.has("padding-attended", "padding-moves-tokens", "padding-moves-pooled"):
+    if recording.clues.has("padding-attended", "padding-moves-output", "padding-moves-tokens", "padding-moves-pooled"):
         return
     padded = [one for one in recording.sequences if one.real is not None and not one.real.all()]
     if not padded:
@@ -112,6 +112,7 @@ def alone_as_in_batch(recording: Recording) -> None:
     if (
         sequence.real is None
         or sequence.places is None
+        or sequence.layer is None
         or is_ambiguous
         or is_random
         or output not in recording.run.outputs

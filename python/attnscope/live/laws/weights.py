@@ -85,7 +85,7 @@ def should_be_used(child: nn.Module, has_run: bool, scope: Scope, layer: Layer |
         has_layer = any(
             one.scope and child in (outer.module for outer in one.scope.and_outer()) for one in blocks.recording.layers
         )
-        return (holds_layers and is_norm) or has_layer
+        return (holds_layers and is_norm and not has_run) or has_layer
     # A whole sublayer may wait for another input, as cross-attention does, unless the layer lacks its feed-forward network.
     lacks_network = layer not in blocks.networks and layer.kind == "self"
     return has_run or ((is_leaf or lacks_network) and not has_experts(scope, blocks.recording))
