@@ -15,6 +15,8 @@ from ..calling import parameter_names
 from ..evidence import MASKED
 from .padding import NOT_PADDING, real_by_form, real_by_mask
 
+# Nobody tries a model on sequences shorter than this.
+FEWEST_TOKENS = 4
 NOT_STATES = re.compile("mask|pad|position|pos_|type|segment|label|length|lens|cache|past")
 OF_TARGET = re.compile("decoder|tgt|trg|target|dec_")
 
@@ -96,7 +98,7 @@ def items_by_masks(others: list[Argument], first: int, second: int) -> int | Non
         if one.name.endswith(("attention_mask", "key_padding_mask")) and one.tensor.ndim == 2:
             is_square = one.tensor.shape[0] == one.tensor.shape[1]
             return None if is_square else int(one.tensor.shape[0])
-    if first != second and any(one.tensor.shape == (first, first) for one in others):
+    if second != first >= FEWEST_TOKENS and any(one.tensor.shape == (first, first) for one in others):
         return second
     # A mask in the input's own shape could be read either way. One that is turned is [batch, tokens].
     is_turned = first != second and real_by_arguments(others, second, first, None, of_target=False) is not None

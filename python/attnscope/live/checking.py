@@ -14,7 +14,7 @@ from .call import Call
 from .forms.attention import read_attention
 from .forms.design import read_design
 from .graph import Node
-from .laws import cache, dependence, future, order, program, reruns, weights
+from .laws import batch, cache, dependence, future, order, program, reruns, weights
 from .recording import Recording
 from .replay import noise_like, replayed
 from .shortening import shortened, tokens_of
@@ -90,7 +90,7 @@ def test_dependence(recording: Recording) -> None:
     test(recording, [], wake_zeros, obstacle)
     test(recording, ["items-mix"], dependence.items_independent, obstacle)
     test(recording, ["padding-leak", "padding-matters"], dependence.padding_ignored, obstacle)
-    test(recording, ["padding-matters"], reruns.alone_as_in_batch, obstacle)
+    test(recording, ["padding-matters"], batch.alone_as_in_batch, obstacle)
     test(recording, ["future-leak"], future.is_hidden, obstacle)
     if recording.layers:
         test(recording, ["no-positions"], order.order_matters, obstacle)

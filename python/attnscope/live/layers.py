@@ -145,7 +145,8 @@ class Collector:
             layer = next(layer for layer in self.layers if layer.passes[-1][-1] is self.sites[-1])
             layer.passes[-1].append(site)
             return layer
-        for layer in self.layers:
+        # Layers that share their weights take their steps in turn.
+        for layer in sorted(self.layers, key=lambda one: len(one.passes)):
             if is_next_step(layer, site):
                 layer.passes.append([site])
                 return layer
@@ -217,7 +218,8 @@ def is_next_step(layer: Layer, site: Site) -> bool:
     is_projected_anew = site.q.projection is not None and site.q.source.index > last.mix.index
     is_same_code = modules[0] is modules[1] and (last.mix.stack[-1:] == site.mix.stack[-1:] or is_projected_anew)
     is_same_weight = weights[0] is weights[1] or any(one is not None and one.parents for one in weights)
-    if not is_same_code or not is_same_weight or site.q.source.sites & last.bit or last.shape[:2] != site.shape[:2]:
+    is_deeper = bool(site.q.source.sites & last.bit) and site.shape == layer.first.shape
+    if not is_same_code or not is_same_weight or is_deeper or last.shape[:2] != site.shape[:2]:
         return False
     queries, keys = site.shape[2:]
     is_cached = keys == last.shape[3] + queries or queries == 1
@@ -234,6 +236,9 @@ def is_cross(site: Site) -> bool:
 
 def tell_kinds(layers: list[Layer]) -> None:
     """A decoder's layers are those on the side of cross-attention's queries, and not on that of its keys."""
+    # Attention is often tried by itself, on a Q, a K and a V that stand for the same tokens.
+    if len(layers) == 1 and layers[0].first.shape[2] == layers[0].first.keys:
+        return
     cross_layers = [layer for layer in layers if is_cross(layer.first)]
     for layer in layers:
         makes_keys = any(cross.first.k.source.sites & layer.bits for cross in cross_layers)

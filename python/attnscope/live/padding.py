@@ -96,7 +96,9 @@ def real_by_scores(scores: Tensor, ids: Tensor | None) -> Tensor | None:
     if not hidden.any() or not torch.equal(hidden, is_hidden.any(1)):
         return None
     if ids is None or ids.shape != hidden.shape:
-        return None if hidden.all(1).any() else ~hidden
+        # A triangle that is off by one hides a whole key too, and the same one in every item.
+        is_triangle = bool((hidden == hidden[0]).all() and ((scores <= MASKED).any(2) != is_hidden).any())
+        return None if is_triangle or hidden.all(1).any() else ~hidden
     if len(ids[hidden].unique()) == 1:
         return ~hidden
     # All that it shows are copies of one id, so that is the padding, and the mask is the wrong way round.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...evidence import Obstructed, Phrase, phrase
 from ..frames import Scope, Stack, until_they_part
 from ..graph import Node, between, side_operands, upstream
-from ..layers import Layer
+from ..layers import Layer, is_cross
 from ..recording import Recording
 from .feed_forward import FeedForward, read_activation
 from .heads import reader_of
@@ -85,7 +85,7 @@ class Blocks:
 
     def _attention(self, layer: Layer) -> Branch:
         site = layer.first
-        projection = site.q.projection if layer.kind == "cross" else site.v.projection or site.q.projection
+        projection = site.q.projection if is_cross(site) else site.v.projection or site.q.projection
         if projection is None:
             raise Obstructed()
 
@@ -103,7 +103,7 @@ class Blocks:
         is_stacked = any(other.kind == layer.kind and other is not layer for other in self.recording.layers)
         has_block = is_stacked or layer in self.networks or branch.after is not None
         is_in_decoder = layer.kind == "cross" and self.recording.layers[layer.number - 1].kind == "decoder"
-        if not is_in_decoder and (layer.kind == "cross" or site.shape[2] != site.keys or not has_block):
+        if not is_in_decoder and (is_cross(site) or site.shape[2] != site.keys or not has_block):
             return branch
         if join is None:
             self._note_lost_input(branch, has_result, "attention-not-bypassed", layer)

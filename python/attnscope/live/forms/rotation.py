@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ...evidence import Obstructed, Phrase, phrase
 from ..clues import Clues
-from ..graph import Linear, Node, between, side_operands
+from ..graph import Linear, Node, between, side_operands, walk
 from ..layers import Layer
 from ..replay import noise_like, probe
 from ..sites import Vectors
@@ -76,7 +76,9 @@ def read_rotation(layer: Layer, q: Response, k: Response, clues: Clues, item: in
     turn = q.turn or k.turn
     if turn is None:
         return []
-    queries, keys = q.of_item(item), k.of_item(item)
+    # Further keys, such as a class token or a memory, come first.
+    queries = q.of_item(item)
+    keys = k.of_item(item)[:, -queries.shape[1] :]
     is_gained_later = any(
         node.name == "mul" and other.is_learned and node.index > (one.turn or turn).index
         for one in (q, k)
@@ -92,7 +94,7 @@ def read_rotation(layer: Layer, q: Response, k: Response, clues: Clues, item: in
     scores = queries @ keys.mT / (queries.norm(dim=-1).amax() * keys.norm(dim=-1).amax())
     own_scores = scores.diagonal(dim1=1, dim2=2)
     if (own_scores - own_scores[:, :1]).abs().max() > 0.02:
-        clues.add("rotation-not-relative", layer, turn)
+        clues.add("rotation-not-relative", layer, doubler_of(turn) if q.turn and k.turn else turn)
         return [phrase("rotary")]
     if layer.first.v.projection is not None and is_rotated(layer.first.v):
         clues.add("values-rotated", layer, Response.of(layer.first.v).turn or turn)
@@ -110,6 +112,13 @@ def maker_of(turn: Node) -> Node:
     """Where the angles were laid out, if that was in this run."""
     table = next(parent for parent in turn.parents if parent.is_fixed).origin
     return table.parents[0] if table.name in ("sin", "cos") else turn
+
+
+def doubler_of(turn: Node) -> Node:
+    """Where each angle was given to both columns of its pair, if that was in this run."""
+    tables = walk([parent for parent in turn.parents if parent.is_fixed], lambda _: True, forward=False)
+    doublers = (one for one in tables if one.parents and one.value.numel() == 2 * one.parents[0].value.numel())
+    return next((one for one in doublers if one.shape[-1] != one.parents[0].shape[-1]), turn)
 
 
 def read_rates(layer: Layer, q: Response, clues: Clues, item: int) -> Phrase:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ...evidence import MASKED, Obstructed, Phrase, is_likely_slip, is_near, phrase
 from ..clues import Clues
-from ..frames import Stack, origin_of_setting
+from ..frames import Stack, construction, origin_of_setting
 from ..graph import Node, ancestors, between, side_operands
 from ..layers import Layer
 from ..replay import probe, size_of
@@ -163,7 +163,7 @@ def read_softmax(layer: Layer, clues: Clues) -> list[Phrase]:
     sums = maps.sum(-1)
     # Slot attention takes the softmax over the queries, and then makes each row sum to 1.
     if site.softmax_axis != "keys" and not ((sums - 1).abs() < 0.01).all():
-        clues.add(f"softmax-on-{site.softmax_axis}", layer, site.softmaxes[0])
+        clues.add(f"softmax-on-{site.softmax_axis}", layer, construction(site.softmaxes[0].scope) or site.softmaxes[0])
     elif len(site.softmaxes) > 1:
         clues.add("several-softmaxes", layer, site.softmaxes[-1], count=len(site.softmaxes))
     elif site.is_applied_transposed:

@@ -15,8 +15,8 @@ from ..call import StandIn
 from ..copying import with_changes
 from ..forms.masks import where_made
 from ..forms.scores import ScoreMap
-from ..frames import Stack
-from ..graph import Node, ancestors
+from ..frames import Scope, Stack
+from ..graph import Node, ancestors, walk
 from ..layers import Collector, Layer
 from ..recording import Recording
 from ..sites import Site
@@ -27,24 +27,23 @@ MOST_STEPS = 16
 
 
 def cached_layers(recording: Recording) -> list[Layer]:
-    """Those whose second step has more keys than queries."""
+    """Those whose second step does not run the first one's tokens again."""
     stepped = [layer for layer in recording.layers if layer.kind != "cross" and len(layer.passes) > 1]
-    return [layer for layer in stepped if layer.passes[1][0].shape[2] < layer.passes[1][0].keys]
+    return [one for one in stepped if one.passes[1][0].shape[2] < max(one.passes[1][0].keys, one.first.shape[2])]
 
 
 def changes_nothing(recording: Recording) -> None:
     """Makes the prompt longer by the new tokens, and holds their cached steps to that whole pass."""
     layers = cached_layers(recording)
-    lookups = token_lookups(recording, layers[0])
-    prompt, *steps = (node.parents[-1].value for node in lookups)
+    scope, (prompt, *steps) = ids_by_step(recording, layers[0]) or vectors_by_step(recording, layers[0])
     # Beams change places from step to step.
-    if not steps or prompt.ndim != 2 or len(prompt) != recording.call.batch:
+    if not steps or prompt.ndim < 2 or len(prompt) != recording.call.batch:
         raise Obstructed("fixed-prompt")
-    new_ids = torch.cat([step.reshape(len(prompt), -1) for step in steps], 1)
-    whole = whole_pass(recording, lookups[0], new_ids, layers[0])
+    new = torch.cat([step.reshape(len(prompt), -1, *prompt.shape[2:]) for step in steps], 1)
+    whole = whole_pass(recording, scope, prompt, new, layers[0])
 
     end = prompt.shape[1]
-    for step in range(1, len(lookups)):
+    for step in range(1, len(steps) + 1):
         end += layers[0].passes[step][0].shape[2]
         for layer in (one for one in layers if step < len(one.passes)):
             found = first_difference(layer.passes[step][0], whole[layer.number].first, end, recording.rounding)
@@ -53,35 +52,56 @@ def changes_nothing(recording: Recording) -> None:
                 return
 
 
-def token_lookups(recording: Recording, layer: Layer) -> list[Node]:
-    """The one that gives each step its tokens."""
+def ids_by_step(recording: Recording, layer: Layer) -> tuple[Scope | None, list[Tensor]] | None:
+    """Each step's, and the outermost call that takes only the first step."""
     entries = [entry for sequence in recording.sequences if sequence.layer is layer for entry in sequence.entries]
     earlier = [one.first.mix.index for one in recording.all_layers[: layer.number] if one.kind != layer.kind]
-    found = entries or [node for node in ancestors([layer.first.q.source], max(earlier, default=0)) if node.is_lookup]
-    if not found:
-        raise Obstructed("fixed-prompt")
-    lookups = [min(found, key=lambda node: node.index)]
-    for before, (site, *_) in zip(layer.passes, layer.passes[1 : MOST_STEPS + 1], strict=False):
-        users = lookups[0].parents[0].users
-        own = [node for node in users if node.is_lookup and before[0].mix.index < node.index < site.mix.index]
-        if not own or own[0].parents[-1].value.numel() != site.shape[0] * site.shape[2]:
+    found = entries or ancestors([layer.first.q.source], max(earlier, default=0))
+    first = min((node for node in found if node.is_lookup), key=lambda node: node.index, default=None)
+    if first is None:
+        return None
+    lookups = [node for node in first.parents[0].users if node.is_lookup and node.index >= first.index]
+    all_ids = []
+    for site, *_ in layer.passes[:MOST_STEPS]:
+        ids = lookups[0].parents[-1].value if lookups and lookups[0].index < site.mix.index else None
+        if ids is None or ids.numel() != site.shape[0] * site.shape[2]:
             break
-        lookups.append(own[0])
-    return lookups
+        all_ids.append(ids)
+        lookups = [node for node in lookups if node.index > site.mix.index]
+    return (scope_of_step(first, layer, 0), all_ids) if all_ids else None
 
 
-def whole_pass(recording: Recording, lookup: Node, new_ids: Tensor, layer: Layer) -> list[Layer]:
+def vectors_by_step(recording: Recording, layer: Layer) -> tuple[Scope | None, list[Tensor]]:
+    """The same for the states that this call is given."""
+    all_vectors = []
+    for step, (site, *_) in enumerate(layer.passes[:MOST_STEPS]):
+        scope = scope_of_step(site.mix, layer, step)
+        inside = set(recording.run.nodes[scope.start : site.q.source.index + 1]) if scope else set()
+        given = [one for one in walk([site.q.source], inside.__contains__, False) if one not in inside or not one.parents]
+        vectors = [one.value for one in given if one.is_state and one.shape[:-1] == (site.shape[0], site.shape[2])]
+        if not vectors:
+            raise Obstructed("fixed-prompt")
+        all_vectors.append(vectors[0])
+    return scope_of_step(layer.first.mix, layer, 0), all_vectors
+
+
+def scope_of_step(node: Node, layer: Layer, step: int) -> Scope | None:
+    """The outermost call around a node that holds no other step."""
+    others = [sites[0].mix.index for sites in layer.passes if sites is not layer.passes[step]]
+    scopes = node.scope.and_outer() if node.scope else []
+    own = [scope for scope in scopes if not any(scope.start <= index <= scope.end for index in others)]
+    return own[-1] if own else None
+
+
+def whole_pass(recording: Recording, scope: Scope | None, prompt: Tensor, new: Tensor, layer: Layer) -> list[Layer]:
     """The prompt grows in the user's call. If the call cuts or makes it by itself, it grows where a module gets it."""
     call = recording.call
-    prompt = lookup.parents[-1].value
-    stand_ins = [call.stand_in(in_eval_mode=True, changes=lengthened(call.arguments, prompt, new_ids))]
+    stand_ins = [call.stand_in(in_eval_mode=True, changes=lengthened(call.arguments, prompt, new))]
     modules = recording.run.stand_in.modules
-    scopes = lookup.scope.and_outer() if lookup.scope else []
-    of_one_step = [one.module for one in scopes if one.end < layer.passes[1][0].mix.index and one.module in modules]
-    if of_one_step:
+    if scope is not None and scope.module in modules:
         stand_ins.append(call.stand_in(in_eval_mode=True))
-        lengthen_in(stand_ins[-1].modules[modules.index(of_one_step[-1])], prompt, new_ids)
-    sizes = prompt.shape[1], new_ids.shape[1]
+        lengthen_in(stand_ins[-1].modules[modules.index(scope.module)], prompt, new)
+    sizes = prompt.shape[1], new.shape[1]
     for stand_in in stand_ins:
         with contextlib.suppress(Obstructed):
             whole = first_pass(recording, stand_in)
@@ -114,12 +134,12 @@ def first_pass(recording: Recording, stand_in: StandIn) -> list[Layer]:
     return collector.layers
 
 
-def lengthen_in(module: nn.Module, prompt: Tensor, new_ids: Tensor) -> None:
+def lengthen_in(module: nn.Module, prompt: Tensor, new: Tensor) -> None:
     """`module` is a stand-in's own."""
     forward = module.forward
 
     def on_longer_prompt(*args: Any, **kwargs: Any) -> Any:
-        changes = lengthened(find_arguments(forward, args, kwargs), prompt, new_ids)
+        changes = lengthened(find_arguments(forward, args, kwargs), prompt, new)
         args, kwargs = with_changes((args, kwargs), changes)
         return forward(*args, **kwargs)
 
@@ -127,21 +147,22 @@ def lengthen_in(module: nn.Module, prompt: Tensor, new_ids: Tensor) -> None:
 
 
 def holds_prompt(argument: Argument, prompt: Tensor) -> bool:
-    ids = argument.tensor
-    return argument.holds_states and ids.ndim == 2 and torch.equal(ids[:, : prompt.shape[1]].to(prompt), prompt)
+    given = argument.tensor
+    fits = argument.holds_states and given.ndim == prompt.ndim
+    return fits and torch.equal(given[:, : prompt.shape[1]].to(prompt), prompt)
 
 
-def lengthened(arguments: list[Argument], prompt: Tensor, new_ids: Tensor) -> dict[Argument, Tensor]:
+def lengthened(arguments: list[Argument], prompt: Tensor, new: Tensor) -> dict[Argument, Tensor]:
     """Positions count on. A mask's last column is that of a real token, since generation pads on the left."""
-    ids = next((one for one in arguments if holds_prompt(one, prompt)), None)
-    if ids is None:
+    main = next((one for one in arguments if holds_prompt(one, prompt)), None)
+    if main is None:
         return {}
-    tokens = ids.tensor.shape[1]
-    changes = {ids: torch.cat([ids.tensor, new_ids.to(ids.tensor)], 1)}
-    for argument in (one for one in arguments if one is not ids and not one.holds_vectors):
+    tokens = main.tensor.shape[1]
+    changes = {main: torch.cat([main.tensor, new.to(main.tensor)], 1)}
+    for argument in (one for one in arguments if one is not main and not one.holds_vectors):
         given = argument.tensor
         if given.ndim > 0 and given.shape[-1] == tokens:
-            counts = torch.arange(1, new_ids.shape[1] + 1) * ("pos" in argument.name)
+            counts = torch.arange(1, new.shape[1] + 1) * ("pos" in argument.name)
             changes[argument] = torch.cat([given, given[..., -1:] + counts.to(given)], -1)
     return changes
 

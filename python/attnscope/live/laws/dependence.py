@@ -12,6 +12,7 @@ from ..graph import Node, ancestors, walk
 from ..recording import Recording
 from ..sequences import Sequence
 from ..sites import Site
+from .batch import first_astray
 from .disturbance import Disturbance, Leak, by_token, first_sequence
 
 
@@ -35,7 +36,7 @@ def end_of_trace(disturbance: Disturbance, sequence: Sequence) -> Node:
 
 
 def items_independent(recording: Recording) -> None:
-    """What one item moves and what another moves have nothing in common, however the output is laid out."""
+    """An item gives the same in any place, and what one item moves and what another moves have nothing in common."""
     sequence = first_sequence(recording)
     if sequence.items == 1:
         raise Obstructed("one-item")
@@ -45,6 +46,8 @@ def items_independent(recording: Recording) -> None:
         first, second = sequence.argument.tensor.shape[:2]
         line = construction(site.mix.scope) or site.mix.stack
         recording.clues.add("attends-across-items", sequence.layer, line, first=first, second=second)
+    elif not recording.clues.has("copies-differ") and (astray := first_astray(recording, sequence)):
+        recording.clues.add("place-matters", recording.layer_at(astray.index), astray)
     elif (one.moved(one.output) & other.moved(other.output)).any():
         both = zip(one.each_moved(), other.each_moved(), strict=True)
         link = next(node for (node, by_one), (_, by_other) in both if (by_one & by_other).any())

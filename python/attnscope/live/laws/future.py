@@ -57,12 +57,12 @@ def has_causal_mask(recording: Recording, sequence: Sequence) -> bool:
 
 
 def has_unused_triangle(recording: Recording, tokens: int) -> bool:
-    """One that is built in the run or kept by a module, where no layer hides anything but padding."""
+    """One that is built in the run, kept by a module or passed in, where no layer hides anything but padding."""
     if any(hides_pairs(layer.arrays_of().scores) for layer in recording.layers):
         return False
     built = [node for node in recording.run.nodes if node.name in TRIANGLES and not indexes_a_table(node)]
     kept = [buffer for scope in recording.run.scopes for buffer in scope.module.buffers(recurse=False)]
-    candidates = [node.value for node in built] + kept
+    candidates = [node.value for node in built] + kept + [one.tensor for one in recording.call.arguments]
     return any(is_triangle(one, tokens) for one in candidates)
 
 
@@ -77,7 +77,7 @@ def indexes_a_table(triangle: Node) -> bool:
 
 
 def is_triangle(tensor: Tensor, tokens: int) -> bool:
-    if tensor.ndim < 2 or min(tensor.shape[-2:]) < max(tokens, 3) or tensor.is_complex():
+    if tensor.ndim < 2 or not 3 <= tokens <= min(tensor.shape[-2:]) or tensor.is_complex():
         return False
     corner = tensor.reshape(-1, *tensor.shape[-2:])[0, :tokens, :tokens]
     is_like_last = corner == corner[0, -1]

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ...evidence import MASKED, Obstructed
+from ..arguments import FEWEST_TOKENS
 from ..frames import Stack, construction, definition
 from ..graph import Node, between, side_operands
 from ..layers import Layer
@@ -13,9 +14,6 @@ from ..recording import Recording, hides_later_keys
 from ..replay import noise_like, replay, size_of
 from ..sequences import Sequence
 from ..sites import Site
-
-# Nobody tries a model on sequences shorter than this.
-FEWEST_TOKENS = 4
 
 
 def all_alike(node: Node) -> Tensor:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 import torch
 
@@ -86,10 +86,11 @@ def layers_chained(recording: Recording) -> None:
         return
     if len(recording.layers) == 1:
         raise Obstructed("one-layer")
-    for layer, following in zip(recording.layers, recording.layers[1:], strict=False):
+    stacks = [[layer for layer in recording.layers if layer.kind == kind] for kind in ("self", "decoder")]
+    for layer, following in (pair for stack in stacks for pair in pairwise(stack)):
         is_passed_over = not following.first.q.source.sites & layer.bits and layer.first.mix not in recording.live
         has_same_input = following.first.q.source.inputs & layer.first.q.source.inputs
-        if is_passed_over and has_same_input and layer.kind == following.kind:
+        if is_passed_over and has_same_input:
             block = recording.blocks[following]
             recording.clues.add("earlier-layer-ignored", following, block.call if block else following.first.mix)
             return

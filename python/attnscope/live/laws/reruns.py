@@ -1,4 +1,4 @@
-"""Laws that take another run of the model itself: no dropout runs, a run repeats, and an item needs no batch."""
+"""Laws that take another run of the model itself: no dropout runs, and a run repeats."""
 
 from __future__ import annotations
 
@@ -9,9 +9,8 @@ from ...evidence import Obstructed, summary
 from ..call import Run, StandIn
 from ..frames import Stack
 from ..fused import Dropout
-from ..graph import Node, between, side_operands, upstream
+from ..graph import Node, ancestors, between, side_operands, upstream
 from ..recording import Recording
-from ..sequences import Sequence
 from ..sites import Site
 from ..tape import OnNode, Tape
 
@@ -90,79 +89,16 @@ def is_new_weight(node: Node) -> bool:
     return node.is_random and node.is_learned and node.is_fixed and node.is_written
 
 
-def cut(tensor: Tensor, size: int, kept: Tensor, axes: range) -> Tensor:
-    """Keeps some entries along each of these axes that has this size."""
-    for axis in axes:
-        if axis < tensor.ndim and tensor.shape[axis] == size:
-            tensor = tensor.index_select(axis, kept.to(tensor.device))
-    return tensor
-
-
-def alone_as_in_batch(recording: Recording) -> None:
-    if recording.clues.has("padding-attended", "padding-moves-output", "padding-moves-tokens", "padding-moves-pooled"):
-        return
-    padded = [one for one in recording.sequences if one.real is not None and not one.real.all()]
-    if not padded:
-        raise Obstructed("no-padding")
-    sequence, output = padded[0], recording.output
-    is_ambiguous = (
-        sequence.items == sequence.tokens or sum(one.tokens == sequence.tokens for one in recording.sequences) > 1
-    )
-    is_random = any(node.is_random for node in recording.live)
-    if (
-        sequence.real is None
-        or sequence.places is None
-        or sequence.layer is None
-        or is_ambiguous
-        or is_random
-        or output not in recording.run.outputs
-    ):
-        return
-    item = int(sequence.real.sum(1).argmin())
-    kept = sequence.real[item].nonzero().flatten()
-    if len(kept) == 0:
-        return
-
-    def alone(tensor: Tensor, has_features: bool) -> Tensor:
-        axes = range(tensor.ndim - has_features)
-        item_axes = [axis for axis in axes if tensor.shape[axis] == sequence.items][:1]
-        tensor = tensor.narrow(item_axes[0], item, 1) if item_axes else tensor
-        return cut(tensor, sequence.tokens, kept, axes)
-
-    changes = {one: alone(one.tensor, one.holds_vectors) for one in recording.call.arguments}
-    try:
-        again = run_again(recording, recording.call.stand_in(in_eval_mode=True, changes=changes))
-    except Obstructed:
-        # Many models are built for one size.
-        return
-    expected = alone(
-        recording.returned[recording.run.outputs.index(output)],
-        output.value.ndim > 2 or output.shape[-1] != sequence.tokens,
-    )
-    found = again.outputs[recording.run.outputs.index(output)].value
-    if found.shape != expected.shape:
-        return
-    expected, found = real_part(expected, found, recording, sequence, item)
-    if differ(expected, found, recording.rounding):
-        is_pooled = sequence.tokens not in output.shape and len(recording.sequences) == 1
-        recording.clues.add("alone-differs", None, positions_line(sequence.layer.first), is_meant=is_pooled, item=item)
-
-
-def real_part(one: Tensor, other: Tensor, recording: Recording, sequence: Sequence, item: int) -> list[Tensor]:
-    """Without the padding of any other sequence, whose outputs mean nothing."""
-    both = [one, other]
-    for target in recording.sequences:
-        if target is not sequence and target.real is not None and len(target.real) > item:
-            kept = target.real[item].nonzero().flatten()
-            both = [cut(values, target.tokens, kept, range(values.ndim - 1)) for values in both]
-    return both
-
-
 def positions_line(site: Site) -> Stack:
-    """Where positions join the states before a site, or else act on its keys."""
+    """Where the positions of a site's tokens are counted or cut from a table, or else where they act."""
     states = site.k.projection.states if site.k.projection else site.k.rows.node
-    for node in sorted(upstream(states), key=lambda one: one.index):
-        if node.name == "add" and any(parent.is_fixed or parent.origin.is_lookup for parent in node.parents):
-            return node.stack
-    turns = [node for node, _ in side_operands(between(site.k.source, site.k.rows.node)) if node.name == "mul"]
-    return turns[0].stack if turns else ()
+    adders = sorted((node for node in upstream(states) if node.name == "add"), key=lambda node: node.index)
+    steps = [(node, one) for node in adders for one in node.parents if one.is_fixed or one.origin.is_lookup]
+    turns = side_operands(between(site.k.source, site.k.rows.node))
+    steps += [(node, table) for node, table in turns if node.name == "mul" and table.is_fixed and not table.is_learned]
+    for _, table in steps:
+        for node in sorted(ancestors([table]) if not table.is_state else [], key=lambda one: one.index):
+            is_counted = node.name == "arange" and node.value.numel() == site.shape[2]
+            if is_counted or (node.name == "slice" and site.shape[2] == node.shape[node.settings[1]]):
+                return node.stack
+    return steps[0][0].stack if steps else ()

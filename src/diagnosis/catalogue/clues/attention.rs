@@ -93,7 +93,7 @@ pub const KINDS: &[ClueKind] = &[
     clue(
         "bias-rewards-distance",
         Rule::OddPositions,
-        msg("In every head of {place}, the bias on the scores grows with the distance to the key."),
+        msg("In {place}, the bias on the scores favours far keys over near ones."),
     )
     .advice(
         msg("ALiBi subtracts slope · distance, so that near tokens weigh more. Look at the sign, and at the order of \

@@ -54,6 +54,9 @@ pub const KINDS: &[ClueKind] = &[
          and for a mean, norm or softmax over the batch axis."),
         )
         .aftermath(),
+    clue("place-matters", Rule::ItemsMix, msg("When the items change places in the batch, their outputs change."))
+        .advice(msg("Look for a view or reshape that should be a transpose, and for a table or a mask that runs along the batch."))
+        .aftermath(),
     clue(
         "input-ignored",
         Rule::InputIgnored,
