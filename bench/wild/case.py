@@ -12,3 +12,7 @@ class Case:
     build: Callable[[], tuple[Any, ...]]  # gives (model, args, kwargs, options)
     truth: str  # the bug in a sentence, or "clean"
     lines: tuple[tuple[str, int], ...]  # the lines that must change, by their file in the package
+
+
+def at(file: str, *lines: int) -> tuple[tuple[str, int], ...]:
+    return tuple((file, line) for line in lines)

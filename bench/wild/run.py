@@ -3,7 +3,7 @@ architecture of transformers and timm that can be shrunk.
 
     run.py FOLDER [--held] [NAME...]
 
-The packages are installed into FOLDER. A third of the cases is held back: no form or law may be tuned to those, so
+The packages are installed into FOLDER. Some of the cases are held back: no form or law may be tuned to those, so
 `--held` prints only their counts.
 """
 
@@ -94,7 +94,8 @@ def main() -> None:
         if not is_held and "quiet" not in outcome:
             print(f"{name}: {outcome}", flush=True)
 
-    for case in importlib.import_module("pinned_held" if is_held else "pinned_open").CASES:
+    modules = ["pinned_held"] if is_held else ["pinned_models", "pinned_libraries"]
+    for case in (case for module in modules for case in importlib.import_module(module).CASES):
         if not wanted or case.name in wanted:
             count("packages", case.name, judge_case(case, faults_of(case, folder)))
     for name in architectures.names():

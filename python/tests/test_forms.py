@@ -97,6 +97,7 @@ def test_rotated_values() -> None:
         (lambda x: functional.normalize(x, dim=-1) * math.sqrt(D), "RMSNorm"),
         (lambda x: (x - x.mean(-1, True)) / (x.var(-1, keepdim=True) + 1e-6), None),
         (lambda x: functional.layer_norm(x, (D,), eps=D), None),
+        (lambda x: x * (x.var(-1, keepdim=True) + 1e-6).rsqrt(), None),
     ],
 )
 def test_norms(norm: Callable[[Tensor], Tensor], name: str | None) -> None:
@@ -195,3 +196,44 @@ def test_a_picture_with_one_position_or_none() -> None:
 
     reports = [attnscope.check(Placed(rows), torch.randn(2, 3, 16, 16)) for rows in (slice(17), 16, None)]
     assert list(map(rules, reports)) == [[], ["no-positions"], ["no-positions"]]
+
+
+def test_one_head_with_the_scale_of_a_narrow_one() -> None:
+    def attend(self: Any, x: Tensor, memory: Tensor, real: None) -> Tensor:
+        return self.o((self.q(x) @ self.k(x).mT / math.sqrt(DK)).softmax(-1) @ self.v(x))
+
+    assert rules(check(attend=attend)) == ["score-scale"]
+
+
+@pytest.mark.parametrize("peak", [0, 4])
+def test_a_distance_bias_has_its_peak_at_the_query(peak: int) -> None:
+    bias = -0.5 * (torch.arange(12)[:, None] - torch.arange(12) - peak).abs()
+    report = check(weights=lambda self, scores, real: (scores + bias).masked_fill(later(12), -math.inf).softmax(-1))
+    assert rules(report) == (["odd-positions"] if peak else [])
+
+
+def test_angles_in_the_wrong_layout_are_placed_where_they_are_laid_out() -> None:
+    def turned(x: Tensor) -> Tensor:
+        angles = torch.arange(12)[:, None] * RATES
+        doubled = torch.cat([angles, angles], -1)
+        partners = torch.stack([-x[..., 1::2], x[..., 0::2]], -1).flatten(-2)
+        return x * doubled.cos() + partners * doubled.sin()
+
+    assert "torch.cat([angles" in str(with_rotation(turned).faults[0].source)
+
+
+@pytest.mark.parametrize("is_post_norm", [True, False])
+def test_a_norm_that_overwrites_the_stream_in_a_loop(is_post_norm: bool) -> None:
+    model = Text()
+
+    def forward(ids: Tensor) -> Tensor:
+        x = model.embedding(ids) + model.positions[:12]
+        for layer in model.layers:
+            for norm in (layer.norm1, layer.norm2):
+                x = x if is_post_norm else norm(x)
+                x = x + (layer.attend(x, x, None) if norm is layer.norm1 else layer.feed_forward(x))
+                x = norm(x) if is_post_norm else x
+        return x
+
+    causes = [fault.cause for fault in attnscope.check(forward, some_ids()).faults]
+    assert causes == ([] if is_post_norm else ["residual-normed"])

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 import copy
+import itertools
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from torch.nn import functional
 import attnscope
 from designs import HEADS, WIDTH, Embedded, Stack, textbook, torch_encoder
 from planting import batch
-from tiny_families import SETTINGS
+from tiny_families import SETTINGS, family
 
 
 def rules(model: Any, *args: Any, **options: Any) -> list[str]:
@@ -110,6 +110,86 @@ def test_results_that_go_nowhere() -> None:
 
     assert rules(drops_a_norm) == ["result-dropped"]
     assert rules(ignores_the_layers) == ["unchained"]
+
+
+def test_a_variable_that_is_never_read() -> None:
+    model, norm = Text(), nn.LayerNorm(D)
+
+    def overwritten(ids: Tensor) -> Tensor:
+        x = model(ids)
+        y = norm(x)
+        y = x + 1
+        return y
+
+    def read_on_another_branch(ids: Tensor) -> Tensor:
+        x = model(ids)
+        for _ in range(2):
+            y = norm(x)
+        _unwanted = norm(x)
+        return y if len(ids) == 1 else x
+
+    (fault,) = attnscope.check(overwritten, some_ids()).faults
+    assert (fault.rule, fault.source) == ("result-dropped", "y = norm(x)")
+    assert rules(read_on_another_branch) == []
+
+
+def test_an_item_gives_the_same_in_any_place() -> None:
+    model, table = Text(), nn.Parameter(torch.randn(3, 1, D))
+
+    def swaps_axes(ids: Tensor) -> Tensor:
+        x = model(ids)
+        return x.view(12, 3, D).transpose(0, 1)
+
+    (fault,) = attnscope.check(swaps_axes, some_ids()).faults
+    assert fault.rule == "items-mix" and "x.view(12, 3, D)" in str(fault.source)
+    assert rules(lambda ids: model(ids) + table) == ["items-mix"]
+    assert rules(lambda ids: model(ids).transpose(0, 1).flatten(0, 1)) == []
+    # What the function finds by itself cannot be moved with the items.
+    weights = torch.rand(3, 1, 1)
+    assert rules(lambda ids: model(ids) * weights) == []
+
+
+def test_a_short_second_axis_is_taken_for_the_batch_and_a_short_first_one_too() -> None:
+    model = torch_encoder(batch_first=False)
+    report = attnscope.check(model, torch.randn(12, 3, WIDTH))
+    assert report.faults == [] and any("12 tokens of 3 items" in note.message for note in report.findings)
+    assert rules(model, torch.randn(3, 12, WIDTH), later(3)) == ["swapped-axes"]
+
+
+def test_attention_by_itself_on_three_inputs() -> None:
+    q, k, v = torch.randn(3, 2, 4, 12, 8)
+    attend = functional.scaled_dot_product_attention
+    assert rules(lambda q, k, v: attend(q, k, v, ~later(12)), q, k, v) == []
+    assert rules(lambda q, k, v: attend(q, k, v, later(12)), q, k, v) == ["hidden-keys"]
+
+
+def test_decoder_layers_that_are_not_chained() -> None:
+    layers = nn.ModuleList(nn.TransformerDecoderLayer(WIDTH, HEADS, 32, batch_first=True) for _ in range(2)).eval()
+
+    def decode(x: Tensor, memory: Tensor) -> Tensor:
+        return [layer(x, memory, later(5)) for layer in layers][-1]
+
+    assert rules(decode, torch.randn(3, 5, WIDTH), torch.randn(3, 9, WIDTH)) == ["unchained"]
+
+
+def test_a_padded_target_does_not_test_the_masks_of_the_source() -> None:
+    model, arguments = family("t5")
+    assert attnscope.check(model, arguments).headline == "No fault found"
+    ids, mask = batch()
+    arguments = {"input_ids": batch((9, 9, 9))[0], "decoder_input_ids": ids, "decoder_attention_mask": mask}
+    report = attnscope.check(model, arguments)
+    assert report.headline == "No fault found; padding masks not tested" and "of input_ids" in str(report)
+
+
+def test_columns_that_have_their_own_rows_need_no_positions() -> None:
+    model = nn.Sequential(nn.Embedding(480, WIDTH), torch_encoder())
+    assert rules(lambda ids: model(ids + 40 * torch.arange(12)), some_ids() % 40) == []
+
+
+def test_states_that_vanish_are_no_ignored_input() -> None:
+    model = torch_encoder()
+    report = attnscope.check(lambda x: model(x * 1e-12 + 1), torch.randn(3, 11, WIDTH))
+    assert "input-ignored" in [entry.rule for entry in report.unchecked]
 
 
 def test_a_softmax_before_the_loss() -> None:

@@ -159,6 +159,19 @@ def test_a_token_shift_is_no_fault_and_a_mix_that_is_thrown_away_is(keeps_the_mi
     assert set(rules(report)) == (set() if keeps_the_mix else {"unused-weights"})
 
 
+def test_a_token_shift_needs_no_output_projection() -> None:
+    layers = [Talking(True), Talking(True)]
+    for layer in layers:
+        layer.out = nn.Identity()
+    assert attnscope.check(nn.Sequential(*layers), torch.randn(3, 11, WIDTH)).faults == []
+
+
+def test_a_single_layer_whose_residual_adds_the_normalised_states() -> None:
+    model = Encoder(Design(norm="pre", layers=1))
+    assert attnscope.check(model, batch()).faults == []
+    assert attnscope.check(model.plant("residual-normed"), batch()).faults[0].cause == "residual-normed"
+
+
 def test_one_item_whose_tokens_are_taken_for_the_batch() -> None:
     model = Encoder(Design(product="einsum")).plant("batch-first")
     with pytest.raises(attnscope.AttnscopeError, match="tokens are not taken for the batch"):

@@ -89,7 +89,7 @@ def test_dependence(recording: Recording) -> None:
         test(recording, ["cache-differs"], cache.changes_nothing, obstacle)
     test(recording, [], wake_zeros, obstacle)
     test(recording, ["items-mix"], dependence.items_independent, obstacle)
-    test(recording, ["padding-leak", "padding-matters"], dependence.padding_ignored, obstacle)
+    test(recording, ["inverted-mask", "padding-leak", "padding-matters"], dependence.padding_ignored, obstacle)
     test(recording, ["padding-matters"], batch.alone_as_in_batch, obstacle)
     test(recording, ["future-leak"], future.is_hidden, obstacle)
     if recording.layers:

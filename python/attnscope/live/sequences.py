@@ -96,7 +96,8 @@ class Sequence:
 def find_sequences(call: Call, run: Run, layers: list[Layer]) -> list[Sequence]:
     sequences: list[Sequence] = []
     covered = 0
-    for layer, reader in [(layer, layer.first.k.source) for layer in layers] or [(None, one) for one in run.outputs[:1]]:
+    readers: list[tuple[Layer | None, Node]] = [(layer, layer.first.k.source) for layer in layers]
+    for layer, reader in readers or [(None, output) for output in run.outputs[:1]]:
         bits = reader.inputs & ~covered
         covered |= bits
         found = [Sequence(one, layer, entries_of(leaf, run)) for one, leaf in run.leaves.items() if one.bit & bits]

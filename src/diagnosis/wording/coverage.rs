@@ -82,6 +82,7 @@ fn obstacle(skipped: &Skipped) -> String {
     let reason = match skipped.obstacle {
         Obstacle::ModelFailed => return t!("the changed run raised {detail}", detail),
         Obstacle::ZeroParameter => return t!("{detail} is all zeros, and may be positions not yet learned", detail),
+        Obstacle::NoPadding if !detail.is_empty() => return t!("no token of {detail} is known to be padding", detail),
         Obstacle::NotFinite => t("the model's numbers are not finite"),
         Obstacle::NotRepeatable => t("runs differ even in eval mode with one seed"),
         Obstacle::NoInput => t("no argument is a tensor that reaches the attention"),

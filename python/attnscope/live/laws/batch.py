@@ -26,7 +26,7 @@ def first_astray(recording: Recording, sequence: Sequence) -> Node | None:
         return run_again(recording, stand_in, (lambda *_: None) if is_recorded else None)
 
     def follows(before: Tensor, after: Tensor) -> bool:
-        return has_moved_on(before, after, sequence.items, recording.rounding)
+        return has_moved_on(before, after, sequence, recording.rounding)
 
     try:
         if follows(recording.returned[position], run(is_recorded=False).outputs[position].value):
@@ -64,11 +64,14 @@ def moved_on(argument: Argument, sequence: Sequence) -> Tensor:
     return tensor.roll(1, sequence.item_axis if sequence.item_axis in axes else axes[0]) if axes else tensor
 
 
-def has_moved_on(before: Tensor, after: Tensor, items: int, rounding: float) -> bool:
+def has_moved_on(before: Tensor, after: Tensor, sequence: Sequence, rounding: float) -> bool:
     """The items may share an axis with heads or tokens, which come before them or after."""
     if before.shape != after.shape or before.is_complex() or not differ(before, after, rounding):
         return True
+    items = sequence.items
     for axis, size in enumerate(before.shape):
+        if size == sequence.tokens and items in before.shape:
+            continue
         splits = {(items, size // items), (size // items, items)} if size % items == 0 else set()
         for split in splits:
             moved = before.unflatten(axis, split).roll(1, axis + split.index(items)).flatten(axis, axis + 1)
@@ -86,7 +89,9 @@ def cut(tensor: Tensor, size: int, kept: Tensor, axes: range) -> Tensor:
 
 
 def alone_as_in_batch(recording: Recording) -> None:
-    if recording.clues.has("padding-attended", "padding-moves-output", "padding-moves-tokens", "padding-moves-pooled", "place-matters"):
+    if recording.clues.has(
+        "padding-attended", "padding-moves-output", "padding-moves-tokens", "padding-moves-pooled", "place-matters"
+    ):
         return
     padded = [one for one in recording.sequences if one.real is not None and not one.real.all()]
     if not padded:

@@ -77,7 +77,9 @@ def vectors_by_step(recording: Recording, layer: Layer) -> tuple[Scope | None, l
     for step, (site, *_) in enumerate(layer.passes[:MOST_STEPS]):
         scope = scope_of_step(site.mix, layer, step)
         inside = set(recording.run.nodes[scope.start : site.q.source.index + 1]) if scope else set()
-        given = [one for one in walk([site.q.source], inside.__contains__, False) if one not in inside or not one.parents]
+        given = [
+            one for one in walk([site.q.source], inside.__contains__, False) if one not in inside or not one.parents
+        ]
         vectors = [one.value for one in given if one.is_state and one.shape[:-1] == (site.shape[0], site.shape[2])]
         if not vectors:
             raise Obstructed("fixed-prompt")

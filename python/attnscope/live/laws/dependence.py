@@ -10,10 +10,13 @@ from ..forms.scores import ScoreMap
 from ..frames import construction
 from ..graph import Node, ancestors, walk
 from ..recording import Recording
+from ..replay import size_of
 from ..sequences import Sequence
 from ..sites import Site
 from .batch import first_astray
 from .disturbance import Disturbance, Leak, by_token, first_sequence
+
+VANISHED = 1e-6
 
 
 def inputs_matter(recording: Recording) -> None:
@@ -30,6 +33,9 @@ def inputs_matter(recording: Recording) -> None:
 def end_of_trace(disturbance: Disturbance, sequence: Sequence) -> Node:
     """The step that undoes the noise, or else the last that is made of the input at all."""
     moved = [node for node, cells in disturbance.each_moved() if cells.any() and node not in sequence.entries]
+    # Tiny starting weights can shrink the states until rounding loses them.
+    if moved and size_of(moved[-1].value) < VANISHED:
+        raise Obstructed()
     if moved and moved[-1].users:
         return moved[-1].users[0]
     return list(walk(sequence.entries, lambda node: node.is_float, forward=True))[-1]
@@ -83,3 +89,7 @@ def padding_ignored(recording: Recording) -> None:
             on_the_way = ancestors([leak.output], last.index)
             pooling = next((user for user in last.users if user in on_the_way and user.is_float), last)
             recording.clues.add("padding-moves-pooled", None, pooling)
+    # Padding in the target says nothing of the source's masks. In the target, the causal mask does their work.
+    source = recording.sequence_of("self")
+    if source is not None and source.token_axis is not None and source not in padded:
+        raise Obstructed("no-padding", source.argument.name)

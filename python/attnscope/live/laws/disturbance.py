@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 
-import torch
 from torch import Tensor
 
 from ...evidence import Obstructed
