@@ -41,8 +41,8 @@ def is_likely_slip(factor: float, head_width: int, heads: int, state_width: int,
     """Whether a scale of the scores is 1/√d_k with the root forgotten, or with another size in the place of d_k."""
     of_head = [1, head_width, head_width**2, head_width**-1, head_width**0.5]
     others = [heads, state_width, head_width * heads, state_width**2, keys]
-    # One head with the scale of a narrower one was meant to be split.
-    others += [head_width // count for count in range(2, head_width) if heads == 1 and head_width % count == 0]
+    # One head with the scale of a narrower one, of 8 or more, was meant to be split.
+    others += [head_width // count for count in range(2, head_width // 8 + 1) if heads == 1 and head_width % count == 0]
     return any(is_near(factor, divisor**-0.5) for divisor in of_head + others)
 
 

@@ -176,10 +176,12 @@ def test_what_cannot_be_seen_is_said() -> None:
     vectors = torch.randn(3, 11, WIDTH)
     traced = torch.jit.trace(torch_encoder(), vectors, check_trace=False)
     classifier = nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.Softmax(-1), nn.Linear(WIDTH, 3))
-    for model in (traced, classifier, lambda x: (x @ x.mT).softmax(-1)):
+    for model in (traced, classifier):
         with pytest.raises(attnscope.AttnscopeError, match="No attention was seen.*attn_implementation") as raised:
             attnscope.capture(model, (vectors,))
         assert raised.value.code == "unsupported"
+    with pytest.raises(attnscope.AttnscopeError, match="not seen to mix values"):
+        attnscope.capture(lambda x: (x @ x.mT).softmax(-1), (vectors,))
 
     class KernelAttention(nn.Module):
         def forward(self, x: Tensor) -> Tensor:

@@ -16,6 +16,8 @@ from torch.nn import functional
 
 import attnscope
 from designs import HEADS, WIDTH, Embedded, Stack, textbook, torch_encoder
+from encoder_design import Design
+from planted import Encoder
 from planting import batch
 from tiny_families import SETTINGS, family
 
@@ -58,6 +60,13 @@ def test_a_triangle_that_is_built_was_meant_to_act() -> None:
     assert rules(model, causal=False) == []
 
 
+def test_a_padding_mask_that_looks_like_a_triangle_is_none() -> None:
+    ids, mask = batch((1, 2, 3, 4))
+    assert attnscope.check(Encoder(Design()), (ids, mask)).faults == []
+    model = Text()
+    assert rules(lambda ids, unread: model(ids), some_ids(), later(12)) == ["causal-in-doubt"]
+
+
 def test_a_decoder_with_no_mask() -> None:
     model = nn.Transformer(WIDTH, HEADS, 1, 1, 32, batch_first=True).eval()
     assert rules(model, torch.randn(3, 9, WIDTH), torch.randn(3, 5, WIDTH)) == ["causal-in-doubt"]
@@ -77,7 +86,8 @@ def test_weights_that_are_shared_or_out_of_reach() -> None:
     assert rules(model) == ["shared-module"]
     del model.layers
     model.layers = [Layer(), Layer()]
-    assert rules(model) == ["not-trainable"]
+    (fault,) = attnscope.check(model, some_ids()).faults
+    assert fault.rule == "not-trainable" and "self.layers" in str(fault.source)
 
     model = Text()
     model.forward = lambda ids: model.layers[0](model.layers[0](model.embedding(ids) + model.positions[:12]))
@@ -128,6 +138,15 @@ def test_a_variable_that_is_never_read() -> None:
         _unwanted = norm(x)
         return y if len(ids) == 1 else x
 
+    def read_after_an_error(ids: Tensor) -> Tensor:
+        x = model(ids)
+        spare = norm(x)
+        try:
+            return x + 1
+        except RuntimeError:
+            return spare
+
+    assert rules(read_after_an_error) == []
     (fault,) = attnscope.check(overwritten, some_ids()).faults
     assert (fault.rule, fault.source) == ("result-dropped", "y = norm(x)")
     assert rules(read_on_another_branch) == []
@@ -143,10 +162,33 @@ def test_an_item_gives_the_same_in_any_place() -> None:
     (fault,) = attnscope.check(swaps_axes, some_ids()).faults
     assert fault.rule == "items-mix" and "x.view(12, 3, D)" in str(fault.source)
     assert rules(lambda ids: model(ids) + table) == ["items-mix"]
+    assert rules(lambda ids, others: model(ids)[:, 0] @ model(others)[:, 0].T, some_ids(), some_ids()) == []
+    assert rules(lambda ids: torch.stack([row[end] for row, end in zip(model(ids), (11, 4, 6), strict=True)])) == []
     assert rules(lambda ids: model(ids).transpose(0, 1).flatten(0, 1)) == []
     # What the function finds by itself cannot be moved with the items.
     weights = torch.rand(3, 1, 1)
     assert rules(lambda ids: model(ids) * weights) == []
+
+
+def test_as_many_items_as_tokens() -> None:
+    ids = batch((8, 5, 3, 6, 8, 2, 7, 4))[0]
+    assert rules(Stack(), ids) == [] and rules(Stack(masks_pooling=False), ids) == ["padding-matters"]
+    assert "future-leak" in attnscope.check(Text(Causal), torch.randint(1, VOCAB, (8, 8))).checked
+
+
+@pytest.mark.parametrize("is_masked", [True, False])
+def test_padding_among_frames_that_are_fewer_than_the_input(is_masked: bool) -> None:
+    halve, encoder, convolution = nn.Conv1d(5, WIDTH, 2, 2), torch_encoder(), nn.Conv1d(WIDTH, WIDTH, 3, padding=1)
+
+    def listen(sound: Tensor, lengths: Tensor) -> Tensor:
+        padding = torch.arange(20) >= lengths[:, None] // 2
+        x = encoder(halve(sound.mT).mT, src_key_padding_mask=padding)
+        return convolution((x.masked_fill(padding[..., None], 0) if is_masked else x).mT).mT
+
+    faults = attnscope.check(listen, (torch.randn(2, 40, 5), torch.tensor([40, 28]))).faults
+    assert [(one.rule, "convolution(" in str(one.source)) for one in faults] == [("padding-matters", True)] * (
+        not is_masked
+    )
 
 
 def test_a_short_second_axis_is_taken_for_the_batch_and_a_short_first_one_too() -> None:
@@ -161,6 +203,8 @@ def test_attention_by_itself_on_three_inputs() -> None:
     attend = functional.scaled_dot_product_attention
     assert rules(lambda q, k, v: attend(q, k, v, ~later(12)), q, k, v) == []
     assert rules(lambda q, k, v: attend(q, k, v, later(12)), q, k, v) == ["hidden-keys"]
+    assert rules(lambda q, k, v: (q / 8**0.5 @ k.mT).softmax(-1) @ v, q, k, v) == []
+    assert rules(lambda q, k, v: (q @ k.mT).softmax(-1) @ v, q, k, v) == ["score-scale"]
 
 
 def test_decoder_layers_that_are_not_chained() -> None:

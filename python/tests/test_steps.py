@@ -46,7 +46,7 @@ class Stepped(nn.Module):
 
 
 @pytest.mark.parametrize("is_ids", [True, False])
-@pytest.mark.parametrize("slip", ["", "positions", "window", "forgetting"])
+@pytest.mark.parametrize("slip", ["", "positions", "window"])
 def test_a_loop_that_is_given_its_tokens(slip: str, is_ids: bool) -> None:
     model = Stepped(slip)
 
@@ -60,6 +60,28 @@ def test_a_loop_that_is_given_its_tokens(slip: str, is_ids: bool) -> None:
     assert ("cache-differs" in [fault.rule for fault in report.faults], bool(report.faults)) == (bool(slip),) * 2
     if slip == "positions":
         assert any("torch.arange(given" in str(fault.source) for fault in report.faults)
+
+
+def write(model: Stepped, ids: Tensor, held_back: int = 0) -> Tensor:
+    """Greedy decoding, which may leave the prompt's last tokens to a step of their own."""
+    cache = torch.zeros(2, 2, 3, 2, 20, 8)
+    start = ids.shape[1] - held_back
+    states = model(ids[:, :start], cache, 0)
+    for place in range(start, start + 3):
+        token = ids[:, place, None] if place < ids.shape[1] else states[:, -1:].argmax(-1)
+        states = model(token, cache, place)
+    return states
+
+
+def test_other_loops() -> None:
+    model, forgetful, ids = Stepped(""), Stepped("forgetting"), torch.randint(1, 40, (3, 5))
+    assert "cache-differs" in [fault.rule for fault in attnscope.check(lambda x: write(forgetful, x), ids).faults]
+    for loop in [
+        lambda x: write(model, x, held_back=1),
+        lambda x: (write(model, x), write(model, x)),
+        lambda x: (model(x, torch.zeros(2, 2, 3, 2, 20, 8), 0), write(model, x[:, :3])),
+    ]:
+        assert attnscope.check(loop, ids).faults == []
 
 
 @pytest.mark.parametrize(("settings", "is_tested"), [({}, True), ({"num_beams": 2}, False)])

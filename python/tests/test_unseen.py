@@ -60,3 +60,19 @@ def test_bands_of_attention() -> None:
     assert report.faults == [] and {"items-mix", "padding-leak"} <= set(report.checked)
     with pytest.raises(attnscope.AttnscopeError, match="no trace"):
         report.trace.maps(0)
+
+
+def test_a_kernel_that_cannot_be_seen_into_passes_nothing() -> None:
+    qkv = nn.Linear(16, 48)
+
+    def kernel(x: Tensor) -> Tensor:
+        q, k, v = (part.detach().numpy() for part in qkv(x).chunk(3, -1))
+        return x + torch.from_numpy(q @ k.swapaxes(1, 2) @ v)
+
+    with pytest.raises(attnscope.AttnscopeError, match="No attention was seen"):
+        attnscope.check(kernel, torch.randn(3, 11, 16), causal=True)
+
+
+def test_an_argument_with_no_numbers() -> None:
+    with pytest.raises(attnscope.AttnscopeError, match="x is on the meta device"):
+        attnscope.check(LinearAttention(), (torch.empty(3, 11, 16, device="meta"), batch()[1]))

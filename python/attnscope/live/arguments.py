@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ..calling import parameter_names
+from ..errors import AttnscopeError
 from ..evidence import MASKED
 from .padding import NOT_PADDING, real_by_form, real_by_mask
 
@@ -55,6 +56,8 @@ def find_arguments(model: Callable[..., Any], args: tuple[Any, ...], kwargs: Map
     found: dict[int, Argument] = {}
     for name, given in (pair for entry in named for pair in named_arrays(*entry)):
         tensor = given.detach() if isinstance(given, Tensor) else torch.from_numpy(np.array(given))
+        if tensor.is_meta:
+            raise AttnscopeError(f"The argument {name} is on the meta device, and has no numbers.")
         found.setdefault(id(given), Argument(name, tensor, given, 1 << len(found)))
     return list(found.values())
 
@@ -92,13 +95,19 @@ def real_by_arguments(
     return next((real for real in readings if real is not None), None)
 
 
+def is_only_a_batch(size: int, beside: int) -> bool:
+    """Whether an axis is too short to be the tokens, and the other is not."""
+    return size < FEWEST_TOKENS and beside > FEWEST_TOKENS and beside >= 2 * size
+
+
 def items_by_masks(others: list[Argument], first: int, second: int) -> int | None:
     """The size of the batch, if a mask implies it, for an input whose shape starts [first, second]."""
     for one in others:
         if one.name.endswith(("attention_mask", "key_padding_mask")) and one.tensor.ndim == 2:
             is_square = one.tensor.shape[0] == one.tensor.shape[1]
             return None if is_square else int(one.tensor.shape[0])
-    if second != first >= FEWEST_TOKENS and any(one.tensor.shape == (first, first) for one in others):
+    has_square_mask = any(one.tensor.shape == (first, first) for one in others)
+    if first != second and has_square_mask and not is_only_a_batch(first, beside=second):
         return second
     # A mask in the input's own shape could be read either way. One that is turned is [batch, tokens].
     is_turned = first != second and real_by_arguments(others, second, first, None, of_target=False) is not None

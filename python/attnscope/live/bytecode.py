@@ -12,6 +12,7 @@ from .frames import Frame
 Fate = Literal["dropped", "never read", "returned", "kept"]
 
 JUMPS = {*dis.hasjrel, *dis.hasjabs}
+# No step whose name starts so is followed by the next one.
 ENDS = ("RETURN", "RAISE", "RERAISE", "JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_ABSOLUTE")
 
 
@@ -35,7 +36,11 @@ def fate_at(code: CodeType, offset: int) -> Fate:
         return "kept"
     name, *others = names_in(taker)
     # An underscore says that it is not wanted.
-    return "kept" if name.startswith("_") or name in others or is_read(name, steps, later[0] + 1) else "never read"
+    if name.startswith("_") or name in others or "locals" in code.co_names:
+        return "kept"
+    handlers = [entry.target for entry in getattr(dis.Bytecode(code), "exception_entries", [])]
+    starts = [later[0] + 1] + [place for place, step in enumerate(steps) if step.offset in handlers]
+    return "kept" if is_read(name, steps, starts) else "never read"
 
 
 def names_in(step: dis.Instruction) -> tuple[str, ...]:
@@ -43,10 +48,10 @@ def names_in(step: dis.Instruction) -> tuple[str, ...]:
     return step.argval if isinstance(step.argval, tuple) else (step.argval,)
 
 
-def is_read(name: str, steps: list[dis.Instruction], start: int) -> bool:
+def is_read(name: str, steps: list[dis.Instruction], starts: list[int]) -> bool:
     """Whether any way through the code reads the variable before it is assigned anew."""
     places = {step.offset: place for place, step in enumerate(steps)}
-    waiting, seen = [start], set()
+    waiting, seen = list(starts), set()
     while waiting:
         place = waiting.pop()
         if place in seen or place == len(steps):
@@ -54,6 +59,7 @@ def is_read(name: str, steps: list[dis.Instruction], start: int) -> bool:
         seen.add(place)
         step = steps[place]
         if "FAST" in step.opname and name in names_in(step):
+            # STORE_FAST_LOAD_FAST assigns its first variable, and reads its second.
             if step.opname.startswith("STORE") and ("LOAD" not in step.opname or names_in(step)[0] == name):
                 continue
             return True

@@ -42,14 +42,18 @@ def check(call: Call, max_bytes: int, language: str) -> Report:
     with call.measuring(), Progress() as progress:
         call.on_step = progress.update
         recording = record_what_fits(call, max_bytes)
-        if not recording.sequences:
+        if not recording.layers and not can_do_without_maps(recording):
             recording.require_attention()
-        test_program(recording)
-        test_dependence(recording)
-        return recording.to_trace().report(language=language) if recording.layers else unseen(recording, language)
+        check_program(recording)
+        check_dependence(recording)
+        return (
+            recording.to_trace().report(language=language)
+            if recording.layers
+            else without_maps(recording.clues, language)
+        )
 
 
-def test(
+def apply_law(
     recording: Recording, rules: list[str], law: Callable[[Recording], None], obstacle: Obstructed | None = None
 ) -> None:
     with recording.clues.testing(*rules):
@@ -58,51 +62,52 @@ def test(
         law(recording)
 
 
-def test_program(recording: Recording) -> None:
+def check_program(recording: Recording) -> None:
     """The forms, and the laws that disturb no number."""
     unfollowed = None if recording.output is not None else Obstructed("no-output")
     blocks = read_design(recording) if recording.layers else None
     if unfollowed is not None:
         recording.clues.add("not-followed", None)
-    test(recording, [], program.no_nan)
-    test(recording, ["dropout"], reruns.no_dropout)
-    test(recording, ["not-trainable"], reruns.repeats)
-    test(recording, ["not-trainable"], weights.all_trainable)
-    test(recording, ["shared-module"], weights.modules_distinct)
-    test(recording, ["shared-module"], weights.none_called_for_another)
-    test(recording, ["result-dropped"], program.nothing_dropped)
-    test(recording, [], program.one_softmax_before_loss)
+    apply_law(recording, [], program.no_nan)
+    apply_law(recording, ["dropout"], reruns.no_dropout)
+    apply_law(recording, ["not-trainable"], reruns.repeats)
+    apply_law(recording, ["not-trainable"], weights.all_trainable)
+    apply_law(recording, ["shared-module"], weights.modules_distinct)
+    apply_law(recording, ["shared-module"], weights.none_called_for_another)
+    apply_law(recording, ["result-dropped"], program.nothing_dropped)
+    apply_law(recording, [], program.one_softmax_before_loss)
     if blocks is not None:
-        test(recording, ["unchained"], program.layers_chained, unfollowed)
-        test(recording, ["unused-weights"], lambda _: weights.all_used(recording, blocks), unfollowed)
+        apply_law(recording, ["unchained"], program.layers_chained, unfollowed)
+        apply_law(recording, ["unused-weights"], lambda _: weights.all_used(recording, blocks), unfollowed)
 
 
-def test_dependence(recording: Recording) -> None:
+def check_dependence(recording: Recording) -> None:
     """The laws of what may move what."""
     obstacle = None
     if recording.output is None:
         obstacle = Obstructed("no-output")
     elif recording.clues.has("first-nan") or not all(one.arrays_of().maps.isfinite().all() for one in recording.layers):
         obstacle = Obstructed("not-finite")
-    test(recording, [], order.axes_agree)
+    apply_law(recording, [], order.axes_agree)
     if cache.cached_layers(recording):
-        test(recording, ["cache-differs"], cache.changes_nothing, obstacle)
-    test(recording, [], wake_zeros, obstacle)
-    test(recording, ["items-mix"], dependence.items_independent, obstacle)
-    test(recording, ["inverted-mask", "padding-leak", "padding-matters"], dependence.padding_ignored, obstacle)
-    test(recording, ["padding-matters"], batch.alone_as_in_batch, obstacle)
-    test(recording, ["future-leak"], future.is_hidden, obstacle)
+        apply_law(recording, ["cache-differs"], cache.changes_nothing, obstacle)
+    apply_law(recording, [], wake_zeros, obstacle)
+    apply_law(recording, ["items-mix"], dependence.items_independent, obstacle)
+    apply_law(recording, ["inverted-mask", "padding-leak", "padding-matters"], dependence.padding_ignored, obstacle)
+    apply_law(recording, ["padding-matters"], batch.alone_as_in_batch, obstacle)
+    apply_law(recording, ["future-leak"], future.is_hidden, obstacle)
     if recording.layers:
-        test(recording, ["no-positions"], order.order_matters, obstacle)
-    test(recording, ["input-ignored"], dependence.inputs_matter, obstacle)
+        apply_law(recording, ["no-positions"], order.order_matters, obstacle)
+    apply_law(recording, ["input-ignored"], dependence.inputs_matter, obstacle)
 
 
-def unseen(recording: Recording, language: str) -> Report:
-    """The report on a model with linear attention, a custom kernel, or a softmax that mixes nothing."""
-    for softmax in recording.unmixed[:1]:
-        if softmax.shape[-1] == 1 or recording.run.opener.odd_einsum is not None:
-            recording.require_attention()
-    return without_maps(recording.clues, language)
+def can_do_without_maps(recording: Recording) -> bool:
+    """Linear attention can. A kernel that the tape cannot see into would pass every law, by doing nothing there."""
+    is_mixing_odd = any(one.shape[-1] == 1 or recording.run.opener.odd_einsum for one in recording.unmixed[:1])
+    goes_in = any(node.is_state and node.is_product and node not in recording.live for node in recording.run.nodes)
+    outside = [node for node in recording.live if node.name == "given" or "empty" in node.name]
+    comes_out = any(node.value.ndim > 1 and not (node.owner or node.inputs or node.is_learned) for node in outside)
+    return bool(recording.sequences) and not (is_mixing_odd or goes_in or comes_out)
 
 
 def record_what_fits(call: Call, max_bytes: int) -> Recording:

@@ -169,7 +169,7 @@ def line_of_global(module: nn.Module, attribute: str) -> Stack:
 
 def definition(module: nn.Module, attribute: str) -> Stack:
     name = re.escape(attribute)
-    return line_in_constructor(module, rf"self\.{name}\b[\w\s.,:\[\]]*=[^=]|register_\w+\(\s*[\"']{name}[\"']")
+    return line_in_constructor(module, rf"\w\.{name}\b[\w\s.,:\[\]]*=[^=]|register_\w+\(\s*[\"']{name}[\"']")
 
 
 def origin_of_setting(scope: Scope, attribute: str) -> Stack:
@@ -192,8 +192,6 @@ def construction(scope: Scope | None) -> Stack:
     if owner is None:
         return ()
     names = [re.escape(name) for name, child in owner.module.named_children() if child is inner[-1].module]
-    patterns = [rf"\b{type(one.module).__name__}\(" for one in inner[:-1]] + [
-        rf"self\.{name}\b.*=.*\(" for name in names
-    ]
+    patterns = [rf"\b{type(one.module).__name__}\(" for one in inner[:-1]] + [rf"\w\.{name}\b.*=.*\(" for name in names]
     found = next(filter(None, (line_in_constructor(owner.module, pattern) for pattern in patterns)), ())
     return found and inner[-1].call + found

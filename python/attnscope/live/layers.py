@@ -16,7 +16,7 @@ from torch import Tensor
 from ..errors import AttnscopeError
 from .call import Call
 from .frames import Scope
-from .graph import Node, ancestors
+from .graph import Node, ancestors, upstream
 from .grouping import put_in_order
 from .replay import size_of
 from .sites import Site, find_site
@@ -86,7 +86,8 @@ class Layer:
         keys = steps[0].shape[3]
         for previous, step in pairwise(steps):
             # With no cache, each step repeats the rows before its last.
-            repeats = step.shape[2] == previous.shape[2] + 1 or step.shape[2] == step.shape[3]
+            is_one_longer = step.shape[2] == previous.shape[2] + 1 and step.shape[3] <= previous.shape[3] + 1
+            repeats = is_one_longer or step.shape[2] == step.shape[3]
             new = step[:, :, -1:] if repeats else step
             keys += 0 if self.kind == "cross" else new.shape[2]
             # A window drops the earliest keys.
@@ -145,11 +146,11 @@ class Collector:
             layer = next(layer for layer in self.layers if layer.passes[-1][-1] is self.sites[-1])
             layer.passes[-1].append(site)
             return layer
-        # Layers that share their weights take their steps in turn.
-        for layer in sorted(self.layers, key=lambda one: len(one.passes)):
-            if is_next_step(layer, site):
-                layer.passes.append([site])
-                return layer
+        if earlier := [layer for layer in self.layers if is_next_step(layer, site)]:
+            # Layers that share their weights take their steps in turn.
+            layer = min(earlier, key=lambda one: (not holds_keys_of(one.passes[-1][0], site), len(one.passes)))
+            layer.passes.append([site])
+            return layer
         self.layers.append(Layer(len(self.layers), self._is_wanted(len(self.layers), site), [[site]]))
         return self.layers[-1]
 
@@ -222,8 +223,16 @@ def is_next_step(layer: Layer, site: Site) -> bool:
     if not is_same_code or not is_same_weight or is_deeper or last.shape[:2] != site.shape[:2]:
         return False
     queries, keys = site.shape[2:]
-    is_cached = keys == last.shape[3] + queries or queries == 1
-    return is_cached or queries == last.shape[2] + 1 or len(layer.passes) > 1
+    if keys == last.shape[3] + queries or queries == last.shape[2] + 1:
+        return True
+    # A window keeps its size. So does another run of the same model, which takes nothing from this one.
+    return (queries == 1 or len(layer.passes) > 1) and (
+        is_cross(site) or holds_keys_of(last, site) or last.mix in ancestors([site.q.source], last.mix.index)
+    )
+
+
+def holds_keys_of(last: Site, site: Site) -> bool:
+    return last.k.source in upstream(site.k.rows.node)
 
 
 def is_cross(site: Site) -> bool:

@@ -234,7 +234,7 @@ def unmixed_softmaxes(run: Run, collector: Collector) -> list[Node]:
     for softmax in (node for node in run.nodes if node.name.endswith("softmax") and node.value.ndim > 2):
         for product in score_products(softmax, mixes)[:1] if softmax not in used else []:
             projections = [{node for node in upstream(factor) if Linear.of(node)} for factor in product.factors]
-            if all(projections) and used.isdisjoint(projections[0] | projections[1]):
+            if all(factor.is_state for factor in product.factors) and used.isdisjoint(projections[0] | projections[1]):
                 found.append(softmax)
     return found
 

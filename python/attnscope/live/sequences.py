@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from .arguments import Argument, items_by_masks, real_by_arguments
+from .arguments import Argument, is_only_a_batch, items_by_masks, real_by_arguments
 from .call import Call, Run
 from .graph import Node
 from .layers import Layer
@@ -97,7 +98,8 @@ def find_sequences(call: Call, run: Run, layers: list[Layer]) -> list[Sequence]:
     sequences: list[Sequence] = []
     covered = 0
     readers: list[tuple[Layer | None, Node]] = [(layer, layer.first.k.source) for layer in layers]
-    for layer, reader in readers or [(None, output) for output in run.outputs[:1]]:
+    outputs = [node for node in run.outputs if node.is_state and node.value.numel() > 1]
+    for layer, reader in readers or [(None, output) for output in outputs[:1]]:
         bits = reader.inputs & ~covered
         covered |= bits
         found = [Sequence(one, layer, entries_of(leaf, run)) for one, leaf in run.leaves.items() if one.bit & bits]
@@ -109,8 +111,10 @@ def find_sequences(call: Call, run: Run, layers: list[Layer]) -> list[Sequence]:
             if layer is not None:
                 find_axes(sequence, layer.first)
             # A capture has forgotten the states that a trial takes.
-            if sequence.token_axis is None and run.outputs and not reader.value.is_meta:
-                try_axes(sequence, layer.first.mix if layer else reader)
+            if sequence.token_axis is None and not reader.value.is_meta:
+                # Some operation cannot be run again. The laws will say so.
+                with contextlib.suppress(RuntimeError):
+                    try_axes(sequence, layer.first.mix if layer else reader)
             find_padding(sequence, call, run, is_first=not sequences)
             sequences.append(sequence)
     return sequences
@@ -132,7 +136,7 @@ def entries_of(leaf: Node, run: Run) -> dict[Node, Tensor]:
 
 
 def try_axes(sequence: Sequence, output: Node) -> None:
-    """Where no attention shows them, the items come first, unless a shorter second axis keeps its entries apart."""
+    """Where no attention shows them, the items come first, unless only the second axis keeps its entries apart."""
     shape = sequence.argument.tensor.shape
     grid = shape if sequence.is_ids else shape[:-1]
     if len(grid) == 1 and sequence.layer is None:
@@ -140,13 +144,19 @@ def try_axes(sequence: Sequence, output: Node) -> None:
     if len(grid) != 2:
         return
     turned = replace(sequence, item_axis=1, token_axis=0)
-    if grid[0] > grid[1] > 1 and mixes_items(sequence, output) and not mixes_items(turned, output):
+    if (
+        not is_only_a_batch(grid[0], beside=grid[1])
+        and mixes_items(sequence, output)
+        and not mixes_items(turned, output)
+    ):
         sequence.item_axis, sequence.token_axis = 1, 0
-    elif sequence.layer is None:
+    elif sequence.layer is None or sequence.layer.first.keys == grid[1]:
         sequence.token_axis = 1
 
 
 def mixes_items(sequence: Sequence, output: Node) -> bool:
+    if sequence.items == 1:
+        return False
     changes = [sequence.disturbed(sequence.of_item(item)) for item in (0, sequence.items - 1)]
     by_first, by_last = (replay(one, [output]).get(output, output.value) for one in changes)
     return bool((moved_cells(output.value, by_first) & moved_cells(output.value, by_last)).any())

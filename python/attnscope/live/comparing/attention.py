@@ -176,7 +176,7 @@ def other_scale(pair: Pair, mine: Layer, theirs: Layer) -> Difference | None:
         return None
     scores, q, k = readings[0]
     values = {"mine": given, "theirs": expected}
-    return Difference("other-score-scale", pair.mine.place_of(mine), scale_line(scores, [q, k]), values)
+    return Difference("other-score-scale", pair.mine.place_of(mine), scale_line(scores, [q.route, k.route]), values)
 
 
 def other_mask(pair: Pair, mine: Layer, theirs: Layer) -> Difference | None:

@@ -9,7 +9,7 @@ from ..layers import Layer
 from ..recording import Recording
 from . import heads, masks
 from .rotation import Response, read_rotation
-from .scores import ScoreMap, read_bias, read_scale, read_softmax
+from .scores import ScoreMap, read_bare_scale, read_bias, read_scale, read_softmax
 
 
 def read_attention(recording: Recording, layer: Layer, in_full: bool) -> list[Phrase]:
@@ -30,6 +30,9 @@ def read_attention(recording: Recording, layer: Layer, in_full: bool) -> list[Ph
         if heads.attends_among_features(site):
             reading["has_right_scale"] = True
             return []
+        if site.q.projection is None and site.k.projection is None:
+            form, reading["has_right_scale"] = read_bare_scale(layer, scores, clues)
+            return [form]
         q, k = Response.of(site.q), Response.of(site.k)
         if in_full:
             longest = int(scores.is_open.any(2).sum((1, 2)).argmax())

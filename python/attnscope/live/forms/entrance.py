@@ -49,7 +49,8 @@ def read_patches(picture: Node, linears: list[Linear], projection: Linear, clues
     """A patch has every colour of its pixels, and a token has every feature of one patch."""
     first, last = linears[0], linears[-1]
     colours = picture.shape[1]
-    if first.axis != 1 and 1 < colours <= 4 and first.input_width > picture.shape[1]:
+    is_cut_up = first.input_width > colours and first.input_width != picture.shape[-1]
+    if first.axis != 1 and 1 < colours <= 4 and is_cut_up:
         by_colour = torch.arange(1, colours + 1, device=picture.device)[:, None, None].expand(picture.shape)
         labels = follow({picture: by_colour}, first.states)
         if first.states in labels and len(first.rows(labels[first.states])[0].unique()) == 1 and len(labels) > 1:

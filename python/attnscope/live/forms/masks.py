@@ -173,7 +173,9 @@ def read_padding_scores(real: Tensor, arrays: Arrays) -> dict[str, Any] | None:
     is_open = real[:, None, :, None] & (scores > MASKED)
     on_padding = is_open & ~real[:, None, None, :]
     on_real = is_open & real[:, None, None, :]
-    if not on_padding.any() or not on_real.any():
+    # A mask that hides other keys than the padding was neither forgotten nor too weak.
+    hides_other_keys = bool(((scores <= MASKED).all(2) & real[:, None]).any())
+    if not on_padding.any() or not on_real.any() or hides_other_keys:
         return None
     products = arrays.q @ arrays.k.mT
     if not products[on_padding].any():

@@ -12,7 +12,7 @@ from torch import Tensor
 from ...evidence import MASKED, Obstructed, Phrase, is_likely_slip, is_near, phrase
 from ..clues import Clues
 from ..frames import Stack, construction, origin_of_setting
-from ..graph import Node, ancestors, between, side_operands
+from ..graph import COPIES, Node, ancestors, between, side_operands, upstream
 from ..layers import Layer
 from ..replay import probe, size_of
 from ..sites import Site
@@ -85,19 +85,35 @@ def read_scale(layer: Layer, scores: ScoreMap, q: Response, k: Response, clues: 
     if math.isnan(factor):
         # Norms on Q and K set the size, and the factor is free.
         return phrase("query-key-norm"), True
-    if is_near(factor, width**-0.5):
-        return phrase("usual-scale"), True
     for count in range(2, terms + 2) if terms > 1 else []:
         if is_near(factor, (count * width) ** -0.5):
             return phrase("scale-over-terms", terms=count), True
     if is_near(factor, 1) and size_of(q.projection.weight.value) < width**-0.25 * size_of(k.projection.weight.value):
         return phrase("scale-in-weights"), True
 
-    state_width = q.projection.input_width
+    return judge_scale(layer, factor, q.projection.input_width, scale_line(scores, [q.route, k.route]), clues)
+
+
+def read_bare_scale(layer: Layer, scores: ScoreMap, clues: Clues) -> tuple[Phrase, bool]:
+    """The same for a function that is handed Q and K, and has no projections."""
+    sides = [vectors.rows.node for vectors in (layer.first.q, layer.first.k)]
+    routes = [list(upstream(node))[::-1] for node in sides]
+    steps = [node for route in routes for node in route[1:] if not node.is_view and node.name not in COPIES]
+    if scores.has_learned_factor or not all(node.name in ("mul", "div") and is_by_one_number(node) for node in steps):
+        raise Obstructed()
+    gains = [probe({route[0]: torch.ones_like(route[0].value, device=route[0].device)}, route[-1]) for route in routes]
+    factor = scale_of(scores) * math.prod(map(size_of, gains))
+    state_width = layer.first.q.rows.node.shape[layer.first.q.rows.axis] * layer.heads
+    return judge_scale(layer, factor, state_width, scale_line(scores, routes), clues)
+
+
+def judge_scale(layer: Layer, factor: float, state_width: int, line: Stack, clues: Clues) -> tuple[Phrase, bool]:
+    width = layer.first.q.rows.node.shape[layer.first.q.rows.axis]
+    if is_near(factor, width**-0.5):
+        return phrase("usual-scale"), True
     inner_width = width * layer.heads
     is_slip = is_likely_slip(factor, width, layer.heads, state_width, layer.first.keys)
     sizes = {"head_width": width, "state_width": state_width, "inner_width": inner_width}
-    line = scale_line(scores, [q, k])
     clues.add("other-scale", layer, line, is_meant=not is_slip, factor=factor, ratio=factor * width**0.5, **sizes)
     return phrase("scale", factor=factor), not is_slip
 
@@ -113,9 +129,9 @@ def scale_of(scores: ScoreMap, *sides: Response) -> float:
     return abs(float(slopes.median())) * math.prod(side.gain for side in sides)
 
 
-def scale_line(scores: ScoreMap, sides: list[Response]) -> Stack:
+def scale_line(scores: ScoreMap, routes: list[list[Node]]) -> Stack:
     """The last step that multiplies by one number, or the line of the constructor that made that number."""
-    steps = [node for route in [*(side.route for side in sides), scores.route] for node in route[1:]]
+    steps = [node for route in [*routes, scores.route] for node in route[1:]]
     scalings = [node for node in steps if node.name in ("mul", "div") and is_by_one_number(node)]
     step = scalings[-1] if scalings else scores.site.product
     for scope in step.scope.and_outer() if scalings and step.scope and step.stack else []:
@@ -147,14 +163,20 @@ def read_bias(layer: Layer, scores: ScoreMap, clues: Clues) -> list[Phrase]:
     is_earlier = torch.ones(queries, keys - 1, dtype=torch.bool, device=bias.device).tril(keys - queries - 1)
     steps = bias.diff(dim=-1)[:, :, is_earlier]
     steps = steps[~steps.isnan()]
-    # Patches on a grid are nearer and farther by turns. A causal model's tokens stand in a row.
-    is_causal = queries > 1 and not scores.is_open[:, :, :-1, -1].any()
-    falling_share = float((steps < 0).float().mean())
-    if layer.kind != "cross" and len(steps) > 2 and falling_share > (0.25 if is_causal else 0.99):
+    if layer.kind != "cross" and len(steps) > 2 and ((steps < 0).all() or peaks_before_the_query(scores, bias)):
         adder, added = next((node, other) for node, other in scores.operands if other.is_float)
         makers = [node for node in ancestors([added]) if node.name in ("mul", "neg", "sub") and node.is_float]
         clues.add("bias-rewards-distance", layer, max(makers, key=lambda node: node.index, default=adder))
     return [*forms, phrase("distance-bias" if len(steps) > 0 and (steps > 0).all() else "fixed-bias")]
+
+
+def peaks_before_the_query(scores: ScoreMap, bias: Tensor) -> bool:
+    """Whether most queries of a causal layer give some earlier key more than their own."""
+    queries, keys = bias.shape[2:]
+    if not 1 < queries <= keys or scores.is_open[:, :, :-1, -1].any():
+        return False
+    own = bias.diagonal(keys - queries, dim1=2, dim2=3)
+    return bool((bias > own[..., None] + 1e-3).any(-1).float().mean() > 0.5)
 
 
 def read_softmax(layer: Layer, clues: Clues) -> list[Phrase]:

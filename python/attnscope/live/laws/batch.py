@@ -2,66 +2,73 @@
 
 from __future__ import annotations
 
+import torch
 from torch import Tensor
 
-from ...evidence import Obstructed
-from ..arguments import Argument
+from ...evidence import MASKED, Obstructed
 from ..call import Run
 from ..graph import Node, walk
 from ..recording import Recording
 from ..sequences import Sequence
+from ..tape import OnNode
 from .reruns import differ, positions_line, run_again
 
 
 def first_astray(recording: Recording, sequence: Sequence) -> Node | None:
-    """Moves each item on by one place, in every argument. If the output does not move with them, where that starts."""
+    """Moves each item on by one place. If the output does not move with them, the step that is to blame."""
     output = recording.output
-    if output is None or output not in recording.run.outputs or not can_be_moved(recording, sequence):
+    if output is None or output not in recording.run.outputs or sequence.items not in output.shape:
         return None
-    changes = {one: moved_on(one, sequence) for one in recording.call.arguments}
+    if sequence.items in (1, sequence.tokens) or any(node.is_random for node in recording.live):
+        return None
     position = recording.run.outputs.index(output)
-
-    def run(is_recorded: bool) -> Run:
-        stand_in = recording.call.stand_in(in_eval_mode=True, changes=changes)
-        return run_again(recording, stand_in, (lambda *_: None) if is_recorded else None)
 
     def follows(before: Tensor, after: Tensor) -> bool:
         return has_moved_on(before, after, sequence, recording.rounding)
 
     try:
-        if follows(recording.returned[position], run(is_recorded=False).outputs[position].value):
+        if follows(recording.returned[position], run_moved(recording, sequence, None).outputs[position].value):
             return None
+        nodes = run_moved(recording, sequence, lambda *_: None).nodes
     except Obstructed:
         # Some models want their items sorted by length.
         return None
     # Experts take other steps for other tokens, and then the two tapes cannot be laid side by side.
-    nodes = run(is_recorded=True).nodes
-    is_alike = [node.name for node in nodes] == [node.name for node in recording.run.nodes]
+    if [node.name for node in nodes] != [node.name for node in recording.run.nodes]:
+        return None
 
     def is_astray(node: Node) -> bool:
-        return is_alike and not follows(node.value, nodes[node.index].value)
+        return not follows(node.value, nodes[node.index].value)
 
-    return min(filter(is_astray, walk([output], is_astray, forward=False)), key=lambda node: node.index, default=output)
-
-
-def can_be_moved(recording: Recording, sequence: Sequence) -> bool:
-    """Not if something is drawn, or may hold a row for each item where we cannot tell or reach it."""
-    items = sequence.items
-    if items in (1, sequence.tokens) or sequence.has_swapped_axes or any(node.is_random for node in recording.live):
-        return False
-    arguments = set(recording.run.leaves.values())
-    outside = [node for node in recording.live if node.name == "given" and not node.is_learned]
-    if any(items in node.shape for node in outside if node not in arguments):
-        return False
-    tensors = [node.value for node in outside if node.owner is None]
-    has_folded_heads = any(one.ndim == 3 and len(one) > items and one.shape[1] != items for one in tensors)
-    return not has_folded_heads and all(one.shape != (items, items) for one in tensors)
+    first = min(filter(is_astray, walk([output], is_astray, forward=False)), key=lambda node: node.index, default=None)
+    return first if first is not None and (is_to_blame(first, nodes) or adds_positions(first)) else None
 
 
-def moved_on(argument: Argument, sequence: Sequence) -> Tensor:
-    tensor = argument.tensor
-    axes = [axis for axis, size in enumerate(tensor.shape[:2]) if size == sequence.items]
-    return tensor.roll(1, sequence.item_axis if sequence.item_axis in axes else axes[0]) if axes else tensor
+def is_to_blame(step: Node, moved_nodes: list[Node]) -> bool:
+    """Only if it takes nothing but weights and states that did move. Anything else may rightly be for one item."""
+    operands = [one for one in step.parents if one.origin.parents or not one.origin.is_learned]
+    have_moved = [one.is_state and not torch.equal(one.value, moved_nodes[one.index].value) for one in operands]
+    picks_an_item = step.is_view and step.value.numel() < step.parents[0].value.numel()
+    return bool(operands) and all(have_moved) and not picks_an_item
+
+
+def adds_positions(step: Node) -> bool:
+    """Whether it adds a table that no argument has a part in, before any attention."""
+    tables = [
+        one for one in step.parents if one.is_fixed and not one.inputs and (one.origin.owner or one.origin.parents)
+    ]
+    return step.name == "add" and not step.sites and any(bool((one.value > MASKED).all()) for one in tables)
+
+
+def run_moved(recording: Recording, sequence: Sequence, on_node: OnNode | None) -> Run:
+    """Masks and lengths move with the sequences. Any other states stay, since their axes are not known."""
+    changes = {}
+    for argument in recording.call.arguments:
+        own = next((one for one in recording.sequences if one.argument is argument), None)
+        axis = own.item_axis if own else None if argument.holds_vectors else 0
+        if axis is not None and argument.tensor.shape[axis : axis + 1] == (sequence.items,):
+            changes[argument] = argument.tensor.roll(1, axis)
+    return run_again(recording, recording.call.stand_in(in_eval_mode=True, changes=changes), on_node)
 
 
 def has_moved_on(before: Tensor, after: Tensor, sequence: Sequence, rounding: float) -> bool:
@@ -69,6 +76,9 @@ def has_moved_on(before: Tensor, after: Tensor, sequence: Sequence, rounding: fl
     if before.shape != after.shape or before.is_complex() or not differ(before, after, rounding):
         return True
     items = sequence.items
+    # Two towers score each item against every other.
+    if before.shape == (items, items) and not differ(before.roll((1, 1), (0, 1)), after, rounding):
+        return True
     for axis, size in enumerate(before.shape):
         if size == sequence.tokens and items in before.shape:
             continue

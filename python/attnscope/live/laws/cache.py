@@ -18,7 +18,7 @@ from ..forms.scores import ScoreMap
 from ..frames import Scope, Stack
 from ..graph import Node, ancestors, walk
 from ..layers import Collector, Layer
-from ..recording import Recording
+from ..recording import Recording, hides_later_keys
 from ..sites import Site
 from .reruns import differ, positions_line, run_again
 
@@ -35,7 +35,8 @@ def cached_layers(recording: Recording) -> list[Layer]:
 def changes_nothing(recording: Recording) -> None:
     """Makes the prompt longer by the new tokens, and holds their cached steps to that whole pass."""
     layers = cached_layers(recording)
-    scope, (prompt, *steps) = ids_by_step(recording, layers[0]) or vectors_by_step(recording, layers[0])
+    scope, inputs = ids_by_step(recording, layers[0]) or vectors_by_step(recording, layers[0])
+    prompt, *steps = inputs
     # Beams change places from step to step.
     if not steps or prompt.ndim < 2 or len(prompt) != recording.call.batch:
         raise Obstructed("fixed-prompt")
@@ -68,7 +69,7 @@ def ids_by_step(recording: Recording, layer: Layer) -> tuple[Scope | None, list[
             break
         all_ids.append(ids)
         lookups = [node for node in lookups if node.index > site.mix.index]
-    return (scope_of_step(first, layer, 0), all_ids) if all_ids else None
+    return (scope_of_step(layer.first.mix, layer, 0), all_ids) if all_ids else None
 
 
 def vectors_by_step(recording: Recording, layer: Layer) -> tuple[Scope | None, list[Tensor]]:
@@ -76,15 +77,19 @@ def vectors_by_step(recording: Recording, layer: Layer) -> tuple[Scope | None, l
     all_vectors = []
     for step, (site, *_) in enumerate(layer.passes[:MOST_STEPS]):
         scope = scope_of_step(site.mix, layer, step)
-        inside = set(recording.run.nodes[scope.start : site.q.source.index + 1]) if scope else set()
-        given = [
-            one for one in walk([site.q.source], inside.__contains__, False) if one not in inside or not one.parents
-        ]
+        given = given_to(scope, site.q.source) if scope else []
         vectors = [one.value for one in given if one.is_state and one.shape[:-1] == (site.shape[0], site.shape[2])]
-        if not vectors:
+        # With a prompt of one token, a table that was cut for it would be broadcast to a longer one unnoticed.
+        if not vectors or layer.first.shape[2] == 1:
             raise Obstructed("fixed-prompt")
         all_vectors.append(vectors[0])
     return scope_of_step(layer.first.mix, layer, 0), all_vectors
+
+
+def given_to(scope: Scope, node: Node) -> list[Node]:
+    """What a node within a call is made of, from outside that call."""
+    found = walk([node], lambda one: one.index >= scope.start, forward=False)
+    return [one for one in found if one.index < scope.start or not one.parents]
 
 
 def scope_of_step(node: Node, layer: Layer, step: int) -> Scope | None:
@@ -115,7 +120,9 @@ def whole_pass(recording: Recording, scope: Scope | None, prompt: Tensor, new: T
 def is_whole_pass(site: Site, given: int, new: int) -> bool:
     """A new token is hidden from itself under a mask that was made for one step, or if it is taken for padding."""
     own_scores = site.scores.arrange().diagonal(dim1=2, dim2=3)
-    return site.shape[2] == given + new and bool((own_scores[..., given:] > MASKED).all())
+    # A model that takes one token at a time needs no causal mask.
+    is_causal = given > 1 or hides_later_keys(site.scores.arrange()[..., : site.shape[2]].cpu())
+    return site.shape[2] == given + new <= site.keys and is_causal and bool((own_scores[..., given:] > MASKED).all())
 
 
 class PassEnded(BaseException):
@@ -160,11 +167,12 @@ def lengthened(arguments: list[Argument], prompt: Tensor, new: Tensor) -> dict[A
     if main is None:
         return {}
     tokens = main.tensor.shape[1]
-    changes = {main: torch.cat([main.tensor, new.to(main.tensor)], 1)}
+    first, rest = main.tensor.tensor_split([prompt.shape[1]], 1)
+    changes = {main: torch.cat([first, new.to(first), rest], 1)}
     for argument in (one for one in arguments if one is not main and not one.holds_vectors):
         given = argument.tensor
         if given.ndim > 0 and given.shape[-1] == tokens:
-            counts = torch.arange(1, new.shape[1] + 1) * ("pos" in argument.name)
+            counts = torch.arange(1, new.shape[1] + 1) if "pos" in argument.name else torch.zeros(new.shape[1])
             changes[argument] = torch.cat([given, given[..., -1:] + counts.to(given)], -1)
     return changes
 

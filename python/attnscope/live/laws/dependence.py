@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 
 from ...evidence import MASKED, Obstructed
-from ..forms.masks import where_missing
+from ..forms.masks import where_made, where_missing
 from ..forms.scores import ScoreMap
 from ..frames import construction
 from ..graph import Node, ancestors, walk
@@ -13,7 +13,7 @@ from ..recording import Recording
 from ..replay import size_of
 from ..sequences import Sequence
 from ..sites import Site
-from .batch import first_astray
+from .batch import adds_positions, first_astray
 from .disturbance import Disturbance, Leak, by_token, first_sequence
 
 VANISHED = 1e-6
@@ -53,7 +53,10 @@ def items_independent(recording: Recording) -> None:
         line = construction(site.mix.scope) or site.mix.stack
         recording.clues.add("attends-across-items", sequence.layer, line, first=first, second=second)
     elif not recording.clues.has("copies-differ") and (astray := first_astray(recording, sequence)):
-        recording.clues.add("place-matters", recording.layer_at(astray.index), astray)
+        if adds_positions(astray) and sequence.layer is not None:
+            recording.clues.add("copies-differ", sequence.layer, astray)
+        else:
+            recording.clues.add("place-matters", recording.layer_at(astray.index), astray)
     elif (one.moved(one.output) & other.moved(other.output)).any():
         both = zip(one.each_moved(), other.each_moved(), strict=True)
         link = next(node for (node, by_one), (_, by_other) in both if (by_one & by_other).any())
@@ -79,6 +82,8 @@ def padding_ignored(recording: Recording) -> None:
         layer = leak.attending_layer()
         if layer is not None and not (layer.arrays_of().scores <= MASKED).all(2).any():
             recording.clues.add("padding-attended", layer, where_missing(ScoreMap.of(layer.first)))
+        elif layer is not None:
+            recording.clues.add("padding-moves-output", layer, where_made(ScoreMap.of(layer.first)))
         elif leak.loses_tokens or not recording.layers:
             link = leak.first_link() or leak.first_spread()
             recording.clues.add("padding-moves-output", recording.layer_at(link.index), link)

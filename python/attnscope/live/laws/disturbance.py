@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from torch import Tensor
 
 from ...evidence import Obstructed
-from ..graph import Node
+from ..graph import Node, upstream
 from ..layers import Layer
 from ..recording import Recording
 from ..replay import changed_nodes, moved_cells, replay, replayed
@@ -58,20 +58,42 @@ class Leak(Disturbance):
     def __init__(self, recording: Recording, sequence: Sequence, item: int, tokens: Tensor) -> None:
         where = sequence.of_item(item, tokens)
         super().__init__(recording, sequence, where)
+        self.item, self.items = item, sequence.items
+        self.kept = self._kept_keys(sequence, where)
+        are_frames = sequence.layer is not None and sequence.places is None and len(self.kept) != sequence.tokens
+        self.start = sequence.layer.first.k.source.index if sequence.layer and are_frames else 0
+        """The index of the first node whose tokens are those of `kept`."""
+
+    def _kept_keys(self, sequence: Sequence, where: Tensor) -> Tensor:
+        """The first layer's keys that are not disturbed, or the input's tokens if those cannot be told."""
+        own = ~where[self.item]
         at_keys = sequence.at_keys(where, otherwise=False)
-        is_one_for_one = at_keys is not None and len(at_keys) == sequence.items and at_keys.shape[1] <= sequence.tokens
-        self.kept = ~(at_keys[item] if at_keys is not None and is_one_for_one else tokens)
-        self.items = sequence.items
+        if at_keys is not None:
+            return ~at_keys[self.item] if len(at_keys) == self.items and at_keys.shape[1] <= sequence.tokens else own
+        if sequence.layer is None or sequence.layer.first.shape[0] != self.items:
+            return own
+        # A sound has fewer frames by the time that they attend. If the noise has spread to most, it has leaked already.
+        rows = sequence.layer.first.k.rows
+        unmoved = ~by_token(rows, self.moved(rows.node))[self.item].any(0)
+        return unmoved if len(unmoved) < len(own) and unmoved.float().mean() > own.float().mean() / 2 else own
 
     def token_axes(self, moved: Tensor) -> list[int]:
-        return [axis for axis, size in enumerate(moved.shape) if size == len(self.kept)]
+        """Those of the tokens' size. The items' axis may have it too, and shows by moving at one place only."""
+        axes = [axis for axis, size in enumerate(moved.shape) if size == len(self.kept)]
+        for axis in axes if self.items == len(self.kept) else []:
+            if moved.select(axis, self.item).sum() == moved.sum():
+                return [other for other in axes if other != axis]
+        return axes
 
     def leaks(self, moved: Tensor, axes: list[int]) -> bool:
         """Where the tokens cannot be found, a leak moves far more than the disturbed tokens' share of one item."""
-        if axes:
-            return all(bool(moved.movedim(axis, 0)[self.kept.to(moved.device)].any()) for axis in axes)
-        share = 1 - float(self.kept.float().mean())
-        return float(moved.float().mean()) * self.items > (1 + share) / 2
+        if not axes:
+            share = 1 - float(self.kept.float().mean())
+            return float(moved.float().mean()) * self.items > (1 + share) / 2
+        # Scores have two such axes, and a kept query may rightly have another score for a disturbed key.
+        for axis in axes:
+            moved = moved.index_select(axis, self.kept.nonzero().flatten().to(moved.device))
+        return bool(moved.any())
 
     def shows_in(self, moved: Tensor) -> bool:
         return self.leaks(moved, self.token_axes(moved))
@@ -81,9 +103,10 @@ class Leak(Disturbance):
 
     @functools.cached_property
     def token_states(self) -> list[Node]:
-        """The nodes within its reach that have one axis of tokens, and features beside it."""
-        nodes = changed_nodes(self.changes, [self.output])
-        return [node for node in nodes if node.value.ndim > 2 and len(self.token_axes(node.value)) == 1]
+        """The nodes within its reach that have an axis of tokens, and features beside it."""
+        nodes = [node for node in changed_nodes(self.changes, [self.output]) if node.index >= self.start]
+        least = 2 if self.items == len(self.kept) else 1
+        return [node for node in nodes if node.value.ndim > 2 and node.shape.count(len(self.kept)) >= least]
 
     def each_token_state(self) -> Iterator[tuple[Node, Tensor]]:
         states = set(self.token_states)
@@ -113,4 +136,7 @@ class Leak(Disturbance):
         return next(node for node, moved in self.each_moved() if self.shows_in(moved))
 
     def first_link(self) -> Node | None:
-        return next((node for node, moved in self.each_token_state() if self.shows_in(moved)), None)
+        """Scores are left out, since relative positions skew them, and a mask may yet hide what has moved."""
+        scores = {node for layer in self.layers for node in upstream(layer.first.scores.node)}
+        links = (node for node, moved in self.each_token_state() if node not in scores and self.shows_in(moved))
+        return next(links, None)

@@ -62,7 +62,8 @@ def has_unused_triangle(recording: Recording, tokens: int) -> bool:
         return False
     built = [node for node in recording.run.nodes if node.name in TRIANGLES and not indexes_a_table(node)]
     kept = [buffer for scope in recording.run.scopes for buffer in scope.module.buffers(recurse=False)]
-    candidates = [node.value for node in built] + kept + [one.tensor for one in recording.call.arguments]
+    unread = [one.tensor for one in recording.call.arguments if recording.run.leaves.get(one) not in recording.live]
+    candidates = [node.value for node in built] + kept + unread
     return any(is_triangle(one, tokens) for one in candidates)
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ...evidence import MASKED, Obstructed
-from ..arguments import FEWEST_TOKENS
+from ..arguments import is_only_a_batch
 from ..frames import Stack, construction, definition
 from ..graph import Node, between, side_operands
 from ..layers import Layer
@@ -55,7 +55,7 @@ def axes_agree(recording: Recording) -> None:
         sizes = dict(zip(["first", "second"], sequence.argument.tensor.shape, strict=False))
         is_declared = sequence.declared_items == sequence.items != sequence.tokens
         is_declared |= sequence.declared_items == sequence.items and recording.call.lengths is not None
-        line = construction(site.mix.scope) or site.mix.stack if site else ()
+        line = (construction(site.mix.scope) or site.mix.stack) if site else ()
         if sequence.item_axis != 1 or is_declared or (sequence.items == 1 and sequence.tokens > 1):
             if adder is not None:
                 recording.clues.add("copies-differ", sequence.layer, adder)
@@ -66,11 +66,6 @@ def axes_agree(recording: Recording) -> None:
         else:
             is_meant = is_only_a_batch(sequence.items, beside=sequence.tokens)
             recording.clues.add("tokens-first", sequence.layer, line, is_meant=is_meant, **sizes)
-
-
-def is_only_a_batch(size: int, beside: int) -> bool:
-    """Whether an axis is too short to be the tokens, and the other is not."""
-    return size < FEWEST_TOKENS < beside and 2 * size <= beside
 
 
 def order_matters(recording: Recording) -> None:

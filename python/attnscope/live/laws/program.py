@@ -38,13 +38,13 @@ def nothing_dropped(recording: Recording) -> None:
     for node, following in zip(nodes, [*nodes[1:], None], strict=True):
         if node.users or node in recording.live or node.escapes or node.is_written or not node.parents:
             continue
-        line = where_dropped(node, following.stack if following else (), nodes)
+        line = where_dropped(node, following.stack if following else (), recording)
         if line or (node.name == "masked_fill" and node.is_state):
             clue = dropped_clue(node, recording)
             recording.clues.add(clue, recording.layer_at(node.index), line or node, name=node.name)
 
 
-def where_dropped(node: Node, following: Stack, nodes: list[Node]) -> Stack:
+def where_dropped(node: Node, following: Stack, recording: Recording) -> Stack:
     """Follows a result out through the functions that return it. Empty if it is kept."""
     line = node.stack
     while line and following[: len(line)] != line:
@@ -53,17 +53,16 @@ def where_dropped(node: Node, following: Stack, nodes: list[Node]) -> Stack:
             # A spare variable matters only if it holds states or a mask.
             is_mask = node.value.dtype == torch.bool and node.inputs != 0
             is_lost = fate == "dropped" or (fate == "never read" and (node.is_state or is_mask))
-            return line if is_lost and not has_effect(line, nodes[: node.index]) else ()
+            return line if is_lost and not has_effect(line, node, recording) else ()
         line = line[:-1]
     return ()
 
 
-def has_effect(call: Stack, nodes: list[Node]) -> bool:
-    """Whether the call that made the last of these nodes has also written to a tensor, or handed one on."""
-    own = set(takewhile(lambda node: node.stack[: len(call)] == call, reversed(nodes)))
-    end = len(nodes)
-    made = [node for node in own if node.parents]
-    return any(node.is_written or node.escapes or any(user.index > end for user in node.users) for node in made)
+def has_effect(call: Stack, last: Node, recording: Recording) -> bool:
+    """Whether the call that ends with this node has also written to a tensor, or handed one on."""
+    earlier = reversed(recording.run.nodes[: last.index])
+    made = [node for node in takewhile(lambda node: node.stack[: len(call)] == call, earlier) if node.parents]
+    return any(node.is_written or node.escapes or node in recording.live for node in made)
 
 
 def dropped_clue(node: Node, recording: Recording) -> str:

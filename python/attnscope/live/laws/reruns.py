@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from ...evidence import Obstructed, summary
+from ...evidence import MASKED, Obstructed, summary
 from ..call import Run, StandIn
 from ..frames import Stack
 from ..fused import Dropout
@@ -41,7 +41,8 @@ def differ(one: Tensor, other: Tensor, rounding: float, slack: float = 1.0) -> b
     largest = gap = 0.0
     for parts in zip(one.flatten().split(CHUNK), other.flatten().split(CHUNK), strict=True):
         first, second = (part.float().nan_to_num(0, 0, 0).clamp(-1e4, 1e4) for part in parts)
-        largest = max(largest, float(first.abs().max()))
+        sizes = first.abs()
+        largest = max(largest, float(sizes.masked_fill(sizes > -MASKED, 0).max()))
         gap = max(gap, float((first - second).abs().max()))
     return bool(gap > tolerance * largest)
 

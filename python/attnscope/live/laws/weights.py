@@ -109,7 +109,16 @@ def all_trainable(recording: Recording) -> None:
             strays.append(node)
     if strays:
         names = list(dict.fromkeys(node.scope.name for node in strays if node.scope))
-        recording.clues.add("weights-unregistered", None, strays[0], names=names)
+        recording.clues.add("weights-unregistered", None, line_of_list(strays[0]) or strays[0], names=names)
+
+
+def line_of_list(stray: Node) -> Stack:
+    """Where a module around this weight was put into a plain list."""
+    for scope in stray.scope.and_outer() if stray.scope else []:
+        for name, value in vars(scope.parent.module).items() if scope.parent else []:
+            if isinstance(value, (list, tuple)) and any(one is scope.module for one in value) and scope.parent:
+                return definition(scope.parent.module, name)
+    return ()
 
 
 def modules_distinct(recording: Recording) -> None:
