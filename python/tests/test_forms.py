@@ -86,7 +86,27 @@ def test_rotated_values() -> None:
         q, k, v = (rotated(split(linear(x)), RATES) for linear in (self.q, self.k, self.v))
         return self.o(join(self.scores(q, k).softmax(-1) @ v))
 
+    def attend_and_turn_back(self: Any, x: Tensor, memory: Tensor, real: None) -> Tensor:
+        q, k, v = (rotated(split(linear(x)), RATES) for linear in (self.q, self.k, self.v))
+        return self.o(join(rotated(self.scores(q, k).softmax(-1) @ v, -RATES)))
+
     assert "values are rotated" in check(attend=attend).faults[0].message
+    assert check(attend=attend_and_turn_back).faults == []
+
+
+def test_queries_that_come_in_chunks() -> None:
+    def attend(self: Any, x: Tensor, memory: Tensor, real: None) -> Tensor:
+        q, k, v = (split(linear(x)) for linear in (self.q, self.k, self.v))
+        chunks = zip(q.chunk(2, 2), later(12).chunk(2), strict=True)
+        results = [self.scores(part, k).masked_fill(hidden, -math.inf).softmax(-1) @ v for part, hidden in chunks]
+        return self.o(join(torch.cat(results, 2)))
+
+    assert check(attend=attend).faults == []
+
+
+def test_a_scale_that_could_not_be_read_is_in_the_headline() -> None:
+    report = attnscope.check(lambda x: (x.sin() @ x.mT).softmax(-1) @ x, torch.randn(2, 4, 9, 8) / 3)
+    assert report.faults == [] and "the scale" in report.headline
 
 
 @pytest.mark.parametrize(

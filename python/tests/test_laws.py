@@ -60,6 +60,12 @@ def test_a_triangle_that_is_built_was_meant_to_act() -> None:
     assert rules(model, causal=False) == []
 
 
+def test_a_model_that_is_told_to_be_causal_was_meant_to_be() -> None:
+    models = [Text(), Text(Causal), Text()]
+    models[0].causal, models[1].causal, models[2].causal = True, True, False
+    assert [rules(model) for model in models] == [["causal-in-doubt"], [], []]
+
+
 def test_a_padding_mask_that_looks_like_a_triangle_is_none() -> None:
     ids, mask = batch((1, 2, 3, 4))
     assert attnscope.check(Encoder(Design()), (ids, mask)).faults == []
@@ -136,7 +142,9 @@ def test_a_variable_that_is_never_read() -> None:
         for _ in range(2):
             y = norm(x)
         _unwanted = norm(x)
-        return y if len(ids) == 1 else x
+        turned = (x + 1).mT
+        turned = x
+        return y if len(ids) == 1 else turned
 
     def read_after_an_error(ids: Tensor) -> Tensor:
         x = model(ids)

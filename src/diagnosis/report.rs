@@ -52,8 +52,12 @@ impl Report {
         let (checked, unchecked): (Vec<_>, Vec<_>) = coverage.iter().partition(|coverage| coverage.is_tested());
         let mut lacking = coverage::untested(coverage);
         // Whoever checks a live model can give it another input, so what this one lacks is part of the answer.
-        lacking.retain(|topic| {
-            capture.is_some() && matches!(topic, Topic::PaddingMasks | Topic::Causality | Topic::Cache)
+        // So are the steps of attention that a check could not read.
+        let were_forms_read = capture.is_some_and(|capture| !capture.design.is_empty());
+        lacking.retain(|topic| match topic {
+            Topic::PaddingMasks | Topic::Causality | Topic::Cache => capture.is_some(),
+            Topic::Scale | Topic::Heads => were_forms_read,
+            _ => false,
         });
         Self {
             headline: wording::summary::headline(&findings, &lacking),

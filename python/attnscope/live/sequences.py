@@ -103,10 +103,7 @@ def find_sequences(call: Call, run: Run, layers: list[Layer]) -> list[Sequence]:
         bits = reader.inputs & ~covered
         covered |= bits
         found = [Sequence(one, layer, entries_of(leaf, run)) for one, leaf in run.leaves.items() if one.bit & bits]
-        # Its name is only a tie-breaker.
-        sequence = max(
-            found, key=lambda one: (bool(one.entries), one.argument.holds_states, -one.argument.bit), default=None
-        )
+        sequence = max(found, key=likeness_to_a_sequence, default=None)
         if sequence is not None and sequence.entries:
             if layer is not None:
                 find_axes(sequence, layer.first)
@@ -118,6 +115,12 @@ def find_sequences(call: Call, run: Run, layers: list[Layer]) -> list[Sequence]:
             find_padding(sequence, call, run, is_first=not sequences)
             sequences.append(sequence)
     return sequences
+
+
+def likeness_to_a_sequence(sequence: Sequence) -> tuple[int, ...]:
+    """Its name, its axes and its place among the arguments are only tie-breakers."""
+    argument = sequence.argument
+    return bool(sequence.entries), argument.holds_states, argument.tensor.ndim > 1, -argument.bit
 
 
 def entries_of(leaf: Node, run: Run) -> dict[Node, Tensor]:

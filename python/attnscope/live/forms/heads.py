@@ -128,8 +128,10 @@ def call_of(layer: Layer) -> Node | Stack:
 
 
 def is_shuffled(site: Site) -> bool:
-    """Whether the queries are picked from among the tokens, so that row i is not token i."""
+    """Whether the queries are picked from among the tokens, so that the last row is not that of the last key."""
     queries, keys = site.q.tokens(), site.k.tokens()
     if queries is None or keys is None or queries.shape == keys.shape or queries.shape[-1] < 3:
         return False
-    return varies(queries.diff(dim=-1).abs(), -1)
+    have_same_tokens = site.q.source.shape[:-1] == site.k.source.shape[:-1]
+    is_early_chunk = have_same_tokens and queries.shape[-1] < keys.shape[-1] and queries.max() < keys.max()
+    return bool(is_early_chunk) or varies(queries.diff(dim=-1).abs(), -1)

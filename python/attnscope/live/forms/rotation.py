@@ -13,7 +13,8 @@ from ..clues import Clues
 from ..graph import Linear, Node, between, side_operands, walk
 from ..layers import Layer
 from ..replay import noise_like, probe
-from ..sites import Vectors
+from ..sites import Site, Vectors
+from .heads import reader_of
 
 # 10,000², which a doubled exponent gives.
 SQUARED_BASE = 1e8
@@ -85,7 +86,16 @@ def read_rotation(layer: Layer, q: Response, k: Response, clues: Clues, item: in
         for node, other in side_operands(one.route)
     )
     is_scrambled = any(one.vectors.cells() is not None and one.vectors.tokens() is None for one in (q, k))
-    if layer.kind == "cross" or is_scrambled or queries.shape != keys.shape or queries.shape[1] < 3 or is_gained_later:
+    # With experts for Q, the probe reaches only the tokens of one.
+    is_partly_reached = not q.values[item].any(-1).all()
+    if (
+        layer.kind == "cross"
+        or is_scrambled
+        or is_partly_reached
+        or queries.shape != keys.shape
+        or queries.shape[1] < 3
+        or is_gained_later
+    ):
         return [phrase("rotary")]
     if all(torch.equal(one, one[:, :1].expand_as(one)) for one in (queries, keys)):
         clues.add("rotation-constant", layer, maker_of(turn))
@@ -96,7 +106,7 @@ def read_rotation(layer: Layer, q: Response, k: Response, clues: Clues, item: in
     if (own_scores - own_scores[:, :1]).abs().max() > 0.02:
         clues.add("rotation-not-relative", layer, doubler_of(turn) if q.turn and k.turn else turn)
         return [phrase("rotary")]
-    if layer.first.v.projection is not None and is_rotated(layer.first.v):
+    if layer.first.v.projection is not None and is_rotated(layer.first.v) and not is_turned_back(layer.first):
         clues.add("values-rotated", layer, Response.of(layer.first.v).turn or turn)
     # Patches have positions on a grid, and their order as tokens says nothing of their distance.
     is_in_a_row = (scores[:, 1:, 1:] - scores[:, :-1, :-1]).abs().max() < 0.02
@@ -106,6 +116,17 @@ def read_rotation(layer: Layer, q: Response, k: Response, clues: Clues, item: in
 def is_rotated(values: Vectors) -> bool:
     route = between(values.source, values.rows.node)
     return any(node.name == "mul" for node in route) and Response.of(values).turn is not None
+
+
+def is_turned_back(site: Site) -> bool:
+    """Whether equal tokens that each attend to themselves come out equal again."""
+    reader = reader_of(site)
+    if reader is None:
+        raise Obstructed()
+    values = Response.of(site.v).values
+    own_values = values[:, :, values.abs().sum((0, 1, 3)) > 0][:, :, -site.shape[2] :]
+    rows = probe({site.mix: site.result.spread(own_values)}, reader.states).movedim(reader.axis, -1)
+    return bool(rows.diff(dim=-2).abs().max() < 0.05 * rows.abs().max())
 
 
 def maker_of(turn: Node) -> Node:

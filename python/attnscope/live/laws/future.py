@@ -9,6 +9,7 @@ from ...evidence import MASKED, Obstructed
 from ..forms.masks import TRIANGLES, where_missing
 from ..forms.scores import ScoreMap
 from ..graph import Node, walk
+from ..layers import Layer
 from ..recording import Recording, hides_later_keys
 from ..sequences import Sequence
 from .disturbance import Leak, first_sequence
@@ -21,9 +22,13 @@ def is_hidden(recording: Recording) -> None:
         raise Obstructed("declared-not-causal")
     sequence = recording.sequence_of("decoder") or first_sequence(recording)
     if not declared and not has_causal_mask(recording, sequence):
-        if sequence.layer is None or not has_unused_triangle(recording, sequence.layer.first.keys):
+        layer = sequence.layer
+        if layer is not None and has_unused_triangle(recording, layer.first.keys):
+            recording.clues.add("triangle-unused", layer, where_missing(ScoreMap.of(layer.first)))
+        elif layer is not None and is_built_causal(recording, layer):
+            recording.clues.add("built-causal", layer, where_missing(ScoreMap.of(layer.first)))
+        else:
             raise Obstructed("causality-unknown")
-        recording.clues.add("triangle-unused", sequence.layer, where_missing(ScoreMap.of(sequence.layer.first)))
         return
     if sequence.token_axis is None or sequence.tokens < 4:
         raise Obstructed("tokens-not-found" if sequence.token_axis is None else "few-tokens")
@@ -54,6 +59,14 @@ def has_causal_mask(recording: Recording, sequence: Sequence) -> bool:
     layers = [one for one in recording.layers if one.kind == sequence.layer.kind != "cross"]
     own = [layer for layer in layers if layer.first.k.source.inputs & sequence.argument.bit]
     return any(hides_later_keys(layer.arrays_of().scores) for layer in own)
+
+
+def is_built_causal(recording: Recording, layer: Layer) -> bool:
+    """Whether the modules around it were told so, and it hides no token from an earlier one."""
+    modules = [scope.module for scope in layer.scope.and_outer()] if layer.scope else []
+    settings = [getattr(owner, "causal", None) for owner in [recording.run.stand_in.root, *modules]]
+    is_square = layer.first.shape[2] == layer.first.keys > 2
+    return any(one is True for one in settings) and is_square and not hides_pairs(layer.arrays_of().scores)
 
 
 def has_unused_triangle(recording: Recording, tokens: int) -> bool:

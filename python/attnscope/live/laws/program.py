@@ -50,12 +50,17 @@ def where_dropped(node: Node, following: Stack, recording: Recording) -> Stack:
     while line and following[: len(line)] != line:
         fate = fate_of_result(line[-1])
         if fate != "returned":
-            # A spare variable matters only if it holds states or a mask.
-            is_mask = node.value.dtype == torch.bool and node.inputs != 0
-            is_lost = fate == "dropped" or (fate == "never read" and (node.is_state or is_mask))
+            is_lost = fate == "dropped" or (fate == "never read" and is_worth_reading(node))
             return line if is_lost and not has_effect(line, node, recording) else ()
         line = line[:-1]
     return ()
+
+
+def is_worth_reading(node: Node) -> bool:
+    """A spare variable matters only if it holds new states or a new mask, and not a view of what is in use."""
+    is_mask = node.value.dtype == torch.bool and node.inputs != 0
+    is_spare_view = node.origin is not node and not node.origin.is_product
+    return (node.is_state or is_mask) and not is_spare_view
 
 
 def has_effect(call: Stack, last: Node, recording: Recording) -> bool:

@@ -130,6 +130,9 @@ pub const KINDS: &[ClueKind] = &[
     )
     .advice(msg("Pass it to every layer, and apply it before the softmax. If the model may see ahead, pass causal=False."))
     .aftermath(),
+    clue("built-causal", Rule::CausalInDoubt, msg("The model is built with causal=True, but {place} sees later tokens."))
+        .advice(msg("Pass a causal mask to every layer. If the model may see ahead, pass causal=False."))
+        .aftermath(),
     clue(
         "cache-differs",
         Rule::CacheDiffers,
