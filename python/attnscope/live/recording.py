@@ -158,7 +158,9 @@ class Recording:
     def _side(self, side: str, labels: list[list[str]] | None) -> Side:
         layer = self.first_layer(side)
         sequence = self.sequence_of(side)
-        if layer is None or (sequence is not None and sequence.has_swapped_axes):
+        if layer is None:
+            return Side(None, self._real_cross_queries())
+        if sequence is not None and sequence.has_swapped_axes:
             return Side()
         items, _, _, given = layer.first.shape
         keys = layer.whole("maps", 0.0).shape[3]
@@ -174,6 +176,14 @@ class Recording:
             labels = [row + [f"+{index + 1}" for index in range(keys - len(row))] for row in labels]
         real = self.real_keys(side)
         return Side(labels, None if real is None else torch.constant_pad_nd(real, (0, keys - given), True).numpy())
+
+    def _real_cross_queries(self) -> Array | None:
+        """With no decoder to tell, a query is padding if its mask shows it no key, and shows some to others."""
+        crossing = [layer for layer in self.layers if layer.kind == "cross"]
+        if not crossing or len({layer.first.shape[::2] for layer in crossing}) > 1:
+            return None
+        real = (crossing[0].whole("scores", -torch.inf) > MASKED).any(3).any(1)
+        return real.numpy() if real.any(1).all() and not real.all() else None
 
     def _causal(self) -> bool | None:
         """What the caller says, or else the masks. None leaves it to the maps."""

@@ -158,7 +158,9 @@ def score_products(softmax: Node, mixes: set[Node]) -> list[Node]:
     """The products of two activations that a softmax is given, the main one first."""
     found = [node for node in through_talking_heads(softmax) if node.name in ("mm", "bmm") and node not in mixes]
     products = [node for node in found if not any(factor.is_fixed for factor in node.factors)]
-    return sorted(products, key=lambda node: (-sum(factor.is_state for factor in node.factors), node.index))
+    # Residual attention adds the scores of earlier layers.
+    last_mix = max((mix.index for mix in mixes), default=-1)
+    return sorted(products, key=lambda one: (one.index < last_mix, -sum(f.is_state for f in one.factors), one.index))
 
 
 def find_site(mix: Node, mixes: set[Node], since: int) -> Site | None:

@@ -40,6 +40,10 @@ def find_networks(recording: Recording) -> dict[Layer, FeedForward]:
     return networks
 
 
+def are_in_series(one: Layer, other: Layer) -> bool:
+    return bool(one.first.q.source.sites & other.bits or other.first.q.source.sites & one.bits)
+
+
 def scope_around(first: Node, last: Node) -> Scope | None:
     return next((one for one in first.scope.and_outer() if one.end >= last.index), None) if first.scope else None
 
@@ -100,7 +104,7 @@ class Blocks:
         self._compare_sides(layer)
 
         # Attention that pools, or that stands by itself, has no stream to return to.
-        is_stacked = any(other.kind == layer.kind and other is not layer for other in self.recording.layers)
+        is_stacked = any(other.kind == layer.kind and are_in_series(layer, other) for other in self.recording.layers)
         has_block = is_stacked or layer in self.networks or branch.after is not None
         is_in_decoder = layer.kind == "cross" and self.recording.layers[layer.number - 1].kind == "decoder"
         if not is_in_decoder and (is_cross(site) or site.shape[2] != site.keys or not has_block):

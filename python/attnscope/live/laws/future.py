@@ -54,7 +54,11 @@ def is_hidden(recording: Recording) -> None:
 def has_causal_mask(recording: Recording, sequence: Sequence) -> bool:
     if sequence.layer is None:
         tables = [node for node in recording.live if node.is_fixed and not node.is_learned]
-        squares = [node.value for node in tables if node.shape[-2:] == (sequence.tokens, sequence.tokens)]
+        squares = [
+            node.value
+            for node in tables
+            if node.shape[-2:] == (sequence.tokens, sequence.tokens) and not indexes_a_table(node)
+        ]
         return any(is_triangle(square != 0, sequence.tokens) for square in squares)
     layers = [one for one in recording.layers if one.kind == sequence.layer.kind != "cross"]
     own = [layer for layer in layers if layer.first.k.source.inputs & sequence.argument.bit]

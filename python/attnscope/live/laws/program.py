@@ -50,17 +50,19 @@ def where_dropped(node: Node, following: Stack, recording: Recording) -> Stack:
     while line and following[: len(line)] != line:
         fate = fate_of_result(line[-1])
         if fate != "returned":
-            is_lost = fate == "dropped" or (fate == "never read" and is_worth_reading(node))
+            is_lost = fate == "dropped" or (fate == "never read" and is_worth_reading(node, recording.live))
             return line if is_lost and not has_effect(line, node, recording) else ()
         line = line[:-1]
     return ()
 
 
-def is_worth_reading(node: Node) -> bool:
-    """A spare variable matters only if it holds new states or a new mask, and not a view of what is in use."""
+def is_worth_reading(node: Node, live: set[Node]) -> bool:
+    """A spare variable matters only if it holds new states or a new mask, and not a view or a repeat of what is in use."""
     is_mask = node.value.dtype == torch.bool and node.inputs != 0
     is_spare_view = node.origin is not node and not node.origin.is_product
-    return (node.is_state or is_mask) and not is_spare_view
+    twins = (one for one in node.parents[0].users if one.name == node.name and one.parents == node.parents)
+    is_made_again = any(one in live and torch.equal(one.value, node.value) for one in twins)
+    return (node.is_state or is_mask) and not is_spare_view and not is_made_again
 
 
 def has_effect(call: Stack, last: Node, recording: Recording) -> bool:
