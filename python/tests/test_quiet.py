@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from pathlib import Path
 
 import torch
 from stand_ins import D, Layer, Text, some_ids
@@ -28,7 +29,7 @@ def test_scores_that_are_carried_from_layer_to_layer() -> None:
     assert report.faults == [] and report.trace.layers == 3
 
 
-def test_cross_attention_whose_mask_hides_padded_queries_too() -> None:
+def test_cross_attention_whose_mask_hides_padded_queries_too(tmp_path: Path) -> None:
     query, key_value = nn.Linear(WIDTH, WIDTH), nn.Linear(WIDTH, 2 * WIDTH)
 
     def attend(x: Tensor, context: Tensor, mask: Tensor, context_mask: Tensor) -> Tensor:
@@ -38,7 +39,9 @@ def test_cross_attention_whose_mask_hides_padded_queries_too() -> None:
         return join(scores.softmax(-1) @ v)
 
     masks = [batch(lengths)[1].bool() for lengths in [(11, 7, 8), (9, 5, 6)]]
-    assert attnscope.check(attend, (torch.randn(3, 11, WIDTH), torch.randn(3, 9, WIDTH), *masks)).faults == []
+    report = attnscope.check(attend, (torch.randn(3, 11, WIDTH), torch.randn(3, 9, WIDTH), *masks))
+    report.trace.save(tmp_path / "run.safetensors")
+    assert report.faults == attnscope.load(tmp_path / "run.safetensors").report().faults == []
 
 
 def test_two_attentions_side_by_side_need_no_residual() -> None:
@@ -68,3 +71,9 @@ def test_a_triangle_that_picks_rows_of_a_table_is_no_mask() -> None:
         return (q @ k.mT + table(is_later.long())[..., 0]).relu() @ v
 
     assert attnscope.check(forward, torch.randn(3, 11, 16)).faults == []
+
+
+def test_frames_of_patches_are_no_colours() -> None:
+    embed, layer = nn.Linear(12, D), Layer()
+    report = attnscope.check(lambda video: layer(embed(video).flatten(1, 2)), torch.randn(2, 4, 6, 12))
+    assert report.faults == []

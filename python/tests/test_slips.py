@@ -172,6 +172,12 @@ def test_a_single_layer_whose_residual_adds_the_normalised_states() -> None:
     assert attnscope.check(model.plant("residual-normed"), batch()).faults[0].cause == "residual-normed"
 
 
+def test_a_mask_that_hides_other_keys_was_not_forgotten() -> None:
+    model = Encoder(Design())
+    fault = attnscope.check(lambda ids, mask: model(ids, mask.roll(-1, 1)), batch()).faults[0]
+    assert (fault.rule, fault.cause) == ("padding-leak", None)
+
+
 def test_one_item_whose_tokens_are_taken_for_the_batch() -> None:
     model = Encoder(Design(product="einsum")).plant("batch-first")
     with pytest.raises(attnscope.AttnscopeError, match="tokens are not taken for the batch"):

@@ -46,11 +46,9 @@ def check(call: Call, max_bytes: int, language: str) -> Report:
             recording.require_attention()
         check_program(recording)
         check_dependence(recording)
-        return (
-            recording.to_trace().report(language=language)
-            if recording.layers
-            else without_maps(recording.clues, language)
-        )
+        if not recording.layers:
+            return without_maps(recording.clues, language)
+        return recording.to_trace().report(language=language)
 
 
 def apply_law(
