@@ -5,6 +5,7 @@ import torch
 from case import Case
 from importing import part
 from inputs import VOCAB, pictures, real_tokens, tokens
+from pinned_builders import x_stack
 
 
 def early_vit():
@@ -151,51 +152,43 @@ def qwen3():
     return Qwen3Model({**sizes, **heads, "dtype": torch.float32}).eval(), (tokens(),), {}, {}
 
 
-def x_model(stack, wrapper=None, **options):
-    import x_transformers
-
-    layers = getattr(x_transformers, stack)(dim=32, depth=2, heads=4, **options)
-    model = x_transformers.TransformerWrapper(num_tokens=VOCAB, max_seq_len=32, attn_layers=layers, **(wrapper or {}))
-    return model.eval()
-
-
 def x_encoder():
-    return x_model("Encoder"), (tokens(),), {"mask": real_tokens()}, {}
+    return x_stack("Encoder"), (tokens(),), {"mask": real_tokens()}, {}
 
 
 def x_decoder():
-    return x_model("Decoder"), (tokens(),), {}, {}
+    return x_stack("Decoder"), (tokens(),), {}, {}
 
 
 def x_talking_heads():
-    return x_model("Decoder", attn_talking_heads=True), (tokens(),), {}, {}
+    return x_stack("Decoder", attn_talking_heads=True), (tokens(),), {}, {}
 
 
 def x_residual_attention():
-    return x_model("Encoder", residual_attn=True, pre_norm=False), (tokens(),), {"mask": real_tokens()}, {}
+    return x_stack("Encoder", residual_attn=True, pre_norm=False), (tokens(),), {"mask": real_tokens()}, {}
 
 
 def x_memories():
     memories = [torch.randn(3, 6, 32) for _ in range(2)]
-    return x_model("Decoder", {"max_mem_len": 6}), (tokens(),), {"mems": memories}, {}
+    return x_stack("Decoder", {"max_mem_len": 6}), (tokens(),), {"mems": memories}, {}
 
 
 def x_flash_decoder():
-    return x_model("Decoder", attn_flash=True), (tokens(),), {"mask": real_tokens()}, {}
+    return x_stack("Decoder", attn_flash=True), (tokens(),), {"mask": real_tokens()}, {}
 
 
 def x_rotary_grouped():
-    model = x_model("Decoder", rotary_pos_emb=True, attn_kv_heads=2, attn_num_mem_kv=2, use_rmsnorm=True, ff_glu=True)
+    model = x_stack("Decoder", rotary_pos_emb=True, attn_kv_heads=2, attn_num_mem_kv=2, use_rmsnorm=True, ff_glu=True)
     return model, (tokens(),), {}, {}
 
 
 def x_alibi_sandwich():
-    model = x_model("Decoder", alibi_pos_bias=True, alibi_num_heads=2, sandwich_norm=True, shift_tokens=1)
+    model = x_stack("Decoder", alibi_pos_bias=True, alibi_num_heads=2, sandwich_norm=True, shift_tokens=1)
     return model, (tokens(),), {}, {}
 
 
 def x_macaron():
-    model = x_model("Encoder", {"num_memory_tokens": 2}, macaron=True, attn_qk_norm=True, attn_gate_values=True)
+    model = x_stack("Encoder", {"num_memory_tokens": 2}, macaron=True, attn_qk_norm=True, attn_gate_values=True)
     return model, (tokens(),), {"mask": real_tokens()}, {}
 
 

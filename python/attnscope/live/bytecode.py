@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dis
 import functools
-from types import CodeType
 from typing import Literal
 
 from .frames import Frame
@@ -16,15 +15,12 @@ JUMPS = {*dis.hasjrel, *dis.hasjabs}
 ENDS = ("RETURN", "RAISE", "RERAISE", "JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_ABSOLUTE")
 
 
-def fate_of_result(frame: Frame) -> Fate:
-    return fate_at(frame.code, frame.offset)
-
-
 @functools.cache
-def fate_at(code: CodeType, offset: int) -> Fate:
+def fate_of_result(frame: Frame) -> Fate:
     """It is dropped if it stands as a statement, and never read if it goes into a variable that is not."""
+    code = frame.code
     steps = list(dis.get_instructions(code))
-    later = [place for place, step in enumerate(steps) if step.offset > offset and step.opname != "EXTENDED_ARG"]
+    later = [place for place, step in enumerate(steps) if step.offset > frame.offset and step.opname != "EXTENDED_ARG"]
     if not later:
         return "kept"
     taker = steps[later[0]]

@@ -48,6 +48,11 @@ class Run:
     outputs: list[Node]
     leaves: dict[Argument, Node]
 
+    @property
+    def output_states(self) -> list[Node]:
+        """The outputs that are neither a loss nor ids."""
+        return [node for node in self.outputs if node.is_state and node.value.numel() > 1]
+
 
 class Call:
     def __init__(self, intent: Intent) -> None:

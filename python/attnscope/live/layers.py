@@ -163,7 +163,7 @@ class Collector:
 
     def _keep(self, layer: Layer, site: Site) -> None:
         items, heads, queries, keys = site.shape
-        width = site.q.rows.node.shape[site.q.rows.axis]
+        width = site.q.rows.width
         self._array_bytes += 4 * items * heads * (2 * queries * keys + (queries + 2 * keys) * width)
         if self._array_bytes > self.max_bytes:
             raise AttnscopeError(

@@ -64,7 +64,7 @@ class Recording:
     def output(self) -> Node | None:
         """The states that the laws watch: the first that are returned, or else the last before a loss or a new token."""
         steps = [layer.passes[1][0].mix.index for layer in self.layers if len(layer.passes) > 1]
-        returned = [node for node in self.run.outputs if node.is_state and node.value.numel() > 1]
+        returned = self.run.output_states
         if returned and not steps:
             return returned[0]
         first_pass = self.run.nodes[: min(steps, default=None)]
@@ -86,6 +86,10 @@ class Recording:
             return self.output
         states = head.states.origin
         return states if states.shape[:-1] == self.output.shape[:-1] else self.output
+
+    @functools.cached_property
+    def is_random(self) -> bool:
+        return any(node.is_random for node in self.live)
 
     @functools.cached_property
     def rounding(self) -> float:

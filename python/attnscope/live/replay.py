@@ -93,8 +93,13 @@ def moved_cells(before: Tensor, after: Tensor) -> Tensor:
     """Those that a change cannot reach are computed as before, to the bit."""
     # Infinite logits that stay so count for nothing.
     before, after = before.nan_to_num(0, 0, 0), after.nan_to_num(0, 0, 0)
-    sizes = before.abs()
-    return (after - before).abs() > 1e-5 * sizes.masked_fill(sizes > -MASKED, 0).max()
+    return (after - before).abs() > 1e-5 * largest_unmasked(before)
+
+
+def largest_unmasked(tensor: Tensor) -> Tensor:
+    """The size of its numbers, which a mask's fill must not set."""
+    sizes = tensor.abs()
+    return sizes.masked_fill(sizes > -MASKED, 0).max()
 
 
 def numbered(node: Node) -> Tensor:

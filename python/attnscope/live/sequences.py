@@ -98,8 +98,7 @@ def find_sequences(call: Call, run: Run, layers: list[Layer]) -> list[Sequence]:
     sequences: list[Sequence] = []
     covered = 0
     readers: list[tuple[Layer | None, Node]] = [(layer, layer.first.k.source) for layer in layers]
-    outputs = [node for node in run.outputs if node.is_state and node.value.numel() > 1]
-    for layer, reader in readers or [(None, output) for output in outputs[:1]]:
+    for layer, reader in readers or [(None, output) for output in run.output_states[:1]]:
         bits = reader.inputs & ~covered
         covered |= bits
         found = [Sequence(one, layer, entries_of(leaf, run)) for one, leaf in run.leaves.items() if one.bit & bits]

@@ -26,6 +26,10 @@ class Rows:
     """The one along which a vector lies."""
     index: Tensor
 
+    @property
+    def width(self) -> int:
+        return int(self.node.shape[self.axis])
+
     def arrange(self, values: Tensor | None = None) -> Tensor:
         """Its own values, or others of their shape, as [items, heads, tokens, width]."""
         values = self.node.value if values is None else values

@@ -87,10 +87,12 @@ def read_join(layer: Layer, clues: Clues) -> list[Phrase]:
     labels = follow({site.mix: site.result.spread(places.expand(items, -1, -1, -1))}, reader.states)
     if reader.states not in labels or reader.input_width % site.mix.shape[site.result.axis]:
         raise Obstructed()
+    if not varies((reader.rows(labels[reader.states]) - 1) // width, -1):
+        return []
     step = first_scrambling(labels, width) or reader.node
     # With no output projection the reader is the next sublayer's, and that may shift the tokens on purpose.
     is_past_residual = any(node.name == "add" and len(state_parents(node)) > 1 for node in between(site.mix, step))
-    if varies((reader.rows(labels[reader.states]) - 1) // width, -1) and not is_past_residual:
+    if not is_past_residual:
         clues.add("join-scatters", layer, step)
     return []
 

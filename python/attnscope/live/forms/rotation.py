@@ -106,24 +106,26 @@ def read_rotation(layer: Layer, q: Response, k: Response, clues: Clues, item: in
     if (own_scores - own_scores[:, :1]).abs().max() > 0.02:
         clues.add("rotation-not-relative", layer, doubler_of(turn) if q.turn and k.turn else turn)
         return [phrase("rotary")]
-    if layer.first.v.projection is not None and is_rotated(layer.first.v) and not is_turned_back(layer.first):
-        clues.add("values-rotated", layer, Response.of(layer.first.v).turn or turn)
+    values = response_if_rotated(layer.first.v)
+    if values is not None and not is_turned_back(layer.first, values.values):
+        clues.add("values-rotated", layer, values.turn or turn)
     # Patches have positions on a grid, and their order as tokens says nothing of their distance.
     is_in_a_row = (scores[:, 1:, 1:] - scores[:, :-1, :-1]).abs().max() < 0.02
     return [read_rates(layer, q, clues, item) if is_in_a_row else phrase("rotary")]
 
 
-def is_rotated(values: Vectors) -> bool:
-    route = between(values.source, values.rows.node)
-    return any(node.name == "mul" for node in route) and Response.of(values).turn is not None
+def response_if_rotated(values: Vectors) -> Response | None:
+    if values.projection is None or all(node.name != "mul" for node in between(values.source, values.rows.node)):
+        return None
+    response = Response.of(values)
+    return response if response.turn is not None else None
 
 
-def is_turned_back(site: Site) -> bool:
+def is_turned_back(site: Site, values: Tensor) -> bool:
     """Whether equal tokens that each attend to themselves come out equal again."""
     reader = reader_of(site)
     if reader is None:
         raise Obstructed()
-    values = Response.of(site.v).values
     own_values = values[:, :, values.abs().sum((0, 1, 3)) > 0][:, :, -site.shape[2] :]
     rows = probe({site.mix: site.result.spread(own_values)}, reader.states).movedim(reader.axis, -1)
     return bool(rows.diff(dim=-2).abs().max() < 0.05 * rows.abs().max())

@@ -91,7 +91,7 @@ def read_scale(layer: Layer, scores: ScoreMap, q: Response, k: Response, clues: 
     if is_near(factor, 1) and size_of(q.projection.weight.value) < width**-0.25 * size_of(k.projection.weight.value):
         return phrase("scale-in-weights"), True
 
-    return judge_scale(layer, factor, q.projection.input_width, scale_line(scores, [q.route, k.route]), clues)
+    return judge_scale(layer, scores, [q.route, k.route], factor, q.projection.input_width, clues)
 
 
 def read_bare_scale(layer: Layer, scores: ScoreMap, clues: Clues) -> tuple[Phrase, bool]:
@@ -103,17 +103,20 @@ def read_bare_scale(layer: Layer, scores: ScoreMap, clues: Clues) -> tuple[Phras
         raise Obstructed()
     gains = [probe({route[0]: torch.ones_like(route[0].value, device=route[0].device)}, route[-1]) for route in routes]
     factor = scale_of(scores) * math.prod(map(size_of, gains))
-    state_width = layer.first.q.rows.node.shape[layer.first.q.rows.axis] * layer.heads
-    return judge_scale(layer, factor, state_width, scale_line(scores, routes), clues)
+    state_width = layer.first.q.rows.width * layer.heads
+    return judge_scale(layer, scores, routes, factor, state_width, clues)
 
 
-def judge_scale(layer: Layer, factor: float, state_width: int, line: Stack, clues: Clues) -> tuple[Phrase, bool]:
-    width = layer.first.q.rows.node.shape[layer.first.q.rows.axis]
+def judge_scale(
+    layer: Layer, scores: ScoreMap, routes: list[list[Node]], factor: float, state_width: int, clues: Clues
+) -> tuple[Phrase, bool]:
+    width = layer.first.q.rows.width
     if is_near(factor, width**-0.5):
         return phrase("usual-scale"), True
     inner_width = width * layer.heads
     is_slip = is_likely_slip(factor, width, layer.heads, state_width, layer.first.keys)
     sizes = {"head_width": width, "state_width": state_width, "inner_width": inner_width}
+    line = scale_line(scores, routes)
     clues.add("other-scale", layer, line, is_meant=not is_slip, factor=factor, ratio=factor * width**0.5, **sizes)
     return phrase("scale", factor=factor), not is_slip
 

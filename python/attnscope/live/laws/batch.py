@@ -11,6 +11,7 @@ from ..graph import Node, walk
 from ..recording import Recording
 from ..sequences import Sequence
 from ..tape import OnNode
+from .disturbance import padded_sequences
 from .reruns import differ, positions_line, run_again
 
 
@@ -19,7 +20,7 @@ def first_astray(recording: Recording, sequence: Sequence) -> Node | None:
     output = recording.output
     if output is None or output not in recording.run.outputs or sequence.items not in output.shape:
         return None
-    if sequence.items in (1, sequence.tokens) or any(node.is_random for node in recording.live):
+    if sequence.items in (1, sequence.tokens) or recording.is_random:
         return None
     position = recording.run.outputs.index(output)
 
@@ -65,7 +66,9 @@ def run_moved(recording: Recording, sequence: Sequence, on_node: OnNode | None) 
     changes = {}
     for argument in recording.call.arguments:
         own = next((one for one in recording.sequences if one.argument is argument), None)
-        axis = own.item_axis if own else None if argument.holds_vectors else 0
+        if own is None and argument.holds_vectors:
+            continue
+        axis = own.item_axis if own else 0
         if axis is not None and argument.tensor.shape[axis : axis + 1] == (sequence.items,):
             changes[argument] = argument.tensor.roll(1, axis)
     return run_again(recording, recording.call.stand_in(in_eval_mode=True, changes=changes), on_node)
@@ -103,20 +106,16 @@ def alone_as_in_batch(recording: Recording) -> None:
         "padding-attended", "padding-moves-output", "padding-moves-tokens", "padding-moves-pooled", "place-matters"
     ):
         return
-    padded = [one for one in recording.sequences if one.real is not None and not one.real.all()]
-    if not padded:
-        raise Obstructed("no-padding")
-    sequence, output = padded[0], recording.output
+    sequence, output = padded_sequences(recording)[0], recording.output
     is_ambiguous = (
         sequence.items == sequence.tokens or sum(one.tokens == sequence.tokens for one in recording.sequences) > 1
     )
-    is_random = any(node.is_random for node in recording.live)
     if (
         sequence.real is None
         or sequence.places is None
         or sequence.layer is None
         or is_ambiguous
-        or is_random
+        or recording.is_random
         or output not in recording.run.outputs
     ):
         return

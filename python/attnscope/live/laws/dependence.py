@@ -14,7 +14,7 @@ from ..replay import size_of
 from ..sequences import Sequence
 from ..sites import Site
 from .batch import adds_positions, first_astray
-from .disturbance import Disturbance, Leak, by_token, first_sequence
+from .disturbance import Disturbance, Leak, by_token, first_sequence, padded_sequences
 
 VANISHED = 1e-6
 
@@ -69,9 +69,7 @@ def are_keys_the_items(sequence: Sequence, site: Site, of_first_item: Disturbanc
 
 
 def padding_ignored(recording: Recording) -> None:
-    padded = [one for one in recording.sequences if one.real is not None and not one.real.all()]
-    if not padded:
-        raise Obstructed("no-padding")
+    padded = padded_sequences(recording)
     for sequence in padded:
         assert sequence.real is not None
         lengths = sequence.real.sum(1)

@@ -52,6 +52,13 @@ def first_sequence(recording: Recording) -> Sequence:
     return recording.sequences[0]
 
 
+def padded_sequences(recording: Recording) -> list[Sequence]:
+    padded = [one for one in recording.sequences if one.real is not None and not one.real.all()]
+    if not padded:
+        raise Obstructed("no-padding")
+    return padded
+
+
 class Leak(Disturbance):
     """Noise on some tokens of one item, which must leave its other tokens alone."""
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from ...evidence import MASKED, Obstructed, summary
+from ...evidence import Obstructed, summary
 from ..call import Run, StandIn
 from ..frames import Stack
 from ..fused import Dropout
 from ..graph import Node, ancestors, between, side_operands, upstream
 from ..recording import Recording
+from ..replay import largest_unmasked
 from ..sites import Site
 from ..tape import OnNode, Tape
 
@@ -41,8 +42,7 @@ def differ(one: Tensor, other: Tensor, rounding: float, slack: float = 1.0) -> b
     largest = gap = 0.0
     for parts in zip(one.flatten().split(CHUNK), other.flatten().split(CHUNK), strict=True):
         first, second = (part.float().nan_to_num(0, 0, 0).clamp(-1e4, 1e4) for part in parts)
-        sizes = first.abs()
-        largest = max(largest, float(sizes.masked_fill(sizes > -MASKED, 0).max()))
+        largest = max(largest, float(largest_unmasked(first)))
         gap = max(gap, float((first - second).abs().max()))
     return bool(gap > tolerance * largest)
 

@@ -115,8 +115,10 @@ def all_trainable(recording: Recording) -> None:
 def line_of_list(stray: Node) -> Stack:
     """Where a module around this weight was put into a plain list."""
     for scope in stray.scope.and_outer() if stray.scope else []:
-        for name, value in vars(scope.parent.module).items() if scope.parent else []:
-            if isinstance(value, (list, tuple)) and any(one is scope.module for one in value) and scope.parent:
+        if scope.parent is None:
+            break
+        for name, value in vars(scope.parent.module).items():
+            if isinstance(value, (list, tuple)) and any(one is scope.module for one in value):
                 return definition(scope.parent.module, name)
     return ()
 
